@@ -1,0 +1,23 @@
+"""Build the groups, train a model on the labelled ones, and score them all.
+
+`config` and `workingPath` must be absolute paths that every Airflow worker and Spark executor can reach.
+"""
+
+from airflow.sdk import DAG, chain
+
+from groupcheck.pipeline import TRAINING_STEPS
+from groupcheck_airflow.form import trigger_form
+from groupcheck_airflow.operator import GroupcheckOperator
+
+# --model is for scoring with an earlier model, and this DAG trains its own.
+UNUSED = ["model"]
+
+with DAG(
+    "groupcheck_train",
+    schedule=None,
+    max_active_runs=1,
+    params=trigger_form(TRAINING_STEPS, leave_out=UNUSED),
+    doc_md=__doc__,
+    tags=["groupcheck"],
+):
+    chain(*(GroupcheckOperator(task_id=step, step=step, leave_out=UNUSED) for step in TRAINING_STEPS))

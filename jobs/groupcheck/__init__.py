@@ -1,0 +1,1 @@
+"""Find the wrong groups in a deduplication."""

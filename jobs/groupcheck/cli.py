@@ -1,0 +1,78 @@
+"""The groupcheck command."""
+
+import sys
+from importlib.metadata import version
+
+from groupcheck import assets, console
+from groupcheck.errors import InputError, suggest
+from groupcheck.params import Arguments
+from groupcheck.pipeline import SCORING_STEPS, TRAINING_STEPS
+
+USAGE = """usage: groupcheck COMMAND [flags]
+
+  run      Build the groups, train a model and score every group. With --model, only score.
+  demo     Do the same on a generated sample of author records.
+  where    Print the folder of the installed jobs, dags or params.
+
+groupcheck COMMAND --help lists a command's flags."""
+
+
+def main(argv: list[str] | None = None) -> None:
+    argv = sys.argv[1:] if argv is None else argv
+    commands = {"run": _run, "demo": _demo, "where": _where}
+    with console.command():
+        if not argv or argv[0] in ("-h", "--help"):
+            print(USAGE)
+        elif argv[0] == "--version":
+            print(version("groupcheck"))
+        elif argv[0] in commands:
+            commands[argv[0]](argv[1:])
+        else:
+            raise InputError(
+                f"Unknown command {argv[0]}.{suggest(argv[0], commands)} The commands are {', '.join(commands)}."
+            )
+
+
+def _run(argv: list[str]) -> None:
+    _run_pipeline(console.read_flags("run", "groupcheck run", argv))
+
+
+def _run_pipeline(arguments: Arguments) -> None:
+    # Imported here so that --help and mistyped flags are answered at once.
+    from groupcheck.config import load_config
+    from groupcheck.steps.runner import run_steps
+    from groupcheck.training.plan import check_label_is_named
+
+    if arguments.get("model") is not None:
+        run_steps(SCORING_STEPS, arguments)
+    else:
+        check_label_is_named(load_config(arguments["config"]))
+        run_steps(TRAINING_STEPS, arguments)
+
+
+def _demo(argv: list[str]) -> None:
+    if argv and not argv[0].startswith("-"):
+        name, *argv = argv
+        if name != "groups":
+            raise InputError(f"Unknown demo {name}. The only demo is groups.")
+    arguments = console.read_flags("demo", "groupcheck demo [groups]", argv)
+
+    from groupcheck.sample import write_sample
+    from groupcheck.workdir import WorkDir
+
+    work = WorkDir(arguments["workingPath"])
+    work.create()
+    config = write_sample(work.path("generatedSample"))
+    console.log.info(f"Generated a sample of author records. Its config is {config}")
+    _run_pipeline(arguments | {"config": config})
+
+
+def _where(argv: list[str]) -> None:
+    folders = {"jobs": assets.JOBS, "dags": assets.DAGS, "params": assets.PARAMS}
+    usage = f"usage: groupcheck where {'|'.join(folders)}"
+    if argv in (["--help"], ["-h"]):
+        print(usage)
+    elif len(argv) == 1 and argv[0] in folders:
+        print(folders[argv[0]])
+    else:
+        raise InputError(usage)

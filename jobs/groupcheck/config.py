@@ -1,0 +1,223 @@
+"""The JSON config: its keys, their defaults, and messages for the ways in which it can be wrong."""
+
+import json
+from collections import Counter
+from typing import Any, ClassVar, Literal, Self, get_args
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
+from pydantic.alias_generators import to_camel
+from pydantic_core import ErrorDetails
+
+from groupcheck import storage
+from groupcheck.errors import InputError, suggest
+
+FieldType = Literal["name", "names", "text", "set", "category", "number", "date", "vector"]
+LIST_TYPES = ("names", "set", "vector")
+# What the matcher says about pairs of records, from the least to the most.
+Evidence = Literal["groups", "links", "scores"]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(
+        alias_generator=to_camel, serialize_by_alias=True, extra="forbid", frozen=True, allow_inf_nan=False
+    )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _name_unknown_keys(cls, values: Any) -> Any:
+        known = [to_camel(name) for name in cls.model_fields]
+        for key in values if isinstance(values, dict) else ():
+            if key not in known:
+                raise ValueError(f'unknown key "{key}".{suggest(key, known)} The keys are {", ".join(known)}.')
+        return values
+
+
+class Table(Section):
+    path: str = Field(min_length=1)
+
+
+class Records(Table):
+    id: str
+    label: str | None = None
+    split_by: str | None = None
+
+
+class Links(Table):
+    source: str
+    target: str
+    score: str | None = None
+    min_score: float | None = None
+    decimal: Literal[".", ","] | None = None
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.min_score is not None and self.score is None:
+            raise ValueError('minScore needs a score. Name its column in "score".')
+        if self.source == self.target:
+            raise ValueError("source and target must be two different columns.")
+        return self
+
+
+class Groups(Table):
+    id: str
+    group: str
+
+
+class FieldConfig(Section):
+    type: FieldType
+    separator: str | None = Field(None, min_length=1)
+    decimal: Literal[".", ","] | None = None
+    day_first: bool | None = None
+
+    @property
+    def is_list(self) -> bool:
+        return self.type in LIST_TYPES
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        owners = {"separator": LIST_TYPES, "decimal": ("number",), "day_first": ("date",)}
+        for option, types in owners.items():
+            if getattr(self, option) is not None and self.type not in types:
+                raise ValueError(f"{to_camel(option)} is an option of {', '.join(types)}, not of {self.type}.")
+        return self
+
+
+class PairGnnConfig(Section):
+    default_learning_rate: ClassVar[float] = 0.005
+
+    name: Literal["pair-gnn"] = "pair-gnn"
+    hidden: int = Field(32, ge=1)
+    layers: int = Field(2, ge=1)
+    dropout: float = Field(0.1, ge=0, lt=1)
+
+
+class GcnConfig(Section):
+    default_learning_rate: ClassVar[float] = 0.02
+
+    name: Literal["gcn"] = "gcn"
+    hidden: int = Field(5, ge=1)
+    layers: int = Field(3, ge=1)
+
+
+ModelConfig = PairGnnConfig | GcnConfig
+_MODELS = {model.model_fields["name"].default: model for model in get_args(ModelConfig)}
+
+
+class Training(Section):
+    epochs: int = Field(20, ge=1)
+    batch_size: int = Field(32, ge=1)
+    workers: int | None = Field(None, ge=1)
+    seed: int = Field(12345, ge=0, lt=2**32)
+    learning_rate: float | None = Field(None, gt=0)
+
+
+class Config(Section):
+    records: Records | None = None
+    links: Links | None = None
+    groups: Groups | None = None
+    components: Records | None = None
+    fields: dict[str, FieldConfig]
+    model: ModelConfig = Field(PairGnnConfig(), discriminator="name")
+    training: Training = Training()
+
+    @field_validator("fields", mode="before")
+    @classmethod
+    def _expand_bare_types(cls, fields: Any) -> Any:
+        if not isinstance(fields, dict):
+            return fields
+        return {name: {"type": field} if isinstance(field, str) else field for name, field in fields.items()}
+
+    @field_validator("model", mode="before")
+    @classmethod
+    def _name_the_model(cls, model: Any) -> Any:
+        if not isinstance(model, dict):
+            return model
+        model = {"name": PairGnnConfig().name, **model}
+        if str(model["name"]) not in _MODELS:
+            raise ValueError(f'unknown model "{model["name"]}". The models are {", ".join(_MODELS)}.')
+        return model
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if list(self.tables) not in (["records", "links"], ["records", "groups"], ["components"]):
+            raise ValueError(
+                "give records with links, records with groups, or components alone. "
+                f"This config has {' and '.join(self.tables) or 'none of them'}."
+            )
+        label = self.record_source.label
+        if label is not None and column_key(label) in map(column_key, self.fields):
+            raise ValueError(f'"{label}" is the label, so it cannot be a feature. Remove it from fields.')
+        return self
+
+    @property
+    def tables(self) -> dict[str, Table]:
+        tables = {"records": self.records, "links": self.links, "groups": self.groups, "components": self.components}
+        return {key: table for key, table in tables.items() if table is not None}
+
+    @property
+    def record_source(self) -> Records:
+        source = self.records or self.components
+        assert source is not None
+        return source
+
+    @property
+    def field_types(self) -> dict[str, FieldType]:
+        return {name: field.type for name, field in sorted(self.fields.items())}
+
+    @property
+    def evidence(self) -> Evidence:
+        if self.groups:
+            return "groups"
+        return "scores" if self.links and self.links.score else "links"
+
+
+def column_key(name: str) -> str:
+    """Column names match whatever their letter case and spacing."""
+    return "_".join(name.casefold().split())
+
+
+def load_config(path: str) -> Config:
+    """The config at `path`, with its input paths made absolute."""
+    path = storage.absolute(path)
+    if not storage.is_file(path):
+        raise InputError(f"There is no config file at {path}. Check --config.")
+    try:
+        values = json.loads(storage.read(path).decode("utf-8-sig"), object_pairs_hook=_without_repeats)
+    except UnicodeDecodeError:
+        raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
+    except ValueError as error:
+        raise InputError(f"{path} is not valid JSON: {error}") from None
+    config = parse_config(values, path)
+    folder = storage.parent(path)
+    located = {
+        key: table.model_copy(update={"path": storage.absolute(table.path, folder)})
+        for key, table in config.tables.items()
+    }
+    return config.model_copy(update=located)
+
+
+def parse_config(values: Any, origin: str) -> Config:
+    try:
+        return Config.model_validate(values)
+    except ValidationError as error:
+        raise InputError(f"In {origin}: " + " ".join(map(_explain, error.errors()))) from None
+
+
+def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    for key, count in Counter(key for key, _ in pairs).items():
+        if count > 1:
+            raise ValueError(f'the key "{key}" is given twice. Keep one.')
+    return dict(pairs)
+
+
+def _explain(error: ErrorDetails) -> str:
+    key = ".".join(str(part) for part in error["loc"] if part not in _MODELS)
+    if error["type"] == "missing":
+        return f"{key} is missing. Add it."
+    if error["type"] == "value_error":
+        reason = str(error["ctx"]["error"])
+    elif error["type"] in ("model_type", "model_attributes_type", "dict_type"):
+        reason = "this must be a JSON object, in { }."
+    else:
+        reason = f"{error['msg']}, not {json.dumps(error['input'])}."
+    return f"{key}: {reason}" if key else reason

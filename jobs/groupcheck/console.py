@@ -1,0 +1,41 @@
+"""The terminal: progress on standard output, and one message on standard error when a command fails."""
+
+import logging
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+from groupcheck.errors import GroupcheckError
+from groupcheck.params import Arguments, ParameterFile
+
+log = logging.getLogger("groupcheck")
+
+
+def show_progress(prefix: str = "") -> None:
+    handler = logging.StreamHandler(sys.stdout)
+    handler.setFormatter(logging.Formatter(prefix + "%(message)s"))
+    log.handlers = [handler]
+    log.setLevel(logging.INFO)
+    log.propagate = False
+
+
+@contextmanager
+def command() -> Iterator[None]:
+    """Run a command: show its progress, and turn its failure into a message and an exit code."""
+    show_progress()
+    try:
+        yield
+    except GroupcheckError as error:
+        print(f"groupcheck: {error}", file=sys.stderr)
+        sys.exit(error.exit_code)
+    except KeyboardInterrupt:
+        sys.exit("groupcheck: interrupted")
+
+
+def read_flags(name: str, program: str, argv: Sequence[str]) -> Arguments:
+    """Parse `argv` by params/<name>_parameters.json, or print the help and exit."""
+    parameters = ParameterFile.of(name)
+    if parameters.asks_for_help(argv):
+        print(parameters.help(program))
+        sys.exit(0)
+    return parameters.parse(argv)

@@ -1,0 +1,82 @@
+"""CSV and TSV files as people and spreadsheets save them.
+
+Spark's reader can neither find a header below a title nor take each file's own column order, and it turns
+a ragged row to nulls. So each file is streamed through Python's csv module, on an executor.
+"""
+
+import csv
+import io
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from itertools import islice
+from typing import NamedTuple, TextIO
+
+from groupcheck import storage
+from groupcheck.config import column_key
+from groupcheck.errors import InputError
+
+DELIMITERS = ",;\t|"
+HEADER_WITHIN_LINES = 50
+MAX_CELL_CHARACTERS = 2**24
+
+
+class Header(NamedTuple):
+    names: list[str]
+    line: int
+    delimiter: str
+    padded: bool  # a space follows each delimiter
+
+
+def read_header(path: str, expected: Sequence[str]) -> Header | None:
+    """The first line that holds most of the expected names. None for a file with no text."""
+    with _open(path) as text:
+        return _find_header(list(islice(text, HEADER_WITHIN_LINES)), expected)
+
+
+def read_rows(path: str, header: Header) -> Iterator[list[str]]:
+    """The rows below the header, less empty ones and repeats of the header."""
+    width = len(header.names)
+    with _open(path) as text:
+        lines = islice(text, header.line, None)
+        reader = csv.reader(lines, delimiter=header.delimiter, skipinitialspace=header.padded, strict=True)
+        start = header.line + 1
+        try:
+            first = next(reader)
+            for row in reader:
+                start = header.line + reader.line_num
+                if not "".join(row).strip() or row == first:
+                    continue
+                if len(row) < width or "".join(row[width:]).strip():
+                    raise InputError(
+                        f"{path}, line {start}: {len(row)} cells where the header has {width}. Mend or remove the "
+                        f"row; a value that holds {header.delimiter!r} must be in double quotes."
+                    )
+                yield row
+        except csv.Error as error:
+            raise InputError(f"{path}, after line {start}: {error}. Check the double quotes there.") from None
+
+
+def _find_header(lines: list[str], expected: Sequence[str]) -> Header | None:
+    wanted = set(map(column_key, expected))
+    candidates = []
+    for number, line in enumerate(lines):
+        for delimiter in DELIMITERS if line.strip() else ():
+            padded = line.count(delimiter) == line.count(f"{delimiter} ") > 0
+            names = [name.strip() for name in next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))]
+            while names and not names[-1]:
+                names.pop()
+            found = len(wanted & set(map(column_key, names)))
+            candidates.append(((found, len(names), -number), Header(names, number, delimiter, padded)))
+    return max(candidates, key=lambda candidate: candidate[0])[1] if candidates else None
+
+
+@contextmanager
+def _open(path: str) -> Iterator[TextIO]:
+    csv.field_size_limit(MAX_CELL_CHARACTERS)
+    try:
+        with io.TextIOWrapper(storage.open_stream(path), encoding="utf-8-sig", newline="") as text:
+            yield text
+    except UnicodeDecodeError:
+        raise InputError(f"{path} is not UTF-8 text. Save it as CSV in UTF-8.") from None
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error}") from None

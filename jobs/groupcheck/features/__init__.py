@@ -1,0 +1,1 @@
+"""Records and links to features, in Arrow and NumPy. Nothing here needs Spark or torch."""

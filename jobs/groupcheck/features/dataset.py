@@ -1,0 +1,109 @@
+"""Whole groups of records and links to rows of groupDataset/."""
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from groupcheck.features import compare, structure
+from groupcheck.features.hashing import hash_strings
+from groupcheck.features.pairs import Graph, Pairs, choose_pairs
+from groupcheck.features.state import FeatureState, field_column
+
+# Feature matrices are float32 bytes, row by row: Spark moves a list one element at a time.
+SCHEMA = pa.schema(
+    {
+        "group_id": pa.string(),
+        "size": pa.int64(),
+        "label": pa.string(),
+        "split": pa.string(),
+        "record_ids": pa.list_(pa.string()),
+        "record_entities": pa.list_(pa.int32()),
+        "node_features": pa.binary(),
+        "pair_a": pa.list_(pa.int32()),
+        "pair_b": pa.list_(pa.int32()),
+        "pair_linked": pa.list_(pa.bool_()),
+        "pair_features": pa.binary(),
+    }
+)
+LABELS = ("correct", "wrong", "unknown")
+UNKNOWN = -1
+
+
+def pair_feature_names(state: FeatureState) -> list[str]:
+    by_field = [feature for name, kind in state.fields.items() for feature in compare.feature_names(name, kind)]
+    return [*structure.PAIR_FEATURES, *by_field]
+
+
+def group_rows(records: pa.Table, links: pa.Table, state: FeatureState) -> pa.Table:
+    """One row a group.
+
+    `records` has record_id, group_id, label, split and the fields. `links` has source, target and score, with
+    source < target, each link once and both ends in one group.
+    """
+    if not len(records):
+        return SCHEMA.empty_table()
+    rows = records.sort_by([("group_id", "ascending"), ("record_id", "ascending")])
+    column = {name: rows[name].combine_chunks() for name in rows.column_names}
+    graph = _graph(column["record_id"], column["group_id"], links, state)
+    pairs = choose_pairs(graph)
+    features = structure.pair_features(graph, pairs)
+    linked = features[structure.PAIR_FEATURES.index("linked")] > 0
+    for name in state.fields:
+        features += compare.compare(name, column[field_column(name)], pairs, state)
+
+    record_offsets = np.r_[0, np.cumsum(graph.sizes)]
+    starts = record_offsets[:-1]
+    pair_offsets = np.searchsorted(pairs.a, record_offsets)
+    pair_starts = starts[graph.group[pairs.a]]
+    entities = _entities(column["label"], graph.group, starts)
+    return pa.table(
+        [
+            column["group_id"].take(starts),
+            graph.sizes,
+            _group_labels(entities, starts),
+            column["split"].take(starts),
+            _lists(record_offsets, column["record_id"].cast(pa.string())),
+            _lists(record_offsets, entities.astype(np.int32)),
+            _matrices(record_offsets, structure.node_features(graph)),
+            _lists(pair_offsets, (pairs.a - pair_starts).astype(np.int32)),
+            _lists(pair_offsets, (pairs.b - pair_starts).astype(np.int32)),
+            _lists(pair_offsets, linked),
+            _matrices(pair_offsets, np.column_stack(features)),
+        ],
+        schema=SCHEMA,
+    )
+
+
+def _graph(record_ids: pa.Array, group_ids: pa.Array, links: pa.Table, state: FeatureState) -> Graph:
+    # A model sees no more of the matcher's evidence than it was trained with.
+    if state.evidence == "groups":
+        links = links.slice(0, 0)
+    scores = links["score"].to_numpy() if state.evidence == "scores" else np.full(len(links), np.nan)
+    a, b = (pc.index_in(links[end], record_ids).to_numpy().astype(np.int64) for end in ("source", "target"))
+    order = np.lexsort((b, a))
+    group = group_ids.dictionary_encode().indices.to_numpy().astype(np.int64)
+    return Graph(group, np.bincount(group), hash_strings(record_ids), Pairs(a[order], b[order]), scores[order])
+
+
+def _entities(labels: pa.Array, group: np.ndarray, starts: np.ndarray) -> np.ndarray:
+    """For each record, the position in its group of the first record with the same label."""
+    codes = labels.dictionary_encode().indices.fill_null(UNKNOWN).to_numpy()
+    _, first, inverse = np.unique(group * (len(group) + 1) + codes + 1, return_index=True, return_inverse=True)
+    return np.where(codes == UNKNOWN, UNKNOWN, first[inverse] - starts[group])
+
+
+def _group_labels(entities: np.ndarray, starts: np.ndarray) -> np.ndarray:
+    labelled = entities != UNKNOWN
+    lowest = np.minimum.reduceat(np.where(labelled, entities, len(entities)), starts)
+    differ = np.maximum.reduceat(entities, starts) > lowest
+    return np.select([differ, np.logical_and.reduceat(labelled, starts)], ["wrong", "correct"], "unknown")
+
+
+def _lists(offsets: np.ndarray, values: pa.Array | np.ndarray) -> pa.Array:
+    return pa.ListArray.from_arrays(offsets.astype(np.int32), values)
+
+
+def _matrices(offsets: np.ndarray, matrix: np.ndarray) -> pa.Array:
+    matrix = np.ascontiguousarray(matrix, "<f4")
+    buffers = [None, pa.py_buffer(offsets * matrix.shape[1] * matrix.itemsize), pa.py_buffer(matrix.ravel())]
+    return pa.Array.from_buffers(pa.large_binary(), len(offsets) - 1, buffers).cast(pa.binary())

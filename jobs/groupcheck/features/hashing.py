@@ -1,0 +1,40 @@
+"""64-bit hashes that are the same on every machine and in every release: model files store them."""
+
+import numpy as np
+import pyarrow as pa
+
+_GOLDEN = np.uint64(0x9E3779B97F4A7C15)
+
+
+def mix(values: np.ndarray) -> np.ndarray:
+    """The output function of SplitMix64."""
+    values = values.astype(np.uint64) + _GOLDEN
+    values = (values ^ (values >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    values = (values ^ (values >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return values ^ (values >> np.uint64(31))
+
+
+def ragged(lengths: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """For rows of these lengths laid end to end: each element's row, and its position in that row."""
+    rows = np.repeat(np.arange(len(lengths)), lengths)
+    return rows, np.arange(len(rows)) - (np.cumsum(lengths) - lengths)[rows]
+
+
+def utf8_bytes(strings: pa.Array) -> tuple[np.ndarray, np.ndarray]:
+    """The bytes of all strings end to end, and each string's length. Null counts as empty."""
+    strings = strings.cast(pa.large_binary()).fill_null(b"")
+    if len(strings) == 0:
+        return np.empty(0, np.uint8), np.empty(0, np.int64)
+    _, offset_buffer, data = strings.buffers()
+    offsets = np.frombuffer(offset_buffer, np.int64)[strings.offset : strings.offset + len(strings) + 1]
+    return np.frombuffer(data, np.uint8)[offsets[0] : offsets[-1]], np.diff(offsets)
+
+
+def hash_strings(strings: pa.Array) -> np.ndarray:
+    """The mixed sum of each byte's hash at its position, which needs no loop over the strings."""
+    encoded = strings.dictionary_encode(null_encoding="encode")
+    data, lengths = utf8_bytes(encoded.dictionary)
+    running = np.zeros(len(data) + 1, np.uint64)
+    np.cumsum(mix(ragged(lengths)[1] << 8 | data), out=running[1:])
+    ends = np.cumsum(lengths)
+    return mix(running[ends] - running[ends - lengths])[encoded.indices.to_numpy()]

@@ -1,0 +1,80 @@
+"""What features are fitted on: the fields, and how common each token is. A model file carries it."""
+
+import hashlib
+from dataclasses import dataclass
+from typing import Any, get_args
+
+import numpy as np
+import pyarrow as pa
+
+from groupcheck import tensorfile
+from groupcheck.config import Config, Evidence, FieldType
+from groupcheck.errors import InputError
+from groupcheck.features.tokens import bags
+
+FILE_NAME = "_features.safetensors"
+# Only common tokens are listed, so the state has a fixed largest size whatever the size of the data.
+MAX_TOKENS = 500_000
+# A token that two records share is in at least two, so a count of 2 or less tells no pair from another.
+UNLISTED_COUNT = 2
+
+
+@dataclass(frozen=True, eq=False)
+class FeatureState:
+    fields: dict[str, FieldType]  # sorted by name, which is the order of the features
+    evidence: Evidence
+    record_count: int
+    tokens: np.ndarray  # sorted
+    counts: np.ndarray  # how many records hold each token
+
+    def rarity(self, tokens: np.ndarray) -> np.ndarray:
+        """Inverse document frequency, above zero."""
+        counts = np.full(len(tokens), self.counts.min() if len(self.tokens) == MAX_TOKENS else UNLISTED_COUNT)
+        if len(self.tokens):
+            at = np.minimum(np.searchsorted(self.tokens, tokens), len(self.tokens) - 1)
+            counts = np.where(self.tokens[at] == tokens, self.counts[at], counts)
+        return np.log((self.record_count + UNLISTED_COUNT + 1) / counts)
+
+    def check_fits(self, config: Config) -> None:
+        """Refuse data that lacks something that the model was trained with."""
+        for name, kind in self.fields.items():
+            if config.field_types.get(name) != kind:
+                raise InputError(f'The model was trained with the field "{name}": "{kind}". Put that in "fields".')
+        order = get_args(Evidence)
+        if order.index(config.evidence) < order.index(self.evidence):
+            needed = "links.score" if self.evidence == "scores" else "links"
+            raise InputError(f"The model was trained with {needed}. Give that too, or train a model without it.")
+
+    def parts(self) -> tuple[dict[str, Any], tensorfile.Arrays]:
+        description = {"fields": self.fields, "evidence": self.evidence, "recordCount": self.record_count}
+        return description, {"rarity.tokens": self.tokens, "rarity.counts": self.counts}
+
+    @classmethod
+    def from_parts(cls, description: dict[str, Any], arrays: tensorfile.Arrays) -> "FeatureState":
+        fields = dict(sorted(description["fields"].items()))
+        tokens, counts = arrays["rarity.tokens"], arrays["rarity.counts"]
+        return cls(fields, description["evidence"], description["recordCount"], tokens, counts)
+
+    def to_bytes(self) -> bytes:
+        return tensorfile.pack(*self.parts())
+
+    @classmethod
+    def from_bytes(cls, data: bytes) -> "FeatureState":
+        return cls.from_parts(*tensorfile.unpack(data))
+
+    def fingerprint(self) -> str:
+        return hashlib.sha256(self.to_bytes()).hexdigest()
+
+
+def field_column(name: str) -> str:
+    """A field's column in the table of checked records. Users' names may hold what Spark would parse, such as dots."""
+    return "field_" + "".join(char if char.isascii() and char.isalnum() else f"_{ord(char):x}_" for char in name)
+
+
+def count_tokens(records: pa.RecordBatch, fields: dict[str, FieldType]) -> pa.RecordBatch:
+    """How many of these records hold each token."""
+    held = [np.empty(0, np.int64)]
+    for name, kind in fields.items():
+        held += [bag.tokens for bag in bags(name, kind, records[field_column(name)]).values()]
+    tokens, counts = np.unique(np.concatenate(held), return_counts=True)
+    return pa.record_batch({"token": tokens, "count": counts})

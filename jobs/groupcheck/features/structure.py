@@ -1,0 +1,69 @@
+"""What the matcher's links say about each record and each pair."""
+
+import numpy as np
+from scipy.sparse import csr_array
+from scipy.special import logit
+
+from groupcheck.features.pairs import Graph, Pairs, first_of_each, row_products
+
+NODE_FEATURES = ("logDegree", "linkedShare")
+PAIR_FEATURES = (
+    "linked",
+    "score",
+    "scoreLogOdds",
+    "neighbourOverlap",
+    "neighbourJaccard",
+    "lowerLogDegree",
+    "higherLogDegree",
+    "logGroupSize",
+)
+# Neighbourhoods are compared by the members with the smallest hashes, so a hub costs no more than any record.
+NEIGHBOUR_SAMPLE = 64
+
+
+def degrees(graph: Graph) -> np.ndarray:
+    """A group that came without links counts as fully linked."""
+    degree = np.bincount(np.concatenate(graph.links), minlength=len(graph.group))
+    has_links = np.bincount(graph.group[graph.links.a], minlength=len(graph.sizes)) > 0
+    return np.where(has_links[graph.group], degree, graph.sizes[graph.group] - 1)
+
+
+def node_features(graph: Graph) -> np.ndarray:
+    degree = degrees(graph)
+    return np.column_stack([np.log1p(degree), degree / np.maximum(graph.sizes[graph.group] - 1, 1)]).astype(np.float32)
+
+
+def pair_features(graph: Graph, pairs: Pairs) -> list[np.ndarray]:
+    linked, scores = _link_scores(graph, pairs)
+    log_degree = np.log1p(degrees(graph))
+    features = [
+        linked,
+        # Scores may be probabilities or log-odds. The first form suits any scale, the second parts 0.99 from 0.9999.
+        np.nan_to_num(np.arcsinh(np.clip(scores, -1e6, 1e6))),
+        np.nan_to_num(logit(np.clip(scores, 1e-6, 1 - 1e-6))),
+        *_neighbour_overlap(graph, pairs),
+        np.minimum(log_degree[pairs.a], log_degree[pairs.b]),
+        np.maximum(log_degree[pairs.a], log_degree[pairs.b]),
+        np.log(graph.sizes[graph.group[pairs.a]]),
+    ]
+    return [feature.astype(np.float32) for feature in features]
+
+
+def _link_scores(graph: Graph, pairs: Pairs) -> tuple[np.ndarray, np.ndarray]:
+    count = len(graph.group)
+    _, in_pairs, in_links = np.intersect1d(
+        pairs.a * count + pairs.b, graph.links.a * count + graph.links.b, assume_unique=True, return_indices=True
+    )
+    linked, scores = np.zeros(len(pairs.a), bool), np.full(len(pairs.a), np.nan)
+    linked[in_pairs], scores[in_pairs] = True, graph.scores[in_links]
+    return linked, scores
+
+
+def _neighbour_overlap(graph: Graph, pairs: Pairs) -> list[np.ndarray]:
+    everyone = np.arange(len(graph.group))
+    ends, others = np.r_[graph.links.a, graph.links.b, everyone], np.r_[graph.links.b, graph.links.a, everyone]
+    kept = first_of_each(ends, graph.id_hash[others], NEIGHBOUR_SAMPLE)
+    near = csr_array((np.ones(len(kept)), (ends[kept], others[kept])), shape=(len(everyone), len(everyone)))
+    (shared,) = row_products(near, pairs)
+    size_a, size_b = np.diff(near.indptr)[pairs.a], np.diff(near.indptr)[pairs.b]
+    return [shared / np.minimum(size_a, size_b), shared / (size_a + size_b - shared)]

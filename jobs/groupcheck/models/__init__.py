@@ -1,0 +1,1 @@
+"""The graph networks and their file."""

@@ -1,0 +1,7 @@
+"""The steps and their order. The command line and the DAGs both read them from here.
+
+Step `x` has its script in jobs/x.py, its flags in params/x_parameters.json and its code in groupcheck.steps.x.
+"""
+
+TRAINING_STEPS = ("build_groups", "build_dataset", "train", "score")
+SCORING_STEPS = tuple(step for step in TRAINING_STEPS if step != "train")

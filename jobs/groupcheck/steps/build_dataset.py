@@ -1,0 +1,106 @@
+"""groups/ to groupDataset/: one row for each group of two or more, with its graph, features, label and split."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import pyarrow as pa
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
+
+from groupcheck import storage
+from groupcheck.config import Config, parse_config
+from groupcheck.console import log
+from groupcheck.errors import InputError
+from groupcheck.features import state
+from groupcheck.features.dataset import LABELS, group_rows, pair_feature_names
+from groupcheck.features.state import FeatureState
+from groupcheck.features.structure import NODE_FEATURES
+from groupcheck.models.file import ModelFile
+from groupcheck.params import Arguments
+from groupcheck.steps import tables
+from groupcheck.steps.session import Session
+from groupcheck.steps.splits import SPLITS, assign_splits
+from groupcheck.workdir import DATASET, GROUPS, INPUTS
+
+PARTITION_RECORDS = 100_000
+# Groups go to Python in buckets: large enough for vectorised work to pay, small enough to bound its memory.
+BUCKET_RECORDS = (500, 10_000)
+
+
+def run(session: Session, arguments: Arguments) -> None:
+    work = session.work
+    manifest = work.manifest(GROUPS)
+    if manifest["build"] != work.manifest(INPUTS)["build"]:
+        raise InputError(f"{GROUPS.name}/ and {INPUTS.name}/ come from different runs. Run build_groups again.")
+    config = parse_config(manifest["config"], work.path(GROUPS))
+    features = None if arguments["model"] is None else ModelFile.load(arguments["model"]).features
+    if features:
+        features.check_fits(config)
+    work.check_replaceable(DATASET)
+
+    spark, record_count = session.spark, manifest["records"]
+    records = tables.read(spark, f"{work.path(INPUTS)}/records", tables.records_schema(config.field_types))
+    links = tables.read(spark, f"{work.path(INPUTS)}/links", tables.LINKS)
+    groups = tables.read(spark, work.path(GROUPS), tables.GROUPS)
+    # Ranks share the dataset file by file.
+    partitions = max(session.partitions(record_count, PARTITION_RECORDS), config.training.workers or 1)
+    features = features or fit_features(records, config, record_count)
+
+    with work.scratch() as folder:
+        scratch = tables.Scratch(folder)
+        several = groups.groupBy("group_id").count().where("count > 1")
+        records = records.join(groups.join(several, "group_id", "left_semi"), "record_id")
+        splits = assign_splits(scratch.keep(records.select("group_id", "split_by")), scratch, partitions)
+        links = links.join(groups.toDF("source", "group_id"), "source")
+        buckets = -(-record_count // int(np.clip(record_count // (8 * partitions), *BUCKET_RECORDS)))
+        rows = dataset_rows(records.join(splits, "group_id"), links, features, buckets, partitions)
+
+        staged = f"{folder}/{DATASET.name}"
+        counts = count_groups(tables.write(rows, staged, tables.DATASET))
+        storage.write(f"{staged}/{state.FILE_NAME}", features.to_bytes())
+        details = {
+            "config": manifest["config"],
+            "groups": counts,
+            "features": features.fingerprint(),
+            "nodeFeatures": NODE_FEATURES,
+            "pairFeatures": pair_feature_names(features),
+        }
+        work.publish(DATASET, staged, details)
+    for split, by_label in counts.items():
+        log.info(f"{split}: " + ", ".join(f"{count:,} {label}" for label, count in by_label.items()))
+
+
+def fit_features(records: DataFrame, config: Config, record_count: int) -> FeatureState:
+    """Count tokens on the executors. Only the most common reach the driver, and their number is capped."""
+    fields = config.field_types
+
+    def count(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+        return (state.count_tokens(batch, fields) for batch in batches)
+
+    counts = records.mapInArrow(count, "token long, count long").groupBy("token").agg(F.sum("count").alias("count"))
+    common = counts.where(F.col("count") > state.UNLISTED_COUNT).orderBy(F.desc("count"), "token")
+    # A second sort keeps the top-k merge on an executor; as the last operator, it would run on the driver.
+    table = common.limit(state.MAX_TOKENS).sortWithinPartitions("token").toArrow().sort_by("token")
+    return FeatureState(fields, config.evidence, record_count, table["token"].to_numpy(), table["count"].to_numpy())
+
+
+def dataset_rows(
+    records: DataFrame, links: DataFrame, features: FeatureState, buckets: int, partitions: int
+) -> DataFrame:
+    shared = records.sparkSession.sparkContext.broadcast(features)
+
+    def build(own_records: pa.Table, own_links: pa.Table) -> pa.Table:
+        return group_rows(own_records, own_links, shared.value)
+
+    # Another seed than the split's, so that every file holds every split.
+    bucket = F.pmod(F.xxhash64(F.lit("bucket"), "group_id"), buckets)
+    by_bucket = [
+        frame.withColumn("bucket", bucket).repartition(partitions, "bucket").groupBy("bucket")
+        for frame in (records, links)
+    ]
+    return by_bucket[0].cogroup(by_bucket[1]).applyInArrow(build, tables.for_spark(tables.DATASET))
+
+
+def count_groups(dataset: DataFrame) -> dict[str, dict[str, int]]:
+    found = {(split, label): count for split, label, count in dataset.groupBy("split", "label").count().collect()}
+    return {split: {label: found.get((split, label), 0) for label in LABELS} for split in SPLITS}

@@ -1,0 +1,133 @@
+"""Parquet, JSON lines and CSV to a DataFrame of the wanted columns, as text or as lists."""
+
+from collections.abc import Iterator, Sequence
+from itertools import islice
+
+import pyarrow as pa
+from pyspark.sql import Column, DataFrame, SparkSession
+from pyspark.sql import functions as F
+from pyspark.sql import types as T
+
+from groupcheck import delimited, storage
+from groupcheck.errors import InputError
+from groupcheck.sources import Source, Wanted, match_column
+from groupcheck.steps import tables
+
+_CSV_BATCH_ROWS = 10_000
+_CORRUPT = "_corrupt_record"
+
+
+def read_source(spark: SparkSession, source: Source, wanted: Sequence[Wanted]) -> DataFrame:
+    if source.format == "CSV":
+        return _read_csv(spark, source, wanted)
+    return pick_columns(read_nested(spark, source), wanted, source.path)
+
+
+def read_nested(spark: SparkSession, source: Source) -> DataFrame:
+    """Every column of Parquet or JSON lines."""
+    files = [tables.literal_uri(file) for file in source.files]
+    if source.format == "JSON lines":
+        return parse_json(spark.read.text(files).where(F.col("value").rlike(r"\S")), "value", source.path)
+    reader = spark.read.option("mergeSchema", True)
+    if storage.exists(source.path) and not storage.is_file(source.path):
+        reader = reader.option("basePath", tables.uri(source.path))  # keeps the columns of key=value folders
+    return reader.parquet(*files)
+
+
+def parse_json(frame: DataFrame, column: str, path: str) -> DataFrame:
+    """Replace a column of JSON objects with their keys. Numbers stay text, so that long ids keep every digit."""
+    schema = frame.sparkSession.read.json(frame.select(column), primitivesAsString=True).schema
+    if not schema.fields:
+        return frame.drop(column)
+    parsed = F.from_json(column, schema, {"columnNameOfCorruptRecord": _CORRUPT})
+    if _CORRUPT in schema.names:
+        example = frame.where(parsed[_CORRUPT].isNotNull()).select(F.substring(column, 1, 100)).first()
+        shown = f": {example[0]!r}" if example else ""
+        raise InputError(f"{path} holds a line that is not one whole JSON object{shown}. Mend or remove it.")
+    return frame.withColumn(column, parsed).select(*frame.drop(column).columns, f"{column}.*")
+
+
+def pick_columns(frame: DataFrame, wanted: Sequence[Wanted], path: str) -> DataFrame:
+    columns = []
+    for want in wanted:
+        # A JSON file with no rows has no keys either.
+        found = _find(frame, want._replace(optional=True) if not frame.columns else want, path)
+        value = F.lit(None).cast("string") if found is None else _plain(found, frame, want, path)
+        columns.append(value.alias(want.alias))
+    return frame.select(columns)
+
+
+def _find(frame: DataFrame, want: Wanted, path: str) -> Column | None:
+    """By name, or by a dotted path into objects and lists of objects."""
+    paths = _column_paths(frame.schema)
+    found = match_column(want.name, frame.columns, path) if want.name else None
+    parts = [found] if found else paths.get(want.among(list(paths), path) or "")
+    return F.col(".".join("`{}`".format(part.replace("`", "``")) for part in parts)) if parts else None
+
+
+def _column_paths(kind: T.DataType) -> dict[str, list[str]]:
+    if isinstance(kind, T.ArrayType):
+        return _column_paths(kind.elementType)
+    fields = kind.fields if isinstance(kind, T.StructType) else []
+    paths = {field.name: [field.name] for field in fields}
+    for field in fields:
+        for name, parts in _column_paths(field.dataType).items():
+            paths.setdefault(f"{field.name}.{name}", [field.name, *parts])
+    return paths
+
+
+def _plain(column: Column, frame: DataFrame, want: Wanted, path: str) -> Column:
+    kind = frame.select(column).schema[0].dataType
+    while isinstance(kind, T.ArrayType) and isinstance(kind.elementType, T.ArrayType):
+        column, kind = F.flatten(F.array_compact(column)), kind.elementType
+    element = kind.elementType if isinstance(kind, T.ArrayType) else kind
+    if isinstance(element, T.StructType | T.MapType):
+        example = f', such as "{want.name}.{element.names[0]}"' if isinstance(element, T.StructType) else ""
+        raise InputError(f'"{want.name}" in {path} holds objects. In {want.key}, name one of their keys{example}.')
+    if not isinstance(kind, T.ArrayType):
+        return _text(column, kind)
+    if want.is_list and isinstance(element, T.FloatType | T.DoubleType):
+        return column  # a vector, which would be slow as text
+    items = F.transform(column, lambda item: _text(item, element))
+    return items if want.is_list else F.array_join(items, " ")
+
+
+def _text(column: Column, kind: T.DataType) -> Column:
+    if not isinstance(kind, T.FloatType | T.DoubleType):
+        return column.cast("string")
+    # pandas stores an integer column with gaps as floats, yet 7.0 must match the id 7 and NaN is no label.
+    whole = column.try_cast("long")
+    return F.when(F.isnan(column), None).when(whole == column, whole.cast("string")).otherwise(column.cast("string"))
+
+
+def check_csv_header(file: str, wanted: Sequence[Wanted]) -> tuple[delimited.Header, list[int | None]] | None:
+    """The header, and the position in it of each wanted column."""
+    header = delimited.read_header(file, [want.name for want in wanted if want.name])
+    if header is None:
+        return None
+    found = [want.among(header.names, file) for want in wanted]
+    return header, [None if name is None else header.names.index(name) for name in found]
+
+
+def _read_csv(spark: SparkSession, source: Source, wanted: Sequence[Wanted]) -> DataFrame:
+    schema = pa.schema({want.alias: pa.string() for want in wanted})
+    files = source.files
+
+    def read_files(numbers: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+        for batch in numbers:
+            for number in batch["id"].to_pylist():
+                yield from _csv_batches(files[number], wanted, schema)
+
+    tasks = min(len(files), 4 * spark.sparkContext.defaultParallelism)
+    return spark.range(len(files), numPartitions=tasks).mapInArrow(read_files, tables.for_spark(schema))
+
+
+def _csv_batches(file: str, wanted: Sequence[Wanted], schema: pa.Schema) -> Iterator[pa.RecordBatch]:
+    found = check_csv_header(file, wanted)
+    if found is None:
+        return
+    header, positions = found
+    rows = delimited.read_rows(file, header)
+    while batch := list(islice(rows, _CSV_BATCH_ROWS)):
+        columns = [[None] * len(batch) if at is None else [row[at] or None for row in batch] for at in positions]
+        yield pa.record_batch(columns, schema=schema)

@@ -1,0 +1,116 @@
+"""Starting Spark, quietly, and only once a step has checked its arguments and asks for it."""
+
+import os
+import re
+import sys
+import tempfile
+from functools import cached_property
+from pathlib import Path
+
+from py4j.java_gateway import JavaGateway
+from py4j.protocol import Py4JJavaError
+from pyspark import SparkConf, SparkContext
+from pyspark.errors import PySparkException, PySparkRuntimeError
+from pyspark.java_gateway import launch_gateway
+from pyspark.sql import SparkSession
+
+from groupcheck import java, storage
+from groupcheck.errors import GroupcheckError, InputError
+from groupcheck.params import Arguments
+from groupcheck.workdir import WorkDir
+
+# Results depend on these.
+SQL_SETTINGS = {
+    "spark.sql.caseSensitive": "true",
+    "spark.sql.session.timeZone": "UTC",
+    "spark.sql.sources.partitionColumnTypeInference.enabled": "false",  # block=007 stays 007
+}
+_LOCAL_DEFAULTS = {
+    "spark.driver.host": "127.0.0.1",
+    "spark.driver.bindAddress": "127.0.0.1",
+    "spark.ui.enabled": "false",
+}
+_MASTER = re.compile(r"local(\[(\*|[1-9]\d*)(, *\d+)?\])?|local-cluster\[.+\]|yarn|(spark|k8s)://.+")
+
+
+def is_local_master(master: str) -> bool:
+    return master == "local" or master.startswith("local[")
+
+
+class Session:
+    """What the steps of one command share: the working path and Spark."""
+
+    def __init__(self, name: str, arguments: Arguments) -> None:
+        self.work = WorkDir(arguments["workingPath"])
+        self._name = name
+        self._arguments = arguments
+        self._started: SparkSession | None = None
+
+    @cached_property
+    def spark(self) -> SparkSession:
+        spark = SparkSession.getActiveSession()
+        if spark is None:
+            spark = self._started = self._start()
+        for key, value in SQL_SETTINGS.items():
+            spark.conf.set(key, value)
+        if partitions := self._arguments.get("numPartitions"):
+            spark.conf.set("spark.sql.shuffle.partitions", partitions)
+        return spark
+
+    def partitions(self, rows: int, rows_each: int) -> int:
+        """--numPartitions, or else enough to use every core and to keep each near `rows_each` rows."""
+        wanted = max(self.spark.sparkContext.defaultParallelism, -(-rows // rows_each))
+        return self._arguments.get("numPartitions") or wanted
+
+    def close(self) -> None:
+        if self._started:
+            self._started.stop()
+
+    def _start(self) -> SparkSession:
+        under_spark_submit = "PYSPARK_GATEWAY_PORT" in os.environ
+        gateway = launch_gateway() if under_spark_submit else self._launch_java()
+        SparkContext._ensure_initialized(gateway=gateway)
+        # spark-submit's log goes to the terminal. Ours goes to a file, where warnings harm nobody.
+        level = self._arguments.get("sparkLogLevel") or ("OFF" if under_spark_submit else "WARN")
+        conf = SparkConf().setIfMissing("spark.log.level", level).set("spark.ui.showConsoleProgress", "false")
+        log4j = gateway.jvm.org.apache.logging.log4j
+        log4j.core.config.Configurator.setRootLevel(log4j.Level.toLevel(conf.get("spark.log.level")))
+        if is_local_master(conf.get("spark.master") or "local[*]"):
+            _prepare_local_workers(conf)
+        try:
+            return SparkSession.builder.config(conf=conf).appName(f"groupcheck {self._name}").getOrCreate()
+        except (Py4JJavaError, PySparkException) as error:
+            raise GroupcheckError(f"Spark did not start on {conf.get('spark.master')}: {error}") from None
+
+    def _launch_java(self) -> JavaGateway:
+        if problem := java.problem():
+            raise InputError(problem)
+        conf = SparkConf(loadDefaults=False)
+        if master := self._arguments.get("master"):
+            if not _MASTER.fullmatch(master):
+                raise InputError(f"--master {master} is not a Spark master. Try local[*], spark://HOST:PORT or yarn.")
+            conf.setMaster(master)
+        # A local Spark does all its work in the driver. spark.driver.memory, where it is set, overrides this.
+        os.environ.setdefault("SPARK_DRIVER_MEMORY", "4g")
+        os.environ.setdefault("PYSPARK_DRIVER_PYTHON", sys.executable)
+        self.work.create()
+        folder = self.work.root if storage.is_local(self.work.root) else tempfile.mkdtemp(prefix="groupcheck-")
+        log_file = Path(folder, "spark.log")
+        with log_file.open("wb") as log:
+            try:
+                return launch_gateway(conf, {"stdout": log, "stderr": log})
+            except PySparkRuntimeError:
+                raise GroupcheckError(f"Spark did not start:\n{log_file.read_text(errors='replace')}") from None
+
+
+def _prepare_local_workers(conf: SparkConf) -> None:
+    """Keep a local Spark to loopback, and give its Python workers this interpreter and this copy of the package."""
+    for key, value in _LOCAL_DEFAULTS.items():
+        conf.setIfMissing(key, value)
+    # About one shuffle partition a core would be right for small data; adaptive execution merges them down to that.
+    conf.setIfMissing("spark.sql.shuffle.partitions", str(8 * (os.cpu_count() or 1)))
+    os.environ["PYSPARK_PYTHON"] = sys.executable
+    package_home = str(Path(__file__).resolve().parents[2])
+    os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [os.environ.get("PYTHONPATH"), package_home]))
+    conf.setIfMissing("spark.executorEnv.PYTHONPATH", os.environ["PYTHONPATH"])
+    conf.setIfMissing("spark.executorEnv.PYTHONWARNINGS", "ignore")

@@ -1,0 +1,71 @@
+"""The tables that the steps hand to one another. Each schema is declared here and checked in and out."""
+
+import re
+from itertools import count
+
+import pyarrow as pa
+from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql.pandas.types import from_arrow_schema
+from pyspark.sql.types import StructType
+
+from groupcheck import storage
+from groupcheck.config import FieldType
+from groupcheck.errors import GroupcheckError
+from groupcheck.features import dataset
+from groupcheck.features.state import field_column
+from groupcheck.features.values import ARROW_TYPES
+
+LINKS = pa.schema({"source": pa.string(), "target": pa.string(), "score": pa.float64()})
+GROUPS = pa.schema({"record_id": pa.string(), "group_id": pa.string()})
+DATASET = dataset.SCHEMA
+SCORES = pa.schema({"group_id": pa.string(), "size": pa.int64(), "p_correct": pa.float64()})
+
+
+def records_schema(fields: dict[str, FieldType]) -> pa.Schema:
+    fixed = {"record_id": pa.string(), "label": pa.string(), "split_by": pa.string()}
+    return pa.schema(fixed | {field_column(name): ARROW_TYPES[kind] for name, kind in fields.items()})
+
+
+def for_spark(schema: pa.Schema) -> StructType:
+    return from_arrow_schema(schema)
+
+
+def uri(path: str) -> str:
+    """A bare path would mean HDFS on a Hadoop cluster, and the local disk to pyarrow."""
+    return f"file://{path}" if storage.is_local(path) else path
+
+
+def literal_uri(path: str) -> str:
+    """For reading, where Spark takes every path for a glob."""
+    return re.sub(r"([*?\[\]{}\\])", r"\\\1", uri(path))
+
+
+def read(spark: SparkSession, path: str, schema: pa.Schema) -> DataFrame:
+    return _checked(spark.read.parquet(literal_uri(path)), schema, path)
+
+
+def write(frame: DataFrame, path: str, schema: pa.Schema) -> DataFrame:
+    """Returns the table as written, so that later work does not compute it again."""
+    _checked(frame, schema, path).write.parquet(uri(path))
+    return frame.sparkSession.read.schema(for_spark(schema)).parquet(literal_uri(path))
+
+
+def _checked(frame: DataFrame, schema: pa.Schema, path: str) -> DataFrame:
+    found = dict(frame.dtypes)
+    for field in for_spark(schema):
+        if found.get(field.name) != field.dataType.simpleString():
+            raise GroupcheckError(f"{path} must have the column {field.simpleString()}, but has {frame.dtypes}.")
+    return frame.select(schema.names)
+
+
+class Scratch:
+    """Keeps interim tables as Parquet. That cuts their lineage and, unlike a cache, outlives an executor."""
+
+    def __init__(self, folder: str) -> None:
+        self.folder = folder
+        self._numbers = count()
+
+    def keep(self, frame: DataFrame) -> DataFrame:
+        path = f"{self.folder}/interim-{next(self._numbers)}"
+        frame.write.parquet(uri(path))
+        return frame.sparkSession.read.schema(frame.schema).parquet(literal_uri(path))

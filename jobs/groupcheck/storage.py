@@ -1,0 +1,112 @@
+"""Files by absolute local path or by URI, through pyarrow.fs."""
+
+import os
+import posixpath
+import re
+from pathlib import Path
+
+import pyarrow as pa
+from fsspec.implementations.arrow import ArrowFSWrapper
+from pyarrow import fs
+
+from groupcheck.errors import InputError
+
+_URI = re.compile(r"([a-zA-Z][\w+.-]*://[^/]*)(.*)", re.DOTALL)
+
+
+def is_local(path: str) -> bool:
+    return not _URI.match(path)
+
+
+def absolute(path: str, start: str | None = None) -> str:
+    """`path` as every process can find it. A relative one begins at `start`, or else at the current folder."""
+    path = os.path.expanduser(path.removeprefix("file://"))
+    if start and is_local(path):
+        path = posixpath.join(start, path)
+    return os.path.abspath(path) if is_local(path) else path.rstrip("/")
+
+
+def parent(path: str) -> str:
+    return posixpath.dirname(path)
+
+
+def locate(path: str) -> tuple[fs.FileSystem, str]:
+    uri = _URI.match(path)
+    if not uri:
+        return fs.LocalFileSystem(), path
+    try:
+        # Only the authority is parsed as a URI, so the rest may hold spaces and glob characters.
+        filesystem, root = fs.FileSystem.from_uri(uri[1])
+    except (OSError, pa.ArrowException) as error:
+        raise InputError(f"Cannot open {path}: {error}") from None
+    return filesystem, root.rstrip("/") + uri[2]
+
+
+def _info(path: str) -> fs.FileInfo:
+    filesystem, inner = locate(path)
+    return filesystem.get_file_info(inner)
+
+
+def exists(path: str) -> bool:
+    return _info(path).type != fs.FileType.NotFound
+
+
+def is_file(path: str) -> bool:
+    return _info(path).is_file
+
+
+def open_stream(path: str) -> pa.NativeFile:
+    """The file's content, unpacked if its name ends in .gz or the like."""
+    filesystem, inner = locate(path)
+    return filesystem.open_input_stream(inner)
+
+
+def read(path: str) -> bytes:
+    with open_stream(path) as stream:
+        return stream.read()
+
+
+def write(path: str, data: bytes) -> None:
+    filesystem, inner = locate(path)
+    with filesystem.open_output_stream(inner) as stream:
+        stream.write(data)
+
+
+def make_folder(path: str) -> None:
+    filesystem, inner = locate(path)
+    filesystem.create_dir(inner)
+
+
+def move(source: str, target: str) -> None:
+    filesystem, inner = locate(source)
+    filesystem.move(inner, locate(target)[1])
+
+
+def delete_folder(path: str) -> None:
+    filesystem, inner = locate(path)
+    filesystem.delete_dir(inner)
+
+
+def data_files(path: str) -> list[str]:
+    """The files that a file, folder or glob names, sorted.
+
+    As in Hadoop, names in a folder that start with `_` or `.` are not data.
+    """
+    filesystem, inner = locate(path)
+    prefix = path.removesuffix(inner)
+    if exists(path):
+        matches = [inner]
+    else:
+        matches = [match for match in ArrowFSWrapper(filesystem).glob(inner) if not _hidden(Path(match).name)]
+    files = set()
+    for match in filesystem.get_file_info(matches):
+        if match.is_file:
+            files.add(match.path)
+            continue
+        below = filesystem.get_file_info(fs.FileSelector(match.path, recursive=True))
+        files.update(info.path for info in below if info.is_file and not _hidden(info.path.removeprefix(match.path)))
+    return sorted(prefix + file for file in files)
+
+
+def _hidden(relative_path: str) -> bool:
+    return any(part.startswith(("_", ".")) for part in relative_path.split("/"))

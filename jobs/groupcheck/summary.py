@@ -1,0 +1,31 @@
+"""The last lines of a run: the held-out figures, and where the outputs are."""
+
+import json
+from collections.abc import Sequence
+
+import rich
+from rich import box
+from rich.table import Table
+
+from groupcheck import storage
+from groupcheck.workdir import DATASET, GROUPS, METRICS, MODEL, SCORES, WorkDir
+
+_OUTPUTS = {
+    "build_groups": [GROUPS.name],
+    "build_dataset": [DATASET.name],
+    "train": [MODEL, METRICS],
+    "score": [SCORES.name],
+}
+
+
+def print_summary(work: WorkDir, steps: Sequence[str]) -> None:
+    if "train" in steps:
+        metrics = json.loads(storage.read(work.path(METRICS)))
+        table = Table("Held out", "groups", "wrong", "AUC", "AP", "accuracy", box=box.SIMPLE_HEAD, show_edge=False)
+        for split in ("validation", "test"):
+            figures = metrics[split]
+            shares = ("-" if figures[name] is None else f"{figures[name]:.3f}" for name in ("auc", "ap", "accuracy"))
+            table.add_row(split, f"{figures['groups']:,}", f"{figures['wrong']:,}", *shares)
+        rich.print(table)
+        print()
+    print("Outputs:", *(work.path(name) for step in steps for name in _OUTPUTS[step]), sep="\n  ")

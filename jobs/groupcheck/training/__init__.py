@@ -1,0 +1,1 @@
+"""The training loop that each rank runs, under TorchDistributor or plain torchrun."""

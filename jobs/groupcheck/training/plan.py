@@ -1,0 +1,72 @@
+"""A training run before it starts and after it ends. The driver does this part, without torch."""
+
+from dataclasses import dataclass
+
+from groupcheck import storage
+from groupcheck.config import Config, ModelConfig, Training, load_config, parse_config
+from groupcheck.console import log
+from groupcheck.errors import GroupcheckError, InputError
+from groupcheck.workdir import DATASET, METRICS, MODEL, WorkDir
+
+# Groups of two or more, by split and then by label.
+GroupCounts = dict[str, dict[str, int]]
+
+
+@dataclass(frozen=True)
+class Plan:
+    dataset: str
+    model: ModelConfig
+    training: Training
+
+    @classmethod
+    def for_dataset(cls, work: WorkDir, config_path: str | None) -> "Plan":
+        """Train as the dataset's config says, or with the `model` and `training` of another."""
+        manifest = work.manifest(DATASET)
+        stored = parse_config(manifest["config"], work.path(DATASET))
+        config = load_config(config_path) if config_path else stored
+        check_label_is_named(stored)
+        _check_labels(manifest["groups"], stored)
+        rate = config.training.learning_rate or config.model.default_learning_rate
+        return cls(work.path(DATASET), config.model, config.training.model_copy(update={"learning_rate": rate}))
+
+
+def check_label_is_named(config: Config) -> None:
+    if config.record_source.label is None:
+        raise InputError(
+            f"Training needs labels, and the config names none. Set {next(iter(config.tables))}.label to the column "
+            "that holds the true entity, or score with a trained model by --model."
+        )
+
+
+def _check_labels(counts: GroupCounts, config: Config) -> None:
+    total = {label: sum(split[label] for split in counts.values()) for label in ("correct", "wrong", "unknown")}
+    column = config.record_source.label
+    if not any(total.values()):
+        raise InputError("There is no group of two or more records to train on. Check the links, and any minScore.")
+    if not total["correct"] and not total["wrong"]:
+        raise InputError(
+            f'No labels to train on: "{column}" settles none of the {total["unknown"]:,} groups. Label some whole '
+            "groups, both correct and wrong ones, or score with a trained model by --model."
+        )
+    needed = {"correct": "all of its records have the same label", "wrong": "two of its records have different labels"}
+    for label, condition in needed.items():
+        if not total[label]:
+            raise InputError(
+                f'The labels in "{column}" are of one class: no group is known to be {label}. '
+                f"A group is {label} when {condition}; label some such groups."
+            )
+        if not counts["train"][label]:
+            finer = ", or choose a splitBy with more distinct values" if config.record_source.split_by else ""
+            raise InputError(
+                f"The training split holds labels of one class at most: all {total[label]:,} {label} groups fell in "
+                f"the held-out splits. Label more groups{finer}."
+            )
+    if not (counts["test"]["correct"] and counts["test"]["wrong"]):
+        log.warning("warning: the test split lacks correct or wrong groups, so it gives no AUC. Label more groups.")
+
+
+def publish_model(staged: str, work: WorkDir) -> None:
+    if not all(storage.is_file(f"{staged}/{name}") for name in (METRICS, MODEL)):
+        raise GroupcheckError(f"Training ended but left no model in {staged}. Every rank must see the working path.")
+    for name in (MODEL, METRICS):
+        storage.move(f"{staged}/{name}", work.path(name))

@@ -1,0 +1,53 @@
+"""This process among the ranks that torchrun started: its device, and sums over all ranks."""
+
+import os
+from dataclasses import dataclass
+
+import torch
+import torch.distributed as dist
+from torch import Tensor
+
+from groupcheck.errors import InputError
+
+
+@dataclass(frozen=True)
+class Ranks:
+    rank: int
+    count: int
+    device: torch.device
+
+    @classmethod
+    def join(cls, use_gpu: bool) -> "Ranks":
+        device = choose_device(use_gpu, int(os.environ["LOCAL_RANK"]), torch.cuda.device_count())
+        if use_gpu:
+            torch.cuda.set_device(device)
+        dist.init_process_group(backend_for(device), device_id=device if use_gpu else None)
+        return cls(dist.get_rank(), dist.get_world_size(), device)
+
+    def sum(self, values: Tensor) -> Tensor:
+        return self._reduce(values, dist.ReduceOp.SUM)
+
+    def max(self, value: int) -> int:
+        return int(self._reduce(torch.tensor(value), dist.ReduceOp.MAX))
+
+    def _reduce(self, values: Tensor, operation: dist.ReduceOp.RedOpType) -> Tensor:
+        values = values.detach().to(self.device, copy=True)
+        if self.count > 1:
+            dist.all_reduce(values, operation)
+        return values
+
+
+def backend_for(device: torch.device) -> str:
+    return "nccl" if device.type == "cuda" else "gloo"
+
+
+def choose_device(use_gpu: bool, local_rank: int, visible_gpus: int) -> torch.device:
+    """Ranks that one torchrun starts see the same GPUs, and take one each."""
+    if not use_gpu:
+        return torch.device("cpu")
+    if local_rank >= visible_gpus:
+        raise InputError(
+            f"Training was given GPUs, but torch {torch.__version__} sees {visible_gpus} where it needs "
+            f"{local_rank + 1}. Install a CUDA build of torch on every executor, or ask for no GPUs."
+        )
+    return torch.device("cuda", local_rank)

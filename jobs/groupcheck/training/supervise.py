@@ -1,0 +1,66 @@
+"""Carrying a rank's progress and failure back to the driver.
+
+TorchDistributor gives the driver only the ranks' mixed output and a generic error. So a rank marks the lines that
+are meant for people, and leaves its error in a file.
+"""
+
+import io
+import json
+import os
+import re
+import time
+import traceback
+from collections import deque
+
+from groupcheck import storage
+from groupcheck.console import log, show_progress
+from groupcheck.errors import GroupcheckError, InputError
+from groupcheck.training.plan import Plan
+
+_MARK = "[groupcheck] "
+_LOST_PEER = re.compile(r"Connection (closed|reset) by peer|Broken pipe|DistBackendError|DistNetworkError")
+
+
+def supervised_rank(plan: Plan, staged: str, use_gpu: bool) -> None:
+    show_progress(_MARK)
+    try:
+        from groupcheck.training.run import train_rank  # here, so that the driver does not load torch
+
+        train_rank(plan, staged, use_gpu)
+    except Exception as error:
+        rank, is_input = int(os.environ["RANK"]), isinstance(error, InputError)
+        report = {"rank": rank, "time": time.time(), "input": is_input}
+        report["error"] = str(error) if is_input else traceback.format_exc()
+        # Renamed into place, because torchrun may end this rank at any moment once another has failed.
+        storage.write(f"{staged}/_failure-{rank}", json.dumps(report).encode())
+        storage.move(f"{staged}/_failure-{rank}", f"{staged}/failure-{rank}.json")
+        raise
+
+
+class RankOutput(io.TextIOBase):
+    """Takes the ranks' output: logs the marked lines, and keeps the last of the others in case a rank dies."""
+
+    def __init__(self) -> None:
+        self.tail: deque[str] = deque(maxlen=30)
+
+    def write(self, text: str) -> int:
+        for line in text.splitlines():
+            if line.startswith(_MARK):
+                log.info(line.removeprefix(_MARK))
+            else:
+                self.tail.append(line)
+        return len(text)
+
+
+def explain_failure(staged: str, output: RankOutput, error: Exception) -> GroupcheckError:
+    """The error of the first rank to fail. Ranks that only lost their peer are not the cause."""
+    reports = [json.loads(storage.read(file)) for file in storage.data_files(f"{staged}/failure-*.json")]
+    causes = sorted((report for report in reports if not _LOST_PEER.search(report["error"])), key=lambda r: r["time"])
+    if causes and causes[0]["input"]:
+        return InputError(causes[0]["error"])
+    if causes:
+        return GroupcheckError(f"Training failed on rank {causes[0]['rank']}:\n{causes[0]['error']}")
+    return GroupcheckError(
+        "Training failed, and no rank raised an error of its own: one was killed (most often for lack of memory), "
+        "lost its peers or never started. The last output was:\n" + ("\n".join(output.tail) or str(error))
+    )

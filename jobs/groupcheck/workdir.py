@@ -1,0 +1,101 @@
+"""The working path: what lies where, and how an output comes to appear whole or not at all."""
+
+import json
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+from groupcheck import storage
+from groupcheck.config import Config
+from groupcheck.errors import InputError
+
+# Spark, pandas and pyarrow pass over names that start with an underscore when they read a table.
+MANIFEST = "_groupcheck.json"
+MODEL = "model.safetensors"
+METRICS = "metrics.json"
+
+
+@dataclass(frozen=True)
+class Output:
+    """A folder that a step publishes."""
+
+    name: str
+    version: int
+    step: str
+
+
+INPUTS = Output("checkedInput", 1, "build_groups")
+GROUPS = Output("groups", 1, "build_groups")
+DATASET = Output("groupDataset", 1, "build_dataset")
+SCORES = Output("scores", 1, "score")
+
+
+def check_version(path: str, found: Any, known: int) -> None:
+    if found != known:
+        raise InputError(f"{path} has format version {found}, and this release reads {known}. Upgrade groupcheck.")
+
+
+class WorkDir:
+    def __init__(self, path: str) -> None:
+        self.root = storage.absolute(path)
+
+    def path(self, output: Output | str) -> str:
+        return f"{self.root}/{output.name if isinstance(output, Output) else output}"
+
+    def create(self) -> None:
+        try:
+            storage.make_folder(self.root)
+        except OSError as error:
+            raise InputError(f"Cannot create the folder {self.root}: {error}. Choose another --workingPath.") from None
+
+    def manifest(self, output: Output) -> dict[str, Any]:
+        path = f"{self.path(output)}/{MANIFEST}"
+        if not storage.is_file(path):
+            raise InputError(f"{self.root} has no {output.name}/. Run {output.step} with this --workingPath first.")
+        manifest = json.loads(storage.read(path))
+        check_version(self.path(output), manifest.get("formatVersion"), output.version)
+        return manifest
+
+    def check_replaceable(self, output: Output) -> None:
+        path = self.path(output)
+        if storage.exists(path) and not storage.is_file(f"{path}/{MANIFEST}"):
+            raise InputError(
+                f"{path} was not written by groupcheck, which would replace it. "
+                "Move it, or choose another --workingPath."
+            )
+
+    def check_inputs_are_safe(self, config: Config) -> None:
+        """Before the first step: no output may take the place of the user's files."""
+        for output in (INPUTS, GROUPS, DATASET, SCORES):
+            self.check_replaceable(output)
+            for key, table in config.tables.items():
+                if f"{table.path}/".startswith(f"{self.path(output)}/"):
+                    raise InputError(
+                        f"{key}.path lies in {self.path(output)}, which this run replaces. "
+                        "Choose another --workingPath."
+                    )
+
+    @contextmanager
+    def scratch(self) -> Iterator[str]:
+        """A folder for unfinished work, on the file system of the outputs so that publishing is a rename."""
+        self.create()
+        folder = self.path(f"_scratch-{uuid.uuid4().hex[:12]}")
+        storage.make_folder(folder)
+        try:
+            yield folder
+        finally:
+            storage.delete_folder(folder)
+
+    def publish(self, output: Output, staged: str, details: dict[str, Any]) -> None:
+        """Put a finished folder from the scratch folder in the place of `output`."""
+        self.check_replaceable(output)
+        storage.write(f"{staged}/{MANIFEST}", to_json({"formatVersion": output.version, **details}))
+        if storage.exists(self.path(output)):
+            storage.move(self.path(output), f"{staged}-replaced")
+        storage.move(staged, self.path(output))
+
+
+def to_json(value: Any) -> bytes:
+    return (json.dumps(value, indent=2, allow_nan=False) + "\n").encode()
