@@ -42,9 +42,11 @@ def read_rows(path: str, header: Header) -> Iterator[list[str]]:
         start = header.line + 1
         try:
             first = next(reader)
+            # Files joined end to end repeat their header. One-letter names, as in `a,b`, could be data.
+            repeat = first if any(len(name) > 1 for name in header.names) else None
             for row in reader:
                 start = header.line + reader.line_num
-                if not "".join(row).strip() or row == first:
+                if not "".join(row).strip() or row == repeat:
                     continue
                 if len(row) < width or "".join(row[width:]).strip():
                     raise InputError(

@@ -1,4 +1,4 @@
-"""Spark needs Java. `make` runs this file too, before anything is installed, so it imports only the standard library."""
+"""Spark needs Java. `make` runs this file before anything is installed, so it imports only the standard library."""
 
 import os
 import re

@@ -51,7 +51,7 @@ def group_rows(records: pa.Table, links: pa.Table, state: FeatureState) -> pa.Ta
     for name in state.fields:
         features += compare.compare(name, column[field_column(name)], pairs, state)
 
-    record_offsets = np.r_[0, np.cumsum(graph.sizes)]
+    record_offsets = np.cumulative_sum(graph.sizes, include_initial=True)
     starts = record_offsets[:-1]
     pair_offsets = np.searchsorted(pairs.a, record_offsets)
     pair_starts = starts[graph.group[pairs.a]]

@@ -126,7 +126,7 @@ def _date_in_words(text: str) -> str:
         return text
     try:
         # A part that follows the default was not in the text.
-        one, other = (date_parser.parse(text, datetime(n, n, n), ignoretz=True) for n in (1, 3))
+        one, other = (date_parser.parse(text, default=datetime(n, n, n), ignoretz=True) for n in (1, 3))
     except (ValueError, OverflowError):
         return text
     given = (one.year == other.year, one.month == other.month, one.day == other.day)

@@ -1,6 +1,7 @@
 """Scoring rows of groupDataset/ with a trained model."""
 
 from functools import lru_cache
+from itertools import pairwise
 
 import numpy as np
 import pyarrow as pa
@@ -26,7 +27,7 @@ class GroupScorer:
         with torch.inference_mode():
             logits = [
                 self._network(make_batch(rows[start:end], self._pair_width)).group_logits
-                for start, end in zip(bounds[:-1], bounds[1:], strict=True)
+                for start, end in pairwise(bounds)
             ]
         return torch.cat(logits).double().sigmoid().numpy()
 

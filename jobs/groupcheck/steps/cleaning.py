@@ -157,7 +157,7 @@ def _parse(raw: DataFrame, fields: Fields, schema: pa.Schema) -> DataFrame:
 
 def _settle_spellings(raw: DataFrame, fields: Fields) -> Fields:
     """One 25/12/2024 or 0,5 in a column says how to read its 01/02/2024 or 1,234."""
-    proofs = {
+    proofs: dict[str, tuple[str, dict]] = {
         "number": ("decimal", {",": values.PROVES_DECIMAL_COMMA, ".": values.PROVES_DECIMAL_POINT}),
         "date": ("day_first", {True: values.PROVES_DAY_FIRST, False: values.PROVES_MONTH_FIRST}),
     }

@@ -31,7 +31,7 @@ class Inputs:
         self._sources = {key: Source.find(table.path, key) for key, table in config.tables.items()}
         self._wanted = _wanted_columns(config, labels_optional)
         for key, source in self._sources.items():
-            if source.format == "CSV":
+            if source.format == "CSV" and key != "components":
                 check_csv_header(source.files[0], self._wanted[key])
 
     def read(self, spark: SparkSession, scratch: Scratch) -> RawInput:

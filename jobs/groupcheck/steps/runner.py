@@ -8,6 +8,7 @@ import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from importlib import import_module
+from urllib.parse import unquote
 
 from py4j.protocol import Py4JJavaError
 from pyspark.errors import PySparkException
@@ -20,6 +21,7 @@ from groupcheck.steps.session import Session
 from groupcheck.summary import print_summary
 
 _RAISED_ON_EXECUTOR = re.compile(r"^\s*groupcheck\.errors\.InputError: (.+)$", re.MULTILINE)
+_UNREADABLE_FILE = re.compile(r"\[(?:FAILED_READ_FILE|CANNOT_READ_FILE_FOOTER)[\w.]*\].*? (\w+:/\S+?)\.?(?:\s|$)")
 
 
 def submit(step: str) -> None:
@@ -54,4 +56,8 @@ def input_errors_from_executors() -> Iterator[None]:
     except (PySparkException, Py4JJavaError) as error:
         if found := _RAISED_ON_EXECUTOR.search(str(error)):
             raise InputError(found[1]) from None
+        if found := _UNREADABLE_FILE.search(str(error)):
+            raise InputError(
+                f"Cannot read {unquote(found[1])}. Check that it is whole, and in the format that its name says."
+            ) from None
         raise

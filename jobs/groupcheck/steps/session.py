@@ -24,6 +24,7 @@ SQL_SETTINGS = {
     "spark.sql.caseSensitive": "true",
     "spark.sql.session.timeZone": "UTC",
     "spark.sql.sources.partitionColumnTypeInference.enabled": "false",  # block=007 stays 007
+    "spark.sql.timestampNanosTypes.enabled": "true",  # as pandas writes them to Parquet
 }
 _LOCAL_DEFAULTS = {
     "spark.driver.host": "127.0.0.1",

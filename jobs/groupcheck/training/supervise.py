@@ -29,8 +29,8 @@ def supervised_rank(plan: Plan, staged: str, use_gpu: bool) -> None:
         train_rank(plan, staged, use_gpu)
     except Exception as error:
         rank, is_input = int(os.environ["RANK"]), isinstance(error, InputError)
-        report = {"rank": rank, "time": time.time(), "input": is_input}
-        report["error"] = str(error) if is_input else traceback.format_exc()
+        text = str(error) if is_input else traceback.format_exc()
+        report = {"rank": rank, "time": time.time(), "input": is_input, "error": text}
         # Renamed into place, because torchrun may end this rank at any moment once another has failed.
         storage.write(f"{staged}/_failure-{rank}", json.dumps(report).encode())
         storage.move(f"{staged}/_failure-{rank}", f"{staged}/failure-{rank}.json")

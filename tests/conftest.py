@@ -1,0 +1,45 @@
+import json
+import os
+from pathlib import Path
+
+import pytest
+
+from groupcheck.sample import write_sample
+from groupcheck.steps.session import Session
+from groupcheck.steps.tables import Scratch
+from helpers import run_cli
+
+os.environ["SPARK_LOCAL_IP"] = "127.0.0.1"
+os.environ.setdefault("GLOO_SOCKET_IFNAME", "lo" if os.uname().sysname == "Linux" else "lo0")
+
+
+@pytest.fixture(scope="session")
+def spark(tmp_path_factory):
+    """One session for all tests. Steps that run in this process find it and use it."""
+    arguments = {"workingPath": str(tmp_path_factory.mktemp("spark")), "master": "local[2]", "numPartitions": 2}
+    session = Session("tests", arguments)
+    yield session.spark
+    session.close()
+
+
+@pytest.fixture
+def scratch(tmp_path):
+    return Scratch(str(tmp_path / "scratch"))
+
+
+@pytest.fixture(scope="session")
+def sample(tmp_path_factory):
+    """The config of a small generated sample, set to train briefly."""
+    config = Path(write_sample(str(tmp_path_factory.mktemp("sample")), blocks=300))
+    config.write_text(json.dumps(json.loads(config.read_text()) | {"training": {"epochs": 4}}))
+    return config
+
+
+@pytest.fixture(scope="session")
+def trained(spark, sample, tmp_path_factory):
+    """A whole run on the sample. Tests that write take a copy of its folder."""
+    work = tmp_path_factory.mktemp("trained") / "work [1] ü"
+    result = run_cli("run", "--config", sample, "--workingPath", work, "--numPartitions", 2)
+    assert result.code == 0, result.err
+    result.work = work
+    return result

@@ -1,0 +1,107 @@
+import contextlib
+import io
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+from types import SimpleNamespace
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from groupcheck import cli, console
+from groupcheck.config import FieldConfig
+from groupcheck.features import values
+from groupcheck.features.dataset import group_rows
+from groupcheck.features.state import UNLISTED_COUNT, FeatureState, count_tokens, field_column
+from groupcheck.steps import tables
+from groupcheck.steps.runner import run_steps
+
+ROOT = Path(__file__).parents[1]
+
+
+def captured(action):
+    out, err, code = io.StringIO(), io.StringIO(), 0
+    with contextlib.redirect_stdout(out), contextlib.redirect_stderr(err):
+        try:
+            action()
+        except SystemExit as stop:
+            code = stop.code
+    return SimpleNamespace(code=code, out=out.getvalue(), err=err.getvalue())
+
+
+def run_cli(*words):
+    return captured(lambda: cli.main([str(word) for word in words]))
+
+
+def run_step(step, work, **flags):
+    def action():
+        with console.command():
+            arguments = {name: str(value) if isinstance(value, Path) else value for name, value in flags.items()}
+            run_steps([step], {"workingPath": str(work), **arguments})
+
+    return captured(action)
+
+
+def run_program(*words, env=None, **options):
+    """Run a program with this interpreter's scripts on the PATH, as in an activated environment."""
+    env = os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"} | (env or {})
+    return subprocess.run(list(map(str, words)), env=env, capture_output=True, text=True, timeout=600, **options)
+
+
+def assert_refused(result, *fragments):
+    assert result.code == 2, result
+    assert len(result.err.strip().splitlines()) == 1, result.err
+    for fragment in fragments:
+        assert fragment in result.err
+
+
+def write_json(path, value):
+    path.write_text(json.dumps(value))
+    return path
+
+
+def write_lines(path, rows):
+    path.write_text("".join(json.dumps(row) + "\n" for row in rows))
+    return path
+
+
+def read_map(folder, key, value):
+    table = pq.read_table(folder)
+    found = dict(zip(table[key].to_pylist(), table[value].to_pylist(), strict=True))
+    assert len(found) == len(table)
+    return found
+
+
+def records_table(records, fields):
+    """Dicts with id, and optionally group and label, as build_dataset hands them to the features."""
+    columns = {
+        "record_id": [record["id"] for record in records],
+        "group_id": [record.get("group", "g") for record in records],
+        "label": pa.array([record.get("label") for record in records], pa.string()),
+        "split": [record.get("split", "train") for record in records],
+    }
+    for name, kind in fields.items():
+        column = pa.array(
+            [record.get(name) for record in records], values.ARROW_TYPES["text" if kind == "number" else kind]
+        )
+        columns[field_column(name)] = values.parse(column, FieldConfig(type=kind), name)
+    return pa.table(columns)
+
+
+def fit_state(records, fields, evidence="scores"):
+    counted = count_tokens(records_table(records, fields).to_batches()[0], fields)
+    tokens, counts = counted["token"].to_numpy(), counted["count"].to_numpy()
+    listed = counts > UNLISTED_COUNT
+    return FeatureState(dict(sorted(fields.items())), evidence, len(records), tokens[listed], counts[listed])
+
+
+def dataset_of(records, links, state):
+    rows = [{"source": min(a, b), "target": max(a, b), "score": score} for a, b, score in links]
+    return group_rows(records_table(records, state.fields), pa.Table.from_pylist(rows, tables.LINKS), state)
+
+
+def pair_matrix(row):
+    return np.frombuffer(row["pair_features"], "<f4").reshape(len(row["pair_a"]), -1)

@@ -1,0 +1,129 @@
+import gzip
+import json
+
+import pandas as pd
+import pytest
+
+from helpers import assert_refused, read_map, run_step, write_json, write_lines
+
+pytestmark = pytest.mark.usefixtures("spark")
+
+RECORDS = {"path": "records.jsonl", "id": "id"}
+LINKS = {"path": "links.csv", "source": "a", "target": "b"}
+
+
+def build(folder, **config):
+    return run_step("build_groups", folder / "work", config=write_json(folder / "config.json", {"fields": {}} | config))
+
+
+def groups(folder):
+    return read_map(folder / "work/groups", "record_id", "group_id")
+
+
+def write_records(folder, ids):
+    write_lines(folder / "records.jsonl", [{"id": record_id} for record_id in ids])
+
+
+def test_links(tmp_path):
+    write_records(tmp_path, ["007", 7, "NA", "null", 9007199254740993, "Łódź", "alone", "alone"])
+    (tmp_path / "links.csv").write_text(
+        "a;b;p\n7;007;0,5\n007;7;1,234\nNA;NA;1\nnull;Łódź;0\n9007199254740993;null;\nNA;7;-0,1\n"
+    )
+    result = build(tmp_path, records=RECORDS, links=LINKS | {"score": "p", "minScore": 0})
+    big = "9007199254740993"
+    assert groups(tmp_path) == {
+        "007": "007",
+        "7": "007",
+        "NA": "NA",
+        "alone": "alone",
+        big: big,
+        "null": big,
+        "Łódź": big,
+    }
+    assert read_map(tmp_path / "work/checkedInput/links", "source", "score") == {"007": 1.234, "null": 0, big: None}
+    for count in (
+        "1 exact repeats",
+        "1 links below minScore",
+        "1 links from a record to itself",
+        "1 links have no score",
+    ):
+        assert count in result.out
+
+
+def test_no_links_leave_singletons(tmp_path):
+    write_records(tmp_path, "ab")
+    (tmp_path / "links.jsonl").touch()
+    build(tmp_path, records=RECORDS, links=LINKS | {"path": "links.jsonl"})
+    assert groups(tmp_path) == {"a": "a", "b": "b"}
+
+
+def test_groups_keep_their_ids_and_singletons_do_not_join_them(tmp_path):
+    write_records(tmp_path, range(1, 7))
+    pd.DataFrame({"rid": [1, 2, 3, 4, 4], "cluster": [5, 5, None, 9, 9]}).to_parquet(tmp_path / "groups.parquet")
+    build(tmp_path, records=RECORDS, groups={"path": "groups.parquet", "id": "rid", "group": "cluster"})
+    assert groups(tmp_path) == {"1": "5", "2": "5", "3": "3", "4": "9", "5": "record:5", "6": "6"}
+
+
+@pytest.mark.parametrize("name", ["part-00000.gz", "export.parquet", "export.csv"])
+def test_components(tmp_path, name):
+    def line(ids, simrels):
+        docs = [json.dumps({"id": i, "orcid": "", "coAuthors": [{"fullname": f"Ann {i}"}]}) for i in ids]
+        return {"docs": docs, "simrels": [{"source": a, "target": b, "type": "simRel"} for a, b in simrels]}
+
+    lines = [line("cba", ["cb", "ba"]), line("def", ["ef"]), line("g", [])]
+    if name.endswith(".gz"):
+        (tmp_path / name).write_bytes(gzip.compress("\n".join(map(json.dumps, lines)).encode()))
+    elif name.endswith(".csv"):
+        pd.DataFrame(lines).map(json.dumps).to_csv(tmp_path / name, index=False)
+    else:
+        pd.DataFrame(lines).to_parquet(tmp_path / name)
+    components = {"path": name, "id": "id", "label": "orcid"}
+    result = build(tmp_path, components=components, fields={"coAuthors.fullname": "names"})
+    assert result.code == 0, result.err
+    assert groups(tmp_path) == dict(zip("abcdefg", "aaadddg", strict=True))
+    records = pd.read_parquet(tmp_path / "work/checkedInput/records").set_index("record_id")
+    assert records.label.isna().all()
+    assert list(records.loc["b"].iloc[-1]) == ["Ann b"]
+    assert len(pd.read_parquet(tmp_path / "work/checkedInput/links")) == 3
+
+
+def test_a_column_settles_its_own_date_order(tmp_path):
+    write_lines(tmp_path / "records.jsonl", [{"id": 1, "born": "01/02/1990"}, {"id": 2, "born": "25/12/1990"}])
+    (tmp_path / "links.csv").write_text("a,b\n")
+    build(tmp_path, records=RECORDS, links=LINKS, fields={"born": "date"})
+    found = read_map(tmp_path / "work/checkedInput/records", "record_id", "field_born")
+    assert found == {"1": "1990-02-01", "2": "1990-12-25"}
+
+
+@pytest.mark.parametrize(
+    ("records", "links", "fragments"),
+    [
+        ([{"id": 1, "x": [1]}, {"id": 1, "x": [2]}], "", ['same "id"', "'1'"]),
+        ([{"id": 1, "x": [1]}, {"x": [2]}], "", ['empty "id"']),
+        ([{"id": 1, "x": [1]}], "1,9\n8,1\n", ["2 in all, such as '8', '9'"]),
+        ([{"id": 1, "x": [1]}], "1,\n", ["empty end", "('1', None)"]),
+        ([{"id": 1, "x": [1]}, {"id": 2, "x": [1, 2]}], "", ["from 1 to 2 numbers"]),
+        ([{"id": 1, "x": ["a"]}], "", ["fields.x", "'a'"]),
+        ([{"id": 1, "y": [1]}], "", ['no column "x"', "'id', 'y'"]),
+    ],
+)
+def test_bad_input_is_refused_and_leaves_nothing(tmp_path, records, links, fragments):
+    write_lines(tmp_path / "records.jsonl", records)
+    (tmp_path / "links.csv").write_text("a,b\n" + links)
+    assert_refused(build(tmp_path, records=RECORDS, links=LINKS, fields={"x": "vector"}), *fragments)
+    assert list((tmp_path / "work").iterdir()) == []
+
+
+def test_a_failed_run_keeps_the_earlier_output_and_a_good_one_replaces_it(tmp_path):
+    write_records(tmp_path, "abc")
+    for links, expected in [("a,b", "aac"), ("a,z", "aac"), ("b,c", "abb")]:
+        (tmp_path / "links.csv").write_text(f"a,b\n{links}")
+        build(tmp_path, records=RECORDS, links=LINKS)
+        assert groups(tmp_path) == dict(zip("abc", expected, strict=True))
+
+
+def test_a_folder_of_the_users_is_never_replaced(tmp_path):
+    write_records(tmp_path, "ab")
+    (tmp_path / "links.csv").write_text("a,b\n")
+    (tmp_path / "work/groups").mkdir(parents=True)
+    assert_refused(build(tmp_path, records=RECORDS, links=LINKS), "was not written by groupcheck")

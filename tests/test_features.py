@@ -1,0 +1,170 @@
+import math
+import random
+from collections import Counter
+from itertools import combinations, pairwise
+
+import networkx as nx
+import numpy as np
+import pyarrow as pa
+import pytest
+
+from groupcheck.features.dataset import pair_feature_names
+from groupcheck.features.hashing import hash_strings, mix
+from helpers import dataset_of, fit_state, pair_matrix
+
+FIELDS = {kind: kind for kind in ("name", "names", "text", "set", "category", "number", "date", "vector")}
+WORDS = [f"w{number}" for number in range(30)]
+
+
+def random_records(pick, sizes):
+    makers = {
+        "name": lambda: pick.choice(["Ann Lee", "A. Lee", "Lee, Bo", "李", "?"]),
+        "names": lambda: pick.sample(["Ann Lee", "A. Lee", "Bo Li", "Cy"], pick.randrange(3)),
+        "text": lambda: " ".join(pick.choices(WORDS, k=pick.randrange(8))),
+        "set": lambda: pick.sample(WORDS, pick.randrange(4)),
+        "category": lambda: pick.choice(["A+", "A-"]),
+        "number": lambda: str(pick.choice([0, -3, 1e308, math.inf, 1999])),
+        "date": lambda: pick.choice(["1990-01-02", "1990", "1861-91-09", "soon"]),
+        "vector": lambda: pick.choice([[0, 0], [1, 2], [3e30, -1]]),
+    }
+    return [
+        {"id": f"{pick.getrandbits(40):x}", "group": f"g{group}"}
+        | {name: make() if pick.random() < 0.8 else None for name, make in makers.items()}
+        for group, size in enumerate(sizes)
+        for _ in range(size)
+    ]
+
+
+def random_links(pick, records):
+    links = {}
+    for group in sorted({record["group"] for record in records}):
+        ids = [record["id"] for record in records if record["group"] == group]
+        for pair in [*pairwise(ids), *(pick.sample(ids, 2) for _ in range(2 * len(ids)))]:
+            links[tuple(sorted(pair))] = round(pick.random(), 1)
+    return [(a, b, score) for (a, b), score in links.items()]
+
+
+def compared(kind, a, b):
+    records = [{"id": "1", "x": a}, {"id": "2", "x": b}]
+    state = fit_state(records, {"x": kind})
+    (row,) = dataset_of(records, [], state).to_pylist()
+    return dict(zip(pair_feature_names(state), pair_matrix(row)[0], strict=True))
+
+
+@pytest.mark.parametrize(
+    ("kind", "a", "b", "feature", "expected"),
+    [
+        ("name", "Müller, José", "jose MULLER", "value.cosine", 1),
+        ("name", "K. Furukawa", "Koichi Furukawa", "words.conflict", 0),
+        ("name", "Kenji Furukawa", "Koichi Furukawa", "words.conflict", math.log1p(math.log(5 / 2))),
+        ("name", "martha", "marhta", "jaroWinkler", 0.9611),
+        ("names", ["Ann B. Lee"], ["Lee, A."], "surnames.cosine", 1),
+        ("names", ["Ann Lee"], ["A. Lee"], "items.cosine", 0),
+        ("text", "Graph networks!", "graph theory", "words.cosine", 0.5),
+        ("set", ["C++", "Go"], ["c#", "go"], "items.cosine", 0.5),
+        ("category", "A+", "a+", "value.cosine", 1),
+        ("category", "A+", "A-", "value.cosine", 0),
+        ("number", "1999", "2002", "gap", math.log(4)),
+        ("date", "1990-01-02", "12.01.1990", "gap", math.log(11)),
+        ("vector", [1, 0], [1, 1], "cosine", math.sqrt(0.5)),
+        ("vector", [0, 3], [4, 0], "distance", math.log(6)),
+    ],
+)
+def test_comparisons(kind, a, b, feature, expected):
+    features = compared(kind, a, b)
+    assert features["x.known"] == 1
+    assert features[f"x.{feature}"] == pytest.approx(expected, abs=1e-4)
+
+
+@pytest.mark.parametrize("kind", FIELDS)
+def test_a_field_that_is_empty_everywhere_gives_zeros(kind):
+    features = compared(kind, None, None)
+    assert {value for name, value in features.items() if name.startswith("x.")} == {0}
+
+
+def test_text_and_structure_match_a_plain_computation():
+    pick = random.Random(0)
+    records = random_records(pick, [12, 5, 40])
+    links = random_links(pick, records)
+    state = fit_state(records, FIELDS)
+    words = {record["id"]: set((record["text"] or "").split()) for record in records}
+    counts = Counter(word for own in words.values() for word in own)
+    weight = {word: math.log((len(records) + 3) / max(count, 2)) ** 2 for word, count in counts.items()}
+    graph = nx.Graph()
+    graph.add_weighted_edges_from(links)
+    for row in dataset_of(records, links, state).to_pylist():
+        for i, j, vector in zip(row["pair_a"], row["pair_b"], pair_matrix(row), strict=True):
+            a, b = row["record_ids"][i], row["record_ids"][j]
+            found = dict(zip(pair_feature_names(state), vector, strict=True))
+            both, of_a, of_b = (sum(map(weight.get, bag)) for bag in (words[a] & words[b], words[a], words[b]))
+            near_a, near_b = {a, *graph[a]}, {b, *graph[b]}
+            expected = {
+                "text.words.cosine": both and both / math.sqrt(of_a * of_b),
+                "linked": graph.has_edge(a, b),
+                "score": math.asinh(graph[a][b]["weight"]) if graph.has_edge(a, b) else 0,
+                "neighbourJaccard": len(near_a & near_b) / len(near_a | near_b),
+            }
+            assert [found[name] for name in expected] == pytest.approx([*map(float, expected.values())], abs=1e-5)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_group_gets_the_same_finite_row_in_any_order_and_company(seed):
+    pick = random.Random(seed)
+    records = random_records(pick, [2, 3, 25, 26, 90])
+    links = random_links(pick, records)
+    state = fit_state(records, FIELDS)
+    for row in dataset_of(records, links, state).to_pylist():
+        own = [record for record in records if record["group"] == row["group_id"]]
+        own_links = [link for link in links if link[0] in row["record_ids"]]
+        assert dataset_of(pick.sample(own, len(own)), own_links[::-1], state).to_pylist() == [row]
+        assert np.isfinite(pair_matrix(row)).all()
+
+
+def test_small_groups_get_all_pairs_and_large_ones_a_linear_number():
+    pick = random.Random(0)
+    records = random_records(pick, [25, 3000])
+    links = random_links(pick, records)
+    small, large = dataset_of(records, links, fit_state(records, {})).to_pylist()
+    assert list(zip(small["pair_a"], small["pair_b"], strict=True)) == list(combinations(range(25), 2))
+    assert 10 <= len(large["pair_a"]) / 3000 <= 13
+
+    ids = large["record_ids"]
+    kept = {
+        (ids[a], ids[b]) for a, b, on in zip(large["pair_a"], large["pair_b"], large["pair_linked"], strict=True) if on
+    }
+    every, chosen = nx.Graph(), nx.Graph()
+    every.add_weighted_edges_from(link for link in links if link[0] in set(ids))
+    chosen.add_weighted_edges_from(link for link in links if link[:2] in kept)
+    assert nx.is_connected(chosen)
+    best, found = (nx.maximum_spanning_tree(graph).size("weight") for graph in (every, chosen))
+    assert found == pytest.approx(best)
+
+
+def test_a_large_group_without_links_is_still_connected():
+    records = random_records(random.Random(0), [200])
+    (row,) = dataset_of(records, [], fit_state(records, {}, "groups")).to_pylist()
+    graph = nx.Graph(zip(row["pair_a"], row["pair_b"], strict=True))
+    assert len(graph) == 200 and nx.is_connected(graph)
+
+
+def test_labels_and_that_they_are_no_feature():
+    cases = {"aa": "correct", "ab": "wrong", "a-b": "wrong", "aa-": "unknown", "--": "unknown"}
+    records = [
+        {"id": f"{group}{n}", "group": group, "label": None if label == "-" else label, "text": "w1"}
+        for group in cases
+        for n, label in enumerate(group)
+    ]
+    state = fit_state(records, {"text": "text"})
+    rows = dataset_of(records, [], state)
+    assert {row["group_id"]: row["label"] for row in rows.to_pylist()} == cases
+    assert {row["group_id"]: row["record_entities"] for row in rows.to_pylist()}["a-b"] == [0, -1, 2]
+    blind = dataset_of([record | {"label": None} for record in records], [], state)
+    assert blind.drop_columns(["label", "record_entities"]) == rows.drop_columns(["label", "record_entities"])
+
+
+def test_hashes():
+    assert mix(np.array([0]))[0] == 0xE220A8397B1DCDAF  # SplitMix64's first output from seed 0
+    strings = pa.array(["ab", "ba", "", "a", "a\0", "ab"])
+    hashes = hash_strings(strings)
+    assert len(set(hashes)) == 5 and hashes[0] == hashes[5]
+    assert list(hash_strings(strings[3:])) == list(hashes[3:])

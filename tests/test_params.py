@@ -1,0 +1,125 @@
+import base64
+import gzip
+import random
+
+import pytest
+
+from groupcheck import assets
+from groupcheck.errors import InputError
+from groupcheck.params import MAX_DECOMPRESSED_BYTES, ParameterFile, describe
+from groupcheck.pipeline import TRAINING_STEPS
+from helpers import write_json
+
+
+def flag(short, name, required=False, **more):
+    return {
+        "paramName": short,
+        "paramLongName": name,
+        "paramDescription": f"100% {name}",
+        "paramRequired": required,
+    } | more
+
+
+@pytest.fixture
+def parameters(tmp_path):
+    declared = [
+        flag("asi", "actionSetId", required=True),
+        flag("a", "apiUrl"),
+        flag("h", "hiveUris"),
+        flag("w", "workingPath"),
+        flag("w", "whitelist"),
+        flag("z", "rules", compressed=True),
+        flag("n", "count", paramType="integer", paramDefault=4, paramMinimum=-5),
+        flag("m", "mode", paramChoices=["fast", "exact"]),
+        flag("d", "dry", paramType="boolean"),
+    ]
+    return ParameterFile.load(write_json(tmp_path / "p.json", declared))
+
+
+def packed(data):
+    return base64.b64encode(gzip.compress(data)).decode()
+
+
+def test_short_names_of_several_letters_and_h(parameters):
+    argv = ["-asi", "x", "-a", "y", "-h", "thrift", "--whitelist=a=b", "-n", "-3", "--dry", "false"]
+    assert not parameters.asks_for_help(argv)
+    assert parameters.parse(argv) == {
+        "actionSetId": "x",
+        "apiUrl": "y",
+        "hiveUris": "thrift",
+        "workingPath": None,
+        "whitelist": "a=b",
+        "rules": None,
+        "count": -3,
+        "mode": None,
+        "dry": False,
+    }
+
+
+def test_default_and_compressed_value(parameters):
+    parsed = parameters.parse(["-asi", "x", "--rules", packed("Łódź".encode())])
+    assert (parsed["rules"], parsed["count"]) == ("Łódź", 4)
+
+
+@pytest.mark.parametrize(
+    ("argv", "message"),
+    [
+        ([], "Missing --actionSetId"),
+        (["-asi"], "--actionSetId needs a value"),
+        (["-asi", "--mode", "fast"], "--actionSetId needs a value"),
+        (["-asi", ""], "--actionSetId is empty"),
+        (["--actionsetid", "x"], "Unknown flag --actionsetid. Did you mean --actionSetId"),
+        (["-w", "x"], "-w is short for --workingPath and --whitelist"),
+        (["-n", "many"], "--count takes a value of type integer"),
+        (["-n", "-6"], "at least -5"),
+        (["-m", "slow"], "one of fast, exact"),
+        (["-z", "plain"], "gzipped"),
+        (["-z", packed(bytes(MAX_DECOMPRESSED_BYTES + 1))], "the limit"),
+    ],
+    ids=lambda value: str(value)[:30],
+)
+def test_refusals_name_the_flag(parameters, argv, message):
+    with pytest.raises(InputError, match=message):
+        parameters.parse(argv)
+
+
+def test_any_words_parse_or_are_refused(parameters):
+    pick = random.Random(0)
+    words = ["-asi", "-a", "-h", "-w", "-z", "-n", "--", "-", "=", "", "x", "7", "--count=", "é", packed(b"\xff")]
+    outcomes = set()
+    for _ in range(2000):
+        try:
+            outcomes.add(type(parameters.parse(pick.choices(words, k=pick.randrange(5)))))
+        except InputError:
+            outcomes.add(InputError)
+    assert outcomes == {dict, InputError}
+
+
+def test_help_comes_from_the_file(parameters):
+    assert parameters.asks_for_help(["--help"])
+    text = parameters.help("job")
+    for expected in ("-asi, --actionSetId", "100% apiUrl", "default 4", "one of fast, exact"):
+        assert expected in text
+
+
+def test_secrets_are_masked():
+    line = describe(
+        {
+            "dbPassword": "hunter2",
+            "accessKey": "hunter2",
+            "apiToken": "hunter2",
+            "workingPath": "s3://me:hun/ter2@bucket/run",
+            "url": "jdbc:postgresql://db/x?user=me&password=hunter2&ssl=true",
+            "unset": None,
+        }
+    )
+    assert line == (
+        "dbPassword=*** accessKey=*** apiToken=*** workingPath=s3://me:***@bucket/run "
+        "url=jdbc:postgresql://db/x?user=me&password=***&ssl=true"
+    )
+
+
+@pytest.mark.parametrize("step", TRAINING_STEPS)
+def test_every_step_has_a_script_and_the_common_flags(step):
+    assert (assets.JOBS / f"{step}.py").is_file()
+    assert {"workingPath", "numPartitions"} <= {parameter.name for parameter in ParameterFile.of(step).parameters}

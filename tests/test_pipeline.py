@@ -1,0 +1,91 @@
+import json
+import re
+import shutil
+
+import networkx as nx
+import pandas as pd
+import pytest
+from sklearn.metrics import roc_auc_score
+
+from groupcheck.sample import generate, write_sample
+from helpers import assert_refused, read_map, run_cli, run_step, write_json, write_lines
+
+
+def test_groups_and_scores_cover_the_input(trained):
+    records, links = generate(blocks=300)
+    graph = nx.Graph([link[:2] for link in links])
+    graph.add_nodes_from(record["id"] for record in records)
+    parts = list(nx.connected_components(graph))
+    assert read_map(trained.work / "groups", "record_id", "group_id") == {v: min(p) for p in parts for v in p}
+    assert read_map(trained.work / "scores", "group_id", "size") == {min(p): len(p) for p in parts if len(p) > 1}
+    assert pd.read_parquet(trained.work / "scores").p_correct.between(0, 1).all()
+
+
+def test_metrics_are_those_of_the_best_epoch_and_of_the_scores(trained):
+    metrics = json.loads((trained.work / "metrics.json").read_text())
+    best = min(metrics["history"], key=lambda epoch: epoch["validation"]["loss"])
+    assert (metrics["bestEpoch"], metrics["validation"]) == (best["epoch"], best["validation"])
+    scored = pd.read_parquet(trained.work / "groupDataset").merge(pd.read_parquet(trained.work / "scores"))
+    test = scored[(scored.split == "test") & (scored.label != "unknown")]
+    assert metrics["test"]["auc"] == pytest.approx(roc_auc_score(test.label == "correct", test.p_correct), abs=2e-3)
+    assert metrics["test"]["auc"] > 0.9
+
+
+def test_the_terminal_shows_progress_figures_and_outputs(trained):
+    assert trained.err == ""
+    assert re.search(r"step 10/\d+: loss \d\.\d+, [\d,]+ groups/s", trained.out)
+    assert "epoch 4/4" in trained.out
+    assert json.loads(re.search(r"^\{.*\}$", trained.out, re.MULTILINE)[0])["name"] == "pair-gnn"
+    ending = trained.out[trained.out.index("Held out") :]
+    assert "AUC" in ending and str(trained.work / "scores") in ending
+
+
+def test_a_model_gives_the_same_scores_without_labels_in_any_order_and_partitioning(trained, sample, tmp_path):
+    shutil.copytree(sample.parent, tmp_path / "in")
+    records = [{k: v for k, v in record.items() if k not in ("orcid", "block")} for record in generate(blocks=300)[0]]
+    write_lines(tmp_path / "in/records.jsonl", records[::-1])
+    flags = ["--workingPath", tmp_path, "--model", trained.work / "model.safetensors", "--numPartitions", 3]
+    result = run_cli("run", "--config", tmp_path / "in/config.json", *flags)
+    assert result.code == 0, result.err
+    expected = read_map(trained.work / "scores", "group_id", "p_correct")
+    assert read_map(tmp_path / "scores", "group_id", "p_correct") == pytest.approx(expected, abs=1e-5)
+    assert not (tmp_path / "model.safetensors").exists()
+
+
+def test_a_model_finds_wrong_groups_in_new_data(trained, tmp_path):
+    config, model = write_sample(str(tmp_path / "in"), blocks=100, seed=2), trained.work / "model.safetensors"
+    assert run_cli("run", "--config", config, "--workingPath", tmp_path, "--model", model).code == 0
+    scored = pd.read_parquet(tmp_path / "groupDataset").merge(pd.read_parquet(tmp_path / "scores"))
+    scored = scored[scored.label != "unknown"]
+    assert roc_auc_score(scored.label == "correct", scored.p_correct) > 0.9
+
+    assert run_step("build_dataset", tmp_path).code == 0
+    assert_refused(run_step("score", tmp_path, model=model), "Run build_dataset with --model")
+
+
+def test_no_links_give_empty_scores(trained, sample, tmp_path):
+    shutil.copytree(sample.parent, tmp_path / "in")
+    (tmp_path / "in/links.csv").write_text("source,target,score\n")
+    flags = ["--workingPath", tmp_path, "--model", trained.work / "model.safetensors"]
+    result = run_cli("run", "--config", tmp_path / "in/config.json", *flags)
+    assert result.code == 0, result.err
+    assert read_map(tmp_path / "scores", "group_id", "p_correct") == {}
+
+
+@pytest.mark.parametrize(
+    ("change", "fragment"),
+    [
+        ({"fields": {"name": "text"}}, "trained with the field"),
+        ({"links": {"path": "x", "source": "a", "target": "b"}}, "links.score"),
+    ],
+)
+def test_data_that_lacks_what_the_model_needs_is_refused(trained, sample, tmp_path, change, fragment):
+    config = write_json(tmp_path / "config.json", json.loads(sample.read_text()) | change)
+    flags = ["--workingPath", tmp_path, "--model", trained.work / "model.safetensors"]
+    assert_refused(run_cli("run", "--config", config, *flags), fragment)
+
+
+def test_a_newer_format_is_refused(tmp_path):
+    (tmp_path / "groupDataset").mkdir()
+    write_json(tmp_path / "groupDataset/_groupcheck.json", {"formatVersion": 99})
+    assert_refused(run_step("train", tmp_path), "format version 99")

@@ -1,0 +1,100 @@
+import random
+import re
+from datetime import date, timedelta
+
+import pyarrow as pa
+import pytest
+
+from groupcheck.config import FieldConfig
+from groupcheck.errors import InputError
+from groupcheck.features import values
+
+
+def parse(kind, texts, **options):
+    return values.parse(pa.array(texts), FieldConfig(type=kind, **options), "fields.x").to_pylist()
+
+
+def test_numbers():
+    assert parse("number", [" 1.5", "1e3", "", "NA", None, "NaN"]) == [1.5, 1000, None, None, None, None]
+    assert parse("number", ["0,509", "1.234,5", "1 234", "1.234"], decimal=",") == [0.509, 1234.5, 1234, 1234]
+    assert parse("number", ["1,234", "1,234,567.5"], decimal=".") == [1234, 1234567.5]
+
+
+@pytest.mark.parametrize(
+    ("text", "options", "message"),
+    [("1,234", {}, 'Set "decimal"'), ("abc", {}, "'abc' is not a number"), ("1.5", {"decimal": ","}, "when read with")],
+)
+def test_doubtful_numbers_are_refused(text, options, message):
+    with pytest.raises(InputError, match=f"fields.x: .*{message}"):
+        parse("number", [text], **options)
+
+
+@pytest.mark.parametrize(
+    ("text", "comma", "point"),
+    [
+        ("0,509", True, False),
+        ("12,5", True, False),
+        ("1.234,567", True, False),
+        ("1,234.567", False, True),
+        ("0.5", False, True),
+        ("1,234", False, False),
+        ("1.234", False, False),
+        ("1984", False, False),
+    ],
+)
+def test_which_spellings_prove_a_decimal_mark(text, comma, point):
+    assert bool(re.match(values.PROVES_DECIMAL_COMMA, text)) == comma
+    assert bool(re.match(values.PROVES_DECIMAL_POINT, text)) == point
+
+
+@pytest.mark.parametrize(
+    ("spelling", "options"),
+    [
+        ("%Y-%m-%d", {}),
+        ("%Y/%m/%d", {}),
+        ("%Y%m%d", {}),
+        ("%Y-%m-%dT00:00:00Z", {}),
+        ("%d.%m.%Y", {}),
+        ("%d %B %Y", {}),
+        ("%b %d, %Y", {}),
+        ("%d-%b-%Y", {}),
+        ("%d/%m/%Y", {"dayFirst": True}),
+        ("%m/%d/%Y 00:00", {"dayFirst": False}),
+    ],
+)
+def test_date_spellings_agree(spelling, options):
+    pick = random.Random(1)
+    days = [date(1600, 1, 1) + timedelta(pick.randrange(160_000)) for _ in range(200)]
+    assert parse("date", [day.strftime(spelling) for day in days], **options) == [day.isoformat() for day in days]
+
+
+def test_partial_and_broken_dates_are_kept():
+    assert parse("date", ["1843", "May 1843", "1861-91-09", "spring", ""]) == [
+        "1843",
+        "1843-05",
+        "1861-91-09",
+        "spring",
+        None,
+    ]
+
+
+def test_an_ambiguous_date_names_the_option():
+    with pytest.raises(InputError, match=r"'01/02/2024'.*dayFirst"):
+        parse("date", ["01/02/2024"])
+
+
+@pytest.mark.parametrize(
+    "text",
+    ['["Ann Lee", "Bo Li"]', "['Ann Lee', 'Bo Li']", "Ann Lee; Bo Li;", "Ann Lee|Bo Li", "Ann Lee, Bo Li"],
+)
+def test_list_spellings_agree(text):
+    assert parse("names", [text, "", "[]", None]) == [["Ann Lee", "Bo Li"], None, None, None]
+
+
+def test_lists():
+    assert parse("names", ["Lee, Ann"]) == [["Lee, Ann"]]
+    assert parse("set", ["a,b/c"], separator="/") == [["a,b", "c"]]
+    assert parse("set", [[" a", None, ""], [], None]) == [["a"], None, None]
+    assert parse("vector", ["[1, 2.5]", "[ 1.  2.5]", "1;2.5"]) == [[1, 2.5]] * 3
+    with pytest.raises(InputError, match="infinite"):
+        parse("vector", [[1.0, float("nan")]])
