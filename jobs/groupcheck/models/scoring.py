@@ -35,4 +35,5 @@ class GroupScorer:
 @lru_cache(maxsize=1)
 def scorer_for(model_bytes: bytes) -> GroupScorer:
     """Spark reuses its Python workers, so each builds the network once, however many tasks it runs."""
+    torch.set_num_threads(1)  # Spark already runs a task on every core
     return GroupScorer(ModelFile.from_bytes(model_bytes, "the model"))

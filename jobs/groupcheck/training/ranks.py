@@ -21,6 +21,9 @@ class Ranks:
         device = choose_device(use_gpu, int(os.environ["LOCAL_RANK"]), torch.cuda.device_count())
         if use_gpu:
             torch.cuda.set_device(device)
+        # More threads would make the weights depend on the number of cores, and OpenMP's busy waiting slows
+        # training tenfold on a shared machine. More cores are put to work by more ranks.
+        torch.set_num_threads(1)
         dist.init_process_group(backend_for(device), device_id=device if use_gpu else None)
         return cls(dist.get_rank(), dist.get_world_size(), device)
 
