@@ -6,8 +6,8 @@
 from airflow.sdk import DAG, chain
 
 from groupcheck.pipeline import TRAINING_STEPS
-from groupcheck_airflow.form import trigger_form
-from groupcheck_airflow.operator import GroupcheckOperator
+from groupcheck_airflow.step_operator import GroupcheckOperator
+from groupcheck_airflow.trigger_form import trigger_form
 
 # --model is for scoring with an earlier model, and this DAG trains its own.
 UNUSED = ["model"]

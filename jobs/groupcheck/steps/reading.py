@@ -1,5 +1,7 @@
 """Parquet, JSON lines and CSV to a DataFrame of the wanted columns, as text or as lists."""
 
+import json
+import re
 from collections.abc import Iterator, Sequence
 from itertools import islice
 
@@ -31,7 +33,16 @@ def read_nested(spark: SparkSession, source: Source) -> DataFrame:
     reader = spark.read.option("mergeSchema", True)
     if storage.exists(source.path) and not storage.is_file(source.path):
         reader = reader.option("basePath", tables.uri(source.path))  # keeps the columns of key=value folders
-    return reader.parquet(*files)
+    return _in_microseconds(reader.parquet(*files))
+
+
+def _in_microseconds(frame: DataFrame) -> DataFrame:
+    """pandas writes timestamps in nanoseconds, a type that Spark reads but for which PySpark has no class."""
+    as_json, found = re.subn(r'"timestamp_[nl]tz\(\d\)"', '"timestamp"', frame._jdf.schema().json())
+    if not found:
+        return frame
+    fields = T.StructType.fromJson(json.loads(as_json))
+    return frame.select(*(_column([field.name]).cast(field.dataType).alias(field.name) for field in fields))
 
 
 def parse_json(frame: DataFrame, column: str, path: str) -> DataFrame:
@@ -62,7 +73,11 @@ def _find(frame: DataFrame, want: Wanted, path: str) -> Column | None:
     paths = _column_paths(frame.schema)
     found = match_column(want.name, frame.columns, path) if want.name else None
     parts = [found] if found else paths.get(want.among(list(paths), path) or "")
-    return F.col(".".join("`{}`".format(part.replace("`", "``")) for part in parts)) if parts else None
+    return _column(parts) if parts else None
+
+
+def _column(parts: list[str]) -> Column:
+    return F.col(".".join("`{}`".format(part.replace("`", "``")) for part in parts))
 
 
 def _column_paths(kind: T.DataType) -> dict[str, list[str]]:

@@ -74,8 +74,7 @@ class Session:
         # spark-submit's log goes to the terminal. Ours goes to a file, where warnings harm nobody.
         level = self._arguments.get("sparkLogLevel") or ("OFF" if under_spark_submit else "WARN")
         conf = SparkConf().setIfMissing("spark.log.level", level).set("spark.ui.showConsoleProgress", "false")
-        log4j = gateway.jvm.org.apache.logging.log4j
-        log4j.core.config.Configurator.setRootLevel(log4j.Level.toLevel(conf.get("spark.log.level")))
+        _set_log_level(gateway, conf.get("spark.log.level") or level)
         if is_local_master(conf.get("spark.master") or "local[*]"):
             _prepare_local_workers(conf)
         try:
@@ -102,6 +101,14 @@ class Session:
                 return launch_gateway(conf, {"stdout": log, "stderr": log})
             except PySparkRuntimeError:
                 raise GroupcheckError(f"Spark did not start:\n{log_file.read_text(errors='replace')}") from None
+
+
+def _set_log_level(gateway: JavaGateway, level: str) -> None:
+    """spark.log.level alone takes effect only after Spark has logged its start."""
+    apache = gateway.jvm.org.apache
+    utils = getattr(getattr(apache.spark.util, "Utils$"), "MODULE$")
+    utils.log()  # Spark resets the levels when it first asks for a logger
+    utils.setLogLevel(apache.logging.log4j.Level.toLevel(level))
 
 
 def _prepare_local_workers(conf: SparkConf) -> None:
