@@ -32,5 +32,5 @@ $(VENV)/.installed: pyproject.toml constraints.txt | $(VENV)/pyvenv.cfg
 	touch $@
 
 $(VENV)/.installed-dev: pyproject.toml constraints.txt | $(VENV)/pyvenv.cfg
-	"$(BIN)/python" -m pip install -c constraints.txt -e '.[airflow,dev]'
+	"$(BIN)/python" -m pip install -c constraints.txt -e '.[airflow,encoder,dev]'
 	touch $@ $(VENV)/.installed

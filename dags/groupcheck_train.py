@@ -1,4 +1,4 @@
-"""Build the groups, train a model on the labelled ones, and score them all.
+"""Build the groups, train a model on the labelled ones, score them all, split the wrong ones and report.
 
 `config` and `workingPath` must be absolute paths that every Airflow worker and Spark executor can reach.
 """

@@ -10,6 +10,7 @@ from groupcheck.steps.tables import Scratch
 from helpers import run_cli
 
 os.environ["SPARK_LOCAL_IP"] = "127.0.0.1"
+os.environ.setdefault("SPARK_SUBMIT_OPTS", "-XX:TieredStopAtLevel=1")  # short jobs never repay the full compiler
 os.environ.setdefault("GLOO_SOCKET_IFNAME", "lo" if os.uname().sysname == "Linux" else "lo0")
 
 

@@ -81,6 +81,7 @@ def records_table(records, fields):
         "record_id": [record["id"] for record in records],
         "group_id": [record.get("group", "g") for record in records],
         "label": pa.array([record.get("label") for record in records], pa.string()),
+        "entity_size": [1] * len(records),
         "split": [record.get("split", "train") for record in records],
     }
     for name, kind in fields.items():
@@ -91,11 +92,11 @@ def records_table(records, fields):
     return pa.table(columns)
 
 
-def fit_state(records, fields, evidence="scores"):
+def fit_state(records, fields, evidence="scores", **options):
     counted = count_tokens(records_table(records, fields).to_batches()[0], fields)
     tokens, counts = counted["token"].to_numpy(), counted["count"].to_numpy()
     listed = counts > UNLISTED_COUNT
-    return FeatureState(dict(sorted(fields.items())), evidence, len(records), tokens[listed], counts[listed])
+    return FeatureState(dict(sorted(fields.items())), evidence, len(records), tokens[listed], counts[listed], **options)
 
 
 def dataset_of(records, links, state):

@@ -57,6 +57,9 @@ def test_the_dag_gives_the_scores_of_groupcheck_run(airflow_env, trained, sample
     assert done.returncode == 0, done.stdout[-5000:] + done.stderr[-5000:]
     expected = read_map(trained.work / "scores", "group_id", "p_correct")
     assert read_map(tmp_path / "scores", "group_id", "p_correct") == pytest.approx(expected, abs=1e-5)
+    entities = (read_map(work / "entities", "record_id", "entity_id") for work in (tmp_path, trained.work))
+    assert next(entities) == next(entities)
+    assert (tmp_path / "report.html").exists()
 
 
 def test_a_missing_connection_does_not_fall_back_to_yarn(airflow_env, sample, tmp_path):

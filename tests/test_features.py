@@ -112,7 +112,7 @@ def test_a_group_gets_the_same_finite_row_in_any_order_and_company(seed):
     pick = random.Random(seed)
     records = random_records(pick, [2, 3, 25, 26, 90])
     links = random_links(pick, records)
-    state = fit_state(records, FIELDS)
+    state = fit_state(records, FIELDS, profiles=True)
     for row in dataset_of(records, links, state).to_pylist():
         own = [record for record in records if record["group"] == row["group_id"]]
         own_links = [link for link in links if link[0] in row["record_ids"]]
@@ -147,6 +147,24 @@ def test_a_large_group_without_links_is_still_connected():
     assert len(graph) == 200 and nx.is_connected(graph)
 
 
+def test_a_large_group_without_links_compares_the_records_that_share_rare_words():
+    records = [{"id": f"{n:04}", "text": f"common person{n // 3}"} for n in range(1200)]
+    (row,) = dataset_of(records, [], fit_state(records, {"text": "text"}, "groups")).to_pylist()
+    alike = nx.Graph((a, b) for a, b in zip(row["pair_a"], row["pair_b"], strict=True) if a // 3 == b // 3)
+    assert [len(part) for part in nx.connected_components(alike)] == [3] * 400
+
+
+def test_betweenness_matches_networkx():
+    pick = random.Random(0)
+    records = random_records(pick, [2, 3, 9, 30])
+    links = random_links(pick, records)
+    graph = nx.Graph(link[:2] for link in links)
+    for row in dataset_of(records, links, fit_state(records, FIELDS, profiles=True)).to_pylist():
+        expected = nx.betweenness_centrality(graph.subgraph(row["record_ids"]), endpoints=True)
+        found = np.frombuffer(row["node_profiles"], "<f4").reshape(row["size"], -1)[:, -1]
+        assert found == pytest.approx([expected[name] for name in row["record_ids"]], abs=1e-5)
+
+
 def test_labels_and_that_they_are_no_feature():
     cases = {"aa": "correct", "ab": "wrong", "a-b": "wrong", "aa-": "unknown", "--": "unknown"}
     records = [
@@ -159,7 +177,8 @@ def test_labels_and_that_they_are_no_feature():
     assert {row["group_id"]: row["label"] for row in rows.to_pylist()} == cases
     assert {row["group_id"]: row["record_entities"] for row in rows.to_pylist()}["a-b"] == [0, -1, 2]
     blind = dataset_of([record | {"label": None} for record in records], [], state)
-    assert blind.drop_columns(["label", "record_entities"]) == rows.drop_columns(["label", "record_entities"])
+    of_labels = ["label", "labelled", "record_entities"]
+    assert blind.drop_columns(of_labels) == rows.drop_columns(of_labels)
 
 
 def test_hashes():

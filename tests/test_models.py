@@ -5,62 +5,65 @@ import numpy as np
 import pytest
 import safetensors.numpy
 import torch
-from sklearn.metrics import average_precision_score, roc_auc_score
 
 from groupcheck import tensorfile
-from groupcheck.config import GcnConfig, PairGnnConfig, Training
+from groupcheck.config import GatLstmConfig, GcnConfig, PairGnnConfig, Training
 from groupcheck.errors import InputError
-from groupcheck.features.dataset import pair_feature_names
 from groupcheck.models import scoring
-from groupcheck.models.base import loss_terms
 from groupcheck.models.batch import make_batch
+from groupcheck.models.calibration import Calibration
 from groupcheck.models.file import ModelFile
+from groupcheck.models.losses import loss_terms
 from groupcheck.models.networks import build_network
-from groupcheck.training import metrics
+from groupcheck.models.pooling import Segments
 from helpers import dataset_of, fit_state
 from test_features import FIELDS, random_links, random_records
 
 PICK = random.Random(0)
 RECORDS = random_records(PICK, [2, 3, 8, 40])
-STATE = fit_state(RECORDS, FIELDS)
+STATE = fit_state(RECORDS, FIELDS, profiles=True)
 ROWS = dataset_of(RECORDS, random_links(PICK, RECORDS), STATE).to_batches()[0]
-WIDTH = len(pair_feature_names(STATE))
-each_model = pytest.mark.parametrize("config", [PairGnnConfig(), GcnConfig()], ids=lambda config: config.name)
+each_model = pytest.mark.parametrize(
+    "config", [PairGnnConfig(), GcnConfig(), GatLstmConfig()], ids=lambda config: config.name
+)
 
 
 def untrained(config):
     torch.manual_seed(0)
     network = build_network(config, STATE).eval()
-    return network, ModelFile(config, Training(), STATE, {k: v.numpy() for k, v in network.state_dict().items()})
+    weights = {name: tensor.numpy() for name, tensor in network.state_dict().items()}
+    return network, ModelFile(config, Training(), STATE, weights, Calibration(2, -1), 0.5, {})
 
 
 @each_model
 def test_the_file_gives_the_same_scores_in_any_batch(config, monkeypatch):
     network, model = untrained(config)
-    expected = network(make_batch(ROWS, WIDTH)).group_logits.sigmoid().tolist()
+    group_logits, pair_logits = network(make_batch(ROWS, STATE))
     monkeypatch.setattr(scoring, "PAIRS_AT_ONCE", 3)
     scorer = scoring.scorer_for(model.to_bytes())
-    assert scorer.p_correct(ROWS) == pytest.approx(expected, abs=1e-5)
+    scored = scorer.score(ROWS)
+    assert scored["p_correct"].to_pylist() == pytest.approx((2 * group_logits - 1).sigmoid().tolist(), abs=1e-5)
+    assert scored["p_same"].flatten().to_pylist() == pytest.approx(pair_logits.sigmoid().tolist(), abs=1e-5)
     assert scoring.scorer_for(model.to_bytes()) is scorer
 
 
 @each_model
 def test_the_order_within_a_pair_does_not_matter(config):
-    network, batch = untrained(config)[0], make_batch(ROWS, WIDTH)
+    network, batch = untrained(config)[0], make_batch(ROWS, STATE)
     flipped = batch._replace(pairs=batch.pairs.flip(0))
     torch.testing.assert_close(network(batch).group_logits, network(flipped).group_logits)
 
 
 @each_model
 def test_an_empty_batch_gives_every_parameter_a_zero_gradient(config):
-    network, batch = untrained(config)[0].train(), make_batch(ROWS[:0], WIDTH)
+    network, batch = untrained(config)[0].train(), make_batch(ROWS[:0], STATE)
     loss_terms(network(batch), batch)[0].sum().backward()
     assert all(parameter.grad is not None and not parameter.grad.any() for parameter in network.parameters())
 
 
 def test_gcn_has_the_configured_sizes():
     shapes = [tuple(p.shape) for p in untrained(GcnConfig(hidden=7, layers=2))[0].parameters() if p.dim() == 2]
-    assert shapes == [(7, 2), (7, 7), (2, 7)]
+    assert shapes[-3:] == [(7, 2), (7, 7), (2, 7)]
 
 
 def test_files_that_are_no_model_are_refused():
@@ -77,12 +80,8 @@ def test_files_that_are_no_model_are_refused():
             ModelFile.from_bytes(broken, "file")
 
 
-def test_figures_from_the_histogram_match_sklearn():
-    generator = np.random.default_rng(0)
-    labels = generator.choice([-1, 0, 1], 3000)
-    logits = generator.normal(2 * labels - 1, 3)
-    found = metrics.figures(metrics.histogram(torch.tensor(logits), torch.tensor(labels)).numpy())
-    wrong, doubt = labels[labels >= 0] == 0, -logits[labels >= 0]
-    assert found["auc"] == pytest.approx(roc_auc_score(wrong, doubt), abs=1e-4)
-    assert found["ap"] == pytest.approx(average_precision_score(wrong, doubt), abs=1e-3)
-    assert found["accuracy"] == np.mean((doubt > 0) == wrong)
+def test_pooling_matches_a_loop():
+    values, owners = torch.randn(6, 3), torch.tensor([[0, 0, 0, 1, 1, 3], [1, 3, 4, 3, 4, 4]])
+    for owner, found in enumerate(Segments.of(owners, 5).mean_and_max(values)):
+        own = values[(owners == owner).any(0)]
+        torch.testing.assert_close(found, torch.cat([own.mean(0), own.amax(0)]) if len(own) else torch.zeros(6))

@@ -11,6 +11,19 @@ from groupcheck.sample import generate, write_sample
 from helpers import assert_refused, read_map, run_cli, run_step, write_json, write_lines
 
 
+@pytest.fixture(scope="module")
+def unlabelled(trained, sample, tmp_path_factory):
+    """The trained model's run on the same records, reversed and without their labels."""
+    work = tmp_path_factory.mktemp("unlabelled")
+    shutil.copytree(sample.parent, work / "in")
+    records = [{k: v for k, v in record.items() if k not in ("orcid", "block")} for record in generate(blocks=300)[0]]
+    write_lines(work / "in/records.jsonl", records[::-1])
+    flags = ["--workingPath", work, "--model", trained.work / "model.safetensors", "--numPartitions", 3]
+    result = run_cli("run", "--config", work / "in/config.json", *flags)
+    assert result.code == 0, result.err
+    return work
+
+
 def test_groups_and_scores_cover_the_input(trained):
     records, links = generate(blocks=300)
     graph = nx.Graph([link[:2] for link in links])
@@ -23,12 +36,26 @@ def test_groups_and_scores_cover_the_input(trained):
 
 def test_metrics_are_those_of_the_best_epoch_and_of_the_scores(trained):
     metrics = json.loads((trained.work / "metrics.json").read_text())
-    best = min(metrics["history"], key=lambda epoch: epoch["validation"]["loss"])
-    assert (metrics["bestEpoch"], metrics["validation"]) == (best["epoch"], best["validation"])
+    best = metrics["history"][metrics["bestEpoch"] - 1]["validation"]
+    assert metrics["validation"]["auc"] == pytest.approx(best["auc"], abs=2e-3)
     scored = pd.read_parquet(trained.work / "groupDataset").merge(pd.read_parquet(trained.work / "scores"))
     test = scored[(scored.split == "test") & (scored.label != "unknown")]
     assert metrics["test"]["auc"] == pytest.approx(roc_auc_score(test.label == "correct", test.p_correct), abs=2e-3)
     assert metrics["test"]["auc"] > 0.9
+
+
+def test_metrics_after_repair_are_those_of_a_repair_without_labels(trained, unlabelled):
+    records = pd.DataFrame(generate(blocks=300)[0]).dropna(subset="orcid")
+    records["entity_size"] = records.groupby("orcid").id.transform("size")
+    found = records.merge(pd.read_parquet(unlabelled / "entities"), left_on="id", right_on="record_id")
+    found = found.merge(pd.read_parquet(trained.work / "groupDataset").query("split == 'test'")[["group_id", "size"]])
+    test = json.loads((trained.work / "metrics.json").read_text())["test"]
+    for figures, own in ((test, found), (test["bySize"]["4-10"], found[found["size"].between(4, 10)])):
+        for when, cluster in (("beforeRepair", "group_id"), ("afterRepair", "entity_id")):
+            both, size = (own.groupby(keys).id.transform("size") for keys in ([cluster, "orcid"], cluster))
+            assert figures[when]["bCubed"]["precision"] == pytest.approx((both / size).mean())
+            assert figures[when]["bCubed"]["recall"] == pytest.approx((both / own.entity_size).mean())
+    assert test["afterRepair"]["bCubed"]["f1"] > test["beforeRepair"]["bCubed"]["f1"]
 
 
 def test_the_terminal_shows_progress_figures_and_outputs(trained):
@@ -40,16 +67,11 @@ def test_the_terminal_shows_progress_figures_and_outputs(trained):
     assert "AUC" in ending and str(trained.work / "scores") in ending
 
 
-def test_a_model_gives_the_same_scores_without_labels_in_any_order_and_partitioning(trained, sample, tmp_path):
-    shutil.copytree(sample.parent, tmp_path / "in")
-    records = [{k: v for k, v in record.items() if k not in ("orcid", "block")} for record in generate(blocks=300)[0]]
-    write_lines(tmp_path / "in/records.jsonl", records[::-1])
-    flags = ["--workingPath", tmp_path, "--model", trained.work / "model.safetensors", "--numPartitions", 3]
-    result = run_cli("run", "--config", tmp_path / "in/config.json", *flags)
-    assert result.code == 0, result.err
+def test_a_model_gives_the_same_scores_without_labels_in_any_order_and_partitioning(trained, unlabelled):
     expected = read_map(trained.work / "scores", "group_id", "p_correct")
-    assert read_map(tmp_path / "scores", "group_id", "p_correct") == pytest.approx(expected, abs=1e-5)
-    assert not (tmp_path / "model.safetensors").exists()
+    assert read_map(unlabelled / "scores", "group_id", "p_correct") == pytest.approx(expected, abs=1e-5)
+    assert not (unlabelled / "model.safetensors").exists()
+    assert (unlabelled / "report.html").exists()
 
 
 def test_a_model_finds_wrong_groups_in_new_data(trained, tmp_path):
@@ -59,6 +81,8 @@ def test_a_model_finds_wrong_groups_in_new_data(trained, tmp_path):
     scored = scored[scored.label != "unknown"]
     assert roc_auc_score(scored.label == "correct", scored.p_correct) > 0.9
 
+    assert run_step("score", tmp_path, model=model).code == 0
+    assert_refused(run_step("report", tmp_path), "Run repair again")
     assert run_step("build_dataset", tmp_path).code == 0
     assert_refused(run_step("score", tmp_path, model=model), "Run build_dataset with --model")
 
@@ -70,6 +94,8 @@ def test_no_links_give_empty_scores(trained, sample, tmp_path):
     result = run_cli("run", "--config", tmp_path / "in/config.json", *flags)
     assert result.code == 0, result.err
     assert read_map(tmp_path / "scores", "group_id", "p_correct") == {}
+    entities = read_map(tmp_path / "entities", "record_id", "entity_id")
+    assert entities == {record["id"]: record["id"] for record in generate(blocks=300)[0]}
 
 
 @pytest.mark.parametrize(

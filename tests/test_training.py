@@ -36,7 +36,7 @@ def test_the_same_seed_gives_the_same_file(trained, work):
 
 def test_uneven_and_empty_shares_train_as_one_rank_does(work, sample, tmp_path):
     """One step an epoch, so every run sees the same global batch. The single rank runs without Spark."""
-    settings = {"model": {"dropout": 0}, "training": {"epochs": 3, "batchSize": 10_000}}
+    settings = {"model": {"dropout": 0, "jitter": 0}, "training": {"epochs": 3, "batchSize": 10_000}}
     torchrun = ["torchrun", "--standalone", "--local-addr=127.0.0.1", "-m", "groupcheck.training"]
     done = run_program(*torchrun, "--workingPath", work, "--config", config_with(sample, tmp_path, **settings))
     assert done.returncode == 0, done.stderr
@@ -52,11 +52,15 @@ def test_uneven_and_empty_shares_train_as_one_rank_does(work, sample, tmp_path):
     assert "workers 3, device cpu, backend gloo" in result.out, result.err
 
     shared = metrics_of(work)
-    assert shared["test"] == pytest.approx(alone["test"], abs=1e-3)
+    for figure in ("groups", "auc", "ap", "calibrationError"):
+        assert shared["test"][figure] == pytest.approx(alone["test"][figure], abs=1e-3)
+    assert shared["validationF1ByCut"] == pytest.approx(alone["validationF1ByCut"], abs=1e-3)
     for one, three in zip(alone["history"], shared["history"], strict=True):
         assert three["trainLoss"] == pytest.approx(one["trainLoss"], abs=1e-4)
-    weights = ModelFile.load(str(work / "model.safetensors")).weights
-    np.testing.assert_allclose(weights["standardize.mean"], alone_model.weights["standardize.mean"], atol=1e-6)
+    model = ModelFile.load(str(work / "model.safetensors"))
+    mean = "standardize.pair_features.mean"
+    np.testing.assert_allclose(model.weights[mean], alone_model.weights[mean], atol=1e-6)
+    assert model.calibration == pytest.approx(alone_model.calibration, abs=1e-3)
 
 
 def test_a_failed_rank_fails_the_job_with_its_error(work, sample, tmp_path):
@@ -98,9 +102,15 @@ def test_barrier_mode_on_executors_through_spark_submit(work, sample, tmp_path):
 def test_labels_that_cannot_teach_are_refused(work, train, held_out, fragment):
     path = work / "groupDataset/_groupcheck.json"
     counts = {"train": train, "validation": held_out, "test": held_out}
-    groups = {split: dict(zip(("correct", "wrong", "unknown"), own, strict=True)) for split, own in counts.items()}
+    names = ("correct", "wrong", "unknown", "agreeing")
+    groups = {split: dict(zip(names, (*own, 0), strict=True)) for split, own in counts.items()}
     write_json(path, json.loads(path.read_text()) | {"groups": groups})
     assert_refused(run_step("train", work), fragment)
+
+
+def test_gat_lstm_needs_a_dataset_built_for_it(work, sample, tmp_path):
+    result = run_step("train", work, config=config_with(sample, tmp_path, model={"name": "gat-lstm"}))
+    assert_refused(result, "gat-lstm", "build_dataset")
 
 
 LOCAL, CLUSTER = {"spark.master": "local[*]"}, {"spark.master": "yarn"}

@@ -10,7 +10,7 @@ from groupcheck.pipeline import SCORING_STEPS, TRAINING_STEPS
 
 USAGE = """usage: groupcheck COMMAND [flags]
 
-  run      Build the groups, train a model and score every group. With --model, only score.
+  run      Build the groups, train a model, score every group and split the wrong ones. --model skips training.
   demo     Do the same on a generated sample of author records.
   where    Print the folder of the installed jobs, dags or params.
 
@@ -40,9 +40,12 @@ def _run(argv: list[str]) -> None:
 def _run_pipeline(arguments: Arguments) -> None:
     # Imported here so that --help and mistyped flags are answered at once.
     from groupcheck.config import load_config
+    from groupcheck.steps.entity_ids import Previous
     from groupcheck.steps.runner import run_steps
     from groupcheck.training.plan import check_label_is_named
 
+    if arguments.get("previous") is not None:
+        Previous.find(arguments["previous"])  # a mistyped path should not cost a whole run
     if arguments.get("model") is not None:
         run_steps(SCORING_STEPS, arguments)
     else:

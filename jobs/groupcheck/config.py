@@ -68,6 +68,7 @@ class FieldConfig(Section):
     separator: str | None = Field(None, min_length=1)
     decimal: Literal[".", ","] | None = None
     day_first: bool | None = None
+    encoder: str | None = Field(None, min_length=1)
 
     @property
     def is_list(self) -> bool:
@@ -75,7 +76,7 @@ class FieldConfig(Section):
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        owners = {"separator": LIST_TYPES, "decimal": ("number",), "day_first": ("date",)}
+        owners = {"separator": LIST_TYPES, "decimal": ("number",), "day_first": ("date",), "encoder": ("text",)}
         for option, types in owners.items():
             if getattr(self, option) is not None and self.type not in types:
                 raise ValueError(f"{to_camel(option)} is an option of {', '.join(types)}, not of {self.type}.")
@@ -89,6 +90,8 @@ class PairGnnConfig(Section):
     hidden: int = Field(32, ge=1)
     layers: int = Field(2, ge=1)
     dropout: float = Field(0.1, ge=0, lt=1)
+    jitter: float = Field(0.25, ge=0)
+    ensemble: int = Field(2, ge=1)
 
 
 class GcnConfig(Section):
@@ -99,7 +102,17 @@ class GcnConfig(Section):
     layers: int = Field(3, ge=1)
 
 
-ModelConfig = PairGnnConfig | GcnConfig
+class GatLstmConfig(Section):
+    default_learning_rate: ClassVar[float] = 0.001
+
+    name: Literal["gat-lstm"] = "gat-lstm"
+    hidden: int = Field(32, ge=2)
+    layers: int = Field(3, ge=1)
+    heads: int = Field(1, ge=1)
+    dropout: float = Field(0.3, ge=0, lt=1)
+
+
+ModelConfig = PairGnnConfig | GcnConfig | GatLstmConfig
 _MODELS = {model.model_fields["name"].default: model for model in get_args(ModelConfig)}
 
 
@@ -165,6 +178,10 @@ class Config(Section):
         return {name: field.type for name, field in sorted(self.fields.items())}
 
     @property
+    def encoders(self) -> dict[str, str]:
+        return {name: field.encoder for name, field in sorted(self.fields.items()) if field.encoder}
+
+    @property
     def evidence(self) -> Evidence:
         if self.groups:
             return "groups"
@@ -193,7 +210,15 @@ def load_config(path: str) -> Config:
         key: table.model_copy(update={"path": storage.absolute(table.path, folder)})
         for key, table in config.tables.items()
     }
-    return config.model_copy(update=located)
+    fields = {name: _locate_encoder(field, folder) for name, field in config.fields.items()}
+    return config.model_copy(update={**located, "fields": fields})
+
+
+def _locate_encoder(field: FieldConfig, folder: str) -> FieldConfig:
+    """An encoder is a folder where one of that name exists, and otherwise a name on the hub."""
+    if field.encoder and storage.exists(path := storage.absolute(field.encoder, folder)):
+        return field.model_copy(update={"encoder": path})
+    return field
 
 
 def parse_config(values: Any, origin: str) -> Config:

@@ -42,6 +42,7 @@ class Parameter(BaseModel):
     default: Any = Field(None, alias="paramDefault")
     choices: list[Any] | None = Field(None, alias="paramChoices")
     minimum: int | None = Field(None, alias="paramMinimum")
+    maximum: int | None = Field(None, alias="paramMaximum")
 
     def convert(self, text: str) -> Any:
         if self.compressed:
@@ -54,8 +55,10 @@ class Parameter(BaseModel):
             raise InputError(f"--{self.name} takes a value of type {self.type}, not {text!r}.") from None
         if self.choices and value not in self.choices:
             raise InputError(f"--{self.name} must be one of {', '.join(map(str, self.choices))}, not {text!r}.")
-        if self.minimum is not None and value < self.minimum:
+        if self.minimum is not None and not value >= self.minimum:  # which refuses NaN too
             raise InputError(f"--{self.name} must be at least {self.minimum}, not {text}.")
+        if self.maximum is not None and value > self.maximum:
+            raise InputError(f"--{self.name} must be at most {self.maximum}, not {text}.")
         return value
 
     def _decompress(self, text: str) -> str:

@@ -3,5 +3,5 @@
 Step `x` has its script in jobs/x.py, its flags in params/x_parameters.json and its code in groupcheck.steps.x.
 """
 
-TRAINING_STEPS = ("build_groups", "build_dataset", "train", "score")
+TRAINING_STEPS = ("build_groups", "build_dataset", "train", "score", "repair", "report")
 SCORING_STEPS = tuple(step for step in TRAINING_STEPS if step != "train")

@@ -15,6 +15,7 @@ from groupcheck.errors import InputError
 MANIFEST = "_groupcheck.json"
 MODEL = "model.safetensors"
 METRICS = "metrics.json"
+REPORT = "report.html"
 
 
 @dataclass(frozen=True)
@@ -30,6 +31,11 @@ INPUTS = Output("checkedInput", 1, "build_groups")
 GROUPS = Output("groups", 1, "build_groups")
 DATASET = Output("groupDataset", 1, "build_dataset")
 SCORES = Output("scores", 1, "score")
+PAIR_SCORES = Output("pairScores", 1, "score")
+ENTITIES = Output("entities", 1, "repair")
+CUT_LINKS = Output("cutLinks", 1, "repair")
+ENTITY_CHANGES = Output("entityChanges", 1, "repair")
+OUTPUTS = (INPUTS, GROUPS, DATASET, SCORES, PAIR_SCORES, ENTITIES, CUT_LINKS, ENTITY_CHANGES)
 
 
 def check_version(path: str, found: Any, known: int) -> None:
@@ -58,6 +64,15 @@ class WorkDir:
         check_version(self.path(output), manifest.get("formatVersion"), output.version)
         return manifest
 
+    def check_same_build(self, *outputs: Output) -> None:
+        """Refuse outputs that an earlier run left, from other input than that of groups/."""
+        build = self.manifest(GROUPS)["build"]
+        for output in outputs:
+            if self.manifest(output)["build"] != build:
+                raise InputError(
+                    f"{GROUPS.name}/ and {output.name}/ come from different runs. Run {output.step} again."
+                )
+
     def check_replaceable(self, output: Output) -> None:
         path = self.path(output)
         if storage.exists(path) and not storage.is_file(f"{path}/{MANIFEST}"):
@@ -68,7 +83,7 @@ class WorkDir:
 
     def check_inputs_are_safe(self, config: Config) -> None:
         """Before the first step: no output may take the place of the user's files."""
-        for output in (INPUTS, GROUPS, DATASET, SCORES):
+        for output in OUTPUTS:
             self.check_replaceable(output)
             for key, table in config.tables.items():
                 if f"{table.path}/".startswith(f"{self.path(output)}/"):

@@ -24,6 +24,8 @@ def _field(parameter: Parameter) -> Param:
         schema["enum"] = parameter.choices if parameter.required else [None, *parameter.choices]
     if parameter.minimum is not None:
         schema["minimum"] = parameter.minimum
+    if parameter.maximum is not None:
+        schema["maximum"] = parameter.maximum
     if parameter.required and parameter.default is None:
         return Param(description=parameter.description, **schema)
     return Param(parameter.default, parameter.description, **schema)

@@ -8,46 +8,45 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from rapidfuzz.distance import OSA, JaroWinkler
 from rapidfuzz.process import cpdist
-from scipy.sparse import csr_array
 
 from groupcheck.config import FieldType
+from groupcheck.features.field import Field, View
 from groupcheck.features.pairs import Pairs, row_products
-from groupcheck.features.state import FeatureState
-from groupcheck.features.tokens import Bag, bags, plain_name, view_names
+from groupcheck.features.tokens import plain_name, view_names
 
 # Edit distances are quadratic in length.
 EDIT_DISTANCE_CHARACTERS = 100
 _BAG_MEASURES = ("cosine", "shared", "conflict")
 
 
-def feature_names(name: str, kind: FieldType) -> list[str]:
+def feature_names(name: str, kind: FieldType, encoded: bool) -> list[str]:
     by_view = [f"{view}.{measure}" for view in view_names(kind) for measure in _BAG_MEASURES]
     direct = _DIRECT[kind].names if kind in _DIRECT else ()
-    return [f"{name}.{feature}" for feature in ("known", *by_view, *direct)]
+    by_vector = ("cosine", "distance") if encoded or kind == "vector" else ()
+    return [f"{name}.{feature}" for feature in ("known", *by_view, *direct, *by_vector)]
 
 
-def compare(name: str, values: pa.Array, pairs: Pairs, state: FeatureState) -> list[np.ndarray]:
+def compare(field: Field, pairs: Pairs) -> list[np.ndarray]:
     """The features of `feature_names`. All are 0 for a pair in which either value is empty."""
-    kind = state.fields[name]
-    present = values.is_valid().to_numpy(zero_copy_only=False)
-    known = present[pairs.a] & present[pairs.b]
+    known = field.present[pairs.a] & field.present[pairs.b]
     features = [known]
-    for bag in bags(name, kind, values).values():
-        features += _compare_bags(bag, state.rarity(bag.tokens), len(values), pairs)
-    if kind in _DIRECT:
-        features += _DIRECT[kind].compare(values, pairs)
+    for view in field.views:
+        features += _compare_bags(view, pairs)
+    if field.kind in _DIRECT:
+        features += _DIRECT[field.kind].compare(field.values, pairs)
+    if field.vectors is not None:
+        features += _compare_vectors(field.vectors, pairs)
     return [np.where(known, np.nan_to_num(feature), 0).astype(np.float32) for feature in features]
 
 
-def _compare_bags(bag: Bag, rarity: np.ndarray, size: int, pairs: Pairs) -> list[np.ndarray]:
+def _compare_bags(view: View, pairs: Pairs) -> list[np.ndarray]:
     """Cosine; the rarity that both share; and the rarity that even the poorer record does not share.
 
     The last tells a contradiction (Kenji against Koichi) from mere silence (K. against Koichi).
     """
-    vocabulary, columns = np.unique(bag.tokens, return_inverse=True)
-    weighted = csr_array((rarity, (bag.rows, columns)), shape=(size, len(vocabulary)))
-    dot, shared = row_products(weighted, pairs, powers=(1, 0.5))
-    norm, mass = np.sqrt(np.bincount(bag.rows, rarity**2, size)), np.bincount(bag.rows, rarity, size)
+    dot, shared = row_products(view.matrix, pairs, powers=(1, 0.5))
+    rows, size = view.bag.rows, view.matrix.shape[0]
+    norm, mass = np.sqrt(np.bincount(rows, view.rarity**2, size)), np.bincount(rows, view.rarity, size)
     conflict = np.maximum(np.minimum(mass[pairs.a], mass[pairs.b]) - shared, 0)
     return [dot / np.maximum(norm[pairs.a] * norm[pairs.b], 1e-12), np.log1p(shared), np.log1p(conflict)]
 
@@ -80,11 +79,7 @@ def _compare_dates(dates: pa.Array, pairs: Pairs) -> list[np.ndarray]:
     return [*spelling, year[pairs.a] == year[pairs.b], np.log1p(np.nan_to_num(gap, nan=365.25 * 100))]
 
 
-def _compare_vectors(vectors: pa.Array, pairs: Pairs) -> list[np.ndarray]:
-    present = vectors.is_valid().to_numpy(zero_copy_only=False)
-    flat = vectors.flatten().to_numpy().astype(np.float64)
-    matrix = np.zeros((len(vectors), len(flat) // max(present.sum(), 1)))
-    matrix[present] = flat.reshape(present.sum(), matrix.shape[1])
+def _compare_vectors(matrix: np.ndarray, pairs: Pairs) -> list[np.ndarray]:
     (dot,) = row_products(matrix, pairs)
     squares = (matrix**2).sum(axis=1)
     a, b = squares[pairs.a], squares[pairs.b]
@@ -102,5 +97,4 @@ _DIRECT: dict[FieldType, _Direct] = {
     "name": _Direct(("jaroWinkler", "editSimilarity"), _compare_names),
     "number": _Direct(("equal", "gap", "relativeGap"), _compare_numbers),
     "date": _Direct(("editSimilarity", "sameYear", "gap"), _compare_dates),
-    "vector": _Direct(("cosine", "distance"), _compare_vectors),
 }

@@ -5,8 +5,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from groupcheck.features import compare, structure
+from groupcheck.features.encoder import encode
+from groupcheck.features.field import Field
 from groupcheck.features.hashing import hash_strings
-from groupcheck.features.pairs import Graph, Pairs, choose_pairs
+from groupcheck.features.pairs import ALIKE_PARTNERS, ALIKE_PARTNERS_WITHOUT_LINKS, Graph, Pairs, choose_pairs
+from groupcheck.features.profiles import profiles
 from groupcheck.features.state import FeatureState, field_column
 
 # Feature matrices are float32 bytes, row by row: Spark moves a list one element at a time.
@@ -15,10 +18,13 @@ SCHEMA = pa.schema(
         "group_id": pa.string(),
         "size": pa.int64(),
         "label": pa.string(),
+        "labelled": pa.int64(),
         "split": pa.string(),
         "record_ids": pa.list_(pa.string()),
         "record_entities": pa.list_(pa.int32()),
+        "record_entity_sizes": pa.list_(pa.int64()),
         "node_features": pa.binary(),
+        "node_profiles": pa.binary(),
         "pair_a": pa.list_(pa.int32()),
         "pair_b": pa.list_(pa.int32()),
         "pair_linked": pa.list_(pa.bool_()),
@@ -30,26 +36,38 @@ UNKNOWN = -1
 
 
 def pair_feature_names(state: FeatureState) -> list[str]:
-    by_field = [feature for name, kind in state.fields.items() for feature in compare.feature_names(name, kind)]
+    by_field = [
+        feature
+        for name, kind in state.fields.items()
+        for feature in compare.feature_names(name, kind, name in state.encoders)
+    ]
     return [*structure.PAIR_FEATURES, *by_field]
+
+
+def pair_feature_fields(state: FeatureState) -> list[int]:
+    """For each pair feature, the position of its field. The matcher's evidence has -1."""
+    widths = [len(compare.feature_names(name, kind, name in state.encoders)) for name, kind in state.fields.items()]
+    return np.repeat(np.arange(-1, len(widths)), [len(structure.PAIR_FEATURES), *widths]).tolist()
 
 
 def group_rows(records: pa.Table, links: pa.Table, state: FeatureState) -> pa.Table:
     """One row a group.
 
-    `records` has record_id, group_id, label, split and the fields. `links` has source, target and score, with
-    source < target, each link once and both ends in one group.
+    `records` has record_id, group_id, label, entity_size (of the label, in all the data), split and the fields.
+    `links` has source, target and score, with source < target, each link once and both ends in one group.
     """
     if not len(records):
         return SCHEMA.empty_table()
     rows = records.sort_by([("group_id", "ascending"), ("record_id", "ascending")])
     column = {name: rows[name].combine_chunks() for name in rows.column_names}
     graph = _graph(column["record_id"], column["group_id"], links, state)
-    pairs = choose_pairs(graph)
+    fields = [_field(name, column[field_column(name)], state) for name in state.fields]
+    alike = ALIKE_PARTNERS_WITHOUT_LINKS if state.evidence == "groups" else ALIKE_PARTNERS
+    pairs = choose_pairs(graph, [(view.bag, view.rarity) for field in fields for view in field.views[:1]], alike)
     features = structure.pair_features(graph, pairs)
+    for field in fields:
+        features += compare.compare(field, pairs)
     linked = features[structure.PAIR_FEATURES.index("linked")] > 0
-    for name in state.fields:
-        features += compare.compare(name, column[field_column(name)], pairs, state)
 
     record_offsets = np.cumulative_sum(graph.sizes, include_initial=True)
     starts = record_offsets[:-1]
@@ -61,10 +79,13 @@ def group_rows(records: pa.Table, links: pa.Table, state: FeatureState) -> pa.Ta
             column["group_id"].take(starts),
             graph.sizes,
             _group_labels(entities, starts),
+            np.add.reduceat((entities != UNKNOWN).astype(np.int64), starts),
             column["split"].take(starts),
             _lists(record_offsets, column["record_id"].cast(pa.string())),
             _lists(record_offsets, entities.astype(np.int32)),
+            _lists(record_offsets, column["entity_size"]),
             _matrices(record_offsets, structure.node_features(graph)),
+            _matrices(record_offsets, profiles(fields, graph) if state.profiles else np.empty((len(rows), 0))),
             _lists(pair_offsets, (pairs.a - pair_starts).astype(np.int32)),
             _lists(pair_offsets, (pairs.b - pair_starts).astype(np.int32)),
             _lists(pair_offsets, linked),
@@ -72,6 +93,11 @@ def group_rows(records: pa.Table, links: pa.Table, state: FeatureState) -> pa.Ta
         ],
         schema=SCHEMA,
     )
+
+
+def _field(name: str, values: pa.Array, state: FeatureState) -> Field:
+    encoder = state.encoders.get(name)
+    return Field.of(name, values, state, encode(encoder.source, values) if encoder else None)
 
 
 def _graph(record_ids: pa.Array, group_ids: pa.Array, links: pa.Table, state: FeatureState) -> Graph:

@@ -1,7 +1,7 @@
 """What features are fitted on: the fields, and how common each token is. A model file carries it."""
 
 import hashlib
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, get_args
 
 import numpy as np
@@ -10,6 +10,7 @@ import pyarrow as pa
 from groupcheck import tensorfile
 from groupcheck.config import Config, Evidence, FieldType
 from groupcheck.errors import InputError
+from groupcheck.features.encoder import Encoder
 from groupcheck.features.tokens import bags
 
 FILE_NAME = "_features.safetensors"
@@ -26,6 +27,8 @@ class FeatureState:
     record_count: int
     tokens: np.ndarray  # sorted
     counts: np.ndarray  # how many records hold each token
+    encoders: dict[str, Encoder] = field(default_factory=dict)  # by field
+    profiles: bool = False  # whether the dataset holds features.profiles, which only gat-lstm reads
 
     def rarity(self, tokens: np.ndarray) -> np.ndarray:
         """Inverse document frequency, above zero."""
@@ -40,20 +43,31 @@ class FeatureState:
         for name, kind in self.fields.items():
             if config.field_types.get(name) != kind:
                 raise InputError(f'The model was trained with the field "{name}": "{kind}". Put that in "fields".')
+        for name, encoder in self.encoders.items():
+            if name not in config.encoders:
+                raise InputError(f'The model was trained with "encoder": "{encoder.source}" on "{name}". Add that.')
         order = get_args(Evidence)
         if order.index(config.evidence) < order.index(self.evidence):
             needed = "links.score" if self.evidence == "scores" else "links"
             raise InputError(f"The model was trained with {needed}. Give that too, or train a model without it.")
 
     def parts(self) -> tuple[dict[str, Any], tensorfile.Arrays]:
-        description = {"fields": self.fields, "evidence": self.evidence, "recordCount": self.record_count}
-        return description, {"rarity.tokens": self.tokens, "rarity.counts": self.counts}
+        description = {
+            "fields": self.fields,
+            "evidence": self.evidence,
+            "recordCount": self.record_count,
+            "encoders": {name: encoder.source for name, encoder in self.encoders.items()},
+            "profiles": self.profiles,
+        }
+        probes = {f"probe.{name}": encoder.probe for name, encoder in self.encoders.items()}
+        return description, {"rarity.tokens": self.tokens, "rarity.counts": self.counts} | probes
 
     @classmethod
     def from_parts(cls, description: dict[str, Any], arrays: tensorfile.Arrays) -> "FeatureState":
         fields = dict(sorted(description["fields"].items()))
-        tokens, counts = arrays["rarity.tokens"], arrays["rarity.counts"]
-        return cls(fields, description["evidence"], description["recordCount"], tokens, counts)
+        rarity = description["recordCount"], arrays["rarity.tokens"], arrays["rarity.counts"]
+        encoders = {name: Encoder(source, arrays[f"probe.{name}"]) for name, source in description["encoders"].items()}
+        return cls(fields, description["evidence"], *rarity, encoders, description["profiles"])
 
     def to_bytes(self) -> bytes:
         return tensorfile.pack(*self.parts())

@@ -1,10 +1,12 @@
-"""What every group network has: standardised inputs and a loss."""
+"""What every group network has: standardised inputs and two heads."""
+
+from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import binary_cross_entropy_with_logits
 
-from groupcheck.features.dataset import UNKNOWN
+from groupcheck.features.dataset import pair_feature_names
+from groupcheck.features.state import FeatureState
 from groupcheck.models.batch import GroupBatch, Prediction
 
 
@@ -39,23 +41,43 @@ class Standardize(nn.Module):
 class GroupNetwork(nn.Module):
     """`forward` maps a GroupBatch, which may be empty, to a Prediction."""
 
-    standardize: Standardize
+    # Whether the pair head's loss has a say in which epoch is the best.
+    judged_on_pairs = True
+    standardize: nn.ModuleDict  # by the member of GroupBatch that each is fitted on
 
-    def inputs(self, batch: GroupBatch) -> Tensor:
-        """The features that `standardize` is fitted on."""
+    def standardized(self, batch: GroupBatch, name: str) -> Tensor:
+        return self.standardize[name](getattr(batch, name))
+
+    def parameter_groups(self) -> list[dict[str, Any]]:
+        """For the optimiser."""
+        return [{"params": list(self.parameters())}]
+
+
+class GroupOnlyNetwork(GroupNetwork):
+    """A network that judges only whole groups. A logistic regression beside it gives repair its pair probabilities."""
+
+    PAIR_HEAD_RATE = 0.02  # whatever learning rate suits the network
+    judged_on_pairs = False
+
+    def __init__(self, features: FeatureState) -> None:
+        super().__init__()
+        pair_width = len(pair_feature_names(features))
+        self.standardize = nn.ModuleDict({"pair_features": Standardize(pair_width)})
+        self.pair_head = nn.Linear(pair_width, 1)
+        self._has_links = features.evidence != "groups"
+
+    def forward(self, batch: GroupBatch) -> Prediction:
+        return Prediction(self.group_logits(batch), self.pair_head(self.standardized(batch, "pair_features"))[:, 0])
+
+    def parameter_groups(self) -> list[dict[str, Any]]:
+        own = [parameter for name, parameter in self.named_parameters() if not name.startswith("pair_head.")]
+        return [{"params": own}, {"params": list(self.pair_head.parameters()), "lr": self.PAIR_HEAD_RATE}]
+
+    def group_logits(self, batch: GroupBatch) -> Tensor:
         raise NotImplementedError
 
-
-def loss_terms(prediction: Prediction, batch: GroupBatch) -> tuple[Tensor, Tensor]:
-    """Each head's summed loss and summed weight. They stay apart so that ranks can divide by the weight over all."""
-    terms = [_term(prediction.group_logits, batch.labels, torch.ones_like(prediction.group_logits))]
-    if prediction.pair_logits is not None:
-        # By weight, the pairs of a large group would drown all the rest.
-        terms.append(_term(prediction.pair_logits, batch.pair_labels, 1 / batch.sizes[batch.pair_group]))
-    losses, weights = zip(*terms, strict=True)
-    return torch.stack(losses), torch.stack(weights)
-
-
-def _term(logits: Tensor, labels: Tensor, weights: Tensor) -> tuple[Tensor, Tensor]:
-    weights = weights * (labels != UNKNOWN)
-    return binary_cross_entropy_with_logits(logits, (labels == 1).float(), weights, reduction="sum"), weights.sum()
+    def edges(self, batch: GroupBatch) -> tuple[Tensor, Tensor]:
+        """The links both ways, and which of the pairs they are. With no matcher's links, every pair is one."""
+        kept = batch.pair_linked | (not self._has_links)
+        links = batch.pairs[:, kept]
+        return torch.cat([links, links.flip(0)], dim=1), kept

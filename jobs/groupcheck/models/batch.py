@@ -6,23 +6,17 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import torch
+from scipy.special import beta
 from torch import Tensor
 
-from groupcheck.features.dataset import UNKNOWN
+from groupcheck.features.dataset import UNKNOWN, pair_feature_names
 from groupcheck.features.hashing import utf8_bytes
+from groupcheck.features.profiles import profile_width
+from groupcheck.features.state import FeatureState
 from groupcheck.features.structure import NODE_FEATURES
 
-COLUMNS = [
-    "group_id",
-    "size",
-    "label",
-    "record_entities",
-    "node_features",
-    "pair_a",
-    "pair_b",
-    "pair_linked",
-    "pair_features",
-]
+WRONG = 0
+_CONCENTRATION = 0.5
 
 
 class GroupBatch(NamedTuple):
@@ -30,7 +24,9 @@ class GroupBatch(NamedTuple):
 
     sizes: Tensor
     labels: Tensor
+    visibility: Tensor  # the chance that a group's labels would show it to be wrong, if it is
     node_features: Tensor
+    node_profiles: Tensor
     node_group: Tensor
     pairs: Tensor  # 2 x pairs, each pair once
     pair_features: Tensor
@@ -43,23 +39,28 @@ class GroupBatch(NamedTuple):
 
 
 class Prediction(NamedTuple):
+    """In training, an ensemble gives a row for each member."""
+
     group_logits: Tensor  # of "correct"
-    pair_logits: Tensor | None = None  # of "the same entity"
+    pair_logits: Tensor  # of "the same entity"
 
 
-def make_batch(rows: pa.RecordBatch, pair_width: int) -> GroupBatch:
+def make_batch(rows: pa.RecordBatch, features: FeatureState) -> GroupBatch:
     sizes = rows["size"].to_numpy()
     groups = np.arange(len(rows))
     pair_group = np.repeat(groups, pc.list_value_length(rows["pair_a"]).to_numpy())
     pairs = np.stack([_flat(rows["pair_a"]), _flat(rows["pair_b"])]) + (np.cumsum(sizes) - sizes)[pair_group]
     entities = _flat(rows["record_entities"])[pairs]
+    node_group = np.repeat(groups, sizes)
     arrays = (
         sizes,
-        pc.index_in(rows["label"], pa.array(["wrong", "correct"])).fill_null(UNKNOWN).to_numpy(),
-        _matrix(rows["node_features"], len(NODE_FEATURES)),
-        np.repeat(groups, sizes),
+        group_labels(rows),
+        visibility(rows),
+        _matrix(rows["node_features"], len(node_group), len(NODE_FEATURES)),
+        _matrix(rows["node_profiles"], len(node_group), profile_width(features)),
+        node_group,
         pairs,
-        _matrix(rows["pair_features"], pair_width),
+        _matrix(rows["pair_features"], len(pair_group), len(pair_feature_names(features))),
         pair_group,
         _flat(rows["pair_linked"]),
         np.where((entities == UNKNOWN).any(axis=0), UNKNOWN, entities[0] == entities[1]),
@@ -67,9 +68,23 @@ def make_batch(rows: pa.RecordBatch, pair_width: int) -> GroupBatch:
     return GroupBatch(*map(torch.tensor, arrays))
 
 
+def group_labels(rows: pa.RecordBatch) -> np.ndarray:
+    return pc.index_in(rows["label"], pa.array(["wrong", "correct"])).fill_null(UNKNOWN).to_numpy()
+
+
+def visibility(rows: pa.RecordBatch) -> np.ndarray:
+    """The chance that the labelled records are of several entities, given that the whole group is.
+
+    It takes labels to fall at random, and groups to divide into entities as in a Chinese restaurant process.
+    """
+    counts = np.maximum([rows["labelled"].to_numpy(), rows["size"].to_numpy()], 1)
+    mixed = np.where(counts > 1, 1 - _CONCENTRATION * beta(counts, _CONCENTRATION), 0)
+    return (mixed[0] / mixed[1]).astype(np.float32)
+
+
 def _flat(lists: pa.Array) -> np.ndarray:
     return lists.flatten().to_numpy(zero_copy_only=False)
 
 
-def _matrix(blobs: pa.Array, width: int) -> np.ndarray:
-    return utf8_bytes(blobs)[0].view("<f4").reshape(-1, width)
+def _matrix(blobs: pa.Array, height: int, width: int) -> np.ndarray:
+    return utf8_bytes(blobs)[0].view("<f4").reshape(height, width)

@@ -9,6 +9,7 @@ from groupcheck import storage, tensorfile
 from groupcheck.config import ModelConfig, Training
 from groupcheck.errors import InputError
 from groupcheck.features.state import FeatureState
+from groupcheck.models.calibration import Calibration
 from groupcheck.workdir import check_version
 
 FORMAT_VERSION = 1
@@ -21,6 +22,9 @@ class ModelFile:
     training: Training
     features: FeatureState
     weights: tensorfile.Arrays
+    calibration: Calibration
+    cut: float  # repair keeps two clusters together when their mean pair probability reaches this
+    metrics: dict[str, Any]  # as in metrics.json, so that a run that only scores can report them
 
     def to_bytes(self) -> bytes:
         features, arrays = self.features.parts()
@@ -29,6 +33,9 @@ class ModelFile:
             "architecture": self.architecture.model_dump(),
             "training": self.training.model_dump(),
             "features": features,
+            "calibration": self.calibration._asdict(),
+            "cut": self.cut,
+            "metrics": self.metrics,
         }
         return tensorfile.pack(description, arrays | {_WEIGHTS + name: array for name, array in self.weights.items()})
 
@@ -42,6 +49,9 @@ class ModelFile:
                 Training.model_validate(description["training"]),
                 FeatureState.from_parts(description["features"], arrays),
                 {name.removeprefix(_WEIGHTS): array for name, array in arrays.items() if name.startswith(_WEIGHTS)},
+                Calibration(**description["calibration"]),
+                description["cut"],
+                description["metrics"],
             )
         except (ValueError, KeyError) as error:
             reason = f"it has no {error}" if isinstance(error, KeyError) else error

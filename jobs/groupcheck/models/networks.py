@@ -2,19 +2,21 @@
 
 import torch
 
-from groupcheck.config import GcnConfig, ModelConfig
-from groupcheck.features.dataset import pair_feature_names
+from groupcheck.config import GatLstmConfig, GcnConfig, ModelConfig
 from groupcheck.features.state import FeatureState
 from groupcheck.models.base import GroupNetwork
 from groupcheck.models.file import ModelFile
+from groupcheck.models.gat_lstm import GatLstm
 from groupcheck.models.gcn import Gcn
 from groupcheck.models.pair_gnn import PairGnn
 
 
 def build_network(config: ModelConfig, features: FeatureState) -> GroupNetwork:
     if isinstance(config, GcnConfig):
-        return Gcn(config)
-    return PairGnn(config, len(pair_feature_names(features)))
+        return Gcn(config, features)
+    if isinstance(config, GatLstmConfig):
+        return GatLstm(config, features)
+    return PairGnn(config, features)
 
 
 def restore_network(model: ModelFile) -> GroupNetwork:

@@ -2,60 +2,89 @@
 
 import torch
 from torch import Tensor, nn
-from torch_geometric.nn import MessagePassing
 from torch_geometric.utils import scatter
 
 from groupcheck.config import PairGnnConfig
+from groupcheck.features.dataset import pair_feature_fields
+from groupcheck.features.state import FeatureState
 from groupcheck.models.base import GroupNetwork, Standardize
 from groupcheck.models.batch import GroupBatch, Prediction
+from groupcheck.models.pooling import Segments
 
 
-def _mlp(inputs: int, hidden: int, outputs: int, dropout: float) -> nn.Sequential:
+def _mlp(inputs: int, hidden: int, outputs: int, dropout: float = 0) -> nn.Sequential:
     return nn.Sequential(nn.Linear(inputs, hidden), nn.ReLU(), nn.Dropout(dropout), nn.Linear(hidden, outputs))
 
 
-class PairRound(MessagePassing):
+class PairRound(nn.Module):
     """Each record pools its pairs, then each pair hears from its two records."""
 
     def __init__(self, width: int, dropout: float) -> None:
-        super().__init__(aggr=["mean", "max"])
-        self.to_record = nn.Sequential(nn.Linear(2 * width, width), nn.ReLU())
-        self.to_pair = _mlp(3 * width, width, width, dropout)
+        super().__init__()
+        self.to_record = nn.Sequential(nn.Linear(2 * width, width), nn.ReLU(), nn.Dropout(dropout))
+        self.to_pair = _mlp(3 * width, width, width)
 
-    def forward(self, state: Tensor, pairs: Tensor, record_count: int) -> Tensor:
-        both_ways = torch.cat([pairs, pairs.flip(0)], dim=1)
-        records = self.to_record(self.propagate(both_ways, state=state.repeat(2, 1), size=(record_count, record_count)))
+    def forward(self, state: Tensor, pairs: Tensor, by_record: Segments) -> Tensor:
+        records = self.to_record(by_record.mean_and_max(state))
         a, b = records.index_select(0, pairs[0]), records.index_select(0, pairs[1])
         # Sum and distance, so that the order within a pair cannot matter.
         return state + self.to_pair(torch.cat([state, a + b, (a - b).abs()], dim=1))
 
-    def message(self, state: Tensor) -> Tensor:
-        return state
 
+class Member(nn.Module):
+    """One network of the ensemble."""
 
-class PairGnn(GroupNetwork):
     def __init__(self, config: PairGnnConfig, pair_width: int) -> None:
         super().__init__()
         width = config.hidden
-        self.standardize = Standardize(pair_width)
-        self.embed = _mlp(pair_width, width, width, config.dropout)
+        self.embed = _mlp(pair_width, width, width)
         self.rounds = nn.ModuleList(PairRound(width, config.dropout) for _ in range(config.layers))
-        self.pair_head = _mlp(width, width, 1, 0)
+        self.pair_head = _mlp(width, width, 1)
         self.group_head = _mlp(2 * width + 2, width, 1, config.dropout)
 
-    def inputs(self, batch: GroupBatch) -> Tensor:
-        return batch.pair_features
+    def forward(self, features: Tensor, batch: GroupBatch, by_record: Segments, by_group: Segments) -> Prediction:
+        state = self.embed(features)
+        for pair_round in self.rounds:
+            state = pair_round(state, batch.pairs, by_record)
+        pair_logits = self.pair_head(state)
+        mean, lowest = (
+            scatter(pair_logits, batch.pair_group, dim_size=len(batch.sizes), reduce=how) for how in ("mean", "min")
+        )
+        # A group is as sound as its worst pair; the head learns the correction to that.
+        group_logits = lowest + self.group_head(torch.cat([by_group.mean_and_max(state), mean, lowest], dim=1))
+        return Prediction(group_logits.squeeze(1), pair_logits.squeeze(1))
+
+
+class PairGnn(GroupNetwork):
+    feature_fields: Tensor
+
+    def __init__(self, config: PairGnnConfig, features: FeatureState) -> None:
+        super().__init__()
+        self.config, self.field_count = config, len(features.fields)
+        feature_fields = torch.tensor(pair_feature_fields(features))
+        self.register_buffer("feature_fields", feature_fields, persistent=False)
+        self.standardize = nn.ModuleDict({"pair_features": Standardize(len(feature_fields))})
+        self.members = nn.ModuleList(Member(config, len(feature_fields)) for _ in range(config.ensemble))
 
     def forward(self, batch: GroupBatch) -> Prediction:
-        state = self.embed(self.standardize(self.inputs(batch)))
-        for pair_round in self.rounds:
-            state = pair_round(state, batch.pairs, len(batch.node_group))
-        pair_logits = self.pair_head(state)
+        features = self.standardized(batch, "pair_features")
+        by_record = Segments.of(batch.pairs, len(batch.node_group))
+        by_group = Segments.of(batch.pair_group[None], len(batch.sizes))
+        each = [
+            member(self._disturbed(features, batch) if self.training else features, batch, by_record, by_group)
+            for member in self.members
+        ]
+        stacked = [torch.stack(logits) for logits in zip(*each, strict=True)]
+        # Each member learns from its own error. Only then does their mean gain from their differences.
+        return Prediction(*(logits if self.training else logits.mean(0) for logits in stacked))
 
-        def pool(values: Tensor, how: str) -> Tensor:
-            return scatter(values, batch.pair_group, dim_size=len(batch.sizes), reduce=how)
+    def _disturbed(self, features: Tensor, batch: GroupBatch) -> Tensor:
+        """Blank some fields, or the matcher's evidence, and shift every feature, alike for all pairs of a group.
 
-        lowest = pool(pair_logits, "min")
-        summary = torch.cat([pool(state, "mean"), pool(state, "max"), pool(pair_logits, "mean"), lowest], dim=1)
-        # A group is as sound as its worst pair; the head learns the correction to that.
-        return Prediction((lowest + self.group_head(summary)).squeeze(1), pair_logits.squeeze(1))
+        The contrasts inside the group stay, but the network cannot learn it by heart.
+        """
+        blank = features.new_empty(len(batch.sizes), self.field_count + 1).uniform_() < self.config.dropout
+        blank = blank[:, self.feature_fields]
+        empty = self.standardize["pair_features"](features.new_zeros(features.shape[1]))
+        shift = blank * empty + self.config.jitter * torch.randn_like(blank, dtype=features.dtype)
+        return torch.addcmul(shift[batch.pair_group], features, (~blank).to(features.dtype)[batch.pair_group])

@@ -8,9 +8,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import torch
 
-from groupcheck.features.dataset import pair_feature_names
+from groupcheck.features.state import FeatureState
+from groupcheck.models.base import GroupNetwork
 from groupcheck.models.batch import make_batch
 from groupcheck.models.file import ModelFile
+from groupcheck.models.linkage import SCORED_SCHEMA
 from groupcheck.models.networks import restore_network
 
 PAIRS_AT_ONCE = 50_000
@@ -18,18 +20,12 @@ PAIRS_AT_ONCE = 50_000
 
 class GroupScorer:
     def __init__(self, model: ModelFile) -> None:
+        self._model = model
         self._network = restore_network(model)
-        self._pair_width = len(pair_feature_names(model.features))
 
-    def p_correct(self, rows: pa.RecordBatch) -> np.ndarray:
-        chunk = np.cumsum(pc.list_value_length(rows["pair_a"]).to_numpy()) // PAIRS_AT_ONCE
-        bounds = np.r_[0, np.flatnonzero(np.diff(chunk)) + 1, len(rows)]
-        with torch.inference_mode():
-            logits = [
-                self._network(make_batch(rows[start:end], self._pair_width)).group_logits
-                for start, end in pairwise(bounds)
-            ]
-        return torch.cat(logits).double().sigmoid().numpy()
+    def score(self, rows: pa.RecordBatch) -> pa.RecordBatch:
+        logits, p_same = predict(self._network, rows, self._model.features, torch.device("cpu"))
+        return with_scores(rows, self._model.calibration.p_correct(logits), p_same)
 
 
 @lru_cache(maxsize=1)
@@ -37,3 +33,23 @@ def scorer_for(model_bytes: bytes) -> GroupScorer:
     """Spark reuses its Python workers, so each builds the network once, however many tasks it runs."""
     torch.set_num_threads(1)  # Spark already runs a task on every core
     return GroupScorer(ModelFile.from_bytes(model_bytes, "the model"))
+
+
+@torch.inference_mode()
+def predict(
+    network: GroupNetwork, rows: pa.RecordBatch, features: FeatureState, device: torch.device
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each group's logit before calibration, and each pair's probability."""
+    chunk = np.cumsum(pc.list_value_length(rows["pair_a"]).to_numpy()) // PAIRS_AT_ONCE
+    bounds = np.r_[0, np.flatnonzero(np.diff(chunk)) + 1, len(rows)]
+    found = [network(make_batch(rows[start:end], features).to(device)) for start, end in pairwise(bounds)]
+    group_logits, pair_logits = (torch.cat(logits).cpu() for logits in zip(*found, strict=True))
+    return group_logits.numpy(), pair_logits.sigmoid().numpy()
+
+
+def with_scores(rows: pa.RecordBatch, p_correct: np.ndarray, p_same: np.ndarray) -> pa.RecordBatch:
+    offsets = np.cumulative_sum(pc.list_value_length(rows["pair_a"]).to_numpy(), dtype=np.int32, include_initial=True)
+    scores = {"p_correct": p_correct, "p_same": pa.ListArray.from_arrays(offsets, p_same)}
+    return pa.record_batch(
+        [scores[name] if name in scores else rows[name] for name in SCORED_SCHEMA.names], schema=SCORED_SCHEMA
+    )

@@ -1,6 +1,7 @@
 """groups/ to groupDataset/: one row for each group of two or more, with its graph, features, label and split."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
@@ -13,6 +14,7 @@ from groupcheck.console import log
 from groupcheck.errors import InputError
 from groupcheck.features import state
 from groupcheck.features.dataset import LABELS, group_rows, pair_feature_names
+from groupcheck.features.encoder import Encoder
 from groupcheck.features.state import FeatureState
 from groupcheck.features.structure import NODE_FEATURES
 from groupcheck.models.file import ModelFile
@@ -30,8 +32,7 @@ BUCKET_RECORDS = (500, 10_000)
 def run(session: Session, arguments: Arguments) -> None:
     work = session.work
     manifest = work.manifest(GROUPS)
-    if manifest["build"] != work.manifest(INPUTS)["build"]:
-        raise InputError(f"{GROUPS.name}/ and {INPUTS.name}/ come from different runs. Run build_groups again.")
+    work.check_same_build(INPUTS)
     config = parse_config(manifest["config"], work.path(GROUPS))
     features = None if arguments["model"] is None else ModelFile.load(arguments["model"]).features
     if features:
@@ -45,29 +46,32 @@ def run(session: Session, arguments: Arguments) -> None:
     # Ranks share the dataset file by file.
     partitions = max(session.partitions(record_count, PARTITION_RECORDS), config.training.workers or 1)
     features = features or fit_features(records, config, record_count)
+    located = with_encoders_of(config, features)
 
     with work.scratch() as folder:
         scratch = tables.Scratch(folder)
         several = groups.groupBy("group_id").count().where("count > 1")
-        records = records.join(groups.join(several, "group_id", "left_semi"), "record_id")
+        records = with_entity_sizes(records).join(groups.join(several, "group_id", "left_semi"), "record_id")
         splits = assign_splits(scratch.keep(records.select("group_id", "split_by")), scratch, partitions)
         links = links.join(groups.toDF("source", "group_id"), "source")
         buckets = -(-record_count // int(np.clip(record_count // (8 * partitions), *BUCKET_RECORDS)))
-        rows = dataset_rows(records.join(splits, "group_id"), links, features, buckets, partitions)
+        rows = dataset_rows(records.join(splits, "group_id"), links, located, buckets, partitions)
 
         staged = f"{folder}/{DATASET.name}"
         counts = count_groups(tables.write(rows, staged, tables.DATASET))
         storage.write(f"{staged}/{state.FILE_NAME}", features.to_bytes())
         details = {
+            "build": manifest["build"],
             "config": manifest["config"],
             "groups": counts,
             "features": features.fingerprint(),
+            "profiles": features.profiles,
             "nodeFeatures": NODE_FEATURES,
             "pairFeatures": pair_feature_names(features),
         }
         work.publish(DATASET, staged, details)
     for split, by_label in counts.items():
-        log.info(f"{split}: " + ", ".join(f"{count:,} {label}" for label, count in by_label.items()))
+        log.info(f"{split}: " + ", ".join(f"{by_label[label]:,} {label}" for label in LABELS))
 
 
 def fit_features(records: DataFrame, config: Config, record_count: int) -> FeatureState:
@@ -81,7 +85,27 @@ def fit_features(records: DataFrame, config: Config, record_count: int) -> Featu
     common = counts.where(F.col("count") > state.UNLISTED_COUNT).orderBy(F.desc("count"), "token")
     # A second sort keeps the top-k merge on an executor; as the last operator, it would run on the driver.
     table = common.limit(state.MAX_TOKENS).sortWithinPartitions("token").toArrow().sort_by("token")
-    return FeatureState(fields, config.evidence, record_count, table["token"].to_numpy(), table["count"].to_numpy())
+    rarity = record_count, table["token"].to_numpy(), table["count"].to_numpy()
+    encoders = {name: Encoder.at(source) for name, source in config.encoders.items()}
+    return FeatureState(fields, config.evidence, *rarity, encoders, profiles=config.model.name == "gat-lstm")
+
+
+def with_encoders_of(config: Config, features: FeatureState) -> FeatureState:
+    """A model's encoders are loaded from where this config says, which may differ from where they were in training."""
+    encoders = {name: Encoder.at(config.encoders[name]) for name in features.encoders}
+    for name, trained_with in features.encoders.items():
+        if not encoders[name].is_like(trained_with):
+            raise InputError(
+                f"fields.{name}: {encoders[name].source} gives other vectors than the encoder that the model was "
+                f"trained with, {trained_with.source}. Name that one, or train again."
+            )
+    return replace(features, encoders=encoders)
+
+
+def with_entity_sizes(records: DataFrame) -> DataFrame:
+    """How many records share each one's label, in any group: recall is measured against that."""
+    sizes = records.where(F.col("label").isNotNull()).groupBy("label").agg(F.count("*").alias("entity_size"))
+    return records.join(sizes, "label", "left").fillna({"entity_size": 0})
 
 
 def dataset_rows(
@@ -102,5 +126,7 @@ def dataset_rows(
 
 
 def count_groups(dataset: DataFrame) -> dict[str, dict[str, int]]:
-    found = {(split, label): count for split, label, count in dataset.groupBy("split", "label").count().collect()}
-    return {split: {label: found.get((split, label), 0) for label in LABELS} for split in SPLITS}
+    counts = {label: F.count_if(F.col("label") == label) for label in LABELS}
+    counts["agreeing"] = F.count_if((F.col("label") == "unknown") & (F.col("labelled") > 1))
+    found = {split: own for split, *own in dataset.groupBy("split").agg(*counts.values()).collect()}
+    return {split: dict(zip(counts, found.get(split, [0] * len(counts)), strict=True)) for split in SPLITS}

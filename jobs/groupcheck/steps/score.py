@@ -1,5 +1,6 @@
-"""groupDataset/ and a model to scores/."""
+"""groupDataset/ and a model to scores/, and to pairScores/ for repair."""
 
+import uuid
 from collections.abc import Iterator
 
 import pyarrow as pa
@@ -9,10 +10,11 @@ from pyspark.sql import functions as F
 from groupcheck.console import log
 from groupcheck.errors import InputError
 from groupcheck.models.file import ModelFile
+from groupcheck.models.linkage import JUDGED_CORRECT
 from groupcheck.params import Arguments
 from groupcheck.steps import tables
 from groupcheck.steps.session import Session
-from groupcheck.workdir import DATASET, MODEL, SCORES
+from groupcheck.workdir import DATASET, MODEL, PAIR_SCORES, SCORES
 
 
 def run(session: Session, arguments: Arguments) -> None:
@@ -25,14 +27,16 @@ def run(session: Session, arguments: Arguments) -> None:
             f"{work.path(DATASET)} was built with other feature statistics than the model's. "
             f"Run build_dataset with --model {model_path} first, or train again."
         )
-    work.check_replaceable(SCORES)
 
     dataset = tables.read(session.spark, work.path(DATASET), tables.DATASET)
     with work.scratch() as folder:
-        staged = f"{folder}/{SCORES.name}"
-        scores = tables.write(score_groups(dataset, model), staged, tables.SCORES)
-        scored, doubted = scores.agg(F.count("*"), F.count_if(F.col("p_correct") < 0.5)).collect()[0]
-        work.publish(SCORES, staged, {"groups": scored, "likelyWrong": doubted})
+        staged_pairs, staged = f"{folder}/{PAIR_SCORES.name}", f"{folder}/{SCORES.name}"
+        pair_scores = tables.write(score_groups(dataset, model), staged_pairs, tables.PAIR_SCORES)
+        scores = tables.write(pair_scores, staged, tables.SCORES)
+        scored, doubted = scores.agg(F.count("*"), F.count_if(F.col("p_correct") < JUDGED_CORRECT)).collect()[0]
+        details = {"build": manifest["build"], "scoring": uuid.uuid4().hex, "groups": scored, "likelyWrong": doubted}
+        work.publish(PAIR_SCORES, staged_pairs, details | {"cut": model.cut, "metrics": model.metrics})
+        work.publish(SCORES, staged, details)
     log.info(f"scored {scored:,} groups; {doubted:,} are more likely wrong than correct")
 
 
@@ -42,8 +46,6 @@ def score_groups(dataset: DataFrame, model: ModelFile) -> DataFrame:
     def score(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         from groupcheck.models.scoring import scorer_for  # here, so that only executors load torch
 
-        for rows in batches:
-            p_correct = scorer_for(model_bytes.value).p_correct(rows)
-            yield pa.record_batch([rows["group_id"], rows["size"], p_correct], schema=tables.SCORES)
+        return (scorer_for(model_bytes.value).score(rows) for rows in batches)
 
-    return dataset.mapInArrow(score, tables.for_spark(tables.SCORES))
+    return dataset.mapInArrow(score, tables.for_spark(tables.PAIR_SCORES))

@@ -14,11 +14,25 @@ from groupcheck.errors import GroupcheckError
 from groupcheck.features import dataset
 from groupcheck.features.state import field_column
 from groupcheck.features.values import ARROW_TYPES
+from groupcheck.models import linkage
 
 LINKS = pa.schema({"source": pa.string(), "target": pa.string(), "score": pa.float64()})
 GROUPS = pa.schema({"record_id": pa.string(), "group_id": pa.string()})
 DATASET = dataset.SCHEMA
 SCORES = pa.schema({"group_id": pa.string(), "size": pa.int64(), "p_correct": pa.float64()})
+PAIR_SCORES = linkage.SCORED_SCHEMA
+ENTITIES = pa.schema({"record_id": pa.string(), "group_id": pa.string(), "entity_id": pa.string(), "fit": pa.float64()})
+CUT_LINKS = pa.schema(
+    [
+        *LINKS,
+        ("p_same", pa.float64()),
+        ("compared", pa.bool_()),
+        *((name, pa.string()) for name in ("group_id", "source_entity_id", "target_entity_id")),
+    ]
+)
+ENTITY_CHANGES = pa.schema(
+    {"change": pa.string(), "previous_entity_id": pa.string(), "entity_id": pa.string(), "records": pa.int64()}
+)
 
 
 def records_schema(fields: dict[str, FieldType]) -> pa.Schema:

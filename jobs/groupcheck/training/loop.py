@@ -13,8 +13,9 @@ from torch.optim.lr_scheduler import CosineAnnealingLR, LRScheduler
 
 from groupcheck.config import Training
 from groupcheck.errors import InputError
-from groupcheck.models.base import GroupNetwork, Standardize, loss_terms
-from groupcheck.models.batch import GroupBatch
+from groupcheck.models.base import GroupNetwork, Standardize
+from groupcheck.models.batch import GroupBatch, group_labels
+from groupcheck.models.losses import loss_terms
 from groupcheck.training import metrics
 from groupcheck.training.loader import Share
 from groupcheck.training.progress import Progress
@@ -22,6 +23,8 @@ from groupcheck.training.ranks import Ranks
 
 WEIGHT_DECAY = 0.01
 MAX_GRADIENT_NORM = 1.0
+# Over the number of training groups, the penalty on squared logits: a few labels cannot justify certainty.
+CAUTION = 0.25
 
 
 class Trainer:
@@ -32,7 +35,9 @@ class Trainer:
         self.ranks = ranks
         # The only buffers are fitted alike on every rank, so they need no broadcast at each step.
         self.replica = DistributedDataParallel(self.network, forward_sync_buffers=False)
-        self.optimizer = torch.optim.AdamW(network.parameters(), settings.learning_rate, weight_decay=WEIGHT_DECAY)
+        self.optimizer = torch.optim.AdamW(
+            network.parameter_groups(), settings.learning_rate, weight_decay=WEIGHT_DECAY, fused=True
+        )
 
     def fit(self, train: Share, validation: Share) -> dict[str, Any]:
         """Leave the network with the weights of its best epoch, and return the course of training."""
@@ -41,28 +46,34 @@ class Trainer:
         schedule = CosineAnnealingLR(self.optimizer, steps * self.settings.epochs)
         progress = Progress(self.settings.epochs, steps)
         history: list[dict[str, Any]] = []
-        best_loss, best_epoch, best_weights = math.inf, 0, {}
+        lowest, best_epoch, best_weights = math.inf, 0, {}
+        # An earlier epoch is better only if its loss is lower by more than chance explains. On a few validation
+        # groups, the lowest loss often falls on an epoch that has hardly learnt anything.
+        tolerance = 1 + 2 / math.sqrt(max(self.ranks.count_of(validation), 1))
+        caution = CAUTION / self.ranks.count_of(train)
         for epoch in range(1, self.settings.epochs + 1):
             shuffle = np.random.default_rng([self.settings.seed, self.ranks.rank, epoch])
-            train_loss = self._epoch(train.batches(steps, shuffle), schedule, progress)
+            train_loss = self._epoch(train.batches(steps, shuffle), caution, schedule, progress)
             held_out = self.evaluate(validation)
             history.append({"epoch": epoch, "trainLoss": train_loss, "validation": held_out})
             # With nothing to validate on, the last epoch is kept.
-            if held_out["loss"] is None or held_out["loss"] < best_loss:
-                best_loss, best_epoch, best_weights = held_out["loss"], epoch, copy.deepcopy(self.network.state_dict())
+            lowest = min(lowest, loss := held_out["loss"] or 0)
+            if loss <= lowest * tolerance:
+                best_epoch, best_weights = epoch, copy.deepcopy(self.network.state_dict())
             progress.epoch(epoch, train_loss, held_out)
         self.network.load_state_dict(best_weights)
         return {"bestEpoch": best_epoch, "history": history}
 
     def standardize(self, train: Share) -> None:
-        batches = train.batches(self._batch_count(train))
-        moments = torch.stack([Standardize.moments(self.network.inputs(batch)) for batch in batches]).sum(0)
-        self.network.standardize.fit(self.ranks.sum(moments))
+        for name, standardize in self.network.standardize.items():
+            assert isinstance(standardize, Standardize)
+            moments = [standardize.moments(getattr(batch, name)) for batch in train.batches(self._batch_count(train))]
+            standardize.fit(self.ranks.sum(torch.stack(moments).sum(0)))
 
-    def step(self, batch: GroupBatch) -> tuple[float, int]:
+    def step(self, batch: GroupBatch, caution: float) -> tuple[float, int]:
         """One update. Returns the loss and the number of groups, both over all ranks."""
         batch = batch.to(self.ranks.device)
-        losses, weights = loss_terms(self.replica(batch), batch)
+        losses, weights = loss_terms(self.replica(batch), batch, caution)
         totals = self.ranks.sum(torch.cat([losses, weights, losses.new_tensor([len(batch.sizes)])]))
         all_losses, all_weights = totals[:-1].chunk(2)
         loss = _finite(_mean_loss(all_losses, all_weights))
@@ -77,21 +88,23 @@ class Trainer:
     @torch.no_grad()
     def evaluate(self, share: Share) -> dict[str, Any]:
         self.network.eval()
-        terms, counts = [], torch.zeros(2, metrics.BINS, dtype=torch.long, device=self.ranks.device)
+        terms, logits = [], []
         for batch in share.batches(self._batch_count(share)):
             batch = batch.to(self.ranks.device)
             prediction = self.network(batch)
             terms.append(torch.stack(loss_terms(prediction, batch)))
-            counts += metrics.histogram(prediction.group_logits.nan_to_num(), batch.labels)
-        losses, weights = self.ranks.sum(torch.stack(terms).sum(0))
+            logits.append(prediction.group_logits)
+        losses, weights = self.ranks.sum(torch.stack(terms).sum(0))[:, : 2 if self.network.judged_on_pairs else 1]
         loss = _finite(_mean_loss(losses, weights)) if weights.any() else None
-        return {"loss": loss, **metrics.figures(self.ranks.sum(counts).cpu().numpy())}
+        counts = self.ranks.total(metrics.histogram(torch.cat(logits).cpu().numpy(), group_labels(share.rows)))
+        figures = metrics.ranking_figures(counts)
+        return {"loss": loss, "auc": figures["auc"], "ap": figures["ap"]}
 
-    def _epoch(self, batches: Iterable[GroupBatch], schedule: LRScheduler, progress: Progress) -> float:
+    def _epoch(self, batches: Iterable[GroupBatch], caution: float, schedule: LRScheduler, progress: Progress) -> float:
         self.network.train()
         losses = []
         for batch in batches:
-            loss, groups = self.step(batch)
+            loss, groups = self.step(batch, caution)
             schedule.step()
             progress.step(loss, groups)
             losses.append(loss)

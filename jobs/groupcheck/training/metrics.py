@@ -1,35 +1,104 @@
-"""Held-out figures, from a histogram of predictions that ranks can add up and that does not grow with the data."""
+"""Held-out figures, from tallies that ranks can add up and that do not grow with the data.
+
+A figure that the groups cannot give is None.
+"""
 
 from typing import Any
 
 import numpy as np
-import torch
-from sklearn.metrics import average_precision_score, roc_auc_score
-from torch import Tensor
+from scipy.special import expit
+from sklearn.metrics import average_precision_score, precision_recall_curve, roc_auc_score
 
 from groupcheck.features.dataset import UNKNOWN
+from groupcheck.models.batch import WRONG
 
 BINS = 2**16
+CALIBRATION_BINS = 10
+CLUSTER_SUMS = 6
+CURVE_POINTS = 200
 _LOGIT_RANGE = 32.0
 
 
-def histogram(logits: Tensor, labels: Tensor) -> Tensor:
+def histogram(logits: np.ndarray, labels: np.ndarray) -> np.ndarray:
     """Counts of wrong groups (row 0) and correct ones (row 1), by their logit of being correct."""
     known = labels != UNKNOWN
-    bins = ((logits[known].double() / _LOGIT_RANGE + 1) * BINS / 2).clamp(0, BINS - 1).long()
-    return torch.bincount(labels[known] * BINS + bins, minlength=2 * BINS).view(2, BINS)
+    bins = ((logits[known].astype(np.float64) / _LOGIT_RANGE + 1) * BINS / 2).clip(0, BINS - 1).astype(np.int64)
+    return np.bincount(labels[known] * BINS + bins, minlength=2 * BINS).reshape(2, BINS)
 
 
-def figures(counts: np.ndarray) -> dict[str, Any]:
-    """AUC and AP are for finding wrong groups. A figure that the groups cannot give is None."""
+def ranking_figures(counts: np.ndarray) -> dict[str, Any]:
+    """AUC and AP are for finding wrong groups."""
     wrong, correct = map(int, counts.sum(axis=1))
-    labels, bins = np.nonzero(counts)
-    ranking = {"y_true": labels == 0, "y_score": -bins, "sample_weight": counts[labels, bins]}
-    right = counts[0, : BINS // 2].sum() + counts[1, BINS // 2 :].sum()
+    caught, passed = int(counts[0, : BINS // 2].sum()), int(counts[1, BINS // 2 :].sum())
+    both = wrong and correct
     return {
         "groups": wrong + correct,
         "wrong": wrong,
-        "auc": float(roc_auc_score(**ranking)) if wrong and correct else None,
-        "ap": float(average_precision_score(**ranking)) if wrong and correct else None,
-        "accuracy": float(right / (wrong + correct)) if wrong + correct else None,
+        "auc": float(roc_auc_score(*_ranking(counts), sample_weight=counts[counts > 0])) if both else None,
+        "ap": float(average_precision_score(*_ranking(counts), sample_weight=counts[counts > 0])) if both else None,
+        "accuracy": _share(caught + passed, wrong + correct),
+        "balancedAccuracy": (caught / wrong + passed / correct) / 2 if both else None,
+        "wrongPassed": _share(wrong - caught, wrong),
     }
+
+
+def precision_recall(counts: np.ndarray) -> list[dict[str, float]]:
+    if not counts[0].any():
+        return []
+    precision, recall, _ = precision_recall_curve(*_ranking(counts), sample_weight=counts[counts > 0])
+    shown = np.unique(np.linspace(0, len(recall) - 2, CURVE_POINTS).round().astype(int))[::-1]
+    return [{"recall": float(recall[at]), "precision": float(precision[at])} for at in shown]
+
+
+def _ranking(counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    labels, bins = np.nonzero(counts)
+    return labels == WRONG, -bins
+
+
+def calibration_tally(logits: np.ndarray, labels: np.ndarray, visibility: np.ndarray) -> np.ndarray:
+    """By tenth of 1 - p_correct: the groups, how many their labels should show to be wrong, and how many they do.
+
+    A partly labelled group counts as much as its labels could show.
+    """
+    doubt = expit(-logits)
+    bins = np.minimum(doubt * CALIBRATION_BINS, CALIBRATION_BINS - 1).astype(np.int64)
+    sums = (visibility, visibility * doubt, labels == WRONG)
+    return np.array([np.bincount(bins, weights, CALIBRATION_BINS) for weights in sums], np.float64)
+
+
+def calibration_error(tally: np.ndarray) -> float | None:
+    return _share(np.abs(tally[1] - tally[2]).sum(), tally[0].sum())
+
+
+def calibration_curve(tally: np.ndarray) -> list[dict[str, float]]:
+    return [
+        {"groups": groups, "predicted": predicted / groups, "observed": min(observed / groups, 1)}
+        for groups, predicted, observed in tally.T.tolist()
+        if groups
+    ]
+
+
+def cluster_tally(clusters: np.ndarray, labels: np.ndarray, entity_sizes: np.ndarray) -> np.ndarray:
+    """The sums behind `cluster_figures`, over the labelled records of one group."""
+    known = labels != UNKNOWN
+    clusters, labels, entity_sizes = clusters[known], labels[known], entity_sizes[known]
+    _, inverse, counts = np.unique(clusters * len(known) + labels, return_inverse=True, return_counts=True)
+    both, sizes = counts[inverse], np.bincount(clusters)[clusters]
+    return np.sum([both > 0, both / sizes, both / entity_sizes, both - 1, sizes - 1, entity_sizes - 1], axis=1)
+
+
+def cluster_figures(tally: np.ndarray) -> dict[str, dict[str, float | None]]:
+    records, precision, recall, true_pairs, proposed_pairs, real_pairs = tally
+    return {
+        "bCubed": _with_f1(_share(precision, records), _share(recall, records)),
+        "pairwise": _with_f1(_share(true_pairs, proposed_pairs), _share(true_pairs, real_pairs)),
+    }
+
+
+def _with_f1(precision: float | None, recall: float | None) -> dict[str, float | None]:
+    f1 = None if precision is None or recall is None else _share(2 * precision * recall, precision + recall) or 0.0
+    return {"precision": precision, "recall": recall, "f1": f1}
+
+
+def _share(part: float, whole: float) -> float | None:
+    return float(part / whole) if whole else None

@@ -8,7 +8,7 @@ from groupcheck.console import log
 from groupcheck.errors import GroupcheckError, InputError
 from groupcheck.workdir import DATASET, METRICS, MODEL, WorkDir
 
-# Groups of two or more, by split and then by label.
+# Groups of two or more, by split and then by label. `agreeing` counts the unknown ones with two or more labels.
 GroupCounts = dict[str, dict[str, int]]
 
 
@@ -26,6 +26,11 @@ class Plan:
         config = load_config(config_path) if config_path else stored
         check_label_is_named(stored)
         _check_labels(manifest["groups"], stored)
+        if config.model.name == "gat-lstm" and not manifest["profiles"]:
+            raise InputError(
+                "gat-lstm reads features that are built only for it. "
+                "Run build_groups and build_dataset with a config that names it."
+            )
         rate = config.training.learning_rate or config.model.default_learning_rate
         return cls(work.path(DATASET), config.model, config.training.model_copy(update={"learning_rate": rate}))
 
@@ -39,6 +44,8 @@ def check_label_is_named(config: Config) -> None:
 
 
 def _check_labels(counts: GroupCounts, config: Config) -> None:
+    # A group whose few labels agree teaches what a correct one does, only less.
+    counts = {split: own | {"correct": own["correct"] + own["agreeing"]} for split, own in counts.items()}
     total = {label: sum(split[label] for split in counts.values()) for label in ("correct", "wrong", "unknown")}
     column = config.record_source.label
     if not any(total.values()):
@@ -61,7 +68,7 @@ def _check_labels(counts: GroupCounts, config: Config) -> None:
                 f"The training split holds labels of one class at most: all {total[label]:,} {label} groups fell in "
                 f"the held-out splits. Label more groups{finer}."
             )
-    if not (counts["test"]["correct"] and counts["test"]["wrong"]):
+    if not (counts["test"]["correct"] > counts["test"]["agreeing"] and counts["test"]["wrong"]):
         log.warning("warning: the test split lacks correct or wrong groups, so it gives no AUC. Label more groups.")
 
 

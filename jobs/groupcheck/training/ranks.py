@@ -1,8 +1,10 @@
 """This process among the ranks that torchrun started: its device, and sums over all ranks."""
 
 import os
+from collections.abc import Sized
 from dataclasses import dataclass
 
+import numpy as np
 import torch
 import torch.distributed as dist
 from torch import Tensor
@@ -29,6 +31,12 @@ class Ranks:
 
     def sum(self, values: Tensor) -> Tensor:
         return self._reduce(values, dist.ReduceOp.SUM)
+
+    def total(self, values: np.ndarray) -> np.ndarray:
+        return self.sum(torch.tensor(values)).cpu().numpy()
+
+    def count_of(self, own: Sized) -> int:
+        return int(self.sum(torch.tensor(len(own))))
 
     def max(self, value: int) -> int:
         return int(self._reduce(torch.tensor(value), dist.ReduceOp.MAX))

@@ -1,0 +1,73 @@
+"""What each record says by itself, as gat-lstm reads it: a text vector, the name's letters, and its betweenness."""
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from groupcheck.features.field import Field
+from groupcheck.features.hashing import ragged, utf8_bytes
+from groupcheck.features.pairs import Graph, first_of_each
+from groupcheck.features.state import FeatureState
+from groupcheck.features.tokens import plain_name
+
+HASHED_TEXT_WIDTH = 128
+LETTERS = 32
+# Betweenness is estimated from this many records a group, over paths of up to this length, to keep the cost linear.
+SOURCES = 32
+LONGEST_PATH = 16
+
+
+def profile_width(state: FeatureState) -> int:
+    if not state.profiles:
+        return 0
+    return (sum(len(encoder.probe) for encoder in state.encoders.values()) or HASHED_TEXT_WIDTH) + LETTERS + 1
+
+
+def profiles(fields: list[Field], graph: Graph) -> np.ndarray:
+    count = len(graph.group)
+    encoded = [field.vectors for field in fields if field.kind == "text" and field.vectors is not None]
+    parts = [*(encoded or [_hashed_text(fields, count)]), _letter_counts(fields, count), betweenness(graph)]
+    return np.column_stack(parts).astype(np.float32)
+
+
+def _hashed_text(fields: list[Field], count: int) -> np.ndarray:
+    """Every field's tokens, weighted by rarity and folded into a fixed width with random signs."""
+    text = np.zeros((count, HASHED_TEXT_WIDTH))
+    for view in (field.views[0] for field in fields if field.views):
+        own = np.zeros_like(text)
+        np.add.at(own, (view.bag.rows, view.bag.tokens % HASHED_TEXT_WIDTH), view.rarity * np.sign(view.bag.tokens))
+        text += _unit_rows(own)
+    return _unit_rows(text)
+
+
+def _unit_rows(matrix: np.ndarray) -> np.ndarray:
+    return matrix / np.maximum(np.linalg.norm(matrix, axis=1, keepdims=True), 1e-30)
+
+
+def _letter_counts(fields: list[Field], count: int) -> np.ndarray:
+    letters = np.zeros((count, LETTERS))
+    for field in fields:
+        if field.kind == "name":
+            data, lengths = utf8_bytes(plain_name(field.values))
+            np.add.at(letters, (ragged(lengths)[0], data % LETTERS), 1)
+    return letters
+
+
+def betweenness(graph: Graph) -> np.ndarray:
+    """The share of a group's shortest paths that a record lies on, ends included. Brandes's method, level by level."""
+    count, (a, b) = len(graph.group), graph.links
+    linked = csr_array((np.ones(2 * len(a)), (np.r_[a, b], np.r_[b, a])), shape=(count, count))
+    sources, used = first_of_each(graph.group, graph.id_hash, SOURCES), np.minimum(graph.sizes, SOURCES)
+    # Groups do not touch, so one column serves a source in each of them.
+    paths, level = np.zeros((count, SOURCES)), np.full((count, SOURCES), -1, np.int8)
+    start = sources, ragged(used)[1]
+    paths[start], level[start] = 1, 0
+    for step in range(LONGEST_PATH):
+        arriving = (linked @ (paths * (level == step))) * (level < 0)
+        if not arriving.any():
+            break
+        paths += arriving
+        level[arriving > 0] = step + 1
+    through = (level > 0).astype(np.float64)
+    for step in range(level.max(), 0, -1):
+        through += (level == step - 1) * paths * (linked @ (through * (level == step) / np.maximum(paths, 1)))
+    return through.sum(axis=1) / (used * np.maximum(graph.sizes - 1, 1))[graph.group]

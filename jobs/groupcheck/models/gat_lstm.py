@@ -1,0 +1,49 @@
+"""After De Bonis, Minutella, Falchi and Manghi (TPDL 2023): graph attention over what each record says by itself."""
+
+import torch
+from torch import nn
+from torch.nn.functional import elu
+from torch_geometric.nn import GATConv
+from torch_geometric.nn.aggr import AttentionalAggregation
+
+from groupcheck.config import GatLstmConfig
+from groupcheck.features.dataset import pair_feature_names
+from groupcheck.features.profiles import profile_width
+from groupcheck.features.state import FeatureState
+from groupcheck.models.base import GroupOnlyNetwork
+from groupcheck.models.batch import GroupBatch
+
+
+class GatLstm(GroupOnlyNetwork):
+    def __init__(self, config: GatLstmConfig, features: FeatureState) -> None:
+        super().__init__(features)
+        names = pair_feature_names(features)
+        self.name_similarities = [column for column, name in enumerate(names) if name.endswith(".editSimilarity")]
+        width = config.hidden
+        # The LSTM needs readouts of one width, so the input is brought to that of the layers.
+        self.embed = nn.Linear(profile_width(features) - 1, width - 1, bias=False)
+        self.dropout = nn.Dropout(config.dropout)
+        self.attention = nn.ModuleList(
+            GATConv(width, width, config.heads, concat=False, edge_dim=1) for _ in range(config.layers)
+        )
+        self.readouts = nn.ModuleList(AttentionalAggregation(nn.Linear(width, 1)) for _ in range(config.layers + 1))
+        self.lstm = nn.LSTM(width, width)
+        self.classify = nn.Linear(width, 1)
+
+    def group_logits(self, batch: GroupBatch) -> torch.Tensor:
+        edges, kept = self.edges(batch)
+        weights = batch.pair_features[kept][:, self.name_similarities].sum(1, keepdim=True).repeat(2, 1)
+        profiles, betweenness = batch.node_profiles[:, :-1], batch.node_profiles[:, -1:]
+        # Betweenness is also an input of its own, which the paper does not have and which raises the AUC.
+        states = [torch.cat([self.embed(self.dropout(profiles)) * betweenness, betweenness.clamp(min=1e-3).log()], 1)]
+        for layer in self.attention:
+            states.append(elu(layer(self.dropout(states[-1]), edges, weights)))
+        readouts = [
+            pool(state, batch.node_group, dim_size=len(batch.sizes))
+            for pool, state in zip(self.readouts, states, strict=True)
+        ]
+        logits = self.classify(self.lstm(torch.stack(readouts))[0][-1]).squeeze(1)
+        if not edges.numel():
+            # GATConv skips its edge weights here, and the other ranks would wait for their gradient.
+            return logits + 0 * sum(parameter.sum() for parameter in self.attention.parameters())
+        return logits

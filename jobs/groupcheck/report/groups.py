@@ -1,0 +1,90 @@
+"""The sampled records and links to what the page shows of each group."""
+
+import math
+from collections import defaultdict
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from groupcheck.config import FieldType
+from groupcheck.features import compare
+from groupcheck.features.field import Field
+from groupcheck.features.hashing import ragged
+from groupcheck.features.pairs import Pairs
+from groupcheck.features.state import FeatureState, field_column
+
+_ORDER = ["p_correct", "group_id", "group_key", "-entity_size", "entity_id", "entity_key", "-fit", "record_id"]
+_MEASURES = {"name": "editSimilarity", "date": "editSimilarity", "number": "gap", "names": "surnames.cosine"}
+
+
+def describe_groups(
+    records: pa.Table, links: pa.Table, fields: dict[str, FieldType], features: FeatureState
+) -> list[dict[str, Any]]:
+    """The most doubted first."""
+    if not len(records):
+        return []
+    records = records.sort_by([(key.lstrip("-"), "descending" if key[0] == "-" else "ascending") for key in _ORDER])
+    groups: dict[int, dict[str, Any]] = {}
+    entities: dict[int, int] = {}
+    places: dict[int, tuple[dict[str, Any], int]] = {}
+    for row in records.to_pylist():
+        head = {"id": row["group_id"], "size": row["size"], "pCorrect": row["p_correct"], "parts": row["entities"]}
+        group = groups.setdefault(row["group_key"], head | {"entities": [], "records": [], "links": []})
+        if row["entity_key"] not in entities:
+            entities[row["entity_key"]] = len(group["entities"])
+            group["entities"].append({"id": row["entity_id"], "size": row["entity_size"]})
+        places[row["key"]] = group, len(group["records"])
+        record = {"id": row["record_id"], "entity": entities[row["entity_key"]], "label": row["label"]}
+        values = [_text(row[field_column(name)]) for name in fields]
+        group["records"].append(record | {"fit": round(row["fit"], 3), "values": values})
+    for link in links.sort_by([("source_key", "ascending"), ("target_key", "ascending")]).to_pylist():
+        (group, a), (_, b) = places[link["source_key"]], places[link["target_key"]]
+        group["links"].append([a, b, _rounded(link["score"]), _rounded(link["p_same"])])
+    found = _disagreements(records, fields, features)
+    return [group | {"disagreements": found[number]} for number, group in enumerate(groups.values())]
+
+
+def _disagreements(
+    records: pa.Table, fields: dict[str, FieldType], features: FeatureState
+) -> dict[int, list[dict[str, Any]]]:
+    """For each group, the fields on which its entities are less alike than the records of one entity usually are.
+
+    In a group that stayed whole, all its pairs are weighed instead.
+    """
+    group = records["group_key"].combine_chunks().dictionary_encode().indices.to_numpy()
+    sizes, entity = np.bincount(group), records["entity_key"].to_numpy()
+    a, step = ragged(sizes[group] - 1 - ragged(sizes)[1])
+    pairs = Pairs(a, a + 1 + step)
+    together = entity[pairs.a] == entity[pairs.b]
+    weighed = ~together | (records["entities"].to_numpy()[pairs.a] == 1)
+    found = defaultdict(list)
+    for position, name in enumerate(fields):
+        field = Field.of(name, records[field_column(name)].combine_chunks(), features)
+        known, likeness = _likeness(name, field, pairs)
+        usual = float(likeness[known & together].mean()) if (known & together).any() else 1.0
+        owner = group[pairs.a][known & weighed]
+        totals, counts = np.bincount(owner, likeness[known & weighed]), np.bincount(owner)
+        for number in np.flatnonzero(totals < usual * counts):
+            across = round(totals[number] / counts[number], 3)
+            found[number].append({"field": position, "across": across, "usual": round(usual, 3)})
+    for own in found.values():
+        own.sort(key=lambda each: each["across"] - each["usual"])
+    return found
+
+
+def _likeness(name: str, field: Field, pairs: Pairs) -> tuple[np.ndarray, np.ndarray]:
+    """Whether both records have the field, and how alike they are in it, from 0 to 1."""
+    names, features = compare.feature_names(name, field.kind, encoded=False), compare.compare(field, pairs)
+    measure = features[names.index(f"{name}.{_MEASURES[field.kind]}") if field.kind in _MEASURES else 1]
+    return features[0] > 0, 1 / (1 + measure) if field.kind == "number" else measure
+
+
+def _text(value: str | float | list[str] | None) -> str:
+    if isinstance(value, list):
+        return "; ".join(value)
+    return f"{value:.15g}" if isinstance(value, float) else value or ""
+
+
+def _rounded(value: float | None) -> float | None:
+    return round(value, 4) if value is not None and math.isfinite(value) else None

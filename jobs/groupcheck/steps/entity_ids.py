@@ -1,0 +1,66 @@
+"""Keeping entity ids from one run to the next, and listing the splits and merges between the two."""
+
+import hashlib
+from typing import NamedTuple
+
+from pyspark.sql import DataFrame, Window
+from pyspark.sql import functions as F
+
+from groupcheck import storage
+from groupcheck.errors import InputError
+from groupcheck.steps.tables import Scratch
+from groupcheck.workdir import ENTITIES, MANIFEST, WorkDir
+
+_SIDES = ("previous_entity_id", "entity_id")
+
+
+class Previous(NamedTuple):
+    """The entities/ of an earlier run."""
+
+    path: str
+    generation: int  # how many runs have handed their ids on, up to and with that one
+
+    @classmethod
+    def find(cls, folder: str) -> "Previous":
+        """`folder` is that run's working path, or its entities/."""
+        folder = storage.absolute(folder)
+        for work in map(WorkDir, (folder, folder.removesuffix(f"/{ENTITIES.name}"))):
+            if storage.is_file(f"{work.path(ENTITIES)}/{MANIFEST}"):
+                return cls(work.path(ENTITIES), work.manifest(ENTITIES)["generation"])
+        raise InputError(f"{folder} has no {ENTITIES.name}/. Give --previous the working path of a finished run.")
+
+    @property
+    def suffix(self) -> str:
+        """For the ids that this run coins, so that an id which once meant another entity never comes back."""
+        return "~" + hashlib.sha256(str(self.generation).encode()).hexdigest()[:8]
+
+
+def keep_ids(entities: DataFrame, earlier: DataFrame, suffix: str, scratch: Scratch) -> DataFrame:
+    """An entity takes an earlier one's id when what they share is at least half of each.
+
+    Only records that are in both runs count, so an entity that merely grows or shrinks keeps its id.
+    """
+    overlaps = scratch.keep(_overlaps(entities, earlier))
+    for side in _SIDES:
+        overlaps = overlaps.withColumn(f"{side}_total", F.sum("records").over(Window.partitionBy(side)))
+    heirs = overlaps.where(2 * F.col("records") >= F.greatest(*(f"{side}_total" for side in _SIDES)))
+    for side in _SIDES:  # two exact halves have an equal claim
+        place = F.row_number().over(Window.partitionBy(side).orderBy(*_SIDES))
+        heirs = heirs.withColumn("place", place).where("place = 1")
+    kept = F.coalesce("previous_entity_id", F.concat("entity_id", F.lit(suffix)))
+    return entities.join(heirs.select(*_SIDES), "entity_id", "left").withColumn("entity_id", kept)
+
+
+def entity_changes(entities: DataFrame, earlier: DataFrame) -> DataFrame:
+    """A row for each part of an earlier entity that was split, and for each part of a new one that was merged."""
+    split, merge = (
+        F.when(F.count("*").over(Window.partitionBy(side)) > 1, change)
+        for side, change in zip(_SIDES, ("split", "merge"), strict=True)
+    )
+    found = _overlaps(entities, earlier).withColumn("changes", F.array(split, merge))
+    return found.withColumn("change", F.explode(F.array_compact("changes")))
+
+
+def _overlaps(entities: DataFrame, earlier: DataFrame) -> DataFrame:
+    before = earlier.select("record_id", F.col("entity_id").alias("previous_entity_id"))
+    return entities.join(before, "record_id").groupBy(*_SIDES).agg(F.count("*").alias("records"))

@@ -1,0 +1,93 @@
+"""pairScores/ to entities/, cutLinks/ and entityChanges/."""
+
+from collections.abc import Iterator
+
+import pyarrow as pa
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
+
+from groupcheck.console import log
+from groupcheck.models.entities import REPAIRED_SCHEMA, repair_rows
+from groupcheck.params import Arguments
+from groupcheck.steps import tables
+from groupcheck.steps.cleaning import aggregate
+from groupcheck.steps.entity_ids import Previous, entity_changes, keep_ids
+from groupcheck.steps.session import Session
+from groupcheck.workdir import CUT_LINKS, ENTITIES, ENTITY_CHANGES, GROUPS, INPUTS, PAIR_SCORES
+
+
+def run(session: Session, arguments: Arguments) -> None:
+    work = session.work
+    scoring = work.manifest(PAIR_SCORES)
+    work.check_same_build(INPUTS, PAIR_SCORES)
+    previous = None if arguments["previous"] is None else Previous.find(arguments["previous"])
+    cut = scoring["cut"] if arguments["cut"] is None else arguments["cut"]
+
+    spark = session.spark
+    groups = tables.read(spark, work.path(GROUPS), tables.GROUPS)
+    links = tables.read(spark, f"{work.path(INPUTS)}/links", tables.LINKS)
+    pair_scores = tables.read(spark, work.path(PAIR_SCORES), tables.PAIR_SCORES)
+    with work.scratch() as folder:
+        scratch = tables.Scratch(folder)
+        staged = {output: f"{folder}/{output.name}" for output in (ENTITY_CHANGES, CUT_LINKS, ENTITIES)}
+        repaired = scratch.keep(repair_groups(pair_scores, cut))
+        entities = entities_of(groups, repaired)
+        if previous:
+            earlier = tables.read(spark, previous.path, tables.ENTITIES)
+            entities = keep_ids(scratch.keep(entities), earlier, previous.suffix, scratch)
+        entities = tables.write(entities, staged[ENTITIES], tables.ENTITIES)
+        changes = entity_changes(entities, earlier if previous else entities.limit(0))
+        tables.write(changes, staged[ENTITY_CHANGES], tables.ENTITY_CHANGES)
+        cut_links = tables.write(links_cut(links, entities, repaired), staged[CUT_LINKS], tables.CUT_LINKS)
+
+        counts = count_entities(entities) | {"cutLinks": cut_links.count()}
+        generation = previous.generation + 1 if previous else 1
+        details = {"build": scoring["build"], "scoring": scoring["scoring"], "cut": cut, "generation": generation}
+        for output, path in staged.items():
+            work.publish(output, path, details | counts)
+    log.info(
+        "split {splitGroups:,} groups at a cut of {cut:g}: {recordsSplitOff:,} records left their group's largest "
+        "entity, and {cutLinks:,} links are cut".format(cut=cut, **counts)
+    )
+
+
+def repair_groups(pair_scores: DataFrame, cut: float) -> DataFrame:
+    def repair(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+        return (repair_rows(rows, cut) for rows in batches)
+
+    return pair_scores.mapInArrow(repair, tables.for_spark(REPAIRED_SCHEMA))
+
+
+def entities_of(groups: DataFrame, repaired: DataFrame) -> DataFrame:
+    """Every record. One that is alone in its group is its own entity, and fits it."""
+    found = groups.join(repaired.select(F.inline("records")), "record_id", "left").fillna({"fit": 1.0})
+    return found.withColumn("entity_id", F.coalesce("entity_id", "record_id"))
+
+
+def links_cut(links: DataFrame, entities: DataFrame, repaired: DataFrame) -> DataFrame:
+    """A large group's links are not all compared. One that was not takes the mean of the pairs between its two
+    entities, or else of all the group's cut pairs.
+    """
+
+    def with_entities(pairs: DataFrame) -> DataFrame:
+        sources = entities.select("record_id", "group_id", "entity_id").toDF("source", "group_id", "source_entity_id")
+        targets = entities.select("record_id", "entity_id").toDF("target", "target_entity_id")
+        ends = F.array_sort(F.array("source_entity_id", "target_entity_id"))
+        return pairs.join(sources, "source").join(targets, "target").withColumn("between", ends)
+
+    pairs = with_entities(repaired.select(F.inline("cut_pairs")))
+    cut = with_entities(links).where(F.col("source_entity_id") != F.col("target_entity_id"))
+    cut = cut.join(pairs.select("source", "target", "p_same"), ["source", "target"], "left")
+    for key in ("between", "group_id"):
+        cut = cut.join(pairs.groupBy(key).agg(F.avg("p_same").alias(f"{key}_mean")), key, "left")
+    return cut.withColumns(
+        {"compared": F.col("p_same").isNotNull(), "p_same": F.coalesce("p_same", "between_mean", "group_id_mean")}
+    )
+
+
+def count_entities(entities: DataFrame) -> dict[str, int]:
+    sizes = entities.groupBy("group_id", "entity_id").count()
+    split_off = (F.sum("count") - F.max("count")).alias("split_off")
+    by_group = sizes.groupBy("group_id").agg(F.count("*").alias("entities"), split_off)
+    figures = {"entities": F.sum("entities"), "splitGroups": F.count_if(F.col("entities") > 1)}
+    return aggregate(by_group, figures | {"recordsSplitOff": F.sum("split_off")})

@@ -1,0 +1,102 @@
+"""entities/ to report.html. Only a sample of fixed size reaches the driver."""
+
+from pyspark.sql import Column, DataFrame, Window
+from pyspark.sql import functions as F
+
+from groupcheck import storage
+from groupcheck.config import FieldType, parse_config
+from groupcheck.errors import InputError
+from groupcheck.features import state
+from groupcheck.features.state import FeatureState, field_column
+from groupcheck.params import Arguments
+from groupcheck.report import limits
+from groupcheck.report.groups import describe_groups
+from groupcheck.report.page import render_page
+from groupcheck.steps import tables
+from groupcheck.steps.session import Session
+from groupcheck.workdir import CUT_LINKS, DATASET, ENTITIES, GROUPS, INPUTS, PAIR_SCORES, REPORT
+
+
+def run(session: Session, arguments: Arguments) -> None:
+    work = session.work
+    repair, scoring, built = map(work.manifest, (ENTITIES, PAIR_SCORES, GROUPS))
+    work.check_same_build(INPUTS, DATASET, PAIR_SCORES, ENTITIES)
+    if repair["scoring"] != scoring["scoring"]:
+        raise InputError(f"{ENTITIES.name}/ is older than the scores. Run repair again.")
+    config = parse_config(built["config"], work.path(GROUPS))
+    features = FeatureState.from_bytes(storage.read(f"{work.path(DATASET)}/{state.FILE_NAME}"))
+
+    spark = session.spark
+    scores = tables.read(spark, work.path(PAIR_SCORES), tables.SCORES)
+    entities = tables.read(spark, work.path(ENTITIES), tables.ENTITIES)
+    cut_links = tables.read(spark, work.path(CUT_LINKS), tables.CUT_LINKS)
+    links = tables.read(spark, f"{work.path(INPUTS)}/links", tables.LINKS)
+    records = tables.read(spark, f"{work.path(INPUTS)}/records", tables.records_schema(config.field_types))
+    # In the config's order, as the first one names a group in the list.
+    readable = [name for name in config.fields if features.fields.get(name, "vector") != "vector"]
+    fields = {name: features.fields[name] for name in readable[: limits.FIELDS]}
+    with work.scratch() as folder:
+        doubted = scores.orderBy("p_correct", "group_id").limit(limits.GROUPS)
+        shown = tables.Scratch(folder).keep(records_to_show(entities.join(F.broadcast(doubted), "group_id"), cut_links))
+        groups = describe_groups(
+            with_values(shown, records, fields).toArrow(),
+            links_among(shown, links, cut_links).toArrow(),
+            fields,
+            features,
+        )
+        totals = {name: built[name] for name in ("records", "links", "groups")} | {
+            "likelyWrong": scoring["likelyWrong"]
+        }
+        totals |= {name: repair[name] for name in ("cut", "splitGroups", "recordsSplitOff", "cutLinks")}
+        storage.write(f"{folder}/{REPORT}", render_page(totals, scoring["metrics"], list(fields), groups))
+        storage.move(f"{folder}/{REPORT}", work.path(REPORT))
+
+
+def records_to_show(members: DataFrame, cut_links: DataFrame) -> DataFrame:
+    """Of a large group: some of each of the largest entities, those with the most cut links first."""
+    ends = cut_links.select(F.explode(F.array("source", "target")).alias("record_id"))
+    members = members.join(ends.groupBy("record_id").agg(F.count("*").alias("cuts")), "record_id", "left")
+    group, entity = Window.partitionBy("group_id"), Window.partitionBy("group_id", "entity_id")
+    members = members.withColumns(
+        {
+            "entity_size": F.count("*").over(entity),
+            "place": F.row_number().over(entity.orderBy(F.desc("cuts"), "record_id")),
+        }
+    )
+    members = members.withColumns(
+        {
+            "entities": F.count_if(F.col("place") == 1).over(group),
+            "entity_place": F.dense_rank().over(group.orderBy(F.desc("entity_size"), "entity_id")),
+        }
+    )
+    members = members.where((F.col("size") <= limits.RECORDS) | (F.col("entity_place") <= limits.ENTITIES))
+    turn = group.orderBy(F.col("place") / (1 + F.log("entity_size")), "record_id")
+    members = members.withColumn("turn", F.row_number().over(turn))
+    # Numbers stand for the ids, which may be of any length, and so are shortened like other text.
+    keys = {"key": "record_id", "group_key": "group_id", "entity_key": "entity_id"}
+    return members.where(F.col("turn") <= limits.RECORDS).withColumns({k: F.xxhash64(v) for k, v in keys.items()})
+
+
+def with_values(shown: DataFrame, records: DataFrame, fields: dict[str, FieldType]) -> DataFrame:
+    found = records.drop("split_by").join(F.broadcast(shown), "record_id")
+    kept = ("key", "group_key", "entity_key", "size", "p_correct", "entities", "entity_size", "fit")
+    texts = [_shortened(F.col(name)).alias(name) for name in ("record_id", "group_id", "entity_id", "label")]
+    values = [_value(field_column(name), kind).alias(field_column(name)) for name, kind in fields.items()]
+    return found.select(*kept, *texts, *values)
+
+
+def _value(column: str, kind: FieldType) -> Column:
+    if kind in ("names", "set"):
+        return F.transform(F.slice(column, 1, limits.ITEMS), lambda item: _shortened(item, limits.ITEM_CHARACTERS))
+    return F.col(column) if kind == "number" else _shortened(F.col(column))
+
+
+def _shortened(text: Column, length: int = limits.CHARACTERS) -> Column:
+    return F.when(F.length(text) > length, F.concat(F.substring(text, 1, length), F.lit("…"))).otherwise(text)
+
+
+def links_among(shown: DataFrame, links: DataFrame, cut_links: DataFrame) -> DataFrame:
+    for end in ("source", "target"):
+        links = links.join(F.broadcast(shown.select("record_id", "key").toDF(end, f"{end}_key")), end)
+    found = links.join(cut_links.select("source", "target", "p_same"), ["source", "target"], "left")
+    return found.select("source_key", "target_key", "score", "p_same")

@@ -1,0 +1,62 @@
+"""One rank's held-out groups with the network's answers, and the figures over all ranks."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from groupcheck.features.dataset import UNKNOWN
+from groupcheck.models.base import GroupNetwork
+from groupcheck.models.batch import group_labels, visibility
+from groupcheck.models.calibration import Calibration
+from groupcheck.models.linkage import scored_groups, split_group
+from groupcheck.models.scoring import predict, with_scores
+from groupcheck.training import metrics
+from groupcheck.training.loader import Share
+from groupcheck.training.ranks import Ranks
+
+SIZE_BANDS = {"2": 2, "3": 3, "4-10": 4, "over 10": 11}  # by their smallest size
+
+
+class HeldOut:
+    def __init__(self, network: GroupNetwork, share: Share, ranks: Ranks) -> None:
+        self._rows, self._ranks = share.rows, ranks
+        self.logits, self._p_same = predict(network, share.rows, share.features, ranks.device)
+        self.labels, self.visibility = group_labels(share.rows), visibility(share.rows)
+        self._bands = np.searchsorted(list(SIZE_BANDS.values()), share.rows["size"].to_numpy(), "right") - 1
+
+    def f1_by_cut(self, calibration: Calibration, cuts: Sequence[float]) -> dict[float, float | None]:
+        tallies = self._cluster_tallies(calibration, cuts).sum(axis=0)[1:]
+        return {cut: metrics.cluster_figures(tally)["bCubed"]["f1"] for cut, tally in zip(cuts, tallies, strict=True)}
+
+    def figures(self, calibration: Calibration, cut: float) -> dict[str, Any]:
+        logits = calibration.logits(self.logits)
+        bands = [self._bands == band for band in range(len(SIZE_BANDS))]
+        ranked = self._ranks.total(np.stack([metrics.histogram(logits[own], self.labels[own]) for own in bands]))
+        calibrated = self._ranks.total(
+            np.stack([metrics.calibration_tally(logits[own], self.labels[own], self.visibility[own]) for own in bands])
+        )
+        tallies = ranked, calibrated, self._cluster_tallies(calibration, [cut])
+        return _figures(*(tally.sum(axis=0) for tally in tallies)) | {
+            "bySize": {band: _figures(*own) for band, *own in zip(SIZE_BANDS, *tallies, strict=True)},
+            "precisionRecallCurve": metrics.precision_recall(ranked.sum(axis=0)),
+            "calibrationCurve": metrics.calibration_curve(calibrated.sum(axis=0)),
+        }
+
+    def _cluster_tallies(self, calibration: Calibration, cuts: Sequence[float]) -> np.ndarray:
+        """By size band: for the groups as given, then for each cut. Repair does not see the labels that judge it."""
+        tallies = np.zeros((len(SIZE_BANDS), 1 + len(cuts), metrics.CLUSTER_SUMS))
+        groups = scored_groups(with_scores(self._rows, calibration.p_correct(self.logits), self._p_same))
+        for group, band, entity_sizes in zip(groups, self._bands, self._rows["record_entity_sizes"], strict=True):
+            repaired = split_group(group._replace(labels=np.full_like(group.labels, UNKNOWN)), cuts)
+            for at, clusters in enumerate([np.zeros_like(repaired[0]), *repaired]):
+                tallies[band, at] += metrics.cluster_tally(clusters, group.labels, entity_sizes.values.to_numpy())
+        return self._ranks.total(tallies)
+
+
+def _figures(ranked: np.ndarray, calibrated: np.ndarray, clusters: np.ndarray) -> dict[str, Any]:
+    return metrics.ranking_figures(ranked) | {
+        "calibrationError": metrics.calibration_error(calibrated),
+        "beforeRepair": metrics.cluster_figures(clusters[0]),
+        "afterRepair": metrics.cluster_figures(clusters[1]),
+    }

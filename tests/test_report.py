@@ -1,0 +1,105 @@
+import json
+import os
+import re
+import shutil
+
+import pandas as pd
+import pytest
+from selenium import webdriver
+from selenium.webdriver.support.select import Select
+
+from groupcheck.report import limits
+from groupcheck.report.page import render_page
+from groupcheck.sample import CONFIG, generate
+from helpers import run_cli, write_json, write_lines
+
+MARKUP = "</script><img src=x onerror=\"document.title='ran'\"><!-- {{ 7 * 7 }} &amp;"
+TOTALS = dict.fromkeys(
+    ["records", "links", "groups", "likelyWrong", "cut", "splitGroups", "recordsSplitOff", "cutLinks"], 0
+)
+
+
+@pytest.fixture(scope="module")
+def browser():
+    if not shutil.which("chromedriver"):
+        pytest.skip("needs Chromium and chromedriver on the PATH")
+    options = webdriver.ChromeOptions()
+    quiet = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
+    for flag in ["--headless", "--disable-gpu", "--window-size=1400,1000", *quiet] + ["--no-sandbox"] * (
+        not os.geteuid()
+    ):
+        options.add_argument(flag)
+    options.set_capability("goog:loggingPrefs", {"browser": "ALL"})
+    with webdriver.Chrome(options, webdriver.ChromeService(shutil.which("chromedriver"))) as driver:
+        yield driver
+
+
+def find(browser, selector):
+    return browser.find_elements("css selector", selector)
+
+
+def assert_quiet(browser):
+    assert browser.get_log("browser") == []
+    assert browser.execute_script("return performance.getEntriesByType('resource')") == []
+
+
+def test_the_page_shows_the_most_doubted_group_as_the_tables_have_it(trained, browser):
+    browser.get((trained.work / "report.html").as_uri())
+    group = pd.read_parquet(trained.work / "scores").sort_values("p_correct").iloc[0]
+    members = pd.read_parquet(trained.work / "entities").query("group_id == @group.group_id")
+    cut = pd.read_parquet(trained.work / "cutLinks").query("group_id == @group.group_id")
+    assert find(browser, "#detail h3")[0].text == f"Group {group.group_id}"
+    assert len(find(browser, ".graph .record")) == len(find(browser, "tr[data-record]")) == len(members)
+    assert len({dot.get_attribute("fill") for dot in find(browser, ".graph circle")}) == members.entity_id.nunique()
+    assert len(find(browser, ".graph line.cut")) == len(cut) > 0
+    assert {name.text for name in find(browser, ".gap b")} & {"coauthors", "affiliation", "venue", "name", "year"}
+    assert len(find(browser, ".plots svg")) == 4
+    auc = json.loads((trained.work / "metrics.json").read_text())["test"]["auc"]
+    assert f"{auc:.3f}" in find(browser, ".headline")[0].text
+    find(browser, ".graph .record")[1].click()
+    assert [row.get_attribute("data-record") for row in find(browser, "tr.picked")] == ["1"]
+    assert_quiet(browser)
+
+
+def test_search_and_sort(trained, browser):
+    browser.get((trained.work / "report.html").as_uri())
+    Select(find(browser, "#sort")[0]).select_by_value("largest")
+    sizes = [int(size) for size in re.findall(r"(\d+) records", find(browser, "#list")[0].get_attribute("innerText"))]
+    assert len(sizes) == limits.GROUPS and sizes == sorted(sizes, reverse=True)
+    wanted = pd.read_parquet(trained.work / "scores").sort_values("p_correct").group_id.iloc[5]
+    find(browser, "#search")[0].send_keys(wanted.upper())
+    assert len(find(browser, "#list li")) == 1 and wanted in find(browser, "#detail h3")[0].text
+    find(browser, "#search")[0].send_keys(" zzzz")
+    assert "No listed group" in find(browser, "#detail")[0].text
+    assert_quiet(browser)
+
+
+def test_a_large_group_of_markup_is_sampled_and_stays_text(trained, browser, tmp_path):
+    records = [
+        record | {"id": MARKUP + record["id"], "title": MARKUP * 50} for record in generate(blocks=200)[0][:1200]
+    ]
+    write_lines(tmp_path / "records.jsonl", records)
+    links = [{"source": records[n // 2]["id"], "target": records[n]["id"], "score": 0.4} for n in range(1, 1200)]
+    write_lines(tmp_path / "links.jsonl", links)
+    config = write_json(tmp_path / "config.json", CONFIG | {"links": CONFIG["links"] | {"path": "links.jsonl"}})
+    result = run_cli(
+        "run", "--config", config, "--workingPath", tmp_path, "--model", trained.work / "model.safetensors"
+    )
+    assert result.code == 0, result.err
+    browser.get((tmp_path / "report.html").as_uri())
+    shown = find(browser, "#detail")[0].get_attribute("textContent")
+    assert MARKUP in shown and f"showing {limits.RECORDS} records" in shown and "1,200 records" in shown
+    assert (browser.title, find(browser, "img")) == ("groupcheck report", [])
+    assert_quiet(browser)
+
+
+def test_the_page_stays_under_10_mb_and_opens_with_no_groups(trained, browser, tmp_path):
+    metrics = json.loads((trained.work / "metrics.json").read_text())
+    records = [{"values": ["<" * limits.CHARACTERS] * limits.FIELDS}] * limits.RECORDS
+    long_run = metrics | {"history": metrics["history"] * 50_000}
+    assert 7e6 < len(render_page(TOTALS, long_run, ["x" * 10**6] * limits.FIELDS, [{"records": records}] * 300)) < 1e7
+
+    (tmp_path / "empty.html").write_bytes(render_page(TOTALS, metrics, [], []))
+    browser.get((tmp_path / "empty.html").as_uri())
+    assert "no group" in find(browser, "#detail")[0].text
+    assert_quiet(browser)
