@@ -67,7 +67,7 @@ def _disagreements(
         totals, counts = np.bincount(owner, likeness[known & weighed]), np.bincount(owner)
         for number in np.flatnonzero(totals < usual * counts):
             across = round(totals[number] / counts[number], 3)
-            found[number].append({"field": position, "across": across, "usual": round(usual, 3)})
+            found[int(number)].append({"field": position, "across": across, "usual": round(usual, 3)})
     for own in found.values():
         own.sort(key=lambda each: each["across"] - each["usual"])
     return found

@@ -48,7 +48,9 @@ def keep_ids(entities: DataFrame, earlier: DataFrame, suffix: str, scratch: Scra
         place = F.row_number().over(Window.partitionBy(side).orderBy(*_SIDES))
         heirs = heirs.withColumn("place", place).where("place = 1")
     kept = F.coalesce("previous_entity_id", F.concat("entity_id", F.lit(suffix)))
-    return entities.join(heirs.select(*_SIDES), "entity_id", "left").withColumn("entity_id", kept)
+    return (
+        entities.join(heirs.select(*_SIDES), "entity_id", "left").withColumn("entity_id", kept).select(entities.columns)
+    )
 
 
 def entity_changes(entities: DataFrame, earlier: DataFrame) -> DataFrame:

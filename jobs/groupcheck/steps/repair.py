@@ -32,12 +32,11 @@ def run(session: Session, arguments: Arguments) -> None:
         staged = {output: f"{folder}/{output.name}" for output in (ENTITY_CHANGES, CUT_LINKS, ENTITIES)}
         repaired = scratch.keep(repair_groups(pair_scores, cut))
         entities = entities_of(groups, repaired)
+        earlier = tables.read(spark, previous.path, tables.ENTITIES) if previous else entities.limit(0)
         if previous:
-            earlier = tables.read(spark, previous.path, tables.ENTITIES)
             entities = keep_ids(scratch.keep(entities), earlier, previous.suffix, scratch)
         entities = tables.write(entities, staged[ENTITIES], tables.ENTITIES)
-        changes = entity_changes(entities, earlier if previous else entities.limit(0))
-        tables.write(changes, staged[ENTITY_CHANGES], tables.ENTITY_CHANGES)
+        tables.write(entity_changes(entities, earlier), staged[ENTITY_CHANGES], tables.ENTITY_CHANGES)
         cut_links = tables.write(links_cut(links, entities, repaired), staged[CUT_LINKS], tables.CUT_LINKS)
 
         counts = count_entities(entities) | {"cutLinks": cut_links.count()}
