@@ -52,7 +52,7 @@ def test_pairwise_figures_match_sklearn_and_ignore_unlabelled_records(seed):
 def test_no_groups_give_no_figures():
     assert metrics.ranking_figures(metrics.histogram(np.zeros(0), np.zeros(0, int)))["auc"] is None
     assert metrics.cluster_figures(np.zeros(6))["bCubed"]["f1"] is None
-    assert choose_cut(dict.fromkeys(CUTS), 0) == 0.5
+    assert choose_cut(dict.fromkeys(CUTS), 0) == 0.45
 
 
 def test_visibility_matches_a_simulation():
@@ -79,4 +79,4 @@ def test_calibration_undoes_a_distortion_from_labels_that_miss_many_wrong_groups
 
 def test_the_cut_follows_validation_as_far_as_there_is_evidence():
     f1 = {cut: 0.9 - 0.02 * abs(cut - 0.7) for cut in CUTS}
-    assert (choose_cut(f1, 10), choose_cut(f1, 100_000)) == (0.5, 0.7)
+    assert (choose_cut(f1, 10), choose_cut(f1, 100_000)) == (0.45, 0.7)

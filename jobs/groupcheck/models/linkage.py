@@ -15,11 +15,13 @@ from scipy.sparse.csgraph import connected_components
 
 from groupcheck.features.dataset import SCHEMA, UNKNOWN
 
-_KEPT = ("group_id", "size", "record_ids", "record_entities", "pair_a", "pair_b")
+_KEPT = ("group_id", "size", "record_ids", "record_entities", "pair_a", "pair_b", "pair_linked")
 # A scored group: all that repair needs of it.
 SCORED_SCHEMA = pa.schema([*map(SCHEMA.field, _KEPT), ("p_correct", pa.float64()), ("p_same", pa.list_(pa.float32()))])
 # A group at or above this p_correct is judged correct.
 JUDGED_CORRECT = 0.5
+# A large entity is held together by its links, while its distant records are hardly alike. A plain mean splits it.
+LINK_WEIGHT = 3
 
 
 class ScoredGroup(NamedTuple):
@@ -27,13 +29,14 @@ class ScoredGroup(NamedTuple):
     labels: np.ndarray  # for each record, the position of the first one with its label, or UNKNOWN
     a: np.ndarray
     b: np.ndarray
+    linked: np.ndarray  # by the matcher
     p_same: np.ndarray
 
 
 def scored_groups(rows: pa.RecordBatch) -> Iterator[ScoredGroup]:
-    lists = (rows[name] for name in ("record_entities", "pair_a", "pair_b", "p_same"))
+    lists = (rows[name] for name in ("record_entities", "pair_a", "pair_b", "pair_linked", "p_same"))
     for p_correct, *own in zip(rows["p_correct"].to_pylist(), *lists, strict=True):
-        yield ScoredGroup(p_correct, *(each.values.to_numpy() for each in own))
+        yield ScoredGroup(p_correct, *(each.values.to_numpy(zero_copy_only=False) for each in own))
 
 
 def split_group(group: ScoredGroup, cuts: Sequence[float]) -> list[np.ndarray]:
@@ -56,13 +59,14 @@ def split_group(group: ScoredGroup, cuts: Sequence[float]) -> list[np.ndarray]:
 
 def _merges(group: ScoredGroup, start: np.ndarray, lowest: float) -> Iterator[tuple[int, int, float]]:
     """Two clusters and their mean probability, from the highest down."""
-    # By cluster and neighbour: the sum and the count of their pairs, in one list that both sides share.
+    # By cluster and neighbour: the weighted sum and the weight of their pairs, in one list that both sides share.
     between: list[dict[int, list[float]]] = [{} for _ in start]
-    for a, b, p in zip(start[group.a].tolist(), start[group.b].tolist(), group.p_same.tolist(), strict=True):
+    pairs = start[group.a], start[group.b], group.p_same, np.where(group.linked, LINK_WEIGHT, 1)
+    for a, b, p, weight in zip(*(column.tolist() for column in pairs), strict=True):
         if a != b:
             total = between[b][a] = between[a].setdefault(b, [0.0, 0])
-            total[0] += p
-            total[1] += 1
+            total[0] += p * weight
+            total[1] += weight
     queue = [
         (-p / n, a, b) for a, near in enumerate(between) for b, (p, n) in near.items() if a < b and p / n >= lowest
     ]

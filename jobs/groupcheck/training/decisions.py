@@ -14,7 +14,8 @@ CUTS = tuple(round(0.05 * step, 2) for step in range(2, 19))
 # How far the log of the slope and the intercept are expected to stray from 0. A small validation split would
 # otherwise add more error than it takes away.
 _CALIBRATION_SPREAD = torch.tensor([0.12, 0.2], dtype=torch.float64)
-# For the same reason, a cut 0.1 away from 0.5 must gain 0.01 x this / sqrt(groups) in B-cubed F1.
+_USUAL_CUT = 0.45
+# For the same reason, a cut 0.1 away from the usual one must gain 0.01 x this / sqrt(groups) in B-cubed F1.
 _CUT_CAUTION = 3.0
 
 
@@ -43,6 +44,6 @@ def effective_groups(labelled: np.ndarray, ranks: Ranks) -> float:
 
 def choose_cut(f1_by_cut: dict[float, float | None], groups: float) -> float:
     def merit(cut: float) -> float:
-        return (f1_by_cut[cut] or 0) - _CUT_CAUTION * (cut - 0.5) ** 2 / np.sqrt(max(groups, 1))
+        return (f1_by_cut[cut] or 0) - _CUT_CAUTION * (cut - _USUAL_CUT) ** 2 / np.sqrt(max(groups, 1))
 
     return max(f1_by_cut, key=merit)
