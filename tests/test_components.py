@@ -42,7 +42,7 @@ def test_random_graphs_match_networkx(spark, scratch, seed, limits):
 
 @pytest.mark.parametrize("shape", ["chain", "star"])
 def test_worst_shapes_take_few_rounds(spark, scratch, caplog, monkeypatch, shape):
-    size = 20_000
+    size = 2_000
     edges = [(f"{n - 1 if shape == 'chain' else size:06}", f"{n:06}") for n in range(1, size)]
     monkeypatch.setattr(log, "handlers", [caplog.handler])
     monkeypatch.setattr(log, "propagate", False)

@@ -14,7 +14,7 @@ from torch.optim.lr_scheduler import CosineAnnealingLR, LRScheduler
 from groupcheck.config import Training
 from groupcheck.errors import InputError
 from groupcheck.models.base import GroupNetwork, Standardize
-from groupcheck.models.batch import GroupBatch, group_labels
+from groupcheck.models.batch import WRONG, GroupBatch, group_labels
 from groupcheck.models.losses import loss_terms
 from groupcheck.training import metrics
 from groupcheck.training.loader import Share
@@ -25,6 +25,7 @@ WEIGHT_DECAY = 0.01
 MAX_GRADIENT_NORM = 1.0
 # Over the number of training groups, the penalty on squared logits: a few labels cannot justify certainty.
 CAUTION = 0.25
+FEWEST_TO_VALIDATE = 5  # wrong groups, and as many others
 
 
 class Trainer:
@@ -47,18 +48,15 @@ class Trainer:
         progress = Progress(self.settings.epochs, steps)
         history: list[dict[str, Any]] = []
         lowest, best_epoch, best_weights = math.inf, 0, {}
-        # An earlier epoch is better only if its loss is lower by more than chance explains. On a few validation
-        # groups, the lowest loss often falls on an epoch that has hardly learnt anything.
-        tolerance = 1 + 2 / math.sqrt(max(self.ranks.count_of(validation), 1))
+        tolerance = self._tolerance(validation)
         caution = CAUTION / self.ranks.count_of(train)
         for epoch in range(1, self.settings.epochs + 1):
             shuffle = np.random.default_rng([self.settings.seed, self.ranks.rank, epoch])
             train_loss = self._epoch(train.batches(steps, shuffle), caution, schedule, progress)
             held_out = self.evaluate(validation)
             history.append({"epoch": epoch, "trainLoss": train_loss, "validation": held_out})
-            # With nothing to validate on, the last epoch is kept.
             lowest = min(lowest, loss := held_out["loss"] or 0)
-            if loss <= lowest * tolerance:
+            if tolerance is None or loss <= lowest * tolerance:
                 best_epoch, best_weights = epoch, copy.deepcopy(self.network.state_dict())
             progress.epoch(epoch, train_loss, held_out)
         self.network.load_state_dict(best_weights)
@@ -109,6 +107,15 @@ class Trainer:
             progress.step(loss, groups)
             losses.append(loss)
         return float(np.mean(losses))
+
+    def _tolerance(self, validation: Share) -> float | None:
+        """How far above the lowest validation loss a later epoch may be, by chance, and still count as the best.
+
+        None for too few groups to tell: their lowest loss often falls on an epoch that has hardly learnt anything.
+        """
+        wrong = group_labels(validation.rows) == WRONG
+        counts = self.ranks.total(np.bincount(wrong, minlength=2))
+        return 1 + 2 / math.sqrt(counts.sum()) if counts.min() >= FEWEST_TO_VALIDATE else None
 
     def _batch_count(self, share: Share) -> int:
         return max(math.ceil(len(share) / self.settings.batch_size), 1)
