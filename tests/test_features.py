@@ -147,11 +147,21 @@ def test_a_large_group_without_links_is_still_connected():
     assert len(graph) == 200 and nx.is_connected(graph)
 
 
-def test_a_large_group_without_links_compares_the_records_that_share_rare_words():
-    records = [{"id": f"{n:04}", "text": f"common person{n // 3}"} for n in range(1200)]
-    (row,) = dataset_of(records, [], fit_state(records, {"text": "text"}, "groups")).to_pylist()
+@pytest.mark.parametrize(
+    ("kind", "value"),
+    [
+        ("text", lambda entity, n: f"common person{entity}"),
+        ("name", lambda entity, n: ["Ann", "A.", "Ann B."][n % 3] + f" Lee{entity}"),
+        ("number", lambda entity, n: str(10 * entity + n % 3)),
+        ("vector", lambda entity, n: list(np.random.default_rng(entity).normal(size=16) + 0.01 * (n % 3))),
+    ],
+)
+def test_a_large_group_without_links_compares_the_records_that_are_alike(kind, value):
+    records = [{"id": f"{n:04}", "x": value(n // 3, n)} for n in range(1200)]
+    (row,) = dataset_of(records, [], fit_state(records, {"x": kind}, "groups", profiles=True)).to_pylist()
     alike = nx.Graph((a, b) for a, b in zip(row["pair_a"], row["pair_b"], strict=True) if a // 3 == b // 3)
     assert [len(part) for part in nx.connected_components(alike)] == [3] * 400
+    assert np.frombuffer(row["node_profiles"], "<f4")[-1] == pytest.approx(2 / 1200)  # betweenness, as in a clique
 
 
 def test_betweenness_matches_networkx():

@@ -85,6 +85,10 @@ def test_a_model_finds_wrong_groups_in_new_data(trained, tmp_path):
     assert_refused(run_step("report", tmp_path), "Run repair again")
     assert run_step("build_dataset", tmp_path).code == 0
     assert_refused(run_step("score", tmp_path, model=model), "Run build_dataset with --model")
+    manifest = tmp_path / "groups/_groupcheck.json"
+    write_json(manifest, json.loads(manifest.read_text()) | {"build": "a later one"})
+    for step in ("train", "score"):
+        assert_refused(run_step(step, tmp_path), "Run build_dataset again")
 
 
 def test_no_links_give_empty_scores(trained, sample, tmp_path):

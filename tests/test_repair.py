@@ -3,6 +3,7 @@ import shutil
 
 import pandas as pd
 import pytest
+from pyspark.sql import functions as F
 
 from groupcheck.sample import generate
 from groupcheck.steps.entity_ids import entity_changes, keep_ids
@@ -66,7 +67,9 @@ def test_a_cut_link_that_was_not_compared_gets_the_nearest_mean(spark):
 def test_ids_follow_the_entities_that_are_mostly_the_same(spark, scratch):
     earlier = entities_from(spark, SPLIT="abc", BIG="def", SMALL="g", GROWN="h", HALVED="ij", SHATTERED="klm", GONE="n")
     now = entities_from(spark, a="a", b="bc", d="defg", h="hxyz", i="i", j="j", k="k", l="l", m="m", w="w")
-    entities = scratch.keep(keep_ids(now, earlier, "~", scratch))
+    entities = scratch.keep(keep_ids(now, earlier, 1, scratch))
+    assert entities.where("entity_id rlike '^[a-z]~[0-9a-f]{8}$'").count() == 6
+    entities = entities.withColumn("entity_id", F.regexp_replace("entity_id", "~.*", "~"))
     expected = {"SPLIT": "bc", "BIG": "defg", "GROWN": "hxyz", "HALVED": "i"} | {f"{new}~": new for new in "ajklmw"}
     assert {row.record_id: row.entity_id for row in entities.collect()} == {
         record: entity for entity, records in expected.items() for record in records

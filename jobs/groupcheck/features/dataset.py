@@ -8,7 +8,8 @@ from groupcheck.features import compare, structure
 from groupcheck.features.encoder import encode
 from groupcheck.features.field import Field
 from groupcheck.features.hashing import hash_strings
-from groupcheck.features.pairs import ALIKE_PARTNERS, ALIKE_PARTNERS_WITHOUT_LINKS, Graph, Pairs, choose_pairs
+from groupcheck.features.pairs import Graph, Pairs, choose_pairs
+from groupcheck.features.partners import alike_pairs
 from groupcheck.features.profiles import profiles
 from groupcheck.features.state import FeatureState, field_column
 
@@ -62,8 +63,7 @@ def group_rows(records: pa.Table, links: pa.Table, state: FeatureState) -> pa.Ta
     column = {name: rows[name].combine_chunks() for name in rows.column_names}
     graph = _graph(column["record_id"], column["group_id"], links, state)
     fields = [_field(name, column[field_column(name)], state) for name in state.fields]
-    alike = ALIKE_PARTNERS_WITHOUT_LINKS if state.evidence == "groups" else ALIKE_PARTNERS
-    pairs = choose_pairs(graph, [(view.bag, view.rarity) for field in fields for view in field.views[:1]], alike)
+    pairs = choose_pairs(graph, alike_pairs(graph, fields, has_links=state.evidence != "groups"))
     features = structure.pair_features(graph, pairs)
     for field in fields:
         features += compare.compare(field, pairs)

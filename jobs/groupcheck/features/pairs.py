@@ -1,6 +1,6 @@
 """Which pairs of records to compare: all in a small group, a bounded number a record in a large one.
 
-Records are row numbers, sorted by group. Every choice hangs on the hashes of record ids alone, so a group gets the
+Records are row numbers, sorted by group. Every choice hangs on the group's own ids and links, so it gets the
 same pairs whatever other groups share its batch.
 """
 
@@ -11,13 +11,10 @@ from scipy.sparse import csr_array
 from scipy.sparse.csgraph import minimum_spanning_tree
 
 from groupcheck.features.hashing import mix, ragged
-from groupcheck.features.tokens import Bag
 
 ALL_PAIRS_UP_TO = 25  # which makes 12 pairs a record
 STRONGEST_LINKS = 3
-RANDOM_PARTNERS = 9
-ALIKE_PARTNERS = 3
-ALIKE_PARTNERS_WITHOUT_LINKS = 9
+RANDOM_PATHS = 9
 _VALUES_AT_ONCE = 2**22
 
 
@@ -38,13 +35,13 @@ class Graph(NamedTuple):
     scores: np.ndarray  # of each link; NaN where there is none
 
 
-def choose_pairs(graph: Graph, bags: list[tuple[Bag, np.ndarray]], alike: int) -> Pairs:
-    """`bags` are the fields' tokens with their rarity, by which a record seeks `alike` partners."""
+def choose_pairs(graph: Graph, alike: list[np.ndarray]) -> Pairs:
+    """`alike` are the pairs that features.partners found."""
     count = len(graph.group)
     small = graph.sizes[graph.group] <= ALL_PAIRS_UP_TO
     chosen = [_all_pairs(graph, small)]
     if not small.all():
-        chosen += [_strongest_links(graph, small), _random_pairs(graph, small), _alike_pairs(graph, bags, alike, small)]
+        chosen += [_strongest_links(graph, small), _random_pairs(graph, small), *alike]
     a, b = np.concatenate(chosen, axis=1)
     return Pairs(*np.divmod(np.unique(np.minimum(a, b) * count + np.maximum(a, b)), count))
 
@@ -68,37 +65,13 @@ def _strongest_links(graph: Graph, small: np.ndarray) -> np.ndarray:
     return np.stack([np.r_[tree.row, ends[best]], np.r_[tree.col, others[best]]])
 
 
-def _alike_pairs(graph: Graph, bags: list[tuple[Bag, np.ndarray]], rounds: int, small: np.ndarray) -> np.ndarray:
-    """Records that share a token, the rarer the likelier, found by weighted MinHash.
-
-    In a group of many entities, random pairs would hardly ever join two records of the same one.
-    """
-    found = [np.empty((2, 0), np.int64)]
-    if not bags:
-        return found[0]
-    rows, tokens, rarity = map(np.concatenate, zip(*((*bag, rarity) for bag, rarity in bags), strict=True))
-    large = ~small[rows]
-    rows, tokens, rarity = rows[large], tokens[large], rarity[large]
-    _, within, holders = np.unique(mix(graph.group[rows]) ^ mix(tokens), return_inverse=True, return_counts=True)
-    shared = holders[within] > 1
-    rows, draw, weight = rows[shared], tokens[shared], (rarity**2 / holders[within])[shared]
-    shuffled = graph.id_hash
-    for _ in range(rounds):
-        draw, shuffled = mix(draw), mix(shuffled)
-        best = first_of_each(rows, -np.log((draw + 1.0) / 2**64) / weight, 1)
-        best = best[np.lexsort((shuffled[rows[best]], draw[best], graph.group[rows[best]]))]
-        a, b = rows[best[:-1]], rows[best[1:]]
-        found.append(np.stack([a, b])[:, (draw[best[:-1]] == draw[best[1:]]) & (graph.group[a] == graph.group[b])])
-    return np.concatenate(found, axis=1)
-
-
 def _random_pairs(graph: Graph, small: np.ndarray) -> np.ndarray:
     """Paths through each group in several shuffled orders. Any one of them connects the group."""
     rows = np.flatnonzero(~small)
     group, shuffled = graph.group[rows], graph.id_hash[rows]
     same_group = group[1:] == group[:-1]
     paths = []
-    for _ in range(RANDOM_PARTNERS):
+    for _ in range(RANDOM_PATHS):
         shuffled = mix(shuffled)
         path = rows[np.lexsort((shuffled, group))]
         paths.append(np.stack([path[:-1][same_group], path[1:][same_group]]))

@@ -70,4 +70,6 @@ def betweenness(graph: Graph) -> np.ndarray:
     through = (level > 0).astype(np.float64)
     for step in range(level.max(), 0, -1):
         through += (level == step - 1) * paths * (linked @ (through * (level == step) / np.maximum(paths, 1)))
-    return through.sum(axis=1) / (used * np.maximum(graph.sizes - 1, 1))[graph.group]
+    shares = through.sum(axis=1) / (used * np.maximum(graph.sizes - 1, 1))[graph.group]
+    # A record without links counts as linked to all, or its profile would be scaled to nothing.
+    return np.where(np.diff(linked.indptr) > 0, shares, 2 / graph.sizes[graph.group])

@@ -18,7 +18,8 @@ class GatLstm(GroupOnlyNetwork):
     def __init__(self, config: GatLstmConfig, features: FeatureState) -> None:
         super().__init__(features)
         names = pair_feature_names(features)
-        self.name_similarities = [column for column, name in enumerate(names) if name.endswith(".editSimilarity")]
+        name_fields = [name for name, kind in features.fields.items() if kind == "name"]
+        self.name_similarities = [names.index(f"{name}.editSimilarity") for name in name_fields]
         width = config.hidden
         # The LSTM needs readouts of one width, so the input is brought to that of the layers.
         self.embed = nn.Linear(profile_width(features) - 1, width - 1, bias=False)

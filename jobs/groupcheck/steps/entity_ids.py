@@ -1,6 +1,5 @@
 """Keeping entity ids from one run to the next, and listing the splits and merges between the two."""
 
-import hashlib
 from typing import NamedTuple
 
 from pyspark.sql import DataFrame, Window
@@ -29,13 +28,8 @@ class Previous(NamedTuple):
                 return cls(work.path(ENTITIES), work.manifest(ENTITIES)["generation"])
         raise InputError(f"{folder} has no {ENTITIES.name}/. Give --previous the working path of a finished run.")
 
-    @property
-    def suffix(self) -> str:
-        """For the ids that this run coins, so that an id which once meant another entity never comes back."""
-        return "~" + hashlib.sha256(str(self.generation).encode()).hexdigest()[:8]
 
-
-def keep_ids(entities: DataFrame, earlier: DataFrame, suffix: str, scratch: Scratch) -> DataFrame:
+def keep_ids(entities: DataFrame, earlier: DataFrame, generation: int, scratch: Scratch) -> DataFrame:
     """An entity takes an earlier one's id when what they share is at least half of each.
 
     Only records that are in both runs count, so an entity that merely grows or shrinks keeps its id.
@@ -47,7 +41,10 @@ def keep_ids(entities: DataFrame, earlier: DataFrame, suffix: str, scratch: Scra
     for side in _SIDES:  # two exact halves have an equal claim
         place = F.row_number().over(Window.partitionBy(side).orderBy(*_SIDES))
         heirs = heirs.withColumn("place", place).where("place = 1")
-    kept = F.coalesce("previous_entity_id", F.concat("entity_id", F.lit(suffix)))
+    # A new id is marked by its members, so that one which once meant other records never comes back.
+    members = F.bit_xor(F.xxhash64("record_id", F.lit(generation))).over(Window.partitionBy("entity_id"))
+    coined = F.format_string("%s~%08x", "entity_id", F.pmod(members, F.lit(2**32)))
+    kept = F.coalesce("previous_entity_id", coined)
     return (
         entities.join(heirs.select(*_SIDES), "entity_id", "left").withColumn("entity_id", kept).select(entities.columns)
     )

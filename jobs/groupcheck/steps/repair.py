@@ -6,6 +6,7 @@ import pyarrow as pa
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
+from groupcheck import storage
 from groupcheck.console import log
 from groupcheck.models.entities import REPAIRED_SCHEMA, repair_rows
 from groupcheck.params import Arguments
@@ -20,7 +21,10 @@ def run(session: Session, arguments: Arguments) -> None:
     work = session.work
     scoring = work.manifest(PAIR_SCORES)
     work.check_same_build(INPUTS, PAIR_SCORES)
+    work.check_replaceable(ENTITIES)
     previous = None if arguments["previous"] is None else Previous.find(arguments["previous"])
+    if not previous and storage.exists(work.path(ENTITIES)) and Previous.find(work.root).generation > 1:
+        log.warning(f"warning: {ENTITIES.name}/ held ids from earlier runs. Without --previous, they are named afresh.")
     cut = scoring["cut"] if arguments["cut"] is None else arguments["cut"]
 
     spark = session.spark
@@ -34,7 +38,7 @@ def run(session: Session, arguments: Arguments) -> None:
         entities = entities_of(groups, repaired)
         earlier = tables.read(spark, previous.path, tables.ENTITIES) if previous else entities.limit(0)
         if previous:
-            entities = keep_ids(scratch.keep(entities), earlier, previous.suffix, scratch)
+            entities = keep_ids(scratch.keep(entities), earlier, previous.generation, scratch)
         entities = tables.write(entities, staged[ENTITIES], tables.ENTITIES)
         tables.write(entity_changes(entities, earlier), staged[ENTITY_CHANGES], tables.ENTITY_CHANGES)
         cut_links = tables.write(links_cut(links, entities, repaired), staged[CUT_LINKS], tables.CUT_LINKS)

@@ -20,6 +20,7 @@ from groupcheck.workdir import DATASET, MODEL, PAIR_SCORES, SCORES
 def run(session: Session, arguments: Arguments) -> None:
     work = session.work
     manifest = work.manifest(DATASET)
+    work.check_same_build(DATASET)
     model_path = work.path(MODEL) if arguments["model"] is None else arguments["model"]
     model = ModelFile.load(model_path)
     if model.features.fingerprint() != manifest["features"]:

@@ -6,7 +6,7 @@ from groupcheck import storage
 from groupcheck.config import Config, ModelConfig, Training, load_config, parse_config
 from groupcheck.console import log
 from groupcheck.errors import GroupcheckError, InputError
-from groupcheck.workdir import DATASET, METRICS, MODEL, WorkDir
+from groupcheck.workdir import DATASET, GROUPS, METRICS, MODEL, WorkDir
 
 # Groups of two or more, by split and then by label. `agreeing` counts the unknown ones with two or more labels.
 GroupCounts = dict[str, dict[str, int]]
@@ -22,6 +22,8 @@ class Plan:
     def for_dataset(cls, work: WorkDir, config_path: str | None) -> "Plan":
         """Train as the dataset's config says, or with the `model` and `training` of another."""
         manifest = work.manifest(DATASET)
+        if storage.exists(work.path(GROUPS)):  # a dataset may also be copied to a trainer on its own
+            work.check_same_build(DATASET)
         stored = parse_config(manifest["config"], work.path(DATASET))
         config = load_config(config_path) if config_path else stored
         check_label_is_named(stored)
@@ -68,6 +70,8 @@ def _check_labels(counts: GroupCounts, config: Config) -> None:
                 f"The training split holds labels of one class at most: all {total[label]:,} {label} groups fell in "
                 f"the held-out splits. Label more groups{finer}."
             )
+    if not (counts["validation"]["correct"] and counts["validation"]["wrong"]):
+        log.warning("warning: the validation split lacks correct or wrong groups to calibrate on. Label more groups.")
     if not (counts["test"]["correct"] > counts["test"]["agreeing"] and counts["test"]["wrong"]):
         log.warning("warning: the test split lacks correct or wrong groups, so it gives no AUC. Label more groups.")
 
