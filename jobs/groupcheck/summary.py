@@ -41,7 +41,7 @@ def print_summary(work: WorkDir, steps: Sequence[str]) -> None:
             "AUC",
             "AP",
             "accuracy",
-            "B³ F1",
+            "B3 F1",
             "repaired",
             box=box.SIMPLE_HEAD,
             show_edge=False,
