@@ -1,23 +1,13 @@
-"""Build the groups, train a model on the labelled ones, score them all, split the wrong ones and report.
+"""Train a candidate model, and make it the current one if it is no worse on the same held-out groups.
 
-`config` and `workingPath` must be absolute paths that every Airflow worker and Spark executor can reach.
+A refused candidate shows as a skipped `promote`, with both figures in its log. A promotion starts `groupcheck_audit`.
 """
 
 from airflow.sdk import DAG, chain
 
-from groupcheck.pipeline import TRAINING_STEPS
-from groupcheck_airflow.step_operator import GroupcheckOperator
-from groupcheck_airflow.trigger_form import trigger_form
+from groupcheck.pipeline import CANDIDATE_STEPS
+from groupcheck_airflow.dag_options import dag_options
+from groupcheck_airflow.run_tasks import Check, Promote, Prune, Step
 
-# --model is for scoring with an earlier model, and this DAG trains its own.
-UNUSED = ["model"]
-
-with DAG(
-    "groupcheck_train",
-    schedule=None,
-    max_active_runs=1,
-    params=trigger_form(TRAINING_STEPS, leave_out=UNUSED),
-    doc_md=__doc__,
-    tags=["groupcheck"],
-):
-    chain(*(GroupcheckOperator(task_id=step, step=step, leave_out=UNUSED) for step in TRAINING_STEPS))
+with DAG("groupcheck_train", doc_md=__doc__, **dag_options("train")):
+    chain(Check(), *(Step(step=step) for step in CANDIDATE_STEPS), Promote(), Prune().as_teardown())

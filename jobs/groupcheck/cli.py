@@ -10,16 +10,26 @@ from groupcheck.pipeline import SCORING_STEPS, TRAINING_STEPS
 
 USAGE = """usage: groupcheck COMMAND [flags]
 
-  run      Build the groups, train a model, score every group and split the wrong ones. --model skips training.
-  demo     Do the same on a generated sample of author records.
-  where    Print the folder of the installed jobs, dags or params.
+  run       Build the groups, train a model, score every group and split the wrong ones. --model skips training.
+  demo      Do the same on a generated sample of author records.
+  airflow   Start Airflow on this machine, with groupcheck's DAGs.
+  status    List the models that the DAGs have promoted, and their latest output.
+  rollback  Make an earlier model the current one again.
+  where     Print the folder of the installed jobs, dags or params.
 
 groupcheck COMMAND --help lists a command's flags."""
 
 
 def main(argv: list[str] | None = None) -> None:
     argv = sys.argv[1:] if argv is None else argv
-    commands = {"run": _run, "demo": _demo, "where": _where}
+    commands = {
+        "run": _run,
+        "demo": _demo,
+        "airflow": _airflow,
+        "status": _status,
+        "rollback": _rollback,
+        "where": _where,
+    }
     with console.command():
         if not argv or argv[0] in ("-h", "--help"):
             print(USAGE)
@@ -40,9 +50,9 @@ def _run(argv: list[str]) -> None:
 def _run_pipeline(arguments: Arguments) -> None:
     # Imported here so that --help and mistyped flags are answered at once.
     from groupcheck.config import load_config
-    from groupcheck.steps.entity_ids import Previous
     from groupcheck.steps.runner import run_steps
     from groupcheck.training.plan import check_label_is_named
+    from groupcheck.workdir import Previous
 
     if arguments.get("previous") is not None:
         Previous.find(arguments["previous"])  # a mistyped path should not cost a whole run
@@ -68,6 +78,37 @@ def _demo(argv: list[str]) -> None:
     config = write_sample(work.path("generatedSample"))
     console.log.info(f"Generated a sample of author records. Its config is {config}")
     _run_pipeline(arguments | {"config": config})
+
+
+def _airflow(argv: list[str]) -> None:
+    arguments = console.read_flags("airflow", "groupcheck airflow", argv)
+
+    from groupcheck.production.local_airflow import serve
+
+    serve(arguments)
+
+
+def _status(argv: list[str]) -> None:
+    arguments = console.read_flags("status", "groupcheck status", argv)
+
+    from groupcheck.production.home import Home
+
+    home = Home(arguments["workingPath"])
+    if not home.current_model() and not home.latest_output():
+        raise InputError(f"{home.root} has no models and no output. Give the workingPath of the DAGs.")
+    for entry in home.models.entries():
+        print(f"model {entry.number}  {entry.details['at'][:16]} UTC  {entry.details['reason']}")
+    print(f"current model: {home.current_model() or 'none'}\nlatest output: {home.latest_output() or 'none'}")
+
+
+def _rollback(argv: list[str]) -> None:
+    arguments = console.read_flags("rollback", "groupcheck rollback", argv)
+
+    from groupcheck.production.home import Home
+    from groupcheck.production.promotion import roll_back
+
+    entry = roll_back(Home(arguments["workingPath"]), arguments["to"])
+    print(f"{entry.details['reason']} It is current as model {entry.number}, and the next audit scores with it.")
 
 
 def _where(argv: list[str]) -> None:

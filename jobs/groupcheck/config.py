@@ -2,7 +2,7 @@
 
 import json
 from collections import Counter
-from typing import Any, ClassVar, Literal, Self, get_args
+from typing import Any, ClassVar, Literal, Self, TypeVar, get_args
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
 from pydantic.alias_generators import to_camel
@@ -30,6 +30,9 @@ class Section(BaseModel):
             if key not in known:
                 raise ValueError(f'unknown key "{key}".{suggest(key, known)} The keys are {", ".join(known)}.')
         return values
+
+
+AnySection = TypeVar("AnySection", bound=Section)
 
 
 class Table(Section):
@@ -198,13 +201,7 @@ def load_config(path: str) -> Config:
     path = storage.absolute(path)
     if not storage.is_file(path):
         raise InputError(f"There is no config file at {path}. Check --config.")
-    try:
-        values = json.loads(storage.read(path).decode("utf-8-sig"), object_pairs_hook=_without_repeats)
-    except UnicodeDecodeError:
-        raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
-    except ValueError as error:
-        raise InputError(f"{path} is not valid JSON: {error}") from None
-    config = parse_config(values, path)
+    config = parse_config(read_values(path), path)
     folder = storage.parent(path)
     located = {
         key: table.model_copy(update={"path": storage.absolute(table.path, folder)})
@@ -221,9 +218,22 @@ def _locate_encoder(field: FieldConfig, folder: str) -> FieldConfig:
     return field
 
 
-def parse_config(values: Any, origin: str) -> Config:
+def read_values(path: str) -> Any:
     try:
-        return Config.model_validate(values)
+        return json.loads(storage.read(path).decode("utf-8-sig"), object_pairs_hook=_without_repeats)
+    except UnicodeDecodeError:
+        raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
+    except ValueError as error:
+        raise InputError(f"{path} is not valid JSON: {error}") from None
+
+
+def parse_config(values: Any, origin: str) -> Config:
+    return parse_section(Config, values, origin)
+
+
+def parse_section(section: type[AnySection], values: Any, origin: str) -> AnySection:
+    try:
+        return section.model_validate(values)
     except ValidationError as error:
         raise InputError(f"In {origin}: " + " ".join(map(_explain, error.errors()))) from None
 

@@ -7,10 +7,9 @@ one another. Every flag takes exactly one value, which keeps the parser small.
 import base64
 import gzip
 import io
-import re
 import textwrap
 import zlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
@@ -19,13 +18,10 @@ from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError
 
 from groupcheck import assets
 from groupcheck.errors import InputError, suggest
+from groupcheck.masking import masked
 
 MAX_DECOMPRESSED_BYTES = 16 * 2**20
 _TYPES: dict[str, type] = {"string": str, "integer": int, "number": float, "boolean": bool}
-_SECRET_NAME = re.compile(r"secret|passw|pwd|token|credential|key$", re.IGNORECASE)
-_SECRET_IN_URL = re.compile(
-    r"(://[^/:@\s]*:)[^\s]+(?=@)|([?&;][\w.-]*(?:secret|password|pwd|token|key|sig|signature)=)[^&;\s]+", re.IGNORECASE
-)
 
 Arguments = dict[str, Any]
 
@@ -86,6 +82,15 @@ class ParameterFile:
     def of(cls, command: str) -> "ParameterFile":
         return cls.load(assets.PARAMS / f"{command}_parameters.json")
 
+    @classmethod
+    def merged(cls, commands: Sequence[str], leave_out: Collection[str] = ()) -> dict[str, Parameter]:
+        """By name. Where files share a flag, the first to declare it describes it."""
+        found: dict[str, Parameter] = {}
+        for command in commands:
+            for parameter in cls.of(command).parameters:
+                found.setdefault(parameter.name, parameter)
+        return {name: parameter for name, parameter in found.items() if name not in leave_out}
+
     def asks_for_help(self, argv: Sequence[str]) -> bool:
         return any(flag in argv and not self._named(flag) for flag in ("--help", "-h"))
 
@@ -141,9 +146,4 @@ class ParameterFile:
 
 def describe(arguments: Arguments) -> str:
     """One line for the log, with secrets masked."""
-    shown = {
-        name: "***" if _SECRET_NAME.search(name) else _SECRET_IN_URL.sub(r"\1\2***", str(value))
-        for name, value in arguments.items()
-        if value is not None
-    }
-    return " ".join(f"{name}={value}" for name, value in shown.items())
+    return " ".join(f"{name}={masked(name, str(value))}" for name, value in arguments.items() if value is not None)

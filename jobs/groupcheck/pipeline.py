@@ -5,3 +5,5 @@ Step `x` has its script in jobs/x.py, its flags in params/x_parameters.json and 
 
 TRAINING_STEPS = ("build_groups", "build_dataset", "train", "score", "repair", "report")
 SCORING_STEPS = tuple(step for step in TRAINING_STEPS if step != "train")
+# A model that may replace the current one, and its comparison with it.
+CANDIDATE_STEPS = (*TRAINING_STEPS[: TRAINING_STEPS.index("train") + 1], "evaluate")

@@ -3,6 +3,7 @@
 import os
 import posixpath
 import re
+import uuid
 from pathlib import Path
 
 import pyarrow as pa
@@ -72,6 +73,27 @@ def write(path: str, data: bytes) -> None:
         stream.write(data)
 
 
+def replace(path: str, data: bytes) -> None:
+    """Write so that a reader finds the old content or the new, never a part."""
+    unfinished = _beside(path)
+    write(unfinished, data)
+    move(unfinished, path)
+
+
+def point(path: str, relative_target: str) -> None:
+    """Make `path` a symbolic link in one step or, where there are none, a text file that names the target."""
+    if not is_local(path):
+        replace(path, f"{parent(path)}/{relative_target}\n".encode())
+        return
+    unfinished = _beside(path)
+    os.symlink(relative_target, unfinished)
+    os.replace(unfinished, path)
+
+
+def _beside(path: str) -> str:
+    return f"{parent(path)}/_unfinished-{uuid.uuid4().hex[:12]}"
+
+
 def make_folder(path: str) -> None:
     filesystem, inner = locate(path)
     filesystem.create_dir(inner)
@@ -82,9 +104,32 @@ def move(source: str, target: str) -> None:
     filesystem.move(inner, locate(target)[1])
 
 
-def delete_folder(path: str) -> None:
+def copy(source: str, target: str) -> None:
+    """A file, or a folder with all that it holds."""
+    (filesystem, inner), (target_filesystem, target_inner) = locate(source), locate(target)
+    make_folder(parent(target) if is_file(source) else target)
+    fs.copy_files(inner, target_inner, source_filesystem=filesystem, destination_filesystem=target_filesystem)
+
+
+def delete(path: str) -> None:
+    """A file, or a folder with all that it holds, if there is one."""
     filesystem, inner = locate(path)
-    filesystem.delete_dir(inner)
+    if is_file(path):
+        filesystem.delete_file(inner)
+    elif exists(path):
+        filesystem.delete_dir(inner)
+
+
+def names_in(folder: str) -> list[str]:
+    filesystem, inner = locate(folder)
+    return sorted(info.base_name for info in filesystem.get_file_info(fs.FileSelector(inner, allow_not_found=True)))
+
+
+def sizes_and_times(files: list[str]) -> list[tuple[int, int]]:
+    """Of files on one file system."""
+    filesystem, inner = locate(files[0])
+    prefix = files[0].removesuffix(inner)
+    return [(info.size, info.mtime_ns) for info in filesystem.get_file_info([f.removeprefix(prefix) for f in files])]
 
 
 def data_files(path: str) -> list[str]:

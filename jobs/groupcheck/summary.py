@@ -1,7 +1,8 @@
-"""The last lines of a run: the held-out figures, and where the outputs are."""
+"""What a step came to: its headline figures, and the last lines of a run."""
 
 import json
 from collections.abc import Sequence
+from typing import Any
 
 import rich
 from rich import box
@@ -9,49 +10,70 @@ from rich.table import Table
 
 from groupcheck import storage
 from groupcheck.workdir import (
-    CUT_LINKS,
     DATASET,
     ENTITIES,
-    ENTITY_CHANGES,
+    EVALUATION,
     GROUPS,
+    INPUTS,
     METRICS,
-    MODEL,
-    REPORT,
+    PAIR_SCORES,
     SCORES,
     WorkDir,
+    outputs_of,
 )
 
-_OUTPUTS = {
-    "build_groups": [GROUPS.name],
-    "build_dataset": [DATASET.name],
-    "train": [MODEL, METRICS],
-    "score": [SCORES.name],
-    "repair": [ENTITIES.name, CUT_LINKS.name, ENTITY_CHANGES.name],
-    "report": [REPORT],
+_INTERIM = (INPUTS.name, PAIR_SCORES.name)
+_IN_MANIFEST = {
+    "build_groups": (GROUPS, ("records", "links", "groups", "largestGroup")),
+    "score": (SCORES, ("groups", "likelyWrong")),
+    "repair": (ENTITIES, ("entities", "splitGroups", "recordsSplitOff", "cutLinks", "cut")),
 }
+
+
+def headline(work: WorkDir, step: str) -> dict[str, Any]:
+    """A few figures of a finished step."""
+    if step in _IN_MANIFEST:
+        output, names = _IN_MANIFEST[step]
+        manifest = work.manifest(output)
+        return {name: manifest[name] for name in names}
+    if step == "build_dataset":
+        splits = work.manifest(DATASET)["groups"].values()
+        return {f"{label}Groups": sum(own[label] for own in splits) for label in ("correct", "wrong", "unknown")}
+    if step == "train":
+        test = _read(work, METRICS)["test"]
+        return {"testGroups": test["groups"], **main_figures(test)}
+    if step == "evaluate":
+        found = _read(work, EVALUATION)
+        return {model: found[model] and main_figures(found[model]) for model in ("candidate", "current")}
+    return {}
+
+
+def main_figures(held_out: dict[str, Any]) -> dict[str, float | None]:
+    return {"auc": held_out["auc"], "ap": held_out["ap"], "bCubedF1": held_out["afterRepair"]["bCubed"]["f1"]}
 
 
 def print_summary(work: WorkDir, steps: Sequence[str]) -> None:
     if "train" in steps:
-        metrics = json.loads(storage.read(work.path(METRICS)))
-        table = Table(
-            "Held out",
-            "groups",
-            "wrong",
-            "AUC",
-            "AP",
-            "accuracy",
-            "B3 F1",
-            "repaired",
-            box=box.SIMPLE_HEAD,
-            show_edge=False,
-        )
-        for split in ("validation", "test"):
-            figures = metrics[split]
-            values = [figures[name] for name in ("auc", "ap", "accuracy")]
-            values += [figures[when]["bCubed"]["f1"] for when in ("beforeRepair", "afterRepair")]
-            shares = ("-" if value is None else f"{value:.3f}" for value in values)
-            table.add_row(split, f"{figures['groups']:,}", f"{figures['wrong']:,}", *shares)
-        rich.print(table)
-        print()
-    print("Outputs:", *(work.path(name) for step in steps for name in _OUTPUTS[step]), sep="\n  ")
+        metrics = _read(work, METRICS)
+        _print_figures("Held out", {split: metrics[split] for split in ("validation", "test")})
+    if "evaluate" in steps:
+        found = _read(work, EVALUATION)
+        _print_figures("Test groups", {model: found[model] for model in ("candidate", "current") if found[model]})
+    names = (name for step in steps for name in outputs_of(step) if name not in _INTERIM)
+    print("Outputs:", *map(work.path, names), sep="\n  ")
+
+
+def _print_figures(title: str, rows: dict[str, dict[str, Any]]) -> None:
+    columns = (title, "groups", "wrong", "AUC", "AP", "accuracy", "B3 F1", "repaired")
+    table = Table(*columns, box=box.SIMPLE_HEAD, show_edge=False)
+    for name, figures in rows.items():
+        values = [figures[name] for name in ("auc", "ap", "accuracy")]
+        values += [figures[when]["bCubed"]["f1"] for when in ("beforeRepair", "afterRepair")]
+        shares = ("-" if value is None else f"{value:.3f}" for value in values)
+        table.add_row(name, f"{figures['groups']:,}", f"{figures['wrong']:,}", *shares)
+    rich.print(table)
+    print()
+
+
+def _read(work: WorkDir, name: str) -> dict[str, Any]:
+    return json.loads(storage.read(work.path(name)))

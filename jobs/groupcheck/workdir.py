@@ -5,7 +5,7 @@ import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from groupcheck import storage
 from groupcheck.config import Config
@@ -15,6 +15,7 @@ from groupcheck.errors import InputError
 MANIFEST = "_groupcheck.json"
 MODEL = "model.safetensors"
 METRICS = "metrics.json"
+EVALUATION, EVALUATION_VERSION = "evaluation.json", 1
 REPORT = "report.html"
 
 
@@ -38,9 +39,20 @@ ENTITY_CHANGES = Output("entityChanges", 1, "repair")
 OUTPUTS = (INPUTS, GROUPS, DATASET, SCORES, PAIR_SCORES, ENTITIES, CUT_LINKS, ENTITY_CHANGES)
 
 
+def outputs_of(step: str) -> list[str]:
+    files = {"train": [MODEL, METRICS], "evaluate": [EVALUATION, REPORT], "report": [REPORT]}
+    return [output.name for output in OUTPUTS if output.step == step] + files.get(step, [])
+
+
 def check_version(path: str, found: Any, known: int) -> None:
     if found != known:
         raise InputError(f"{path} has format version {found}, and this release reads {known}. Upgrade groupcheck.")
+
+
+def read_json(path: str, version: int) -> dict[str, Any]:
+    found = json.loads(storage.read(path))
+    check_version(path, found.get("formatVersion"), version)
+    return found
 
 
 class WorkDir:
@@ -60,9 +72,7 @@ class WorkDir:
         path = f"{self.path(output)}/{MANIFEST}"
         if not storage.is_file(path):
             raise InputError(f"{self.root} has no {output.name}/. Run {output.step} with this --workingPath first.")
-        manifest = json.loads(storage.read(path))
-        check_version(self.path(output), manifest.get("formatVersion"), output.version)
-        return manifest
+        return read_json(path, output.version)
 
     def check_same_build(self, *outputs: Output) -> None:
         """Refuse outputs that an earlier run left, from other input than that of groups/."""
@@ -101,7 +111,7 @@ class WorkDir:
         try:
             yield folder
         finally:
-            storage.delete_folder(folder)
+            storage.delete(folder)
 
     def publish(self, output: Output, staged: str, details: dict[str, Any]) -> None:
         """Put a finished folder from the scratch folder in the place of `output`."""
@@ -110,6 +120,22 @@ class WorkDir:
         if storage.exists(self.path(output)):
             storage.move(self.path(output), f"{staged}-replaced")
         storage.move(staged, self.path(output))
+
+
+class Previous(NamedTuple):
+    """The entities/ of an earlier run."""
+
+    path: str
+    generation: int  # how many runs have handed their ids on, up to and with that one
+
+    @classmethod
+    def find(cls, folder: str) -> "Previous":
+        """`folder` is that run's working path, or its entities/."""
+        folder = storage.absolute(folder)
+        for work in map(WorkDir, (folder, folder.removesuffix(f"/{ENTITIES.name}"))):
+            if storage.is_file(f"{work.path(ENTITIES)}/{MANIFEST}"):
+                return cls(work.path(ENTITIES), work.manifest(ENTITIES)["generation"])
+        raise InputError(f"{folder} has no {ENTITIES.name}/. Give --previous the working path of a finished run.")
 
 
 def to_json(value: Any) -> bytes:

@@ -1,26 +1,62 @@
 """The operator that submits one groupcheck step to Spark."""
 
-from collections.abc import Collection, Mapping
+import os
+import sys
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
+from airflow.providers.apache.spark.hooks.spark_submit import SparkSubmitHook
 from airflow.providers.apache.spark.operators.spark_submit import SparkSubmitOperator
 from airflow.sdk import BaseHook, Context
+from airflow.sdk.exceptions import AirflowException, AirflowFailException, AirflowNotFoundException
+from airflow.sdk.log import mask_secret
 
-from groupcheck import assets
+from groupcheck import assets, masters
+from groupcheck.errors import InputError
+from groupcheck.masking import masked, secrets_in
 from groupcheck.params import ParameterFile
+from groupcheck.production.resources import Resources
+from groupcheck.tether import Tether
+
+_MESSAGE_START = "groupcheck: "
+
+
+@contextmanager
+def no_retry_on_bad_input() -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        raise AirflowFailException(masked("", str(error))) from None
+
+
+def hide_secrets(values: Mapping[str, Any]) -> None:
+    """From everything that this task logs, Spark's own output too."""
+    for name, value in values.items():
+        for secret in secrets_in(name, str(value)):
+            mask_secret(secret)
 
 
 class GroupcheckOperator(SparkSubmitOperator):
     """Submits jobs/<step>.py. Each flag in the step's parameter file takes the run's param of the same name.
 
-    The values are read when the task runs, not through templates, which would turn None into "None".
+    The values are read when the task runs. Nothing is a template, which would run a user's text and turn None
+    into "None".
     """
 
-    def __init__(self, *, step: str, leave_out: Collection[str] = (), **kwargs: Any) -> None:
+    template_fields: Sequence[str] = ()
+
+    def __init__(
+        self, *, step: str, leave_out: Collection[str] = (), spark_resources: Resources | None = None, **kwargs: Any
+    ) -> None:
         kwargs.setdefault("name", f"groupcheck {step}")
+        kwargs.setdefault("durable", False)  # which on YARN would need the address of its REST API
         super().__init__(application=str(assets.JOBS / f"{step}.py"), **kwargs)
         self.step = step
         self.leave_out = tuple(leave_out)
+        self.spark_resources = spark_resources or Resources()
+        self._tether: Tether | None = None
 
     def flags(self, params: Mapping[str, Any]) -> list[str]:
         given = {name: value for name, value in params.items() if value != "" and name not in self.leave_out}
@@ -28,7 +64,69 @@ class GroupcheckOperator(SparkSubmitOperator):
         return [f"--{name}={value}" for name, value in resolved.items() if value is not None]
 
     def execute(self, context: Context) -> None:
-        # Raises for a missing connection, where the Spark hook would quietly fall back to YARN.
-        BaseHook.get_connection(self._conn_id)
-        self.application_args = self.flags(context["params"])
-        super().execute(context)
+        with no_retry_on_bad_input():
+            self.submit_step(context, context["params"])
+
+    def submit_step(self, context: Context, params: Mapping[str, Any]) -> None:
+        master = spark_master(self._conn_id)
+        self.application_args = self.flags(params)
+        self.conf = self.spark_resources.spark_conf(master, training=self.step == "train") | (self.conf or {})
+        for values in (params, self.conf, self.env_vars or {}, {"master": master}):
+            hide_secrets(values)
+        self._hook = hook = self._get_hook()
+        if hook._connection["master"] != master:  # it read the connection again, and that may have failed
+            raise AirflowException(f"Could not read the connection {self._conn_id}.")
+        hook._mask_cmd = _masked_command  # type: ignore[method-assign, assignment]
+        _use_this_python(hook)
+        try:
+            with Tether() as self._tether:
+                super().execute(context)
+        except AirflowException:
+            messages = [line for line in hook._last_submit_log_lines if line.startswith(_MESSAGE_START)]
+            if messages and hook._submit_sp and hook._submit_sp.returncode == InputError.exit_code:
+                raise InputError(messages[-1].removeprefix(_MESSAGE_START)) from None
+            raise
+
+    def on_kill(self) -> None:
+        if self._tether and self._hook:
+            # A driver in the cluster is stopped through the cluster. One here is better asked than killed outright.
+            if self._hook._connection["deploy_mode"] == "cluster":
+                super().on_kill()
+            self._tether.cut()
+
+
+def spark_master(conn_id: str) -> str:
+    """Where a connection is missing or malformed, Airflow's Spark hook quietly falls back to YARN."""
+    example = '{"conn_type": "spark", "host": "local[2]"}'
+    try:
+        BaseHook.get_connection(conn_id)
+    except AirflowNotFoundException:
+        raise InputError(
+            f"The Spark connection {conn_id} is missing or malformed. Add it under Admin, Connections, "
+            f"or set AIRFLOW_CONN_{conn_id.upper()}='{example}'."
+        ) from None
+    master = SparkSubmitHook(conn_id=conn_id)._connection["master"]
+    if not masters.is_master(master):
+        raise InputError(
+            f"The connection {conn_id} gives the Spark master {master}. Set its host to {masters.EXAMPLES}."
+        )
+    return master
+
+
+def _masked_command(words: str | list[str]) -> str:
+    """The hook's own hides only names that hold `secret` or `password`."""
+
+    def hide(word: str) -> str:
+        name, equals, value = word.partition("=")
+        return masked("", name) + equals + masked(name, value)
+
+    return " ".join(map(hide, words.split(" ") if isinstance(words, str) else words))
+
+
+def _use_this_python(hook: SparkSubmitHook) -> None:
+    """Airflow may run from an environment that was never activated. A spark-submit on the PATH comes first."""
+    scripts = str(Path(sys.executable).parent)
+    if scripts not in os.get_exec_path():
+        os.environ["PATH"] = os.pathsep.join([*os.get_exec_path(), scripts])
+    if hook._connection["deploy_mode"] != "cluster":
+        os.environ.setdefault("PYSPARK_DRIVER_PYTHON", os.environ.get("PYSPARK_PYTHON", sys.executable))

@@ -5,27 +5,35 @@ from typing import Any
 
 from airflow.sdk import Param
 
-from groupcheck.params import Parameter, ParameterFile
+from groupcheck.params import Arguments, Parameter, ParameterFile
+
+_TUNING = ("numPartitions", "sparkLogLevel")
 
 
 def trigger_form(steps: Sequence[str], leave_out: Collection[str] = ()) -> dict[str, Param]:
-    """One field a flag. Where steps share a flag, the first to declare it describes it."""
-    form: dict[str, Param] = {}
-    for step in steps:
-        for parameter in ParameterFile.of(step).parameters:
-            if parameter.name not in leave_out:
-                form.setdefault(parameter.name, _field(parameter))
-    return form
+    """For a DAG of your own: one field a flag."""
+    return form_fields(ParameterFile.merged(steps, leave_out), {})
 
 
-def _field(parameter: Parameter) -> Param:
-    schema: dict[str, Any] = {"type": parameter.type if parameter.required else ["null", parameter.type]}
+def form_fields(
+    parameters: dict[str, Parameter], defaults: Arguments, may_be_empty: Collection[str] = ()
+) -> dict[str, Param]:
+    fields = {}
+    for name in sorted(parameters, key=lambda name: name in _TUNING):
+        parameter = parameters[name]
+        fields[name] = _field(parameter, defaults.get(name, parameter.default), name in may_be_empty)
+    return fields
+
+
+def _field(parameter: Parameter, default: Any, may_be_empty: bool) -> Param:
+    required = parameter.required and not may_be_empty
+    schema: dict[str, Any] = {"type": parameter.type if required else [parameter.type, "null"]}
     if parameter.choices:
-        schema["enum"] = parameter.choices if parameter.required else [None, *parameter.choices]
+        schema["enum"] = parameter.choices if required else [*parameter.choices, None]
     if parameter.minimum is not None:
         schema["minimum"] = parameter.minimum
     if parameter.maximum is not None:
         schema["maximum"] = parameter.maximum
-    if parameter.required and parameter.default is None:
+    if required and default is None:
         return Param(description=parameter.description, **schema)
-    return Param(parameter.default, parameter.description, **schema)
+    return Param(default, parameter.description, **schema)

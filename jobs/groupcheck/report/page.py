@@ -6,14 +6,13 @@ from importlib.resources import files
 from itertools import accumulate, takewhile
 from typing import Any
 
-from jinja2 import Environment
+from jinja2 import Environment, FunctionLoader
 from jinja2.utils import htmlsafe_json_dumps
 from markupsafe import Markup
 
 from groupcheck.report import limits
 
 FORMAT_VERSION = 1
-_SCRIPTS = ("dom.js", "plots.js", "graph.js", "groups.js")
 
 
 def render_page(
@@ -21,27 +20,35 @@ def render_page(
 ) -> bytes:
     sizes = accumulate(len(_json(group).encode()) for group in groups)
     fitting = len(list(takewhile(lambda size: size <= limits.GROUP_BYTES, sizes)))
+    data = {"fields": [name[: limits.CHARACTERS] for name in fields], "groups": groups[:fitting]}
+    return _render("groups.html", ("graph.js", "groups.js"), metrics, data, totals=totals, listed=fitting)
+
+
+def render_model_page(metrics: dict[str, Any], evaluation: dict[str, Any]) -> bytes:
+    return _render("model.html", (), metrics, {}, evaluation=evaluation)
+
+
+def _render(
+    template: str, scripts: tuple[str, ...], metrics: dict[str, Any], data: dict[str, Any], **values: Any
+) -> bytes:
     history = metrics["history"]
-    data = {
-        "fields": [name[: limits.CHARACTERS] for name in fields],
-        "groups": groups[:fitting],
+    data = data | {
         "history": history[:: -(-len(history) // limits.EPOCHS)],
         "bestEpoch": metrics["bestEpoch"],
         "test": metrics["test"],
     }
-    script = "\n".join(map(_asset, _SCRIPTS))
-    environment = Environment(autoescape=True, trim_blocks=True, lstrip_blocks=True)
+    script = "\n".join(map(_asset, ("dom.js", "plots.js", *scripts)))
+    environment = Environment(loader=FunctionLoader(_asset), autoescape=True, trim_blocks=True, lstrip_blocks=True)
     environment.filters["count"] = "{:,}".format
     environment.filters["share"] = lambda value: "\N{EN DASH}" if value is None else f"{value:.3f}"
-    page = environment.from_string(_asset("page.html")).render(
+    page = environment.get_template(template).render(
         version=FORMAT_VERSION,
-        totals=totals,
         metrics=metrics,
-        listed=fitting,
         data=_json(data),
         style=Markup(_asset("page.css")),
         script=Markup(script),
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
+        **values,
     )
     return page.encode()
 

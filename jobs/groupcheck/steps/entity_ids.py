@@ -1,32 +1,11 @@
 """Keeping entity ids from one run to the next, and listing the splits and merges between the two."""
 
-from typing import NamedTuple
-
 from pyspark.sql import DataFrame, Window
 from pyspark.sql import functions as F
 
-from groupcheck import storage
-from groupcheck.errors import InputError
 from groupcheck.steps.tables import Scratch
-from groupcheck.workdir import ENTITIES, MANIFEST, WorkDir
 
 _SIDES = ("previous_entity_id", "entity_id")
-
-
-class Previous(NamedTuple):
-    """The entities/ of an earlier run."""
-
-    path: str
-    generation: int  # how many runs have handed their ids on, up to and with that one
-
-    @classmethod
-    def find(cls, folder: str) -> "Previous":
-        """`folder` is that run's working path, or its entities/."""
-        folder = storage.absolute(folder)
-        for work in map(WorkDir, (folder, folder.removesuffix(f"/{ENTITIES.name}"))):
-            if storage.is_file(f"{work.path(ENTITIES)}/{MANIFEST}"):
-                return cls(work.path(ENTITIES), work.manifest(ENTITIES)["generation"])
-        raise InputError(f"{folder} has no {ENTITIES.name}/. Give --previous the working path of a finished run.")
 
 
 def keep_ids(entities: DataFrame, earlier: DataFrame, generation: int, scratch: Scratch) -> DataFrame:

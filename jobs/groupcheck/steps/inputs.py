@@ -6,11 +6,11 @@ from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
+from groupcheck.columns import COMPONENT_COLUMNS, find_sources, wanted_columns
 from groupcheck.config import Config
 from groupcheck.errors import InputError
-from groupcheck.features.state import field_column
-from groupcheck.sources import Source, Wanted
-from groupcheck.steps.reading import check_csv_header, parse_json, pick_columns, read_nested, read_source
+from groupcheck.sources import Wanted
+from groupcheck.steps.reading import parse_json, pick_columns, read_nested, read_source
 from groupcheck.steps.tables import Scratch
 
 _LINE = "groupcheck_line"
@@ -28,11 +28,8 @@ class RawInput:
 class Inputs:
     def __init__(self, config: Config, labels_optional: bool) -> None:
         """Checks what can be checked without Spark."""
-        self._sources = {key: Source.find(table.path, key) for key, table in config.tables.items()}
-        self._wanted = _wanted_columns(config, labels_optional)
-        for key, source in self._sources.items():
-            if source.format == "CSV" and key != "components":
-                check_csv_header(source.files[0], self._wanted[key])
+        self._wanted = wanted_columns(config, labels_optional)
+        self._sources = find_sources(config, self._wanted)
 
     def read(self, spark: SparkSession, scratch: Scratch) -> RawInput:
         if "components" in self._sources:
@@ -43,11 +40,7 @@ class Inputs:
 
     def _read_components(self, spark: SparkSession, scratch: Scratch) -> RawInput:
         source = self._sources["components"]
-        if source.format == "CSV":
-            columns = [Wanted(name, name, "components") for name in ("docs", "simrels")]
-            lines = read_source(spark, source, columns)
-        else:
-            lines = read_nested(spark, source)
+        lines = read_source(spark, source, COMPONENT_COLUMNS) if source.format == "CSV" else read_nested(spark, source)
         docs, simrels = (_json_list(lines, name, source.path) for name in ("docs", "simrels"))
         # Kept first, so that every later pass sees the same line numbers.
         lines = scratch.keep(lines.select(F.monotonically_increasing_id().alias(_LINE), docs, simrels))
@@ -77,27 +70,3 @@ def _json_list(lines: DataFrame, name: str, path: str) -> F.Column:
 
 def _no_links(spark: SparkSession) -> DataFrame:
     return spark.range(0).select(*(F.lit(None).cast("string").alias(name) for name in ("source", "target", "score")))
-
-
-def _wanted_columns(config: Config, labels_optional: bool) -> dict[str, list[Wanted]]:
-    key, records = next(iter(config.tables)), config.record_source
-    wanted = {
-        key: [
-            Wanted("record_id", records.id, f"{key}.id"),
-            Wanted("label", records.label, f"{key}.label", optional=labels_optional),
-            Wanted("split_by", records.split_by, f"{key}.splitBy", optional=labels_optional),
-            *(
-                Wanted(field_column(name), name, f"fields.{name}", is_list=field.is_list)
-                for name, field in config.fields.items()
-            ),
-        ]
-    }
-    if links := config.links:
-        columns = {"source": links.source, "target": links.target, "score": links.score}
-        wanted["links"] = [Wanted(alias, name, f"links.{alias}") for alias, name in columns.items()]
-    if groups := config.groups:
-        wanted["groups"] = [
-            Wanted("record_id", groups.id, "groups.id"),
-            Wanted("group_id", groups.group, "groups.group"),
-        ]
-    return wanted

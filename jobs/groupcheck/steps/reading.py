@@ -11,6 +11,7 @@ from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
 from groupcheck import delimited, storage
+from groupcheck.columns import check_csv_header
 from groupcheck.errors import InputError
 from groupcheck.sources import Source, Wanted, match_column
 from groupcheck.steps import tables
@@ -113,15 +114,6 @@ def _text(column: Column, kind: T.DataType) -> Column:
     # pandas stores an integer column with gaps as floats, yet 7.0 must match the id 7 and NaN is no label.
     whole = column.try_cast("long")
     return F.when(F.isnan(column), None).when(whole == column, whole.cast("string")).otherwise(column.cast("string"))
-
-
-def check_csv_header(file: str, wanted: Sequence[Wanted]) -> tuple[delimited.Header, list[int | None]] | None:
-    """The header, and the position in it of each wanted column."""
-    header = delimited.read_header(file, [want.name for want in wanted if want.name])
-    if header is None:
-        return None
-    found = [want.among(header.names, file) for want in wanted]
-    return header, [None if name is None else header.names.index(name) for name in found]
 
 
 def _read_csv(spark: SparkSession, source: Source, wanted: Sequence[Wanted]) -> DataFrame:

@@ -12,9 +12,9 @@ from groupcheck.models.entities import REPAIRED_SCHEMA, repair_rows
 from groupcheck.params import Arguments
 from groupcheck.steps import tables
 from groupcheck.steps.cleaning import aggregate
-from groupcheck.steps.entity_ids import Previous, entity_changes, keep_ids
+from groupcheck.steps.entity_ids import entity_changes, keep_ids
 from groupcheck.steps.session import Session
-from groupcheck.workdir import CUT_LINKS, ENTITIES, ENTITY_CHANGES, GROUPS, INPUTS, PAIR_SCORES
+from groupcheck.workdir import CUT_LINKS, ENTITIES, ENTITY_CHANGES, GROUPS, INPUTS, PAIR_SCORES, Previous
 
 
 def run(session: Session, arguments: Arguments) -> None:

@@ -1,7 +1,6 @@
 """Starting Spark, quietly, and only once a step has checked its arguments and asks for it."""
 
 import os
-import re
 import sys
 import tempfile
 from functools import cached_property
@@ -14,7 +13,7 @@ from pyspark.errors import PySparkException, PySparkRuntimeError
 from pyspark.java_gateway import launch_gateway
 from pyspark.sql import SparkSession
 
-from groupcheck import java, storage
+from groupcheck import java, masters, storage
 from groupcheck.errors import GroupcheckError, InputError
 from groupcheck.params import Arguments
 from groupcheck.workdir import WorkDir
@@ -31,11 +30,6 @@ _LOCAL_DEFAULTS = {
     "spark.driver.bindAddress": "127.0.0.1",
     "spark.ui.enabled": "false",
 }
-_MASTER = re.compile(r"local(\[(\*|[1-9]\d*)(, *\d+)?\])?|local-cluster\[.+\]|yarn|(spark|k8s)://.+")
-
-
-def is_local_master(master: str) -> bool:
-    return master == "local" or master.startswith("local[")
 
 
 class Session:
@@ -75,7 +69,7 @@ class Session:
         level = self._arguments.get("sparkLogLevel") or ("OFF" if under_spark_submit else "WARN")
         conf = SparkConf().setIfMissing("spark.log.level", level).set("spark.ui.showConsoleProgress", "false")
         _set_log_level(gateway, conf.get("spark.log.level") or level)
-        if is_local_master(conf.get("spark.master") or "local[*]"):
+        if masters.is_local_master(conf.get("spark.master") or "local[*]"):
             _prepare_local_workers(conf)
         try:
             return SparkSession.builder.config(conf=conf).appName(f"groupcheck {self._name}").getOrCreate()
@@ -87,8 +81,8 @@ class Session:
             raise InputError(problem)
         conf = SparkConf(loadDefaults=False)
         if master := self._arguments.get("master"):
-            if not _MASTER.fullmatch(master):
-                raise InputError(f"--master {master} is not a Spark master. Try local[*], spark://HOST:PORT or yarn.")
+            if not masters.is_master(master):
+                raise InputError(f"--master {master} is not a Spark master. Try {masters.EXAMPLES}.")
             conf.setMaster(master)
         # A local Spark does all its work in the driver. spark.driver.memory, where it is set, overrides this.
         os.environ.setdefault("SPARK_DRIVER_MEMORY", "4g")

@@ -9,8 +9,9 @@ from typing import NamedTuple
 from pyspark.ml.torch.distributor import TorchDistributor
 
 from groupcheck.errors import InputError
+from groupcheck.masters import is_local_master
 from groupcheck.params import Arguments
-from groupcheck.steps.session import Session, is_local_master
+from groupcheck.steps.session import Session
 from groupcheck.training.plan import Plan, publish_model
 from groupcheck.training.supervise import RankOutput, explain_failure, supervised_rank
 

@@ -1,7 +1,7 @@
 """One rank's held-out groups with the network's answers, and the figures over all ranks."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,6 +16,32 @@ from groupcheck.training.loader import Share
 from groupcheck.training.ranks import Ranks
 
 SIZE_BANDS = {"2": 2, "3": 3, "4-10": 4, "over 10": 11}  # by their smallest size
+_SHAPES = ((2, metrics.BINS), (3, metrics.CALIBRATION_BINS), (2, metrics.CLUSTER_SUMS))
+
+
+class Tallies(NamedTuple):
+    """By size band. Those of several sets of groups add up."""
+
+    ranked: np.ndarray
+    calibrated: np.ndarray
+    clusters: np.ndarray
+
+    def figures(self) -> dict[str, Any]:
+        return _figures(*(tally.sum(axis=0) for tally in self)) | {
+            "bySize": {band: _figures(*own) for band, *own in zip(SIZE_BANDS, *self, strict=True)},
+            "precisionRecallCurve": metrics.precision_recall(self.ranked.sum(axis=0)),
+            "calibrationCurve": metrics.calibration_curve(self.calibrated.sum(axis=0)),
+        }
+
+    def flat(self) -> np.ndarray:
+        return np.concatenate([tally.ravel() for tally in self])
+
+    @classmethod
+    def from_sparse(cls, positions: np.ndarray, values: np.ndarray) -> "Tallies":
+        """From the entries of `flat` that are not zero."""
+        ends = np.cumsum([len(SIZE_BANDS) * np.prod(shape) for shape in _SHAPES])
+        parts = np.split(np.bincount(positions, values, ends[-1]), ends[:-1])
+        return cls(*(part.reshape(-1, *shape) for part, shape in zip(parts, _SHAPES, strict=True)))
 
 
 class HeldOut:
@@ -29,19 +55,14 @@ class HeldOut:
         tallies = self._cluster_tallies(calibration, cuts).sum(axis=0)[1:]
         return {cut: metrics.cluster_figures(tally)["bCubed"]["f1"] for cut, tally in zip(cuts, tallies, strict=True)}
 
-    def figures(self, calibration: Calibration, cut: float) -> dict[str, Any]:
+    def tallies(self, calibration: Calibration, cut: float) -> Tallies:
         logits = calibration.logits(self.logits)
         bands = [self._bands == band for band in range(len(SIZE_BANDS))]
         ranked = self._ranks.total(np.stack([metrics.histogram(logits[own], self.labels[own]) for own in bands]))
         calibrated = self._ranks.total(
             np.stack([metrics.calibration_tally(logits[own], self.labels[own], self.visibility[own]) for own in bands])
         )
-        tallies = ranked, calibrated, self._cluster_tallies(calibration, [cut])
-        return _figures(*(tally.sum(axis=0) for tally in tallies)) | {
-            "bySize": {band: _figures(*own) for band, *own in zip(SIZE_BANDS, *tallies, strict=True)},
-            "precisionRecallCurve": metrics.precision_recall(ranked.sum(axis=0)),
-            "calibrationCurve": metrics.calibration_curve(calibrated.sum(axis=0)),
-        }
+        return Tallies(ranked, calibrated, self._cluster_tallies(calibration, [cut]))
 
     def _cluster_tallies(self, calibration: Calibration, cuts: Sequence[float]) -> np.ndarray:
         """By size band: for the groups as given, then for each cut. Repair does not see the labels that judge it."""

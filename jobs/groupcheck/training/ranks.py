@@ -29,6 +29,11 @@ class Ranks:
         dist.init_process_group(backend_for(device), device_id=device if use_gpu else None)
         return cls(dist.get_rank(), dist.get_world_size(), device)
 
+    @classmethod
+    def alone(cls) -> "Ranks":
+        torch.set_num_threads(1)
+        return cls(0, 1, torch.device("cpu"))
+
     def sum(self, values: Tensor) -> Tensor:
         return self._reduce(values, dist.ReduceOp.SUM)
 

@@ -44,7 +44,7 @@ def train_rank(plan: Plan, staged: str, use_gpu: bool) -> None:
     calibration = fit_calibration(held_out["validation"], ranks)
     f1_by_cut = held_out["validation"].f1_by_cut(calibration, CUTS)
     cut = choose_cut(f1_by_cut, effective_groups(validation.rows["labelled"].to_numpy(), ranks))
-    figures = {split: own.figures(calibration, cut) for split, own in held_out.items()}
+    figures = {split: own.tallies(calibration, cut).figures() for split, own in held_out.items()}
 
     if ranks.rank == 0:
         architecture = _describe(plan, network)

@@ -1,0 +1,24 @@
+"""Keeping keys, tokens and passwords out of logs."""
+
+import re
+
+MASK = "***"
+_NAME = r"(?:secret|passw|pwd|token|credential|key(?!tab|word))"
+_SECRET_NAME = re.compile(_NAME, re.IGNORECASE)
+# The password of a URL, or a setting inside a value, as in ?token=x or -Dstore.password=x.
+_WITHIN = re.compile(
+    rf"://[^/:@\s]*:(\S+)(?=@)|(?:[?&;]|-D)(?:[\w.-]*{_NAME}[\w.-]*|[\w-]*sig(?:nature)?)=([^&;\s]+)", re.IGNORECASE
+)
+
+
+def secrets_in(name: str, value: str) -> list[str]:
+    """The parts to hide of a flag's or a setting's value."""
+    if _SECRET_NAME.search(name) and value.lower() not in ("", "true", "false"):
+        return [value]
+    return [found[1] or found[2] for found in _WITHIN.finditer(value)]
+
+
+def masked(name: str, value: str) -> str:
+    if secrets_in(name, value) == [value]:
+        return MASK
+    return _WITHIN.sub(lambda found: found[0].removesuffix(found[1] or found[2]) + MASK, value)

@@ -1,0 +1,62 @@
+"""The working path of the DAGs, which outlives their runs.
+
+runs/train/, runs/audit/   a folder for each run
+models/000001/, ...        every model that has been current; models/current points at the last
+published/000001/, ...     which audits were published; latest points at the last one's folder
+"""
+
+import os
+from collections.abc import Callable
+from typing import Literal
+
+from groupcheck import storage
+from groupcheck.errors import InputError
+from groupcheck.production.ledger import Entry, Ledger
+from groupcheck.workdir import MODEL
+
+Kind = Literal["train", "audit"]
+
+
+class Home:
+    def __init__(self, path: str) -> None:
+        self.root = storage.absolute(path)
+        self.models = Ledger(f"{self.root}/models")
+        self.published = Ledger(f"{self.root}/published")
+        self._current, self._latest = f"{self.models.folder}/current", f"{self.root}/latest"
+
+    def runs(self, kind: Kind) -> str:
+        return f"{self.root}/runs/{kind}"
+
+    def ledger(self, kind: Kind) -> Ledger:
+        """Where the runs of that kind leave their result."""
+        return self.models if kind == "train" else self.published
+
+    def current_model(self) -> str | None:
+        head = self.models.head()
+        return f"{head.folder}/{MODEL}" if head else None
+
+    def latest_output(self) -> str | None:
+        head = self.published.head()
+        return f"{self.runs('audit')}/{head.details['run']}" if head else None
+
+    def check_pointers_are_ours(self) -> None:
+        for path in (self._current, self._latest):
+            if storage.is_local(path) and os.path.exists(path) and not os.path.islink(path):
+                raise InputError(
+                    f"{path} is not a link that groupcheck made, and would be replaced by one. "
+                    "Move it, or choose another workingPath."
+                )
+
+    def point_at_current_model(self) -> None:
+        _follow(self.models, self._current, lambda entry: entry.folder.rpartition("/")[2])
+
+    def point_at_latest_output(self) -> None:
+        _follow(self.published, self._latest, lambda entry: f"runs/audit/{entry.details['run']}")
+
+
+def _follow(ledger: Ledger, pointer: str, target: Callable[[Entry], str]) -> None:
+    """The ledger decides, and the pointer is for readers. Looking again keeps a slow writer from setting it back."""
+    pointed = None
+    while (head := ledger.head()) and head != pointed:
+        storage.point(pointer, target(head))
+        pointed = head

@@ -1,0 +1,75 @@
+"""A history of numbered folders, of which the highest is in force.
+
+An entry is staged whole and renamed to the next number. That fails when the number is taken, so of two writers
+that saw the same history only one succeeds, and no lock is needed that a killed process could leave behind.
+"""
+
+import contextlib
+import uuid
+from collections.abc import Sequence
+from datetime import UTC, datetime
+from typing import Any, NamedTuple
+
+from groupcheck import storage
+from groupcheck.errors import GroupcheckError
+from groupcheck.workdir import MANIFEST, WorkDir, read_json, to_json
+
+FORMAT_VERSION = 1
+
+
+class Overtaken(GroupcheckError):
+    """Another writer added an entry first."""
+
+
+class Entry(NamedTuple):
+    number: int
+    folder: str
+    details: dict[str, Any]
+
+
+class Ledger:
+    def __init__(self, folder: str) -> None:
+        self.folder = folder
+
+    def entries(self) -> list[Entry]:
+        return [self._entry(number) for number in self._numbers()]
+
+    def head(self) -> Entry | None:
+        numbers = self._numbers()
+        return self._entry(numbers[-1]) if numbers else None
+
+    def append(self, after: Entry | None, details: dict[str, Any], files: Sequence[str] = ()) -> Entry:
+        """Add an entry with copies of `files`, provided that `after` is still the last one."""
+        number = after.number + 1 if after else 1
+        own = {"formatVersion": FORMAT_VERSION, "id": uuid.uuid4().hex, "at": now()}
+        with WorkDir(self.folder).scratch() as scratch:
+            staged = f"{scratch}/entry"
+            storage.make_folder(staged)
+            for file in files:
+                storage.copy(file, f"{staged}/{file.rpartition('/')[2]}")
+            storage.write(f"{staged}/{MANIFEST}", to_json(details | own))
+            if self.head() == after:
+                try:
+                    storage.move(staged, self._path(number))
+                except OSError:
+                    if not storage.exists(self._path(number)):
+                        raise
+        # Read back, as HDFS does not fail: it moves a folder into one that has its name.
+        with contextlib.suppress(FileNotFoundError):
+            if (entry := self._entry(number)).details["id"] == own["id"]:
+                return entry
+        raise Overtaken(f"Another run has just changed {self.folder}. Try again.")
+
+    def _numbers(self) -> list[int]:
+        return sorted(int(name) for name in storage.names_in(self.folder) if name.isdecimal())
+
+    def _path(self, number: int) -> str:
+        return f"{self.folder}/{number:06}"
+
+    def _entry(self, number: int) -> Entry:
+        return Entry(number, self._path(number), read_json(f"{self._path(number)}/{MANIFEST}", FORMAT_VERSION))
+
+
+def now() -> str:
+    """In a form that sorts by time."""
+    return datetime.now(UTC).isoformat(timespec="microseconds")

@@ -1,0 +1,84 @@
+"""Which model is the current one: promoting a candidate, and rolling back."""
+
+from typing import Any, NamedTuple
+
+from groupcheck.errors import InputError
+from groupcheck.params import Arguments
+from groupcheck.production.home import Home
+from groupcheck.production.ledger import Entry
+from groupcheck.production.run import Run
+from groupcheck.summary import headline
+from groupcheck.workdir import EVALUATION, EVALUATION_VERSION, METRICS, MODEL, read_json
+
+# Sums come from executors in any order, which moves the last digits of equal figures.
+_ROUNDING = 1e-9
+
+
+class Verdict(NamedTuple):
+    accepted: bool
+    message: str
+    figures: dict[str, Any]
+
+
+def promote(run: Run, values: Arguments) -> Verdict:
+    home = run.home
+    entry = run.entry()
+    if entry is None:
+        head = home.models.head()
+        run.check_finished(run.steps)
+        if (run.note("evaluate") or {})["against"] != (f"{head.folder}/{MODEL}" if head else None):
+            raise InputError(
+                "The current model has changed since the candidate was compared with it. "
+                "Clear evaluate and the tasks after it, or resume from evaluate."
+            )
+        verdict = _judge(run, values, has_rival=head is not None)
+        if not verdict.accepted:
+            return verdict
+        details = {"run": run.name, "config": run.start()["config"], "replaced": head.number if head else None}
+        details |= {"reason": verdict.message, "figures": verdict.figures}
+        entry = home.models.append(head, details, [run.work.path(name) for name in (MODEL, METRICS, EVALUATION)])
+    home.point_at_current_model()
+    figures = entry.details["figures"] | {"model": entry.number}
+    if entry != home.models.head():
+        return Verdict(False, f"This run's model was promoted as number {entry.number}, and since replaced.", figures)
+    return Verdict(True, f"Promoted as model {entry.number}. {entry.details['reason']}", figures)
+
+
+def _judge(run: Run, values: Arguments, has_rival: bool) -> Verdict:
+    evaluation = read_json(run.work.path(EVALUATION), EVALUATION_VERSION)
+    figure = values["promoteBy"]
+    candidate, current = (own and own[figure] for own in headline(run.work, "evaluate").values())
+    figures = {"promoteBy": figure, "candidate": candidate, "current": current}
+    if not has_rival:
+        return Verdict(True, "There was no current model.", figures)
+    if evaluation["incomparable"]:
+        accepted, reason = False, f"The current model cannot read this input. {evaluation['incomparable']}"
+    elif candidate is None or current is None:
+        accepted, reason = False, f"The test groups give no {figure}, as they lack correct or wrong ones."
+    else:
+        accepted = candidate >= current - values["tolerance"] - _ROUNDING
+        reason = f"On the same test groups, {figure} is {candidate:.5f} for the candidate and {current:.5f} for the "
+        reason += "current model."
+    if accepted or values["force"]:
+        return Verdict(True, reason if accepted else f"{reason} It was forced.", figures)
+    advice = "To promote it all the same, trigger with resumeFrom set to promote and force on."
+    return Verdict(False, f"Not promoted. {reason} {advice}", figures)
+
+
+def roll_back(home: Home, number: int | None) -> Entry:
+    """Make an earlier model current again, as a new entry. By default, the one that the current model replaced."""
+    entries = {entry.number: entry for entry in home.models.entries()}
+    if not entries:
+        raise InputError(f"{home.root} has no models. Give the workingPath of the DAGs.")
+    head = entries[max(entries)]
+    number = number or head.details["replaced"]
+    if number is None:
+        raise InputError(f"Model {head.number} is the first, or a return to it. To choose another, give --to.")
+    if number not in entries or number == head.number:
+        raise InputError(f"--to must be the number of an earlier model than {head.number}. See groupcheck status.")
+    # It keeps that entry's `replaced`, so rolling back again goes further back.
+    details = entries[number].details | {"reason": f"Rolled back to model {number}."}
+    files = [f"{entries[number].folder}/{name}" for name in (MODEL, METRICS, EVALUATION)]
+    entry = home.models.append(head, details, files)
+    home.point_at_current_model()
+    return entry

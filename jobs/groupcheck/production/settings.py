@@ -1,0 +1,115 @@
+"""The settings file of the DAGs: schedules, paths, the Spark connection, resources, retention and the notifier."""
+
+from collections.abc import Collection, Iterable
+from typing import Any, Self
+from zoneinfo import ZoneInfo
+
+from pydantic import Field, field_validator, model_validator
+
+from groupcheck import storage
+from groupcheck.config import Section, parse_section, read_values
+from groupcheck.errors import InputError, suggest
+from groupcheck.params import Arguments, Parameter, ParameterFile
+from groupcheck.production.home import Kind
+from groupcheck.production.resources import Resources
+from groupcheck.production.run import LAST_TASK, STEPS
+
+PATH_FIELDS = ("config", "workingPath", "model", "previous")
+_USUAL_SCHEDULE = {"train": "@weekly", "audit": "@daily"}
+_FILLED_BY_THE_RUN = {"train": ("model", "against"), "audit": ()}
+
+
+def form_parameters(kind: Kind) -> dict[str, Parameter]:
+    found = ParameterFile.merged((f"{kind}_dag", *STEPS[kind], LAST_TASK[kind]), _FILLED_BY_THE_RUN[kind])
+    found["resumeFrom"] = found["resumeFrom"].model_copy(update={"choices": [*STEPS[kind], LAST_TASK[kind]]})
+    return found
+
+
+def check_keys(keys: Iterable[str], known: Collection[str], what: str) -> None:
+    for key in keys:
+        if key not in known:
+            raise InputError(f'Unknown key "{key}" in {what}.{suggest(key, known)} The keys are {", ".join(known)}.')
+
+
+class DagSettings(Section):
+    schedule: str | None = None  # null means by hand only; left out, the usual one
+    params: dict[str, str | bool | int | float | None] = Field(default_factory=dict)
+
+
+class Notifier(Section):
+    name: str
+    arguments: dict[str, Any] = Field(default_factory=dict)
+
+
+class Settings(Section):
+    config: str | None = None
+    working_path: str | None = None
+    connection: str = "spark_default"
+    timezone: str = "UTC"
+    train: DagSettings = DagSettings()
+    audit: DagSettings = DagSettings()
+    resources: dict[str, Resources] = Field(default_factory=dict)
+    keep_runs: int = Field(10, ge=1)
+    retries: int = Field(2, ge=0)
+    retry_delay_minutes: float = Field(5, ge=0)
+    notifier: Notifier | None = None
+
+    @field_validator("timezone")
+    @classmethod
+    def _check_timezone(cls, name: str) -> str:
+        try:
+            ZoneInfo(name)
+        except (KeyError, OSError):
+            raise ValueError(f'"{name}" is not a time zone. Write one such as Europe/Rome.') from None
+        return name
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        try:
+            check_keys(self.resources, ["default", *dict.fromkeys(STEPS["train"] + STEPS["audit"])], "resources")
+            for kind in STEPS:
+                defaults = self.defaults(kind)
+                if self.schedule(kind) and not defaults.get("workingPath"):
+                    raise InputError("a config makes the DAGs run on a schedule, which needs a workingPath. Add it.")
+        except InputError as error:
+            raise ValueError(str(error)) from None
+        for step, own in self.resources.items():
+            if own.asks_for_gpus and step != "train":
+                raise ValueError(f"resources.{step} asks for GPUs, which only train uses. Move them there.")
+        return self
+
+    def defaults(self, kind: Kind) -> Arguments:
+        """What a scheduled run is given, and the form starts with."""
+        form, params = form_parameters(kind), getattr(self, kind).params
+        check_keys(params, form, f"{kind}.params")
+        given = {name: form[name].convert(str(value)) for name, value in params.items() if value is not None}
+        shared = {"config": self.config, "workingPath": self.working_path}
+        return {name: parameter.default for name, parameter in form.items()} | shared | given
+
+    def schedule(self, kind: Kind) -> str | None:
+        own = getattr(self, kind)
+        if not self.defaults(kind)["config"]:
+            return None
+        return own.schedule if "schedule" in own.model_fields_set else _USUAL_SCHEDULE[kind]
+
+    def resources_of(self, step: str) -> Resources:
+        return self.resources.get(step, Resources()).over(self.resources.get("default", Resources()))
+
+
+def load_settings(path: str | None) -> Settings:
+    """The settings at `path`, with their paths made absolute. Without a file, nothing is scheduled."""
+    if not path:
+        return Settings()
+    path = storage.absolute(path)
+    if not storage.is_file(path):
+        raise InputError(f"There is no settings file at {path}.")
+    settings = parse_section(Settings, read_values(path), path)
+
+    def located(values: dict[str, Any]) -> dict[str, Any]:
+        paths = {name: values[name] for name in PATH_FIELDS if values.get(name)}
+        return values | {name: storage.absolute(str(value), storage.parent(path)) for name, value in paths.items()}
+
+    values = located(settings.model_dump(exclude_unset=True))
+    for kind in values.keys() & STEPS.keys():
+        values[kind]["params"] = located(values[kind].get("params", {}))
+    return Settings.model_validate(values)

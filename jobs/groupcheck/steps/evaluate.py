@@ -1,0 +1,81 @@
+"""A newly trained model and the current one on the same test groups, to evaluation.json and a report."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
+
+from groupcheck import storage
+from groupcheck.config import Config, parse_config
+from groupcheck.console import log
+from groupcheck.errors import InputError
+from groupcheck.features.state import FeatureState
+from groupcheck.models.file import ModelFile
+from groupcheck.models.networks import restore_network
+from groupcheck.params import Arguments
+from groupcheck.report.page import render_model_page
+from groupcheck.steps import tables
+from groupcheck.steps.build_dataset import PARTITION_RECORDS, dataset_rows, with_encoders_of, with_entity_sizes
+from groupcheck.steps.session import Session
+from groupcheck.training.held_out import HeldOut, Tallies
+from groupcheck.training.loader import Share
+from groupcheck.training.ranks import Ranks
+from groupcheck.workdir import DATASET, EVALUATION, EVALUATION_VERSION, GROUPS, INPUTS, MODEL, REPORT, to_json
+
+
+def run(session: Session, arguments: Arguments) -> None:
+    work = session.work
+    manifest = work.manifest(DATASET)
+    work.check_same_build(INPUTS, DATASET)
+    config = parse_config(manifest["config"], work.path(DATASET))
+    candidate = ModelFile.load(work.path(MODEL))
+    if candidate.features.fingerprint() != manifest["features"]:
+        raise InputError(f"{work.path(MODEL)} was trained on another dataset than this one. Run train again.")
+    current = None if arguments["against"] is None else ModelFile.load(arguments["against"])
+
+    dataset = tables.read(session.spark, work.path(DATASET), tables.DATASET)
+    test = dataset.where((F.col("split") == "test") & (F.col("labelled") > 1))
+    found: dict[str, Any] = {"candidate": held_out_figures(test, candidate), "current": None, "incomparable": None}
+    if current:
+        try:
+            current.features.check_fits(config)
+            features = with_encoders_of(config, current.features)
+        except InputError as error:
+            found["incomparable"] = str(error)
+            log.warning(f"warning: the current model cannot read this input. {error}")
+        else:
+            same = features.fingerprint() == manifest["features"]
+            found["current"] = held_out_figures(test if same else rebuilt(session, test, config, features), current)
+    storage.replace(work.path(REPORT), render_model_page(candidate.metrics, found))
+    storage.replace(work.path(EVALUATION), to_json({"formatVersion": EVALUATION_VERSION, **found}))
+
+
+def rebuilt(session: Session, test: DataFrame, config: Config, features: FeatureState) -> DataFrame:
+    """The same groups with another model's features: each model weighs tokens by their rarity in its own data."""
+    spark, work = session.spark, session.work
+    groups = tables.read(spark, work.path(GROUPS), tables.GROUPS).join(test.select("group_id", "split"), "group_id")
+    records = tables.read(spark, f"{work.path(INPUTS)}/records", tables.records_schema(config.field_types))
+    links = tables.read(spark, f"{work.path(INPUTS)}/links", tables.LINKS)
+    records = with_entity_sizes(records).join(groups, "record_id")
+    links = links.join(groups.select(F.col("record_id").alias("source"), "group_id"), "source")
+    count = max(groups.count(), 1)
+    return dataset_rows(records, links, features, count, session.partitions(count, PARTITION_RECORDS))
+
+
+def held_out_figures(rows: DataFrame, model: ModelFile) -> dict[str, Any]:
+    """Executors tally their groups. Only the sums reach the driver, and their number is fixed."""
+    model_bytes = rows.sparkSession.sparkContext.broadcast(model.to_bytes())
+
+    def tally(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+        own = ModelFile.from_bytes(model_bytes.value, "the model")
+        network = restore_network(own)
+        for batch in batches:
+            held_out = HeldOut(network, Share(pa.table(batch), own.features), Ranks.alone())
+            sums = held_out.tallies(own.calibration, own.cut).flat()
+            yield pa.record_batch({"position": np.flatnonzero(sums), "value": sums[sums != 0]})
+
+    sums = rows.mapInArrow(tally, "position long, value double").groupBy("position").sum("value").toArrow()
+    return Tallies.from_sparse(*(column.to_numpy() for column in sums.columns)).figures()

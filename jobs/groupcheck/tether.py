@@ -1,0 +1,58 @@
+"""Ending every process that a block of code started, even when the process that ran the block is killed.
+
+A process group will not do: PySpark's workers and torchrun's ranks each leave theirs, and outlive their parents.
+But all inherit the environment. So the block's children get a variable of their own, and a watcher ends the
+processes that have it once the pipe from their owner closes.
+"""
+
+import contextlib
+import os
+import subprocess
+import sys
+import time
+import uuid
+
+import psutil
+
+_POLL_SECONDS = 0.1
+
+
+class Tether:
+    def __init__(self, grace_seconds: float = 3) -> None:
+        self._mark = f"GROUPCHECK_TETHER_{uuid.uuid4().hex}"
+        self._grace_seconds = grace_seconds
+
+    def __enter__(self) -> "Tether":
+        # In a session of its own, so that a signal to the owner's group spares it. -P keeps this folder off its path.
+        command = [sys.executable, "-P", __file__, self._mark, str(self._grace_seconds)]
+        self._watcher = subprocess.Popen(command, stdin=subprocess.PIPE, start_new_session=True)
+        os.environ[self._mark] = "1"
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        del os.environ[self._mark]
+        self.cut()
+        self._watcher.wait()
+
+    def cut(self) -> None:
+        """Have the processes ended now. It does not wait, so a signal handler may call it."""
+        assert self._watcher.stdin
+        self._watcher.stdin.close()
+
+
+def _end_marked(mark: str, grace_seconds: float) -> None:
+    deadline, asked = time.monotonic() + grace_seconds, set()
+    while marked := [each for each in psutil.process_iter(["environ"]) if mark in (each.info["environ"] or ())]:
+        for process in marked:
+            with contextlib.suppress(psutil.NoSuchProcess):
+                if time.monotonic() > deadline:
+                    process.kill()
+                elif process not in asked:
+                    process.terminate()
+            asked.add(process)
+        time.sleep(_POLL_SECONDS)
+
+
+if __name__ == "__main__":
+    sys.stdin.read()
+    _end_marked(sys.argv[1], float(sys.argv[2]))

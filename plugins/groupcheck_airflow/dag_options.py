@@ -1,0 +1,52 @@
+"""A DAG's schedule, form and task defaults, from the settings file that `[groupcheck] settings` names."""
+
+from collections.abc import Callable
+from datetime import timedelta
+from functools import partial
+from pkgutil import resolve_name
+from typing import Any
+
+from airflow.sdk import AssetOrTimeSchedule, Context, CronTriggerTimetable
+
+from groupcheck.errors import InputError
+from groupcheck.production.home import Kind
+from groupcheck.production.settings import Notifier, Settings, form_parameters
+from groupcheck_airflow.run_request import MODEL_ASSET, current_settings
+from groupcheck_airflow.trigger_form import form_fields
+
+
+def dag_options(kind: Kind) -> dict[str, Any]:
+    settings = current_settings()
+    # An audit that the Asset starts finds its working path in the event.
+    may_be_empty = ["workingPath"] if kind == "audit" else []
+    return {
+        "schedule": _schedule(settings, kind),
+        "catchup": False,
+        "max_active_runs": 1,
+        "params": form_fields(form_parameters(kind), settings.defaults(kind), may_be_empty),
+        "default_args": {
+            "owner": "groupcheck",
+            "retries": settings.retries,
+            "retry_delay": timedelta(minutes=settings.retry_delay_minutes),
+            "on_failure_callback": _callback(settings.notifier) if settings.notifier else None,
+            "kind": kind,
+        },
+        "tags": ["groupcheck"],
+    }
+
+
+def _schedule(settings: Settings, kind: Kind) -> Any:
+    cron = settings.schedule(kind)
+    timetable = CronTriggerTimetable(cron, timezone=settings.timezone) if cron else None
+    if kind == "train":
+        return timetable
+    return AssetOrTimeSchedule(timetable=timetable, assets=[MODEL_ASSET]) if timetable else [MODEL_ASSET]
+
+
+def _callback(notifier: Notifier) -> Callable[[Context], Any]:
+    """One of Airflow's notifier classes, or a function of the task's context."""
+    try:
+        found = resolve_name(notifier.name)
+        return found(**notifier.arguments) if isinstance(found, type) else partial(found, **notifier.arguments)
+    except (ImportError, AttributeError, TypeError, ValueError) as error:
+        raise InputError(f"Cannot use the notifier {notifier.name}: {error}") from None

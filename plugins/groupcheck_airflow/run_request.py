@@ -1,0 +1,51 @@
+"""What a DAG run asks for: the form's values, and the folder that the run works in."""
+
+import os
+from typing import NamedTuple
+
+from airflow.sdk import Asset, Context, conf
+
+from groupcheck import storage
+from groupcheck.errors import InputError
+from groupcheck.params import Arguments
+from groupcheck.production.home import Home, Kind
+from groupcheck.production.run import Run
+from groupcheck.production.settings import PATH_FIELDS, Settings, check_keys, form_parameters, load_settings
+from groupcheck_airflow.step_operator import hide_secrets
+
+MODEL_ASSET = Asset("groupcheck_model", group="model")
+
+
+def current_settings() -> Settings:
+    """Each task reads them anew. On an operator, their secrets would be stored with the DAG and shown in the UI."""
+    return load_settings(conf.get("groupcheck", "settings", fallback=None))
+
+
+class RunRequest(NamedTuple):
+    run: Run
+    values: Arguments
+
+    @classmethod
+    def of(cls, context: Context, kind: Kind) -> "RunRequest":
+        dag_run, form, params = context["dag_run"], form_parameters(kind), context["params"]
+        hide_secrets(params)
+        # Airflow checks the types of params, but lets any other key through.
+        check_keys(dag_run.conf or {}, form, "this run's configuration")
+        values = {name: form[name].default if params.get(name) in (None, "") else params[name] for name in form}
+        events = sorted(dag_run.consumed_asset_events, key=lambda event: event.timestamp)
+        promoted_in = [event.extra["workingPath"] for event in events if "workingPath" in event.extra]
+        if promoted_in and values["workingPath"] not in promoted_in:
+            # A training run with a working path of its own is audited there, on its own input.
+            values |= dict.fromkeys(PATH_FIELDS) | {"workingPath": promoted_in[-1], "waitForInput": False}
+        if values["workingPath"] is None:
+            raise InputError("This run has no workingPath. Give it in the form, or in the settings file.")
+        values |= {name: _absolute(name, values[name]) for name in PATH_FIELDS if values.get(name)}
+        # Not the logical date, which runs started by hand or by an Asset may lack.
+        return cls(Run.named(Home(values["workingPath"]), kind, dag_run.run_id, dag_run.run_after), values)
+
+
+def _absolute(name: str, path: str) -> str:
+    path = path.strip()
+    if storage.is_local(path) and not os.path.isabs(path):
+        raise InputError(f"{name} must be an absolute path, as tasks may start in any folder. It is {path}.")
+    return storage.absolute(path)

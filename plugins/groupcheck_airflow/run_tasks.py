@@ -1,0 +1,169 @@
+"""The tasks of groupcheck_train and groupcheck_audit. Any of them can be run again at any time."""
+
+from typing import Any
+
+from airflow.sdk import BaseOperator, BaseSensorOperator, Context
+from airflow.sdk.exceptions import AirflowSkipException
+
+from groupcheck import storage
+from groupcheck.config import load_config
+from groupcheck.errors import InputError
+from groupcheck.params import ParameterFile
+from groupcheck.production.home import Kind
+from groupcheck.production.promotion import Verdict, promote
+from groupcheck.production.publication import publish
+from groupcheck.production.retention import prune
+from groupcheck.production.run import ACTIVITY, Run
+from groupcheck.summary import headline
+from groupcheck_airflow.report_link import CHECK_TASK, FOLDER_KEY, ReportLink
+from groupcheck_airflow.run_request import MODEL_ASSET, RunRequest, current_settings
+from groupcheck_airflow.step_operator import GroupcheckOperator, no_retry_on_bad_input, spark_master
+
+
+class RunTask(BaseOperator):
+    """`kind` comes from the DAG's default_args."""
+
+    operator_extra_links = (ReportLink(),)
+
+    def __init__(self, *, kind: Kind, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.kind: Kind = kind
+
+    def execute(self, context: Context) -> None:
+        with no_retry_on_bad_input():
+            self.act(context, RunRequest.of(context, self.kind))
+
+    def act(self, context: Context, request: RunRequest) -> None:
+        raise NotImplementedError
+
+    def show(self, context: Context, figures: dict[str, Any]) -> None:
+        """In the log, and on the task's XCom tab."""
+        figures = {name: value for name, value in figures.items() if value is not None}
+        for name, value in figures.items():
+            context["ti"].xcom_push(name, value)
+            self.log.info("%s: %s", name, value)
+
+    def conclude(self, context: Context, verdict: Verdict) -> None:
+        """A refusal is no failure. The task is skipped, and so updates no Asset."""
+        self.show(context, verdict.figures | {"outcome": verdict.message})
+        if not verdict.accepted:
+            raise AirflowSkipException(verdict.message)
+
+
+class WaitForInput(RunTask, BaseSensorOperator):
+    """Waits for each input's _SUCCESS flag, if the run asks for that, without holding a worker."""
+
+    def __init__(self, *, task_id: str = "wait_for_input", **kwargs: Any) -> None:
+        super().__init__(task_id=task_id, mode="reschedule", poke_interval=30, **kwargs)
+
+    def act(self, context: Context, request: RunRequest) -> None:
+        from groupcheck.production.start import NoModelYet, config_path
+
+        run, values = request
+        if not values["waitForInput"] or values["resumeFrom"] not in (None, run.steps[0]) or run.entry():
+            return
+        try:
+            self._config = load_config(config_path(run, values))
+        except NoModelYet:
+            return  # for the check to deal with
+        self.timeout = 60 * values["waitMinutes"]
+        BaseSensorOperator.execute(self, context)
+
+    def poke(self, context: Context) -> bool:
+        from groupcheck.production.start import missing_flags
+
+        missing = missing_flags(self._config)
+        for flag in missing:
+            self.log.info("Waiting for %s", flag)
+        return not missing
+
+
+class Check(RunTask):
+    """Checks the form, the connection, the config and the inputs, without Spark."""
+
+    def __init__(self, *, task_id: str = CHECK_TASK, **kwargs: Any) -> None:
+        super().__init__(task_id=task_id, **kwargs)
+
+    def act(self, context: Context, request: RunRequest) -> None:
+        from groupcheck.production.start import NoModelYet, start_run  # here, to keep scipy out of DAG parsing
+
+        run, values = request
+        self.show(context, {FOLDER_KEY: run.work.root})
+        if run.entry():
+            self.log.info("This run has been promoted or published, and stays as it is.")
+            return
+        spark_master(current_settings().connection)
+        try:
+            self.show(context, start_run(run, context["run_id"], values))
+        except NoModelYet as error:
+            if context["dag_run"].run_type == "scheduled":  # the first promotion will start an audit
+                raise AirflowSkipException(str(error)) from None
+            raise
+
+
+class Step(RunTask, GroupcheckOperator):
+    """Submits a step in the run's folder, unless its work is there already."""
+
+    ui_color = GroupcheckOperator.ui_color
+    template_fields = GroupcheckOperator.template_fields
+
+    def __init__(self, *, step: str, **kwargs: Any) -> None:
+        kwargs.setdefault("task_id", step)
+        super().__init__(step=step, **kwargs)
+
+    def act(self, context: Context, request: RunRequest) -> None:
+        run = request.run
+        if run.entry():
+            self.log.info("This run has been promoted or published, and stays as it is.")
+        else:
+            self._do_if_due(context, run, request.values)
+        if storage.exists(run.work.root):
+            self.show(context, headline(run.work, self.step))
+
+    def _do_if_due(self, context: Context, run: Run, values: dict[str, Any]) -> None:
+        flags = ParameterFile.of(self.step).resolve(run.flags(self.step, values))
+        if run.is_done(self.step, flags):
+            self.log.info("%s is already done in %s", self.step, run.work.root)
+            return
+        settings = current_settings()
+        self._conn_id, self.spark_resources = settings.connection, settings.resources_of(self.step)
+        with run.doing(self.step, flags):
+            self.submit_step(context, flags)
+
+
+class Promote(RunTask):
+    """Makes the candidate the current model, if it is no worse, and updates the model Asset."""
+
+    def __init__(self, *, task_id: str = "promote", **kwargs: Any) -> None:
+        super().__init__(task_id=task_id, outlets=[MODEL_ASSET], **kwargs)
+
+    def act(self, context: Context, request: RunRequest) -> None:
+        verdict = promote(*request)
+        self.conclude(context, verdict)
+        context["outlet_events"][MODEL_ASSET].extra = {"workingPath": request.run.home.root, **verdict.figures}
+
+
+class Publish(RunTask):
+    """Makes the run's folder the latest output, unless too many records were split off."""
+
+    def __init__(self, *, task_id: str = "publish", **kwargs: Any) -> None:
+        super().__init__(task_id=task_id, **kwargs)
+
+    def act(self, context: Context, request: RunRequest) -> None:
+        self.conclude(context, publish(*request))
+
+
+class Prune(RunTask):
+    """Deletes old runs. As a teardown it follows a failure too, and does not decide the state of the run."""
+
+    def __init__(self, *, task_id: str = "prune", **kwargs: Any) -> None:
+        super().__init__(task_id=task_id, **kwargs)
+
+    def execute(self, context: Context) -> None:
+        try:
+            run = RunRequest.of(context, self.kind).run
+        except InputError:
+            run = None  # an earlier task has reported it
+        if run is None or run.note(ACTIVITY) is None:
+            raise AirflowSkipException("This run never started.")
+        self.show(context, {"pruned": prune(run, current_settings().keep_runs)})
