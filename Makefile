@@ -3,19 +3,26 @@ VENV ?= .venv
 BIN := $(abspath $(VENV))/bin
 export PATH := $(BIN):$(PATH)
 
-.PHONY: demo test lint install install-dev java
+.PHONY: demo airflow test test-slow lint install install-dev java
 
 demo: install
 	"$(BIN)/groupcheck" demo
 
+airflow: install-dev
+	"$(BIN)/groupcheck" airflow
+
 test: install-dev
 	"$(BIN)/pytest"
+
+test-slow: install-dev
+	"$(BIN)/pytest" -m slow
 
 lint: install-dev
 	"$(BIN)/ruff" check .
 	"$(BIN)/ruff" format --check .
 	"$(BIN)/mypy"
 	"$(BIN)/lint-imports"
+	"$(BIN)/hadolint" Dockerfile
 
 install: java $(VENV)/.installed
 install-dev: java $(VENV)/.installed-dev
@@ -28,9 +35,9 @@ $(VENV)/pyvenv.cfg:
 	$(PYTHON) -m venv $(VENV)
 
 $(VENV)/.installed: pyproject.toml constraints.txt | $(VENV)/pyvenv.cfg
-	"$(BIN)/python" -m pip install -c constraints.txt -e .
+	scripts/install python -e .
 	touch $@
 
 $(VENV)/.installed-dev: pyproject.toml constraints.txt | $(VENV)/pyvenv.cfg
-	"$(BIN)/python" -m pip install -c constraints.txt -e '.[airflow,encoder,dev]'
+	scripts/install python -e '.[airflow,postgres,encoder,dev]'
 	touch $@ $(VENV)/.installed

@@ -7,7 +7,7 @@ import pytest
 from groupcheck import assets
 from groupcheck.errors import InputError
 from groupcheck.params import MAX_DECOMPRESSED_BYTES, ParameterFile, describe
-from groupcheck.pipeline import TRAINING_STEPS
+from groupcheck.pipeline import CANDIDATE_STEPS, TRAINING_STEPS
 from helpers import write_json
 
 
@@ -119,7 +119,7 @@ def test_secrets_are_masked():
     )
 
 
-@pytest.mark.parametrize("step", TRAINING_STEPS)
+@pytest.mark.parametrize("step", sorted({*TRAINING_STEPS, *CANDIDATE_STEPS}))
 def test_every_step_has_a_script_and_the_common_flags(step):
     assert (assets.JOBS / f"{step}.py").is_file()
     assert {"workingPath", "numPartitions"} <= {parameter.name for parameter in ParameterFile.of(step).parameters}

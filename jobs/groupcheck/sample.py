@@ -6,6 +6,7 @@ co-author's surname and initial, or two title words, so it sometimes welds names
 
 import json
 import random
+import sys
 from dataclasses import dataclass
 from itertools import combinations
 from typing import Any
@@ -124,3 +125,7 @@ def write_sample(folder: str, blocks: int = 1000, seed: int = 1) -> str:
     for name, lines in files.items():
         storage.write(f"{folder}/{name}", "".join(f"{line}\n" for line in lines).encode())
     return f"{folder}/config.json"
+
+
+if __name__ == "__main__":
+    print(write_sample(storage.absolute(sys.argv[1])))

@@ -60,7 +60,7 @@ class WaitForInput(RunTask, BaseSensorOperator):
         from groupcheck.production.start import NoModelYet, config_path
 
         run, values = request
-        if not values["waitForInput"] or values["resumeFrom"] not in (None, run.steps[0]) or run.entry():
+        if not values["waitForInput"] or values["resumeFrom"] != run.steps[0] or run.entry():
             return
         try:
             self._config = load_config(config_path(run, values))

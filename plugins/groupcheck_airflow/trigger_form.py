@@ -30,6 +30,7 @@ def _field(parameter: Parameter, default: Any, may_be_empty: bool) -> Param:
     schema: dict[str, Any] = {"type": parameter.type if required else [parameter.type, "null"]}
     if parameter.choices:
         schema["enum"] = parameter.choices if required else [*parameter.choices, None]
+        schema["values_display"] = {"null": "not set"}
     if parameter.minimum is not None:
         schema["minimum"] = parameter.minimum
     if parameter.maximum is not None:

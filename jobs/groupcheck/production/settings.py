@@ -74,6 +74,7 @@ class Settings(Section):
         except InputError as error:
             raise ValueError(str(error)) from None
         for step, own in self.resources.items():
+            self.resources_of(step)  # which may be at odds with the default
             if own.asks_for_gpus and step != "train":
                 raise ValueError(f"resources.{step} asks for GPUs, which only train uses. Move them there.")
         return self
