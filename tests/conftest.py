@@ -1,8 +1,10 @@
 import json
 import os
+import shutil
 from pathlib import Path
 
 import pytest
+from selenium import webdriver
 
 from groupcheck.sample import write_sample
 from groupcheck.steps.session import Session
@@ -44,3 +46,18 @@ def trained(spark, sample, tmp_path_factory):
     assert result.code == 0, result.err
     result.work = work
     return result
+
+
+@pytest.fixture(scope="module")
+def browser():
+    if not shutil.which("chromedriver"):
+        pytest.skip("needs Chromium and chromedriver on the PATH")
+    options = webdriver.ChromeOptions()
+    quiet = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
+    for flag in ["--headless", "--disable-gpu", "--window-size=1400,1000", *quiet] + ["--no-sandbox"] * (
+        not os.geteuid()
+    ):
+        options.add_argument(flag)
+    options.set_capability("goog:loggingPrefs", {"browser": "ALL"})
+    with webdriver.Chrome(options, webdriver.ChromeService(shutil.which("chromedriver"))) as driver:
+        yield driver

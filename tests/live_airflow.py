@@ -23,6 +23,12 @@ def wait_for(find, seconds=900):
     return found
 
 
+def note_failure(context, path):
+    """A notifier."""
+    with open(path, "a") as file:
+        print(context["run_id"], context["ti"].task_id, context.get("exception"), file=file)
+
+
 def free_port():
     with socket.create_server(("127.0.0.1", 0)) as probe:
         return probe.getsockname()[1]
@@ -98,10 +104,11 @@ class DagRun:
 def live_airflow(home, *flags, env=None):
     """Ends with Ctrl-C, and fails if that leaves a process behind."""
     home.mkdir(exist_ok=True)
+    env = os.environ | {"PYTHONPATH": os.path.dirname(__file__)} | (env or {})
     output = home / "terminal.txt"
     words = [sys.executable, "-m", "groupcheck", "airflow", "--home", home, "--port", free_port(), *flags]
     with output.open("w") as terminal:
-        process = psutil.Popen(list(map(str, words)), env=os.environ | (env or {}), stdout=terminal, stderr=terminal)
+        process = psutil.Popen(list(map(str, words)), env=env, stdout=terminal, stderr=terminal)
     try:
         wait_for(lambda: "Ctrl-C" in output.read_text() or process.poll() is not None)
         printed = re.search(r"at (http://127\.0\.0\.1:\d+)\s+user +admin\s+password +(\S+)", output.read_text())

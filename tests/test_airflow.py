@@ -1,69 +1,96 @@
+"""One training run and the audit that it starts, under a live Airflow. test_airflow_slow.py has more."""
+
 import json
-import sys
+import socket
+from pathlib import Path
+from types import SimpleNamespace
 
+import psutil
 import pytest
+import requests
 
-from groupcheck.pipeline import TRAINING_STEPS
-from helpers import ROOT, read_map, run_program
+from helpers import assert_refused, read_map, run_cli, write_json
+from live_airflow import AUDIT, TRAIN, live_airflow, wait_for
 
-DESCRIBE_DAGS = """
-import json, sys
-from airflow.dag_processing.dagbag import DagBag
-
-bag = DagBag(sys.argv[1])
-dag = bag.dags["groupcheck_train"]
-values = {"workingPath": "/{{ 1 + 1 }} x", "config": "/c", "numPartitions": None, "sparkLogLevel": ""}
-print(json.dumps({
-    "errors": bag.import_errors,
-    "heavy": sorted({"torch", "pyspark"} & set(sys.modules)),
-    "after": {task.task_id: sorted(task.upstream_task_ids) for task in dag.tasks},
-    "form": {name: dag.params.get_param(name).schema for name in dag.params},
-    "flags": dag.get_task("build_dataset").flags(values),
-}))
-"""
+SECRETS = {"spark.hadoop.fs.s3a.access.key": "hunter2-key", "spark.some.url": "https://me:hunter2-pass@localhost/"}
 
 
 @pytest.fixture(scope="module")
-def airflow_env(tmp_path_factory):
-    env = {
-        "AIRFLOW_HOME": str(tmp_path_factory.mktemp("airflow")),
-        "AIRFLOW__CORE__DAGS_FOLDER": str(ROOT / "dags"),
-        "AIRFLOW__CORE__PLUGINS_FOLDER": str(ROOT / "plugins"),
-        "AIRFLOW__CORE__LOAD_EXAMPLES": "false",
-    }
-    done = run_program("airflow", "db", "migrate", env=env)
-    assert done.returncode == 0, done.stderr
-    return env
+def live(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("live").resolve()
+    notifier = {"name": "live_airflow.note_failure", "arguments": {"path": str(folder / "failures.txt")}}
+    settings = write_json(folder / "settings.json", {"resources": {"default": {"conf": SECRETS}}, "notifier": notifier})
+    with live_airflow(folder / "home", "--settings", settings, "--master", "local[2]") as api:
+        yield SimpleNamespace(api=api, folder=folder, settings=settings, work=folder / "{{ 7 * 7 }} $HOME")
 
 
-def run_dag(env, **conf):
-    return run_program("airflow", "dags", "test", "groupcheck_train", "--conf", json.dumps(conf), env=env)
+@pytest.fixture(scope="module")
+def runs(live, sample):
+    train = live.api.trigger(TRAIN, "by+hand:1", config=str(sample), workingPath=str(live.work), numPartitions=2).end()
+    (audit,) = wait_for(lambda: live.api.runs(AUDIT, "asset_triggered"))
+    return SimpleNamespace(train=train, audit=audit.end())
 
 
-def test_the_dag_follows_the_pipeline_and_the_parameter_files(airflow_env):
-    done = run_program(sys.executable, "-c", DESCRIBE_DAGS, ROOT / "dags", env=airflow_env)
-    assert done.returncode == 0, done.stderr
-    found = json.loads(done.stdout.splitlines()[-1])
-    assert (found["errors"], found["heavy"]) == ({}, [])
-    assert found["after"] == {step: list(TRAINING_STEPS[:n][-1:]) for n, step in enumerate(TRAINING_STEPS)}
-    assert found["form"]["config"] == found["form"]["workingPath"] == {"type": "string"}
-    assert found["form"]["numPartitions"] == {"type": ["null", "integer"], "minimum": 1}
-    assert found["flags"] == ["--workingPath=/{{ 1 + 1 }} x"]
-
-
-def test_the_dag_gives_the_scores_of_groupcheck_run(airflow_env, trained, sample, tmp_path):
-    env = airflow_env | {"AIRFLOW_CONN_SPARK_DEFAULT": json.dumps({"conn_type": "spark", "host": "local[2]"})}
-    done = run_dag(env, config=str(sample), workingPath=str(tmp_path))
-    assert done.returncode == 0, done.stdout[-5000:] + done.stderr[-5000:]
+def test_a_run_without_a_date_promotes_and_the_asset_starts_an_audit(live, runs, trained):
+    assert runs.train.details()["logical_date"] is None
+    assert {*runs.train.states().values(), *runs.audit.states().values()} == {"success"}
+    assert (live.work / "models/current/model.safetensors").read_bytes() == (
+        trained.work / "model.safetensors"
+    ).read_bytes()
     expected = read_map(trained.work / "scores", "group_id", "p_correct")
-    assert read_map(tmp_path / "scores", "group_id", "p_correct") == pytest.approx(expected, abs=1e-5)
-    entities = (read_map(work / "entities", "record_id", "entity_id") for work in (tmp_path, trained.work))
+    assert read_map(live.work / "latest/scores", "group_id", "p_correct") == pytest.approx(expected, abs=1e-5)
+    entities = (read_map(work / "entities", "record_id", "entity_id") for work in (live.work / "latest", trained.work))
     assert next(entities) == next(entities)
-    assert (tmp_path / "report.html").exists()
+    assert runs.train.figure("train", "auc") == json.loads((trained.work / "metrics.json").read_text())["test"]["auc"]
+    assert runs.audit.figure("score", "groups") == len(expected)
 
 
-def test_a_missing_connection_does_not_fall_back_to_yarn(airflow_env, sample, tmp_path):
-    done = run_dag(airflow_env, config=str(sample), workingPath=str(tmp_path))
-    assert done.returncode != 0
-    assert "`spark_default` isn't defined" in done.stdout + done.stderr
-    assert "--master" not in done.stdout + done.stderr
+def test_the_report_needs_a_login_and_comes_only_from_the_run(live, runs, tmp_path):
+    for run in (runs.train, runs.audit):
+        link, report = run.report_link("build_groups"), Path(run.figure("check", "folder"), "report.html")
+        assert requests.get(live.api.address + link).status_code == 401
+        assert live.api.get(link).content == report.read_bytes()
+    assert live.api.get(f"{link}x").status_code == 404
+    assert live.api.get(f"/groupcheck/report/{AUDIT}/..%2F..%2Fsettings.json").status_code == 404
+    report.rename(tmp_path / "report.html")
+    report.symlink_to(tmp_path / "report.html")
+    assert live.api.get(link).status_code == 404
+
+
+def test_logs_hold_no_secret(live, runs):
+    assert "s3a.access.key=***" in runs.train.log("train")
+    assert not [log for log in (live.folder / "home/logs").rglob("*.log") if b"hunter2" in log.read_bytes()]
+
+
+def test_mistakes_fail_the_check_at_once_and_are_notified(live, runs, sample):
+    values = {"config": str(sample), "workingPath": str(live.work)}
+    mistyped = live.api.trigger(TRAIN, "mistyped", **values, resumFrom="train").end("failed")
+    write_json(live.settings, json.loads(live.settings.read_text()) | {"connection": "absent"})
+    unconnected = live.api.trigger(TRAIN, "unconnected", **values).end("failed")
+    for run in (mistyped, unconnected):
+        assert [run.tasks()["check"][key] for key in ("state", "try_number")] == ["failed", 1]
+    first, second = (live.folder / "failures.txt").read_text().splitlines()
+    assert first.startswith('mistyped check Unknown key "resumFrom"')
+    assert second.startswith("unconnected check The Spark connection absent is missing")
+
+
+def test_only_loopback_is_open_and_only_the_owner_reads_the_login(live):
+    sockets = [each for child in live.api.process.children(recursive=True) for each in _sockets(child)]
+    assert {each.laddr.ip for each in sockets if each.status == psutil.CONN_LISTEN} == {"127.0.0.1"}
+    assert (live.folder / "home/login.json").stat().st_mode & 0o077 == 0
+
+
+def _sockets(process):
+    try:
+        return process.net_connections()
+    except psutil.NoSuchProcess:
+        return []
+
+
+def test_mistakes_in_the_command_are_named_before_airflow_starts(tmp_path):
+    start = ("airflow", "--home", tmp_path / "home")
+    assert_refused(run_cli(*start, "--master", "spark://local[2]"), "not a Spark master")
+    assert_refused(run_cli(*start, "--settings", write_json(tmp_path / "s.json", {"keep": 1})), '"keep"')
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        assert_refused(run_cli(*start, "--port", taken.getsockname()[1]), "another --port")
+    assert not (tmp_path / "home").exists()

@@ -39,10 +39,14 @@ def test_both_models_are_measured_on_the_same_test_groups(work):
     assert found["current"]["auc"] == pytest.approx(roc_auc_score(test.label == "correct", test.p_correct), abs=1e-3)
 
 
-def test_a_current_model_that_cannot_read_the_input_is_reported(work):
+def test_a_current_model_that_cannot_read_the_input_is_reported(work, browser):
     model = ModelFile.load(str(EARLIER))
     other = replace(model, features=replace(model.features, fields=model.features.fields | {"isbn": "text"}))
     (work / "other.safetensors").write_bytes(other.to_bytes())
     found = evaluate(work, work / "other.safetensors")
     assert found["current"] is None
     assert '"isbn"' in found["incomparable"]
+    browser.get((work / "report.html").as_uri())
+    assert "cannot read this input" in browser.find_element("id", "comparison").text
+    assert len(browser.find_elements("css selector", "#quality svg")) == 4
+    assert browser.get_log("browser") == []

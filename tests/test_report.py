@@ -1,11 +1,7 @@
 import json
-import os
 import re
-import shutil
 
 import pandas as pd
-import pytest
-from selenium import webdriver
 from selenium.webdriver.support.select import Select
 
 from groupcheck.report import limits
@@ -17,21 +13,6 @@ MARKUP = "</script><img src=x onerror=\"document.title='ran'\"><!-- {{ 7 * 7 }} 
 TOTALS = dict.fromkeys(
     ["records", "links", "groups", "likelyWrong", "cut", "splitGroups", "recordsSplitOff", "cutLinks"], 0
 )
-
-
-@pytest.fixture(scope="module")
-def browser():
-    if not shutil.which("chromedriver"):
-        pytest.skip("needs Chromium and chromedriver on the PATH")
-    options = webdriver.ChromeOptions()
-    quiet = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
-    for flag in ["--headless", "--disable-gpu", "--window-size=1400,1000", *quiet] + ["--no-sandbox"] * (
-        not os.geteuid()
-    ):
-        options.add_argument(flag)
-    options.set_capability("goog:loggingPrefs", {"browser": "ALL"})
-    with webdriver.Chrome(options, webdriver.ChromeService(shutil.which("chromedriver"))) as driver:
-        yield driver
 
 
 def find(browser, selector):

@@ -1,0 +1,107 @@
+"""The DAG files and the plugin, as an Airflow that mounts dags/ and plugins/ loads them."""
+
+import json
+import sys
+
+import pytest
+
+from groupcheck.pipeline import CANDIDATE_STEPS, SCORING_STEPS
+from helpers import ROOT, run_program, write_json
+
+DESCRIBE = """
+import json, os, sys
+from airflow import plugins_manager
+from airflow.dag_processing.dagbag import DagBag
+from airflow.serialization.serialized_objects import DagSerialization
+
+def describe(settings):
+    os.environ["AIRFLOW__GROUPCHECK__SETTINGS"] = settings
+    bag = DagBag(sys.argv[1])
+    return {"errors": list(bag.import_errors.values())} | {
+        dag.dag_id: {
+            "stored": DagSerialization.to_dict(dag)["dag"],
+            "after": {task.task_id: sorted(task.upstream_task_ids) for task in dag.tasks},
+            "templated": [name for task in dag.tasks for name in task.template_fields],
+            "form": {name: dag.params.get_param(name).dump() for name in dag.params},
+        }
+        for dag in bag.dags.values()
+    }
+
+found = dict(zip(["bare", "configured", "broken"], map(describe, sys.argv[2:])))
+plugins, errors = plugins_manager._get_plugins()
+found |= {"plugins": [plugin.name for plugin in plugins], "pluginErrors": errors}
+found["heavy"] = sorted({"torch", "pyspark", "scipy"} & set(sys.modules))
+
+from groupcheck_airflow.step_operator import GroupcheckOperator, _masked_command
+values = {"workingPath": "/{{ 1 + 1 }} x", "config": "/c", "numPartitions": None, "sparkLogLevel": ""}
+found["flags"] = GroupcheckOperator(task_id="own", step="build_dataset").flags(values)
+found["command"] = _masked_command(["fs.access.key=a b", "--path=s3://me:pw@host/x", "options=-Da.token=t -Db=1"])
+print(json.dumps(found, default=str))
+"""
+
+
+@pytest.fixture(scope="module")
+def found(tmp_path_factory):
+    home = tmp_path_factory.mktemp("airflow")
+    settings = {
+        "config": "/data/config.json",
+        "workingPath": "/data/out",
+        "timezone": "Europe/Rome",
+        "resources": {"default": {"conf": {"spark.hadoop.fs.s3a.access.key": "hunter2"}}},
+        "notifier": {
+            "name": "airflow.providers.smtp.notifications.smtp.SmtpNotifier",
+            "arguments": {"to": "hunter2@example.org"},
+        },
+    }
+    files = (
+        "",
+        write_json(home / "good.json", settings),
+        write_json(home / "bad.json", {"notifier": {"name": "no.such"}}),
+    )
+    env = {
+        "AIRFLOW_HOME": str(home),
+        "AIRFLOW__CORE__PLUGINS_FOLDER": str(ROOT / "plugins"),
+        "AIRFLOW__CORE__LOAD_EXAMPLES": "false",
+    }
+    done = run_program(sys.executable, "-c", DESCRIBE, ROOT / "dags", *files, env=env)
+    assert done.returncode == 0, done.stderr
+    return json.loads(done.stdout.splitlines()[-1])
+
+
+def test_loading_is_clean_and_light(found):
+    assert found["bare"]["errors"] == found["configured"]["errors"] == found["heavy"] == []
+    assert (found["plugins"], found["pluginErrors"]) == (["groupcheck"], {})
+    assert "Cannot use the notifier no.such" in found["broken"]["errors"][0]
+
+
+@pytest.mark.parametrize(
+    ("dag", "tasks"),
+    [
+        ("groupcheck_train", ["check", *CANDIDATE_STEPS, "promote", "prune"]),
+        ("groupcheck_audit", ["wait_for_input", "check", *SCORING_STEPS, "publish", "prune"]),
+    ],
+)
+def test_house_rules(found, dag, tasks):
+    own = found["configured"][dag]
+    assert own["after"] == {task: tasks[:n][-1:] for n, task in enumerate(tasks)}
+    assert own["templated"] == []
+    assert (own["stored"]["catchup"], own["stored"]["max_active_runs"]) == (False, 1)
+    assert "hunter2" not in json.dumps(own["stored"])
+    assert all(field["description"] for field in own["form"].values())
+    assert [own["form"][name]["value"] for name in ("config", "workingPath")] == ["/data/config.json", "/data/out"]
+    assert own["form"]["numPartitions"]["schema"] == {"type": ["integer", "null"], "minimum": 1}
+
+
+def test_schedules_come_with_a_config(found):
+    def timetable(settings, dag):
+        return json.dumps(found[settings][f"groupcheck_{dag}"]["stored"]["timetable"])
+
+    assert "NullTimetable" in timetable("bare", "train")
+    assert "Cron" not in timetable("bare", "audit")
+    assert all(part in timetable("configured", "train") for part in ("0 0 * * 0", "Europe/Rome"))
+    assert all(part in timetable("configured", "audit") for part in ("0 0 * * *", "groupcheck_model"))
+
+
+def test_the_operator_passes_values_as_they_are_and_logs_no_secret(found):
+    assert found["flags"] == ["--workingPath=/{{ 1 + 1 }} x"]
+    assert found["command"] == "fs.access.key=*** --path=s3://me:***@host/x options=-Da.token=*** -Db=1"
