@@ -111,7 +111,7 @@ def test_bad_input_is_refused_and_leaves_nothing(tmp_path, records, links, fragm
     write_lines(tmp_path / "records.jsonl", records)
     (tmp_path / "links.csv").write_text("a,b\n" + links)
     assert_refused(build(tmp_path, records=RECORDS, links=LINKS, fields={"x": "vector"}), *fragments)
-    assert list((tmp_path / "work").iterdir()) == []
+    assert list(tmp_path.glob("work/*")) == []
 
 
 def test_a_failed_run_keeps_the_earlier_output_and_a_good_one_replaces_it(tmp_path):
