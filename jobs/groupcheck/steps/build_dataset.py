@@ -53,8 +53,7 @@ def run(session: Session, arguments: Arguments) -> None:
         several = groups.groupBy("group_id").count().where("count > 1")
         records = with_entity_sizes(records).join(groups.join(several, "group_id", "left_semi"), "record_id")
         splits = assign_splits(scratch.keep(records.select("group_id", "split_by")), scratch, partitions)
-        links = links.join(groups.toDF("source", "group_id"), "source")
-        rows = dataset_rows(records.join(splits, "group_id"), links, located, record_count, partitions)
+        rows = dataset_rows(records.join(splits, "group_id"), links, groups, located, record_count, partitions)
 
         staged = f"{folder}/{DATASET.name}"
         counts = count_groups(tables.write(rows, staged, tables.DATASET))
@@ -108,13 +107,15 @@ def with_entity_sizes(records: DataFrame) -> DataFrame:
 
 
 def dataset_rows(
-    records: DataFrame, links: DataFrame, features: FeatureState, record_count: int, partitions: int
+    records: DataFrame, links: DataFrame, groups: DataFrame, features: FeatureState, record_count: int, partitions: int
 ) -> DataFrame:
     shared = records.sparkSession.sparkContext.broadcast(features)
 
     def build(own_records: pa.Table, own_links: pa.Table) -> pa.Table:
         return group_rows(own_records, own_links, shared.value)
 
+    # New columns by toDF: Spark refuses a cogroup whose two sides hold the very same column.
+    links = links.join(groups.select("record_id", "group_id").toDF("source", "group_id"), "source")
     buckets = -(-record_count // int(np.clip(record_count // (8 * partitions), *BUCKET_RECORDS)))
     # Another seed than the split's, so that every file holds every split.
     bucket = F.pmod(F.xxhash64(F.lit("bucket"), "group_id"), buckets)

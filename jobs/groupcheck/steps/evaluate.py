@@ -60,10 +60,8 @@ def rebuilt(session: Session, test: DataFrame, config: Config, features: Feature
     records = tables.read(spark, f"{work.path(INPUTS)}/records", tables.records_schema(config.field_types))
     links = tables.read(spark, f"{work.path(INPUTS)}/links", tables.LINKS)
     records = with_entity_sizes(records).join(groups, "record_id")
-    # New columns by toDF: Spark refuses a cogroup whose two sides hold the very same column.
-    links = links.join(groups.select("record_id", "group_id").toDF("source", "group_id"), "source")
     count = max(groups.count(), 1)
-    return dataset_rows(records, links, features, count, session.partitions(count, PARTITION_RECORDS))
+    return dataset_rows(records, links, groups, features, count, session.partitions(count, PARTITION_RECORDS))
 
 
 def held_out_figures(rows: DataFrame, model: ModelFile) -> dict[str, Any]:
