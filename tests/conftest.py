@@ -10,6 +10,7 @@ from groupcheck.sample import write_sample
 from groupcheck.steps.session import Session
 from groupcheck.steps.tables import Scratch
 from helpers import run_cli
+from object_store import s3_bucket
 
 os.environ["SPARK_LOCAL_IP"] = "127.0.0.1"
 os.environ.setdefault("SPARK_SUBMIT_OPTS", "-XX:TieredStopAtLevel=1")  # short jobs never repay the full compiler
@@ -61,3 +62,16 @@ def browser():
     options.set_capability("goog:loggingPrefs", {"browser": "ALL"})
     with webdriver.Chrome(options, webdriver.ChromeService(shutil.which("chromedriver"))) as driver:
         yield driver
+
+
+@pytest.fixture(scope="module")
+def bucket():
+    with s3_bucket() as uri:
+        yield uri
+
+
+@pytest.fixture
+def work(trained, tmp_path):
+    """A working path with the dataset alone."""
+    shutil.copytree(trained.work / "groupDataset", tmp_path / "work/groupDataset")
+    return tmp_path / "work"

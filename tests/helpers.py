@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from groupcheck import cli, console
-from groupcheck.config import FieldConfig
+from groupcheck.config import FieldConfig, load_config
 from groupcheck.features import values
 from groupcheck.features.dataset import group_rows
 from groupcheck.features.state import UNLISTED_COUNT, FeatureState, count_tokens, field_column
@@ -52,6 +52,11 @@ def run_program(*words, env=None, **options):
 
 
 def assert_refused(result, *fragments):
+    if isinstance(result, subprocess.CompletedProcess):
+        # spark-submit puts both streams of its job on its standard output.
+        lines = [line for line in (result.stdout + result.stderr).splitlines() if line.startswith("groupcheck: ")]
+        assert "Traceback" not in result.stdout + result.stderr and lines, result
+        result = SimpleNamespace(code=result.returncode, err="\n".join(lines))
     assert result.code == 2, result
     assert len(result.err.strip().splitlines()) == 1, result.err
     for fragment in fragments:
@@ -61,6 +66,14 @@ def assert_refused(result, *fragments):
 def write_json(path, value):
     path.write_text(json.dumps(value))
     return path
+
+
+def config_with(sample, folder, **sections):
+    return write_json(folder / "config.json", load_config(str(sample)).model_dump() | sections)
+
+
+def metrics_of(work):
+    return json.loads((work / "metrics.json").read_text())
 
 
 def write_lines(path, rows):

@@ -15,11 +15,11 @@ import requests
 TRAIN, AUDIT = "groupcheck_train", "groupcheck_audit"
 
 
-def wait_for(find, seconds=900):
+def wait_for(find, seconds=900, pause=1):
     deadline = time.monotonic() + seconds
     while not (found := find()):
         assert time.monotonic() < deadline, f"still waiting after {seconds} s"
-        time.sleep(1)
+        time.sleep(pause)
     return found
 
 

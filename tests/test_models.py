@@ -13,7 +13,7 @@ from groupcheck.models import scoring
 from groupcheck.models.batch import make_batch
 from groupcheck.models.calibration import Calibration
 from groupcheck.models.file import ModelFile
-from groupcheck.models.losses import loss_terms
+from groupcheck.models.losses import summed_losses
 from groupcheck.models.networks import build_network
 from groupcheck.models.pooling import Segments
 from helpers import dataset_of, fit_state
@@ -57,7 +57,7 @@ def test_the_order_within_a_pair_does_not_matter(config):
 @each_model
 def test_an_empty_batch_gives_every_parameter_a_zero_gradient(config):
     network, batch = untrained(config)[0].train(), make_batch(ROWS[:0], STATE)
-    loss_terms(network(batch), batch)[0].sum().backward()
+    summed_losses(network(batch), batch).sum().backward()
     assert all(parameter.grad is not None and not parameter.grad.any() for parameter in network.parameters())
 
 

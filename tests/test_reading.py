@@ -8,8 +8,8 @@ import pytest
 
 from groupcheck.errors import InputError
 from groupcheck.sources import Source, Wanted
+from groupcheck.steps.executor_errors import input_errors_from_executors
 from groupcheck.steps.reading import read_source
-from groupcheck.steps.runner import input_errors_from_executors
 from helpers import write_lines
 
 WANTED = [Wanted("id", "id", "records.id"), Wanted("name", "full_name", "fields.full_name")]

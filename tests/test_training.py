@@ -1,44 +1,33 @@
 import json
 import shutil
+import sys
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 import torch
 
+from groupcheck import storage
+from groupcheck.config import Training
 from groupcheck.errors import InputError
 from groupcheck.models.file import ModelFile
-from groupcheck.steps.train import Placement, place_ranks
+from groupcheck.steps.placement import Placement, place_ranks
 from groupcheck.training.ranks import backend_for, choose_device
 from groupcheck.training.supervise import RankOutput, explain_failure
-from helpers import ROOT, assert_refused, run_program, run_step, write_json
+from helpers import assert_refused, config_with, metrics_of, run_program, run_step, write_json
+from killing import assert_same_weights, killed_midway
 
 
-@pytest.fixture
-def work(trained, tmp_path):
-    """A working path with the dataset alone."""
-    shutil.copytree(trained.work / "groupDataset", tmp_path / "work/groupDataset")
-    return tmp_path / "work"
-
-
-def config_with(sample, folder, **sections):
-    return write_json(folder / "config.json", json.loads(sample.read_text()) | sections)
-
-
-def metrics_of(work):
-    return json.loads((work / "metrics.json").read_text())
-
-
-def test_the_same_seed_gives_the_same_file(trained, work):
-    assert run_step("train", work).code == 0
-    assert (work / "model.safetensors").read_bytes() == (trained.work / "model.safetensors").read_bytes()
+def torchrun(ranks):
+    start = [sys.executable, "-m", "torch.distributed.run", "--standalone", "--local-addr=127.0.0.1"]
+    return [*start, f"--nproc-per-node={ranks}", "-m", "groupcheck.training"]
 
 
 def test_uneven_and_empty_shares_train_as_one_rank_does(work, sample, tmp_path):
     """One step an epoch, so every run sees the same global batch. The single rank runs without Spark."""
     settings = {"model": {"dropout": 0, "jitter": 0}, "training": {"epochs": 3, "batchSize": 10_000}}
-    torchrun = ["torchrun", "--standalone", "--local-addr=127.0.0.1", "-m", "groupcheck.training"]
-    done = run_program(*torchrun, "--workingPath", work, "--config", config_with(sample, tmp_path, **settings))
+    done = run_program(*torchrun(1), "--workingPath", work, "--config", config_with(sample, tmp_path, **settings))
     assert done.returncode == 0, done.stderr
     alone, alone_model = metrics_of(work), ModelFile.load(str(work / "model.safetensors"))
 
@@ -68,7 +57,7 @@ def test_a_failed_rank_fails_the_job_with_its_error(work, sample, tmp_path):
     result = run_step("train", work, config=config_with(sample, tmp_path, training={"workers": 2}))
     assert result.code == 1
     assert "Training failed on rank 1" in result.err and "Parquet" in result.err
-    assert [path.name for path in work.iterdir()] == ["groupDataset"]
+    assert {path.name for path in work.iterdir()} == {"groupDataset", "_lock"}
 
 
 def test_a_rank_that_only_lost_its_peer_is_not_blamed(tmp_path):
@@ -79,14 +68,38 @@ def test_a_rank_that_only_lost_its_peer_is_not_blamed(tmp_path):
     assert "one was killed" in message and "SIGKILL" in message
 
 
-def test_barrier_mode_on_executors_through_spark_submit(work, sample, tmp_path):
-    config = config_with(sample, tmp_path, model={"name": "gcn"}, training={"workers": 2, "epochs": 2})
-    submit = ["spark-submit", "--master", "local-cluster[2,1,1024]", "--conf", "spark.ui.enabled=false"]
-    done = run_program(*submit, ROOT / "jobs/train.py", "--workingPath", work, "--config", config, cwd=tmp_path)
-    assert done.returncode == 0, done.stdout + done.stderr
-    assert "epoch 2/2" in done.stdout and " INFO " not in done.stdout + done.stderr
-    assert metrics_of(work)["training"]["workers"] == 2
-    assert metrics_of(work)["model"]["name"] == "gcn"
+@pytest.mark.parametrize(
+    ("ranks", "compression"), [(2, {}), pytest.param(3, None, marks=pytest.mark.slow)], ids=["threshold", "dense"]
+)
+def test_a_run_resumes_after_a_kill_of_a_rank(work, sample, tmp_path, ranks, compression):
+    """Three ranks add up in an order that matters. The buffer is so small that the groups stream."""
+    rows = pq.read_table(work / "groupDataset")
+    for file in (work / "groupDataset").glob("*.parquet"):
+        file.unlink()
+    pq.write_table(pa.concat_tables([rows, rows]), work / "groupDataset/a.parquet", row_group_size=20)
+    unbroken = shutil.copytree(work, tmp_path / "unbroken")
+    training = {"epochs": 8, "batchSize": 8, "compression": compression, "checkpointSeconds": 0, "bufferMb": 1}
+    config = config_with(sample, tmp_path, model={"hidden": 16, "ensemble": 1}, training=training)
+    command = [*torchrun(ranks), "--config", config, "--workingPath"]
+    assert "streaming" in run_program(*command, unbroken).stdout
+    killed_midway([*command, work], work, "rank", after_step=30)
+    done = run_program(*command, work)
+    assert "resuming from the checkpoint" in done.stdout, done.stderr
+    assert_same_weights(work, unbroken)
+    assert metrics_of(work)["test"]["auc"] > 0.85
+    traffic = metrics_of(work)["gradientBytes"]
+    assert 0 < traffic["sent"] <= traffic["dense"] / (1 if compression is None else 10)
+
+
+def test_the_same_seed_gives_the_same_file_on_s3_too(trained, bucket):
+    storage.copy(str(trained.work / "groupDataset"), f"{bucket}/work/groupDataset")
+    result = run_step("train", f"{bucket}/work".replace("s3:", "s3a:"))
+    assert result.code == 0, result.err
+    assert storage.read(f"{bucket}/work/model.safetensors") == (trained.work / "model.safetensors").read_bytes()
+    assert storage.names_in(f"{bucket}/work") == ["groupDataset", "metrics.json", "model.safetensors", "tensorboard"]
+    assert_refused(run_step("score", f"{bucket}/work"), "has no groups/")
+    storage.copy(str(trained.work / "groups"), f"{bucket}/work/groups")
+    assert_refused(run_step("score", f"{bucket}/work"), "hadoop-aws")
 
 
 @pytest.mark.parametrize(
@@ -117,18 +130,44 @@ LOCAL, CLUSTER = {"spark.master": "local[*]"}, {"spark.master": "yarn"}
 TASK_GPU = {"spark.task.resource.gpu.amount": "1", "spark.executor.resource.gpu.amount": "2"}
 
 
+TWO_GPUS_A_TASK = TASK_GPU | {"spark.task.resource.gpu.amount": "2"}
+THREE = {"spark.executor.instances": "3"}
+
+
 @pytest.mark.parametrize(
-    ("conf", "workers", "expected"),
+    ("conf", "settings", "expected"),
     [
-        (LOCAL, None, Placement(1, local=True, gpu=False)),
-        (LOCAL | {"spark.driver.resource.gpu.amount": "4"}, None, Placement(4, local=True, gpu=True)),
-        (CLUSTER, 3, Placement(3, local=False, gpu=False)),
-        (CLUSTER | TASK_GPU | {"spark.executor.instances": "3"}, None, Placement(6, local=False, gpu=True)),
-        (CLUSTER | TASK_GPU, 8, Placement(8, local=False, gpu=True)),
+        (LOCAL, {}, Placement(1, 1, local=True, gpu=False)),
+        (LOCAL, {"workersPerNode": 2}, Placement(1, 2, local=True, gpu=False)),
+        (LOCAL | {"spark.driver.resource.gpu.amount": "4"}, {}, Placement(1, 4, local=True, gpu=True)),
+        (CLUSTER | THREE, {}, Placement(1, 1, local=False, gpu=False)),
+        (CLUSTER, {"workers": 3}, Placement(3, 1, local=False, gpu=False)),
+        (CLUSTER, {"workers": 6, "workersPerNode": 3}, Placement(2, 3, local=False, gpu=False)),
+        (CLUSTER | THREE, {"workersPerNode": 4}, Placement(3, 4, local=False, gpu=False)),
+        (CLUSTER | TASK_GPU | THREE, {}, Placement(6, 1, local=False, gpu=True)),
+        (CLUSTER | TASK_GPU, {"workers": 8}, Placement(8, 1, local=False, gpu=True)),
+        (CLUSTER | TWO_GPUS_A_TASK | THREE, {"workersPerNode": 2}, Placement(3, 2, local=False, gpu=True)),
     ],
 )
-def test_gpus_are_used_when_spark_offers_them(conf, workers, expected):
-    assert place_ranks(conf, workers) == expected
+def test_ranks_are_placed_on_what_spark_offers(conf, settings, expected):
+    assert place_ranks(conf, Training.model_validate(settings)) == expected
+
+
+@pytest.mark.parametrize(
+    ("conf", "settings", "fragment"),
+    [
+        (CLUSTER | {"spark.dynamicAllocation.enabled": "True"}, {}, "Set spark.dynamicAllocation.enabled to false"),
+        (CLUSTER | {"spark.task.resource.gpu.amount": "0.5"}, {}, "whole GPU"),
+        (CLUSTER | {"spark.executor.resource.gpu.amount": "1"}, {}, "spark.task.resource.gpu.amount is 0"),
+        (CLUSTER | {"spark.task.resource.gpu.amount": "1"}, {}, "spark.executor.resource.gpu.amount is 0"),
+        (CLUSTER | TASK_GPU, {"workersPerNode": 2}, "Set spark.task.resource.gpu.amount to 2"),
+        (LOCAL | TASK_GPU, {}, "spark.driver.resource.gpu.amount"),
+        (LOCAL | {"spark.driver.resource.gpu.amount": "1"}, {"workers": 2}, "training.workers is 2"),
+    ],
+)
+def test_settings_that_cannot_work_name_the_one_to_change(conf, settings, fragment):
+    with pytest.raises(InputError, match=fragment):
+        place_ranks(conf, Training.model_validate(settings))
 
 
 def test_each_rank_takes_its_own_gpu_or_says_why_not():
@@ -136,5 +175,3 @@ def test_each_rank_takes_its_own_gpu_or_says_why_not():
     assert backend_for(torch.device("cuda:1")) == "nccl"
     with pytest.raises(InputError, match="CUDA build"):
         choose_device(True, 0, 0)
-    with pytest.raises(InputError, match="whole GPU"):
-        place_ranks(CLUSTER | {"spark.task.resource.gpu.amount": "0.5"}, None)

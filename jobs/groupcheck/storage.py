@@ -4,6 +4,7 @@ import os
 import posixpath
 import re
 import uuid
+from functools import cache
 from pathlib import Path
 
 import pyarrow as pa
@@ -12,7 +13,10 @@ from pyarrow import fs
 
 from groupcheck.errors import InputError
 
+UNFINISHED = "_unfinished-"
 _URI = re.compile(r"([a-zA-Z][\w+.-]*://[^/]*)(.*)", re.DOTALL)
+# These have no folders to rename, and a file in them appears whole.
+_OBJECT_STORES = ("s3", "gcs", "abfs")
 
 
 def is_local(path: str) -> bool:
@@ -37,10 +41,19 @@ def locate(path: str) -> tuple[fs.FileSystem, str]:
         return fs.LocalFileSystem(), path
     try:
         # Only the authority is parsed as a URI, so the rest may hold spaces and glob characters.
-        filesystem, root = fs.FileSystem.from_uri(uri[1])
+        filesystem, root = _connect(uri[1])
     except (OSError, pa.ArrowException) as error:
         raise InputError(f"Cannot open {path}: {error}") from None
     return filesystem, root.rstrip("/") + uri[2]
+
+
+@cache
+def _connect(authority: str) -> tuple[fs.FileSystem, str]:
+    return fs.FileSystem.from_uri(re.sub(r"^s3a:", "s3:", authority))  # s3a is Hadoop's name for it
+
+
+def is_object_store(path: str) -> bool:
+    return locate(path)[0].type_name in _OBJECT_STORES
 
 
 def _info(path: str) -> fs.FileInfo:
@@ -62,6 +75,12 @@ def open_stream(path: str) -> pa.NativeFile:
     return filesystem.open_input_stream(inner)
 
 
+def open_file(path: str) -> pa.NativeFile:
+    """For reading at any offset."""
+    filesystem, inner = locate(path)
+    return filesystem.open_input_file(inner)
+
+
 def read(path: str) -> bytes:
     with open_stream(path) as stream:
         return stream.read()
@@ -75,6 +94,9 @@ def write(path: str, data: bytes) -> None:
 
 def replace(path: str, data: bytes) -> None:
     """Write so that a reader finds the old content or the new, never a part."""
+    if is_object_store(path):
+        write(path, data)
+        return
     unfinished = _beside(path)
     write(unfinished, data)
     move(unfinished, path)
@@ -91,7 +113,7 @@ def point(path: str, relative_target: str) -> None:
 
 
 def _beside(path: str) -> str:
-    return f"{parent(path)}/_unfinished-{uuid.uuid4().hex[:12]}"
+    return f"{parent(path)}/{UNFINISHED}{uuid.uuid4().hex[:12]}"
 
 
 def make_folder(path: str) -> None:
@@ -102,6 +124,26 @@ def make_folder(path: str) -> None:
 def move(source: str, target: str) -> None:
     filesystem, inner = locate(source)
     filesystem.move(inner, locate(target)[1])
+
+
+def move_folder(source: str, target: str, marker: str) -> None:
+    """At every moment, one of the two has the entry `marker`, and a folder that has it is whole."""
+    if not is_object_store(source):
+        move(source, target)
+        return
+    for name in sorted(names_in(source), key=lambda name: name == marker):
+        copy(f"{source}/{name}", f"{target}/{name}")
+    delete(f"{source}/{marker}")
+    delete(source)
+
+
+def retire_folder(path: str, aside: str, marker: str) -> None:
+    """Take a folder away so that no part of it passes for the whole. The caller deletes `aside`."""
+    if is_object_store(path):
+        delete(f"{path}/{marker}")
+        delete(path)
+    else:
+        move(path, aside)
 
 
 def copy(source: str, target: str) -> None:

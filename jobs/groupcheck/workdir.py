@@ -2,7 +2,7 @@
 
 import json
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from groupcheck import storage
 from groupcheck.config import Config
 from groupcheck.errors import InputError
+from groupcheck.lock import LOCK, lock_for
 
 # Spark, pandas and pyarrow pass over names that start with an underscore when they read a table.
 MANIFEST = "_groupcheck.json"
@@ -17,6 +18,10 @@ MODEL = "model.safetensors"
 METRICS = "metrics.json"
 EVALUATION, EVALUATION_VERSION = "evaluation.json", 1
 REPORT = "report.html"
+CHECKPOINTS = "_checkpoints"
+TENSORBOARD = "tensorboard"
+_SCRATCH = "_scratch-"
+_JOURNAL, _JOURNAL_VERSION = "_publish.json", 1
 
 
 @dataclass(frozen=True)
@@ -58,6 +63,7 @@ def read_json(path: str, version: int) -> dict[str, Any]:
 class WorkDir:
     def __init__(self, path: str) -> None:
         self.root = storage.absolute(path)
+        self._lock = lock_for(self.root)
 
     def path(self, output: Output | str) -> str:
         return f"{self.root}/{output.name if isinstance(output, Output) else output}"
@@ -103,23 +109,62 @@ class WorkDir:
                     )
 
     @contextmanager
+    def claimed(self) -> Iterator[None]:
+        """Keep other runs out, and clear up after one that was killed."""
+        is_new = not storage.exists(self.root)
+        self.create()
+        self._lock.acquire()
+        try:
+            for name in storage.names_in(self.root):
+                if name.startswith(_SCRATCH):
+                    self._finish_publishing(self.path(name))
+                if name.startswith((_SCRATCH, storage.UNFINISHED)):
+                    storage.delete(self.path(name))
+            yield
+        finally:
+            if is_new and storage.is_local(self.root) and storage.names_in(self.root) == [LOCK]:
+                storage.delete(self.root)  # a mistyped path leaves nothing behind
+            self._lock.release()
+
+    @contextmanager
     def scratch(self) -> Iterator[str]:
         """A folder for unfinished work, on the file system of the outputs so that publishing is a rename."""
         self.create()
-        folder = self.path(f"_scratch-{uuid.uuid4().hex[:12]}")
+        folder = self.path(f"{_SCRATCH}{uuid.uuid4().hex[:12]}")
         storage.make_folder(folder)
         try:
             yield folder
         finally:
-            storage.delete(folder)
+            if not storage.is_file(f"{folder}/{_JOURNAL}"):
+                storage.delete(folder)
 
-    def publish(self, output: Output, staged: str, details: dict[str, Any]) -> None:
-        """Put a finished folder from the scratch folder in the place of `output`."""
-        self.check_replaceable(output)
-        storage.write(f"{staged}/{MANIFEST}", to_json({"formatVersion": output.version, **details}))
-        if storage.exists(self.path(output)):
-            storage.move(self.path(output), f"{staged}-replaced")
-        storage.move(staged, self.path(output))
+    def publish(self, scratch: str, tables: Mapping[Output, dict[str, Any]], files: Sequence[str] = ()) -> None:
+        """Move what a step has finished in `scratch` into place: `tables` with their manifests' details, and `files`.
+
+        They belong together. So they are listed in a journal first, from which the next run finishes the moves if
+        this one is killed among them.
+        """
+        for output, details in tables.items():
+            self.check_replaceable(output)
+            storage.write(f"{scratch}/{output.name}/{MANIFEST}", to_json({"formatVersion": output.version, **details}))
+        self._lock.check()
+        names = [*(output.name for output in tables), *files]
+        storage.replace(f"{scratch}/{_JOURNAL}", to_json({"formatVersion": _JOURNAL_VERSION, "names": names}))
+        self._finish_publishing(scratch)
+
+    def _finish_publishing(self, scratch: str) -> None:
+        journal = f"{scratch}/{_JOURNAL}"
+        if not storage.is_file(journal):
+            return
+        for name in read_json(journal, _JOURNAL_VERSION)["names"]:
+            staged, target = f"{scratch}/{name}", self.path(name)
+            if storage.is_file(staged):
+                storage.move(staged, target)
+            elif storage.is_file(f"{staged}/{MANIFEST}"):
+                if storage.exists(target):
+                    storage.retire_folder(target, f"{staged}-replaced", MANIFEST)
+                storage.move_folder(staged, target, MANIFEST)
+        storage.delete(journal)
 
 
 class Previous(NamedTuple):

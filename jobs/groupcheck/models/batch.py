@@ -34,8 +34,15 @@ class GroupBatch(NamedTuple):
     pair_linked: Tensor
     pair_labels: Tensor
 
+    @property
+    def examples(self) -> int:
+        return len(self.sizes)
+
+    def pinned(self) -> "GroupBatch":
+        return GroupBatch(*(tensor.pin_memory() for tensor in self))
+
     def to(self, device: torch.device) -> "GroupBatch":
-        return GroupBatch(*(tensor.to(device) for tensor in self))
+        return self if device.type == "cpu" else GroupBatch(*(tensor.to(device, non_blocking=True) for tensor in self))
 
 
 class Prediction(NamedTuple):
@@ -45,27 +52,43 @@ class Prediction(NamedTuple):
     pair_logits: Tensor  # of "the same entity"
 
 
+class GroupArrays:
+    """Many groups in flat arrays, from which a few gathers make a batch of any of them."""
+
+    def __init__(self, rows: pa.RecordBatch, features: FeatureState) -> None:
+        self._sizes, self._labels, self._visibility = rows["size"].to_numpy(), group_labels(rows), visibility(rows)
+        self.pair_counts = pc.list_value_length(rows["pair_a"]).to_numpy().astype(np.int64)
+        self._first_nodes, self._first_pairs = _starts(self._sizes), _starts(self.pair_counts)
+        nodes, pairs = self._sizes.sum(), self.pair_counts.sum()
+        self._node_features = _matrix(rows["node_features"], nodes, len(NODE_FEATURES))
+        self._node_profiles = _matrix(rows["node_profiles"], nodes, profile_width(features))
+        self._pairs = np.stack([_flat(rows["pair_a"]), _flat(rows["pair_b"])])  # positions in their group
+        self._pair_features = _matrix(rows["pair_features"], pairs, len(pair_feature_names(features)))
+        self._pair_linked = _flat(rows["pair_linked"])
+        a, b = _flat(rows["record_entities"])[self._pairs + self._first_nodes.repeat(self.pair_counts)]
+        self._pair_labels = np.where((a == UNKNOWN) | (b == UNKNOWN), UNKNOWN, a == b).astype(np.int8)
+
+    def batch(self, chosen: np.ndarray) -> GroupBatch:
+        sizes, pair_counts, groups = self._sizes[chosen], self.pair_counts[chosen], np.arange(len(chosen))
+        nodes, pairs = _spans(self._first_nodes[chosen], sizes), _spans(self._first_pairs[chosen], pair_counts)
+        arrays = (
+            sizes,
+            self._labels[chosen],
+            self._visibility[chosen],
+            self._node_features.take(nodes, axis=0),
+            self._node_profiles.take(nodes, axis=0),
+            groups.repeat(sizes),
+            self._pairs.take(pairs, axis=1) + _starts(sizes).repeat(pair_counts),
+            self._pair_features.take(pairs, axis=0),
+            groups.repeat(pair_counts),
+            self._pair_linked.take(pairs),
+            self._pair_labels.take(pairs),
+        )
+        return GroupBatch(*map(torch.from_numpy, arrays))
+
+
 def make_batch(rows: pa.RecordBatch, features: FeatureState) -> GroupBatch:
-    sizes = rows["size"].to_numpy()
-    groups = np.arange(len(rows))
-    pair_group = np.repeat(groups, pc.list_value_length(rows["pair_a"]).to_numpy())
-    pairs = np.stack([_flat(rows["pair_a"]), _flat(rows["pair_b"])]) + (np.cumsum(sizes) - sizes)[pair_group]
-    entities = _flat(rows["record_entities"])[pairs]
-    node_group = np.repeat(groups, sizes)
-    arrays = (
-        sizes,
-        group_labels(rows),
-        visibility(rows),
-        _matrix(rows["node_features"], len(node_group), len(NODE_FEATURES)),
-        _matrix(rows["node_profiles"], len(node_group), profile_width(features)),
-        node_group,
-        pairs,
-        _matrix(rows["pair_features"], len(pair_group), len(pair_feature_names(features))),
-        pair_group,
-        _flat(rows["pair_linked"]),
-        np.where((entities == UNKNOWN).any(axis=0), UNKNOWN, entities[0] == entities[1]),
-    )
-    return GroupBatch(*map(torch.tensor, arrays))
+    return GroupArrays(rows, features).batch(np.arange(len(rows)))
 
 
 def group_labels(rows: pa.RecordBatch) -> np.ndarray:
@@ -80,6 +103,16 @@ def visibility(rows: pa.RecordBatch) -> np.ndarray:
     counts = np.maximum([rows["labelled"].to_numpy(), rows["size"].to_numpy()], 1)
     mixed = np.where(counts > 1, 1 - _CONCENTRATION * beta(counts, _CONCENTRATION), 0)
     return (mixed[0] / mixed[1]).astype(np.float32)
+
+
+def _starts(counts: np.ndarray) -> np.ndarray:
+    return counts.cumsum() - counts
+
+
+def _spans(starts: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    """Each start and the positions after it, one span after another."""
+    shifts = (starts - _starts(counts)).repeat(counts)
+    return shifts + np.arange(len(shifts))
 
 
 def _flat(lists: pa.Array) -> np.ndarray:

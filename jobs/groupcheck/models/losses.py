@@ -8,18 +8,23 @@ from groupcheck.features.dataset import UNKNOWN
 from groupcheck.models.batch import WRONG, GroupBatch, Prediction
 
 
-def loss_terms(prediction: Prediction, batch: GroupBatch, caution: float = 0) -> tuple[Tensor, Tensor]:
-    """Each head's summed loss and summed weight. They stay apart so that ranks can divide by the weight over all."""
-    of_groups = group_losses(prediction.group_logits, batch.labels == WRONG, batch.visibility)
-    same = (batch.pair_labels == 1).float().expand_as(prediction.pair_logits)
-    of_pairs = binary_cross_entropy_with_logits(prediction.pair_logits, same, reduction="none")
+def summed_losses(prediction: Prediction, batch: GroupBatch, caution: float = 0) -> Tensor:
+    """Of each head. They stay apart from their weights, so that ranks can divide by the weight over all."""
+    logits = [own.float() for own in prediction]
+    of_groups = group_losses(logits[0], batch.labels == WRONG, batch.visibility)
+    same = (batch.pair_labels == 1).float().expand_as(logits[1])
+    of_pairs = binary_cross_entropy_with_logits(logits[1], same, reduction="none")
+    terms = zip((of_groups, of_pairs), logits, _weights(batch), strict=True)
+    return torch.stack([((loss + caution * own.square()) * weight).sum(-1).mean() for loss, own, weight in terms])
+
+
+def summed_weights(batch: GroupBatch) -> Tensor:
+    return torch.stack([weight.sum() for weight in _weights(batch)])
+
+
+def _weights(batch: GroupBatch) -> tuple[Tensor, Tensor]:
     # Unweighted, the pairs of a large group would drown all the rest.
-    weights = (batch.visibility > 0).float(), (batch.pair_labels != UNKNOWN) / batch.sizes[batch.pair_group]
-    losses = [
-        ((loss + caution * logits.square()) * weight).sum(-1).mean()
-        for loss, logits, weight in zip((of_groups, of_pairs), prediction, weights, strict=True)
-    ]
-    return torch.stack(losses), torch.stack([weight.sum() for weight in weights])
+    return (batch.visibility > 0).float(), (batch.pair_labels != UNKNOWN) / batch.sizes[batch.pair_group]
 
 
 def group_losses(logits: Tensor, shown_wrong: Tensor, visibility: Tensor) -> Tensor:

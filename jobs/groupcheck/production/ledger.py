@@ -50,7 +50,7 @@ class Ledger:
             storage.write(f"{staged}/{MANIFEST}", to_json(details | own))
             if self.head() == after:
                 try:
-                    storage.move(staged, self._path(number))
+                    storage.move_folder(staged, self._path(number), MANIFEST)
                 except OSError:
                     if not storage.exists(self._path(number)):
                         raise
@@ -61,7 +61,10 @@ class Ledger:
         raise Overtaken(f"Another run has just changed {self.folder}. Try again.")
 
     def _numbers(self) -> list[int]:
-        return sorted(int(name) for name in storage.names_in(self.folder) if name.isdecimal())
+        numbers = sorted(int(name) for name in storage.names_in(self.folder) if name.isdecimal())
+        if storage.is_object_store(self.folder):  # where an entry is copied in, its manifest last
+            return [number for number in numbers if storage.is_file(f"{self._path(number)}/{MANIFEST}")]
+        return numbers
 
     def _path(self, number: int) -> str:
         return f"{self.folder}/{number:06}"

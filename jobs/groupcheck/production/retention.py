@@ -4,7 +4,8 @@ import uuid
 from datetime import UTC, datetime, timedelta
 
 from groupcheck import storage
-from groupcheck.production.run import ACTIVITY, Run
+from groupcheck.production.run import ACTIVITY, NOTES, Run
+from groupcheck.workdir import MANIFEST
 
 # A run that was killed never says that it has ended.
 ABANDONED_AFTER = timedelta(days=7)
@@ -19,10 +20,9 @@ def prune(run: Run, keep: int) -> list[str]:
     head = home.ledger(run.kind).head()  # read last: a run that had ended by then cannot become it
     names = [other.name for other in old if not head or other.name != head.details["run"]]
     entries = home.published.entries() if run.kind == "audit" else []
-    doomed = [entry.folder for entry in entries if entry.details["run"] in names]
-    for path in doomed + [f"{folder}/{name}" for name in names]:
-        # Renamed first, so that a half-deleted folder is never taken for a whole one.
-        storage.move(path, f"{folder}/{_PRUNED}{uuid.uuid4().hex[:12]}")
+    doomed = {entry.folder: MANIFEST for entry in entries if entry.details["run"] in names}
+    for path, marker in (doomed | {f"{folder}/{name}": NOTES for name in names}).items():
+        storage.retire_folder(path, f"{folder}/{_PRUNED}{uuid.uuid4().hex[:12]}", marker)
     for name in storage.names_in(folder):
         if name.startswith(_PRUNED):
             storage.delete(f"{folder}/{name}")

@@ -25,7 +25,7 @@ STEPS: dict[Kind, tuple[str, ...]] = {"train": CANDIDATE_STEPS, "audit": SCORING
 LAST_TASK: dict[Kind, str] = {"train": "promote", "audit": "publish"}
 # Two notes besides the steps': what the run was started on, and whether it is still at work.
 START, ACTIVITY = "start", "activity"
-_NOTES = "_run"
+NOTES = "_run"
 _NO_BEARING = ("workingPath", "numPartitions", "sparkLogLevel")
 
 Note = dict[str, Any]
@@ -54,7 +54,7 @@ class Run:
         return read_json(path, FORMAT_VERSION) if storage.is_file(path) else None
 
     def write_note(self, name: str, note: Note) -> None:
-        storage.make_folder(self.work.path(_NOTES))
+        storage.make_folder(self.work.path(NOTES))
         storage.replace(self._note_path(name), to_json(note | {"formatVersion": FORMAT_VERSION}))
 
     def forget(self, name: str) -> None:
@@ -131,7 +131,7 @@ class Run:
         return digest([{name: value for name, value in flags.items() if name not in _NO_BEARING}, files])
 
     def _note_path(self, name: str) -> str:
-        return self.work.path(f"{_NOTES}/{name}.json")
+        return self.work.path(f"{NOTES}/{name}.json")
 
 
 def digest(value: Any) -> str:

@@ -27,6 +27,8 @@ from groupcheck.workdir import DATASET, GROUPS, INPUTS
 PARTITION_RECORDS = 100_000
 # Groups go to Python in buckets: large enough for vectorised work to pay, small enough to bound its memory.
 BUCKET_RECORDS = (500, 10_000)
+# A rank that streams reads a row group at a time, and shuffles several together.
+ROW_GROUP_BYTES = 4 * 2**20
 
 
 def run(session: Session, arguments: Arguments) -> None:
@@ -43,8 +45,7 @@ def run(session: Session, arguments: Arguments) -> None:
     records = tables.read(spark, f"{work.path(INPUTS)}/records", tables.records_schema(config.field_types))
     links = tables.read(spark, f"{work.path(INPUTS)}/links", tables.LINKS)
     groups = tables.read(spark, work.path(GROUPS), tables.GROUPS)
-    # Ranks share the dataset file by file.
-    partitions = max(session.partitions(record_count, PARTITION_RECORDS), config.training.workers or 1)
+    partitions = session.partitions(record_count, PARTITION_RECORDS)
     features = features or fit_features(records, config, record_count)
     located = with_encoders_of(config, features)
 
@@ -56,7 +57,7 @@ def run(session: Session, arguments: Arguments) -> None:
         rows = dataset_rows(records.join(splits, "group_id"), links, groups, located, record_count, partitions)
 
         staged = f"{folder}/{DATASET.name}"
-        counts = count_groups(tables.write(rows, staged, tables.DATASET))
+        counts = count_groups(tables.write(rows, staged, tables.DATASET, ROW_GROUP_BYTES))
         storage.write(f"{staged}/{state.FILE_NAME}", features.to_bytes())
         details = {
             "build": manifest["build"],
@@ -67,7 +68,7 @@ def run(session: Session, arguments: Arguments) -> None:
             "nodeFeatures": NODE_FEATURES,
             "pairFeatures": pair_feature_names(features),
         }
-        work.publish(DATASET, staged, details)
+        work.publish(folder, {DATASET: details})
     for split, by_label in counts.items():
         log.info(f"{split}: " + ", ".join(f"{by_label[label]:,} {label}" for label in LABELS))
 

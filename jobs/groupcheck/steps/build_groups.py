@@ -53,8 +53,7 @@ def run(session: Session, arguments: Arguments) -> None:
             sizes, {"groups": F.count_if(F.col("count") > 1), "largestGroup": F.max("count")}
         )
         details = {"build": uuid.uuid4().hex, "config": config.model_dump(), **counts}
-        work.publish(INPUTS, staged_input, details)
-        work.publish(GROUPS, staged_groups, details)
+        work.publish(folder, {INPUTS: details, GROUPS: details})
     log.info(
         "{records:,} records and {links:,} distinct links make {groups:,} groups of two or more; "
         "the largest has {largestGroup:,} records".format(**counts)

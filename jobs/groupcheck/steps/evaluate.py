@@ -49,8 +49,10 @@ def run(session: Session, arguments: Arguments) -> None:
         else:
             same = features.fingerprint() == manifest["features"]
             found["current"] = held_out_figures(test if same else rebuilt(session, test, config, features), current)
-    storage.replace(work.path(REPORT), render_model_page(candidate.metrics, found))
-    storage.replace(work.path(EVALUATION), to_json({"formatVersion": EVALUATION_VERSION, **found}))
+    with work.scratch() as folder:
+        storage.write(f"{folder}/{REPORT}", render_model_page(candidate.metrics, found))
+        storage.write(f"{folder}/{EVALUATION}", to_json({"formatVersion": EVALUATION_VERSION, **found}))
+        work.publish(folder, {}, [REPORT, EVALUATION])
 
 
 def rebuilt(session: Session, test: DataFrame, config: Config, features: FeatureState) -> DataFrame:
@@ -72,7 +74,7 @@ def held_out_figures(rows: DataFrame, model: ModelFile) -> dict[str, Any]:
         own = ModelFile.from_bytes(model_bytes.value, "the model")
         network = restore_network(own)
         for batch in batches:
-            held_out = HeldOut(network, Share(pa.table(batch), own.features), Ranks.alone())
+            held_out = HeldOut(network, Share.of(pa.table(batch), own.features), Ranks.alone())
             sums = held_out.tallies(own.calibration, own.cut).flat()
             yield pa.record_batch({"position": np.flatnonzero(sums), "value": sums[sums != 0]})
 

@@ -46,8 +46,7 @@ def run(session: Session, arguments: Arguments) -> None:
         counts = count_entities(entities) | {"cutLinks": cut_links.count()}
         generation = previous.generation + 1 if previous else 1
         details = {"build": scoring["build"], "scoring": scoring["scoring"], "cut": cut, "generation": generation}
-        for output, path in staged.items():
-            work.publish(output, path, details | counts)
+        work.publish(folder, dict.fromkeys(staged, details | counts))
     log.info(
         "split {splitGroups:,} groups at a cut of {cut:g}: {recordsSplitOff:,} records left their group's largest "
         "entity, and {cutLinks:,} links are cut".format(cut=cut, **counts)

@@ -49,7 +49,7 @@ def run(session: Session, arguments: Arguments) -> None:
         }
         totals |= {name: repair[name] for name in ("cut", "splitGroups", "recordsSplitOff", "cutLinks")}
         storage.write(f"{folder}/{REPORT}", render_page(totals, scoring["metrics"], list(fields), groups))
-        storage.move(f"{folder}/{REPORT}", work.path(REPORT))
+        work.publish(folder, {}, [REPORT])
 
 
 def records_to_show(members: DataFrame, cut_links: DataFrame) -> DataFrame:

@@ -36,8 +36,7 @@ def run(session: Session, arguments: Arguments) -> None:
         scores = tables.write(pair_scores, staged, tables.SCORES)
         scored, doubted = scores.agg(F.count("*"), F.count_if(F.col("p_correct") < JUDGED_CORRECT)).collect()[0]
         details = {"build": manifest["build"], "scoring": uuid.uuid4().hex, "groups": scored, "likelyWrong": doubted}
-        work.publish(PAIR_SCORES, staged_pairs, details | {"cut": model.cut, "metrics": model.metrics})
-        work.publish(SCORES, staged, details)
+        work.publish(folder, {PAIR_SCORES: details | {"cut": model.cut, "metrics": model.metrics}, SCORES: details})
     log.info(f"scored {scored:,} groups; {doubted:,} are more likely wrong than correct")
 
 

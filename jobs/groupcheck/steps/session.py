@@ -1,6 +1,7 @@
 """Starting Spark, quietly, and only once a step has checked its arguments and asks for it."""
 
 import os
+import re
 import sys
 import tempfile
 from functools import cached_property
@@ -14,8 +15,10 @@ from pyspark.java_gateway import launch_gateway
 from pyspark.sql import SparkSession
 
 from groupcheck import java, masters, storage
+from groupcheck.config import Training
 from groupcheck.errors import GroupcheckError, InputError
 from groupcheck.params import Arguments
+from groupcheck.steps.placement import Placement, await_slots, place_ranks
 from groupcheck.workdir import WorkDir
 
 # Results depend on these.
@@ -25,6 +28,7 @@ SQL_SETTINGS = {
     "spark.sql.sources.partitionColumnTypeInference.enabled": "false",  # block=007 stays 007
     "spark.sql.timestampNanosTypes.enabled": "true",  # as pandas writes them to Parquet
 }
+_UNMET_RESOURCE = re.compile(r"(?:Exception|^): ((?:requirement failed: )?[^\n]*[Rr]esource[^\n]*)", re.MULTILINE)
 _LOCAL_DEFAULTS = {
     "spark.driver.host": "127.0.0.1",
     "spark.driver.bindAddress": "127.0.0.1",
@@ -40,6 +44,15 @@ class Session:
         self._name = name
         self._arguments = arguments
         self._started: SparkSession | None = None
+        self._training: Training | None = None
+
+    def will_train(self, settings: Training) -> None:
+        """A cluster that cannot train is then refused as Spark starts, and not after the steps that come first."""
+        self._training = settings
+
+    def place(self, settings: Training) -> Placement:
+        self.will_train(settings)
+        return await_slots(self.spark.sparkContext, settings)
 
     @cached_property
     def spark(self) -> SparkSession:
@@ -50,6 +63,10 @@ class Session:
             spark.conf.set(key, value)
         if partitions := self._arguments.get("numPartitions"):
             spark.conf.set("spark.sql.shuffle.partitions", partitions)
+        if self._name != "train":  # whose ranks read through pyarrow alone
+            _check_file_system(spark, self.work.root)
+        if self._training:
+            await_slots(spark.sparkContext, self._training)
         return spark
 
     def partitions(self, rows: int, rows_each: int) -> int:
@@ -69,11 +86,19 @@ class Session:
         level = self._arguments.get("sparkLogLevel") or ("OFF" if under_spark_submit else "WARN")
         conf = SparkConf().setIfMissing("spark.log.level", level).set("spark.ui.showConsoleProgress", "false")
         _set_log_level(gateway, conf.get("spark.log.level") or level)
+        if self._training:
+            place_ranks(dict(conf.getAll()), self._training)
         if masters.is_local_master(conf.get("spark.master") or "local[*]"):
             _prepare_local_workers(conf)
         try:
             return SparkSession.builder.config(conf=conf).appName(f"groupcheck {self._name}").getOrCreate()
         except (Py4JJavaError, PySparkException) as error:
+            if found := _UNMET_RESOURCE.search(str(error)):
+                raise InputError(
+                    f"Spark cannot meet the request for GPUs: {found[1].rstrip('.')}. Check the amount and "
+                    "discoveryScript under spark.driver.resource.gpu, spark.executor.resource.gpu and "
+                    "spark.task.resource.gpu, or ask for no GPUs."
+                ) from None
             raise GroupcheckError(f"Spark did not start on {conf.get('spark.master')}: {error}") from None
 
     def _launch_java(self) -> JavaGateway:
@@ -95,6 +120,22 @@ class Session:
                 return launch_gateway(conf, {"stdout": log, "stderr": log})
             except PySparkRuntimeError:
                 raise GroupcheckError(f"Spark did not start:\n{log_file.read_text(errors='replace')}") from None
+
+
+def _check_file_system(spark: SparkSession, path: str) -> None:
+    if storage.is_local(path):
+        return
+    assert spark._jvm
+    hadoop = spark.sparkContext._jsc.hadoopConfiguration()
+    hadoop.setIfUnset("fs.s3.impl", "org.apache.hadoop.fs.s3a.S3AFileSystem")  # Hadoop itself knows only s3a://
+    scheme = path.partition(":")[0]
+    try:
+        spark._jvm.org.apache.hadoop.fs.FileSystem.getFileSystemClass(scheme, hadoop)
+    except Py4JJavaError:
+        raise InputError(
+            f"This Spark cannot read {scheme}:// paths. Add Hadoop's connector for them (hadoop-aws for S3) "
+            "to spark.jars.packages, or choose another --workingPath."
+        ) from None
 
 
 def _set_log_level(gateway: JavaGateway, level: str) -> None:

@@ -58,9 +58,9 @@ def read(spark: SparkSession, path: str, schema: pa.Schema) -> DataFrame:
     return _checked(spark.read.parquet(literal_uri(path)), schema, path)
 
 
-def write(frame: DataFrame, path: str, schema: pa.Schema) -> DataFrame:
+def write(frame: DataFrame, path: str, schema: pa.Schema, row_group_bytes: int = 2**27) -> DataFrame:
     """Returns the table as written, so that later work does not compute it again."""
-    _checked(frame, schema, path).write.parquet(uri(path))
+    _checked(frame, schema, path).write.option("parquet.block.size", row_group_bytes).parquet(uri(path))
     return frame.sparkSession.read.schema(for_spark(schema)).parquet(literal_uri(path))
 
 

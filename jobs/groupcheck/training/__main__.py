@@ -17,9 +17,10 @@ with console.command():
     arguments = console.read_flags("train", PROGRAM, sys.argv[1:])
     if "RANK" not in os.environ:
         raise InputError(f"Start this through torchrun: {PROGRAM} --workingPath DIR")
-    work = WorkDir(arguments["workingPath"])
-    plan = Plan.for_dataset(work, arguments["config"])
-    with work.scratch() as staged:
-        train_rank(plan, staged, use_gpu=torch.cuda.is_available())
-        if os.environ["RANK"] == "0":
+    work, use_gpu = WorkDir(arguments["workingPath"]), torch.cuda.is_available()
+    if os.environ["RANK"] == "0":
+        with work.claimed(), work.scratch() as staged:
+            train_rank(Plan.for_dataset(work, arguments["config"]), staged, use_gpu)
             publish_model(staged, work)
+    else:
+        train_rank(Plan.for_dataset(work, arguments["config"]), "", use_gpu)

@@ -1,15 +1,16 @@
 """One rank's held-out groups with the network's answers, and the figures over all ranks."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+import pyarrow as pa
 
 from groupcheck.features.dataset import UNKNOWN
 from groupcheck.models.base import GroupNetwork
 from groupcheck.models.batch import group_labels, visibility
 from groupcheck.models.calibration import Calibration
-from groupcheck.models.linkage import scored_groups, split_group
+from groupcheck.models.linkage import ScoredGroup, scored_groups, split_group
 from groupcheck.models.scoring import predict, with_scores
 from groupcheck.training import metrics
 from groupcheck.training.loader import Share
@@ -45,11 +46,17 @@ class Tallies(NamedTuple):
 
 
 class HeldOut:
+    """It keeps a few numbers a group. What it needs of their pairs, it works out again window by window."""
+
     def __init__(self, network: GroupNetwork, share: Share, ranks: Ranks) -> None:
-        self._rows, self._ranks = share.rows, ranks
-        self.logits, self._p_same = predict(network, share.rows, share.features, ranks.device)
-        self.labels, self.visibility = group_labels(share.rows), visibility(share.rows)
-        self._bands = np.searchsorted(list(SIZE_BANDS.values()), share.rows["size"].to_numpy(), "right") - 1
+        self._network, self._share, self._ranks = network, share, ranks
+        columns = [
+            (logits, group_labels(rows), visibility(rows), np.array(rows["labelled"]), _size_bands(rows))
+            for rows, logits, _ in self._predictions()
+        ]
+        self.logits, self.labels, self.visibility, self.labelled, self._bands = map(
+            np.concatenate, zip(*columns, strict=True)
+        )
 
     def f1_by_cut(self, calibration: Calibration, cuts: Sequence[float]) -> dict[float, float | None]:
         tallies = self._cluster_tallies(calibration, cuts).sum(axis=0)[1:]
@@ -67,12 +74,27 @@ class HeldOut:
     def _cluster_tallies(self, calibration: Calibration, cuts: Sequence[float]) -> np.ndarray:
         """By size band: for the groups as given, then for each cut. Repair does not see the labels that judge it."""
         tallies = np.zeros((len(SIZE_BANDS), 1 + len(cuts), metrics.CLUSTER_SUMS))
-        groups = scored_groups(with_scores(self._rows, calibration.p_correct(self.logits), self._p_same))
-        for group, band, entity_sizes in zip(groups, self._bands, self._rows["record_entity_sizes"], strict=True):
-            repaired = split_group(group._replace(labels=np.full_like(group.labels, UNKNOWN)), cuts)
-            for at, clusters in enumerate([np.zeros_like(repaired[0]), *repaired]):
-                tallies[band, at] += metrics.cluster_tally(clusters, group.labels, entity_sizes.values.to_numpy())
+        for rows, logits, p_same in self._predictions():
+            groups = scored_groups(with_scores(rows, calibration.p_correct(logits), p_same))
+            for group, band, entity_sizes in zip(groups, _size_bands(rows), rows["record_entity_sizes"], strict=True):
+                tallies[band] += _group_tallies(group, entity_sizes.values.to_numpy(), cuts)
         return self._ranks.total(tallies)
+
+    def _predictions(self) -> Iterator[tuple[pa.RecordBatch, np.ndarray, np.ndarray]]:
+        for rows, _ in self._share.windows():
+            yield rows, *predict(self._network, rows, self._share.features, self._ranks.device)
+
+
+def _group_tallies(group: ScoredGroup, entity_sizes: np.ndarray, cuts: Sequence[float]) -> np.ndarray:
+    repaired = split_group(group._replace(labels=np.full_like(group.labels, UNKNOWN)), cuts)
+    clusterings = [np.zeros_like(repaired[0]), *repaired]
+    distinct = {clusters.tobytes(): clusters for clusters in clusterings}  # most cuts give the same
+    tallies = {key: metrics.cluster_tally(clusters, group.labels, entity_sizes) for key, clusters in distinct.items()}
+    return np.array([tallies[clusters.tobytes()] for clusters in clusterings])
+
+
+def _size_bands(rows: pa.RecordBatch) -> np.ndarray:
+    return np.searchsorted(list(SIZE_BANDS.values()), rows["size"].to_numpy(), "right") - 1
 
 
 def _figures(ranked: np.ndarray, calibrated: np.ndarray, clusters: np.ndarray) -> dict[str, Any]:

@@ -6,7 +6,7 @@ from groupcheck import storage
 from groupcheck.config import Config, ModelConfig, Training, load_config, parse_config
 from groupcheck.console import log
 from groupcheck.errors import GroupcheckError, InputError
-from groupcheck.workdir import DATASET, GROUPS, METRICS, MODEL, WorkDir
+from groupcheck.workdir import CHECKPOINTS, DATASET, GROUPS, METRICS, MODEL, WorkDir
 
 # Groups of two or more, by split and then by label. `agreeing` counts the unknown ones with two or more labels.
 GroupCounts = dict[str, dict[str, int]]
@@ -14,7 +14,7 @@ GroupCounts = dict[str, dict[str, int]]
 
 @dataclass(frozen=True)
 class Plan:
-    dataset: str
+    working_path: str
     model: ModelConfig
     training: Training
 
@@ -34,7 +34,7 @@ class Plan:
                 "Run build_groups and build_dataset with a config that names it."
             )
         rate = config.training.learning_rate or config.model.default_learning_rate
-        return cls(work.path(DATASET), config.model, config.training.model_copy(update={"learning_rate": rate}))
+        return cls(work.root, config.model, config.training.model_copy(update={"learning_rate": rate}))
 
 
 def check_label_is_named(config: Config) -> None:
@@ -79,5 +79,5 @@ def _check_labels(counts: GroupCounts, config: Config) -> None:
 def publish_model(staged: str, work: WorkDir) -> None:
     if not all(storage.is_file(f"{staged}/{name}") for name in (METRICS, MODEL)):
         raise GroupcheckError(f"Training ended but left no model in {staged}. Every rank must see the working path.")
-    for name in (MODEL, METRICS):
-        storage.move(f"{staged}/{name}", work.path(name))
+    work.publish(staged, {}, [MODEL, METRICS])
+    storage.delete(work.path(CHECKPOINTS))

@@ -1,39 +1,73 @@
-"""The log of a training run."""
+"""The log of a training run, and its figures for TensorBoard."""
 
 import time
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field
 from statistics import fmean
-from typing import Any
 
 from groupcheck.console import log
+from groupcheck.training.course import Course
+from groupcheck.training.events import Events
 
 LOG_EVERY_STEPS = 10
 
 
+@dataclass
+class Pace:
+    examples: int = 0
+    waited: float = 0
+    started: float = field(default_factory=time.perf_counter)
+
+    def figures(self) -> tuple[float, float]:
+        """Examples a second, and the share of the time spent waiting for them."""
+        seconds = time.perf_counter() - self.started
+        return self.examples / seconds, min(self.waited / seconds, 1)
+
+
 class Progress:
-    def __init__(self, epochs: int, steps_an_epoch: int) -> None:
-        self._epochs = epochs
-        self._total_steps = epochs * steps_an_epoch
-        self._steps = 0
-        self._start_window()
-
-    def _start_window(self) -> None:
+    def __init__(self, course: Course, events: Events | None) -> None:
+        self._course, self._events = course, events
         self._losses: list[float] = []
-        self._groups = 0
-        self._started = time.perf_counter()
+        self._recent, self.overall = Pace(), Pace()
 
-    def step(self, loss: float, groups: int) -> None:
-        self._steps += 1
-        self._losses.append(loss)
-        self._groups += groups
-        if self._steps % LOG_EVERY_STEPS == 0:
-            rate = self._groups / (time.perf_counter() - self._started)
-            log.info(f"  step {self._steps}/{self._total_steps}: loss {fmean(self._losses):.4f}, {rate:,.0f} groups/s")
-            self._start_window()
+    def start(self, step: int) -> None:
+        if self._events:
+            self._events.start(step)
+        self._recent, self.overall = Pace(), Pace()
 
-    def epoch(self, epoch: int, train_loss: float, validation: dict[str, Any]) -> None:
-        line = f"epoch {epoch}/{self._epochs}: loss {train_loss:.4f}"
-        if validation["loss"] is not None:
-            line += f", validation loss {validation['loss']:.4f}"
-        if validation["auc"] is not None:
-            line += f", validation AUC {validation['auc']:.3f}"
-        log.info(line)
+    def steps(self, last: int, losses: list[float], examples: int, waited: float) -> None:
+        self._losses += losses
+        for pace in (self._recent, self.overall):
+            pace.examples += examples
+            pace.waited += waited
+        if last % LOG_EVERY_STEPS == 0:
+            loss, (rate, waiting) = fmean(self._losses), self._recent.figures()
+            log.info(f"  step {last}/{self._course.steps}: loss {loss:.4f}, {self._describe(rate, waiting)}")
+            self.reviewed(
+                last, {"train/loss": loss, f"train/{self._course.unit}PerSecond": rate, "train/waiting": waiting}
+            )
+            self._losses, self._recent = [], Pace()
+
+    def reviewed(self, step: int, figures: Mapping[str, float | None]) -> None:
+        if self._events:
+            self._events.add(step, figures)
+
+    @contextmanager
+    def paused(self) -> Iterator[None]:
+        """Reviews and checkpoints are no part of the pace."""
+        started = time.perf_counter()
+        yield
+        for pace in (self._recent, self.overall):
+            pace.started += time.perf_counter() - started
+
+    def flush(self) -> None:
+        if self._events:
+            self._events.flush()
+
+    def finish(self) -> None:
+        if self.overall.examples:
+            log.info(f"trained at {self._describe(*self.overall.figures())}")
+
+    def _describe(self, rate: float, waiting: float) -> str:
+        return f"{rate:,.0f} {self._course.unit}/s, {waiting:.0%} of the time waiting for data"

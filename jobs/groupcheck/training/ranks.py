@@ -1,7 +1,7 @@
 """This process among the ranks that torchrun started: its device, and sums over all ranks."""
 
 import os
-from collections.abc import Sized
+from collections.abc import Callable, Sized
 from dataclasses import dataclass
 
 import numpy as np
@@ -34,6 +34,31 @@ class Ranks:
         torch.set_num_threads(1)
         return cls(0, 1, torch.device("cpu"))
 
+    def leave(self) -> None:
+        self.wait_for_all()  # or a rank could fail unseen after rank 0 has returned
+        dist.destroy_process_group()
+
+    def wait_for_all(self) -> None:
+        self.max(0)
+
+    def sum_later(self, values: Tensor) -> Callable[[], Tensor]:
+        """Start adding up `values` in place. Calling the result waits for the sum."""
+        work = dist.all_reduce(values, async_op=True) if self.count > 1 else None
+
+        def result() -> Tensor:
+            if work:
+                work.wait()
+            return values
+
+        return result
+
+    def gather(self, values: Tensor) -> Tensor:
+        """A row from each rank."""
+        rows = values.to(self.device).repeat(self.count, 1)
+        if self.count > 1 and len(values):
+            dist.all_gather(list(rows), values.to(self.device))
+        return rows
+
     def sum(self, values: Tensor) -> Tensor:
         return self._reduce(values, dist.ReduceOp.SUM)
 
@@ -45,6 +70,9 @@ class Ranks:
 
     def max(self, value: int) -> int:
         return int(self._reduce(torch.tensor(value), dist.ReduceOp.MAX))
+
+    def min(self, value: int) -> int:
+        return -self.max(-value)
 
     def _reduce(self, values: Tensor, operation: dist.ReduceOp.RedOpType) -> Tensor:
         values = values.detach().to(self.device, copy=True)

@@ -17,12 +17,12 @@ from groupcheck.console import log, show_progress
 from groupcheck.errors import GroupcheckError, InputError
 from groupcheck.training.plan import Plan
 
-_MARK = "[groupcheck] "
+MARK = "[groupcheck] "
 _LOST_PEER = re.compile(r"Connection (closed|reset) by peer|Broken pipe|DistBackendError|DistNetworkError")
 
 
 def supervised_rank(plan: Plan, staged: str, use_gpu: bool) -> None:
-    show_progress(_MARK)
+    show_progress(MARK)
     try:
         from groupcheck.training.run import train_rank  # here, so that the driver does not load torch
 
@@ -45,8 +45,8 @@ class RankOutput(io.TextIOBase):
 
     def write(self, text: str) -> int:
         for line in text.splitlines():
-            if line.startswith(_MARK):
-                log.info(line.removeprefix(_MARK))
+            if line.startswith(MARK):
+                log.info(line.removeprefix(MARK))
             else:
                 self.tail.append(line)
         return len(text)

@@ -1,0 +1,128 @@
+"""TorchDistributor, with our own torchrun command.
+
+Its own runs one CPU rank a task on a random port, hides torchrun's exit code, and keeps whatever
+CUDA_VISIBLE_DEVICES it finds, so that two tasks can land on one GPU.
+"""
+
+import os
+import socket
+import subprocess
+import sys
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import psutil
+from pyspark import BarrierTaskContext
+from pyspark.ml.torch.distributor import TorchDistributor
+
+from groupcheck.config import Training
+from groupcheck.errors import GroupcheckError, InputError
+from groupcheck.steps.placement import Placement
+from groupcheck.tether import Tether
+from groupcheck.training.supervise import MARK
+
+_LOOPBACK = "lo0" if sys.platform == "darwin" else "lo"
+_GPUS = "CUDA_VISIBLE_DEVICES"
+
+
+class Distributor(TorchDistributor):
+    def __init__(self, placement: Placement, settings: Training) -> None:
+        super().__init__(placement.ranks, local_mode=placement.local, use_gpu=placement.gpu)
+        self.num_tasks = placement.tasks
+        self.logger.disabled = True
+        self._start_ranks = partial(_start_ranks, placement, settings)
+
+    def run(self, train_object: Callable | str, *args: Any, **kwargs: Any) -> Any:
+        return self._run(train_object, self._start_ranks, *args, **kwargs)
+
+
+def _start_ranks(placement: Placement, settings: Training, given: dict[str, Any], script: str) -> None:
+    """Runs in each barrier task, or on the driver."""
+    task = None if placement.local else BarrierTaskContext.get()
+    say = _speaker(given.get("log_streaming_client"))
+    environment = {"OMP_NUM_THREADS": "1", "PYTHONUNBUFFERED": "1"}
+    if interface := settings.network_interface or (_LOOPBACK if placement.tasks == 1 else None):
+        environment |= dict.fromkeys(("GLOO_SOCKET_IFNAME", "NCCL_SOCKET_IFNAME"), interface)
+    if task:
+        environment[_GPUS] = _own_gpus(task) if placement.gpu else ""
+        first = task.partitionId() * placement.ranks_a_task
+        ranks = ", ".join(map(str, range(first, first + placement.ranks_a_task)))
+        gpus = f", GPU {environment[_GPUS]}" if placement.gpu else ""
+        say(f"{MARK}rank {ranks}: {socket.gethostname()}{gpus}")
+    command = [sys.executable, "-m", "torch.distributed.run", f"--nproc-per-node={placement.ranks_a_task}"]
+    command += [*_rendezvous(placement, settings, task), script]
+    with Tether():
+        pipes: dict[str, Any] = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
+        torchrun = subprocess.Popen(command, env=os.environ | environment, errors="replace", **pipes)
+        assert torchrun.stdout
+        for line in torchrun.stdout:
+            say(line.rstrip())
+        if torchrun.wait():
+            raise GroupcheckError(f"torchrun ended with code {torchrun.returncode}")
+
+
+def _speaker(client: Any) -> Callable[[str], None]:
+    """A task's lines go to its executor's log and, if it can be reached, to the driver."""
+    tried = False
+
+    def say(line: str) -> None:
+        nonlocal tried
+        print(line, flush=True)
+        if client and not (tried and client.failed):  # behind a firewall, it would wait ten seconds for each line
+            client.send(line)
+        tried = True
+
+    return say
+
+
+def _rendezvous(placement: Placement, settings: Training, task: BarrierTaskContext | None) -> list[str]:
+    address = _address_of(settings.network_interface) if settings.network_interface else None
+    if placement.tasks == 1 and not settings.rendezvous_port:
+        return ["--standalone", "--local-addr=127.0.0.1"]  # these need no network, nor a host name that resolves
+    node = task.partitionId() if task else 0
+    port = settings.rendezvous_port or int(os.environ["MASTER_PORT"])
+    if node == 0 and settings.rendezvous_port:
+        _check_free(port)
+    address = task.allGather(address or os.environ["MASTER_ADDR"])[0] if task else "127.0.0.1"
+    return [f"--nnodes={placement.tasks}", f"--node-rank={node}", f"--master-addr={address}", f"--master-port={port}"]
+
+
+def _address_of(interface: str) -> str:
+    found = {
+        name: address.address
+        for name, addresses in psutil.net_if_addrs().items()
+        for address in reversed(addresses)
+        if address.family == socket.AF_INET
+    }
+    if interface not in found:
+        raise InputError(
+            f"{socket.gethostname()} has no IPv4 interface {interface}. "
+            f"Set training.networkInterface to one that every machine has; this one has {', '.join(found)}."
+        )
+    return found[interface]
+
+
+def _check_free(port: int) -> None:
+    try:
+        socket.create_server(("", port)).close()
+    except OSError as error:
+        reason = os.strerror(error.errno or 0)
+        raise InputError(
+            f"Cannot listen on port {port} of {socket.gethostname()}: {reason}. Choose another training.rendezvousPort."
+        ) from None
+
+
+def _own_gpus(task: BarrierTaskContext) -> str:
+    """Where the executor itself was started with a list of GPUs, Spark's addresses are places in that list."""
+    addresses = task.resources()["gpu"].addresses
+    listed = psutil.Process().environ().get(_GPUS)  # as this process was started, before TorchDistributor set it
+    if listed is None:
+        return ",".join(addresses)
+    by_place = {str(place): gpu for place, gpu in enumerate(listed.split(",")) if gpu}
+    if not by_place.keys() >= set(addresses):
+        raise InputError(
+            f"Spark gave a task GPU {', '.join(addresses)}, but its executor runs with {_GPUS}={listed}. "
+            "Unset that, or have the discovery script number those GPUs from 0."
+        )
+    return ",".join(by_place[address] for address in addresses)

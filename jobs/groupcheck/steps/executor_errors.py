@@ -1,0 +1,29 @@
+"""Finding the user's mistakes among the errors that Spark reports."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from urllib.parse import unquote
+
+from py4j.protocol import Py4JJavaError
+from pyspark.errors import PySparkException
+
+from groupcheck.errors import InputError
+
+_RAISED_ON_EXECUTOR = re.compile(r"^\s*groupcheck\.errors\.InputError: (.+)$", re.MULTILINE)
+_UNREADABLE_FILE = re.compile(r"\[(?:FAILED_READ_FILE|CANNOT_READ_FILE_FOOTER)[\w.]*\].*? (\w+:/\S+?)\.?(?:\s|$)")
+
+
+@contextmanager
+def input_errors_from_executors() -> Iterator[None]:
+    """Spark hands an executor's exception to the driver as text."""
+    try:
+        yield
+    except (PySparkException, Py4JJavaError) as error:
+        if found := _RAISED_ON_EXECUTOR.search(str(error)):
+            raise InputError(found[1]) from None
+        if found := _UNREADABLE_FILE.search(str(error)):
+            raise InputError(
+                f"Cannot read {unquote(found[1])}. Check that it is whole, and in the format that its name says."
+            ) from None
+        raise
