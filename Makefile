@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(abspath $(VENV))/bin
 export PATH := $(BIN):$(PATH)
 
-.PHONY: demo airflow test test-slow lint install install-dev java
+.PHONY: demo airflow test test-slow bench lint install install-dev java
 
 demo: install
 	"$(BIN)/groupcheck" demo
@@ -16,6 +16,9 @@ test: install-dev
 
 test-slow: install-dev
 	"$(BIN)/pytest" -m slow
+
+bench: install-dev $(VENV)/.installed-bench
+	"$(BIN)/python" -m benchmarks $(BENCH)
 
 lint: install-dev
 	"$(BIN)/ruff" check .
@@ -41,3 +44,7 @@ $(VENV)/.installed: pyproject.toml constraints.txt | $(VENV)/pyvenv.cfg
 $(VENV)/.installed-dev: pyproject.toml constraints.txt | $(VENV)/pyvenv.cfg
 	scripts/install python -e '.[airflow,postgres,encoder,dev]'
 	touch $@ $(VENV)/.installed
+
+$(VENV)/.installed-bench: pyproject.toml constraints.txt | $(VENV)/.installed-dev
+	scripts/install python -e '.[bench]'
+	touch $@

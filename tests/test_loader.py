@@ -37,8 +37,8 @@ def read(dataset, buffer_bytes=2**30, rank=0, ranks=1):
     return Share.read(str(dataset[0]), "train", rank, ranks, dataset[1], buffer_bytes)
 
 
-def sizes_in(jobs):
-    return [job().sizes.tolist() for job in jobs]
+def sizes_in(choices):
+    return [arrays.batch(chosen).sizes.tolist() for arrays, chosen in choices]
 
 
 TRAINING = [n + 2 for n in range(GROUPS) if n % 6]
@@ -120,6 +120,7 @@ def test_a_stuck_producer_does_not_hold_up_the_end(monkeypatch):
 
 
 def test_leaving_a_stream_early_ends_its_threads(dataset):
-    with Prefetcher(read(dataset, 1).epoch(25, np.random.default_rng(0)), 5, 1) as queue:
+    share, shuffle = read(dataset, 1), np.random.default_rng(0)
+    with Prefetcher((partial(arrays.batch, chosen) for arrays, chosen in share.epoch(25, shuffle)), 5, 1) as queue:
         next(queue)
     assert not loaders()

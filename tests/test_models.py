@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 import safetensors.numpy
 import torch
+from torch_geometric.nn import global_mean_pool
 
 from groupcheck import tensorfile
 from groupcheck.config import GatLstmConfig, GcnConfig, PairGnnConfig, Training
@@ -64,6 +65,16 @@ def test_an_empty_batch_gives_every_parameter_a_zero_gradient(config):
 def test_gcn_has_the_configured_sizes():
     shapes = [tuple(p.shape) for p in untrained(GcnConfig(hidden=7, layers=2))[0].parameters() if p.dim() == 2]
     assert shapes[-3:] == [(7, 2), (7, 7), (2, 7)]
+
+
+def test_gcn_gives_what_torch_geometrics_layers_do():
+    network, batch = untrained(GcnConfig())[0], make_batch(ROWS, STATE)
+    nodes = network.standardized(batch, "node_features")
+    for convolution in network.convolutions:
+        torch.nn.init.normal_(convolution.bias)
+        nodes = convolution(nodes, network.edges(batch)[0]).tanh()
+    wrong, correct = network.classify(global_mean_pool(nodes, batch.node_group)).unbind(1)
+    torch.testing.assert_close(network(batch).group_logits, correct - wrong)
 
 
 def test_files_that_are_no_model_are_refused():

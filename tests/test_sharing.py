@@ -40,7 +40,7 @@ class Wire:
     def run(self, gradients, threshold):
         def rank(number):
             self._own.rank, own = number, ThresholdSharing(torch.nn.Linear(SIZE - 1, 1), self, threshold)
-            return own, torch.stack([own.average(gradient.clone()) for gradient in gradients[number]])
+            return own, torch.stack([own.add_up(gradient.clone()) for gradient in gradients[number]])
 
         with ThreadPoolExecutor(self.count) as pool:
             return zip(*pool.map(rank, range(self.count)), strict=True)
@@ -54,14 +54,14 @@ def gradients_of(scales, steps):
 def test_ranks_agree_count_their_bytes_and_carry_the_remainder_over(monkeypatch):
     monkeypatch.setattr(sharing, "RESIDUAL_THRESHOLDS", 1e9)
     wire, gradients = Wire(3), gradients_of([1e-5, 3e-4, 1e-2], 30)
-    ranks, averages = wire.run(gradients, 0.001)
-    assert averages[0].equal(averages[1]) and averages[0].equal(averages[2])
+    ranks, sums = wire.run(gradients, 0.001)
+    assert sums[0].equal(sums[1]) and sums[0].equal(sums[2])
     held_back = sum(own.residual for own in ranks)
-    torch.testing.assert_close(3 * averages[0].sum(0) + held_back, gradients.sum((0, 1)))
+    torch.testing.assert_close(sums[0].sum(0) + held_back, gradients.sum((0, 1)))
     assert sum(own.bytes_sent for own in ranks) == wire.bytes
 
 
 @pytest.mark.parametrize("scale", [1e-6, 1e-3, 0.1])
 def test_the_threshold_finds_its_band(scale):
-    _, (averages,) = Wire(1).run(gradients_of([scale], 300), 0.001)
-    assert DENSITY_BAND[0] <= (averages[-100:] != 0).float().mean() <= DENSITY_BAND[1]
+    _, (sums,) = Wire(1).run(gradients_of([scale], 300), 0.001)
+    assert DENSITY_BAND[0] <= (sums[-100:] != 0).float().mean() <= DENSITY_BAND[1]

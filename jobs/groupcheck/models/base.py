@@ -35,7 +35,7 @@ class Standardize(nn.Module):
         self.scale.copy_(torch.where(spread > 1e-6, 1 / spread, 0))
 
     def forward(self, features: Tensor) -> Tensor:
-        return ((features - self.mean) * self.scale).clamp(-self.LIMIT, self.LIMIT)
+        return (features - self.mean).mul_(self.scale).clamp_(-self.LIMIT, self.LIMIT)
 
 
 class GroupNetwork(nn.Module):
@@ -78,6 +78,6 @@ class GroupOnlyNetwork(GroupNetwork):
 
     def edges(self, batch: GroupBatch) -> tuple[Tensor, Tensor]:
         """The links both ways, and which of the pairs they are. With no matcher's links, every pair is one."""
-        kept = batch.pair_linked | (not self._has_links)
+        kept = batch.pair_linked if self._has_links else torch.ones_like(batch.pair_linked)
         links = batch.pairs[:, kept]
         return torch.cat([links, links.flip(0)], dim=1), kept

@@ -33,6 +33,8 @@ class GroupBatch(NamedTuple):
     pair_group: Tensor
     pair_linked: Tensor
     pair_labels: Tensor
+    pair_weights: Tensor  # in the loss
+    total_weights: Tensor  # of the groups and of the pairs, in this step's batches on all ranks
 
     @property
     def examples(self) -> int:
@@ -67,8 +69,15 @@ class GroupArrays:
         self._pair_linked = _flat(rows["pair_linked"])
         a, b = _flat(rows["record_entities"])[self._pairs + self._first_nodes.repeat(self.pair_counts)]
         self._pair_labels = np.where((a == UNKNOWN) | (b == UNKNOWN), UNKNOWN, a == b).astype(np.int8)
+        # Unweighted, the pairs of a large group would drown all the rest.
+        self._pair_weights = (self._pair_labels != UNKNOWN) / self._sizes.astype(np.float32).repeat(self.pair_counts)
+        of_pairs = np.bincount(np.arange(len(rows)).repeat(self.pair_counts), self._pair_weights, len(rows))
+        self._weights = np.column_stack([self._visibility > 0, of_pairs]).astype(np.float64)
 
-    def batch(self, chosen: np.ndarray) -> GroupBatch:
+    def weights(self, chosen: np.ndarray) -> np.ndarray:
+        return self._weights[chosen].sum(axis=0)
+
+    def batch(self, chosen: np.ndarray, total_weights: np.ndarray | None = None) -> GroupBatch:
         sizes, pair_counts, groups = self._sizes[chosen], self.pair_counts[chosen], np.arange(len(chosen))
         nodes, pairs = _spans(self._first_nodes[chosen], sizes), _spans(self._first_pairs[chosen], pair_counts)
         arrays = (
@@ -83,6 +92,8 @@ class GroupArrays:
             groups.repeat(pair_counts),
             self._pair_linked.take(pairs),
             self._pair_labels.take(pairs),
+            self._pair_weights.take(pairs),
+            (self.weights(chosen) if total_weights is None else total_weights).astype(np.float32),
         )
         return GroupBatch(*map(torch.from_numpy, arrays))
 

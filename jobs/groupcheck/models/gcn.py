@@ -2,7 +2,7 @@
 
 import torch
 from torch import Tensor, nn
-from torch_geometric.nn import GCNConv, global_mean_pool
+from torch_geometric.nn import GCNConv
 
 from groupcheck.config import GcnConfig
 from groupcheck.features.state import FeatureState
@@ -20,10 +20,18 @@ class Gcn(GroupOnlyNetwork):
         self.classify = nn.Linear(config.hidden, 2)
 
     def group_logits(self, batch: GroupBatch) -> Tensor:
-        edges, _ = self.edges(batch)
-        nodes = self.standardized(batch, "node_features")
+        """What GCNConv and mean pooling give, in far less time: the degrees are counted once for all layers, and
+        the records lie along the last axis, as five units are too few to vectorise over.
+        """
+        nodes, (edges, _) = self.standardized(batch, "node_features").T, self.edges(batch)
+        scales = (torch.bincount(edges[1], minlength=nodes.shape[1]) + 1).rsqrt()
+        width = self.classify.in_features
+        sources, targets = edges[:, None].expand(-1, width, -1)
         for convolution in self.convolutions:
+            sent = convolution.lin.weight @ nodes * scales
+            heard = sent.scatter_add(1, targets, sent.gather(1, sources))
             # With five units a layer, ReLU can leave all of them dead.
-            nodes = torch.tanh(convolution(nodes, edges))
-        wrong, correct = self.classify(global_mean_pool(nodes, batch.node_group, len(batch.sizes))).unbind(1)
+            nodes = torch.addcmul(convolution.bias[:, None], heard, scales).tanh()
+        sums = nodes.new_zeros(width, len(batch.sizes)).scatter_add_(1, batch.node_group.expand(width, -1), nodes)
+        wrong, correct = self.classify((sums / batch.sizes).T).unbind(1)
         return correct - wrong

@@ -4,7 +4,6 @@ import torch
 from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits, logsigmoid
 
-from groupcheck.features.dataset import UNKNOWN
 from groupcheck.models.batch import WRONG, GroupBatch, Prediction
 
 
@@ -14,17 +13,13 @@ def summed_losses(prediction: Prediction, batch: GroupBatch, caution: float = 0)
     of_groups = group_losses(logits[0], batch.labels == WRONG, batch.visibility)
     same = (batch.pair_labels == 1).float().expand_as(logits[1])
     of_pairs = binary_cross_entropy_with_logits(logits[1], same, reduction="none")
-    terms = zip((of_groups, of_pairs), logits, _weights(batch), strict=True)
-    return torch.stack([((loss + caution * own.square()) * weight).sum(-1).mean() for loss, own, weight in terms])
+    terms = zip((of_groups, of_pairs), logits, (batch.visibility > 0, batch.pair_weights), strict=True)
+    sums = [(loss.addcmul(own, own, value=caution) * weight).sum(-1) for loss, own, weight in terms]
+    return torch.stack(sums).view(2, -1).mean(1)  # over the members of an ensemble
 
 
-def summed_weights(batch: GroupBatch) -> Tensor:
-    return torch.stack([weight.sum() for weight in _weights(batch)])
-
-
-def _weights(batch: GroupBatch) -> tuple[Tensor, Tensor]:
-    # Unweighted, the pairs of a large group would drown all the rest.
-    return (batch.visibility > 0).float(), (batch.pair_labels != UNKNOWN) / batch.sizes[batch.pair_group]
+def mean_loss(losses: Tensor, weights: Tensor) -> Tensor:
+    return (losses / weights.clamp(min=1e-12)).sum()
 
 
 def group_losses(logits: Tensor, shown_wrong: Tensor, visibility: Tensor) -> Tensor:

@@ -27,11 +27,8 @@ class Course(Protocol):
     def batches(self, done: int) -> Iterator[Callable[[], Batch]]:
         """What makes each batch after step `done`. It must not hang on where an earlier run stopped."""
 
-    def weights(self, batch: Any) -> Tensor:
-        """For each term of the loss, the batch's summed weight."""
-
-    def losses(self, output: Any, batch: Any) -> Tensor:
-        """For each term, its weighted sum. Ranks divide it by the weight over all of them."""
+    def loss(self, output: Any, batch: Any) -> Tensor:
+        """This rank's part of the step's loss. The parts of all ranks add up to it."""
 
     def review(self, number: int, train_loss: float) -> dict[str, float | None]:
         """Returns figures for the log."""

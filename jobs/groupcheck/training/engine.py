@@ -32,13 +32,12 @@ class Engine:
 
     def step(self, batch: Batch, course: Course) -> Tensor:
         """Returns this rank's part of the loss."""
-        all_weights = self.ranks.sum_later(course.weights(batch))
         with torch.autocast(self.ranks.device.type, torch.bfloat16, enabled=self._mixed_precision):
             output = self._replica(batch)
-        # Dividing by the weight over all ranks makes every example count the same, however the shares fall.
-        loss = mean_loss(course.losses(output, batch), all_weights())
-        self.optimizer.zero_grad()
-        (loss * self.ranks.count).backward()  # which undoes the averaging of the gradients
+        loss = course.loss(output, batch)
+        for parameter in self._parameters:
+            parameter.grad = None
+        loss.backward()
         nn.utils.clip_grad_norm_(self._parameters, MAX_GRADIENT_NORM, foreach=True)
         self.optimizer.step()
         self.schedule.step()
@@ -64,7 +63,3 @@ class Engine:
             "schedule": self.schedule,
             "sharing": self.sharing,
         }
-
-
-def mean_loss(losses: Tensor, weights: Tensor) -> Tensor:
-    return (losses / weights.clamp(min=1e-12)).sum()

@@ -4,6 +4,8 @@ import copy
 import hashlib
 import math
 from collections.abc import Callable, Iterator
+from functools import partial
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -15,9 +17,8 @@ from groupcheck.config import Training
 from groupcheck.console import log
 from groupcheck.models.base import GroupNetwork, Standardize
 from groupcheck.models.batch import WRONG, GroupBatch, Prediction
-from groupcheck.models.losses import summed_losses, summed_weights
+from groupcheck.models.losses import mean_loss, summed_losses
 from groupcheck.training import metrics
-from groupcheck.training.engine import mean_loss
 from groupcheck.training.loader import Share
 from groupcheck.training.loop import check_finite
 from groupcheck.training.ranks import Ranks
@@ -26,6 +27,7 @@ WEIGHT_DECAY = 0.01
 # Over the number of training groups, the penalty on squared logits: a few labels cannot justify certainty.
 CAUTION = 0.25
 FEWEST_TO_VALIDATE = 5  # wrong groups, and as many others
+_WEIGHED_AT_ONCE = 16  # steps whose weights the ranks add up in one exchange
 _GROUPS_AT_ONCE = 256  # where no step is taken
 
 
@@ -57,14 +59,16 @@ class GroupCourse:
         finished, skip = divmod(done, self.steps_a_round)
         for epoch in range(finished + 1, self.settings.epochs + 1):
             shuffle = np.random.default_rng([self.settings.seed, self.ranks.rank, epoch])
-            yield from self._train.epoch(self.steps_a_round, shuffle, skip, balanced=self.ranks.count > 1)
+            choices = self._train.epoch(self.steps_a_round, shuffle, skip, balanced=self.ranks.count > 1)
+            while ahead := list(islice(choices, _WEIGHED_AT_ONCE)):
+                own = torch.tensor(np.array([arrays.weights(chosen) for arrays, chosen in ahead]))
+                for (arrays, chosen), total in zip(ahead, self.ranks.gather(own).cpu().numpy().sum(0), strict=True):
+                    yield partial(arrays.batch, chosen, total)
             skip = 0
 
-    def weights(self, batch: GroupBatch) -> Tensor:
-        return summed_weights(batch)
-
-    def losses(self, output: Prediction, batch: GroupBatch) -> Tensor:
-        return summed_losses(output, batch, self._caution)
+    def loss(self, output: Prediction, batch: GroupBatch) -> Tensor:
+        # Dividing by the weight over all ranks makes every group count the same, however the shares fall.
+        return mean_loss(summed_losses(output, batch, self._caution), batch.total_weights)
 
     def review(self, number: int, train_loss: float) -> dict[str, float | None]:
         held_out = self.evaluate()
@@ -87,7 +91,7 @@ class GroupCourse:
             labels.append(batch.labels)
             batch = batch.to(self.ranks.device)
             prediction = self.network(batch)
-            terms.append(torch.stack([summed_losses(prediction, batch), summed_weights(batch)]))
+            terms.append(torch.stack([summed_losses(prediction, batch), batch.total_weights]))
             logits.append(prediction.group_logits)
         losses, weights = self.ranks.sum(torch.stack(terms).sum(0))[:, : 2 if self.network.judged_on_pairs else 1]
         loss = check_finite(float(mean_loss(losses, weights)), "the validation loss") if weights.any() else None

@@ -1,6 +1,6 @@
 """One rank's share of groupDataset/, in batches. A share that does not fit its buffer streams through it."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import NamedTuple
 
@@ -17,7 +17,7 @@ from groupcheck.training.prefetch import Prefetcher
 
 # A buffer holds the window in use, the next one, and the copies that sorting it takes.
 WINDOWS_A_BUFFER = 4
-BALANCED_STEPS = 16
+BALANCED_STEPS = 128
 # Large offsets, as one column may pass 2 GiB.
 _WIDE = pa.schema(field.with_type(pa.large_binary()) if field.type == pa.binary() else field for field in SCHEMA)
 
@@ -73,8 +73,8 @@ class Share:
 
     def epoch(
         self, steps: int, shuffle: np.random.Generator, skip: int = 0, balanced: bool = False
-    ) -> Iterator[Callable[[], GroupBatch]]:
-        """What makes each batch after the first `skip`. There are exactly `steps`, empty if need be, as every rank
+    ) -> Iterator[tuple[GroupArrays, np.ndarray]]:
+        """The groups of each batch after the first `skip`. There are exactly `steps`, empty if need be, as every rank
         must take the same number. A stream shuffles its pieces, and then the groups within each window.
         """
         pieces = [self._pieces[at] for at in shuffle.permutation(len(self._pieces))] if self.streams else self._pieces
@@ -86,8 +86,8 @@ class Share:
         for window, (_, count, own) in zip(self._read_ahead([pieces for pieces, *_ in plan]), plan, strict=False):
             batches = np.array_split(own.permutation(len(window.rows)), count)
             if balanced:
-                batches = _by_cost(batches, window.arrays.pair_counts)
-            yield from (partial(window.arrays.batch, chosen) for chosen in batches[skip:])
+                batches = list(_evened_out(batches, window.arrays.pair_counts))
+            yield from ((window.arrays, chosen) for chosen in batches[skip:])
             skip = 0
 
     def _plan(self, pieces: Sequence[Piece], steps: int) -> list[tuple[Sequence[Piece], int]]:
@@ -111,7 +111,17 @@ class Share:
             yield from windows
 
 
-def _by_cost(batches: list[np.ndarray], costs: np.ndarray) -> list[np.ndarray]:
-    """A step lasts as long as its slowest rank. If each sorts its next few batches, the large ones meet."""
-    blocks = (batches[start : start + BALANCED_STEPS] for start in range(0, len(batches), BALANCED_STEPS))
-    return [batch for block in blocks for batch in sorted(block, key=lambda chosen: costs[chosen].sum())]
+def _evened_out(batches: list[np.ndarray], costs: np.ndarray) -> Iterator[np.ndarray]:
+    """A step lasts as long as its slowest rank. So each rank deals the groups of its next batches out again, the
+    costliest first, each to the lightest batch. What stays uneven is sorted, so that the ranks' heavy steps meet.
+    """
+    for start in range(0, len(batches), BALANCED_STEPS):
+        block = batches[start : start + BALANCED_STEPS]
+        groups = np.concatenate(block)
+        groups = groups[np.argsort(-costs[groups], kind="stable")]
+        loads, owners = np.zeros(len(block), np.int64), np.empty(len(groups), np.int64)
+        for at in range(0, len(groups), len(block)):
+            hand = groups[at : at + len(block)]
+            owners[at : at + len(hand)] = lightest = np.argsort(loads, kind="stable")[: len(hand)]
+            loads[lightest] += costs[hand]
+        yield from (groups[owners == owner] for owner in np.argsort(loads, kind="stable"))

@@ -1,7 +1,7 @@
 """This process among the ranks that torchrun started: its device, and sums over all ranks."""
 
 import os
-from collections.abc import Callable, Sized
+from collections.abc import Sized
 from dataclasses import dataclass
 
 import numpy as np
@@ -41,22 +41,14 @@ class Ranks:
     def wait_for_all(self) -> None:
         self.max(0)
 
-    def sum_later(self, values: Tensor) -> Callable[[], Tensor]:
-        """Start adding up `values` in place. Calling the result waits for the sum."""
-        work = dist.all_reduce(values, async_op=True) if self.count > 1 else None
-
-        def result() -> Tensor:
-            if work:
-                work.wait()
-            return values
-
-        return result
-
     def gather(self, values: Tensor) -> Tensor:
-        """A row from each rank."""
-        rows = values.to(self.device).repeat(self.count, 1)
-        if self.count > 1 and len(values):
-            dist.all_gather(list(rows), values.to(self.device))
+        """Every rank's values, stacked."""
+        own = torch.stack([values.to(self.device)] * self.count)
+        if self.count == 1 or not len(values):
+            return own
+        # One message to each peer. Gloo's all-gather takes twice as long, and its all-reduce up to four times.
+        rows = torch.empty_like(own)
+        dist.all_to_all_single(rows, own)
         return rows
 
     def sum(self, values: Tensor) -> Tensor:

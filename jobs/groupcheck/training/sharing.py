@@ -1,4 +1,4 @@
-"""How ranks average their gradients: all of every one, or only the entries beyond a threshold."""
+"""How ranks add up their gradients: all of every one, or only the entries beyond a threshold."""
 
 from typing import Any
 
@@ -24,24 +24,34 @@ class DenseSharing:
         self.ranks = ranks
         self.bytes_sent = 0
         self._parameters = [parameter for parameter in network.parameters() if parameter.requires_grad]
-        self._sizes = [parameter.numel() for parameter in self._parameters]
+        self.size = sum(parameter.numel() for parameter in self._parameters)
+        self._places: dict[tuple[int, ...], Tensor] = {}
         # A ring passes on all but one part of the gradient twice: to add it up, and to hand out the sum.
-        self.dense_bytes_a_step = 2 * (ranks.count - 1) * 4 * sum(self._sizes) // ranks.count
+        self.dense_bytes_a_step = 2 * (ranks.count - 1) * 4 * self.size // ranks.count
 
     def hook(self, bucket: dist.GradBucket) -> torch.futures.Future[Tensor]:
-        # DDP reorders its bucket after the first step of every process, and a ring rounds each entry by its place.
-        # In a fixed order, a resumed run adds up exactly as an unbroken one does.
-        by_parameter = dict(zip(map(id, bucket.parameters()), bucket.gradients(), strict=True))
-        gradients = [by_parameter[id(parameter)].view(-1) for parameter in self._parameters]
-        torch.split_with_sizes_copy(self.average(torch.cat(gradients)), self._sizes, out=gradients)
+        gradients, places = bucket.buffer(), self._places_in(bucket)
+        gradients.index_copy_(0, places, self.add_up(gradients.index_select(0, places)))
         done: torch.futures.Future[Tensor] = torch.futures.Future()
-        done.set_result(bucket.buffer())
+        done.set_result(gradients)
         return done
 
-    def average(self, gradient: Tensor) -> Tensor:
+    def add_up(self, gradient: Tensor) -> Tensor:
         self.bytes_sent += self.dense_bytes_a_step
-        dist.all_reduce(gradient)
-        return gradient.div_(self.ranks.count)
+        if self.ranks.count == 2:  # the same bytes as a ring, in fewer messages
+            return torch.add(*self.ranks.gather(gradient))
+        return self.ranks.sum(gradient)
+
+    def _places_in(self, bucket: dist.GradBucket) -> Tensor:
+        """DDP reorders its bucket after the first step of every process, and a ring rounds each entry by its place.
+
+        In the network's own order, a resumed run adds up exactly as an unbroken one does.
+        """
+        layout = tuple(map(id, parameters := bucket.parameters()))
+        if layout not in self._places:
+            spans = torch.arange(self.size, device=self.ranks.device).split([own.numel() for own in parameters])
+            self._places[layout] = torch.cat([spans[layout.index(id(own))] for own in self._parameters])
+        return self._places[layout]
 
     def state_dict(self) -> dict[str, Any]:
         return {"bytesSent": self.bytes_sent}
@@ -60,9 +70,9 @@ class ThresholdSharing(DenseSharing):
     def __init__(self, network: nn.Module, ranks: Ranks, threshold: float) -> None:
         super().__init__(network, ranks)
         self.threshold = threshold
-        self.residual = torch.zeros(sum(self._sizes), device=ranks.device)
+        self.residual = torch.zeros(self.size, device=ranks.device)
 
-    def average(self, gradient: Tensor) -> Tensor:
+    def add_up(self, gradient: Tensor) -> Tensor:
         self.residual += gradient
         signs = self.residual.sign() * (self.residual.abs() >= self.threshold)
         limit = RESIDUAL_THRESHOLDS * self.threshold
@@ -70,11 +80,11 @@ class ThresholdSharing(DenseSharing):
         message, entries = encode(signs), int(signs.count_nonzero())
 
         headers = self._exchange(gradient.new_tensor([len(message), self.threshold], dtype=torch.float64)).tolist()
-        # All-gather needs messages of one length. The padding travels too, so it is counted.
+        # The messages must be of one length. The padding travels too, so it is counted.
         messages = self._exchange(pad(message, (0, int(max(length for length, _ in headers)) - len(message))))
         total = torch.zeros_like(gradient)
         for (length, threshold), received in zip(headers, messages, strict=True):
-            total.add_(decode(received[: int(length)], len(gradient)), alpha=threshold / self.ranks.count)
+            total.add_(decode(received[: int(length)], len(gradient)), alpha=threshold)
         self._adapt(entries / len(gradient))
         return total
 

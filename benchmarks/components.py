@@ -1,0 +1,156 @@
+"""Connected components, from Parquet to Parquet with 32-character ids, beside GraphX and Splink."""
+
+import logging
+import shutil
+import uuid
+import warnings
+from argparse import Namespace
+from collections.abc import Callable, Iterator
+from contextlib import closing
+from functools import partial
+from pathlib import Path
+
+import duckdb
+from pyspark.sql import Column, DataFrame, SparkSession
+from pyspark.sql import functions as F
+from splink import DuckDBAPI, SparkAPI
+from splink.clustering import cluster_pairwise_predictions_at_threshold
+
+from benchmarks.figures import Figure, in_turns, require, seconds_of
+from groupcheck.steps.components import TASK_EDGES, connected_components
+from groupcheck.steps.session import Session
+from groupcheck.steps.tables import Scratch
+
+MILLION = 1_000_000
+TREE_LINKS = 5
+Solver = Callable[[Session, str, Path], None]  # from the links' path to `vertex`, `component` in FOLDER/out
+
+
+def measure(folder: Path, _: Namespace) -> Iterator[Figure]:
+    warnings.filterwarnings("ignore")
+    logging.getLogger("splink").setLevel(logging.ERROR)
+    with closing(Session("benchmark", {"workingPath": str(folder)})) as session:
+        bench = Bench(session, folder)
+        rivals = {"ours": ours, "rounds": partial(ours, single_task_edges=0), "GraphX": graphx}
+        bench.race("trees", MILLION // 10, rivals | {"Splink": splink_on_spark}, 1)  # warms the JVM for all
+        for count, rounds in ((MILLION, 3), (10 * MILLION, 1)):
+            took = bench.race("trees", count, rivals, rounds)
+            name = f"components of {count // MILLION}M links"
+            yield _faster(f"{name}, times as fast as GraphX", took, "ours", "GraphX", 2)
+            yield _faster(f"{name} with no single-task finish, times as fast as GraphX", took, "rounds", "GraphX", 1)
+
+        took = bench.race(
+            "trees", MILLION, {"ours": ours, "on Spark": splink_on_spark, "on DuckDB": splink_on_duckdb}, 1
+        )
+        yield _faster("components of 1M links, times as fast as Splink on Spark", took, "ours", "on Spark", 5)
+        yield _faster("components of 1M links, times as fast as Splink on DuckDB", took, "ours", "on DuckDB", None)
+
+        took = in_turns({shape: partial(bench.time, ours, shape, MILLION) for shape in ("trees", "chain", "star")}, 3)
+        for shape in ("chain", "star"):
+            behind = f"{took[shape]:.1f} s against {took['trees']:.1f} s"
+            yield Figure(f"one {shape} of 1M links, over small trees", took[shape] / took["trees"], behind, at_most=2)
+
+
+def _faster(name: str, took: dict[str, float], own: str, peer: str, at_least: float | None) -> Figure:
+    return Figure(name, took[peer] / took[own], f"{took[own]:.1f} s against {took[peer]:.1f} s", at_least)
+
+
+class Bench:
+    def __init__(self, session: Session, folder: Path) -> None:
+        self._session, self._folder = session, folder
+
+    def race(self, shape: str, count: int, solvers: dict[str, Solver], rounds: int) -> dict[str, float]:
+        return in_turns({name: partial(self.time, solver, shape, count) for name, solver in solvers.items()}, rounds)
+
+    def time(self, solver: Solver, shape: str, count: int) -> float:
+        spark, links, own = self._session.spark, self._folder / f"{shape}-{count}", self._folder / uuid.uuid4().hex
+        if not links.exists():
+            generated = generate(spark, shape, count).orderBy(F.rand(1))  # so that no partition holds whole trees
+            generated.repartition(max(2, count // MILLION)).write.parquet(str(links))
+        own.mkdir()
+        spark._jvm.System.gc()
+        seconds = seconds_of(lambda: solver(self._session, str(links), own))
+        require(_summary(spark.read.parquet(str(own / "out"))) == self._truth(shape, count), f"{solver} on a {shape}")
+        shutil.rmtree(own)
+        return seconds
+
+    def _truth(self, shape: str, count: int) -> tuple:
+        """The generator knows the components."""
+        size = TREE_LINKS + 1 if shape == "trees" else count + 1
+        vertices = self._session.spark.range(count // (size - 1) * size)
+        return _summary(
+            vertices.select(_id(F.col("id")).alias("vertex"), F.floor(F.col("id") / size).alias("component"))
+        )
+
+
+def _summary(labels: DataFrame) -> tuple:
+    """The same for two tables just when they part the same vertices in the same way, whatever they call the parts."""
+    parts = labels.groupBy("component").agg(
+        F.bit_xor(F.xxhash64("vertex")).alias("members"), F.count("*").alias("size")
+    )
+    return tuple(parts.agg(F.count("*"), F.sum("size"), F.bit_xor(F.xxhash64("members"))).collect()[0])
+
+
+def generate(spark: SparkSession, shape: str, count: int) -> DataFrame:
+    number = F.col("id")
+    root, place = F.floor(number / TREE_LINKS) * (TREE_LINKS + 1), number % TREE_LINKS + 1
+    source, target = {
+        "trees": (root + F.pmod(F.xxhash64(number), place), root + place),
+        "chain": (number, number + 1),
+        "star": (F.lit(0), number + 1),
+    }[shape]
+    return spark.range(count).select(_id(source).alias("source"), _id(target).alias("target"))
+
+
+def _id(number: Column) -> Column:
+    return F.md5(number.cast("string"))
+
+
+def ours(session: Session, links: str, folder: Path, single_task_edges: int = TASK_EDGES) -> None:
+    edges = session.spark.read.parquet(links)
+    partitions = session.partitions(edges.count(), TASK_EDGES // 4)
+    found = connected_components(edges, Scratch(str(folder)), partitions, single_task_edges)
+    found.write.parquet(str(folder / "out"))
+
+
+def graphx(session: Session, links: str, folder: Path) -> None:
+    """On 64-bit hashes of the ids, which stay in the JVM. Each component gets the id of the member that names it."""
+    spark = session.spark
+    java, edges = spark._jvm.org.apache.spark, spark.read.parquet(links)
+    longs = java.sql.Encoders.tuple(java.sql.Encoders.LONG(), java.sql.Encoders.LONG())
+    hashed = getattr(edges.select(F.xxhash64("source"), F.xxhash64("target")).toDF("_1", "_2")._jdf, "as")(longs).rdd()
+    level, scala = java.storage.StorageLevel.MEMORY_AND_DISK(), spark._jvm.scala
+    graph = java.graphx.Graph.fromEdgeTuples(
+        hashed, 0, scala.Option.empty(), level, level, scala.reflect.ClassTag.Int()
+    )
+    vertices = spark._jsparkSession.createDataset(graph.ops().connectedComponents().vertices(), longs)
+    ids = (
+        edges.select(F.explode(F.array("source", "target")).alias("id")).distinct().withColumn("key", F.xxhash64("id"))
+    )
+    found = DataFrame(vertices.toDF(), spark).toDF("own", "lowest")
+    found = found.join(ids.toDF("vertex", "own"), "own").join(ids.toDF("component", "lowest"), "lowest")
+    found.select("vertex", "component").write.parquet(str(folder / "out"))
+    for cached in spark.sparkContext._jsc.getPersistentRDDs().values():
+        cached.unpersist()
+
+
+def splink_on_spark(session: Session, links: str, folder: Path) -> None:
+    spark = session.spark
+    spark.sparkContext.setCheckpointDir(str(folder / "checkpoints"))
+    edges = spark.read.parquet(links)
+    nodes = edges.select(F.explode(F.array("source", "target")).alias("vertex")).distinct()
+    api = SparkAPI(spark_session=spark, register_udfs_automatically=False)
+    found = cluster_pairwise_predictions_at_threshold(nodes, edges, api, "vertex", "source", "target")
+    found.as_spark_dataframe().select("vertex", F.col("cluster_id").alias("component")).write.parquet(
+        str(folder / "out")
+    )
+
+
+def splink_on_duckdb(_: Session, links: str, folder: Path) -> None:
+    with duckdb.connect() as connection:
+        edges = connection.read_parquet(f"{links}/*.parquet")
+        nodes = edges.select("source AS vertex").union(edges.select("target")).distinct()
+        found = cluster_pairwise_predictions_at_threshold(
+            nodes, edges, DuckDBAPI(connection), "vertex", "source", "target"
+        )
+        found.as_duckdbpyrelation().select("vertex, cluster_id AS component").write_parquet(str(folder / "out"))

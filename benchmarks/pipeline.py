@@ -1,0 +1,48 @@
+"""groupcheck run on a million generated records beside 100,000, with a 2 GB driver."""
+
+import re
+from argparse import Namespace
+from collections.abc import Iterator
+from pathlib import Path
+
+import pyarrow.parquet as pq
+
+from benchmarks.figures import Figure, require
+from benchmarks.processes import Usage, config_with, run_module
+from groupcheck.sample import write_sample
+from groupcheck.workdir import ENTITIES, GROUPS, WorkDir
+
+BLOCKS = 9_300  # which hold 100,000 records
+
+
+def measure(folder: Path, _: Namespace) -> Iterator[Figure]:
+    small, large = (_run(folder / str(blocks), blocks) for blocks in (BLOCKS, 10 * BLOCKS))
+    name = "the pipeline on 1M records, over 100,000"
+    behind = f"{large.seconds:.0f} s ({_details(large)}) against {small.seconds:.0f} s ({_details(small)})"
+    yield Figure(f"{name}: time", large.seconds / small.seconds, behind, at_most=11)
+    behind = f"{large.all_gb:.2f} GB against {small.all_gb:.2f} GB"
+    yield Figure(f"{name}: peak memory", large.all_gb / small.all_gb, behind, at_most=2)
+
+
+def _run(folder: Path, blocks: int) -> Usage:
+    config = config_with(write_sample(str(folder / "in"), blocks), folder / "config.json", training={"workers": 2})
+    usage = run_module(
+        "groupcheck", "run", "--config", config, "--workingPath", folder / "out", SPARK_DRIVER_MEMORY="2g"
+    )
+    work = WorkDir(str(folder / "out"))
+    entities = pq.read_table(work.path(ENTITIES), columns=["record_id"])
+    require(
+        len(entities["record_id"].unique()) == len(entities) == work.manifest(GROUPS)["records"], "records are lost"
+    )
+    sizes = (f"{path.name} {_megabytes(path):.0f} MB" for path in sorted((folder / "out").iterdir()) if path.is_dir())
+    print(f"    {len(entities):,} records leave {', '.join(sizes)}")
+    return usage
+
+
+def _megabytes(folder: Path) -> float:
+    return sum(file.stat().st_size for file in folder.rglob("*")) / 1e6
+
+
+def _details(usage: Usage) -> str:
+    steps = re.findall(r"^(\w+) took (\d+ s)|^(trained at) (.+)", usage.output, re.MULTILINE)
+    return ", ".join(" ".join(filter(None, words)) for words in steps)
