@@ -28,6 +28,7 @@ class Gcn(GroupOnlyNetwork):
         width = self.classify.in_features
         sources, targets = edges[:, None].expand(-1, width, -1)
         for convolution in self.convolutions:
+            assert isinstance(convolution, GCNConv)
             sent = convolution.lin.weight @ nodes * scales
             heard = sent.scatter_add(1, targets, sent.gather(1, sources))
             # With five units a layer, ReLU can leave all of them dead.

@@ -79,7 +79,13 @@ class Scratch:
         self.folder = folder
         self._numbers = count()
 
-    def keep(self, frame: DataFrame) -> DataFrame:
+    def keep_parcels(self, frame: DataFrame) -> DataFrame:
+        """No parcel repeats, and a reader takes a whole row group of them at once."""
+        return self.keep(
+            frame, {"parquet.enable.dictionary": "false", "parquet.block.size": str(2**24), "compression": "none"}
+        )
+
+    def keep(self, frame: DataFrame, options: dict[str, str] | None = None) -> DataFrame:
         path = f"{self.folder}/interim-{next(self._numbers)}"
-        frame.write.parquet(uri(path))
+        frame.write.options(**options or {}).parquet(uri(path))
         return frame.sparkSession.read.schema(frame.schema).parquet(literal_uri(path))
