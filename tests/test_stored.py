@@ -5,9 +5,14 @@ import shutil
 
 import pyarrow.parquet as pq
 import pytest
+import torch
 
+from groupcheck.config import GcnConfig, Training
 from groupcheck.models.file import ModelFile
 from groupcheck.models.scoring import GroupScorer
+from groupcheck.training.plan import Plan
+from groupcheck.training.ranks import Ranks
+from groupcheck.training.run import prepare, read_shares
 from helpers import ROOT, read_map, run_step
 
 STORED = ROOT / "tests/stored/v1"
@@ -30,6 +35,21 @@ def test_stored_outputs_go_on_through_the_later_steps(work):
     for name, *columns in (scores, entities):
         expected = read_map(STORED / "work" / name, *columns)
         assert read_map(work / name, *columns) == pytest.approx(expected, abs=1e-5)
+
+
+def test_a_stored_checkpoint_resumes_to_the_weights_of_an_unbroken_run(tmp_path):
+    settings = Training.model_validate({"epochs": 3, "batchSize": 8, "learningRate": 0.02})
+    found = []
+    for name in ("unbroken", "resumed"):
+        shutil.copytree(STORED / "work/groupDataset", tmp_path / name / "groupDataset")
+        if name == "resumed":
+            shutil.copytree(STORED / "checkpoints", tmp_path / name / "_checkpoints")
+        plan = Plan(str(tmp_path / name), GcnConfig(), settings)
+        trainer, course = prepare(plan, read_shares(plan, Ranks.alone()), Ranks.alone())
+        trainer.fit()
+        found.append((trainer.progress.overall.examples, course.network.state_dict()))
+    assert found[1][0] == found[0][0] * 2 / 3
+    torch.testing.assert_close(found[1][1], found[0][1], rtol=0, atol=1e-4)
 
 
 def test_stored_models_give_their_scores_on_newly_built_features(work):
