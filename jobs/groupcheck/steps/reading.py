@@ -118,15 +118,7 @@ def _text(column: Column, kind: T.DataType) -> Column:
 
 def _read_csv(spark: SparkSession, source: Source, wanted: Sequence[Wanted]) -> DataFrame:
     schema = pa.schema({want.alias: pa.string() for want in wanted})
-    files = source.files
-
-    def read_files(numbers: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-        for batch in numbers:
-            for number in batch["id"].to_pylist():
-                yield from _csv_batches(files[number], wanted, schema)
-
-    tasks = min(len(files), 4 * spark.sparkContext.defaultParallelism)
-    return spark.range(len(files), numPartitions=tasks).mapInArrow(read_files, tables.for_spark(schema))
+    return tables.map_files(spark, source.files, lambda file: _csv_batches(file, wanted, schema), schema)
 
 
 def _csv_batches(file: str, wanted: Sequence[Wanted], schema: pa.Schema) -> Iterator[pa.RecordBatch]:

@@ -4,9 +4,11 @@ import uuid
 from collections.abc import Iterator
 
 import pyarrow as pa
-from pyspark.sql import DataFrame
+import pyarrow.parquet as pq
+from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
+from groupcheck import storage
 from groupcheck.console import log
 from groupcheck.errors import InputError
 from groupcheck.models.file import ModelFile
@@ -29,10 +31,10 @@ def run(session: Session, arguments: Arguments) -> None:
             f"Run build_dataset with --model {model_path} first, or train again."
         )
 
-    dataset = tables.read(session.spark, work.path(DATASET), tables.DATASET)
+    scored_groups = score_groups(session.spark, work.path(DATASET), model)
     with work.scratch() as folder:
         staged_pairs, staged = f"{folder}/{PAIR_SCORES.name}", f"{folder}/{SCORES.name}"
-        pair_scores = tables.write(score_groups(dataset, model), staged_pairs, tables.PAIR_SCORES)
+        pair_scores = tables.write(scored_groups, staged_pairs, tables.PAIR_SCORES)
         scores = tables.write(pair_scores, staged, tables.SCORES)
         scored, doubted = scores.agg(F.count("*"), F.count_if(F.col("p_correct") < JUDGED_CORRECT)).collect()[0]
         details = {"build": manifest["build"], "scoring": uuid.uuid4().hex, "groups": scored, "likelyWrong": doubted}
@@ -40,12 +42,17 @@ def run(session: Session, arguments: Arguments) -> None:
     log.info(f"scored {scored:,} groups; {doubted:,} are more likely wrong than correct")
 
 
-def score_groups(dataset: DataFrame, model: ModelFile) -> DataFrame:
-    model_bytes = dataset.sparkSession.sparkContext.broadcast(model.to_bytes())
+def score_groups(spark: SparkSession, dataset: str, model: ModelFile) -> DataFrame:
+    """Python reads the files itself. On their way through the JVM, a large group's features are copied many times."""
+    model_bytes = spark.sparkContext.broadcast(model.to_bytes())
 
-    def score(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+    def score(file: str) -> Iterator[pa.RecordBatch]:
         from groupcheck.models.scoring import scorer_for  # here, so that only executors load torch
 
-        return (scorer_for(model_bytes.value).score(rows) for rows in batches)
+        with storage.open_file(file) as source:
+            parquet = pq.ParquetFile(source)
+            for number in range(parquet.num_row_groups):
+                rows = parquet.read_row_group(number, use_threads=False).cast(tables.DATASET)
+                yield from map(scorer_for(model_bytes.value).score, rows.to_batches())
 
-    return dataset.mapInArrow(score, tables.for_spark(tables.PAIR_SCORES))
+    return tables.map_files(spark, storage.data_files(dataset), score, tables.PAIR_SCORES)

@@ -8,7 +8,7 @@ from functools import cached_property
 from pathlib import Path
 
 from py4j.java_gateway import JavaGateway
-from py4j.protocol import Py4JJavaError
+from py4j.protocol import Py4JJavaError, Py4JNetworkError
 from pyspark import SparkConf, SparkContext
 from pyspark.errors import PySparkException, PySparkRuntimeError
 from pyspark.java_gateway import launch_gateway
@@ -75,8 +75,14 @@ class Session:
         return self._arguments.get("numPartitions") or wanted
 
     def close(self) -> None:
-        if self._started:
-            self._started.stop()
+        try:
+            if self._started:
+                self._started.stop()
+        except (ConnectionError, Py4JNetworkError):
+            raise GroupcheckError(
+                "Spark's JVM has ended, most often for lack of memory. Raise spark.driver.memory or "
+                "SPARK_DRIVER_MEMORY. spark.log in the working path, or spark-submit's output, gives the cause."
+            ) from None
 
     def _start(self) -> SparkSession:
         under_spark_submit = "PYSPARK_GATEWAY_PORT" in os.environ

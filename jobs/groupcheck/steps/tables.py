@@ -1,6 +1,7 @@
 """The tables that the steps hand to one another. Each schema is declared here and checked in and out."""
 
 import re
+from collections.abc import Callable, Iterable, Iterator
 from itertools import count
 
 import pyarrow as pa
@@ -58,9 +59,31 @@ def read(spark: SparkSession, path: str, schema: pa.Schema) -> DataFrame:
     return _checked(spark.read.parquet(literal_uri(path)), schema, path)
 
 
+def map_files(
+    spark: SparkSession, files: list[str], read: Callable[[str], Iterable[pa.RecordBatch]], schema: pa.Schema
+) -> DataFrame:
+    """What `read` makes of each file, in the executors' Python workers."""
+
+    def read_files(numbers: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+        for batch in numbers:
+            for number in batch["id"].to_pylist():
+                yield from read(files[number])
+
+    tasks = min(len(files), 4 * spark.sparkContext.defaultParallelism)
+    return spark.range(len(files), numPartitions=tasks).mapInArrow(read_files, for_spark(schema))
+
+
 def write(frame: DataFrame, path: str, schema: pa.Schema, row_group_bytes: int = 2**27) -> DataFrame:
     """Returns the table as written, so that later work does not compute it again."""
-    _checked(frame, schema, path).write.option("parquet.block.size", row_group_bytes).parquet(uri(path))
+    # A dictionary and statistics each keep copies of a feature matrix, which can take hundreds of megabytes.
+    options = {
+        f"parquet.{feature}#{field.name}": "false"
+        for field in schema
+        for feature in ("enable.dictionary", "column.statistics.enabled")
+        if field.type == pa.binary()
+    }
+    options["parquet.block.size"] = str(row_group_bytes)
+    _checked(frame, schema, path).write.options(**options).parquet(uri(path))
     return frame.sparkSession.read.schema(for_spark(schema)).parquet(literal_uri(path))
 
 
