@@ -55,7 +55,14 @@ class Ranks:
         return self._reduce(values, dist.ReduceOp.SUM)
 
     def total(self, values: np.ndarray) -> np.ndarray:
-        return self.sum(torch.tensor(values)).cpu().numpy()
+        """Histograms are mostly zeros. Sent whole, they would outweigh the gradients of a small run."""
+        places = np.flatnonzero(values)
+        longest = self.max(len(places))
+        if self.count == 1 or longest * self.count >= values.size:
+            return self.sum(torch.tensor(values)).cpu().numpy()
+        padded = (np.pad(own, (0, longest - len(places))) for own in (places, values.flat[places]))
+        all_places, entries = (self.gather(torch.tensor(own)).cpu().numpy().ravel() for own in padded)
+        return np.bincount(all_places, entries, values.size).astype(values.dtype).reshape(values.shape)
 
     def count_of(self, own: Sized) -> int:
         return int(self.sum(torch.tensor(len(own))))

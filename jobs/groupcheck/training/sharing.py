@@ -10,10 +10,10 @@ from torch.nn.functional import pad
 from groupcheck.training.ranks import Ranks
 
 # The share of entries that a step should send. Past 1/16, a bitmap is smaller than their indices.
-DENSITY_BAND = (0.02, 0.05)
+DENSITY_BAND = (0.03, 0.06)
 THRESHOLD_FACTOR = 1.05
 # An entry sends one threshold a step at most. Without a limit, it would go on sending a gradient that is long stale.
-RESIDUAL_THRESHOLDS = 5.0
+RESIDUAL_THRESHOLDS = 2.0
 _SMALLEST_THRESHOLD = 1e-12
 
 
