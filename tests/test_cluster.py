@@ -10,6 +10,8 @@ from killing import assert_same_weights, killed_midway
 from live_airflow import free_port
 from spark_cluster import discovery_script, standalone_cluster, submit_command
 
+pytestmark = pytest.mark.slow
+
 GPUS = {"spark.executor.resource.gpu.amount": 1, "spark.task.resource.gpu.amount": 1}
 PROBE = """
 import os, sys
@@ -49,7 +51,6 @@ def test_ranks_meet_on_the_given_port_and_interface(master, work, sample):
     assert metrics_of(work)["model"]["name"] == "gcn"
 
 
-@pytest.mark.slow
 def test_the_whole_pipeline_runs_with_two_ranks_a_machine(master, trained, sample, tmp_path):
     config = config_with(sample, tmp_path, training={"epochs": 6, "batchSize": 8, "workers": 4, "workersPerNode": 2})
     done = run_program("groupcheck", "run", "--config", config, "--workingPath", tmp_path, "--master", master)
@@ -60,7 +61,6 @@ def test_the_whole_pipeline_runs_with_two_ranks_a_machine(master, trained, sampl
     assert read_map(tmp_path / "entities", "record_id", "group_id") == expected
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(("listed", "expected"), [(None, {"0", "1"}), ("6,7", {"6", "7"})])
 def test_each_rank_gets_its_own_gpu(master, tmp_path, listed, expected):
     (tmp_path / "probe.py").write_text(PROBE)
@@ -70,7 +70,6 @@ def test_each_rank_gets_its_own_gpu(master, tmp_path, listed, expected):
     assert {file.read_text() for file in tmp_path.glob("rank*")} == expected
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     ("conf", "training", "fragment"),
     [
@@ -90,7 +89,6 @@ def test_what_the_cluster_cannot_give_is_refused(master, work, sample, conf, tra
     assert_refused(run_program(*train(master, work, sample, conf, **training), cwd=work.parent), fragment)
 
 
-@pytest.mark.slow
 def test_a_whole_run_is_refused_before_its_first_step(master, sample, tmp_path):
     config = config_with(sample, tmp_path, training={"workers": 3})
     done = run_program("groupcheck", "run", "--config", config, "--workingPath", tmp_path, "--master", master)
@@ -98,7 +96,6 @@ def test_a_whole_run_is_refused_before_its_first_step(master, sample, tmp_path):
     assert not (tmp_path / "groups").exists()
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("addresses", [None, ["0"]], ids=["no script", "too few"])
 def test_gpus_that_the_driver_lacks_are_refused(work, sample, addresses):
     conf = {"spark.driver.resource.gpu.amount": 2}
@@ -108,7 +105,6 @@ def test_gpus_that_the_driver_lacks_are_refused(work, sample, addresses):
     assert_refused(done, "spark.driver.resource.gpu")
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("where", ["local", "cluster"])
 def test_training_resumes_after_a_kill_of_the_driver_and_of_a_rank(master, work, sample, where):
     own = master if where == "cluster" else "local[2]"
