@@ -5,7 +5,7 @@ import zipfile
 import pytest
 
 from groupcheck import java
-from groupcheck.pipeline import CANDIDATE_STEPS, TRAINING_STEPS
+from groupcheck.pipeline import CANDIDATE_STEPS, NETWORK_STEP, TRAINING_STEPS
 from groupcheck.steps.session import Session
 from helpers import ROOT, assert_refused, run_cli, run_program, run_step, write_json
 
@@ -61,7 +61,11 @@ def test_the_wheel_runs_the_demo_from_any_folder(tmp_path):
     with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
         wheel.extractall(site)
     assert {path.name for path in site.iterdir() if path.suffix != ".dist-info"} == {"groupcheck", "groupcheck_airflow"}
-    assert {path.stem for path in (site / "groupcheck/_assets/jobs").iterdir()} == {*TRAINING_STEPS, *CANDIDATE_STEPS}
+    assert {path.stem for path in (site / "groupcheck/_assets/jobs").iterdir()} == {
+        *TRAINING_STEPS,
+        *CANDIDATE_STEPS,
+        NETWORK_STEP,
+    }
 
     def groupcheck(*words):
         return run_program(sys.executable, "-m", "groupcheck", *words, cwd=tmp_path, env={"PYTHONPATH": str(site)})

@@ -10,7 +10,8 @@ import torch
 
 from groupcheck.models.batch import make_batch
 from groupcheck.training import prefetch
-from groupcheck.training.loader import Share, Window
+from groupcheck.training.group_share import GroupShare
+from groupcheck.training.loader import Window
 from groupcheck.training.prefetch import Prefetcher
 from helpers import dataset_of, fit_state
 
@@ -34,7 +35,7 @@ def dataset(tmp_path_factory):
 
 
 def read(dataset, buffer_bytes=2**30, rank=0, ranks=1):
-    return Share.read(str(dataset[0]), "train", rank, ranks, dataset[1], buffer_bytes)
+    return GroupShare.read(str(dataset[0]), "train", rank, ranks, dataset[1], buffer_bytes)
 
 
 def sizes_in(choices):
@@ -62,7 +63,7 @@ def test_an_epoch_gives_every_group_once_and_resumes_at_any_step(dataset, seed):
 
 def test_a_stream_is_shuffled_by_its_seed_and_holds_a_window_at_a_time(dataset, monkeypatch):
     share, held, read_window = read(dataset, 800_000), [], Window.read
-    monkeypatch.setattr(Window, "read", lambda own, state: held.append(own) or read_window(own, state))
+    monkeypatch.setattr(Window, "read", lambda own, *rest: held.append(own) or read_window(own, *rest))
     first, other = (sizes_in(share.epoch(25, np.random.default_rng(seed))) for seed in (1, 2))
     assert share.streams and first != other
     assert len(held) > 8 and max(sum(piece.bytes for piece in own) for own in held) <= 200_000
@@ -70,7 +71,7 @@ def test_a_stream_is_shuffled_by_its_seed_and_holds_a_window_at_a_time(dataset, 
 
 def test_a_gathered_batch_is_that_of_its_rows(dataset):
     _, state, rows = dataset
-    (window,), chosen = Share.of(rows, state).windows(), np.array([41, 0, 17, 3])
+    (window,), chosen = GroupShare.of(rows, state).windows(), np.array([41, 0, 17, 3])
     batch = window.arrays.batch(chosen)
     torch.testing.assert_close(batch, make_batch(rows.take(chosen).to_batches()[0], state), rtol=0, atol=0)
     for at, row in enumerate(rows.take(chosen).to_pylist()):

@@ -6,7 +6,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 from groupcheck.config import GatLstmConfig, GcnConfig, PairGnnConfig, Training
 from groupcheck.errors import InputError
-from groupcheck.training.loader import Share
+from groupcheck.training.group_share import GroupShare
 from groupcheck.training.plan import Plan
 from groupcheck.training.ranks import Ranks
 from groupcheck.training.run import prepare
@@ -21,7 +21,7 @@ def share_of(wrong=20, correct=80):
     labels = [(f"g{n}", label) for n in range(wrong + correct) for label in ("ab" if n < wrong else "aa")]
     records = [{"id": str(n), "group": group, "label": label, "x": label} for n, (group, label) in enumerate(labels)]
     state = fit_state(records, {"x": "category"}, profiles=True)
-    return Share.of(dataset_of(records, [], state), state)
+    return GroupShare.of(dataset_of(records, [], state), state)
 
 
 def prepared(folder, share=None, model=None, **settings):

@@ -1,1 +1,18 @@
 """Find the wrong groups in a deduplication."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from groupcheck.builder import NetworkBuilder
+    from groupcheck.serving.scorer import Scorer
+
+__all__ = ["NetworkBuilder", "Scorer"]
+_HOMES = {"NetworkBuilder": "groupcheck.builder", "Scorer": "groupcheck.serving.scorer"}
+
+
+def __getattr__(name: str) -> Any:
+    """Imported on first use, as every job and DAG imports this package and few of them need torch."""
+    if name not in _HOMES:
+        raise AttributeError(f"module 'groupcheck' has no attribute {name!r}")
+    return getattr(import_module(_HOMES[name]), name)

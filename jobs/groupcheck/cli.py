@@ -3,15 +3,18 @@
 import sys
 from importlib.metadata import version
 
-from groupcheck import assets, console
+from groupcheck import assets, console, model_commands
 from groupcheck.errors import InputError, suggest
 from groupcheck.params import Arguments
-from groupcheck.pipeline import SCORING_STEPS, TRAINING_STEPS
+from groupcheck.pipeline import NETWORK_STEP, SCORING_STEPS, TRAINING_STEPS
 
+DEMOS = ("groups", "xor", "sum-sign")
 USAGE = """usage: groupcheck COMMAND [flags]
 
   run       Build the groups, train a model, score every group and split the wrong ones. --model skips training.
-  demo      Do the same on a generated sample of author records.
+  fit       Train a table or sequence network.
+  demo      Try it on generated data: groups of author records, or the networks xor and sum-sign.
+  model     Show, export, import or re-randomise a model file.
   airflow   Start Airflow on this machine, with groupcheck's DAGs.
   status    List the models that the DAGs have promoted, and their latest output.
   rollback  Make an earlier model the current one again.
@@ -24,7 +27,9 @@ def main(argv: list[str] | None = None) -> None:
     argv = sys.argv[1:] if argv is None else argv
     commands = {
         "run": _run,
+        "fit": _fit,
         "demo": _demo,
+        "model": model_commands.run,
         "airflow": _airflow,
         "status": _status,
         "rollback": _rollback,
@@ -51,7 +56,7 @@ def _run_pipeline(arguments: Arguments) -> None:
     # Imported here so that --help and mistyped flags are answered at once.
     from groupcheck.config import load_config
     from groupcheck.steps.runner import run_steps
-    from groupcheck.training.plan import check_label_is_named
+    from groupcheck.training.plan import check_engine, check_label_is_named
     from groupcheck.workdir import Previous
 
     if arguments.get("previous") is not None:
@@ -59,16 +64,30 @@ def _run_pipeline(arguments: Arguments) -> None:
     if arguments.get("model") is not None:
         run_steps(SCORING_STEPS, arguments)
     else:
-        check_label_is_named(load_config(arguments["config"]))
+        config = load_config(arguments["config"])
+        check_label_is_named(config)
+        check_engine(config.training)
         run_steps(TRAINING_STEPS, arguments)
 
 
+def _fit(argv: list[str]) -> None:
+    arguments = console.read_flags("fit", "groupcheck fit", argv)
+
+    from groupcheck.steps.runner import run_steps
+
+    run_steps([NETWORK_STEP], arguments)
+
+
 def _demo(argv: list[str]) -> None:
-    if argv and not argv[0].startswith("-"):
-        name, *argv = argv
-        if name != "groups":
-            raise InputError(f"Unknown demo {name}. The only demo is groups.")
-    arguments = console.read_flags("demo", "groupcheck demo [groups]", argv)
+    name, *argv = argv if argv and not argv[0].startswith("-") else [DEMOS[0], *argv]
+    if name not in DEMOS:
+        raise InputError(f"Unknown demo {name}.{suggest(name, DEMOS)} The demos are {', '.join(DEMOS)}.")
+    arguments = console.read_flags("demo", f"groupcheck demo [{'|'.join(DEMOS)}]", argv)
+    if name != "groups":
+        from groupcheck.network_demos import run_demo
+
+        run_demo(name, arguments["workingPath"])
+        return
 
     from groupcheck.sample import write_sample
     from groupcheck.workdir import WorkDir

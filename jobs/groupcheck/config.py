@@ -25,7 +25,7 @@ class Section(BaseModel):
     @model_validator(mode="before")
     @classmethod
     def _name_unknown_keys(cls, values: Any) -> Any:
-        known = [to_camel(name) for name in cls.model_fields]
+        known = [field.alias or name for name, field in cls.model_fields.items()]
         for key in values if isinstance(values, dict) else ():
             if key not in known:
                 raise ValueError(f'unknown key "{key}".{suggest(key, known)} The keys are {", ".join(known)}.')
@@ -123,14 +123,18 @@ class Compression(Section):
     threshold: float = Field(0.001, gt=0)
 
 
-class Training(Section):
-    epochs: int = Field(20, ge=1)
+class Running(Section):
+    """The keys of `training` that every kind of model has."""
+
     batch_size: int = Field(32, ge=1)
     workers: int | None = Field(None, ge=1)
     seed: int = Field(12345, ge=0, lt=2**32)
     learning_rate: float | None = Field(None, gt=0)
     compression: Compression | None = None
     mixed_precision: bool = False
+    engine: str | None = None
+    start_from: str | None = Field(None, min_length=1)
+    missing_parameters: Literal["fail", "random"] = "fail"
     buffer_mb: int = Field(512, ge=1)
     prefetch: int = Field(5, ge=1)
     loader_threads: int = Field(1, ge=1)
@@ -152,7 +156,14 @@ class Training(Section):
     def bearing_on_weights(self) -> dict[str, Any]:
         """The rest only says where and how fast training runs, and may change before it resumes."""
         keys = {"epochs", "batch_size", "seed", "learning_rate", "compression", "mixed_precision", "buffer_mb"}
-        return self.model_dump(include=keys)
+        return self.model_dump(include=keys | ({"engine"} if self.engine else set()))
+
+    def located(self, folder: str) -> Self:
+        return self.model_copy(update={"start_from": self.start_from and storage.absolute(self.start_from, folder)})
+
+
+class Training(Running):
+    epochs: int = Field(20, ge=1)
 
 
 class Config(Section):
@@ -227,16 +238,14 @@ def column_key(name: str) -> str:
 def load_config(path: str) -> Config:
     """The config at `path`, with its input paths made absolute."""
     path = storage.absolute(path)
-    if not storage.is_file(path):
-        raise InputError(f"There is no config file at {path}. Check --config.")
-    config = parse_config(read_values(path), path)
+    config = parse_config(read_config(path), path)
     folder = storage.parent(path)
     located = {
         key: table.model_copy(update={"path": storage.absolute(table.path, folder)})
         for key, table in config.tables.items()
     }
     fields = {name: _locate_encoder(field, folder) for name, field in config.fields.items()}
-    return config.model_copy(update={**located, "fields": fields})
+    return config.model_copy(update={**located, "fields": fields, "training": config.training.located(folder)})
 
 
 def _locate_encoder(field: FieldConfig, folder: str) -> FieldConfig:
@@ -244,6 +253,12 @@ def _locate_encoder(field: FieldConfig, folder: str) -> FieldConfig:
     if field.encoder and storage.exists(path := storage.absolute(field.encoder, folder)):
         return field.model_copy(update={"encoder": path})
     return field
+
+
+def read_config(path: str) -> Any:
+    if not storage.is_file(path):
+        raise InputError(f"There is no config file at {path}. Check --config.")
+    return read_values(path)
 
 
 def read_values(path: str) -> Any:
@@ -274,7 +289,7 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 
 
 def _explain(error: ErrorDetails) -> str:
-    key = ".".join(str(part) for part in error["loc"] if part not in _MODELS)
+    key = ".".join(str(part) for part in error["loc"] if part not in (*_MODELS, "int", "str", "[key]"))
     if error["type"] == "missing":
         return f"{key} is missing. Add it."
     if error["type"] == "value_error":

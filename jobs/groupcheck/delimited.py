@@ -6,6 +6,7 @@ a ragged row to nulls. So each file is streamed through Python's csv module, on 
 
 import csv
 import io
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from itertools import islice
@@ -60,16 +61,22 @@ def read_rows(path: str, header: Header) -> Iterator[list[str]]:
 
 def _find_header(lines: list[str], expected: Sequence[str]) -> Header | None:
     wanted = set(map(column_key, expected))
-    candidates = []
+    candidates, widths = [], Counter[tuple[str, int]]()
     for number, line in enumerate(lines):
         for delimiter in DELIMITERS if line.strip() else ():
             padded = line.count(delimiter) == line.count(f"{delimiter} ") > 0
             names = [name.strip() for name in next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))]
+            width = delimiter, len(names)
+            widths[width] += 1
             while names and not names[-1]:
                 names.pop()
             found = len(wanted & set(map(column_key, names)))
-            candidates.append(((found, len(names), -number), Header(names, number, delimiter, padded)))
-    return max(candidates, key=lambda candidate: candidate[0])[1] if candidates else None
+            candidates.append((found, width, Header(names, number, delimiter, padded)))
+    # Where no name tells, as with columns given by position: the first full line of the width that most lines have.
+    ranked = (
+        ((found, len(own.names) > 1, widths[width], len(own.names), -own.line), own) for found, width, own in candidates
+    )
+    return max(ranked, key=lambda candidate: candidate[0])[1] if candidates else None
 
 
 @contextmanager

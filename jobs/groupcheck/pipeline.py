@@ -7,3 +7,6 @@ TRAINING_STEPS = ("build_groups", "build_dataset", "train", "score", "repair", "
 SCORING_STEPS = tuple(step for step in TRAINING_STEPS if step != "train")
 # A model that may replace the current one, and its comparison with it.
 CANDIDATE_STEPS = (*TRAINING_STEPS[: TRAINING_STEPS.index("train") + 1], "evaluate")
+# A table or sequence network takes one step.
+NETWORK_STEP = "train_network"
+TRAINERS = ("train", NETWORK_STEP)

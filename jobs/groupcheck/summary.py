@@ -18,6 +18,7 @@ from groupcheck.workdir import (
     METRICS,
     PAIR_SCORES,
     SCORES,
+    TEST_METRICS,
     WorkDir,
     outputs_of,
 )
@@ -48,6 +49,16 @@ def headline(work: WorkDir, step: str) -> dict[str, Any]:
     return {}
 
 
+def network_headline(work: WorkDir, testing: bool) -> dict[str, Any]:
+    test = _read(work, TEST_METRICS if testing else METRICS)["test"]
+    own = {f"{name}.{key}": value for name, figures in test["networks"].items() for key, value in figures.items()}
+    return {
+        key: value
+        for key, value in {"testRows": test["rows"], "loss": test["loss"], **own}.items()
+        if value is not None
+    }
+
+
 def main_figures(held_out: dict[str, Any]) -> dict[str, float | None]:
     return {"auc": held_out["auc"], "ap": held_out["ap"], "bCubedF1": held_out["afterRepair"]["bCubed"]["f1"]}
 
@@ -59,8 +70,12 @@ def print_summary(work: WorkDir, steps: Sequence[str]) -> None:
     if "evaluate" in steps:
         found = _read(work, EVALUATION)
         _print_figures("Test groups", {model: found[model] for model in ("candidate", "current") if found[model]})
-    names = (name for step in steps for name in outputs_of(step) if name not in _INTERIM)
-    print("Outputs:", *map(work.path, names), sep="\n  ")
+    print_outputs(work, [name for step in steps for name in outputs_of(step) if name not in _INTERIM])
+
+
+def print_outputs(work: WorkDir, names: Sequence[str]) -> None:
+    if names:
+        print("Outputs:", *map(work.path, names), sep="\n  ")
 
 
 def _print_figures(title: str, rows: dict[str, dict[str, Any]]) -> None:

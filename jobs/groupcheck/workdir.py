@@ -15,7 +15,8 @@ from groupcheck.lock import LOCK, lock_for
 # Spark, pandas and pyarrow pass over names that start with an underscore when they read a table.
 MANIFEST = "_groupcheck.json"
 MODEL = "model.safetensors"
-METRICS = "metrics.json"
+METRICS, METRICS_VERSION = "metrics.json", 1
+TEST_METRICS = "testMetrics.json"
 EVALUATION, EVALUATION_VERSION = "evaluation.json", 1
 REPORT = "report.html"
 CHECKPOINTS = "_checkpoints"
@@ -42,6 +43,7 @@ ENTITIES = Output("entities", 1, "repair")
 CUT_LINKS = Output("cutLinks", 1, "repair")
 ENTITY_CHANGES = Output("entityChanges", 1, "repair")
 OUTPUTS = (INPUTS, GROUPS, DATASET, SCORES, PAIR_SCORES, ENTITIES, CUT_LINKS, ENTITY_CHANGES)
+NETWORK_DATASET = Output("networkDataset", 1, "train_network")
 
 
 def outputs_of(step: str) -> list[str]:

@@ -9,27 +9,35 @@ from typing import Any
 from airflow.sdk import AssetOrTimeSchedule, Context, CronTriggerTimetable
 
 from groupcheck.errors import InputError
+from groupcheck.pipeline import NETWORK_STEP
 from groupcheck.production.home import Kind
 from groupcheck.production.settings import Notifier, Settings, form_parameters
 from groupcheck_airflow.run_request import MODEL_ASSET, current_settings
-from groupcheck_airflow.trigger_form import form_fields
+from groupcheck_airflow.trigger_form import form_fields, trigger_form
 
 
 def dag_options(kind: Kind) -> dict[str, Any]:
     settings = current_settings()
     # An audit that the Asset starts finds its working path in the event.
     may_be_empty = ["workingPath"] if kind == "audit" else []
+    form = form_fields(form_parameters(kind), settings.defaults(kind), may_be_empty)
+    return _common(settings, kind=kind) | {"schedule": _schedule(settings, kind), "params": form}
+
+
+def network_options() -> dict[str, Any]:
+    return _common(current_settings()) | {"schedule": None, "params": trigger_form([NETWORK_STEP])}
+
+
+def _common(settings: Settings, **task_defaults: Any) -> dict[str, Any]:
     return {
-        "schedule": _schedule(settings, kind),
         "catchup": False,
         "max_active_runs": 1,
-        "params": form_fields(form_parameters(kind), settings.defaults(kind), may_be_empty),
         "default_args": {
             "owner": "groupcheck",
             "retries": settings.retries,
             "retry_delay": timedelta(minutes=settings.retry_delay_minutes),
             "on_failure_callback": _callback(settings.notifier) if settings.notifier else None,
-            "kind": kind,
+            **task_defaults,
         },
         "tags": ["groupcheck"],
     }

@@ -39,12 +39,12 @@ class RunRequest(NamedTuple):
             values |= dict.fromkeys(PATH_FIELDS) | {"workingPath": promoted_in[-1], "waitForInput": False}
         if values["workingPath"] is None:
             raise InputError("This run has no workingPath. Give it in the form, or in the settings file.")
-        values |= {name: _absolute(name, values[name]) for name in PATH_FIELDS if values.get(name)}
+        values |= {name: absolute_path(name, values[name]) for name in PATH_FIELDS if values.get(name)}
         # Not the logical date, which runs started by hand or by an Asset may lack.
         return cls(Run.named(Home(values["workingPath"]), kind, dag_run.run_id, dag_run.run_after), values)
 
 
-def _absolute(name: str, path: str) -> str:
+def absolute_path(name: str, path: str) -> str:
     path = path.strip()
     if storage.is_local(path) and not os.path.isabs(path):
         raise InputError(f"{name} must be an absolute path, as tasks may start in any folder. It is {path}.")

@@ -17,6 +17,7 @@ from groupcheck import assets, masters
 from groupcheck.errors import InputError
 from groupcheck.masking import masked, secrets_in
 from groupcheck.params import ParameterFile
+from groupcheck.pipeline import TRAINERS
 from groupcheck.production.resources import Resources
 from groupcheck.tether import Tether
 
@@ -70,7 +71,7 @@ class GroupcheckOperator(SparkSubmitOperator):
     def submit_step(self, context: Context, params: Mapping[str, Any]) -> None:
         master = spark_master(self._conn_id)
         self.application_args = self.flags(params)
-        self.conf = self.spark_resources.spark_conf(master, training=self.step == "train") | (self.conf or {})
+        self.conf = self.spark_resources.spark_conf(master, training=self.step in TRAINERS) | (self.conf or {})
         for values in (params, self.conf, self.env_vars or {}, {"master": master}):
             hide_secrets(values)
         self._hook = hook = self._get_hook()

@@ -61,13 +61,9 @@ def group_rows(records: pa.Table, links: pa.Table, state: FeatureState) -> pa.Ta
         return SCHEMA.empty_table()
     rows = records.sort_by([("group_id", "ascending"), ("record_id", "ascending")])
     column = {name: rows[name].combine_chunks() for name in rows.column_names}
-    graph = _graph(column["record_id"], column["group_id"], links, state)
-    fields = [_field(name, column[field_column(name)], state) for name in state.fields]
-    pairs = choose_pairs(graph, alike_pairs(graph, fields, has_links=state.evidence != "groups"))
-    features = structure.pair_features(graph, pairs)
-    for field in fields:
-        features += compare.compare(field, pairs)
-    linked = features[structure.PAIR_FEATURES.index("linked")] > 0
+    graph = _graph(column["record_id"], column["group_id"], links).with_only(state.evidence)
+    fields, pairs, features = compare_records(graph, {name: column[field_column(name)] for name in state.fields}, state)
+    linked = features[:, structure.PAIR_FEATURES.index("linked")] > 0
 
     record_offsets = np.cumulative_sum(graph.sizes, include_initial=True)
     starts = record_offsets[:-1]
@@ -84,15 +80,27 @@ def group_rows(records: pa.Table, links: pa.Table, state: FeatureState) -> pa.Ta
             _lists(record_offsets, column["record_id"].cast(pa.string())),
             _lists(record_offsets, entities.astype(np.int32)),
             _lists(record_offsets, column["entity_size"]),
-            _matrices(record_offsets, structure.node_features(graph)),
-            _matrices(record_offsets, profiles(fields, graph) if state.profiles else np.empty((len(rows), 0))),
+            matrix_rows(record_offsets, structure.node_features(graph)),
+            matrix_rows(record_offsets, profiles(fields, graph) if state.profiles else np.empty((len(rows), 0))),
             _lists(pair_offsets, (pairs.a - pair_starts).astype(np.int32)),
             _lists(pair_offsets, (pairs.b - pair_starts).astype(np.int32)),
             _lists(pair_offsets, linked),
-            _matrices(pair_offsets, np.column_stack(features)),
+            matrix_rows(pair_offsets, features),
         ],
         schema=SCHEMA,
     )
+
+
+def compare_records(
+    graph: Graph, columns: dict[str, pa.Array], state: FeatureState
+) -> tuple[list[Field], Pairs, np.ndarray]:
+    """The prepared fields, the pairs worth comparing, and a row of features for each."""
+    fields = [_field(name, columns[name], state) for name in state.fields]
+    pairs = choose_pairs(graph, alike_pairs(graph, fields, has_links=state.evidence != "groups"))
+    features = structure.pair_features(graph, pairs)
+    for field in fields:
+        features += compare.compare(field, pairs)
+    return fields, pairs, np.column_stack(features)
 
 
 def _field(name: str, values: pa.Array, state: FeatureState) -> Field:
@@ -100,11 +108,8 @@ def _field(name: str, values: pa.Array, state: FeatureState) -> Field:
     return Field.of(name, values, state, encode(encoder.source, values) if encoder else None)
 
 
-def _graph(record_ids: pa.Array, group_ids: pa.Array, links: pa.Table, state: FeatureState) -> Graph:
-    # A model sees no more of the matcher's evidence than it was trained with.
-    if state.evidence == "groups":
-        links = links.slice(0, 0)
-    scores = links["score"].to_numpy() if state.evidence == "scores" else np.full(len(links), np.nan)
+def _graph(record_ids: pa.Array, group_ids: pa.Array, links: pa.Table) -> Graph:
+    scores = links["score"].to_numpy()
     a, b = (pc.index_in(links[end], record_ids).to_numpy().astype(np.int64) for end in ("source", "target"))
     order = np.lexsort((b, a))
     group = group_ids.dictionary_encode().indices.to_numpy().astype(np.int64)
@@ -129,7 +134,8 @@ def _lists(offsets: np.ndarray, values: pa.Array | np.ndarray) -> pa.Array:
     return pa.ListArray.from_arrays(offsets.astype(np.int32), values)
 
 
-def _matrices(offsets: np.ndarray, matrix: np.ndarray) -> pa.Array:
-    matrix = np.ascontiguousarray(matrix, "<f4")
+def matrix_rows(offsets: np.ndarray, matrix: np.ndarray, dtype: np.dtype | str = "<f4") -> pa.Array:
+    """The bytes of the rows between each two offsets."""
+    matrix = np.ascontiguousarray(matrix, dtype)
     buffers = [None, pa.py_buffer(offsets * matrix.shape[1] * matrix.itemsize), pa.py_buffer(matrix.ravel())]
     return pa.Array.from_buffers(pa.large_binary(), len(offsets) - 1, buffers).cast(pa.binary())

@@ -10,6 +10,7 @@ import numpy as np
 from scipy.sparse import csr_array
 from scipy.sparse.csgraph import minimum_spanning_tree
 
+from groupcheck.config import Evidence
 from groupcheck.features.hashing import mix, ragged
 
 ALL_PAIRS_UP_TO = 25  # which makes 12 pairs a record
@@ -33,6 +34,12 @@ class Graph(NamedTuple):
     id_hash: np.ndarray  # of each record
     links: Pairs
     scores: np.ndarray  # of each link; NaN where there is none
+
+    def with_only(self, evidence: Evidence) -> "Graph":
+        """A model sees no more of the matcher's evidence than it was trained with."""
+        if evidence == "groups":
+            return self._replace(links=Pairs(self.links.a[:0], self.links.b[:0]), scores=self.scores[:0])
+        return self if evidence == "scores" else self._replace(scores=np.full(len(self.scores), np.nan))
 
 
 def choose_pairs(graph: Graph, alike: list[np.ndarray]) -> Pairs:

@@ -1,7 +1,7 @@
 """What features are fitted on: the fields, and how common each token is. A model file carries it."""
 
 import hashlib
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, get_args
 
 import numpy as np
@@ -50,6 +50,17 @@ class FeatureState:
         if order.index(config.evidence) < order.index(self.evidence):
             needed = "links.score" if self.evidence == "scores" else "links"
             raise InputError(f"The model was trained with {needed}. Give that too, or train a model without it.")
+
+    def with_encoders_of(self, config: Config) -> "FeatureState":
+        """Encoders are loaded from where this config says, which may differ from where they were in training."""
+        encoders = {name: Encoder.at(config.encoders[name]) for name in self.encoders}
+        for name, trained_with in self.encoders.items():
+            if not encoders[name].is_like(trained_with):
+                raise InputError(
+                    f"fields.{name}: {encoders[name].source} gives other vectors than the encoder that the model was "
+                    f"trained with, {trained_with.source}. Name that one, or train again."
+                )
+        return replace(self, encoders=encoders)
 
     def parts(self) -> tuple[dict[str, Any], tensorfile.Arrays]:
         description = {

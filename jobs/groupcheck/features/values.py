@@ -37,6 +37,11 @@ PROVES_DECIMAL_COMMA = _MARK_IS_DECIMAL % {"m": ",", "g": r"\."}
 PROVES_DECIMAL_POINT = _MARK_IS_DECIMAL % {"m": r"\.", "g": ","}
 PROVES_DAY_FIRST = r"^(1[3-9]|2\d|3[01])[/-](0?[1-9]|1[0-2])[/-]\d{4}"
 PROVES_MONTH_FIRST = r"^(0?[1-9]|1[0-2])[/-](1[3-9]|2\d|3[01])[/-]\d{4}"
+# By field type: the option that they settle, and the proof of each of its values.
+PROOFS: dict[str, tuple[str, dict]] = {
+    "number": ("decimal", {",": PROVES_DECIMAL_COMMA, ".": PROVES_DECIMAL_POINT}),
+    "date": ("day_first", {True: PROVES_DAY_FIRST, False: PROVES_MONTH_FIRST}),
+}
 STANDARD_DATE = r"^-?\d{4}(-\d\d(-\d\d?)?)?$"
 
 _TIME = r"(?:[T ,]+\d\d?:\d\d.*)?"
@@ -57,6 +62,20 @@ def parse(values: pa.Array, field: FieldConfig, key: str) -> pa.Array:
     except ValueError as error:
         raise InputError(f"{key}: {error}") from None
     return _trimmed(values)
+
+
+def parse_alone(text: pa.Array, field: FieldConfig, key: str) -> pa.Array:
+    """A column that is all here. Where its spelling is in doubt, its own values may settle that."""
+    try:
+        return parse(text, field, key)
+    except InputError:
+        option, patterns = PROOFS.get(field.type, ("type", {}))
+        proven = [
+            own for own, proof in patterns.items() if pc.any(pc.match_substring_regex(_trimmed(text), proof)).as_py()
+        ]
+        if len(proven) != 1 or getattr(field, option) is not None:
+            raise
+        return parse(text, field.model_copy(update={option: proven[0]}), key)
 
 
 def _trimmed(text: pa.Array) -> pa.Array:
@@ -135,7 +154,7 @@ def _date_in_words(text: str) -> str:
 
 def _lists(values: pa.Array, field: FieldConfig) -> pa.Array:
     if not (pa.types.is_list(values.type) or pa.types.is_large_list(values.type)):
-        values = _each_distinct(_trimmed(values), lambda text: _items(text, field), pa.list_(pa.string()))
+        values = _each_distinct(_trimmed(values), lambda text: split_items(text, field), pa.list_(pa.string()))
     rows = np.repeat(np.arange(len(values)), pc.list_value_length(values).fill_null(0).to_numpy())
     items = _vector_items(values.flatten()) if field.type == "vector" else _trimmed(values.flatten())
     lengths = np.bincount(rows[items.is_valid().to_numpy(zero_copy_only=False)], minlength=len(values))
@@ -150,7 +169,7 @@ def _vector_items(items: pa.Array) -> pa.Array:
     return numbers
 
 
-def _items(text: str, field: FieldConfig) -> list[str]:
+def split_items(text: str, field: FieldConfig) -> list[str]:
     if text.startswith("[") and text.endswith("]"):
         for read in (json.loads, ast.literal_eval):  # pandas writes lists to CSV in Python's syntax
             try:

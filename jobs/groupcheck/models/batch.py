@@ -36,6 +36,17 @@ class GroupBatch(NamedTuple):
     pair_weights: Tensor  # in the loss
     total_weights: Tensor  # of the groups and of the pairs, in this step's batches on all ranks
 
+    @classmethod
+    def of_one(
+        cls, nodes: np.ndarray, profiles: np.ndarray, pairs: np.ndarray, features: np.ndarray, linked: np.ndarray
+    ) -> "GroupBatch":
+        """A group to score, so without labels."""
+        unknown, nothing = np.full(len(features), UNKNOWN), np.zeros(len(features), np.float32)
+        of_group = np.array([len(nodes)]), unknown[:1], nothing[:1]
+        of_nodes = nodes, profiles, np.zeros(len(nodes), np.int64)
+        of_pairs = pairs, features, np.zeros(len(features), np.int64), linked, unknown, nothing
+        return cls(*map(torch.from_numpy, (*of_group, *of_nodes, *of_pairs, np.zeros(2, np.float32))))
+
     @property
     def examples(self) -> int:
         return len(self.sizes)

@@ -1,5 +1,7 @@
 """model.safetensors: weights, architecture, fitted feature state and format version. Reading it needs no torch."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,11 +11,13 @@ from groupcheck import storage, tensorfile
 from groupcheck.config import ModelConfig, Training
 from groupcheck.errors import InputError
 from groupcheck.features.state import FeatureState
+from groupcheck.masking import masked
 from groupcheck.models.calibration import Calibration
 from groupcheck.workdir import check_version
 
 FORMAT_VERSION = 1
-_WEIGHTS = "weights."
+WEIGHTS = "weights."
+NETWORK_KIND = "network"  # a file of no kind holds a group model
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,43 +29,76 @@ class ModelFile:
     calibration: Calibration
     cut: float  # repair keeps two clusters together when their mean pair probability reaches this
     metrics: dict[str, Any]  # as in metrics.json, so that a run that only scores can report them
+    data: dict[str, Any] | None = None  # the input tables and fields of its config; older files lack them
 
-    def to_bytes(self) -> bytes:
+    def parts(self) -> tuple[dict[str, Any], tensorfile.Arrays]:
         features, arrays = self.features.parts()
         description: dict[str, Any] = {
             "formatVersion": FORMAT_VERSION,
             "architecture": self.architecture.model_dump(),
             "training": self.training.model_dump(),
+            "data": self.data,
             "features": features,
             "calibration": self.calibration._asdict(),
             "cut": self.cut,
             "metrics": self.metrics,
         }
-        return tensorfile.pack(description, arrays | {_WEIGHTS + name: array for name, array in self.weights.items()})
+        return without_secrets(description), arrays | {WEIGHTS + name: array for name, array in self.weights.items()}
+
+    def to_bytes(self) -> bytes:
+        return tensorfile.pack(*self.parts())
+
+    @classmethod
+    def from_parts(cls, description: dict[str, Any], arrays: tensorfile.Arrays) -> "ModelFile":
+        return cls(
+            TypeAdapter(ModelConfig).validate_python(description["architecture"]),
+            Training.model_validate(description["training"]),
+            FeatureState.from_parts(description["features"], arrays),
+            weights_in(arrays),
+            Calibration(**description["calibration"]),
+            description["cut"],
+            description["metrics"],
+            description.get("data"),
+        )
 
     @classmethod
     def from_bytes(cls, data: bytes, origin: str) -> "ModelFile":
-        try:
+        with refusing(origin):
             description, arrays = tensorfile.unpack(data)
             check_version(origin, description["formatVersion"], FORMAT_VERSION)
-            return cls(
-                TypeAdapter(ModelConfig).validate_python(description["architecture"]),
-                Training.model_validate(description["training"]),
-                FeatureState.from_parts(description["features"], arrays),
-                {name.removeprefix(_WEIGHTS): array for name, array in arrays.items() if name.startswith(_WEIGHTS)},
-                Calibration(**description["calibration"]),
-                description["cut"],
-                description["metrics"],
-            )
-        except (ValueError, KeyError) as error:
-            reason = f"it has no {error}" if isinstance(error, KeyError) else error
-            raise InputError(
-                f"{origin} is not a groupcheck model: {reason}. Give the model.safetensors of a training run."
-            ) from None
+            if description.get("kind") == NETWORK_KIND:
+                raise InputError(f"{origin} is a table or sequence network. Give a model that scores groups.")
+            return cls.from_parts(description, arrays)
 
     @classmethod
     def load(cls, path: str) -> "ModelFile":
         path = storage.absolute(path)
-        if not storage.is_file(path):
-            raise InputError(f"There is no model file at {path}. Train first, or name one with --model.")
-        return cls.from_bytes(storage.read(path), path)
+        return cls.from_bytes(read_model_bytes(path), path)
+
+
+def read_model_bytes(path: str) -> bytes:
+    if not storage.is_file(path):
+        raise InputError(f"There is no model file at {path}. Train first, or name one with --model.")
+    return storage.read(path)
+
+
+@contextmanager
+def refusing(origin: str) -> Iterator[None]:
+    try:
+        yield
+    except (ValueError, KeyError, TypeError, AttributeError, EOFError) as error:
+        reason = f"it has no {error}" if isinstance(error, KeyError) else " ".join(str(error).split())
+        raise InputError(
+            f"{origin} is not a groupcheck model: {reason}. Give the model.safetensors of a training run."
+        ) from None
+
+
+def weights_in(arrays: tensorfile.Arrays) -> tensorfile.Arrays:
+    return {name.removeprefix(WEIGHTS): array for name, array in arrays.items() if name.startswith(WEIGHTS)}
+
+
+def without_secrets(value: Any, key: str = "") -> Any:
+    """A model gets passed around, and a path may hold a password."""
+    if isinstance(value, dict):
+        return {name: without_secrets(own, name) for name, own in value.items()}
+    return masked("", value) if key in ("path", "startFrom") and isinstance(value, str) else value

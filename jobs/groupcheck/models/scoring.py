@@ -13,7 +13,7 @@ from groupcheck.models.base import GroupNetwork
 from groupcheck.models.batch import make_batch
 from groupcheck.models.file import ModelFile
 from groupcheck.models.linkage import SCORED_SCHEMA
-from groupcheck.models.networks import restore_network
+from groupcheck.models.weights import restore
 
 PAIRS_AT_ONCE = 50_000
 
@@ -21,7 +21,7 @@ PAIRS_AT_ONCE = 50_000
 class GroupScorer:
     def __init__(self, model: ModelFile) -> None:
         self._model = model
-        self._network = restore_network(model)
+        self._network = restore(model)
 
     def score(self, rows: pa.RecordBatch) -> pa.RecordBatch:
         logits, p_same = predict(self._network, rows, self._model.features, torch.device("cpu"))

@@ -26,7 +26,7 @@ from groupcheck.sample import write_sample
 from groupcheck.tether import Tether
 
 HOST, USER = "127.0.0.1", "admin"
-DAG_IDS = {"groupcheck_train", "groupcheck_audit"}
+DAG_IDS = {"groupcheck_train", "groupcheck_audit", "groupcheck_network"}
 _COMPONENTS = {"api-server": [], "dag-processor": [], "scheduler": ["--skip-serve-logs"]}
 _START_SECONDS, _STOP_SECONDS = 300, 10
 

@@ -10,6 +10,7 @@ from groupcheck import storage
 from groupcheck.config import Section, parse_section, read_values
 from groupcheck.errors import InputError, suggest
 from groupcheck.params import Arguments, Parameter, ParameterFile
+from groupcheck.pipeline import NETWORK_STEP, TRAINERS
 from groupcheck.production.home import Kind
 from groupcheck.production.resources import Resources
 from groupcheck.production.run import LAST_TASK, STEPS
@@ -66,7 +67,9 @@ class Settings(Section):
     @model_validator(mode="after")
     def _check(self) -> Self:
         try:
-            check_keys(self.resources, ["default", *dict.fromkeys(STEPS["train"] + STEPS["audit"])], "resources")
+            check_keys(
+                self.resources, ["default", *dict.fromkeys(STEPS["train"] + STEPS["audit"]), NETWORK_STEP], "resources"
+            )
             for kind in STEPS:
                 defaults = self.defaults(kind)
                 if self.schedule(kind) and not defaults.get("workingPath"):
@@ -75,8 +78,10 @@ class Settings(Section):
             raise ValueError(str(error)) from None
         for step, own in self.resources.items():
             self.resources_of(step)  # which may be at odds with the default
-            if own.asks_for_gpus and step != "train":
-                raise ValueError(f"resources.{step} asks for GPUs, which only train uses. Move them there.")
+            if own.asks_for_gpus and step not in TRAINERS:
+                raise ValueError(
+                    f"resources.{step} asks for GPUs, which only train and train_network use. Move them there."
+                )
         return self
 
     def defaults(self, kind: Kind) -> Arguments:

@@ -1,7 +1,6 @@
 """groups/ to groupDataset/: one row for each group of two or more, with its graph, features, label and split."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
@@ -11,7 +10,6 @@ from pyspark.sql import functions as F
 from groupcheck import storage
 from groupcheck.config import Config, parse_config
 from groupcheck.console import log
-from groupcheck.errors import InputError
 from groupcheck.features import state
 from groupcheck.features.dataset import LABELS, group_rows, pair_feature_names
 from groupcheck.features.encoder import Encoder
@@ -27,8 +25,6 @@ from groupcheck.workdir import DATASET, GROUPS, INPUTS
 PARTITION_RECORDS = 100_000
 # Groups go to Python in buckets: large enough for vectorised work to pay, small enough to bound its memory.
 BUCKET_RECORDS = (500, 10_000)
-# A rank that streams reads a row group at a time, and shuffles several together.
-ROW_GROUP_BYTES = 4 * 2**20
 
 
 def run(session: Session, arguments: Arguments) -> None:
@@ -47,7 +43,7 @@ def run(session: Session, arguments: Arguments) -> None:
     groups = tables.read(spark, work.path(GROUPS), tables.GROUPS)
     partitions = session.partitions(record_count, PARTITION_RECORDS)
     features = features or fit_features(records, config, record_count)
-    located = with_encoders_of(config, features)
+    located = features.with_encoders_of(config)
 
     with work.scratch() as folder:
         scratch = tables.Scratch(folder)
@@ -57,7 +53,7 @@ def run(session: Session, arguments: Arguments) -> None:
         rows = dataset_rows(records.join(splits, "group_id"), links, groups, located, record_count, partitions)
 
         staged = f"{folder}/{DATASET.name}"
-        counts = count_groups(tables.write(rows, staged, tables.DATASET, ROW_GROUP_BYTES))
+        counts = count_groups(tables.write(rows, staged, tables.DATASET, tables.STREAMED_ROW_GROUP_BYTES))
         storage.write(f"{staged}/{state.FILE_NAME}", features.to_bytes())
         details = {
             "build": manifest["build"],
@@ -87,18 +83,6 @@ def fit_features(records: DataFrame, config: Config, record_count: int) -> Featu
     rarity = record_count, table["token"].to_numpy(), table["count"].to_numpy()
     encoders = {name: Encoder.at(source) for name, source in config.encoders.items()}
     return FeatureState(fields, config.evidence, *rarity, encoders, profiles=config.model.name == "gat-lstm")
-
-
-def with_encoders_of(config: Config, features: FeatureState) -> FeatureState:
-    """A model's encoders are loaded from where this config says, which may differ from where they were in training."""
-    encoders = {name: Encoder.at(config.encoders[name]) for name in features.encoders}
-    for name, trained_with in features.encoders.items():
-        if not encoders[name].is_like(trained_with):
-            raise InputError(
-                f"fields.{name}: {encoders[name].source} gives other vectors than the encoder that the model was "
-                f"trained with, {trained_with.source}. Name that one, or train again."
-            )
-    return replace(features, encoders=encoders)
 
 
 def with_entity_sizes(records: DataFrame) -> DataFrame:

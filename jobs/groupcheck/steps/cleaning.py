@@ -21,7 +21,7 @@ def clean_records(raw: DataFrame, config: Config) -> DataFrame:
     for name in ("label", "split_by"):
         text = F.regexp_replace(name, r"(?U)^\s+|\s+$", "")
         raw = raw.withColumn(name, F.when(~F.lower(text).isin(*values.MISSING), text))
-    return _parse(raw, fields, tables.records_schema(config.field_types)).distinct()
+    return parse_columns(raw, fields, tables.records_schema(config.field_types)).distinct()
 
 
 def check_records(records: DataFrame, raw_count: int, config: Config) -> int:
@@ -76,7 +76,7 @@ def clean_links(raw: DataFrame, records: DataFrame, config: Config, scratch: tab
     settings = config.links
     if settings and settings.score:
         score = FieldConfig(type="number", decimal=settings.decimal)
-        links = scratch.keep(_parse(raw, {"score": ("links.score", score)}, tables.LINKS))
+        links = scratch.keep(parse_columns(raw, {"score": ("links.score", score)}, tables.LINKS))
     else:
         links = raw.withColumn("score", F.col("score").cast("double"))
     minimum = settings.min_score if settings else None
@@ -144,7 +144,7 @@ def examples(frame: DataFrame) -> str:
 Fields = dict[str, tuple[str, FieldConfig]]  # by column: the config key, and how to read it
 
 
-def _parse(raw: DataFrame, fields: Fields, schema: pa.Schema) -> DataFrame:
+def parse_columns(raw: DataFrame, fields: Fields, schema: pa.Schema) -> DataFrame:
     fields = _settle_spellings(raw, fields)
 
     def parse_batches(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
@@ -157,14 +157,10 @@ def _parse(raw: DataFrame, fields: Fields, schema: pa.Schema) -> DataFrame:
 
 def _settle_spellings(raw: DataFrame, fields: Fields) -> Fields:
     """One 25/12/2024 or 0,5 in a column says how to read its 01/02/2024 or 1,234."""
-    proofs: dict[str, tuple[str, dict]] = {
-        "number": ("decimal", {",": values.PROVES_DECIMAL_COMMA, ".": values.PROVES_DECIMAL_POINT}),
-        "date": ("day_first", {True: values.PROVES_DAY_FIRST, False: values.PROVES_MONTH_FIRST}),
-    }
     open_questions = {
-        name: proofs[field.type]
+        name: values.PROOFS[field.type]
         for name, (_, field) in fields.items()
-        if field.type in proofs and getattr(field, proofs[field.type][0]) is None
+        if field.type in values.PROOFS and getattr(field, values.PROOFS[field.type][0]) is None
     }
     if not open_questions:
         return fields

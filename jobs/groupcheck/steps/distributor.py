@@ -16,7 +16,7 @@ import psutil
 from pyspark import BarrierTaskContext
 from pyspark.ml.torch.distributor import TorchDistributor
 
-from groupcheck.config import Training
+from groupcheck.config import Running
 from groupcheck.errors import GroupcheckError, InputError
 from groupcheck.steps.placement import Placement
 from groupcheck.tether import Tether
@@ -27,7 +27,7 @@ _GPUS = "CUDA_VISIBLE_DEVICES"
 
 
 class Distributor(TorchDistributor):
-    def __init__(self, placement: Placement, settings: Training) -> None:
+    def __init__(self, placement: Placement, settings: Running) -> None:
         super().__init__(placement.ranks, local_mode=placement.local, use_gpu=placement.gpu)
         self.num_tasks = placement.tasks
         self.logger.disabled = True
@@ -37,7 +37,7 @@ class Distributor(TorchDistributor):
         return self._run(train_object, self._start_ranks, *args, **kwargs)
 
 
-def _start_ranks(placement: Placement, settings: Training, given: dict[str, Any], script: str) -> None:
+def _start_ranks(placement: Placement, settings: Running, given: dict[str, Any], script: str) -> None:
     """Runs in each barrier task, or on the driver."""
     task = None if placement.local else BarrierTaskContext.get()
     say = _speaker(given.get("log_streaming_client"))
@@ -76,7 +76,7 @@ def _speaker(client: Any) -> Callable[[str], None]:
     return say
 
 
-def _rendezvous(placement: Placement, settings: Training, task: BarrierTaskContext | None) -> list[str]:
+def _rendezvous(placement: Placement, settings: Running, task: BarrierTaskContext | None) -> list[str]:
     address = _address_of(settings.network_interface) if settings.network_interface else None
     if placement.tasks == 1 and not settings.rendezvous_port:
         return ["--standalone", "--local-addr=127.0.0.1"]  # these need no network, nor a host name that resolves

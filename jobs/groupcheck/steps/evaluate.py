@@ -14,14 +14,14 @@ from groupcheck.console import log
 from groupcheck.errors import InputError
 from groupcheck.features.state import FeatureState
 from groupcheck.models.file import ModelFile
-from groupcheck.models.networks import restore_network
+from groupcheck.models.weights import restore
 from groupcheck.params import Arguments
 from groupcheck.report.page import render_model_page
 from groupcheck.steps import tables
-from groupcheck.steps.build_dataset import PARTITION_RECORDS, dataset_rows, with_encoders_of, with_entity_sizes
+from groupcheck.steps.build_dataset import PARTITION_RECORDS, dataset_rows, with_entity_sizes
 from groupcheck.steps.session import Session
+from groupcheck.training.group_share import GroupShare
 from groupcheck.training.held_out import HeldOut, Tallies
-from groupcheck.training.loader import Share
 from groupcheck.training.ranks import Ranks
 from groupcheck.workdir import DATASET, EVALUATION, EVALUATION_VERSION, GROUPS, INPUTS, MODEL, REPORT, to_json
 
@@ -42,7 +42,7 @@ def run(session: Session, arguments: Arguments) -> None:
     if current:
         try:
             current.features.check_fits(config)
-            features = with_encoders_of(config, current.features)
+            features = current.features.with_encoders_of(config)
         except InputError as error:
             found["incomparable"] = str(error)
             log.warning(f"warning: the current model cannot read this input. {error}")
@@ -72,9 +72,9 @@ def held_out_figures(rows: DataFrame, model: ModelFile) -> dict[str, Any]:
 
     def tally(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         own = ModelFile.from_bytes(model_bytes.value, "the model")
-        network = restore_network(own)
+        network = restore(own)
         for batch in batches:
-            held_out = HeldOut(network, Share.of(pa.table(batch), own.features), Ranks.alone())
+            held_out = HeldOut(network, GroupShare.of(pa.table(batch), own.features), Ranks.alone())
             sums = held_out.tallies(own.calibration, own.cut).flat()
             yield pa.record_batch({"position": np.flatnonzero(sums), "value": sums[sums != 0]})
 

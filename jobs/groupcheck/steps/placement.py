@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from pyspark import SparkContext
 
-from groupcheck.config import Training
+from groupcheck.config import Running
 from groupcheck.errors import InputError
 from groupcheck.masters import is_local_master
 
@@ -27,7 +27,7 @@ class Placement(NamedTuple):
         return self.tasks * self.ranks_a_task
 
 
-def place_ranks(conf: dict[str, str], settings: Training) -> Placement:
+def place_ranks(conf: dict[str, str], settings: Running) -> Placement:
     """Use GPUs where Spark offers them: one rank for each, unless training.workers says how many."""
     workers, a_node = settings.workers, settings.workers_per_node
     if is_local_master(conf.get("spark.master", "local")):
@@ -55,7 +55,7 @@ def place_ranks(conf: dict[str, str], settings: Training) -> Placement:
     return Placement(workers // a_task, a_task, local=False, gpu=gpus > 0)
 
 
-def _gpus_a_task(conf: dict[str, str], settings: Training) -> int:
+def _gpus_a_task(conf: dict[str, str], settings: Running) -> int:
     a_task, an_executor = float(conf.get(_TASK_GPUS, 0)), int(conf.get(_EXECUTOR_GPUS, 0))
     wanted = settings.workers_per_node or 1
     if not a_task and not an_executor:
@@ -73,7 +73,7 @@ def _gpus_a_task(conf: dict[str, str], settings: Training) -> int:
     return int(a_task)
 
 
-def await_slots(context: SparkContext, settings: Training) -> Placement:
+def await_slots(context: SparkContext, settings: Running) -> Placement:
     """Returns once the executors that the ranks need have come."""
     placement = place_ranks(dict(context.getConf().getAll()), settings)
     deadline = time.monotonic() + settings.slot_wait_seconds
@@ -84,7 +84,7 @@ def await_slots(context: SparkContext, settings: Training) -> Placement:
     return placement
 
 
-def _shortage(context: SparkContext, placement: Placement, settings: Training) -> str | None:
+def _shortage(context: SparkContext, placement: Placement, settings: Running) -> str | None:
     scala = context._jsc.sc()
     slots = scala.maxNumConcurrentTasks(scala.resourceProfileManager().defaultResourceProfile())
     executors = scala.getExecutorIds().size()

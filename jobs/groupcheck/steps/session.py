@@ -15,7 +15,7 @@ from pyspark.java_gateway import launch_gateway
 from pyspark.sql import SparkSession
 
 from groupcheck import java, masters, storage
-from groupcheck.config import Training
+from groupcheck.config import Running
 from groupcheck.errors import GroupcheckError, InputError
 from groupcheck.params import Arguments
 from groupcheck.steps.placement import Placement, await_slots, place_ranks
@@ -44,13 +44,13 @@ class Session:
         self._name = name
         self._arguments = arguments
         self._started: SparkSession | None = None
-        self._training: Training | None = None
+        self._training: Running | None = None
 
-    def will_train(self, settings: Training) -> None:
+    def will_train(self, settings: Running) -> None:
         """A cluster that cannot train is then refused as Spark starts, and not after the steps that come first."""
         self._training = settings
 
-    def place(self, settings: Training) -> Placement:
+    def place(self, settings: Running) -> Placement:
         self.will_train(settings)
         return await_slots(self.spark.sparkContext, settings)
 

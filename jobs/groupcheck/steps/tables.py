@@ -17,6 +17,9 @@ from groupcheck.features.state import field_column
 from groupcheck.features.values import ARROW_TYPES
 from groupcheck.models import linkage
 
+# A rank that streams reads a row group at a time, and shuffles several together.
+STREAMED_ROW_GROUP_BYTES = 4 * 2**20
+
 LINKS = pa.schema({"source": pa.string(), "target": pa.string(), "score": pa.float64()})
 GROUPS = pa.schema({"record_id": pa.string(), "group_id": pa.string()})
 DATASET = dataset.SCHEMA

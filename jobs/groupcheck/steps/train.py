@@ -8,7 +8,7 @@ from groupcheck.steps.distributor import Distributor
 from groupcheck.steps.executor_errors import input_errors_from_executors
 from groupcheck.steps.placement import Placement
 from groupcheck.steps.session import Session
-from groupcheck.training.plan import Plan, publish_model
+from groupcheck.training.plan import AnyPlan, Plan, publish_results
 from groupcheck.training.supervise import RankOutput, explain_failure, supervised_rank
 
 
@@ -17,10 +17,10 @@ def run(session: Session, arguments: Arguments) -> None:
     placement = session.place(plan.training)
     with session.work.scratch() as staged:
         distribute(plan, placement, staged)
-        publish_model(staged, session.work)
+        publish_results(staged, session.work, plan)
 
 
-def distribute(plan: Plan, placement: Placement, staged: str) -> None:
+def distribute(plan: AnyPlan, placement: Placement, staged: str) -> None:
     output = RankOutput()
     try:
         with redirect_stdout(output), redirect_stderr(output), input_errors_from_executors():

@@ -22,7 +22,13 @@ class Course(Protocol):
     steps: int
     steps_a_round: int
     unit: str  # what the log calls its examples
-    digest: bytes  # of this rank's data
+    digest: bytes  # of this rank's data, and of the weights that it starts from
+    log_every: int
+    saves_each_round: bool
+
+    @property
+    def converged(self) -> bool:
+        """Whether to stop before the last step. Every rank must give the same answer."""
 
     def batches(self, done: int) -> Iterator[Callable[[], Batch]]:
         """What makes each batch after step `done`. It must not hang on where an earlier run stopped."""

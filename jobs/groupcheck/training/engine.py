@@ -1,47 +1,80 @@
-"""One update of the weights, on one rank or on several under DistributedDataParallel."""
+"""One update of the weights: in a single process, or on several ranks that each take a part of the data."""
 
-from typing import Any
+from collections.abc import Callable
+from typing import Any, ClassVar, NamedTuple
 
 import torch
 from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 from torch.optim.lr_scheduler import LRScheduler
 
-from groupcheck.config import Training
-from groupcheck.training.course import Batch, Course
+from groupcheck import tensorfile
+from groupcheck.config import Running
+from groupcheck.errors import InputError
+from groupcheck.training.course import Course
 from groupcheck.training.ranks import Ranks
 from groupcheck.training.sharing import DenseSharing, ThresholdSharing
 
-MAX_GRADIENT_NORM = 1.0
 _ONE_BUCKET_MB = 2**20
 
 
-class Engine:
-    def __init__(self, network: nn.Module, schedule: LRScheduler, settings: Training, ranks: Ranks) -> None:
-        self.network, self.schedule, self.optimizer, self.ranks = network, schedule, schedule.optimizer, ranks
-        self._parameters = list(network.parameters())
-        self._mixed_precision = settings.mixed_precision
-        self._replica = network
-        self.sharing = DenseSharing(network, ranks)
-        if ranks.count > 1:
-            if settings.compression:
-                self.sharing = ThresholdSharing(network, ranks, settings.compression.threshold)
-            # The only buffers are fitted alike on every rank, so they need no broadcast at each step.
-            self._replica = DistributedDataParallel(network, forward_sync_buffers=False, bucket_cap_mb=_ONE_BUCKET_MB)
-            self._replica.register_comm_hook(self.sharing, DenseSharing.hook)
+class Learning(NamedTuple):
+    schedule: Callable[[nn.Module], LRScheduler]  # with its optimiser, for the parameters that this rank holds
+    max_gradient_norm: float | None = None
 
-    def step(self, batch: Batch, course: Course) -> Tensor:
-        """Returns this rank's part of the loss."""
-        with torch.autocast(self.ranks.device.type, torch.bfloat16, enabled=self._mixed_precision):
-            output = self._replica(batch)
-        loss = course.loss(output, batch)
+
+class Engine:
+    """A single process, and the base of the others. With no `learning` it only tests, and keeps no gradients."""
+
+    divides_data: ClassVar[bool] = True  # or else every rank is given the same batches
+
+    def __init__(self, network: nn.Module, learning: Learning | None, settings: Running, ranks: Ranks) -> None:
+        self.check(network, settings, ranks.count)
+        self.learning, self.settings, self.ranks = learning, settings, ranks
+        self.network = self.place(network)
+        self._parameters = list(self.network.parameters())
+        if learning is None:
+            self.network.eval().requires_grad_(False)
+            return
+        self.schedule = learning.schedule(self.network)
+        self.optimizer = self.schedule.optimizer
+        sharers = ranks if self.divides_data else ranks.apart()
+        self.sharing = DenseSharing(self.network, sharers)
+        if settings.compression and sharers.count > 1:
+            self.sharing = ThresholdSharing(self.network, sharers, settings.compression.threshold)
+
+    @classmethod
+    def check(cls, network: nn.Module, settings: Running, rank_count: int) -> None:
+        """Refuse what this engine cannot train."""
+        if rank_count > 1:
+            raise InputError(f"This engine runs in one process, not {rank_count}. Remove training.engine or .workers.")
+
+    def place(self, network: nn.Module) -> nn.Module:
+        """What this rank holds of the network, on its device."""
+        return network.to(self.ranks.device)
+
+    def backward(self, batch: Any, course: Course) -> Tensor:
+        """Leave the step's gradients in the parameters. Returns this rank's part of the loss."""
+        return self._backward_through(self.network, batch, course)
+
+    def step(self, batch: Any, course: Course) -> Tensor:
+        assert self.learning, "an engine in testing mode takes no steps"
         for parameter in self._parameters:
             parameter.grad = None
-        loss.backward()
-        nn.utils.clip_grad_norm_(self._parameters, MAX_GRADIENT_NORM, foreach=True)
+        loss = self.backward(batch, course)
+        if self.learning.max_gradient_norm:
+            nn.utils.clip_grad_norm_(self._parameters, self.learning.max_gradient_norm, foreach=True)
         self.optimizer.step()
         self.schedule.step()
-        return loss.detach()
+        return loss
+
+    @torch.no_grad()
+    def predict(self, batch: Any) -> Any:
+        """None on a rank that does not see the output."""
+        return self.network(batch)
+
+    def all_weights(self) -> tensorfile.Arrays:
+        return {name: tensor.cpu().numpy() for name, tensor in self.network.state_dict().items()}
 
     def state_dict(self) -> dict[str, Any]:
         random = {"cpu": torch.get_rng_state()}
@@ -63,3 +96,27 @@ class Engine:
             "schedule": self.schedule,
             "sharing": self.sharing,
         }
+
+    def _backward_through(self, module: nn.Module, batch: Any, course: Course) -> Tensor:
+        with torch.autocast(self.ranks.device.type, torch.bfloat16, enabled=self.settings.mixed_precision):
+            output = module(batch)
+        loss = course.loss(output, batch)
+        loss.backward()
+        return loss.detach()
+
+
+class DataParallel(Engine):
+    def __init__(self, network: nn.Module, learning: Learning | None, settings: Running, ranks: Ranks) -> None:
+        super().__init__(network, learning, settings, ranks)
+        self._replica = self.network
+        if learning and ranks.count > 1:
+            # The only buffers are fitted alike on every rank, so they need no broadcast at each step.
+            self._replica = DistributedDataParallel(network, forward_sync_buffers=False, bucket_cap_mb=_ONE_BUCKET_MB)
+            self._replica.register_comm_hook(self.sharing, DenseSharing.hook)
+
+    @classmethod
+    def check(cls, network: nn.Module, settings: Running, rank_count: int) -> None:
+        """Any network, on any number of ranks."""
+
+    def backward(self, batch: Any, course: Course) -> Tensor:
+        return self._backward_through(self._replica, batch, course)

@@ -4,13 +4,12 @@ import copy
 import hashlib
 import math
 from collections.abc import Callable, Iterator
-from functools import partial
 from itertools import islice
 from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.optim.lr_scheduler import CosineAnnealingLR, LRScheduler
 
 from groupcheck.config import Training
@@ -19,52 +18,56 @@ from groupcheck.models.base import GroupNetwork, Standardize
 from groupcheck.models.batch import WRONG, GroupBatch, Prediction
 from groupcheck.models.losses import mean_loss, summed_losses
 from groupcheck.training import metrics
-from groupcheck.training.loader import Share
+from groupcheck.training.engine import Learning
+from groupcheck.training.group_share import GroupShare
+from groupcheck.training.loader import batch_jobs
 from groupcheck.training.loop import check_finite
 from groupcheck.training.ranks import Ranks
+from groupcheck.training.warm_start import warm_start
 
 WEIGHT_DECAY = 0.01
+MAX_GRADIENT_NORM = 1.0
 # Over the number of training groups, the penalty on squared logits: a few labels cannot justify certainty.
 CAUTION = 0.25
 FEWEST_TO_VALIDATE = 5  # wrong groups, and as many others
-_WEIGHED_AT_ONCE = 16  # steps whose weights the ranks add up in one exchange
 _GROUPS_AT_ONCE = 256  # where no step is taken
 
 
 class GroupCourse:
     unit = "groups"
+    log_every = 10
+    saves_each_round = True
+    converged = False  # the learning rate falls to the last epoch
 
     def __init__(
-        self, network: GroupNetwork, train: Share, validation: Share, settings: Training, ranks: Ranks
+        self, network: GroupNetwork, train: GroupShare, validation: GroupShare, settings: Training, ranks: Ranks
     ) -> None:
         self.network, self.settings, self.ranks = network, settings, ranks
         self._train, self._validation = train, validation
-        self.steps_a_round = ranks.max(max(math.ceil(len(train) / settings.batch_size), 1))
+        self.steps_a_round = train.steps_an_epoch(settings.batch_size, ranks)
         self.steps = self.steps_a_round * settings.epochs
         self._caution = CAUTION / ranks.count_of(train)
         self._content = hashlib.sha256()
         self._fit_standardization()
         self._tolerance = self._find_tolerance()
-        self.digest = self._content.digest()
+        self.digest = self._content.digest() + warm_start(network, settings)
         self.history: list[dict[str, Any]] = []
         self.best_epoch = 0
         self.best_weights: dict[str, Tensor] = {}
 
-    def schedule(self) -> LRScheduler:
+    def learning(self) -> Learning:
+        return Learning(self._schedule, MAX_GRADIENT_NORM)
+
+    def _schedule(self, _: nn.Module) -> LRScheduler:
         assert self.settings.learning_rate is not None
         groups, rate = self.network.parameter_groups(), self.settings.learning_rate
         return CosineAnnealingLR(torch.optim.AdamW(groups, rate, weight_decay=WEIGHT_DECAY, fused=True), self.steps)
 
     def batches(self, done: int) -> Iterator[Callable[[], GroupBatch]]:
-        finished, skip = divmod(done, self.steps_a_round)
-        for epoch in range(finished + 1, self.settings.epochs + 1):
-            shuffle = np.random.default_rng([self.settings.seed, self.ranks.rank, epoch])
-            choices = self._train.epoch(self.steps_a_round, shuffle, skip, balanced=self.ranks.count > 1)
-            while ahead := list(islice(choices, _WEIGHED_AT_ONCE)):
-                own = torch.tensor(np.array([arrays.weights(chosen) for arrays, chosen in ahead]))
-                for (arrays, chosen), total in zip(ahead, self.ranks.gather(own).cpu().numpy().sum(0), strict=True):
-                    yield partial(arrays.batch, chosen, total)
-            skip = 0
+        ranks, seed = self.ranks, self.settings.seed
+        return islice(
+            batch_jobs(self._train, self.steps_a_round, done, seed, ranks, ranks.count > 1), self.steps - done
+        )
 
     def loss(self, output: Prediction, batch: GroupBatch) -> Tensor:
         # Dividing by the weight over all ranks makes every group count the same, however the shares fall.
@@ -122,7 +125,7 @@ class GroupCourse:
         counts = self.ranks.total(np.bincount(wrong, minlength=2))
         return 1 + 2 / math.sqrt(counts.sum()) if counts.min() >= FEWEST_TO_VALIDATE else None
 
-    def _digested(self, share: Share) -> Iterator[GroupBatch]:
+    def _digested(self, share: GroupShare) -> Iterator[GroupBatch]:
         """The digest goes by content, as the same command builds the same dataset again in files of other names."""
         for batch in share.in_order(_GROUPS_AT_ONCE):
             features = batch.node_features, batch.node_profiles, batch.pair_features, batch.pair_linked

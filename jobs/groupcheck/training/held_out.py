@@ -13,7 +13,7 @@ from groupcheck.models.calibration import Calibration
 from groupcheck.models.linkage import ScoredGroup, scored_groups, split_group
 from groupcheck.models.scoring import predict, with_scores
 from groupcheck.training import metrics
-from groupcheck.training.loader import Share
+from groupcheck.training.group_share import GroupShare
 from groupcheck.training.ranks import Ranks
 
 SIZE_BANDS = {"2": 2, "3": 3, "4-10": 4, "over 10": 11}  # by their smallest size
@@ -48,7 +48,7 @@ class Tallies(NamedTuple):
 class HeldOut:
     """It keeps a few numbers a group. What it needs of their pairs, it works out again window by window."""
 
-    def __init__(self, network: GroupNetwork, share: Share, ranks: Ranks) -> None:
+    def __init__(self, network: GroupNetwork, share: GroupShare, ranks: Ranks) -> None:
         self._network, self._share, self._ranks = network, share, ranks
         columns = [
             (logits, group_labels(rows), visibility(rows), np.array(rows["labelled"]), _size_bands(rows))

@@ -1,59 +1,48 @@
-"""One rank's share of groupDataset/, in batches. A share that does not fit its buffer streams through it."""
+"""One rank's share of a dataset, in batches. A share that does not fit its buffer streams through it."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from typing import NamedTuple
+from itertools import count, islice
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
+import torch
 
-from groupcheck import storage
-from groupcheck.features.dataset import SCHEMA
-from groupcheck.features.state import FeatureState
-from groupcheck.models.batch import GroupArrays, GroupBatch
-from groupcheck.training.pieces import Piece, Selection, own_pieces
+from groupcheck.training.pieces import Piece
 from groupcheck.training.prefetch import Prefetcher
+from groupcheck.training.ranks import Ranks
 
 # A buffer holds the window in use, the next one, and the copies that sorting it takes.
 WINDOWS_A_BUFFER = 4
 BALANCED_STEPS = 128
-# Large offsets, as one column may pass 2 GiB.
-_WIDE = pa.schema(field.with_type(pa.large_binary()) if field.type == pa.binary() else field for field in SCHEMA)
+_WEIGHED_AT_ONCE = 16  # steps whose weights the ranks add up in one exchange
 
 
 class Window(NamedTuple):
-    """Groups in memory, sorted by id so that the order of rows and files cannot reach the model."""
+    """Rows in memory, sorted so that the order of rows and files cannot reach the model."""
 
     rows: pa.RecordBatch
-    arrays: GroupArrays
-
-    @classmethod
-    def read(cls, pieces: Sequence[Piece], features: FeatureState) -> "Window":
-        table = pa.concat_tables([_WIDE.empty_table(), *(piece.read().cast(_WIDE) for piece in pieces)])
-        table = table.sort_by("group_id")
-        rows = pa.record_batch([column.combine_chunks() for column in table.columns], schema=_WIDE)
-        return cls(rows, GroupArrays(rows, features))
-
-
-class Share:
-    def __init__(self, pieces: Sequence[Piece], features: FeatureState, buffer_bytes: int) -> None:
-        self.features = features
-        self._pieces, self._window_bytes = pieces, buffer_bytes // WINDOWS_A_BUFFER
-        fits = sum(piece.bytes for piece in pieces) <= buffer_bytes // 2
-        self._whole = Window.read(pieces, features) if fits else None
-
-    @classmethod
-    def of(cls, rows: pa.Table, features: FeatureState) -> "Share":
-        return cls([Piece(len(rows), 0, lambda: rows)], features, 0)
+    arrays: Any  # with `batch` and `weights` for any choice of the rows, as GroupArrays has
 
     @classmethod
     def read(
-        cls, folder: str, split: str, rank: int, rank_count: int, features: FeatureState, buffer_bytes: int
-    ) -> "Share":
-        """A split's groups that have labels to compare. There may be none."""
-        selection = Selection((pc.field("split") == split) & (pc.field("labelled") > 1), ["split", "labelled"])
-        return cls(list(own_pieces(storage.data_files(folder), selection, rank, rank_count)), features, buffer_bytes)
+        cls, pieces: Sequence[Piece], schema: pa.Schema, key: str, arrays: Callable[[pa.RecordBatch], Any]
+    ) -> "Window":
+        # Large offsets, as one column may pass 2 GiB.
+        wide = pa.schema(field.with_type(pa.large_binary()) if field.type == pa.binary() else field for field in schema)
+        table = pa.concat_tables([wide.empty_table(), *(piece.read().cast(wide) for piece in pieces)]).sort_by(key)
+        rows = pa.record_batch([column.combine_chunks() for column in table.columns], schema=wide)
+        return cls(rows, arrays(rows))
+
+
+class Share:
+    def __init__(
+        self, pieces: Sequence[Piece], read_window: Callable[[Sequence[Piece]], Window], buffer_bytes: int
+    ) -> None:
+        self._pieces, self._read_window, self._window_bytes = pieces, read_window, buffer_bytes // WINDOWS_A_BUFFER
+        fits = sum(piece.bytes for piece in pieces) <= buffer_bytes // 2
+        self._whole = read_window(pieces) if fits else None
 
     def __len__(self) -> int:
         return sum(piece.rows for piece in self._pieces)
@@ -62,29 +51,32 @@ class Share:
     def streams(self) -> bool:
         return self._whole is None
 
+    def steps_an_epoch(self, batch_size: int, ranks: Ranks) -> int:
+        return ranks.max(max(-(-len(self) // batch_size), 1))
+
     def windows(self) -> Iterator[Window]:
-        """Every group, always in the same order."""
+        """Every row, always in the same order."""
         return self._read_ahead([pieces for pieces, _ in self._plan(self._pieces, len(self))])
 
-    def in_order(self, batch_size: int) -> Iterator[GroupBatch]:
+    def in_order(self, batch_size: int) -> Iterator[Any]:
         """At least one batch, empty if need be."""
         for rows, arrays in self.windows():
             yield from map(arrays.batch, np.array_split(np.arange(len(rows)), max(-(-len(rows) // batch_size), 1)))
 
     def epoch(
         self, steps: int, shuffle: np.random.Generator, skip: int = 0, balanced: bool = False
-    ) -> Iterator[tuple[GroupArrays, np.ndarray]]:
-        """The groups of each batch after the first `skip`. There are exactly `steps`, empty if need be, as every rank
-        must take the same number. A stream shuffles its pieces, and then the groups within each window.
+    ) -> Iterator[tuple[Any, np.ndarray]]:
+        """The rows of each batch after the first `skip`. There are exactly `steps`, empty if need be, as every rank
+        must take the same number. A stream shuffles its pieces, and then the rows within each window.
         """
         pieces = [self._pieces[at] for at in shuffle.permutation(len(self._pieces))] if self.streams else self._pieces
         plan = [
-            (own, count, shuffle.spawn(1)[0] if self.streams else shuffle) for own, count in self._plan(pieces, steps)
+            (own, part, shuffle.spawn(1)[0] if self.streams else shuffle) for own, part in self._plan(pieces, steps)
         ]
         while plan and skip >= plan[0][1]:
             skip -= plan.pop(0)[1]
-        for window, (_, count, own) in zip(self._read_ahead([pieces for pieces, *_ in plan]), plan, strict=False):
-            batches = np.array_split(own.permutation(len(window.rows)), count)
+        for window, (_, part, own) in zip(self._read_ahead([pieces for pieces, *_ in plan]), plan, strict=False):
+            batches = np.array_split(own.permutation(len(window.rows)), part)
             if balanced:
                 batches = list(_evened_out(batches, window.arrays.pair_counts))
             yield from ((window.arrays, chosen) for chosen in batches[skip:])
@@ -107,8 +99,22 @@ class Share:
         if self._whole:
             yield self._whole
             return
-        with Prefetcher((partial(Window.read, pieces, self.features) for pieces in plan), 1, 1) as windows:
+        with Prefetcher((partial(self._read_window, pieces) for pieces in plan), 1, 1) as windows:
             yield from windows
+
+
+def batch_jobs(
+    share: Share, steps_an_epoch: int, done: int, seed: int, ranks: Ranks, balanced: bool = False
+) -> Iterator[Callable[[], Any]]:
+    """What makes each batch after step `done`, epoch after epoch. A batch knows its weight over all ranks."""
+    finished, skip = divmod(done, steps_an_epoch)
+    for epoch in count(finished + 1):
+        choices = share.epoch(steps_an_epoch, np.random.default_rng([seed, ranks.rank, epoch]), skip, balanced)
+        while ahead := list(islice(choices, _WEIGHED_AT_ONCE)):
+            own = torch.tensor(np.array([arrays.weights(chosen) for arrays, chosen in ahead]))
+            for (arrays, chosen), total in zip(ahead, ranks.gather(own).cpu().numpy().sum(0), strict=True):
+                yield partial(arrays.batch, chosen, total)
+        skip = 0
 
 
 def _evened_out(batches: list[np.ndarray], costs: np.ndarray) -> Iterator[np.ndarray]:

@@ -5,23 +5,28 @@ import time
 from collections.abc import Callable
 from functools import partial
 from statistics import fmean
+from typing import Any
 
 import torch
 from torch import Tensor
 
-from groupcheck.config import Training
+from groupcheck.config import Running
 from groupcheck.console import log
 from groupcheck.errors import InputError
-from groupcheck.training.checkpoints import Checkpoints
+from groupcheck.training.checkpoints import Checkpoints, fingerprint
 from groupcheck.training.course import Batch, Course
 from groupcheck.training.engine import Engine
+from groupcheck.training.events import Events
 from groupcheck.training.prefetch import Prefetcher
-from groupcheck.training.progress import LOG_EVERY_STEPS, Progress
+from groupcheck.training.progress import Progress
+from groupcheck.workdir import CHECKPOINTS, TENSORBOARD, WorkDir
+
+_STOCK_EVERY_STEPS = 10
 
 
 class Trainer:
     def __init__(
-        self, engine: Engine, course: Course, settings: Training, checkpoints: Checkpoints, progress: Progress
+        self, engine: Engine, course: Course, settings: Running, checkpoints: Checkpoints, progress: Progress
     ) -> None:
         self.engine, self.course, self.settings, self.ranks = engine, course, settings, engine.ranks
         self.checkpoints, self.progress = checkpoints, progress
@@ -29,10 +34,18 @@ class Trainer:
         self._round_losses: list[float] = []
         self._saved_at = time.monotonic()
 
+    @classmethod
+    def create(cls, engine: Engine, course: Course, work: WorkDir, name: str, model: dict[str, Any]) -> "Trainer":
+        """With checkpoints and events in the working path. `model` is all of the network's config."""
+        settings, ranks = engine.settings, engine.ranks
+        key = fingerprint({"model": model, **settings.bearing_on_weights()}, course.digest, ranks)
+        events = Events(f"{work.path(TENSORBOARD)}/{name}-{key[:8]}") if ranks.rank == 0 else None
+        return cls(engine, course, settings, Checkpoints(work.path(CHECKPOINTS), key, ranks), Progress(course, events))
+
     def fit(self) -> None:
         self._resume()
         self.progress.start(self.step)
-        jobs = self.course.batches(self.step)
+        jobs = self.course.batches(self.course.steps if self.course.converged else self.step)
         if self.ranks.device.type == "cuda":
             jobs = (partial(self._pinned, job) for job in jobs)
         # Reading a loss makes a GPU wait, and adding it up makes the ranks wait. So both are done every few steps.
@@ -41,16 +54,30 @@ class Trainer:
         with Prefetcher(jobs, self.settings.prefetch, self.settings.loader_threads) as queue:
             for batch in queue:
                 losses.append(self.engine.step(batch.to(self.ranks.device), self.course))
-                examples += batch.examples
+                examples += batch.examples if self.engine.divides_data or self.ranks.rank == 0 else 0
                 self.step += 1
-                if self._round_is_over or self.step % LOG_EVERY_STEPS == 0:
+                if self._round_is_over or not all(
+                    self.step % each for each in (_STOCK_EVERY_STEPS, self.course.log_every)
+                ):
                     self._take_stock(losses, examples, queue.waited_seconds)
                     losses, examples, queue.waited_seconds = [], 0, 0.0
+                    if self.course.converged:
+                        break
         self.progress.finish()
+
+    def traffic(self) -> dict[str, int]:
+        """The bytes of gradients over all ranks, and what dense all-reduce would take."""
+        sent = int(self.ranks.sum(torch.tensor(self.engine.sharing.bytes_sent)))
+        dense = self.engine.sharing.dense_bytes_a_step * self.step * self.ranks.count
+        if sent:
+            log.info(
+                f"the ranks sent {sent:,} bytes of gradients" + f"; dense all-reduce takes {dense:,}" * (sent != dense)
+            )
+        return {"sent": sent, "dense": dense}
 
     @property
     def _round_is_over(self) -> bool:
-        return self.step % self.course.steps_a_round == 0
+        return self.step % self.course.steps_a_round == 0 or self.step == self.course.steps
 
     def _take_stock(self, own_losses: list[Tensor], own_examples: int, own_wait: float) -> None:
         overdue = time.monotonic() - self._saved_at >= self.settings.checkpoint_seconds
@@ -63,11 +90,11 @@ class Trainer:
         with self.progress.paused():
             if self._round_is_over:
                 self.engine.network.eval()
-                figures = self.course.review(self.step // self.course.steps_a_round, fmean(self._round_losses))
+                figures = self.course.review(-(-self.step // self.course.steps_a_round), fmean(self._round_losses))
                 self.engine.network.train()
                 self.progress.reviewed(self.step, figures)
                 self._round_losses = []
-            if self._round_is_over or any_overdue:
+            if any_overdue or (self._round_is_over and self.course.saves_each_round):
                 self._save()
 
     def _save(self) -> None:

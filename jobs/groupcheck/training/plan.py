@@ -1,11 +1,13 @@
 """A training run before it starts and after it ends. The driver does this part, without torch."""
 
 from dataclasses import dataclass
+from typing import Any, ClassVar
 
 from groupcheck import storage
-from groupcheck.config import Config, ModelConfig, Training, load_config, parse_config
+from groupcheck.config import Config, ModelConfig, Running, Training, load_config, parse_config
 from groupcheck.console import log
 from groupcheck.errors import GroupcheckError, InputError
+from groupcheck.training.network_plan import NetworkPlan
 from groupcheck.workdir import CHECKPOINTS, DATASET, GROUPS, METRICS, MODEL, WorkDir
 
 # Groups of two or more, by split and then by label. `agreeing` counts the unknown ones with two or more labels.
@@ -17,6 +19,8 @@ class Plan:
     working_path: str
     model: ModelConfig
     training: Training
+    data: dict[str, Any] | None = None
+    results: ClassVar[list[str]] = [MODEL, METRICS]
 
     @classmethod
     def for_dataset(cls, work: WorkDir, config_path: str | None) -> "Plan":
@@ -34,7 +38,19 @@ class Plan:
                 "Run build_groups and build_dataset with a config that names it."
             )
         rate = config.training.learning_rate or config.model.default_learning_rate
-        return cls(work.root, config.model, config.training.model_copy(update={"learning_rate": rate}))
+        check_engine(config.training)
+        data = stored.model_dump(exclude={"model", "training"}, exclude_none=True)
+        return cls(work.root, config.model, config.training.model_copy(update={"learning_rate": rate}), data)
+
+
+AnyPlan = Plan | NetworkPlan
+
+
+def check_engine(settings: Running) -> None:
+    if settings.engine:
+        from groupcheck.training.engines import ENGINES  # only then, as it brings in torch
+
+        _ = ENGINES[settings.engine]
 
 
 def check_label_is_named(config: Config) -> None:
@@ -76,8 +92,9 @@ def _check_labels(counts: GroupCounts, config: Config) -> None:
         log.warning("warning: the test split lacks correct or wrong groups, so it gives no AUC. Label more groups.")
 
 
-def publish_model(staged: str, work: WorkDir) -> None:
-    if not all(storage.is_file(f"{staged}/{name}") for name in (METRICS, MODEL)):
+def publish_results(staged: str, work: WorkDir, plan: AnyPlan) -> None:
+    if not all(storage.is_file(f"{staged}/{name}") for name in plan.results):
         raise GroupcheckError(f"Training ended but left no model in {staged}. Every rank must see the working path.")
-    work.publish(staged, {}, [MODEL, METRICS])
-    storage.delete(work.path(CHECKPOINTS))
+    work.publish(staged, {}, plan.results)
+    if MODEL in plan.results:
+        storage.delete(work.path(CHECKPOINTS))

@@ -10,8 +10,6 @@ from groupcheck.console import log
 from groupcheck.training.course import Course
 from groupcheck.training.events import Events
 
-LOG_EVERY_STEPS = 10
-
 
 @dataclass
 class Pace:
@@ -41,7 +39,7 @@ class Progress:
         for pace in (self._recent, self.overall):
             pace.examples += examples
             pace.waited += waited
-        if last % LOG_EVERY_STEPS == 0:
+        if last % self._course.log_every == 0:
             loss, (rate, waiting) = fmean(self._losses), self._recent.figures()
             log.info(f"  step {last}/{self._course.steps}: loss {loss:.4f}, {self._describe(rate, waiting)}")
             self.reviewed(
@@ -66,6 +64,7 @@ class Progress:
             self._events.flush()
 
     def finish(self) -> None:
+        self.flush()
         if self.overall.examples:
             log.info(f"trained at {self._describe(*self.overall.figures())}")
 

@@ -34,6 +34,10 @@ class Ranks:
         torch.set_num_threads(1)
         return cls(0, 1, torch.device("cpu"))
 
+    def apart(self) -> "Ranks":
+        """This rank as if it were the only one."""
+        return Ranks(0, 1, self.device)
+
     def leave(self) -> None:
         self.wait_for_all()  # or a rank could fail unseen after rank 0 has returned
         dist.destroy_process_group()

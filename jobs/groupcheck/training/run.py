@@ -1,7 +1,6 @@
-"""What one rank does, from reading its share to the model file."""
+"""What one rank does for a group model, from reading its share to the model file."""
 
 import json
-import logging
 from typing import Any
 
 import torch
@@ -12,32 +11,15 @@ from groupcheck.features import state
 from groupcheck.models.base import GroupNetwork
 from groupcheck.models.file import ModelFile
 from groupcheck.models.networks import build_network
-from groupcheck.training.checkpoints import Checkpoints, fingerprint
 from groupcheck.training.decisions import CUTS, choose_cut, effective_groups, fit_calibration
-from groupcheck.training.engine import Engine
-from groupcheck.training.events import Events
+from groupcheck.training.engines import create_engine
 from groupcheck.training.group_course import GroupCourse
+from groupcheck.training.group_share import GroupShare
 from groupcheck.training.held_out import HeldOut
-from groupcheck.training.loader import Share
 from groupcheck.training.loop import Trainer
 from groupcheck.training.plan import Plan
-from groupcheck.training.progress import Progress
 from groupcheck.training.ranks import Ranks, backend_for
-from groupcheck.workdir import CHECKPOINTS, DATASET, METRICS, MODEL, TENSORBOARD, WorkDir, to_json
-
-METRICS_VERSION = 1
-
-
-def train_rank(plan: Plan, staged: str, use_gpu: bool) -> None:
-    """Train with the other ranks. Rank 0 leaves the model and its metrics in the folder `staged`."""
-    ranks = Ranks.join(use_gpu)
-    if ranks.rank:
-        log.setLevel(logging.ERROR)
-    model = train(plan, ranks)
-    if ranks.rank == 0:
-        storage.write(f"{staged}/{MODEL}", model.to_bytes())
-        storage.write(f"{staged}/{METRICS}", to_json(model.metrics))
-    ranks.leave()
+from groupcheck.workdir import DATASET, METRICS_VERSION, WorkDir
 
 
 def train(plan: Plan, ranks: Ranks) -> ModelFile:
@@ -60,21 +42,21 @@ def train(plan: Plan, ranks: Ranks) -> ModelFile:
         "validationF1ByCut": {str(each): f1 for each, f1 in f1_by_cut.items()},
         "model": _describe(plan, network),
         "training": plan.training.model_dump() | setup,
-        "gradientBytes": _traffic(trainer.engine, course.steps),
+        "gradientBytes": trainer.traffic(),
         "bestEpoch": course.best_epoch,
         "history": course.history,
     }
     log.info(f"kept epoch {course.best_epoch}; architecture:")
     log.info(json.dumps(metrics["model"]))
-    weights = {name: tensor.cpu().numpy() for name, tensor in network.state_dict().items()}
-    return ModelFile(plan.model, plan.training, shares["train"].features, weights, calibration, cut, metrics)
+    features, weights = shares["train"].features, trainer.engine.all_weights()
+    return ModelFile(plan.model, plan.training, features, weights, calibration, cut, metrics, plan.data)
 
 
-def read_shares(plan: Plan, ranks: Ranks) -> dict[str, Share]:
+def read_shares(plan: Plan, ranks: Ranks) -> dict[str, GroupShare]:
     dataset, buffer_bytes = WorkDir(plan.working_path).path(DATASET), plan.training.buffer_mb * 2**20
     features = state.FeatureState.from_bytes(storage.read(f"{dataset}/{state.FILE_NAME}"))
     shares = {
-        split: Share.read(dataset, split, ranks.rank, ranks.count, features, buffer_bytes)
+        split: GroupShare.read(dataset, split, ranks.rank, ranks.count, features, buffer_bytes)
         for split in ("train", "validation", "test")
     }
     if shares["train"].streams:
@@ -82,28 +64,14 @@ def read_shares(plan: Plan, ranks: Ranks) -> dict[str, Share]:
     return shares
 
 
-def prepare(plan: Plan, shares: dict[str, Share], ranks: Ranks) -> tuple[Trainer, GroupCourse]:
+def prepare(plan: Plan, shares: dict[str, GroupShare], ranks: Ranks) -> tuple[Trainer, GroupCourse]:
     work, settings = WorkDir(plan.working_path), plan.training
     # DDP starts every rank from the weights of rank 0, so the offset only varies dropout.
     torch.manual_seed(settings.seed + ranks.rank)
     network = build_network(plan.model, shares["train"].features).to(ranks.device)
     course = GroupCourse(network, shares["train"], shares["validation"], settings, ranks)
-    engine = Engine(network, course.schedule(), settings, ranks)
-    key = fingerprint({"model": plan.model.model_dump(), **settings.bearing_on_weights()}, course.digest, ranks)
-    events = Events(f"{work.path(TENSORBOARD)}/{plan.model.name}-{key[:8]}") if ranks.rank == 0 else None
-    checkpoints = Checkpoints(work.path(CHECKPOINTS), key, ranks)
-    return Trainer(engine, course, settings, checkpoints, Progress(course, events)), course
-
-
-def _traffic(engine: Engine, steps: int) -> dict[str, int]:
-    """Over all ranks."""
-    sent = int(engine.ranks.sum(torch.tensor(engine.sharing.bytes_sent)))
-    dense = engine.sharing.dense_bytes_a_step * steps * engine.ranks.count
-    if sent:
-        log.info(
-            f"the ranks sent {sent:,} bytes of gradients" + f"; dense all-reduce takes {dense:,}" * (sent != dense)
-        )
-    return {"sent": sent, "dense": dense}
+    engine = create_engine(network, course.learning(), settings, ranks)
+    return Trainer.create(engine, course, work, plan.model.name, plan.model.model_dump()), course
 
 
 def _describe(plan: Plan, network: GroupNetwork) -> dict[str, Any]:

@@ -27,7 +27,7 @@ class DenseSharing:
         self.size = sum(parameter.numel() for parameter in self._parameters)
         self._places: dict[tuple[int, ...], Tensor] = {}
         # A ring passes on all but one part of the gradient twice: to add it up, and to hand out the sum.
-        self.dense_bytes_a_step = 2 * (ranks.count - 1) * 4 * self.size // ranks.count
+        self.dense_bytes_a_step = 2 * (ranks.count - 1) * sum(own.nbytes for own in self._parameters) // ranks.count
 
     def hook(self, bucket: dist.GradBucket) -> torch.futures.Future[Tensor]:
         gradients, places = bucket.buffer(), self._places_in(bucket)
@@ -70,7 +70,7 @@ class ThresholdSharing(DenseSharing):
     def __init__(self, network: nn.Module, ranks: Ranks, threshold: float) -> None:
         super().__init__(network, ranks)
         self.threshold = threshold
-        self.residual = torch.zeros(self.size, device=ranks.device)
+        self.residual = self._parameters[0].new_zeros(self.size)
 
     def add_up(self, gradient: Tensor) -> Tensor:
         self.residual += gradient

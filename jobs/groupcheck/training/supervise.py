@@ -15,16 +15,16 @@ from collections import deque
 from groupcheck import storage
 from groupcheck.console import log, show_progress
 from groupcheck.errors import GroupcheckError, InputError
-from groupcheck.training.plan import Plan
+from groupcheck.training.plan import AnyPlan
 
 MARK = "[groupcheck] "
 _LOST_PEER = re.compile(r"Connection (closed|reset) by peer|Broken pipe|DistBackendError|DistNetworkError")
 
 
-def supervised_rank(plan: Plan, staged: str, use_gpu: bool) -> None:
+def supervised_rank(plan: AnyPlan, staged: str, use_gpu: bool) -> None:
     show_progress(MARK)
     try:
-        from groupcheck.training.run import train_rank  # here, so that the driver does not load torch
+        from groupcheck.training.rank import train_rank  # here, so that the driver does not load torch
 
         train_rank(plan, staged, use_gpu)
     except Exception as error:

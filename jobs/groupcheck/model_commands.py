@@ -1,0 +1,60 @@
+"""groupcheck model show|export|import|randomize."""
+
+import json
+from typing import Any
+
+from groupcheck import console, storage
+from groupcheck.errors import InputError
+
+USAGE = """usage: groupcheck model show FILE
+       groupcheck model export FILE FOLDER
+       groupcheck model import FOLDER FILE
+       groupcheck model randomize FILE NEW_FILE [--seed N]"""
+_PATHS = {"show": 1, "export": 2, "import": 2, "randomize": 2}
+_SHOWN_CATEGORIES = 20
+_LONG_FIGURES = ("history", "bySize", "precisionRecallCurve", "calibrationCurve", "training", "validationF1ByCut")
+
+
+def run(argv: list[str]) -> None:
+    if "--help" in argv or "-h" in argv:
+        print(USAGE)
+        return
+    action, *words = argv or [""]
+    paths, flags = words[: _PATHS.get(action)], words[_PATHS.get(action, 0) :]
+    if len(paths) != _PATHS.get(action) or (flags and action != "randomize") or any(p.startswith("--") for p in paths):
+        raise InputError(USAGE)
+
+    from groupcheck.models.store import export_model, load_model  # here, so that --help is answered at once
+
+    model, target = load_model(paths[0]), storage.absolute(paths[-1])
+    if action == "show":
+        description, _ = model.parts()
+        shapes = {name: " x ".join(map(str, array.shape)) for name, array in sorted(model.weights.items())}
+        print(json.dumps(_shortened(description) | {"parameters": shapes}, indent=2, ensure_ascii=False))
+        return
+    if action == "export":
+        export_model(model, target)
+    else:
+        from groupcheck.models.weights import randomized, restore
+
+        if storage.exists(target):
+            raise InputError(f"{target} exists. Remove it, or choose another name.")
+        if action == "randomize":
+            model = randomized(model, console.read_flags("randomize", "groupcheck model randomize", flags)["seed"])
+        restore(model)
+        storage.make_folder(storage.parent(target))
+        storage.replace(target, model.to_bytes())
+    print(f"wrote {target}")
+
+
+def _shortened(description: dict[str, Any]) -> dict[str, Any]:
+    for column in description.get("columns", ()):
+        if len(categories := column.get("categories", ())) > _SHOWN_CATEGORIES:
+            column["categories"] = [*categories[:_SHOWN_CATEGORIES], f"... {len(categories):,} in all"]
+    return description | {"metrics": _headline(description["metrics"])}
+
+
+def _headline(figures: Any) -> Any:
+    if not isinstance(figures, dict):
+        return figures
+    return {key: _headline(own) for key, own in figures.items() if key not in _LONG_FIGURES}

@@ -1,0 +1,1 @@
+"""Scoring inside any Python process, with no Spark, JVM or Airflow."""

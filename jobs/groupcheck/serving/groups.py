@@ -1,0 +1,134 @@
+"""One group of dicts, through the same features, network and repair as the Spark jobs."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import torch
+
+from groupcheck.config import Config, FieldConfig, Links, Records, parse_config
+from groupcheck.errors import InputError
+from groupcheck.features import structure, values
+from groupcheck.features.dataset import UNKNOWN, compare_records
+from groupcheck.features.hashing import hash_strings
+from groupcheck.features.pairs import Graph, Pairs
+from groupcheck.features.profiles import profiles
+from groupcheck.models.batch import GroupBatch
+from groupcheck.models.file import ModelFile
+from groupcheck.models.linkage import ScoredGroup, split_group
+from groupcheck.models.weights import restore
+from groupcheck.serving.cells import cell_of, read_cells, text_of
+
+Record = Mapping[str, Any]
+Link = Mapping[str, Any] | Sequence[Any]
+# Where a model does not say what its input's columns were called.
+_RECORDS = Records(path="-", id="id")
+_LINKS = Links(path="-", source="source", target="target", score="score")
+
+
+class GroupScore(NamedTuple):
+    p_correct: float
+    entities: dict[str, str]  # each record's, named after its smallest record id
+    pairs: dict[tuple[str, str], float]  # the probability of one entity, for each compared pair; the smaller id first
+
+
+class GroupJudge:
+    def __init__(self, model: ModelFile, config: Config | None) -> None:
+        self._model, self._features, self._network = model, model.features, restore(model)
+        if config:
+            model.features.check_fits(config)
+            self._features = model.features.with_encoders_of(config)
+        elif model.features.encoders:
+            raise InputError(
+                f"The model needs the encoder of {', '.join(model.features.encoders)}, and a model file never loads "
+                "what it names. Pass a config that names it: Scorer.load(path, config)."
+            )
+        config = config or (parse_config(model.data, "the model") if model.data else None)
+        self._records, self._links = config.record_source if config else _RECORDS, (config and config.links) or _LINKS
+        self._fields = {
+            name: config.fields[name] if config else FieldConfig(type=kind)
+            for name, kind in model.features.fields.items()
+        }
+        self._score = FieldConfig(type="number", decimal=self._links.decimal)
+
+    @torch.inference_mode()
+    def score(self, records: list[Record], links: list[Link] | None) -> GroupScore:
+        by_id = self._by_id(records)
+        ids = sorted(by_id)
+        graph = self._graph(ids, links or [])
+        if len(ids) == 1:
+            return GroupScore(1.0, {ids[0]: ids[0]}, {})
+        cells = {name: [cell_of(by_id[own], name) for own in ids] for name in self._fields}
+        if cells and all(cell is None for own in cells.values() for cell in own):
+            raise InputError(f"The records have none of the model's fields, which are {', '.join(self._fields)}.")
+        columns = {name: read_cells(cells[name], field, f"fields.{name}") for name, field in self._fields.items()}
+        fields, pairs, features = compare_records(graph, columns, self._features)
+        if links is None and self._features.evidence != "groups":
+            features[:, : len(structure.PAIR_FEATURES)] = 0  # as training blanks the matcher's evidence now and then
+        linked = features[:, structure.PAIR_FEATURES.index("linked")] > 0
+        own_profiles = profiles(fields, graph) if self._features.profiles else np.empty((len(ids), 0), np.float32)
+
+        batch = GroupBatch.of_one(structure.node_features(graph), own_profiles, np.stack(pairs), features, linked)
+        logits, pair_logits = self._network(batch)
+        p_correct, p_same = float(self._model.calibration.p_correct(logits.numpy())[0]), pair_logits.sigmoid().numpy()
+        group = ScoredGroup(p_correct, self._labels([by_id[own] for own in ids]), *pairs, linked, p_same)
+        (entities,) = split_group(group, [self._model.cut])
+        return GroupScore(
+            p_correct,
+            {own: ids[at] for own, at in zip(ids, entities.tolist(), strict=True)},
+            {(ids[a], ids[b]): p for a, b, p in zip(pairs.a.tolist(), pairs.b.tolist(), p_same.tolist(), strict=True)},
+        )
+
+    def _by_id(self, records: list[Record]) -> dict[str, Record]:
+        if not records or not all(isinstance(record, Mapping) for record in records):
+            raise InputError("A group is one or more records, each a dict.")
+        by_id: dict[str, Record] = {}
+        for record in records:
+            if not (own := text_of(cell_of(record, self._records.id))):
+                raise InputError(f'A record has no "{self._records.id}". Give every record an id.')
+            if own in by_id and self._content(by_id[own]) != self._content(record):
+                raise InputError(f'Different records have the "{self._records.id}" {own!r}. Give each its own.')
+            by_id[own] = record
+        return by_id
+
+    def _content(self, record: Record) -> list[str | None]:
+        return [text_of(cell_of(record, name)) for name in (*self._fields, self._records.label) if name]
+
+    def _labels(self, records: list[Record]) -> np.ndarray:
+        column = self._records.label
+        labels = [(text_of(cell_of(record, column)) or "").strip() if column else "" for record in records]
+        first = {label: at for at, label in reversed(list(enumerate(labels))) if label.lower() not in values.MISSING}
+        return np.array([first.get(label, UNKNOWN) for label in labels])
+
+    def _graph(self, ids: list[str], links: list[Link]) -> Graph:
+        """Each link once, with its highest score."""
+        places, minimum, rows = {own: at for at, own in enumerate(ids)}, self._links.min_score, map(self._link, links)
+        *ends, cells = zip(*rows, strict=True) if links else ((), (), ())
+        scores = read_cells(cells, self._score, "links.score").to_numpy(zero_copy_only=False).tolist()
+        best: dict[tuple[int, int], float] = {}
+        for source, target, score in zip(*ends, scores, strict=True):
+            if minimum is not None and score < minimum:
+                continue
+            if source not in places or target not in places:
+                raise InputError(f"The link from {source!r} to {target!r} names no record of this group. Remove it.")
+            a, b = sorted((places[source], places[target]))
+            if a != b:
+                best[a, b] = np.fmax(best.get((a, b), score), score)
+        pairs = sorted(best)
+        graph = Graph(
+            np.zeros(len(ids), np.int64),
+            np.array([len(ids)]),
+            hash_strings(pa.array(ids)),
+            Pairs(*np.array(pairs, np.int64).reshape(-1, 2).T),
+            np.array([best[pair] for pair in pairs], np.float64),
+        )
+        return graph.with_only(self._features.evidence)
+
+    def _link(self, link: Link) -> tuple[str | None, str | None, Any]:
+        if isinstance(link, Mapping):
+            columns = self._links
+            link = [name and cell_of(link, name) for name in (columns.source, columns.target, columns.score)]
+        if isinstance(link, str) or len(link) not in (2, 3):
+            raise InputError(f"A link is a dict, or two ids and a score. This one is {link!r:.100}.")
+        return text_of(link[0]), text_of(link[1]), link[2] if len(link) == 3 else None

@@ -1,0 +1,130 @@
+"""A table to networkDataset/: each row encoded, with its split."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import pyarrow as pa
+from pyspark.sql import DataFrame, Window
+from pyspark.sql import functions as F
+from pyspark.sql import types as T
+
+from groupcheck import delimited, storage
+from groupcheck.config import FieldConfig
+from groupcheck.console import log
+from groupcheck.errors import InputError
+from groupcheck.features import values
+from groupcheck.features.dataset import matrix_rows
+from groupcheck.features.state import field_column
+from groupcheck.features.transform import Transform, find_roles, number_type
+from groupcheck.models.network_file import NetworkFile
+from groupcheck.models.store import DESCRIPTION, load_model
+from groupcheck.network_config import NetworkConfig
+from groupcheck.sources import Source, Wanted
+from groupcheck.steps import cleaning, tables
+from groupcheck.steps.fit_transform import fit_columns
+from groupcheck.steps.reading import read_nested, read_source
+from groupcheck.steps.session import Session
+from groupcheck.training.network_plan import SCHEMA, SPLITS
+from groupcheck.transform_spec import Treatment, find_column
+from groupcheck.workdir import NETWORK_DATASET
+
+PARTITION_ROWS = 500_000
+_SHARE_STEPS = 10**6
+
+
+def build_dataset(session: Session, config: NetworkConfig) -> None:
+    work, data = session.work, config.data
+    if not data.path:
+        raise InputError("The config names no data. Set data.path to a Parquet or CSV table.")
+    work.check_replaceable(NETWORK_DATASET)
+    source = Source.find(data.path, "data")
+    names, lists = _columns_of(session, source, config)
+    treatments = data.transform.treatments(names, source.path)
+    used = {name for own in find_roles(config, names, source.path).values() for name in own.inputs + own.targets}
+    fields = {
+        name: _field(name, own, name in lists, config) for name, own in treatments.items() if name in used or own.omit
+    }
+
+    with work.scratch() as folder:
+        scratch, staged = tables.Scratch(folder), f"{folder}/{NETWORK_DATASET.name}"
+        table = _read(session, source, fields, scratch)
+        earlier = _earlier_columns(config, fields)
+        fresh = {name: field for name, field in fields.items() if name not in earlier}
+        columns = earlier | {own.name: own for own in (fit_columns(table, treatments, fresh, data) if fresh else ())}
+        transform = Transform.of(config, names, [columns[name] for name in fields])
+        total = table.count()
+        rows = with_splits(encoded(table, transform, number_type(config)), config)
+        rows = rows.repartition(session.partitions(total, PARTITION_ROWS), "key").sortWithinPartitions("key")
+        written = tables.write(rows, staged, SCHEMA, tables.STREAMED_ROW_GROUP_BYTES)
+        counts = cleaning.aggregate(written, {split: F.count_if(F.col("split") == split) for split in SPLITS})
+        if not counts["test" if config.training.mode == "testing" else "train"]:
+            raise InputError(f"{source.path} has too few rows. Add some, or lower data.validationShare and .testShare.")
+        details = {"config": config.model_dump(), "rows": counts, **transform.to_json()}
+        work.publish(folder, {NETWORK_DATASET: details})
+    omitted = total - sum(counts.values())
+    log.info("rows: " + ", ".join(f"{count:,} {what}" for what, count in (counts | {"omitted": omitted}).items()))
+
+
+def encoded(table: DataFrame, transform: Transform, dtype: np.dtype) -> DataFrame:
+    shared = table.sparkSession.sparkContext.broadcast(transform)
+
+    def encode(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+        for batch in batches:
+            own = {name: column.encode(batch[field_column(name)]) for name, column in shared.value.columns.items()}
+            matrix = np.hstack(list(own.values()))[shared.value.complete_rows(own, training=True)]
+            yield pa.record_batch({"values": matrix_rows(np.arange(len(matrix) + 1), matrix, dtype)})
+
+    return table.mapInArrow(encode, "values binary")
+
+
+def with_splits(rows: DataFrame, config: NetworkConfig) -> DataFrame:
+    """By content, so that the order of rows and files cannot matter. Rows that are alike fall each by its own lot."""
+    rows = rows.withColumn("content", F.xxhash64("values"))
+    key = F.xxhash64("content", F.row_number().over(Window.partitionBy("content").orderBy("content")))
+    lot, data = F.pmod(F.xxhash64("key"), _SHARE_STEPS) / _SHARE_STEPS, config.data
+    split = F.when(lot < (1 if config.training.mode == "testing" else data.test_share), "test")
+    split = split.when(lot < data.test_share + data.validation_share, "validation").otherwise("train")
+    return rows.withColumn("key", key).withColumn("split", split).drop("content")
+
+
+def _columns_of(session: Session, source: Source, config: NetworkConfig) -> tuple[list[str], set[str]]:
+    """All of them, and those that hold lists."""
+    if source.format == "CSV":
+        header = delimited.read_header(source.files[0], [own for own in config.columns_named() if isinstance(own, str)])
+        names, lists = header.names if header else [], set()
+    else:
+        schema = read_nested(session.spark, source).schema
+        names, lists = schema.names, {field.name for field in schema if isinstance(field.dataType, T.ArrayType)}
+    if not names:
+        raise InputError(f"{source.path} holds no rows. Check that it is the right file.")
+    return names, lists | {find_column(column, names, "data.lists", source.path) for column in config.data.lists}
+
+
+def _field(name: str, own: Treatment, is_list: bool, config: NetworkConfig) -> FieldConfig:
+    if is_list and own._replace(omit=False) != Treatment():
+        raise InputError(f'"{name}" holds lists of numbers, which data.transform can only omit. Remove it there.')
+    if is_list or own.is_text:
+        return FieldConfig(type="vector" if is_list else "category")
+    return FieldConfig(type="number", decimal=config.data.decimal)
+
+
+def _read(session: Session, source: Source, fields: dict[str, FieldConfig], scratch: tables.Scratch) -> DataFrame:
+    wanted = [Wanted(field_column(name), name, "the config", field.is_list) for name, field in fields.items()]
+    schema = pa.schema({field_column(name): values.ARROW_TYPES[field.type] for name, field in fields.items()})
+    described = {
+        field_column(name): (f'"{name}", which is read as numbers unless data.transform recodes it', field)
+        for name, field in fields.items()
+    }
+    return scratch.keep(cleaning.parse_columns(read_source(session.spark, source, wanted), described, schema))
+
+
+def _earlier_columns(config: NetworkConfig, fields: dict[str, FieldConfig]) -> dict:
+    """Weights suit the codes that they were trained with. So a column that is treated as it was then keeps its fit."""
+    path = config.training.start_from
+    if not path or not (storage.is_file(path) or storage.is_file(f"{path}/{DESCRIPTION}")):
+        return {}
+    model = load_model(path)
+    if not isinstance(model, NetworkFile) or model.config.data.transform != config.data.transform:
+        return {}
+    log.info(f"keeping the transform of {path}")
+    return {name: column for name, column in model.transform.columns.items() if name in fields}

@@ -1,0 +1,30 @@
+"""Starting from the weights that training.startFrom names."""
+
+import hashlib
+
+from torch import nn
+
+from groupcheck import tensorfile
+from groupcheck.config import Running
+from groupcheck.console import log
+from groupcheck.errors import InputError
+from groupcheck.models.store import load_weights
+from groupcheck.models.weights import assign
+
+
+def warm_start(network: nn.Module, settings: Running) -> bytes:
+    """Returns a digest of them, as a checkpoint that grew from others must not be resumed."""
+    if not settings.start_from:
+        return b""
+    weights = load_weights(settings.start_from)
+    parameters = dict(network.named_parameters())
+    missing = [name for name in assign(network, weights) if name in parameters]
+    if missing and settings.missing_parameters == "fail":
+        raise InputError(
+            f"{settings.start_from} lacks {', '.join(missing)}. Add them, "
+            'or set training.missingParameters to "random".'
+        )
+    log.info(f"starting from {settings.start_from}" + f"; at random: {', '.join(missing)}" * bool(missing))
+    if unused := sorted(weights.keys() - network.state_dict().keys()):
+        log.warning(f"warning: this network has no place for {', '.join(unused)}")
+    return hashlib.sha256(tensorfile.pack({}, weights)).digest()

@@ -1,0 +1,30 @@
+"""The task of groupcheck_network. A retry resumes from the last checkpoint."""
+
+from typing import Any
+
+from airflow.sdk import Context
+
+from groupcheck.network_config import load_network_config
+from groupcheck.pipeline import NETWORK_STEP
+from groupcheck.production.settings import check_keys
+from groupcheck.summary import network_headline
+from groupcheck.workdir import WorkDir
+from groupcheck_airflow.run_request import absolute_path, current_settings
+from groupcheck_airflow.step_operator import GroupcheckOperator, hide_secrets, no_retry_on_bad_input
+
+
+class TrainNetwork(GroupcheckOperator):
+    def __init__(self, *, task_id: str = NETWORK_STEP, **kwargs: Any) -> None:
+        super().__init__(task_id=task_id, step=NETWORK_STEP, **kwargs)
+
+    def execute(self, context: Context) -> None:
+        with no_retry_on_bad_input():
+            values, settings = dict(context["params"]), current_settings()
+            hide_secrets(values)
+            check_keys(context["dag_run"].conf or {}, self.params, "this run's configuration")
+            values |= {name: absolute_path(name, values[name]) for name in ("config", "workingPath")}
+            testing = load_network_config(values["config"]).training.mode == "testing"
+            self._conn_id, self.spark_resources = settings.connection, settings.resources_of(self.step)
+            self.submit_step(context, values)
+        for name, value in network_headline(WorkDir(values["workingPath"]), testing).items():
+            context["ti"].xcom_push(name, value)
