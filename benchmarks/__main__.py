@@ -8,7 +8,7 @@ import tempfile
 from importlib import import_module
 from pathlib import Path
 
-NAMES = ("components", "loader", "ranks", "sharing", "pipeline", "giant_group")
+NAMES = ("components", "loader", "ranks", "sharing", "pipeline", "giant_group", "scorer")
 
 parser = argparse.ArgumentParser("python -m benchmarks")
 parser.add_argument("names", nargs="*", metavar="NAME", help=f"of {', '.join(NAMES)}; by default all")

@@ -9,7 +9,7 @@ import psutil
 import pytest
 import requests
 
-from helpers import assert_refused, read_map, run_cli, write_json
+from helpers import ROOT, assert_refused, read_map, run_cli, write_json
 from live_airflow import AUDIT, TRAIN, live_airflow, wait_for
 
 SECRETS = {"spark.hadoop.fs.s3a.access.key": "hunter2-key", "spark.some.url": "https://me:hunter2-pass@localhost/"}
@@ -60,6 +60,12 @@ def test_the_report_needs_a_login_and_comes_only_from_the_run(live, runs, tmp_pa
 def test_logs_hold_no_secret(live, runs):
     assert "s3a.access.key=***" in runs.train.log("train")
     assert not [log for log in (live.folder / "home/logs").rglob("*.log") if b"hunter2" in log.read_bytes()]
+
+
+def test_the_network_dag_trains_from_its_form(live, runs):
+    values = {"config": str(ROOT / "params/xor.json"), "workingPath": str(live.folder / "network")}
+    assert live.api.trigger("groupcheck_network", "xor", **values).end().figure("train_network", "main.accuracy") == 1
+    assert (live.folder / "network/model.safetensors").exists()
 
 
 def test_mistakes_fail_the_check_at_once_and_are_notified(live, runs, sample):

@@ -92,6 +92,13 @@ def test_house_rules(found, dag, tasks):
     assert own["form"]["numPartitions"]["schema"] == {"type": ["integer", "null"], "minimum": 1}
 
 
+def test_the_network_dag_keeps_them_too(found):
+    own = found["configured"]["groupcheck_network"]
+    assert (own["after"], own["templated"]) == ({"train_network": []}, [])
+    assert list(own["form"]) == ["config", "workingPath", "numPartitions", "sparkLogLevel"]
+    assert "hunter2" not in json.dumps(own["stored"])
+
+
 def test_schedules_come_with_a_config(found):
     def timetable(settings, dag):
         return json.dumps(found[settings][f"groupcheck_{dag}"]["stored"]["timetable"])

@@ -97,5 +97,5 @@ def build_layer(layer: Layer, inputs: int, size: int) -> nn.Module:
         return make(inputs, size, layer.activation)
     try:
         return make(inputs, size, **layer.options)
-    except TypeError as error:
+    except (TypeError, ValueError) as error:
         raise InputError(f'Cannot build the layer "{layer.type}" with the options {layer.options}: {error}') from None
