@@ -1,6 +1,6 @@
-"""How two records compare on one field, for many pairs at once."""
+"""How two records compare on their fields, for many pairs at once."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -11,8 +11,10 @@ from rapidfuzz.process import cpdist
 
 from groupcheck.config import FieldType
 from groupcheck.features.field import Field, View
-from groupcheck.features.pairs import Pairs, row_products
-from groupcheck.features.tokens import plain_name, view_names
+from groupcheck.features.pairs import Pairs
+from groupcheck.features.products import dense, matrix_of, row_products
+from groupcheck.features.text import plain_name
+from groupcheck.features.tokens import view_names
 
 # Edit distances are quadratic in length.
 EDIT_DISTANCE_CHARACTERS = 100
@@ -26,42 +28,56 @@ def feature_names(name: str, kind: FieldType, encoded: bool) -> list[str]:
     return [f"{name}.{feature}" for feature in ("known", *by_view, *direct, *by_vector)]
 
 
-def compare(field: Field, pairs: Pairs) -> list[np.ndarray]:
-    """The features of `feature_names`. All are 0 for a pair in which either value is empty."""
-    known = field.present[pairs.a] & field.present[pairs.b]
-    features = [known]
-    for view in field.views:
-        features += _compare_bags(view, pairs)
-    if field.kind in _DIRECT:
-        features += _DIRECT[field.kind].compare(field.values, pairs)
-    if field.vectors is not None:
-        features += _compare_vectors(field.vectors, pairs)
-    return [np.where(known, np.nan_to_num(feature), 0).astype(np.float32) for feature in features]
+def compare(fields: list[Field], pairs: Pairs) -> np.ndarray:
+    """A row for each of the fields' `feature_names`. A field's are all 0 for a pair in which either value is empty."""
+    views = [view for field in fields for view in field.views]
+    by_view = iter(_compare_bags(views, pairs, len(fields[0].values)) if views else ())
+    features, known = [], []
+    for field in fields:
+        both = field.present[pairs.a] & field.present[pairs.b]
+        features += [both, *(measure for _ in field.views for measure in next(by_view))]
+        if field.kind in _DIRECT:
+            features += _DIRECT[field.kind].compare(field.values, pairs)
+        if field.vectors is not None:
+            features += _compare_vectors(field.vectors, pairs)
+        known += [both] * (len(features) - len(known))
+    matrix = np.array(features, np.float32).reshape(len(features), len(pairs.a))
+    matrix[~np.array(known, bool).reshape(matrix.shape) | np.isnan(matrix)] = 0
+    return matrix
 
 
-def _compare_bags(view: View, pairs: Pairs) -> list[np.ndarray]:
-    """Cosine; the rarity that both share; and the rarity that even the poorer record does not share.
+def _compare_bags(views: list[View], pairs: Pairs, count: int) -> np.ndarray:
+    """By view: cosine; the rarity that both share; and the rarity that even the poorer record does not share.
 
     The last tells a contradiction (Kenji against Koichi) from mere silence (K. against Koichi).
     """
-    dot, shared = row_products(view.matrix, pairs, powers=(1, 0.5))
-    rows, size = view.bag.rows, view.matrix.shape[0]
-    norm, mass = np.sqrt(np.bincount(rows, view.rarity**2, size)), np.bincount(rows, view.rarity, size)
-    conflict = np.maximum(np.minimum(mass[pairs.a], mass[pairs.b]) - shared, 0)
-    return [dot / np.maximum(norm[pairs.a] * norm[pairs.b], 1e-12), np.log1p(shared), np.log1p(conflict)]
+    rows, tokens, rarity = map(np.concatenate, zip(*((*view.bag, view.rarity) for view in views), strict=True))
+    numbers = np.arange(len(views)).repeat([len(view.rarity) for view in views])
+    _, first, columns = np.unique(tokens, return_index=True, return_inverse=True)
+    holds = matrix_of(np.ones(len(rows)), rows, columns, (count, len(first)))
+    # Summed over a set of tokens, these give each view's rarity and then its squared rarity.
+    vocabulary, numbers, rarity = np.arange(len(first)), numbers[first], rarity[first]
+    entries = ([rarity, rarity**2], [vocabulary, vocabulary], [numbers, numbers + len(views)])
+    weights = matrix_of(*map(np.concatenate, entries), shape=(len(first), 2 * len(views)))
+    mass, squares = dense(holds @ weights).T.reshape(2, len(views), count)
+    shared, dot = row_products(holds, pairs, weights).T.reshape(2, len(views), len(pairs.a))
+    cosine = dot / np.maximum(np.sqrt(squares[:, pairs.a] * squares[:, pairs.b]), 1e-12)
+    conflict = np.maximum(np.minimum(mass[:, pairs.a], mass[:, pairs.b]) - shared, 0)
+    return np.stack([cosine, np.log1p(shared), np.log1p(conflict)], axis=1, dtype=np.float32)
 
 
-def _string_scores(text: pa.Array, pairs: Pairs, *scorers: Callable) -> list[np.ndarray]:
-    strings = pc.utf8_slice_codeunits(text, 0, EDIT_DISTANCE_CHARACTERS).fill_null("").to_numpy(zero_copy_only=False)
+def _string_scores(texts: Iterable[str], pairs: Pairs, *scorers: Callable) -> list[np.ndarray]:
+    strings = np.array([text[:EDIT_DISTANCE_CHARACTERS] for text in texts], object)
     return [cpdist(strings[pairs.a], strings[pairs.b], scorer=scorer, dtype=np.float32) for scorer in scorers]
 
 
 def _compare_names(names: pa.Array, pairs: Pairs) -> list[np.ndarray]:
-    return _string_scores(plain_name(names), pairs, JaroWinkler.similarity, OSA.normalized_similarity)
+    plain_names = (plain_name(name or "") for name in names.to_pylist())
+    return _string_scores(plain_names, pairs, JaroWinkler.similarity, OSA.normalized_similarity)
 
 
 def _compare_numbers(numbers: pa.Array, pairs: Pairs) -> list[np.ndarray]:
-    values = np.clip(numbers.fill_null(0).to_numpy(), -1e300, 1e300)
+    values = numbers.to_numpy(zero_copy_only=False).clip(-1e300, 1e300)
     a, b = values[pairs.a], values[pairs.b]
     gap = np.abs(a - b)
     return [gap == 0, np.log1p(gap), gap / np.maximum(np.abs(a) + np.abs(b), 1e-300)]
@@ -75,12 +91,12 @@ def _compare_dates(dates: pa.Array, pairs: Pairs) -> list[np.ndarray]:
     )
     days = year * 365.25 + month * 30.4375 + day
     gap = np.abs(days[pairs.a] - days[pairs.b])
-    spelling = _string_scores(dates, pairs, OSA.normalized_similarity)
+    spelling = _string_scores((date or "" for date in dates.to_pylist()), pairs, OSA.normalized_similarity)
     return [*spelling, year[pairs.a] == year[pairs.b], np.log1p(np.nan_to_num(gap, nan=365.25 * 100))]
 
 
 def _compare_vectors(matrix: np.ndarray, pairs: Pairs) -> list[np.ndarray]:
-    (dot,) = row_products(matrix, pairs)
+    dot = row_products(matrix, pairs)[:, 0]
     squares = (matrix**2).sum(axis=1)
     a, b = squares[pairs.a], squares[pairs.b]
     return [dot / np.maximum(np.sqrt(a * b), 1e-30), np.log1p(np.sqrt(np.maximum(a + b - 2 * dot, 0)))]

@@ -6,7 +6,7 @@ import pyarrow.compute as pc
 
 from groupcheck.features import compare, structure
 from groupcheck.features.encoder import encode
-from groupcheck.features.field import Field
+from groupcheck.features.field import Field, prepare_fields
 from groupcheck.features.hashing import hash_strings
 from groupcheck.features.pairs import Graph, Pairs, choose_pairs
 from groupcheck.features.partners import alike_pairs
@@ -95,17 +95,11 @@ def compare_records(
     graph: Graph, columns: dict[str, pa.Array], state: FeatureState
 ) -> tuple[list[Field], Pairs, np.ndarray]:
     """The prepared fields, the pairs worth comparing, and a row of features for each."""
-    fields = [_field(name, columns[name], state) for name in state.fields]
+    encoded = {name: encode(encoder.source, columns[name]) for name, encoder in state.encoders.items()}
+    fields = prepare_fields({name: columns[name] for name in state.fields}, state, encoded)
     pairs = choose_pairs(graph, alike_pairs(graph, fields, has_links=state.evidence != "groups"))
-    features = structure.pair_features(graph, pairs)
-    for field in fields:
-        features += compare.compare(field, pairs)
-    return fields, pairs, np.column_stack(features)
-
-
-def _field(name: str, values: pa.Array, state: FeatureState) -> Field:
-    encoder = state.encoders.get(name)
-    return Field.of(name, values, state, encode(encoder.source, values) if encoder else None)
+    features = np.concatenate([structure.pair_features(graph, pairs), compare.compare(fields, pairs)])
+    return fields, pairs, np.ascontiguousarray(features.T)
 
 
 def _graph(record_ids: pa.Array, group_ids: pa.Array, links: pa.Table) -> Graph:

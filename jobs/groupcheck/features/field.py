@@ -1,43 +1,45 @@
-"""One field of many records, prepared once for all the comparisons that need it."""
+"""The fields of many records, prepared once for all the comparisons that need them."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
-from scipy.sparse import csr_array
 
 from groupcheck.config import FieldType
 from groupcheck.features.state import FeatureState
-from groupcheck.features.tokens import Bag, bags
+from groupcheck.features.tokens import Bag, bags, view_names
 
 
 class View(NamedTuple):
-    """A bag of tokens, weighted by rarity."""
-
     bag: Bag
     rarity: np.ndarray  # of each entry of the bag
-    matrix: csr_array  # records x tokens
 
 
-@dataclass(frozen=True)
-class Field:
+class Field(NamedTuple):
     kind: FieldType
     values: pa.Array
     present: np.ndarray
     views: list[View]
     vectors: np.ndarray | None  # a vector field's own, or an encoder's for the text; zero where the value is empty
 
-    @classmethod
-    def of(cls, name: str, values: pa.Array, state: FeatureState, encoded: np.ndarray | None = None) -> "Field":
-        kind, present = state.fields[name], values.is_valid().to_numpy(zero_copy_only=False)
-        views = [_view(bag, state.rarity(bag.tokens), len(values)) for bag in bags(name, kind, values).values()]
-        return cls(kind, values, present, views, _matrix(values, present) if kind == "vector" else encoded)
 
-
-def _view(bag: Bag, rarity: np.ndarray, size: int) -> View:
-    vocabulary, columns = np.unique(bag.tokens, return_inverse=True)
-    return View(bag, rarity, csr_array((rarity, (bag.rows, columns)), shape=(size, len(vocabulary))))
+def prepare_fields(
+    columns: Mapping[str, pa.Array], state: FeatureState, encoded: Mapping[str, np.ndarray]
+) -> list[Field]:
+    kinds = {name: state.fields[name] for name in columns}
+    found = bags(kinds, columns)
+    rarity = state.rarity(np.concatenate([np.empty(0, np.int64), *(bag.tokens for bag in found)]))
+    views, fields, start = iter(found), [], 0
+    for name, kind in kinds.items():
+        values, own = columns[name], []
+        for _ in view_names(kind):
+            bag = next(views)
+            own.append(View(bag, rarity[start : (start := start + len(bag.rows))]))
+        present = values.is_valid().to_numpy(zero_copy_only=False) if values.null_count else np.ones(len(values), bool)
+        vectors = _matrix(values, present) if kind == "vector" else encoded.get(name)
+        fields.append(Field(kind, values, present, own, vectors))
+    return fields
 
 
 def _matrix(vectors: pa.Array, present: np.ndarray) -> np.ndarray:

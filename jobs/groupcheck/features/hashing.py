@@ -22,7 +22,8 @@ def ragged(lengths: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 def utf8_bytes(strings: pa.Array) -> tuple[np.ndarray, np.ndarray]:
     """The bytes of all strings end to end, and each string's length. Null counts as empty."""
-    strings = strings.cast(pa.large_binary()).fill_null(b"")
+    strings = strings if strings.type == pa.large_string() else strings.cast(pa.large_binary())
+    strings = strings.fill_null("") if strings.null_count else strings
     if len(strings) == 0:
         return np.empty(0, np.uint8), np.empty(0, np.int64)
     _, offset_buffer, data = strings.buffers()

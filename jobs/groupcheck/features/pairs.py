@@ -16,7 +16,6 @@ from groupcheck.features.hashing import mix, ragged
 ALL_PAIRS_UP_TO = 25  # which makes 12 pairs a record
 STRONGEST_LINKS = 3
 RANDOM_PATHS = 9
-_VALUES_AT_ONCE = 2**22
 
 
 class Pairs(NamedTuple):
@@ -89,14 +88,3 @@ def first_of_each(owners: np.ndarray, keys: np.ndarray, count: int) -> np.ndarra
     """The positions of each owner's `count` smallest keys."""
     order = np.lexsort((keys, owners))
     return order[ragged(np.bincount(owners))[1] < count]
-
-
-def row_products(matrix: csr_array | np.ndarray, pairs: Pairs, powers: tuple[float, ...] = (1,)) -> np.ndarray:
-    """For each power p and each pair, the sum of (row a * row b) ** p, in bounded memory."""
-    widths = np.diff(matrix.indptr) if isinstance(matrix, csr_array) else np.full(len(matrix), matrix.shape[1])
-    cost = np.cumsum(widths[pairs.a] + widths[pairs.b]) // _VALUES_AT_ONCE
-    sums = np.zeros((len(powers), len(pairs.a)))
-    for chunk in np.split(np.arange(len(pairs.a)), np.flatnonzero(np.diff(cost)) + 1):
-        product = matrix[pairs.a[chunk]] * matrix[pairs.b[chunk]]
-        sums[:, chunk] = [(product if power == 1 else product**power).sum(axis=1) for power in powers]
-    return sums

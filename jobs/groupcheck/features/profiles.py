@@ -1,13 +1,14 @@
 """What each record says by itself, as gat-lstm reads it: a text vector, the name's letters, and its betweenness."""
 
 import numpy as np
+import pyarrow as pa
 from scipy.sparse import csr_array
 
 from groupcheck.features.field import Field
 from groupcheck.features.hashing import ragged, utf8_bytes
 from groupcheck.features.pairs import Graph, first_of_each
 from groupcheck.features.state import FeatureState
-from groupcheck.features.tokens import plain_name
+from groupcheck.features.text import plain_name
 
 HASHED_TEXT_WIDTH = 128
 LETTERS = 32
@@ -47,7 +48,7 @@ def _letter_counts(fields: list[Field], count: int) -> np.ndarray:
     letters = np.zeros((count, LETTERS))
     for field in fields:
         if field.kind == "name":
-            data, lengths = utf8_bytes(plain_name(field.values))
+            data, lengths = utf8_bytes(pa.array([plain_name(name or "") for name in field.values.to_pylist()]))
             np.add.at(letters, (ragged(lengths)[0], data % LETTERS), 1)
     return letters
 

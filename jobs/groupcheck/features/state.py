@@ -2,6 +2,7 @@
 
 import hashlib
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, get_args
 
 import numpy as np
@@ -30,9 +31,13 @@ class FeatureState:
     encoders: dict[str, Encoder] = field(default_factory=dict)  # by field
     profiles: bool = False  # whether the dataset holds features.profiles, which only gat-lstm reads
 
+    @cached_property
+    def _unlisted_count(self) -> int:
+        return self.counts.min() if len(self.tokens) == MAX_TOKENS else UNLISTED_COUNT
+
     def rarity(self, tokens: np.ndarray) -> np.ndarray:
         """Inverse document frequency, above zero."""
-        counts = np.full(len(tokens), self.counts.min() if len(self.tokens) == MAX_TOKENS else UNLISTED_COUNT)
+        counts = np.full(len(tokens), self._unlisted_count)
         if len(self.tokens):
             at = np.minimum(np.searchsorted(self.tokens, tokens), len(self.tokens) - 1)
             counts = np.where(self.tokens[at] == tokens, self.counts[at], counts)
@@ -98,8 +103,7 @@ def field_column(name: str) -> str:
 
 def count_tokens(records: pa.RecordBatch, fields: dict[str, FieldType]) -> pa.RecordBatch:
     """How many of these records hold each token."""
-    held = [np.empty(0, np.int64)]
-    for name, kind in fields.items():
-        held += [bag.tokens for bag in bags(name, kind, records[field_column(name)]).values()]
+    found = bags(fields, {name: records[field_column(name)] for name in fields})
+    held = [np.empty(0, np.int64), *(bag.tokens for bag in found)]
     tokens, counts = np.unique(np.concatenate(held), return_counts=True)
     return pa.record_batch({"token": tokens, "count": counts})

@@ -1,10 +1,10 @@
 """What the matcher's links say about each record and each pair."""
 
 import numpy as np
-from scipy.sparse import csr_array
 from scipy.special import logit
 
-from groupcheck.features.pairs import Graph, Pairs, first_of_each, row_products
+from groupcheck.features.pairs import Graph, Pairs, first_of_each
+from groupcheck.features.products import matrix_of, row_products
 
 NODE_FEATURES = ("logDegree", "linkedShare")
 PAIR_FEATURES = (
@@ -33,20 +33,23 @@ def node_features(graph: Graph) -> np.ndarray:
     return np.column_stack([np.log1p(degree), degree / np.maximum(graph.sizes[graph.group] - 1, 1)]).astype(np.float32)
 
 
-def pair_features(graph: Graph, pairs: Pairs) -> list[np.ndarray]:
+def pair_features(graph: Graph, pairs: Pairs) -> np.ndarray:
+    """A row for each of PAIR_FEATURES."""
     linked, scores = _link_scores(graph, pairs)
     log_degree = np.log1p(degrees(graph))
     features = [
         linked,
         # Scores may be probabilities or log-odds. The first form suits any scale, the second parts 0.99 from 0.9999.
-        np.nan_to_num(np.arcsinh(np.clip(scores, -1e6, 1e6))),
-        np.nan_to_num(logit(np.clip(scores, 1e-6, 1 - 1e-6))),
+        np.arcsinh(scores.clip(-1e6, 1e6)),
+        logit(scores.clip(1e-6, 1 - 1e-6)),
         *_neighbour_overlap(graph, pairs),
         np.minimum(log_degree[pairs.a], log_degree[pairs.b]),
         np.maximum(log_degree[pairs.a], log_degree[pairs.b]),
         np.log(graph.sizes[graph.group[pairs.a]]),
     ]
-    return [feature.astype(np.float32) for feature in features]
+    matrix = np.array(features, np.float32)
+    matrix[np.isnan(matrix)] = 0  # a pair without a score
+    return matrix
 
 
 def _link_scores(graph: Graph, pairs: Pairs) -> tuple[np.ndarray, np.ndarray]:
@@ -61,9 +64,9 @@ def _link_scores(graph: Graph, pairs: Pairs) -> tuple[np.ndarray, np.ndarray]:
 
 def _neighbour_overlap(graph: Graph, pairs: Pairs) -> list[np.ndarray]:
     everyone = np.arange(len(graph.group))
-    ends, others = np.r_[graph.links.a, graph.links.b, everyone], np.r_[graph.links.b, graph.links.a, everyone]
+    ends, others = np.concatenate([*graph.links, everyone]), np.concatenate([*graph.links[::-1], everyone])
     kept = first_of_each(ends, graph.id_hash[others], NEIGHBOUR_SAMPLE)
-    near = csr_array((np.ones(len(kept)), (ends[kept], others[kept])), shape=(len(everyone), len(everyone)))
-    (shared,) = row_products(near, pairs)
-    size_a, size_b = np.diff(near.indptr)[pairs.a], np.diff(near.indptr)[pairs.b]
+    near = matrix_of(np.ones(len(kept)), ends[kept], others[kept], (len(everyone), len(everyone)))
+    shared, sizes = row_products(near, pairs)[:, 0], np.bincount(ends[kept])
+    size_a, size_b = sizes[pairs.a], sizes[pairs.b]
     return [shared / np.minimum(size_a, size_b), shared / (size_a + size_b - shared)]

@@ -1,93 +1,50 @@
-"""A field's values as bags of hashed tokens. Each type has a few views: words, whole values, and so on."""
+"""Fields' values as bags of hashed tokens. Each type has a few views: words, whole values, and so on."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from functools import lru_cache
+from itertools import chain, pairwise
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from groupcheck.config import FieldType
-from groupcheck.features.hashing import hash_strings, mix, ragged, utf8_bytes
+from groupcheck.features.hashing import hash_strings, mix, ragged
+from groupcheck.features.text import fold, plain, plain_name
 
 # Trigrams are there to catch typing errors in short texts; in long ones they add cost and little else.
 TRIGRAM_BYTES = 128
 
 
 class Bag(NamedTuple):
-    """The distinct (row, token) pairs of a column, sorted."""
+    """The distinct (row, token) pairs of one view of a column, sorted."""
 
     rows: np.ndarray
     tokens: np.ndarray
 
 
-def fold(text: pa.Array) -> pa.Array:
-    """Lower case, no accents, single spaces."""
-    text = pc.replace_substring_regex(pc.utf8_normalize(text, "NFKD"), r"[\x{0300}-\x{036f}]", "")
-    return pc.utf8_trim_whitespace(pc.replace_substring_regex(pc.utf8_lower(text), r"\s+", " "))
+def _whole(text: str) -> list[str]:
+    return [text] if text else []
 
 
-def plain(text: pa.Array) -> pa.Array:
-    """Folded, with punctuation turned to spaces."""
-    return pc.utf8_trim_whitespace(pc.replace_substring_regex(fold(text), r"[^\pL\pN\pM]+", " "))
+def _spelled_out(name: str) -> list[str]:
+    return [word for word in name.split() if len(word) > 1 or not word.isalpha()]
 
 
-def plain_name(names: pa.Array) -> pa.Array:
-    """`Smith, John` and `John Smith` both become `john smith`."""
-    return plain(pc.replace_substring_regex(names, r"^([^,]+),([^,]+)$", r"\2 \1"))
+def _initials(name: str) -> list[str]:
+    return [word[0] for word in name.split()]
 
 
-Tokens = tuple[np.ndarray, np.ndarray]  # rows and hashes, in any order and with repeats
+def _initial_and_surname(name: str) -> list[str]:
+    return [name[0] + name[name.rindex(" ") :]] if " " in name else _whole(name)
 
 
-def _whole(text: pa.Array) -> Tokens:
-    rows = np.flatnonzero(pc.binary_length(text).fill_null(0).to_numpy())
-    return rows, hash_strings(text.take(rows))
-
-
-def _in_items(lists: pa.Array, tokenize: Callable[[pa.Array], Tokens]) -> Tokens:
-    item_rows = ragged(pc.list_value_length(lists).fill_null(0).to_numpy())[0]
-    items, hashes = tokenize(lists.flatten())
-    return item_rows[items], hashes
-
-
-def _words(text: pa.Array) -> Tokens:
-    return _in_items(pc.split_pattern(text, " "), _whole)
-
-
-def _trigrams(text: pa.Array) -> Tokens:
-    data, lengths = utf8_bytes(pc.replace_substring_regex(text, r"^(.+)$", r" \1 "))
-    rows, positions = ragged(lengths)
-    starts = np.flatnonzero(positions < np.minimum(lengths[rows] - 2, TRIGRAM_BYTES))
-    first, second, third = (data[starts + step].astype(np.int64) for step in range(3))
-    return rows[starts], mix(first << 16 | second << 8 | third)
-
-
-def _spelled_out(names: pa.Array) -> pa.Array:
-    return pc.replace_substring_regex(names, r"(^| )(\pL( |$))+", " ")
-
-
-def _initials(names: pa.Array) -> pa.Array:
-    return pc.replace_substring_regex(names, r"(\S)\S*", r"\1")
-
-
-def _initial_and_surname(names: pa.Array) -> pa.Array:
-    return pc.replace_substring_regex(names, r"^(\S).* (\S+)$", r"\1 \2")
-
-
-# For each type: how values are cleaned, and the views of the cleaned values.
-_VIEWS: dict[FieldType, tuple[Callable[[pa.Array], pa.Array], dict[str, Callable[[pa.Array], Tokens]]]] = {
-    "name": (
-        plain_name,
-        {
-            "value": _whole,
-            "words": lambda names: _words(_spelled_out(names)),
-            "initials": lambda names: _words(_initials(names)),
-        },
-    ),
-    "names": (plain_name, {"items": _whole, "surnames": lambda names: _whole(_initial_and_surname(names))}),
-    "text": (plain, {"words": _words, "trigrams": _trigrams}),
-    "set": (fold, {"items": _whole, "words": lambda items: _words(plain(items))}),
+# For each type: how a value or an item is cleaned, and the views of it. A trigram view gives the text to cut up.
+_VIEWS: dict[FieldType, tuple[Callable[[str], str], dict[str, Callable[[str], list[str]]]]] = {
+    "name": (plain_name, {"value": _whole, "words": _spelled_out, "initials": _initials}),
+    "names": (plain_name, {"items": _whole, "surnames": _initial_and_surname}),
+    "text": (plain, {"words": str.split, "trigrams": _whole}),
+    "set": (fold, {"items": _whole, "words": lambda item: plain(item).split()}),
     "category": (fold, {"value": _whole}),
     "date": (fold, {"value": _whole}),
 }
@@ -97,27 +54,52 @@ def view_names(kind: FieldType) -> list[str]:
     return list(_VIEWS[kind][1]) if kind in _VIEWS else []
 
 
-def bags(name: str, kind: FieldType, values: pa.Array) -> dict[str, Bag]:
-    """Each view of one field. Hashes are salted with field and view, so that one table can count them all."""
-    if kind not in _VIEWS:
-        return {}
-    clean, views = _VIEWS[kind]
-    if kind in ("names", "set"):
-        lengths = pc.list_value_length(values).fill_null(0).to_numpy()
-        owners, cleaned = ragged(lengths)[0], clean(values.flatten())
-    else:
-        owners, cleaned = np.arange(len(values)), clean(values)
-    found = {}
-    for view, tokenize in views.items():
-        items, hashes = tokenize(cleaned)
-        salt = hash_strings(pa.array([f"{name}/{view}"]))
-        found[view] = _distinct(owners[items], (hashes ^ salt).view(np.int64))
-    return found
+def bags(fields: Mapping[str, FieldType], columns: Mapping[str, pa.Array]) -> list[Bag]:
+    """Each view of each field, hashed all at once. A salt for each view lets one table count them all."""
+    names, cells = [], []  # a cell holds the tokens of one row in one view
+    for name, kind in fields.items():
+        if kind in _VIEWS:
+            clean, views = _VIEWS[kind]
+            items = [[own] if isinstance(own, str) else own or () for own in columns[name].to_pylist()]
+            cleaned = [[clean(item) for item in own] for own in items]
+            for view, tokenize in views.items():
+                names.append(f"{name}/{view}")
+                cells += [[token for item in own for token in tokenize(item)] for own in cleaned]
+    if not cells:
+        return [Bag(np.empty(0, np.int64), np.empty(0, np.int64)) for _ in names]
+    count, (salts, of_trigrams) = len(cells) // len(names), _traits(tuple(names))
+    owners, hashes = _hashed(cells, of_trigrams.repeat(count))
+    owners, tokens = _distinct(owners, (hashes ^ salts[owners // count]).view(np.int64))
+    rows, bounds = owners % count, np.searchsorted(owners, np.arange(len(names) + 1) * count).tolist()
+    return [Bag(rows[start:end], tokens[start:end]) for start, end in pairwise(bounds)]
 
 
-def _distinct(rows: np.ndarray, tokens: np.ndarray) -> Bag:
-    order = np.lexsort((tokens, rows))
-    rows, tokens = rows[order], tokens[order]
-    first = np.ones(len(rows), bool)
-    first[1:] = (rows[1:] != rows[:-1]) | (tokens[1:] != tokens[:-1])
-    return Bag(rows[first], tokens[first])
+@lru_cache(maxsize=64)
+def _traits(views: tuple[str, ...]) -> tuple[np.ndarray, np.ndarray]:
+    return hash_strings(pa.array(views)), np.array([view.endswith("/trigrams") for view in views])
+
+
+def _hashed(cells: list[list[str]], of_trigrams: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each token's cell and hash."""
+    owners = np.arange(len(cells)).repeat(list(map(len, cells)))
+    strings = np.array(list(chain.from_iterable(cells)), object)
+    cut = of_trigrams[owners]
+    texts, trigrams = _trigrams(strings[cut].tolist())
+    whole = hash_strings(pa.array(strings[~cut], pa.large_string()))
+    return np.concatenate([owners[~cut], owners[cut][texts]]), np.concatenate([whole, trigrams])
+
+
+def _trigrams(texts: list[str]) -> tuple[np.ndarray, np.ndarray]:
+    padded = [f" {text[: TRIGRAM_BYTES + 1]} ".encode()[: TRIGRAM_BYTES + 2] for text in texts]
+    data = np.frombuffer(b"".join(padded), np.uint8).astype(np.int64)
+    owners = ragged(np.array([len(own) - 2 for own in padded], np.int64))[0]
+    starts = np.arange(len(owners)) + 2 * owners
+    return owners, mix(data[starts] << 16 | data[starts + 1] << 8 | data[starts + 2])
+
+
+def _distinct(owners: np.ndarray, tokens: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    order = np.lexsort((tokens, owners))
+    owners, tokens = owners[order], tokens[order]
+    first = np.ones(len(owners), bool)
+    first[1:] = (owners[1:] != owners[:-1]) | (tokens[1:] != tokens[:-1])
+    return owners[first], tokens[first]

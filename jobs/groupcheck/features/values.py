@@ -30,6 +30,8 @@ ARROW_TYPES: dict[FieldType, pa.DataType] = {
 }
 # How R, pandas, databases and spreadsheets write a missing value. Not applied to ids or free text.
 MISSING = ("", "na", "n/a", "#n/a", "<na>", "nan", "nat", "null", "none", "\\n")
+# Made once, as that takes longer than parsing a small group.
+_EMPTY, _NULL, _MISSING = pa.scalar(""), pa.scalar(None, pa.string()), pa.array(MISSING)
 
 # Spellings that settle how a whole column is read. They are valid in Java too, where Spark looks for them.
 _MARK_IS_DECIMAL = r"^[-+]?((0|\d{4,})?%(m)s\d+|[\d%(g)s ']*%(m)s(\d{1,2}|\d{4,})|[\d ']+%(g)s[\d%(g)s]+%(m)s\d+)$"
@@ -79,13 +81,13 @@ def parse_alone(text: pa.Array, field: FieldConfig, key: str) -> pa.Array:
 
 
 def _trimmed(text: pa.Array) -> pa.Array:
-    text = pc.utf8_trim_whitespace(text.cast(pa.string()))
-    return pc.if_else(pc.equal(text, ""), None, text)
+    text = pc.utf8_trim_whitespace(text if text.type == pa.string() else text.cast(pa.string()))
+    return pc.if_else(pc.equal(text, _EMPTY), _NULL, text)
 
 
 def _without_missing(text: pa.Array) -> pa.Array:
     text = _trimmed(text)
-    return pc.if_else(pc.is_in(pc.utf8_lower(text), pa.array(MISSING)), None, text)
+    return pc.if_else(pc.is_in(pc.utf8_lower(text), _MISSING), _NULL, text)
 
 
 def _each_distinct(text: pa.Array, read: Callable[[str], Any], result: pa.DataType) -> pa.Array:

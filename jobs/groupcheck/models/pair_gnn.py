@@ -68,7 +68,7 @@ class PairGnn(GroupNetwork):
 
     def forward(self, batch: GroupBatch) -> Prediction:
         features = self.standardized(batch, "pair_features")
-        by_record = Segments.of(batch.pairs, len(batch.node_group))
+        by_record = Segments.of(batch.pairs, batch.node_group.shape[0])
         by_group = Segments.of(batch.pair_group[None], len(batch.sizes))
         each = [
             member(self._disturbed(features, batch) if self.training else features, batch, by_record, by_group)

@@ -12,14 +12,19 @@ class Segments(NamedTuple):
     owners: Tensor  # a column for each row, with the one or more owners that pool it
     sizes: Tensor  # of each owner
     sorted_rows: Tensor
+    starts: Tensor  # of each owner in sorted_rows
 
     @classmethod
     def of(cls, owners: Tensor, count: int) -> "Segments":
         flat = owners.flatten()
-        return cls(owners, torch.bincount(flat, minlength=count), flat.argsort(stable=True) % max(owners.shape[1], 1))
+        sizes = torch.bincount(flat, minlength=count)
+        rows = torch.arange(owners.shape[1], device=owners.device).repeat(owners.shape[0])
+        return cls(owners, sizes, rows[flat.argsort(stable=True)], sizes.cumsum(0) - sizes)
 
     def mean_and_max(self, values: Tensor) -> Tensor:
-        total = sum(scatter(values, owner, dim_size=len(self.sizes)) for owner in self.owners)
         # On a CPU, a scatter takes several times as long to find the maximum.
-        highest = embedding_bag(self.sorted_rows, values, self.sizes.cumsum(0) - self.sizes, mode="max")
+        highest = embedding_bag(self.sorted_rows, values, self.starts, mode="max")
+        if not torch.is_grad_enabled():  # fewer operations, but a slower backward pass
+            return torch.cat([embedding_bag(self.sorted_rows, values, self.starts, mode="mean"), highest], dim=1)
+        total = sum(scatter(values, owner, dim_size=len(self.sizes)) for owner in self.owners)
         return torch.cat([total / self.sizes.clamp(min=1)[:, None], highest], dim=1)

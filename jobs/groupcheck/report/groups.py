@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from groupcheck.config import FieldType
 from groupcheck.features import compare
-from groupcheck.features.field import Field
+from groupcheck.features.field import Field, prepare_fields
 from groupcheck.features.hashing import ragged
 from groupcheck.features.pairs import Pairs
 from groupcheck.features.state import FeatureState, field_column
@@ -60,7 +60,7 @@ def _disagreements(
     weighed = ~together | (records["entities"].to_numpy()[pairs.a] == 1)
     found = defaultdict(list)
     for position, name in enumerate(fields):
-        field = Field.of(name, records[field_column(name)].combine_chunks(), features)
+        (field,) = prepare_fields({name: records[field_column(name)].combine_chunks()}, features, {})
         known, likeness = _likeness(name, field, pairs)
         usual = float(likeness[known & together].mean()) if (known & together).any() else 1.0
         owner = group[pairs.a][known & weighed]
@@ -75,7 +75,7 @@ def _disagreements(
 
 def _likeness(name: str, field: Field, pairs: Pairs) -> tuple[np.ndarray, np.ndarray]:
     """Whether both records have the field, and how alike they are in it, from 0 to 1."""
-    names, features = compare.feature_names(name, field.kind, encoded=False), compare.compare(field, pairs)
+    names, features = compare.feature_names(name, field.kind, encoded=False), compare.compare([field], pairs)
     measure = features[names.index(f"{name}.{_MEASURES[field.kind]}") if field.kind in _MEASURES else 1]
     return features[0] > 0, 1 / (1 + measure) if field.kind == "number" else measure
 

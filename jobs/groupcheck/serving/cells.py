@@ -42,15 +42,25 @@ def text_of(value: Any) -> str | None:
 
 
 def read_cells(cells: Sequence[Any], field: FieldConfig, key: str) -> pa.Array:
-    if not field.is_list or not any(isinstance(cell, _SEQUENCES) for cell in cells):
-        return values.parse_alone(pa.array(map(text_of, cells), pa.string()), field, key)
-    lists = [_items(cell) if isinstance(cell, _SEQUENCES) else _split(text_of(cell), field) for cell in cells]
-    return values.parse(pa.array(lists, pa.list_(pa.string())), field, key)
+    """As `values.parse` gives them. What needs no parsing is spared it, as each call of Arrow's costs latency."""
+    if field.type == "number" and all(cell is None or type(cell) in (int, float) for cell in cells):
+        return pa.array([None if cell is None else float(cell) for cell in cells], pa.float64(), from_pandas=True)
+    if field.is_list:
+        lists = [_items(cell) if isinstance(cell, _SEQUENCES) else _split(text_of(cell), field) for cell in cells]
+        if field.type == "vector":
+            return values.parse(pa.array(lists, pa.list_(pa.string())), field, key)
+        return pa.array([list(filter(None, map(_trimmed, own))) or None for own in lists], pa.list_(pa.string()))
+    texts = pa.array([_trimmed(text_of(cell)) for cell in cells], pa.string())
+    return values.parse_alone(texts, field, key) if field.type in values.PROOFS else texts
+
+
+def _trimmed(text: str | None) -> str | None:
+    return (text and text.strip()) or None
 
 
 def _items(cell: Any) -> list[str | None]:
     return [own for item in cell for own in (_items(item) if isinstance(item, _SEQUENCES) else [text_of(item)])]
 
 
-def _split(text: str | None, field: FieldConfig) -> list[str] | None:
-    return values.split_items(text.strip(), field) if text and text.strip() else None
+def _split(text: str | None, field: FieldConfig) -> list:
+    return values.split_items(trimmed, field) if (trimmed := _trimmed(text)) else []

@@ -17,8 +17,8 @@ from groupcheck.features.profiles import profiles
 from groupcheck.models.batch import GroupBatch
 from groupcheck.models.file import ModelFile
 from groupcheck.models.linkage import ScoredGroup, split_group
-from groupcheck.models.weights import restore
 from groupcheck.serving.cells import cell_of, read_cells, text_of
+from groupcheck.serving.tracing import prepared
 
 Record = Mapping[str, Any]
 Link = Mapping[str, Any] | Sequence[Any]
@@ -35,7 +35,7 @@ class GroupScore(NamedTuple):
 
 class GroupJudge:
     def __init__(self, model: ModelFile, config: Config | None) -> None:
-        self._model, self._features, self._network = model, model.features, restore(model)
+        self._model, self._features, self._network = model, model.features, prepared(model)
         if config:
             model.features.check_fits(config)
             self._features = model.features.with_encoders_of(config)
@@ -50,6 +50,7 @@ class GroupJudge:
             name: config.fields[name] if config else FieldConfig(type=kind)
             for name, kind in model.features.fields.items()
         }
+        self._reads_profiles = model.architecture.name == "gat-lstm"
         self._score = FieldConfig(type="number", decimal=self._links.decimal)
 
     @torch.inference_mode()
@@ -67,10 +68,10 @@ class GroupJudge:
         if links is None and self._features.evidence != "groups":
             features[:, : len(structure.PAIR_FEATURES)] = 0  # as training blanks the matcher's evidence now and then
         linked = features[:, structure.PAIR_FEATURES.index("linked")] > 0
-        own_profiles = profiles(fields, graph) if self._features.profiles else np.empty((len(ids), 0), np.float32)
+        own_profiles = profiles(fields, graph) if self._reads_profiles else np.empty((len(ids), 0), np.float32)
 
         batch = GroupBatch.of_one(structure.node_features(graph), own_profiles, np.stack(pairs), features, linked)
-        logits, pair_logits = self._network(batch)
+        logits, pair_logits = self._network(*batch)
         p_correct, p_same = float(self._model.calibration.p_correct(logits.numpy())[0]), pair_logits.sigmoid().numpy()
         group = ScoredGroup(p_correct, self._labels([by_id[own] for own in ids]), *pairs, linked, p_same)
         (entities,) = split_group(group, [self._model.cut])
@@ -119,7 +120,7 @@ class GroupJudge:
         graph = Graph(
             np.zeros(len(ids), np.int64),
             np.array([len(ids)]),
-            hash_strings(pa.array(ids)),
+            hash_strings(pa.array(ids, pa.large_string())),
             Pairs(*np.array(pairs, np.int64).reshape(-1, 2).T),
             np.array([best[pair] for pair in pairs], np.float64),
         )
