@@ -10,6 +10,7 @@ import pytest
 
 from groupcheck.features.dataset import pair_feature_names
 from groupcheck.features.hashing import hash_strings, mix
+from groupcheck.features.text import fold, plain_name
 from helpers import dataset_of, fit_state, pair_matrix
 
 FIELDS = {kind: kind for kind in ("name", "names", "text", "set", "category", "number", "date", "vector")}
@@ -197,3 +198,16 @@ def test_hashes():
     hashes = hash_strings(strings)
     assert len(set(hashes)) == 5 and hashes[0] == hashes[5]
     assert list(hash_strings(strings[3:])) == list(hashes[3:])
+
+
+@pytest.mark.parametrize(
+    ("text", "folded", "as_name"),
+    [
+        (" Dvořák,\tAntonín ", "dvorak, antonin", "antonin dvorak"),
+        ("ΟΔΟΣ İz ﬁ²", "οδοσ iz fi2", "οδοσ iz fi2"),
+        ("a,b,c_d", "a,b,c_d", "a b c d"),
+        ("किताब 中文。", "किताब 中文。", "किताब 中文"),
+    ],
+)
+def test_text_is_cleaned_as_stored_models_expect(text, folded, as_name):
+    assert (fold(text), plain_name(text)) == (folded, as_name)

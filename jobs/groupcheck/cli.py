@@ -56,7 +56,8 @@ def _run_pipeline(arguments: Arguments) -> None:
     # Imported here so that --help and mistyped flags are answered at once.
     from groupcheck.config import load_config
     from groupcheck.steps.runner import run_steps
-    from groupcheck.training.plan import check_engine, check_label_is_named
+    from groupcheck.steps.train import check_engine
+    from groupcheck.training.plan import check_label_is_named
     from groupcheck.workdir import Previous
 
     if arguments.get("previous") is not None:

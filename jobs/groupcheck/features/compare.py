@@ -32,7 +32,8 @@ def compare(fields: list[Field], pairs: Pairs) -> np.ndarray:
     """A row for each of the fields' `feature_names`. A field's are all 0 for a pair in which either value is empty."""
     views = [view for field in fields for view in field.views]
     by_view = iter(_compare_bags(views, pairs, len(fields[0].values)) if views else ())
-    features, known = [], []
+    features: list[np.ndarray] = []
+    known: list[np.ndarray] = []
     for field in fields:
         both = field.present[pairs.a] & field.present[pairs.b]
         features += [both, *(measure for _ in field.views for measure in next(by_view))]
@@ -57,8 +58,8 @@ def _compare_bags(views: list[View], pairs: Pairs, count: int) -> np.ndarray:
     holds = matrix_of(np.ones(len(rows)), rows, columns, (count, len(first)))
     # Summed over a set of tokens, these give each view's rarity and then its squared rarity.
     vocabulary, numbers, rarity = np.arange(len(first)), numbers[first], rarity[first]
-    entries = ([rarity, rarity**2], [vocabulary, vocabulary], [numbers, numbers + len(views)])
-    weights = matrix_of(*map(np.concatenate, entries), shape=(len(first), 2 * len(views)))
+    places = np.concatenate([vocabulary, vocabulary]), np.concatenate([numbers, numbers + len(views)])
+    weights = matrix_of(np.concatenate([rarity, rarity**2]), *places, (len(first), 2 * len(views)))
     mass, squares = dense(holds @ weights).T.reshape(2, len(views), count)
     shared, dot = row_products(holds, pairs, weights).T.reshape(2, len(views), len(pairs.a))
     cosine = dot / np.maximum(np.sqrt(squares[:, pairs.a] * squares[:, pairs.b]), 1e-12)

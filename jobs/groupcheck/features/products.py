@@ -1,13 +1,14 @@
 """Products of the rows of many pairs. A matrix is sparse unless it is so small that scipy's overhead would rule."""
 
 from itertools import pairwise
+from typing import TypeAlias
 
 import numpy as np
 from scipy.sparse import csr_array
 
 from groupcheck.features.pairs import Pairs
 
-Matrix = csr_array | np.ndarray
+Matrix: TypeAlias = csr_array | np.ndarray
 _DENSE_UP_TO = 2**16
 _VALUES_AT_ONCE = 2**22
 

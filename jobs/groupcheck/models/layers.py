@@ -41,7 +41,7 @@ class LastSteps(nn.Module):
         self.count = count
 
     def forward(self, steps: Tensor) -> Tensor:
-        return steps[:, -self.count :].contiguous()
+        return steps[:, -self.count :]
 
 
 class _AnyActivation(nn.RNNBase):

@@ -35,7 +35,7 @@ class GroupScore(NamedTuple):
 
 class GroupJudge:
     def __init__(self, model: ModelFile, config: Config | None) -> None:
-        self._model, self._features, self._network = model, model.features, prepared(model)
+        self._model, self._features = model, model.features
         if config:
             model.features.check_fits(config)
             self._features = model.features.with_encoders_of(config)
@@ -50,6 +50,7 @@ class GroupJudge:
             name: config.fields[name] if config else FieldConfig(type=kind)
             for name, kind in model.features.fields.items()
         }
+        self._network = prepared(model)
         self._reads_profiles = model.architecture.name == "gat-lstm"
         self._score = FieldConfig(type="number", decimal=self._links.decimal)
 

@@ -50,7 +50,7 @@ class TablePredictor:
         kept = transform.complete_rows(encoded, training=False)
         outputs = self._outputs(encoded, np.flatnonzero(kept))
 
-        columns = {}
+        columns: dict[str, pa.Array] = {}
         for network, roles in transform.roles.items():
             targets = [transform.columns[name] for name in roles.targets]
             parts = np.split(outputs[network], np.cumsum([target.width for target in targets])[:-1], axis=1)

@@ -37,7 +37,8 @@ def fit_columns(
 
     columns = []
     for name, field in fields.items():
-        own, figure = treatments[name], {key: found.get(f"{key} {name}") for key in _KEYS}
+        own = treatments[name]
+        figure: dict[str, Any] = {key: found.get(f"{key} {name}") for key in _KEYS}
         if not figure["filled"] and not (own.impute and own.impute.value is not None and not own.bin):
             raise InputError(f'"{name}" is empty in every row. Leave it out of the input\'s columns.')
         if field.is_list and figure["lowest"] != figure["highest"]:
@@ -49,7 +50,7 @@ def fit_columns(
         impute = _imputed(name, own, field, figure["usual"])
         fitted = {
             "length": figure["highest"] if field.is_list else None,
-            "categories": sorted({*categories[name], impute} - {None}) if own.recode else None,
+            "categories": sorted({*categories[name], *([str(impute)] if impute else [])}) if own.recode else None,
             "edges": _edges(own, figure),
             "buckets": data.transform.k if own.hash else None,
         }

@@ -2,6 +2,7 @@
 
 from contextlib import redirect_stderr, redirect_stdout
 
+from groupcheck.config import Running
 from groupcheck.errors import InputError
 from groupcheck.params import Arguments
 from groupcheck.steps.distributor import Distributor
@@ -14,10 +15,18 @@ from groupcheck.training.supervise import RankOutput, explain_failure, supervise
 
 def run(session: Session, arguments: Arguments) -> None:
     plan = Plan.for_dataset(session.work, arguments["config"])
+    check_engine(plan.training)
     placement = session.place(plan.training)
     with session.work.scratch() as staged:
         distribute(plan, placement, staged)
         publish_results(staged, session.work, plan)
+
+
+def check_engine(settings: Running) -> None:
+    if settings.engine:
+        from groupcheck.training.engines import ENGINES  # only then, as it brings in torch
+
+        _ = ENGINES[settings.engine]
 
 
 def distribute(plan: AnyPlan, placement: Placement, staged: str) -> None:

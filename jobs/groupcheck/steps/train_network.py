@@ -7,11 +7,11 @@ from groupcheck.network_config import load_network_config
 from groupcheck.params import Arguments
 from groupcheck.steps.network_dataset import build_dataset
 from groupcheck.steps.session import Session
-from groupcheck.steps.train import distribute
+from groupcheck.steps.train import check_engine, distribute
 from groupcheck.summary import print_outputs
 from groupcheck.training.engines import ENGINES, engine_name
 from groupcheck.training.network_plan import NetworkPlan
-from groupcheck.training.plan import check_engine, publish_results
+from groupcheck.training.plan import publish_results
 
 
 def run(session: Session, arguments: Arguments) -> None:

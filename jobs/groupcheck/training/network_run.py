@@ -27,7 +27,7 @@ NAME = "network"
 
 def train(plan: NetworkPlan, ranks: Ranks) -> NetworkFile:
     engine, course, setup = _prepare(plan, ranks)
-    metrics = {"formatVersion": METRICS_VERSION, "training": plan.training.model_dump() | setup}
+    metrics: dict = {"formatVersion": METRICS_VERSION, "training": plan.training.model_dump() | setup}
     if engine.learning:
         metrics |= _fit(Trainer.create(engine, course, WorkDir(plan.working_path), NAME, _bearing(plan)), course)
     metrics |= {split: course.evaluate(split) for split in ("validation", "test")}

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any, ClassVar
 
 from groupcheck import storage
-from groupcheck.config import Config, ModelConfig, Running, Training, load_config, parse_config
+from groupcheck.config import Config, ModelConfig, Training, load_config, parse_config
 from groupcheck.console import log
 from groupcheck.errors import GroupcheckError, InputError
 from groupcheck.training.network_plan import NetworkPlan
@@ -38,19 +38,11 @@ class Plan:
                 "Run build_groups and build_dataset with a config that names it."
             )
         rate = config.training.learning_rate or config.model.default_learning_rate
-        check_engine(config.training)
         data = stored.model_dump(exclude={"model", "training"}, exclude_none=True)
         return cls(work.root, config.model, config.training.model_copy(update={"learning_rate": rate}), data)
 
 
 AnyPlan = Plan | NetworkPlan
-
-
-def check_engine(settings: Running) -> None:
-    if settings.engine:
-        from groupcheck.training.engines import ENGINES  # only then, as it brings in torch
-
-        _ = ENGINES[settings.engine]
 
 
 def check_label_is_named(config: Config) -> None:

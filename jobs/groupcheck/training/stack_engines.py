@@ -77,7 +77,7 @@ class ModelParallel(Engine):
 
         parts = min(network.config.training.micro_batches, self.settings.batch_size)
         self._capacity = -(-self.settings.batch_size // parts) * parts
-        stage = PipelineStage(nn.Sequential(*own), self.ranks.rank, self.ranks.count, self.ranks.device)
+        stage = PipelineStage(_Stage(*own), self.ranks.rank, self.ranks.count, self.ranks.device)
         self._pipeline = ScheduleGPipe(stage, parts, self._loss if self.learning else None, scale_grads=False)
         return network
 
@@ -116,6 +116,11 @@ class ModelParallel(Engine):
             return output.new_zeros(())
         real = rows < batch.examples
         return course.loss({self._name: output[real]}, batch.map(lambda matrix: matrix[rows[real]]))
+
+
+class _Stage(nn.Sequential):
+    def forward(self, input: Tensor) -> Tensor:
+        return super().forward(input).contiguous()  # as it must be to be sent, and a recurrent layer's is not
 
 
 def _stages(chain: list[nn.Module], count: int) -> list[list[nn.Module]]:
