@@ -2,17 +2,24 @@
 
 import json
 import shutil
+from dataclasses import replace
 
+import pandas as pd
 import pyarrow.parquet as pq
 import pytest
 import torch
 
+from groupcheck import Scorer
 from groupcheck.config import GcnConfig, Training
 from groupcheck.models.file import ModelFile
 from groupcheck.models.scoring import GroupScorer
+from groupcheck.models.store import load_model
+from groupcheck.training import network_run
+from groupcheck.training.network_plan import NetworkPlan
 from groupcheck.training.plan import Plan
 from groupcheck.training.ranks import Ranks
 from groupcheck.training.run import prepare, read_shares
+from groupcheck.workdir import WorkDir
 from helpers import ROOT, read_map, run_step
 
 STORED = ROOT / "tests/stored/v1"
@@ -58,3 +65,18 @@ def test_stored_models_give_their_scores_on_newly_built_features(work):
     for path, expected in json.loads((STORED / "scores.json").read_text()).items():
         found = GroupScorer(ModelFile.load(str(STORED / path))).score(rows).to_pydict()
         assert dict(zip(found["group_id"], found["p_correct"], strict=True)) == pytest.approx(expected, abs=1e-5)
+
+
+@pytest.mark.parametrize("source", ["model.safetensors", "exported"])
+def test_a_stored_network_gives_its_answers(source):
+    rows = pd.read_csv(STORED / "network/answers.csv", keep_default_na=False)
+    found = Scorer.load(STORED / "network" / source).predict(rows, decode=False)
+    pd.testing.assert_frame_equal(found, rows.filter(like="price="), check_dtype=False, atol=1e-5)
+
+
+def test_a_stored_network_dataset_gives_its_models_figures():
+    model = load_model(STORED / "network/model.safetensors")
+    plan = NetworkPlan.for_dataset(WorkDir(str(STORED / "network")), None)
+    testing = plan.training.model_copy(update={"mode": "testing", "start_from": str(STORED / "network/exported")})
+    found = network_run.train(replace(plan, config=plan.config.model_copy(update={"training": testing})), Ranks.alone())
+    assert found.metrics["test"]["loss"] == pytest.approx(model.metrics["test"]["loss"], abs=1e-5)

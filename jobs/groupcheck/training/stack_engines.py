@@ -77,8 +77,9 @@ class ModelParallel(Engine):
 
         parts = min(network.config.training.micro_batches, self.settings.batch_size)
         self._capacity = -(-self.settings.batch_size // parts) * parts
-        stage = PipelineStage(_Stage(*own), self.ranks.rank, self.ranks.count, self.ranks.device)
-        self._pipeline = ScheduleGPipe(stage, parts, self._loss if self.learning else None, scale_grads=False)
+        self._stage = _Stage(*own)
+        stage = PipelineStage(self._stage, self.ranks.rank, self.ranks.count, self.ranks.device)
+        self._pipeline = ScheduleGPipe(stage, parts, self._loss, scale_grads=False)
         return network
 
     def backward(self, batch: TableBatch, course: Course) -> Tensor:
@@ -92,8 +93,18 @@ class ModelParallel(Engine):
 
     @torch.no_grad()
     def predict(self, batch: TableBatch) -> Any:
-        outputs = [self._pipeline.eval(*inputs, target=rows, loss_kwargs={}) for inputs, rows in self._loads(batch)]
-        return None if outputs[0] is None else {self._name: torch.cat(outputs)[: batch.examples]}
+        """Handed from rank to rank whole, as the pipeline would cut held-out rows into many small loads."""
+        rank, values = self.ranks.rank, batch.inputs[self._name]
+        shape = torch.zeros(3, dtype=torch.int64, device=self.ranks.device)
+        if rank:
+            dist.recv(shape, rank - 1)
+            dist.recv(values := values.new_empty(shape.tolist()), rank - 1)
+        values = self._stage(values)
+        if rank == self.ranks.count - 1:
+            return {self._name: values}
+        dist.send(shape.new_tensor(values.shape), rank + 1)
+        dist.send(values, rank + 1)
+        return None
 
     def all_weights(self) -> tensorfile.Arrays:
         weights, own = super().all_weights(), self.network.state_dict()
@@ -111,9 +122,7 @@ class ModelParallel(Engine):
         rows = torch.arange(length, device=self.ranks.device).split(self._capacity)
         return [((own,) if self.ranks.rank == 0 else (), at) for own, at in zip(inputs, rows, strict=True)]
 
-    def _loss(self, output: Tensor, rows: Tensor, batch: TableBatch | None = None, course: Any = None) -> Tensor:
-        if batch is None:  # the schedule asks for a loss even where it only predicts
-            return output.new_zeros(())
+    def _loss(self, output: Tensor, rows: Tensor, batch: TableBatch, course: Course) -> Tensor:
         real = rows < batch.examples
         return course.loss({self._name: output[real]}, batch.map(lambda matrix: matrix[rows[real]]))
 
