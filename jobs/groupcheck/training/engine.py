@@ -110,8 +110,8 @@ class DataParallel(Engine):
         super().__init__(network, learning, settings, ranks)
         self._replica = self.network
         if learning and ranks.count > 1:
-            # The only buffers are fitted alike on every rank, so they need no broadcast at each step.
-            self._replica = DistributedDataParallel(network, forward_sync_buffers=False, bucket_cap_mb=_ONE_BUCKET_MB)
+            self._replica = DistributedDataParallel(network, bucket_cap_mb=_ONE_BUCKET_MB)
+            self._replica.broadcast_buffers = False  # the only buffers are fitted alike on every rank
             self._replica.register_comm_hook(self.sharing, DenseSharing.hook)
 
     @classmethod

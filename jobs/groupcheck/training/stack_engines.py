@@ -83,11 +83,10 @@ class ModelParallel(Engine):
         return network
 
     def backward(self, batch: TableBatch, course: Course) -> Tensor:
-        total = torch.zeros((), device=self.ranks.device)
+        total, self._at_hand = torch.zeros((), device=self.ranks.device), (batch, course)
         for inputs, rows in self._loads(batch):
             losses: list[Tensor] = []
-            given = {"batch": batch, "course": course}
-            self._pipeline.step(*inputs, target=rows, losses=losses, return_outputs=False, loss_kwargs=given)
+            self._pipeline.step(*inputs, target=rows, losses=losses, return_outputs=False)
             total = total + sum(loss.detach() for loss in losses)
         return total
 
@@ -122,7 +121,8 @@ class ModelParallel(Engine):
         rows = torch.arange(length, device=self.ranks.device).split(self._capacity)
         return [((own,) if self.ranks.rank == 0 else (), at) for own, at in zip(inputs, rows, strict=True)]
 
-    def _loss(self, output: Tensor, rows: Tensor, batch: TableBatch, course: Course) -> Tensor:
+    def _loss(self, output: Tensor, rows: Tensor) -> Tensor:
+        batch, course = self._at_hand
         real = rows < batch.examples
         return course.loss({self._name: output[real]}, batch.map(lambda matrix: matrix[rows[real]]))
 
