@@ -12,7 +12,7 @@ airflow: install-dev
 	"$(BIN)/groupcheck" airflow
 
 test: install-dev
-	"$(BIN)/pytest"
+	"$(BIN)/pytest" --numprocesses 2 --dist loadfile --no-loadscope-reorder
 
 test-slow: install-dev
 	"$(BIN)/pytest" -m slow

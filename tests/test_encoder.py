@@ -35,6 +35,7 @@ def test_texts_get_unit_vectors_and_nulls_get_zeros(tmp_path):
         encode(str(tmp_path), pa.array(["graphs"]))
 
 
+@pytest.mark.slow
 def test_gat_lstm_trains_with_an_encoder_that_may_move_but_not_change(spark, tmp_path):
     write_sample(str(tmp_path), blocks=100)
     save_encoder(tmp_path / "encoder", 0)
