@@ -54,7 +54,8 @@ def test_java_versions(tmp_path, monkeypatch, version, fine):
     assert (java.problem() is None) == fine
 
 
-def test_the_wheel_runs_the_demo_from_any_folder(tmp_path):
+@pytest.mark.parametrize("demo", ["xor", pytest.param("groups", marks=pytest.mark.slow)])
+def test_the_wheel_runs_a_demo_from_any_folder(tmp_path, demo):
     built = run_program(sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", tmp_path, cwd=ROOT)
     assert built.returncode == 0, built.stderr
     site = tmp_path / "site"
@@ -71,7 +72,8 @@ def test_the_wheel_runs_the_demo_from_any_folder(tmp_path):
         return run_program(sys.executable, "-m", "groupcheck", *words, cwd=tmp_path, env={"PYTHONPATH": str(site)})
 
     assert groupcheck("where", "dags").stdout.strip() == str(site / "groupcheck/_assets/dags")
-    done = groupcheck("demo", "groups", "--master", "local[2]")
+    done = groupcheck("demo", demo, "--master", "local[2]")
     assert (done.returncode, done.stderr) == (0, "")
     assert "WARN" not in done.stdout
-    assert json.loads((tmp_path / "groupcheck-demo/metrics.json").read_text())["test"]["auc"] > 0.9
+    test = json.loads((tmp_path / "groupcheck-demo/metrics.json").read_text())["test"]
+    assert (test["auc"] if demo == "groups" else test["networks"]["main"]["accuracy"]) > 0.9
