@@ -1,0 +1,80 @@
+"""The EL functions that need no job."""
+
+import json
+import re
+from collections.abc import Mapping
+from typing import Any
+from urllib.parse import quote_plus
+from xml.sax.saxutils import escape
+
+import javaproperties
+
+from groupcheck.oozie.el import Functions, check_length
+from groupcheck.oozie.el_values import is_null
+from groupcheck.oozie.errors import ExpressionError
+
+
+def configuration_xml(values: Mapping[str, str]) -> str:
+    entries = (f"<property><name>{escape(k)}</name><value>{escape(v)}</value></property>" for k, v in values.items())
+    return f"<configuration>{''.join(entries)}</configuration>"
+
+
+def _concat(first: str, second: str) -> str:
+    return first + second
+
+
+def _trim(text: str) -> str:
+    return text.strip("".join(map(chr, range(33))))
+
+
+def _url_encode(text: str) -> str:
+    return quote_plus(text, safe="*", errors="replace").replace("~", "%7E")
+
+
+def _replace_all(text: str, pattern: Any, replacement: str) -> str:
+    """The replacement is in Java's form: $1 or ${name} is a group, and a backslash keeps the next character."""
+    if is_null(pattern):
+        return text
+    length = len(text)
+
+    def replaced(found: re.Match[str]) -> str:
+        nonlocal length
+        new = re.sub(
+            r"\\(.)|\$([0-9])|\$\{(\w+)\}", lambda own: own[1] or found[own[3] or int(own[2])] or "", replacement
+        )
+        check_length(length := length + len(new) - len(found[0]))
+        return new
+
+    try:
+        return re.sub(re.sub(r"\(\?<(?=[a-zA-Z])", "(?P<", str(pattern)), replaced, text, flags=re.ASCII)
+    except (re.error, IndexError, OverflowError, RecursionError) as error:
+        raise ExpressionError(f"replaceAll cannot use the pattern {pattern!r:.60}: {error}.") from None
+
+
+def _append_all(text: str, suffix: str, delimiter: str) -> str:
+    if not delimiter:
+        return text
+    parts = text.split(delimiter)
+    while len(parts) > 1 and not parts[-1]:  # as Java's split drops them
+        parts.pop()
+    check_length(len(text) + len(parts) * len(suffix))
+    return delimiter.join(part + suffix for part in parts)
+
+
+def _map(value: Any) -> dict[str, str]:
+    if not is_null(value) and not isinstance(value, dict):
+        raise ExpressionError("This function takes a map, such as wf:actionData gives.")
+    return value or {}
+
+
+BASIC: Functions = {
+    "firstNotNull": lambda first, second: second if is_null(first) else first,
+    "concat": _concat,
+    "replaceAll": _replace_all,
+    "appendAll": _append_all,
+    "trim": _trim,
+    "urlEncode": _url_encode,
+    "toJsonStr": lambda value: json.dumps(_map(value), separators=(",", ":"), ensure_ascii=False),
+    "toPropertiesStr": lambda value: javaproperties.dumps(_map(value), timestamp=False),
+    "toConfigurationStr": lambda value: configuration_xml(_map(value)),
+}

@@ -1,0 +1,122 @@
+"""An XML file as a tree of elements that know their file and line. Namespaces only carry versions, so they go."""
+
+import io
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, field
+from typing import Any
+from xml.sax import SAXParseException
+from xml.sax.handler import ContentHandler
+
+import defusedxml.sax
+from defusedxml import DefusedXmlException
+
+from groupcheck import storage
+from groupcheck.oozie.errors import Refused
+
+MAX_FILE_BYTES = 2 * 2**20
+MAX_DEPTH = 50
+
+
+@dataclass
+class Element:
+    tag: str
+    attributes: dict[str, str]
+    where: str
+    text: str = ""
+    children: list["Element"] = field(default_factory=list)
+
+    def all(self, *tags: str) -> list["Element"]:
+        return [child for child in self.children if child.tag in tags]
+
+    def first(self, tag: str) -> "Element | None":
+        return next(iter(self.all(tag)), None)
+
+    def within(self, tag: str) -> list["Element"]:
+        """The children of the child `tag`."""
+        return [inner for child in self.all(tag) for inner in child.children]
+
+    def text_of(self, tag: str, default: str = "") -> str:
+        return child.text if (child := self.first(tag)) else default
+
+    def child(self, tag: str) -> "Element":
+        if not (found := self.first(tag)):
+            raise self.refusal(f"<{self.tag}> needs <{tag}>.")
+        return found
+
+    def __getitem__(self, attribute: str) -> str:
+        if attribute not in self.attributes:
+            raise self.refusal(f"<{self.tag}> needs the attribute {attribute}.")
+        return self.attributes[attribute]
+
+    def walk(self) -> Iterator["Element"]:
+        yield self
+        for child in self.children:
+            yield from child.walk()
+
+    def templates(self) -> list[str]:
+        """The texts that may hold expressions."""
+        return [] if self.tag == "description" else [self.text, *self.attributes.values()]
+
+    def others(self, known: Collection[str]) -> list[str]:
+        """A problem for each child that is not known."""
+        names = ((child, "sla:info" if child.tag == "info" else child.tag) for child in self.children)
+        return [f"{child.where}: <{name}> in <{self.tag}> is not supported." for child, name in names if name not in known]
+
+    def refusal(self, problem: str) -> Refused:
+        return Refused([f"{self.where}: {problem}"])
+
+
+def read_bytes(path: str) -> bytes:
+    try:
+        with storage.open_stream(path) as stream:
+            data = stream.read(MAX_FILE_BYTES + 1)
+    except OSError as error:
+        raise Refused([f"{path}: {error}"]) from None
+    if len(data) > MAX_FILE_BYTES:
+        raise Refused([f"{path}: the file is over {MAX_FILE_BYTES // 2**20} MiB, the limit."])
+    return data
+
+
+def read_xml(path: str, root: str) -> Element:
+    builder = _Builder(path)
+    try:
+        defusedxml.sax.parse(io.BytesIO(read_bytes(path)), builder)
+    except DefusedXmlException:
+        raise Refused([f"{builder.where()}: XML entities are refused. Write their text in place."]) from None
+    except SAXParseException as error:
+        raise Refused([f"{path}:{error.getLineNumber()}: this is not valid XML: {error.getMessage()}."]) from None
+    except (LookupError, ValueError) as error:
+        raise Refused([f"{path}:1: its encoding cannot be read: {error}."]) from None
+    if builder.root.tag != root:
+        raise builder.root.refusal(f"<{builder.root.tag}> is not supported here. The file must hold <{root}>.")
+    return builder.root
+
+
+class _Builder(ContentHandler):
+    root: Element
+
+    def __init__(self, path: str) -> None:
+        self._path = path
+        self._open: list[tuple[Element, list[str]]] = []
+
+    def setDocumentLocator(self, locator: Any) -> None:
+        self._place = locator
+
+    def where(self) -> str:
+        return f"{self._path}:{self._place.getLineNumber()}"
+
+    def startElement(self, name: str, attrs: Any) -> None:
+        attributes = {key: value.strip() for key, value in attrs.items() if not key.startswith(("xmlns", "xsi:"))}
+        element = Element(name.rpartition(":")[2], attributes, self.where())
+        if len(self._open) == MAX_DEPTH:
+            raise element.refusal(f"elements are nested over {MAX_DEPTH} deep, the limit.")
+        if self._open:
+            self._open[-1][0].children.append(element)
+        self._open.append((element, []))
+
+    def characters(self, content: str) -> None:
+        self._open[-1][1].append(content)
+
+    def endElement(self, name: str) -> None:
+        self.root, texts = self._open.pop()
+        self.root.text = "".join(texts).strip()

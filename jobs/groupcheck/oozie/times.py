@@ -1,0 +1,124 @@
+"""Oozie's times: how they are written, and how they recur across daylight-saving changes."""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta, timezone, tzinfo
+from zoneinfo import ZoneInfo
+
+from dateutil.relativedelta import SU, relativedelta
+
+from groupcheck.oozie.errors import ExpressionError
+
+# The longest that each unit can be, in minutes.
+_UNITS = {"MINUTE": 1, "HOUR": 60, "DAY": 1440, "WEEK": 7 * 1440, "MONTH": 31 * 1440, "YEAR": 366 * 1440}
+_TIME = re.compile(r"(\d{4}-\d\d?-\d\d?)T(\d\d?):(\d\d?)(Z|[+-]\d\d:?\d\d)")
+
+
+def parse_time(text: str) -> datetime:
+    try:
+        if (found := _TIME.fullmatch(text.strip())) and int(found[2]) <= 24 and int(found[3]) < 60:
+            day = datetime.strptime(found[1] + found[4], "%Y-%m-%d%z")
+            return (day + timedelta(hours=int(found[2]), minutes=int(found[3]))).astimezone(UTC)
+    except (ValueError, OverflowError):
+        pass
+    raise ExpressionError(f"{text!r:.60} is not a time. Write one such as 2025-01-31T08:00Z.")
+
+
+def time_text(time: datetime) -> str:
+    return time.strftime("%Y-%m-%dT%H:%MZ")
+
+
+def parse_zone(name: str) -> tzinfo:
+    try:
+        if found := re.fullmatch(r"GMT([+-])(\d\d?):?(\d\d)?", name):
+            return timezone(int(f"{found[1]}1") * timedelta(hours=int(found[2]), minutes=int(found[3] or 0)))
+        return ZoneInfo(name)
+    except (KeyError, OSError, ValueError):
+        raise ExpressionError(f'"{name}" is not a time zone. Write one such as Europe/Rome or GMT+05:30.') from None
+
+
+def shifted(time: datetime, count: int, unit: str, zone: tzinfo = UTC) -> datetime:
+    """Minutes and hours are elapsed time. Longer units keep the time of day in `zone`."""
+    if unit not in _UNITS:
+        raise ExpressionError(f'"{unit}" is not a unit of time. The units are {", ".join(_UNITS)}.')
+    try:
+        start = time.astimezone(UTC if unit in ("MINUTE", "HOUR") else zone)
+        return (start + relativedelta(**{f"{unit.lower()}s": count})).astimezone(UTC) if count else time  # type: ignore[arg-type]
+    except (ValueError, OverflowError):
+        raise ExpressionError(f"{time_text(time)} and {count} {unit} is outside the calendar.") from None
+
+
+def end_of(unit: str, time: datetime, zone: tzinfo) -> datetime:
+    """The midnight that ends this day, week or month. Weeks start on Sunday."""
+    steps = {"DAY": relativedelta(days=1), "WEEK": relativedelta(days=1, weekday=SU), "MONTH": relativedelta(months=1, day=1)}
+    return (time.astimezone(zone) + steps[unit]).replace(hour=0, minute=0).astimezone(UTC)
+
+
+@dataclass(frozen=True)
+class Recurrence:
+    first: datetime
+    count: int
+    unit: str
+    zone: tzinfo
+
+    def at(self, index: int) -> datetime:
+        """Counted from the first, so that a short month does not move the later ones."""
+        return shifted(self.first, index * self.count, self.unit, self.zone)
+
+    def index_at(self, time: datetime) -> int:
+        """Of the last occurrence that is not after `time`."""
+        index = (time - self.first) // timedelta(minutes=self.count * _UNITS[self.unit])
+        while self.at(index) > time:
+            index -= 1
+        while self.at(index + 1) <= time:
+            index += 1
+        return index
+
+    def after(self, time: datetime) -> datetime:
+        return self.at(max(self.index_at(time) + 1, 0))
+
+
+def format_time(time: datetime, pattern: str) -> str:
+    """In UTC, by a pattern of Java's SimpleDateFormat in the US locale."""
+
+    def part(found: re.Match[str]) -> str:
+        if not (letter := found[1]):
+            return found[0][1:-1].replace("''", "'") or "'"
+        width = len(found[0])
+        if letter == "E" or (letter == "M" and width > 2):
+            return time.strftime({"E": "%A", "M": "%B"}[letter])[: 3 if width < 4 else None]
+        if letter in _NUMBERS:
+            number = _NUMBERS[letter](time)
+            return f"{number % 100 if letter in 'yY' and width == 2 else number:0{width}}"
+        texts = {"a": "AM" if time.hour < 12 else "PM", "G": "AD", "z": "UTC", "Z": "+0000", "X": "Z"}
+        if letter not in texts:
+            raise ExpressionError(f"The letter {letter} in {pattern!r} is not part of a date. Put it in single quotes.")
+        return texts[letter]
+
+    return re.sub(r"''|'(?:[^']|'')*+'|([a-zA-Z])\1*", part, pattern)
+
+
+def _saturday(time: datetime) -> datetime:
+    """A week belongs to the year that it ends in."""
+    return time + timedelta(days=6 - time.isoweekday() % 7)
+
+
+_NUMBERS: dict[str, Callable[[datetime], int]] = {
+    "y": lambda time: time.year,
+    "Y": lambda time: _saturday(time).year,
+    "M": lambda time: time.month,
+    "w": lambda time: (_saturday(time).timetuple().tm_yday + 6) // 7,
+    "W": lambda time: (time.day + time.replace(day=1).isoweekday() % 7 + 6) // 7,
+    "D": lambda time: time.timetuple().tm_yday,
+    "d": lambda time: time.day,
+    "F": lambda time: (time.day + 6) // 7,
+    "u": lambda time: time.isoweekday(),
+    "H": lambda time: time.hour,
+    "k": lambda time: time.hour or 24,
+    "K": lambda time: time.hour % 12,
+    "h": lambda time: time.hour % 12 or 12,
+    "m": lambda time: time.minute,
+    "s": lambda time: 0,
+    "S": lambda time: 0,
+}
