@@ -16,6 +16,7 @@ USAGE = """usage: groupcheck COMMAND [flags]
   demo      Try it on generated data: groups of author records, or the networks xor and sum-sign.
   model     Show, export, import or re-randomise a model file.
   airflow   Start Airflow on this machine, with groupcheck's DAGs.
+  oozie     Check an Oozie app: its graph, its commands and what it still needs.
   status    List the models that the DAGs have promoted, and their latest output.
   rollback  Make an earlier model the current one again.
   where     Print the folder of the installed jobs, dags or params.
@@ -31,6 +32,7 @@ def main(argv: list[str] | None = None) -> None:
         "demo": _demo,
         "model": model_commands.run,
         "airflow": _airflow,
+        "oozie": _oozie,
         "status": _status,
         "rollback": _rollback,
         "where": _where,
@@ -106,6 +108,20 @@ def _airflow(argv: list[str]) -> None:
     from groupcheck.production.local_airflow import serve
 
     serve(arguments)
+
+
+def _oozie(argv: list[str]) -> None:
+    program = "groupcheck oozie check APP_DIR"
+    flagged = [at for at, word in enumerate(argv) if word.startswith("-") and "=" not in word]
+    named = [at for at, word in enumerate(argv) if not word.startswith("-") and at - 1 not in flagged]
+    arguments = console.read_flags("oozie_check", program, [word for at, word in enumerate(argv) if at not in named])
+    if len(named) != 2 or argv[named[0]] != "check":
+        raise InputError(f"usage: {program} [--config job.properties]")
+
+    from groupcheck.oozie.app import App
+    from groupcheck.oozie.check import describe
+
+    print(describe(App.load(argv[named[1]], arguments["config"])))
 
 
 def _status(argv: list[str]) -> None:

@@ -11,6 +11,7 @@ import subprocess
 import sys
 import time
 import uuid
+from collections.abc import MutableMapping
 
 import psutil
 
@@ -18,7 +19,9 @@ _POLL_SECONDS = 0.1
 
 
 class Tether:
-    def __init__(self, grace_seconds: float = 3) -> None:
+    def __init__(self, grace_seconds: float = 3, environment: MutableMapping[str, str] = os.environ) -> None:
+        """With an `environment` of its own, it holds only the processes that are started with that."""
+        self._environment = environment
         self._mark = f"GROUPCHECK_TETHER_{uuid.uuid4().hex}"
         self._grace_seconds = grace_seconds
 
@@ -26,11 +29,11 @@ class Tether:
         # In a session of its own, so that a signal to the owner's group spares it. -P keeps this folder off its path.
         command = [sys.executable, "-P", __file__, self._mark, str(self._grace_seconds)]
         self._watcher = subprocess.Popen(command, stdin=subprocess.PIPE, start_new_session=True)
-        os.environ[self._mark] = "1"
+        self._environment[self._mark] = "1"
         return self
 
     def __exit__(self, *_: object) -> None:
-        del os.environ[self._mark]
+        del self._environment[self._mark]
         self.cut()
         self._watcher.wait()
 

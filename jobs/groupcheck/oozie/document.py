@@ -60,7 +60,9 @@ class Element:
     def others(self, known: Collection[str]) -> list[str]:
         """A problem for each child that is not known."""
         names = ((child, "sla:info" if child.tag == "info" else child.tag) for child in self.children)
-        return [f"{child.where}: <{name}> in <{self.tag}> is not supported." for child, name in names if name not in known]
+        return [
+            f"{child.where}: <{name}> in <{self.tag}> is not supported." for child, name in names if name not in known
+        ]
 
     def refusal(self, problem: str) -> Refused:
         return Refused([f"{self.where}: {problem}"])
@@ -77,7 +79,7 @@ def read_bytes(path: str) -> bytes:
     return data
 
 
-def read_xml(path: str, root: str) -> Element:
+def read_xml(path: str, *roots: str) -> Element:
     builder = _Builder(path)
     try:
         defusedxml.sax.parse(io.BytesIO(read_bytes(path)), builder)
@@ -87,8 +89,8 @@ def read_xml(path: str, root: str) -> Element:
         raise Refused([f"{path}:{error.getLineNumber()}: this is not valid XML: {error.getMessage()}."]) from None
     except (LookupError, ValueError) as error:
         raise Refused([f"{path}:1: its encoding cannot be read: {error}."]) from None
-    if builder.root.tag != root:
-        raise builder.root.refusal(f"<{builder.root.tag}> is not supported here. The file must hold <{root}>.")
+    if builder.root.tag not in roots:
+        raise builder.root.refusal(f"<{builder.root.tag}> is not supported here. Expected <{'> or <'.join(roots)}>.")
     return builder.root
 
 

@@ -34,7 +34,9 @@ class Scope:
 
     def parts(self, template: str) -> list[tuple[str, bool]]:
         """Each with whether it is a value, as opposed to the app's own text."""
-        return [(part, False) if isinstance(part, str) else (self._text(part), True) for part in parse_template(template)]
+        return [
+            (part, False) if isinstance(part, str) else (self._text(part), True) for part in parse_template(template)
+        ]
 
     def text(self, template: str) -> str:
         return "".join(text for text, _ in self.parts(template))
@@ -51,7 +53,7 @@ class Scope:
             names.update(*map(self.properties.lacks, expression.variables() - self._constants.keys()))
             if not self.preview:
                 raise Missing(names) from None
-            self.missing |= names
+            self.missing.update(names)
             return expression.source
         except ExpressionError as error:
             raise ExpressionError(f"Cannot evaluate {expression.source:.200}: {error}") from None

@@ -65,6 +65,14 @@ class Expression(NamedTuple):
         """Each function's name, and how many arguments it is given."""
         return [(str(call.children[0]), len(call.children) - 1) for call in self.tree.find_data("call")]
 
+    def properties(self) -> set[str]:
+        """All that it may read, as far as their names are written out."""
+        calls = (call.children for call in self.tree.find_data("call") if str(call.children[0]).endswith(":conf"))
+        names = (own.children[0] for _, own, *_ in calls if isinstance(own, Tree) and own.data == "literal")
+        return {str(name).strip("'\"") for name in names} | {
+            str(each.children[0]) for each in self.tree.find_data("variable")
+        }
+
     def variables(self) -> set[str]:
         """Those that are read whatever the values are."""
         found, pending = set(), [self.tree]

@@ -51,7 +51,11 @@ def shifted(time: datetime, count: int, unit: str, zone: tzinfo = UTC) -> dateti
 
 def end_of(unit: str, time: datetime, zone: tzinfo) -> datetime:
     """The midnight that ends this day, week or month. Weeks start on Sunday."""
-    steps = {"DAY": relativedelta(days=1), "WEEK": relativedelta(days=1, weekday=SU), "MONTH": relativedelta(months=1, day=1)}
+    steps = {
+        "DAY": relativedelta(days=1),
+        "WEEK": relativedelta(days=1, weekday=SU),
+        "MONTH": relativedelta(months=1, day=1),
+    }
     return (time.astimezone(zone) + steps[unit]).replace(hour=0, minute=0).astimezone(UTC)
 
 

@@ -73,9 +73,11 @@ def _check(arguments: Arguments) -> None:
         raise InputError(problem)
     if not masters.is_master(arguments["master"]):
         raise InputError(f"--master {arguments['master']} is not a Spark master. Try {masters.EXAMPLES}.")
-    if arguments["settings"] and (arguments["config"] or arguments["workingPath"]):
-        raise InputError("--settings takes the place of --config and --workingPath. Put those in the settings file.")
-    load_settings(arguments["settings"])
+    if arguments["settings"] and any(arguments.get(name) for name in ("config", "workingPath", "oozieApps")):
+        raise InputError("--settings takes the place of --config, --workingPath and --oozieApps. Put those in it.")
+    oozie = load_settings(arguments["settings"]).oozie
+    if (apps := oozie.apps if oozie else arguments.get("oozieApps")) and not os.path.isdir(storage.absolute(apps)):
+        raise InputError(f"There is no folder of Oozie apps at {apps}.")
     if arguments["config"]:
         load_config(arguments["config"])
     try:
@@ -101,6 +103,8 @@ def _settings_file(home: Path, arguments: Arguments) -> str:
         sample = home / "generatedSample"
         config = str(sample / "config.json") if (sample / "config.json").exists() else write_sample(str(sample))
         settings |= {"train": {"schedule": None, "params": {"config": config}}, "retryDelayMinutes": 0.5}
+    if arguments.get("oozieApps"):
+        settings["oozie"] = {"apps": storage.absolute(arguments["oozieApps"])}
     path = home / "generated-settings.json"
     path.write_text(json.dumps(settings, indent=2) + "\n")
     return str(path)
@@ -181,7 +185,11 @@ def _is_ready(address: str, password: str, started: datetime) -> bool:
         for error in ask("/api/v2/importErrors")["import_errors"]:
             if datetime.fromisoformat(error["timestamp"]) > started:  # an older one is from the last start
                 raise InputError(f"Airflow cannot load {error['filename']}: {error['stack_trace'].splitlines()[-1]}")
-        dags = (dag for dag in ask("/api/v2/dags")["dags"] if dag["last_parsed_time"])
+        dags = (
+            dag
+            for dag in ask("/api/v2/dags?dag_id_pattern=groupcheck_&exclude_stale=true")["dags"]
+            if dag["last_parsed_time"]
+        )
         parsed = {dag["dag_id"] for dag in dags if datetime.fromisoformat(dag["last_parsed_time"]) > started}
         return parsed >= DAG_IDS and ask("/api/v2/monitor/health")["scheduler"]["status"] == "healthy"
     except OSError:

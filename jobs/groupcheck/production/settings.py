@@ -42,6 +42,12 @@ class Notifier(Section):
     arguments: dict[str, Any] = Field(default_factory=dict)
 
 
+class OozieSettings(Section):
+    apps: str
+    properties: dict[str, str] = Field(default_factory=dict)
+    smtp_connection: str = "smtp_default"
+
+
 class Settings(Section):
     config: str | None = None
     working_path: str | None = None
@@ -54,6 +60,7 @@ class Settings(Section):
     retries: int = Field(2, ge=0)
     retry_delay_minutes: float = Field(5, ge=0)
     notifier: Notifier | None = None
+    oozie: OozieSettings | None = None
 
     @field_validator("timezone")
     @classmethod
@@ -118,4 +125,6 @@ def load_settings(path: str | None) -> Settings:
     values = located(settings.model_dump(exclude_unset=True))
     for kind in values.keys() & STEPS.keys():
         values[kind]["params"] = located(values[kind].get("params", {}))
+    if settings.oozie:
+        values["oozie"]["apps"] = storage.absolute(settings.oozie.apps, storage.parent(path))
     return Settings.model_validate(values)

@@ -1,0 +1,174 @@
+"""An Oozie app as a folder: which of its files count, and the job that a run of it is."""
+
+import getpass
+import os
+import posixpath
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from datetime import UTC, datetime
+
+from groupcheck.errors import InputError
+from groupcheck.oozie.coordinator import Controls, Coordinator, CoordinatorAction
+from groupcheck.oozie.document import Element, read_xml
+from groupcheck.oozie.el_syntax import expressions
+from groupcheck.oozie.errors import ExpressionError, Missing, Refused
+from groupcheck.oozie.job import Definition, Job
+from groupcheck.oozie.places import COORDINATOR_PATH, WORKFLOW_PATH, Places, folder_of, split
+from groupcheck.oozie.preview import Preview
+from groupcheck.oozie.properties import Properties, configuration, read_properties
+from groupcheck.oozie.schedule import MINUTES, Schedule
+from groupcheck.oozie.workflow import parameters
+
+_ENTRIES = ("workflow.xml", "coordinator.xml", "bundle.xml")
+_CONSTANTS = {*MINUTES, "KB", "MB", "GB", "TB", "PB"}
+
+
+def find_apps(root: str) -> Iterator[str]:
+    for folder, inner, names in os.walk(root):
+        inner[:] = sorted(name for name in inner if not name.startswith("."))
+        if set(_ENTRIES) & set(names):
+            yield folder
+
+
+@dataclass(frozen=True)
+class App:
+    folder: str
+    properties: Properties  # without the workflow's defaults, which a coordinator does not see
+    definition: Definition
+    coordinator: Coordinator | None
+
+    @classmethod
+    def load(cls, folder: str, config: str | None = None, overrides: Mapping[str, str] | None = None) -> "App":
+        folder = os.path.abspath(folder)
+        config = config or _properties_file(folder)
+        written = {"user.name": getpass.getuser()} | (read_properties(config) if config else {}) | dict(overrides or {})
+        properties = Properties(written)
+        path = _entry(folder, properties)
+        root = read_xml(path, "workflow-app", "coordinator-app")
+        if root.tag == "workflow-app":
+            return cls(folder, properties, Definition.load(path), None)
+        if os.path.isfile(defaults := f"{folder}/coord-config-default.xml"):
+            properties = properties.with_defaults(read_properties(defaults))
+        properties = properties.with_defaults(parameters(root)[1])
+        places, problems = Places.of(folder, properties), []
+        try:
+            coordinator = Coordinator.load(path, properties, places)
+        except Refused as refusal:
+            coordinator, problems = Coordinator(root, {}), refusal.problems
+        try:
+            definition = Definition.load(_workflow_of(coordinator, properties, places))
+        except Refused as refusal:
+            problems += refusal.problems
+        if problems:
+            raise Refused(problems)
+        return cls(folder, properties, definition, coordinator)
+
+    @property
+    def roots(self) -> list[Element]:
+        coordinating = [self.coordinator.root, *self.coordinator.datasets.values()] if self.coordinator else []
+        return [*coordinating, self.definition.workflow.root]
+
+    def timing(self) -> tuple[Schedule, Controls] | None:
+        """Nothing without a coordinator, or while its schedule lacks a property."""
+        if not self.coordinator:
+            return None
+        try:
+            return self.coordinator.schedule(self.properties), self.coordinator.controls(self.properties)
+        except Missing:
+            return None
+        except ExpressionError as error:
+            raise self.coordinator.root.refusal(str(error)) from None
+
+    def action(
+        self, given: Mapping[str, str], nominal: datetime, actual: datetime, id: str
+    ) -> CoordinatorAction | None:
+        if not self.coordinator:
+            return None
+        return CoordinatorAction(self.coordinator, self.properties.with_given(given), nominal, actual, id)
+
+    def job(self, given: Mapping[str, str], id: str = "", coordinated: Mapping[str, str] | None = None) -> Job:
+        """`coordinated` are the properties that the coordinator's action sets."""
+        properties = (
+            self.properties.with_defaults(self.definition.defaults).with_given(given).with_given(coordinated or {})
+        )
+        return Job(self.definition, properties, Places.of(self.folder, properties).inside(self.definition.folder), id)
+
+    def preview(self) -> Preview:
+        """Of the first nominal time, if there is a coordinator."""
+        timing, now, coordinated = self.timing(), datetime.now(UTC), {}
+        if action := self.action({}, (timing and timing[0].after(None)) or now, now, "${coord:actionId()}"):
+            try:
+                coordinated = action.workflow_properties()
+                for name in action.coordinator.inputs:
+                    action.awaited(name)
+            except Missing:
+                coordinated = {name: f"${{coordinator:{name}}}" for name in self._coordinated()}
+            except ExpressionError as error:
+                raise action.coordinator.root.refusal(str(error)) from None
+        return Preview.of(self.job({}, coordinated=coordinated))
+
+    def coordinator_lacks(self) -> set[str]:
+        names = {name for root in self.roots[:-1] for name in [*_read_by(root), *parameters(root)[0]]}
+        return {lacking for name in names for lacking in self.properties.lacks(name)} - _CONSTANTS
+
+    def form(self) -> dict[str, tuple[str | None, str]]:
+        """Each property that a run can be given: its value as it is written, if it has one, and its description."""
+        properties = self.job({}).properties
+        descriptions = {name: text for root in self.roots for name, text in parameters(root)[0].items()}
+        names = {name for root in self.roots for name in _read_by(root, by_name=True)} | properties.keys()
+        names |= {lacking for name in properties for lacking in properties.lacks(name)}
+        # The coordinator's value would replace the form's, unless it is made from it.
+        replaced = self._coordinated() - {name for root in self.roots[:-1] for name in _read_by(root, by_name=True)}
+        hidden = replaced | _CONSTANTS | {WORKFLOW_PATH, COORDINATOR_PATH, "user.name"}
+        ordered = dict.fromkeys([*descriptions, *sorted(names)])
+        return {
+            name: (properties.written.get(name), descriptions.get(name, "")) for name in ordered if name not in hidden
+        }
+
+    def _coordinated(self) -> set[str]:
+        return set(configuration(self.coordinator.workflow.within("configuration"))) if self.coordinator else set()
+
+
+def _read_by(root: Element, by_name: bool = False) -> Iterator[str]:
+    """`by_name` adds the properties that are read through wf:conf and coord:conf, or only on some branch."""
+    for expression in (own for element in root.walk() for text in element.templates() for own in expressions(text)):
+        yield from expression.properties() if by_name else expression.variables()
+
+
+def _properties_file(folder: str) -> str | None:
+    candidates = [f"{folder}/job.properties"]
+    if os.path.isfile(f"{folder}/coordinator.xml"):
+        candidates.insert(0, f"{folder}/coordinator.properties")
+    above = os.path.dirname(folder)
+    if not any(os.path.isfile(f"{above}/{name}") for name in _ENTRIES):  # or it would be that app's
+        candidates.append(f"{above}/job.properties")
+    return next(filter(os.path.isfile, candidates), None)
+
+
+def _entry(folder: str, properties: Properties) -> str:
+    named = properties.get(COORDINATOR_PATH) or properties.get(WORKFLOW_PATH, "")
+    only_workflow = WORKFLOW_PATH in properties and COORDINATOR_PATH not in properties
+    usual = ["workflow.xml", "coordinator.xml"] if only_workflow else ["coordinator.xml", "workflow.xml"]
+    for name in [posixpath.basename(named)] * named.endswith(".xml") + usual + ["bundle.xml"]:
+        if os.path.isfile(path := f"{folder}/{name}"):
+            return path
+    raise InputError(f"{folder} has no workflow.xml and no coordinator.xml. Give the folder that holds one.")
+
+
+def _workflow_of(coordinator: Coordinator, properties: Properties, places: Places) -> str:
+    """The graph must be known before a run, so the workflow is looked for in the apps' folder alone."""
+    now = datetime.now(UTC)
+    path = CoordinatorAction(coordinator, properties, now, now, "").app_path()
+    file = posixpath.basename(path) if path.endswith(".xml") else "workflow.xml"
+    name, (filesystem, inner) = posixpath.basename(folder_of(path)), split(folder_of(path))
+    local = os.path.join(places.folder, inner) if filesystem in ("", "file://") else None
+    for folder in (
+        places.local_copy(folder_of(path)),
+        local,
+        f"{places.folder}/{name}",
+        f"{places.folder}/../{name}",
+        places.folder,
+    ):
+        if folder and os.path.isfile(found := os.path.normpath(f"{folder}/{file}")):
+            return found
+    raise coordinator.workflow.refusal(f"the workflow {path} is not in the apps' folder. Copy it beside this app.")

@@ -1,0 +1,80 @@
+"""`groupcheck oozie check`: what an app would do."""
+
+import shlex
+from collections.abc import Iterator
+from dataclasses import replace
+
+from groupcheck import storage
+from groupcheck.oozie.app import App
+from groupcheck.oozie.preview import NodePreview, Preview, shown
+from groupcheck.oozie.times import time_text
+from groupcheck.oozie.work import Cluster, Command, Copy, Mail, SparkJob, SubWorkflow
+from groupcheck.oozie.workflow import Node
+
+
+def describe(app: App) -> str:
+    """Raises Refused for an app that cannot run."""
+    app = replace(app, properties=app.properties.without_secrets())
+    preview = app.preview()
+    required = preview.required() | app.coordinator_lacks()
+    lines = [*_coordinator_lines(app), *_workflow_lines(preview), ""]
+    lines.append(f"Properties still needed: {', '.join(sorted(required)) or 'none'}")
+    if others := preview.missing() - required:
+        lines.append(f"Needed only on some paths: {', '.join(sorted(others))}")
+    return preview.job.properties.hide("\n".join([*lines, "Every construct is supported."]))
+
+
+def _coordinator_lines(app: App) -> Iterator[str]:
+    if not app.coordinator:
+        return
+    yield f"coordinator {app.coordinator.root['name']}"
+    if timing := app.timing():
+        schedule, controls = timing
+        yield f"  frequency {schedule.frequency}, from {schedule.start} to {schedule.end}, {schedule.timezone}"
+        yield f"  concurrency {controls.concurrency}, timeout {controls.timeout_minutes} minutes, {controls.execution}"
+        if first := schedule.after(None):
+            yield f"  the commands below are those of the first nominal time, {time_text(first)}"
+    else:
+        yield "  not scheduled until a file gives the properties of its schedule"
+    for name, event in app.coordinator.inputs.items():
+        yield f"  waits for {name}: {app.coordinator.datasets[event['dataset']].text_of('uri-template')}"
+
+
+def _workflow_lines(preview: Preview) -> Iterator[str]:
+    workflow = preview.job.workflow
+    yield f"workflow {workflow.root.attributes.get('name', '')} ({preview.job.definition.path})"
+    yield f"  start -> {workflow.start}"
+    for name, node in workflow.nodes.items():
+        yield f"  {name} ({node.action.tag if node.kind == 'action' else node.kind})"
+        yield from (f"      {line}" for line in _node_lines(node, preview.nodes[name]))
+    named = (each["name"] for each in workflow.root.children if "name" in each.attributes)
+    if unreached := [name for name in named if name not in workflow.nodes]:
+        yield f"  never reached: {', '.join(unreached)}"
+    if workflow.root.within("credentials"):
+        yield "  credentials: actions use the worker's own Kerberos login"
+    if any(name.endswith("notification.url") for name in preview.job.properties):
+        yield "  notification URLs are not called; the settings' notifier reports failures"
+
+
+def _node_lines(node: Node, preview: NodePreview) -> Iterator[str]:
+    if preview.plan:
+        yield from (shlex.join(command.words()) for command in preview.plan.before)
+        match work := preview.plan.work:
+            case Command():
+                yield shown(work.words)
+            case SparkJob():
+                yield shown(work.command(Cluster()).words)
+            case Copy(command):
+                yield shown(command.words)
+            case Mail(headers):
+                yield "mail " + "; ".join(f"{name}: {value}" for name, value in headers.items())
+            case SubWorkflow() if preview.child:
+                yield from _workflow_lines(preview.child)
+            case SubWorkflow(path):
+                yield f"runs {path}, which is {'not checked here' if not storage.is_local(path) or storage.exists(path) else 'not there yet'}"
+    if preview.failure:
+        yield f"would fail with these properties: {preview.failure}"
+    if node.kind == "kill":
+        yield " ".join(node.element.text_of("message").split())
+    for label, target in node.transitions:
+        yield f"{' '.join(label.split())} -> {target}".strip()

@@ -1,0 +1,183 @@
+"""The commands of an fs action and of <prepare>, and distcp's plain copy, with Hadoop's rules."""
+
+import fnmatch
+import os
+import re
+import shutil
+import stat
+import subprocess
+from dataclasses import dataclass
+from pathlib import Path
+
+from groupcheck import storage
+from groupcheck.oozie.errors import ActionError
+from groupcheck.oozie.places import split
+
+_GLOB = re.compile(r"[*?\[{]")
+_MAX_ALTERNATIVES = 10_000
+
+
+@dataclass(frozen=True)
+class FileCommand:
+    name: str
+    path: str
+    argument: str = ""  # the target, permissions, group or number of replicas
+    depth: int | None = 0  # how many levels of a folder's content are changed too; None is all
+
+    def words(self) -> list[str]:
+        return [self.name, self.path, *filter(None, [self.argument])]
+
+    def run(self) -> None:
+        if self.name == "delete":
+            check_deletable(self.path)
+            for path in matches(self.path):
+                _delete(path)
+        elif self.name == "mkdir":
+            storage.make_folder(self.path)
+        elif self.name == "touchz":
+            _touch(self.path)
+        elif self.name == "move":
+            _move(_existing(self.path), self.argument)
+        else:
+            for path in _existing(self.path):
+                self._change(path)
+
+    def _change(self, path: str) -> None:
+        value = f"{_mode(self.argument):o}" if self.name == "chmod" else self.argument
+        if storage.is_object_store(path):  # which has none of these, so Hadoop's own client does nothing either
+            return
+        paths = _below(path, self.depth)
+        if not storage.is_local(path):  # pyarrow.fs cannot
+            if (
+                done := subprocess.run(["hadoop", "fs", f"-{self.name}", "--", value, *paths], capture_output=True)
+            ).returncode:
+                raise ActionError(f"hadoop fs -{self.name} failed: {done.stderr.decode(errors='replace')[-300:]}")
+            return
+        for each in reversed(paths):
+            if self.name == "chmod":
+                os.chmod(each, int(value, 8))
+            elif self.name == "chgrp":
+                try:
+                    shutil.chown(each, group=value)
+                except LookupError:
+                    raise ActionError(f"There is no group {value}.") from None
+
+
+def check_deletable(path: str) -> None:
+    if "${" in path:
+        raise ActionError(f"Refused to delete {path}, which holds an unresolved property.")
+    top = split(path)[1].split("/")[1]
+    if not top or _GLOB.search(top):
+        raise ActionError(f"Refused to delete {path}, which is at the root of its file system.")
+
+
+def matches(pattern: str) -> list[str]:
+    """The paths that exist. A name that exists as it is written is not read as a glob."""
+    if not _GLOB.search(pattern) or storage.exists(pattern):
+        return [pattern] if storage.exists(pattern) or os.path.islink(pattern) else []
+    found: set[str] = set()
+    for alternative in _alternatives(pattern):
+        filesystem, inner = split(alternative)
+        paths = [filesystem]
+        for name in filter(None, inner.split("/")):
+            paths = [f"{path}/{each}" for path in paths for each in _named(path, name)]
+        found.update(path for path in paths if path != filesystem)
+    return sorted(found)
+
+
+def _alternatives(pattern: str) -> list[str]:
+    patterns = [pattern]
+    while True:
+        cut = [re.split(r"\{([^{}]*)\}", each, maxsplit=1) for each in patterns]
+        if all(len(parts) == 1 for parts in cut):
+            return patterns
+        patterns = [
+            parts[0] + choice + "".join(parts[2:]) for parts in cut for choice in "".join(parts[1:2]).split(",")
+        ]
+        if len(patterns) > _MAX_ALTERNATIVES:
+            raise ActionError(f"The pattern {pattern:.200} has over {_MAX_ALTERNATIVES:,} alternatives, the limit.")
+
+
+def _named(folder: str, pattern: str) -> list[str]:
+    if pattern in (".", ".."):  # out of a {..,x}, past the check for the root
+        return []
+    if storage.exists(f"{folder}/{pattern}"):
+        return [pattern]
+    if not _GLOB.search(pattern) or not is_folder(folder or "/"):
+        return []
+    return [name for name in storage.names_in(folder or "/") if fnmatch.fnmatchcase(name, pattern.replace("[^", "[!"))]
+
+
+def is_folder(path: str) -> bool:
+    return storage.exists(path) and not storage.is_file(path)
+
+
+def size(path: str) -> int:
+    return storage.sizes_and_times([path])[0][0]
+
+
+def _existing(pattern: str) -> list[str]:
+    if not (found := matches(pattern)):
+        raise ActionError(f"There is nothing at {pattern}.")
+    return found
+
+
+def _below(path: str, depth: int | None) -> list[str]:
+    if depth == 0 or not is_folder(path):
+        return [path]
+    inner = (f"{path}/{name}" for name in storage.names_in(path))
+    return [path, *(each for own in inner if not os.path.islink(own) for each in _below(own, depth and depth - 1))]
+
+
+def _delete(path: str) -> None:
+    if os.path.islink(path):
+        os.unlink(path)
+    else:
+        storage.delete(path)
+
+
+def _touch(path: str) -> None:
+    if is_folder(path) or (storage.exists(path) and size(path)):
+        raise ActionError(f"touchz would overwrite {path}, which is not an empty file.")
+    storage.make_folder(storage.parent(path))
+    storage.write(path, b"")
+
+
+def _move(sources: list[str], target: str) -> None:
+    into = is_folder(target)
+    if len(sources) > 1 and not into:
+        raise ActionError(f"Several paths can only be moved into a folder, which {target} is not.")
+    if not is_folder(storage.parent(target)):
+        raise ActionError(f"Cannot move to {target}, as its parent folder does not exist.")
+    targets = [f"{target}/{Path(source).name}" if into else target for source in sources]
+    for source, own in zip(sources, targets, strict=True):
+        if split(source)[0] != split(own)[0]:
+            raise ActionError(f"Cannot move {source} to another file system. Use distcp.")
+        if storage.exists(own) or targets.count(own) > 1 or own.startswith(f"{source}/"):
+            raise ActionError(f"Cannot move {source} to {own}, which is taken or inside it.")
+    for source, own in zip(sources, targets, strict=True):
+        if storage.is_object_store(source):
+            storage.copy(source, own)
+            storage.delete(source)
+        else:
+            storage.move(source, own)
+
+
+def _mode(permissions: str) -> int:
+    if re.fullmatch(r"[01]?[0-7]{3}", permissions):
+        return int(permissions, 8)
+    if not re.fullmatch(r"[-d]([r-][w-][x-]){2}[r-][w-][xtT-]", permissions):
+        raise ActionError(f"The permissions {permissions!r} are neither like 755 nor like -rwxr-xr-x.")
+    bits = int("".join("0" if mark in "-T" else "1" for mark in permissions[1:]), 2)
+    return bits | (stat.S_ISVTX if permissions[-1] in "tT" else 0)
+
+
+def copy(patterns: list[str], target: str, contents: bool) -> None:
+    """As distcp places them. With -update or -overwrite, it takes a folder's `contents` and not the folder."""
+    sources = [path for pattern in patterns for path in _existing(pattern)]
+    into = len(sources) > 1 or is_folder(target)
+    for source in sources:
+        own = f"{target}/{Path(source).name}" if into and not (contents and is_folder(source)) else target
+        if f"{own}/".startswith(f"{source}/"):
+            raise ActionError(f"Cannot copy {source} into itself.")
+        storage.copy(source, own)

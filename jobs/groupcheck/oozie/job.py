@@ -1,0 +1,182 @@
+"""One run of a workflow: its properties, what its nodes have done so far, and the wf: and fs: functions."""
+
+import getpass
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from datetime import UTC, datetime
+from functools import wraps
+from typing import Any
+
+from groupcheck import storage
+from groupcheck.oozie import files
+from groupcheck.oozie.basic_functions import BASIC
+from groupcheck.oozie.document import read_xml
+from groupcheck.oozie.el import Functions, NotYetKnown, Scope, arities, property_or_unset
+from groupcheck.oozie.el_syntax import faults
+from groupcheck.oozie.el_values import UNSET
+from groupcheck.oozie.errors import ActionError, ExpressionError, Refused
+from groupcheck.oozie.places import WORKFLOW_PATH, Places, uri
+from groupcheck.oozie.properties import Properties, read_properties
+from groupcheck.oozie.workflow import Node, Progress, Workflow, parameters, parse_workflow
+
+_HADOOP_BLOCK_BYTES = 128 * 2**20
+
+
+@dataclass(frozen=True)
+class Outcome:
+    to: str | None  # None fails the whole job
+    error: str = ""
+    data: dict[str, str] = field(default_factory=dict)  # the captured output
+    at: float = field(default_factory=time.time)
+    format: int = 1  # Airflow stores it
+
+
+@dataclass(frozen=True)
+class Definition:
+    """A workflow.xml with the config-default.xml beside it."""
+
+    path: str
+    workflow: Workflow
+    config_default: dict[str, str]
+
+    @classmethod
+    def load(cls, path: str) -> "Definition":
+        path = path if path.endswith(".xml") else f"{path}/workflow.xml"
+        root = read_xml(path, "workflow-app")
+        problems = list(faults(root, arities(workflow_functions(None))))
+        try:
+            workflow = parse_workflow(root)
+        except Refused as refusal:
+            problems = refusal.problems + problems
+        if problems:
+            raise Refused(problems)
+        beside = f"{storage.parent(path)}/config-default.xml"
+        return cls(path, workflow, read_properties(beside) if storage.is_file(beside) else {})
+
+    @property
+    def folder(self) -> str:
+        return storage.parent(self.path)
+
+    @property
+    def defaults(self) -> dict[str, str]:
+        return {"user.name": getpass.getuser()} | parameters(self.workflow.root)[1] | self.config_default
+
+
+@dataclass(frozen=True)
+class Job:
+    definition: Definition
+    properties: Properties
+    places: Places
+    id: str = ""
+    preview: bool = False
+    outcomes: dict[str, Outcome] = field(default_factory=dict)
+    depth: int = 0  # of sub-workflows
+
+    @property
+    def workflow(self) -> Workflow:
+        return self.definition.workflow
+
+    def scope(self) -> Scope:
+        return Scope(self.properties, workflow_functions(self), preview=self.preview)
+
+    def progress(self) -> Progress:
+        return self.workflow.progress({name: outcome.to for name, outcome in self.outcomes.items()})
+
+    def child(self, definition: Definition, values: dict[str, str], name: str) -> "Job":
+        properties = Properties(values, values).with_defaults(definition.defaults)
+        places = (
+            self.places.inside(definition.folder)
+            if storage.is_local(definition.folder)
+            else replace(self.places, folder=definition.folder, deployed="")
+        )
+        return Job(definition, properties, places, f"{self.id}@{name}", self.preview, depth=self.depth + 1)
+
+    def failure(self, ending: Node | None) -> str | None:
+        """Why the job failed, if it did."""
+        if ending is None:
+            return "The job reached no end node: a path through a fork never came to its join."
+        if ending.kind == "end":
+            return None
+        if ending.kind != "kill":
+            return self.outcomes[ending.name].error
+        try:
+            return (
+                self.properties.hide(self.scope().text(ending.element.text_of("message"))) or f"Reached {ending.name}."
+            )
+        except ExpressionError as error:
+            return f"Reached {ending.name}. {error}"
+
+
+def workflow_functions(job: Any) -> Functions:
+    """Without a job, they can only be listed."""
+
+    def running(function: Callable[..., Any]) -> Callable[..., Any]:
+        @wraps(function)
+        def guarded(*arguments: Any) -> Any:
+            if job.preview:
+                raise NotYetKnown
+            try:
+                return function(*arguments)
+            except (OSError, ActionError) as error:
+                raise ExpressionError(str(error)) from None
+
+        return guarded
+
+    def conf(name: str) -> str:
+        return uri(job.definition.folder) if name == WORKFLOW_PATH else property_or_unset(job.properties, name)
+
+    def of_node(read: Callable[[str, Outcome], Any], otherwise: Any = UNSET) -> Callable[[str], Any]:
+        def function(name: str) -> Any:
+            return read(name, job.outcomes[name]) if name in job.outcomes else otherwise
+
+        return function
+
+    def of_path(read: Callable[[str], Any]) -> Callable[[str], Any]:
+        def function(path: str) -> Any:
+            return read(job.places.data(path))
+
+        return function
+
+    def last_error() -> str:
+        failed = {name: outcome.at for name, outcome in job.outcomes.items() if outcome.error}
+        return max(failed, key=failed.__getitem__, default=UNSET)
+
+    def error_code(name: str, outcome: Outcome) -> str:
+        return ("FS001" if job.workflow.nodes[name].action.tag == "fs" else "JA018") if outcome.error else UNSET
+
+    def folder_size(path: str) -> int:
+        if not files.is_folder(path):
+            return -1
+        inner = (f"{path}/{name}" for name in storage.names_in(path))
+        return sum(files.size(each) for each in inner if storage.is_file(each))
+
+    later = {
+        "timestamp": lambda: datetime.now(UTC).strftime("%Y-%m-%dT%H:%MZ"),
+        "wf:id": lambda: job.id,
+        "wf:lastErrorNode": last_error,
+        "wf:transition": of_node(lambda _, outcome: outcome.to),
+        "wf:errorCode": of_node(error_code),
+        "wf:errorMessage": of_node(lambda _, outcome: outcome.error or UNSET),
+        "wf:actionData": of_node(lambda _, outcome: outcome.data, None),
+        "wf:actionExternalId": of_node(lambda name, _: f"{job.id}@{name}"),
+        "wf:actionTrackerUri": of_node(lambda *_: "-"),
+        "wf:actionExternalStatus": of_node(lambda _, outcome: "FAILED/KILLED" if outcome.error else "SUCCEEDED"),
+        "fs:exists": of_path(lambda path: bool(files.matches(path))),
+        "fs:isDir": of_path(files.is_folder),
+        "fs:dirSize": of_path(folder_size),
+        "fs:fileSize": of_path(lambda path: files.size(path) if storage.is_file(path) else -1),
+        "fs:blockSize": of_path(lambda path: _HADOOP_BLOCK_BYTES if storage.is_file(path) else -1),
+    }
+    return {
+        **BASIC,
+        "wf:name": lambda: Scope(job.properties, BASIC, preview=job.preview).text(
+            job.workflow.root.attributes.get("name", "")
+        ),
+        "wf:appPath": lambda: conf(WORKFLOW_PATH),
+        "wf:conf": conf,
+        "wf:user": lambda: conf("user.name"),
+        "wf:group": lambda: conf("oozie.job.acl") or conf("group.name"),
+        "wf:run": lambda: 0,
+        **{name: running(function) for name, function in later.items()},
+    }

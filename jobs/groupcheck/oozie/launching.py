@@ -1,0 +1,128 @@
+"""Starting an action's program, and ending it when the job ends."""
+
+import errno
+import os
+import shutil
+import subprocess
+import sys
+import tarfile
+import tempfile
+import threading
+from collections import deque
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO, Any
+
+from groupcheck import storage
+from groupcheck.console import log
+from groupcheck.errors import InputError
+from groupcheck.oozie.errors import ActionError, Stopped
+from groupcheck.oozie.properties import parse_properties
+from groupcheck.oozie.work import OUTPUT_FILE, Command
+from groupcheck.tether import Tether
+
+MAX_CAPTURED_BYTES = 64 * 2**10
+
+
+class Stop(threading.Event):
+    """An event that also calls those who are busy and cannot wait for it."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._listeners: list[Callable[[], Any]] = []
+
+    def set(self) -> None:
+        super().set()
+        for listener in reversed(self._listeners.copy()):
+            listener()
+
+    @contextmanager
+    def calling(self, listener: Callable[[], Any]) -> Iterator[None]:
+        self._listeners.append(listener)
+        try:
+            self.check()
+            yield
+        finally:
+            self._listeners.remove(listener)
+            self.check()
+
+    def check(self) -> None:
+        if self.is_set():
+            raise Stopped("Stopped, as the job has ended.")
+
+
+@contextmanager
+def container(command: Command, stop: Stop) -> Iterator[tuple[Path, dict[str, str]]]:
+    """A fresh folder with the command's files, and its environment. Its processes do not outlive the block."""
+    with tempfile.TemporaryDirectory(prefix="oozie-action-", ignore_cleanup_errors=True) as name:
+        folder = Path(name)
+        _localize(command, folder)
+        # Airflow may run from an environment that was never activated.
+        environment = os.environ | {"PATH": os.pathsep.join([*os.get_exec_path(), str(Path(sys.executable).parent)])}
+        environment |= command.environment
+        with Tether(environment=environment) as tether, stop.calling(tether.cut):
+            yield folder, environment
+
+
+def run(command: Command, stop: Stop, hide: Callable[[str], str]) -> dict[str, str]:
+    """Gives the captured output."""
+    last_lines: deque[str] = deque(maxlen=3)
+
+    def relay(stream: IO[bytes]) -> None:
+        with stream:
+            while line := stream.readline(2**16):
+                last_lines.append(hide(line.decode(errors="replace").rstrip()))
+                log.info(last_lines[-1])
+
+    reading, writing = os.pipe()
+    relaying = threading.Thread(target=relay, args=[os.fdopen(reading, "rb")], daemon=True)
+    relaying.start()
+    with os.fdopen(writing, "wb") as to_log, container(command, stop) as (folder, environment):
+        with (folder / OUTPUT_FILE).open("wb") as output:
+            to_output = output if command.capture == "stdout" else to_log
+            code = _call(command.words, folder, env=environment, stdout=to_output, stderr=to_log)
+        with (folder / OUTPUT_FILE).open("rb") as written:
+            captured = written.read(MAX_CAPTURED_BYTES + 1) if command.capture else b""
+    relaying.join(5)
+    if code:
+        raise ActionError(f"{command.words[0]} ended with exit code {code}. {' '.join(last_lines)[-500:]}".strip())
+    if len(captured) > MAX_CAPTURED_BYTES:
+        raise ActionError(f"The captured output is over {MAX_CAPTURED_BYTES // 2**10} KiB, the limit.")
+    try:
+        return parse_properties(captured)
+    except InputError as error:
+        raise ActionError(f"Cannot read the captured output: {error}") from None
+
+
+def _call(words: list[str], folder: Path, **options: Any) -> int:
+    program = str(folder / words[0]) if (folder / words[0]).is_file() else words[0]
+    options |= {"cwd": folder, "stdin": subprocess.DEVNULL}
+    try:
+        return subprocess.call([program, *words[1:]], **options)
+    except FileNotFoundError:
+        raise ActionError(
+            f"Cannot start {words[0]}: it, or the interpreter on its first line, was not found."
+        ) from None
+    except OSError as error:
+        if error.errno != errno.ENOEXEC:
+            raise
+        return subprocess.call(["/bin/sh", program, *words[1:]], **options)  # Java runs a script without #! so
+
+
+def _localize(command: Command, folder: Path) -> None:
+    for path in [*command.files.values(), *command.archives.values()]:
+        if not storage.exists(path):
+            raise ActionError(f"The action needs {path}, which does not exist.")
+    for name, path in command.files.items():
+        storage.copy(path, str(folder / name))
+        (folder / name).chmod(0o700)
+    for name, path in command.archives.items():
+        packed = folder / "oozie-archives" / Path(path).name
+        storage.copy(path, str(packed))
+        if tarfile.is_tarfile(packed):
+            shutil.unpack_archive(packed, folder / name, "tar", filter="data")
+        else:
+            shutil.unpack_archive(packed, folder / name, "zip")
+    for name, text in command.texts.items():
+        (folder / name).write_text(text, encoding="utf-8")

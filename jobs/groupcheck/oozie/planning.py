@@ -1,0 +1,256 @@
+"""From an action's XML to its plan. For a preview, this contacts nothing."""
+
+import os
+import posixpath
+import re
+import shlex
+from collections.abc import Iterator
+from dataclasses import replace
+from glob import escape, glob
+
+from groupcheck import storage
+from groupcheck.oozie import files
+from groupcheck.oozie.basic_functions import configuration_xml
+from groupcheck.oozie.document import Element
+from groupcheck.oozie.el import Scope
+from groupcheck.oozie.errors import ActionError
+from groupcheck.oozie.files import FileCommand
+from groupcheck.oozie.job import Job
+from groupcheck.oozie.places import split, uri
+from groupcheck.oozie.properties import configuration, read_properties
+from groupcheck.oozie.words import marked, shell_words, spark_options
+from groupcheck.oozie.work import OUTPUT_FILE, SETTINGS_FILE, Command, Copy, Mail, Plan, SparkJob, SubWorkflow
+from groupcheck.oozie.workflow import FILE_COMMANDS
+
+_ARGUMENTS = {"move": "target", "chmod": "permissions", "chgrp": "group", "setrep": "replication-factor"}
+# Of the launcher's settings, these still mean something without a launcher.
+_LAUNCHER_ENV = ("oozie.launcher.env", "oozie.launcher.mapreduce.map.env", "oozie.launcher.mapred.child.env")
+_LAUNCHER_OPTS = (
+    "oozie.launcher.javaopts",
+    "oozie.launcher.mapreduce.map.java.opts",
+    "oozie.launcher.mapred.child.java.opts",
+)
+_PLAIN_COPY_OPTION = re.compile(r"-(p[a-z]*|D.+|update|overwrite|skipcrccheck)")
+
+
+class Planner:
+    def __init__(self, job: Job, action: Element, scope: Scope) -> None:
+        self._job, self._action, self._scope, self._places = job, action, scope, job.places
+        self._levels = (job.workflow.shared, action)
+        # Not an error if it has no value: apps name the cluster even where none of their paths needs it.
+        lenient = Scope(job.properties, {}, preview=True)
+        for level in self._levels:
+            name_node = level.text_of("name-node")
+            self._places = self._places.on((scope if "(" in name_node else lenient).text(name_node))
+
+    def plan(self) -> Plan:
+        before = [
+            self._file_command(each) for each in self._action.within("prepare") + self._action.all(*FILE_COMMANDS)
+        ]
+        kinds = {
+            "spark": self._spark,
+            "shell": self._shell,
+            "java": self._java,
+            "distcp": self._distcp,
+            "hive2": self._hive2,
+            "ssh": self._ssh,
+            "email": self._email,
+            "sub-workflow": self._sub_workflow,
+        }
+        return Plan(before, None if self._action.tag == "fs" else kinds[self._action.tag]())
+
+    def _text(self, tag: str) -> str:
+        return self._scope.text(self._action.text_of(tag))
+
+    def _needed(self, tag: str) -> str:
+        return self._scope.text(self._action.child(tag).text).strip()
+
+    def _texts(self, tag: str) -> list[str]:
+        return [self._scope.text(each.text) for each in self._action.all(tag)]
+
+    def _data(self, path: str) -> str:
+        return path if self._scope.is_open(path) else self._places.data(path)
+
+    def _resource(self, path: str) -> str:
+        return path if self._scope.is_open(path[:2]) else self._places.resource(path)
+
+    def _file_command(self, element: Element) -> FileCommand:
+        written = element["source" if element.tag == "move" else "path"]
+        path = self._data(self._scope.text(written))
+        if element.tag == "delete" and not self._scope.is_open(path):
+            files.check_deletable(path)
+            text, fill = marked(self._scope, written)
+            if any(name and not fill(name).strip() for name in text.split("/")):
+                raise ActionError(f"Refused to delete {path}: a part of {written} is empty.")
+        argument = self._scope.text(element[_ARGUMENTS[element.tag]]) if element.tag in _ARGUMENTS else ""
+        if element.tag == "move" and not self._scope.is_open(argument):
+            argument = self._places.on(split(uri(path))[0]).data(argument)
+        if (
+            element.tag not in ("chmod", "chgrp")
+            or self._scope.text(element.attributes.get("dir-files", "")) == "false"
+        ):
+            return FileCommand(element.tag, path, argument)
+        return FileCommand(element.tag, path, argument, None if element.first("recursive") else 1)
+
+    def _templates(self) -> dict[str, str]:
+        return {
+            name: text for level in self._levels for name, text in configuration(level.within("configuration")).items()
+        }
+
+    def _settings(self) -> dict[str, str]:
+        """The action's Hadoop configuration. In Oozie, all that is inline comes before any job-xml."""
+        expand, settings = self._job.properties.expand, dict[str, str]()
+        for element in (each for level in self._levels for each in level.all("job-xml")):
+            path = self._resource(self._scope.text(element.text))
+            if not self._job.preview or os.path.isfile(path):
+                settings |= {name: expand(value) for name, value in read_properties(path).items()}
+        settings |= {name: expand(value) for name, value in self._job.definition.config_default.items()}
+        settings |= {
+            name: self._scope.text(text) for name, text in self._templates().items() if not name.startswith("oozie.")
+        }
+        return {name: value for name, value in settings.items() if not name.startswith("oozie.")}
+
+    def _hadoop_settings(self) -> Iterator[str]:
+        return (f"{name}={value}" for name, value in self._settings().items() if "." in name)
+
+    def _launcher(self, tag: str, names: tuple[str, ...]) -> list[str]:
+        own = [each.text for level in self._levels for each in level.within("launcher") if each.tag == tag]
+        return own + [text for name, text in self._templates().items() if name in names]
+
+    def _command(self, words: list[str]) -> Command:
+        files, archives = ({}, {}) if self._action.tag == "ssh" else map(self._shipped, ("file", "archive"))
+        launcher = [each for text in self._launcher("env", _LAUNCHER_ENV) for each in re.split(r",(?=\w+=)", text)]
+        environment: dict[str, str] = {}
+        for template in launcher + [each.text for each in self._action.all("env-var")]:
+            text, fill = marked(self._scope, template)
+            if not self._job.preview:
+                text = re.sub(r"\$([a-zA-Z_]\w*)", lambda found: (os.environ | environment).get(found[1], ""), text)
+            name, equals, value = fill(text).partition("=")
+            if not equals and not self._scope.is_open(name):
+                raise ActionError(f"The variable {template!r:.100} is not of the form NAME=value.")
+            environment[name] = value
+        captures = self._action.first("capture-output") is not None
+        return Command(words, environment, files, archives, capture="stdout" if captures else None)
+
+    def _shipped(self, tag: str) -> dict[str, str]:
+        found = {}
+        for entry in (
+            own.strip()
+            for text in self._texts(tag)
+            for own in ([text] if self._scope.is_open(text) else text.split(","))
+        ):
+            path, _, name = entry.partition("#")
+            name = name or posixpath.basename(path.rstrip("/"))
+            if "/" in name or name in ("", ".", ".."):
+                raise ActionError(f"<{tag}> {entry!r} does not end in a file's name.")
+            found[name] = self._resource(path)
+        return found
+
+    def _library_folders(self) -> list[str]:
+        extra = self._job.properties.get("oozie.libpath", "").split(",")
+        own = f"{self._places.folder}/lib"
+        there = os.path.isdir(own) or (not self._job.preview and storage.exists(own))
+        return [own] * there + [self._resource(path) for path in extra if path.strip()]
+
+    def _libraries(self) -> Iterator[str]:
+        for folder in self._library_folders():
+            if self._job.preview:
+                yield from sorted(glob(f"{escape(folder)}/*")) if os.path.isdir(folder) else [f"{folder}/*.jar"]
+            else:
+                yield from (f"{folder}/{name}" for name in storage.names_in(folder))
+
+    def _spark(self) -> SparkJob:
+        base, libraries, jars = self._command([]), list(self._libraries()), self._needed("jar")
+        by_name = {posixpath.basename(path): path for path in libraries} | base.files
+        named = [jars] if self._scope.is_open(jars) else [each.strip() for each in jars.split(",")]
+        application, *others = (by_name.get(each) or self._resource(each) for each in named)
+        options = [word for tag in ("name", "class") if self._text(tag) for word in (f"--{tag}", self._text(tag))]
+        options += [word for each in self._hadoop_settings() for word in ("--conf", f"spark.hadoop.{each}")]
+        options += spark_options(self._scope, self._action.text_of("spark-opts"))
+        libraries = [path for path in dict.fromkeys(others + libraries) if path != application]
+        return SparkJob(
+            self._text("master"), self._text("mode"), options, libraries, application, self._texts("arg"), base
+        )
+
+    def _shell(self) -> Command:
+        command = self._command([self._needed("exec"), *self._texts("argument")])
+        own = {posixpath.basename(path): path for path in glob(f"{escape(self._places.folder)}/lib/*")}
+        return replace(
+            command,
+            environment={"OOZIE_ACTION_CONF_XML": SETTINGS_FILE} | command.environment,
+            files=own | command.files,
+            texts={SETTINGS_FILE: configuration_xml(self._settings())},
+        )
+
+    def _java_options(self) -> list[str]:
+        written = self._launcher("java-opts", _LAUNCHER_OPTS) + [self._action.text_of("java-opts")]
+        return [word for text in written for word in shell_words(self._scope, text)] + self._texts("java-opt")
+
+    def _java(self) -> Command:
+        command = self._command([])
+        folders = {f"oozie-lib-{at}": folder for at, folder in enumerate(self._library_folders())}
+        inherited = [os.environ.get("CLASSPATH", "")] * (not self._job.preview)
+        path = os.pathsep.join(filter(None, [".", "*", *(f"{name}/*" for name in folders), *inherited]))
+        own = [f"-Doozie.action.conf.xml={SETTINGS_FILE}", f"-Doozie.action.output.properties={OUTPUT_FILE}"]
+        return replace(
+            command,
+            words=["java", *own, *self._java_options(), "-cp", path, self._needed("main-class"), *self._texts("arg")],
+            files=folders | command.files,
+            texts={SETTINGS_FILE: configuration_xml(self._settings())},
+            capture="file" if command.capture else None,
+        )
+
+    def _distcp(self) -> Copy:
+        arguments = [uri(self._places.data(each)) if each.startswith("/") else each for each in self._texts("arg")]
+        command = self._command(["hadoop", "distcp", *(f"-D{each}" for each in self._hadoop_settings()), *arguments])
+        if options := self._java_options():
+            command.environment["HADOOP_CLIENT_OPTS"] = " ".join(options)
+        flags = [each for each in arguments if each.startswith("-")]
+        paths = [each for each in arguments if split(each)[0]]
+        if len(paths) < 2 or len(flags + paths) < len(arguments) or not all(map(_PLAIN_COPY_OPTION.fullmatch, flags)):
+            return Copy(command, None)
+        *sources, target = map(self._data, paths)
+        return Copy(command, (sources, target, "-update" in flags or "-overwrite" in flags))
+
+    def _hive2(self) -> Command:
+        user = self._job.properties["user.name"]
+        words = ["beeline", "-u", self._needed("jdbc-url"), "-n", user, "-w", "password", "-f", "script.sql"]
+        words += [word for each in self._texts("param") for word in ("--hivevar", each)]
+        words += [word for each in self._hadoop_settings() for word in ("--hiveconf", each)]
+        command = self._command(words + self._texts("argument"))
+        command.texts["password"] = self._text("password") or "none"  # in a file, as anyone can read a command line
+        if self._action.first("query"):
+            command.texts["script.sql"] = self._text("query").rstrip().removesuffix(";") + "\n;\n"
+        else:
+            command.files["script.sql"] = command.files.get(script := self._needed("script")) or self._resource(script)
+        return command
+
+    def _ssh(self) -> Command:
+        remote = shell_words(self._scope, self._action.child("command").text)
+        remote += [word for each in self._action.all("args") for word in shell_words(self._scope, each.text, False)]
+        # The far end has only a shell to give the command to, so every word is quoted.
+        remote_line = shlex.join(remote + self._texts("arg"))
+        return self._command(["ssh", "-o", "BatchMode=yes", "--", self._needed("host"), remote_line])
+
+    def _email(self) -> Mail:
+        headers = {
+            "To": self._needed("to"),
+            "Cc": self._text("cc"),
+            "Bcc": self._text("bcc"),
+            "Subject": self._needed("subject"),
+        }
+        attachments = [self._data(each) for each in self._text("attachment").split(",") if each.strip()]
+        headers = {name: " ".join(value.split()) for name, value in headers.items() if value}
+        return Mail(headers, self._needed("body"), self._text("content_type") or "text/plain", attachments)
+
+    def _sub_workflow(self) -> SubWorkflow:
+        properties = self._job.properties
+        values = (
+            dict(properties)
+            if self._action.first("propagate-configuration")
+            else {"user.name": properties["user.name"]}
+        )
+        values |= {
+            name: self._scope.text(text) for name, text in configuration(self._action.within("configuration")).items()
+        }
+        return SubWorkflow(self._resource(self._needed("app-path")), values)

@@ -1,0 +1,111 @@
+"""What a job would do, as far as its properties tell, and which properties it lacks. This contacts nothing."""
+
+import os
+import shlex
+from dataclasses import dataclass, field, replace
+
+from groupcheck.masking import masked
+from groupcheck.oozie.el import Scope
+from groupcheck.oozie.errors import ActionError, ExpressionError, Missing, Refused
+from groupcheck.oozie.job import Definition, Job
+from groupcheck.oozie.planning import Planner
+from groupcheck.oozie.work import Plan, SubWorkflow
+from groupcheck.oozie.workflow import Node, parameters
+
+
+@dataclass
+class NodePreview:
+    missing: set[str]
+    plan: Plan | None = None
+    chosen: str | None = None  # by a decision
+    failure: str = ""  # which it would meet with these properties
+    child: "Preview | None" = None
+
+
+@dataclass
+class Preview:
+    job: Job
+    nodes: dict[str, NodePreview] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, job: Job, within: frozenset[str] = frozenset()) -> "Preview":
+        preview, problems = cls(replace(job, preview=True)), []
+        for name, node in job.workflow.nodes.items():
+            try:
+                preview.nodes[name] = _preview_node(preview.job, node, within | {job.definition.path})
+            except Refused as refusal:
+                problems += refusal.problems
+        if problems:
+            raise Refused(problems)
+        return preview
+
+    def required(self) -> set[str]:
+        """The missing properties that no run can succeed without."""
+        needs: dict[str, set[str] | None] = {}  # None is for a node from which the job cannot succeed
+        for name, node in reversed(self.job.workflow.nodes.items()):
+            own = self.nodes[name]
+            onward = [node.target("ok")] if node.kind == "action" else [own.chosen] if own.chosen else node.targets
+            after = [found for target in onward if (found := needs[target]) is not None]
+            if node.kind == "decision":
+                needs[name] = own.missing | set.intersection(*after) if after else None
+            else:
+                needs[name] = (
+                    None
+                    if node.kind == "kill" or (onward and not after and not own.missing)
+                    else own.missing.union(*after)
+                )
+        return self._declared_missing() | (needs[self.job.workflow.start] or set())
+
+    def missing(self) -> set[str]:
+        """On any path."""
+        return self._declared_missing().union(*(node.missing for node in self.nodes.values()))
+
+    def _declared_missing(self) -> set[str]:
+        return {name for name in parameters(self.job.workflow.root)[0] if name not in self.job.properties}
+
+
+def require_properties(job: Job) -> None:
+    if required := Preview.of(job).required():
+        raise Missing(required)
+
+
+def choice(node: Node, scope: Scope) -> str | None:
+    """Where a decision goes, unless a preview cannot tell."""
+    for predicate, target in node.transitions[:-1]:
+        if scope.is_open(value := scope.text(predicate)):
+            return None
+        if value.strip().lower() == "true":
+            return target
+    return node.transitions[-1].to
+
+
+def shown(words: list[str]) -> str:
+    """A command line without its secrets."""
+
+    def hidden(before: str, word: str) -> str:
+        name, equals, value = word.partition("=")
+        if before.startswith("-") and "=" not in before and not word.startswith("-") and masked(before, word) != word:
+            return masked(before, word)
+        return masked("", name) + equals + masked(name, value)
+
+    return shlex.join(map(hidden, ["", *words], words))
+
+
+def _preview_node(job: Job, node: Node, within: frozenset[str]) -> NodePreview:
+    scope = job.scope()
+    preview = NodePreview(scope.missing)
+    try:
+        if node.kind == "decision":
+            preview.chosen = choice(node, scope)
+        elif node.kind == "action":
+            for text in node.element.attributes.values():
+                scope.text(text)
+            preview.plan = Planner(job, node.action, scope).plan()
+    except (ActionError, ExpressionError) as error:
+        preview.failure = str(error)
+    if preview.plan and isinstance(work := preview.plan.work, SubWorkflow):
+        path = work.path if work.path.endswith(".xml") else f"{work.path}/workflow.xml"
+        if os.path.isfile(path) and path not in within:
+            preview.child = Preview.of(job.child(Definition.load(path), work.properties, node.name), within)
+            preview.missing |= preview.child.required()
+    return preview

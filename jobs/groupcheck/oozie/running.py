@@ -1,0 +1,139 @@
+"""Running one node of a job, or a whole job in this process, as a sub-workflow is."""
+
+import mimetypes
+import shlex
+import shutil
+import tarfile
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from email.message import EmailMessage
+from pathlib import Path
+from typing import NamedTuple
+
+from groupcheck import storage
+from groupcheck.console import log
+from groupcheck.errors import InputError
+from groupcheck.oozie import files, launching
+from groupcheck.oozie.el import Scope
+from groupcheck.oozie.el_values import as_long
+from groupcheck.oozie.errors import ActionError, ExpressionError, Stopped
+from groupcheck.oozie.job import Definition, Job, Outcome
+from groupcheck.oozie.launching import Stop
+from groupcheck.oozie.planning import Planner
+from groupcheck.oozie.preview import choice, require_properties, shown
+from groupcheck.oozie.work import Cluster, Command, Copy, Mail, SparkJob, SubWorkflow, Work
+from groupcheck.oozie.workflow import Node
+
+MAX_SUB_WORKFLOW_DEPTH = 50
+
+
+class Retries(NamedTuple):
+    count: int = 0
+    minutes: int = 0
+    exponential: bool = False
+
+    @classmethod
+    def of(cls, node: Node, scope: Scope) -> "Retries":
+        defaults = {"retry-max": "0", "retry-interval": "10", "retry-policy": ""}
+        count, minutes, policy = (scope.text(node.element.attributes.get(*each)) for each in defaults.items())
+        return cls(max(as_long(count), 0), max(as_long(minutes), 0), policy.lower() == "exponential")
+
+
+class Runner:
+    """Airflow's subclass brings the connections for Spark and mail."""
+
+    def submit(self, spark: SparkJob, job: Job, stop: Stop) -> None:
+        self._launch(spark.command(Cluster()), job, stop)
+
+    def send(self, message: EmailMessage) -> None:
+        raise ActionError("Mail is sent through Airflow's SMTP connection.")
+
+    def run_node(self, job: Job, node: Node, stop: Stop, retry: bool = True) -> Outcome:
+        """An action or a decision."""
+        try:
+            if node.kind == "decision":
+                return Outcome(choice(node, job.scope()))
+            retries = Retries.of(node, job.scope()) if retry else Retries()
+            outcome = self._attempt(job, node, stop)
+            for attempt in range(retries.count):
+                if not outcome.error:
+                    break
+                minutes = retries.minutes * (2**attempt if retries.exponential else 1)
+                log.info(f"{node.name} failed, and is tried again in {minutes} minutes: {outcome.error}")
+                stop.wait(60 * minutes)
+                outcome = self._attempt(job, node, stop)
+            return outcome
+        except ExpressionError as error:
+            return Outcome(None, job.properties.hide(f"{node.name} ({node.element.where}): {error}"))
+
+    def run_job(self, job: Job, stop: Stop) -> str | None:
+        """Gives why it failed, if it did."""
+        require_properties(job)
+        own = Stop()
+        running: dict[Future[Outcome], str] = {}
+        with stop.calling(own.set), ThreadPoolExecutor(len(job.workflow.nodes)) as pool:
+            try:
+                while not (progress := job.progress()).ending:
+                    for name in progress.reached - job.outcomes.keys() - set(running.values()):
+                        if (node := job.workflow.nodes[name]).kind in ("action", "decision"):
+                            log.info(f"Starting {name} of {job.definition.path}")
+                            running[pool.submit(self.run_node, job, node, own)] = name
+                    if not running:
+                        break
+                    for done in wait(running, return_when=FIRST_COMPLETED).done:
+                        job.outcomes[running.pop(done)] = done.result()
+            finally:
+                own.set()
+        return job.failure(progress.ending)
+
+    def _attempt(self, job: Job, node: Node, stop: Stop) -> Outcome:
+        stop.check()
+        try:
+            plan = Planner(job, node.action, job.scope()).plan()
+            for command in plan.before:
+                log.info(job.properties.hide(shlex.join(command.words())))
+                command.run()
+            return Outcome(node.target("ok"), data=self._do(plan.work, job, node, stop) or {})
+        except (ExpressionError, Stopped):
+            raise
+        except (ActionError, InputError, OSError, ValueError, tarfile.TarError) as error:
+            return Outcome(node.target("error"), job.properties.hide(str(error)) or type(error).__name__)
+
+    def _do(self, work: Work | None, job: Job, node: Node, stop: Stop) -> dict[str, str] | None:
+        match work:
+            case Command():
+                return self._launch(work, job, stop)
+            case SparkJob():
+                self.submit(work, job, stop)
+            case Copy(_, plain) if plain and not shutil.which("hadoop"):
+                log.info("There is no hadoop command, so the files are copied through this worker.")
+                files.copy(*plain)
+            case Copy(command):
+                self._launch(command, job, stop)
+            case Mail():
+                self.send(_message(work))
+            case SubWorkflow(path, values):
+                if job.depth == MAX_SUB_WORKFLOW_DEPTH:
+                    raise ActionError(f"Sub-workflows are nested over {MAX_SUB_WORKFLOW_DEPTH} deep, the limit.")
+                try:
+                    failure = self.run_job(job.child(Definition.load(path), values, node.name), stop)
+                except ExpressionError as error:  # the child's job fails, and this one takes its error transition
+                    failure = str(error)
+                if failure:
+                    raise ActionError(failure)
+        return None
+
+    def _launch(self, command: Command, job: Job, stop: Stop) -> dict[str, str]:
+        log.info(job.properties.hide(shown(command.words)))
+        return launching.run(command, stop, job.properties.hide)
+
+
+def _message(mail: Mail) -> EmailMessage:
+    message = EmailMessage()
+    for name, value in mail.headers.items():
+        message[name] = value
+    message.set_content(mail.body, subtype=mail.content_type.partition(";")[0].strip().removeprefix("text/"))
+    for path in mail.attachments:
+        kind, _, subtype = (mimetypes.guess_type(path)[0] or "application/octet-stream").partition("/")
+        with storage.open_file(path) as file:
+            message.add_attachment(file.read(), maintype=kind, subtype=subtype, filename=Path(path).name)
+    return message

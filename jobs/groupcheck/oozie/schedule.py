@@ -1,0 +1,89 @@
+"""When a coordinator's actions are due, and how often a dataset has an instance."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from functools import cached_property
+
+from groupcheck.oozie.basic_functions import BASIC
+from groupcheck.oozie.cron import Cron
+from groupcheck.oozie.el import Functions, Scope
+from groupcheck.oozie.errors import ExpressionError
+from groupcheck.oozie.properties import Properties
+from groupcheck.oozie.times import Recurrence, end_of, parse_time, parse_zone
+
+MINUTES = {"MINUTE": 1, "HOUR": 60, "DAY": 1440, "WEEK": 7 * 1440, "MONTH": 30 * 1440, "YEAR": 365 * 1440}
+_UNITS = {
+    "minutes": "MINUTE",
+    "hours": "HOUR",
+    "days": "DAY",
+    "months": "MONTH",
+    "endOfDays": "DAY",
+    "endOfWeeks": "WEEK",
+    "endOfMonths": "MONTH",
+}
+
+
+def period_functions(used: list[str]) -> Functions:
+    """Each gives minutes and, as in Oozie, leaves its name in `used`: a day is not always 1,440 of them."""
+
+    def period(name: str) -> Callable[[int], int]:
+        def function(count: int) -> int:
+            used.append(name)
+            return count * MINUTES[_UNITS[name]]
+
+        return function
+
+    return {f"coord:{name}": period(name) for name in _UNITS}
+
+
+def frequency(template: str, properties: Properties) -> str:
+    """Cron, or a count and a unit such as `2 days`."""
+    used = ["minutes"]
+    scope = Scope(properties, {**BASIC, **period_functions(used)}, MINUTES)
+    text = scope.text(scope.text(template)).strip()  # a property may hold ${coord:days(1)}
+    if not text.removeprefix("-").isdecimal():
+        return text
+    count, rest = divmod(int(text[:18]), MINUTES[_UNITS[used[-1]]])
+    if not 0 < int(text[:18]) < 1000 * MINUTES["YEAR"]:
+        raise ExpressionError(f"The frequency must be from a minute to 1,000 years. It is {text:.30} minutes.")
+    return f"{text} minutes" if rest else f"{count} {used[-1]}"
+
+
+def recurrence(frequency: str, first: str, timezone: str) -> Recurrence | None:
+    """Nothing for cron."""
+    count, _, name = frequency.partition(" ")
+    if name not in _UNITS or not count.isdecimal():
+        return None
+    zone, unit = parse_zone(timezone), _UNITS[name]
+    time = end_of(unit, parse_time(first), zone) if name.startswith("endOf") else parse_time(first)
+    return Recurrence(time, int(count), unit, zone)
+
+
+@dataclass(frozen=True)
+class Schedule:
+    frequency: str
+    start: str
+    end: str
+    timezone: str
+
+    @cached_property
+    def _times(self) -> Recurrence | Cron:
+        return recurrence(self.frequency, self.start, self.timezone) or Cron(self.frequency)
+
+    def after(self, time: datetime | None) -> datetime | None:
+        """The next nominal time, or the first. The start may be one, and the end is not."""
+        before_start = parse_time(self.start) - timedelta(seconds=1)
+        found = self._times.after(max(time or before_start, before_start))
+        return found if found < parse_time(self.end) else None
+
+    def latest(self, time: datetime) -> datetime | None:
+        """The last nominal time that is not after `time`."""
+        time, span = min(time, parse_time(self.end)), timedelta(minutes=1)
+        while not ((found := self.after(time - span)) and found <= time):
+            if time - span < parse_time(self.start):
+                return None
+            span *= 2
+        while (later := self.after(found)) and later <= time:
+            found = later
+        return found
