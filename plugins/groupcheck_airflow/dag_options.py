@@ -11,7 +11,7 @@ from airflow.sdk import AssetOrTimeSchedule, Context, CronTriggerTimetable
 from groupcheck.errors import InputError
 from groupcheck.pipeline import NETWORK_STEP
 from groupcheck.production.home import Kind
-from groupcheck.production.settings import Notifier, Settings, form_parameters
+from groupcheck.production.settings import Settings, form_parameters
 from groupcheck_airflow.run_request import MODEL_ASSET, current_settings
 from groupcheck_airflow.trigger_form import form_fields, trigger_form
 
@@ -36,7 +36,7 @@ def _common(settings: Settings, **task_defaults: Any) -> dict[str, Any]:
             "owner": "groupcheck",
             "retries": settings.retries,
             "retry_delay": timedelta(minutes=settings.retry_delay_minutes),
-            "on_failure_callback": _callback(settings.notifier) if settings.notifier else None,
+            "on_failure_callback": notification(settings),
             **task_defaults,
         },
         "tags": ["groupcheck"],
@@ -51,8 +51,10 @@ def _schedule(settings: Settings, kind: Kind) -> Any:
     return AssetOrTimeSchedule(timetable=timetable, assets=[MODEL_ASSET]) if timetable else [MODEL_ASSET]
 
 
-def _callback(notifier: Notifier) -> Callable[[Context], Any]:
+def notification(settings: Settings) -> Callable[[Context], Any] | None:
     """One of Airflow's notifier classes, or a function of the task's context."""
+    if not (notifier := settings.notifier):
+        return None
     try:
         found = resolve_name(notifier.name)
         return found(**notifier.arguments) if isinstance(found, type) else partial(found, **notifier.arguments)

@@ -78,7 +78,7 @@ class GroupcheckOperator(SparkSubmitOperator):
         if hook._connection["master"] != master:  # it read the connection again, and that may have failed
             raise AirflowException(f"Could not read the connection {self._conn_id}.")
         hook._mask_cmd = _masked_command  # type: ignore[method-assign, assignment]
-        _use_this_python(hook)
+        use_this_python(hook)
         try:
             with Tether() as self._tether:
                 super().execute(context)
@@ -124,7 +124,7 @@ def _masked_command(words: str | list[str]) -> str:
     return " ".join(map(hide, words.split(" ") if isinstance(words, str) else words))
 
 
-def _use_this_python(hook: SparkSubmitHook) -> None:
+def use_this_python(hook: SparkSubmitHook) -> None:
     """Airflow may run from an environment that was never activated. A spark-submit on the PATH comes first."""
     scripts = str(Path(sys.executable).parent)
     if scripts not in os.get_exec_path():

@@ -107,9 +107,10 @@ class App:
                 raise action.coordinator.root.refusal(str(error)) from None
         return Preview.of(self.job({}, coordinated=coordinated))
 
-    def coordinator_lacks(self) -> set[str]:
+    def coordinator_lacks(self, given: Mapping[str, str] | None = None) -> set[str]:
+        properties = self.properties.with_given(given or {})
         names = {name for root in self.roots[:-1] for name in [*_read_by(root), *parameters(root)[0]]}
-        return {lacking for name in names for lacking in self.properties.lacks(name)} - _CONSTANTS
+        return {lacking for name in names for lacking in properties.lacks(name)} - _CONSTANTS
 
     def form(self) -> dict[str, tuple[str | None, str]]:
         """Each property that a run can be given: its value as it is written, if it has one, and its description."""

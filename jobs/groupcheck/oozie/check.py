@@ -4,7 +4,6 @@ import shlex
 from collections.abc import Iterator
 from dataclasses import replace
 
-from groupcheck import storage
 from groupcheck.oozie.app import App
 from groupcheck.oozie.preview import NodePreview, Preview, shown
 from groupcheck.oozie.times import time_text
@@ -71,7 +70,7 @@ def _node_lines(node: Node, preview: NodePreview) -> Iterator[str]:
             case SubWorkflow() if preview.child:
                 yield from _workflow_lines(preview.child)
             case SubWorkflow(path):
-                yield f"runs {path}, which is {'not checked here' if not storage.is_local(path) or storage.exists(path) else 'not there yet'}"
+                yield f"runs {path}, which is read and checked when the action starts"
     if preview.failure:
         yield f"would fail with these properties: {preview.failure}"
     if node.kind == "kill":

@@ -98,7 +98,7 @@ class Planner:
         }
 
     def _settings(self) -> dict[str, str]:
-        """The action's Hadoop configuration. In Oozie, all that is inline comes before any job-xml."""
+        """The action's Hadoop configuration. As in Oozie, whatever is inline overrides any job-xml."""
         expand, settings = self._job.properties.expand, dict[str, str]()
         for element in (each for level in self._levels for each in level.all("job-xml")):
             path = self._resource(self._scope.text(element.text))
@@ -183,7 +183,7 @@ class Planner:
         )
 
     def _java_options(self) -> list[str]:
-        written = self._launcher("java-opts", _LAUNCHER_OPTS) + [self._action.text_of("java-opts")]
+        written = [*self._launcher("java-opts", _LAUNCHER_OPTS), self._action.text_of("java-opts")]
         return [word for text in written for word in shell_words(self._scope, text)] + self._texts("java-opt")
 
     def _java(self) -> Command:

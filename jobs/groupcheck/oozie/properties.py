@@ -93,7 +93,7 @@ class Properties(Mapping[str, str]):
 
         def referred(found: re.Match[str]) -> str:
             nonlocal length
-            if found[1] not in self:
+            if found[1] not in self or found[1] == name:
                 # ${YEAR}, ${HOME} and ${hiveconf:x} are meant for the program that gets the value.
                 if name not in self._given and _PROPERTY_NAME.fullmatch(found[1]):
                     lacking.add(found[1])

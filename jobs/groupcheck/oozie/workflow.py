@@ -65,7 +65,8 @@ class Progress:
 class Workflow:
     root: Element
     start: str
-    nodes: dict[str, Node]  # those that can be reached, each after all that lead to it
+    end: str
+    nodes: dict[str, Node]  # the end and those that can be reached, each after all that lead to it
 
     @property
     def shared(self) -> Element:
@@ -128,10 +129,12 @@ def parse_workflow(root: Element) -> Workflow:
             problems.append(f'{element.where}: "{node.name}" is not a name of up to 128 letters, digits, - and _.')
         if nodes.setdefault(node.name, node) is not node:
             problems.append(f"{element.where}: two nodes are named {node.name}.")
-    root.child("end")
-    start = root.child("start")
+    start, end = root.child("start"), root.child("end")["name"]
+    problems += [
+        f"{extra.where}: a workflow has one <{tag}>." for tag in ("start", "end") for extra in root.all(tag)[1:]
+    ]
     try:
-        workflow = Workflow(root, start["to"], _in_order(start, nodes))
+        workflow = Workflow(root, start["to"], end, _in_order(start, nodes) | {end: nodes[end]})
     except Refused as refusal:
         raise Refused(problems + refusal.problems) from None
     if max(workflow.forked().values()) > MAX_FORK_DEPTH:

@@ -1,0 +1,4 @@
+#!/bin/sh
+set -e
+jobs=$(groupcheck where jobs)
+echo "jobs=$jobs"

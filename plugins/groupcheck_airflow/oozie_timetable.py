@@ -1,0 +1,48 @@
+"""A coordinator's schedule, as Airflow's scheduler reads it. A run's logical date is its nominal time."""
+
+from dataclasses import asdict
+from datetime import UTC, datetime, timedelta
+from typing import Any
+
+import pendulum
+from airflow.timetables.base import DagRunInfo, DataInterval, TimeRestriction, Timetable
+
+from groupcheck.oozie.schedule import Schedule
+
+_FORMAT = 1  # Airflow stores the timetable with the DAG
+
+
+class CoordinatorTimetable(Timetable):
+    def __init__(self, schedule: Schedule) -> None:
+        self.schedule = schedule
+        self.description = f"{schedule.frequency}, from {schedule.start} to {schedule.end}, {schedule.timezone}"
+
+    @property
+    def summary(self) -> str:
+        return f"Oozie: {self.schedule.frequency}"
+
+    def serialize(self) -> dict[str, Any]:
+        return {"format": _FORMAT, "schedule": asdict(self.schedule)}
+
+    @classmethod
+    def deserialize(cls, data: dict[str, Any]) -> Timetable:
+        return cls(Schedule(**data["schedule"]))
+
+    def infer_manual_data_interval(self, *, run_after: pendulum.DateTime) -> DataInterval:
+        return DataInterval.exact(run_after)
+
+    def next_dagrun_info(
+        self, *, last_automated_data_interval: DataInterval | None, restriction: TimeRestriction
+    ) -> DagRunInfo | None:
+        passed = [plain_time(last_automated_data_interval.end)] if last_automated_data_interval else []
+        floors = [restriction.earliest, None if restriction.catchup else self.schedule.latest(datetime.now(UTC))]
+        passed += [plain_time(floor) - timedelta(microseconds=1) for floor in floors if floor]
+        time = self.schedule.after(max(passed, default=None))
+        if time is None or (restriction.latest and time > restriction.latest):
+            return None
+        return DagRunInfo.exact(pendulum.instance(time))
+
+
+def plain_time(time: datetime) -> datetime:
+    """Pendulum's arithmetic differs from Python's across a change of clocks."""
+    return datetime.fromisoformat(time.isoformat()).astimezone(UTC)
