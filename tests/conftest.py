@@ -75,3 +75,9 @@ def work(trained, tmp_path):
     """A working path with the dataset alone."""
     shutil.copytree(trained.work / "groupDataset", tmp_path / "work/groupDataset")
     return tmp_path / "work"
+
+
+@pytest.fixture
+def rounds():
+    """Of a parser's random test. Set GROUPCHECK_FUZZ_ROUNDS for a longer hunt."""
+    return int(os.environ.get("GROUPCHECK_FUZZ_ROUNDS", 1500))

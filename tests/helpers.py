@@ -4,6 +4,7 @@ import json
 import os
 import subprocess
 import sys
+import zipfile
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -119,3 +120,13 @@ def dataset_of(records, links, state):
 
 def pair_matrix(row):
     return np.frombuffer(row["pair_features"], "<f4").reshape(len(row["pair_a"]), -1)
+
+
+def compile_java(folder, name, source, *options):
+    """Gives a jar. Debian's runtime has the compiler's module, but not the command."""
+    (folder / f"{name}.java").write_text(source)
+    done = run_program("java", "-m", "jdk.compiler/com.sun.tools.javac.Main", *options, f"{name}.java", cwd=folder)
+    assert done.returncode == 0, done.stderr
+    with zipfile.ZipFile(folder / f"{name}.jar", "w") as jar:
+        jar.write(folder / f"{name}.class", f"{name}.class")
+    return folder / f"{name}.jar"

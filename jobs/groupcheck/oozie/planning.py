@@ -72,7 +72,7 @@ class Planner:
         return path if self._scope.is_open(path) else self._places.data(path)
 
     def _resource(self, path: str) -> str:
-        return path if self._scope.is_open(path[:2]) else self._places.resource(path)
+        return path if self._scope.is_open(path) else self._places.resource(path)
 
     def _file_command(self, element: Element) -> FileCommand:
         written = element["source" if element.tag == "move" else "path"]

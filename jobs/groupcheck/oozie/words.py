@@ -59,8 +59,14 @@ def spark_options(scope: Scope, template: str) -> list[str]:
         else:
             for inner in _quoted_words(fill(word).replace("\0", "")):
                 add(inner)
-    unquoted = ([flag, _unquoted(" ".join(value))] if value else [flag] for flag, *value in options)
-    return [fill(word) for option in unquoted for word in option]
+    words = []
+    for flag, *value in options:
+        written = " ".join(value)
+        # The quotes may be a property's own.
+        words += [fill(flag), fill(_unquoted(written)) if '"' in written else _unquoted(fill(written))][
+            : 1 + bool(value)
+        ]
+    return words
 
 
 def _quoted_words(text: str) -> list[str]:

@@ -1,0 +1,146 @@
+import random
+from datetime import UTC, datetime, timedelta
+
+import pytest
+from croniter import croniter
+
+from groupcheck.errors import InputError
+from groupcheck.oozie.app import App
+from groupcheck.oozie.cron import Cron
+from groupcheck.oozie.properties import Properties
+from groupcheck.oozie.schedule import Schedule, frequency
+from groupcheck.oozie.times import format_time, parse_time, time_text
+from helpers import compile_java, run_program
+from oozie_apps import coordinator, note, write_app
+
+LA = "America/Los_Angeles"
+
+
+@pytest.mark.parametrize(
+    ("written", "start", "zone", "expected"),
+    [
+        ("${coord:days(1)}", "2009-03-07T08:00Z", LA, "03-07T08:00 03-08T08:00 03-09T07:00"),
+        ("${coord:days(1)}", "2009-10-31T19:00Z", LA, "10-31T19:00 11-01T20:00 11-02T20:00"),
+        ("${coord:days(1)}", "2009-03-07T10:30Z", LA, "03-07T10:30 03-08T10:30 03-09T09:30"),  # no 02:30 on the 8th
+        ("1440", "2009-03-07T19:00Z", LA, "03-07T19:00 03-08T19:00 03-09T19:00"),
+        ("${coord:hours(1)}", "2009-11-01T08:00Z", LA, "11-01T08:00 11-01T09:00 11-01T10:00"),
+        ("${2 * HOUR}", "2009-01-01T24:00Z", "GMT+05:30", "01-02T00:00 01-02T02:00 01-02T04:00"),
+        ("${coord:months(1)}", "2009-01-31T20:00Z", LA, "01-31T20:00 02-28T20:00 03-31T19:00"),
+        ("${coord:endOfDays(1)}", "2009-03-07T09:00Z", LA, "03-08T08:00 03-09T07:00 03-10T07:00"),
+        ("${coord:endOfWeeks(1)}", "2017-01-04T08:00Z", LA, "01-08T08:00 01-15T08:00 01-22T08:00"),
+        ("${coord:endOfMonths(1)}", "2009-02-02T08:00Z", LA, "03-01T08:00 04-01T07:00 05-01T07:00"),
+        ("0 10 * * 1", "2024-03-03T10:00Z", LA, "03-03T10:00 03-10T10:00 03-17T10:00"),  # Sundays, in UTC
+        ("0 0 30 JAN 2", "2024-01-20T00:00Z", "UTC", "01-22T00:00 01-29T00:00 01-30T00:00"),
+        ("1 2 L-3 * *", "2024-01-01T00:00Z", "UTC", "01-28T02:01 02-26T02:01 03-28T02:01"),
+        ("0 0 1W * ?", "2024-06-01T00:00Z", "UTC", "06-03T00:00 07-01T00:00 08-01T00:00"),
+        ("0 0 LW * ?", "2024-06-01T00:00Z", "UTC", "06-28T00:00 07-31T00:00 08-30T00:00"),
+        ("0 0 ? * 6L", "2024-06-01T00:00Z", "UTC", "06-28T00:00 07-26T00:00 08-30T00:00"),
+        ("0 0 ? * tue#2", "2024-06-01T00:00Z", "UTC", "06-11T00:00 07-09T00:00 08-13T00:00"),
+        ("5/50 23-0 * * *", "2024-06-01T00:06Z", "UTC", "06-01T00:55 06-01T23:05 06-01T23:55"),
+    ],
+)
+def test_nominal_times(written, start, zone, expected):
+    schedule, times = Schedule(frequency(written, Properties({})), start, "2030-01-01T00:00Z", zone), [None]
+    for _ in range(3):
+        times.append(schedule.after(times[-1]))
+    assert " ".join(time_text(time)[5:-1] for time in times[1:]) == expected
+    assert [schedule.latest(time - timedelta(seconds=1)) for time in times[1:]] == times[:-1]
+
+
+def test_cron_agrees_with_croniter_once_weekdays_are_renumbered():
+    rng = random.Random(0)
+
+    def field(low, high):
+        a, b = sorted(rng.sample(range(low, high), 2))
+        return rng.choice(["*", "*", "{0}", "{0},{1}", "{0}-{1}"]), a, b
+
+    for _ in range(200):
+        fields = [field(*bounds) for bounds in ((0, 60), (0, 24), (1, 29), (1, 13), (1, 7))]
+        ours = [form.format(a, b) for form, a, b in fields]
+        theirs = [*ours[:4], fields[4][0].format(fields[4][1] - 1, fields[4][2] - 1)]
+        time = datetime(2024, 1, 1, tzinfo=UTC) + timedelta(minutes=rng.randrange(10**6))
+        assert Cron(" ".join(ours)).after(time) == croniter(" ".join(theirs), time).get_next(datetime)
+
+
+def test_times_are_formatted_as_java_does(tmp_path):
+    pattern = "yyyy yy YYYY M MM MMM MMMM w W D d dd F E EEEE u a H HH k K h mm ss SSS z Z X 'o''clock' ''"
+    source = """public class Show { public static void main(String[] given) {
+        var format = new java.text.SimpleDateFormat(given[0], java.util.Locale.US);
+        format.setTimeZone(java.util.TimeZone.getTimeZone("UTC"));
+        for (var own : given[1].split(",")) System.out.println(format.format(1000 * Long.parseLong(own))); } }"""
+    times = [datetime(2020, 12, 20, tzinfo=UTC) + timedelta(minutes=4020 * n + n % 3) for n in range(600)]
+    seconds = ",".join(str(int(time.timestamp())) for time in times)
+    shown = run_program("java", "-cp", compile_java(tmp_path, "Show", source), "Show", pattern, seconds).stdout
+    assert [format_time(time, pattern) for time in times] == shown.splitlines()
+
+
+DATASETS = f"""<datasets><include>shared.xml</include>
+    <dataset name='daily' frequency='${{coord:days(1)}}' initial-instance='2024-03-09T08:00Z' timezone='{LA}'>
+        <uri-template>/d/${{YEAR}}${{MONTH}}${{DAY}}${{HOUR}}</uri-template><done-flag/></dataset></datasets>"""
+SHARED = f"""<datasets><dataset name='hourly' frequency='60' initial-instance='2024-01-01T00:30Z' timezone='{LA}'>
+    <uri-template>${{base}}/${{DAY}}-${{HOUR}}${{MINUTE}}</uri-template></dataset></datasets>"""
+
+
+def action_at(folder, nominal, dataset, *instances, **values):
+    tags = ["instance"] if len(instances) == 1 else ["start-instance", "end-instance"]
+    written = "".join(f"<{tag}>${{coord:{each}}}</{tag}>" for tag, each in zip(tags, instances, strict=True))
+    body = f"{DATASETS}<input-events><data-in name='in' dataset='{dataset}'>{written}</data-in></input-events>"
+    write_app(
+        folder, note("a"), files={"coordinator.xml": coordinator(body, **values), "shared.xml": SHARED}, base="/h"
+    )
+    return App.load(str(folder)).action({}, parse_time(nominal), parse_time(nominal), "id")
+
+
+def test_instances_and_done_flags(tmp_path):
+    def awaited(*given):
+        return action_at(tmp_path, "2024-03-11T07:00Z", *given).awaited("in")
+
+    assert awaited("hourly", "current(0)") == ["/h/11-0630/_SUCCESS"]
+    assert awaited("daily", "current(-5)", "current(1)") == [
+        f"/d/202403{at}" for at in ("1207", "1107", "1008", "0908")
+    ]
+    assert awaited("hourly", "offset(-90, 'MINUTE')", "offset(59, 'MINUTE')") == [
+        "/h/11-0630/_SUCCESS",
+        "/h/11-0530/_SUCCESS",
+    ]
+    assert len(awaited("hourly", "current(-(coord:hoursInDay(-1) - 1))", "current(0)")) == 23
+    with pytest.raises(InputError, match="is after its end"):
+        awaited("hourly", "current(0)", "current(-3)")
+
+
+def test_the_workflow_is_given_data_and_times(tmp_path):
+    values = {
+        "input": "${coord:dataIn('in')}",
+        "before": "${coord:formatTime(coord:dateOffset(coord:nominalTime(), -1, 'MONTH'), 'yyyy/MM/dd')}",
+        "local": f"${{coord:dateTzOffset(coord:nominalTime(), '{LA}')}}",
+    }
+    action = action_at(tmp_path, "2024-03-31T07:00Z", "hourly", "current(-1)", "current(0)", **values)
+    expected = {"input": "/h/31-0630,/h/31-0530", "before": "2024/02/29", "local": "2024-03-31T00:00Z"}
+    assert action.workflow_properties() == expected
+
+
+def test_last_only_skips_what_a_later_time_has_overtaken(tmp_path):
+    text = coordinator("<controls><execution>LAST_ONLY</execution></controls>")
+    app, now = App.load(str(write_app(tmp_path, note("a"), files={"coordinator.xml": text}))), datetime.now(UTC)
+    assert [app.action({}, parse_time(f"2024-03-{day}T08:00Z"), now, "").is_overtaken(now) for day in (9, 10)] == [
+        True,
+        False,
+    ]
+
+
+@pytest.mark.parametrize(
+    ("values", "message"),
+    [
+        ({"frequency": "0 0 * * 0"}, "from 1 .Sunday. to 7"),
+        ({"frequency": "0 10 30 2 *"}, "never comes"),
+        ({"frequency": "0"}, "from a minute"),
+        ({"start": "2024-03-08"}, "is not a time"),
+        ({"end": "2020-01-01T00:00Z"}, "No action is due"),
+        ({"value": "${coord:latest(0)}"}, "coord:latest is not supported"),
+        ({"body": "<input-logic/>"}, "<input-logic> in <coordinator-app> is not supported"),
+        ({"body": "<controls><execution>LIFO</execution></controls>"}, "LIFO is not supported"),
+    ],
+)
+def test_refusals_name_the_line(tmp_path, values, message):
+    with pytest.raises(InputError, match=f"coordinator.xml:1: .*{message}"):
+        App.load(str(write_app(tmp_path, note("a"), files={"coordinator.xml": coordinator(**values)}))).preview()
