@@ -60,6 +60,11 @@ class Api:
         started = self.call(f"dags/{dag}/dagRuns", "POST", dag_run_id=run_id, logical_date=None, conf=conf)
         return DagRun(self, dag, started["dag_run_id"])
 
+    def unpause(self, dag):
+        wait_for(lambda: self.get(f"/api/v2/dags/{dag}").ok)
+        assert self.call(f"dags/{dag}")["is_paused"]
+        self.call(f"dags/{dag}", "PATCH", is_paused=False)
+
     def runs(self, dag, run_type):
         found = self.call(f"dags/{dag}/dagRuns?run_type={run_type}&order_by=id")["dag_runs"]
         return [DagRun(self, dag, run["dag_run_id"]) for run in found]

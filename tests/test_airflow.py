@@ -11,6 +11,7 @@ import requests
 
 from helpers import ROOT, assert_refused, read_map, run_cli, write_json
 from live_airflow import AUDIT, TRAIN, live_airflow, wait_for
+from oozie_apps import action, coordinator, note, notes, sh, write_app
 
 SECRETS = {"spark.hadoop.fs.s3a.access.key": "hunter2-key", "spark.some.url": "https://me:hunter2-pass@localhost/"}
 
@@ -19,7 +20,13 @@ SECRETS = {"spark.hadoop.fs.s3a.access.key": "hunter2-key", "spark.some.url": "h
 def live(tmp_path_factory):
     folder = tmp_path_factory.mktemp("live").resolve()
     notifier = {"name": "live_airflow.note_failure", "arguments": {"path": str(folder / "failures.txt")}}
-    settings = write_json(folder / "settings.json", {"resources": {"default": {"conf": SECRETS}}, "notifier": notifier})
+    failing = action("a", sh('echo "k=$1"; exit 1', "${dbPassword}"), ok="end", error="b")
+    capturing = action("b", sh("echo k=${day}", more="<capture-output/>"), ok="c")
+    daily = coordinator(start="2024-03-10T08:00Z", day="${coord:formatTime(coord:nominalTime(), 'dd')}")
+    nodes = [failing, capturing, note("c", "${wf:lastErrorNode()} ${wf:actionData('b')['k']}")]
+    write_app(folder / "apps/daily", *nodes, files={"coordinator.xml": daily}, dbPassword="hunter2-oozie")
+    values = {"resources": {"default": {"conf": SECRETS}}, "notifier": notifier, "oozie": {"apps": "apps"}}
+    settings = write_json(folder / "settings.json", values)
     with live_airflow(folder / "home", "--settings", settings, "--master", "local[2]") as api:
         yield SimpleNamespace(api=api, folder=folder, settings=settings, work=folder / "{{ 7 * 7 }} $HOME")
 
@@ -55,6 +62,13 @@ def test_the_report_needs_a_login_and_comes_only_from_the_run(live, runs, tmp_pa
     report.rename(tmp_path / "report.html")
     report.symlink_to(tmp_path / "report.html")
     assert live.api.get(link).status_code == 404
+
+
+def test_a_coordinator_runs_its_oozie_app_down_the_error_path(live):
+    live.api.unpause("oozie_daily")
+    (run,) = wait_for(lambda: live.api.runs("oozie_daily", "scheduled"))
+    assert [run.end().states()[name] for name in ("a", "c", "fail")] == ["failed", "success", "skipped"]
+    assert notes(live.folder / "apps/daily") == ["a 10"]
 
 
 def test_logs_hold_no_secret(live, runs):

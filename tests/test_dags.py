@@ -7,6 +7,7 @@ import pytest
 
 from groupcheck.pipeline import CANDIDATE_STEPS, SCORING_STEPS
 from helpers import ROOT, run_program, write_json
+from oozie_apps import action, coordinator, note, properties_xml, write_app
 
 DESCRIBE = """
 import json, os, sys
@@ -22,6 +23,7 @@ def describe(settings):
             "stored": DagSerialization.to_dict(dag)["dag"],
             "after": {task.task_id: sorted(task.upstream_task_ids) for task in dag.tasks},
             "templated": [name for task in dag.tasks for name in task.template_fields],
+            "retries": {task.task_id: [task.retries, task.retry_delay.seconds] for task in dag.tasks if task.retries},
             "form": {name: dag.params.get_param(name).dump() for name in dag.params},
         }
         for dag in bag.dags.values()
@@ -53,6 +55,14 @@ def found(tmp_path_factory):
             "arguments": {"to": "hunter2@example.org"},
         },
     }
+    secret = {"dbPassword": "hunter2", "url": "jdbc:x://me:hunter2@db/", "plain": "{{ 7 * 7 }}"}
+    parameters = properties_xml("parameters", needed=None)
+    retried = note("a", "${plain}${used}", ok="b", error="b", attributes="retry-max='2' retry-interval='3'")
+    write_app(home / "apps/team/plain", parameters, retried, note("b"), **secret)
+    write_app(home / "apps/team/plain é", action("a", "<pig/>"))
+    controls = "<controls><concurrency>3</concurrency></controls>"
+    write_app(home / "apps/daily", note("a"), files={"coordinator.xml": coordinator(controls)})
+    settings["oozie"] = {"apps": "apps"}
     files = (
         "",
         write_json(home / "good.json", settings),
@@ -107,6 +117,27 @@ def test_schedules_come_with_a_config(found):
     assert "Cron" not in timetable("bare", "audit")
     assert all(part in timetable("configured", "train") for part in ("0 0 * * 0", "Europe/Rome"))
     assert all(part in timetable("configured", "audit") for part in ("0 0 * * *", "groupcheck_model"))
+
+
+def test_an_oozie_app_becomes_a_paused_dag_with_a_form(found):
+    own = found["configured"]["oozie_team.plain"]
+    assert own["after"] == {"oozie.start": [], "a": ["oozie.start"], "b": ["a"], "fail": ["b"], "end": ["b", "fail"]}
+    assert (own["stored"]["is_paused_upon_creation"], own["templated"], own["retries"]) == (True, [], {"a": [2, 180]})
+    assert list(own["form"]) == ["needed", "dbPassword", "out", "plain", "url", "used"]
+    assert (own["form"]["needed"]["schema"], own["form"]["plain"]["value"]) == ({"type": "string"}, "{{ 7 * 7 }}")
+    assert "hunter2" not in json.dumps(own["stored"])
+
+
+def test_a_coordinator_schedules_its_dag(found):
+    stored = found["configured"]["oozie_daily"]["stored"]
+    assert (stored["catchup"], stored["max_active_runs"]) == (True, 3)
+    assert stored["timetable"]["__var"]["schedule"]["frequency"] == "1 days"
+
+
+def test_a_refused_app_says_why(found):
+    (own,) = (dag for name, dag in found["configured"].items() if name.startswith("oozie_team.plain__-"))
+    assert "workflow.xml:3: the pig action is not supported" in own["stored"]["doc_md"]
+    assert list(own["after"]) == ["oozie.refused"]
 
 
 def test_the_operator_passes_values_as_they_are_and_logs_no_secret(found):

@@ -67,7 +67,7 @@ def test_expressions(expression, expected):
         ("${__import__('os')}", "cannot be used"),
         ("${" + "-" * 200 + "1}", "nested over 100"),
         ("${" + "1+" * 6000 + "1}", "10,000 characters"),
-        ("${" + "replaceAll(" * 9 + "odd" + ", '.', odd)" * 9 + "}", "grows past"),
+        ("${" + "replaceAll(" * 9 + "odd" + ", '.', 'ten more..')" * 9 + "}", "grows past"),
     ],
     ids=lambda text: text[:20],
 )

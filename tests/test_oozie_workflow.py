@@ -10,6 +10,7 @@ import pytest
 
 from groupcheck import storage
 from groupcheck.errors import InputError
+from groupcheck.oozie import files
 from groupcheck.oozie.app import App
 from groupcheck.oozie.planning import Planner
 from groupcheck.oozie.work import Cluster
@@ -58,13 +59,20 @@ def test_precedence(tmp_path):
     parameters = properties_xml("parameters", p="parameter", q="parameter", r="parameter", s="parameter")
     shared = f"<global>{properties_xml(g='global', h='global')}</global>"
     own = "<job-xml>job.xml</job-xml>" + properties_xml(h="own ${p}")
-    files = {
+    own_files = {
         "config-default.xml": properties_xml(q="default", r="default", s="default", g="default"),
         "job.xml": properties_xml(h="job-xml", i="job-xml"),
     }
     keep = action("b", sh('cp $OOZIE_ACTION_CONF_XML "$1"', "${out}", more=own))
     write_app(
-        tmp_path, parameters, shared, note("a", "${p} ${q} ${r} ${s}", ok="b"), keep, files=files, r="file", s="file"
+        tmp_path,
+        parameters,
+        shared,
+        note("a", "${p} ${q} ${r} ${s}", ok="b"),
+        keep,
+        files=own_files,
+        r="file",
+        s="file",
     )
     assert (run_app(tmp_path, s="form"), notes(tmp_path)) == (None, ["parameter default file form"])
     settings = (tmp_path / "action.xml").read_text()
@@ -99,14 +107,14 @@ def test_a_script_gets_its_files_and_values_as_they_are(tmp_path):
     (tmp_path / "packed").mkdir()
     (tmp_path / "packed/inner").write_text("unpacked")
     shutil.make_archive(tmp_path / "app/data", "gztar", tmp_path / "packed")
-    files = {
+    own_files = {
         "bin/run.sh": 'echo "count=$#"; echo "first=$1"; echo "env=$V"; echo "file=$(cat d/inner)"; echo noise >&2'
     }
     body = """<shell><exec>go.sh</exec><argument>${odd}</argument><env-var>W=w</env-var><env-var>V=$W${odd}</env-var>
         <file>${nameNode}/apps/mine/bin/run.sh#go.sh</file><archive>data.tar.gz#d</archive><capture-output/></shell>"""
     shown = note("b", "|".join(f"${{wf:actionData('a')['{key}']}}" for key in ("count", "first", "env", "file")))
     deployed = {"nameNode": "hdfs://127.0.0.1:1", "oozie.wf.application.path": "${nameNode}/apps/mine"}
-    app = write_app(tmp_path / "app", action("a", body, ok="b"), shown, files=files, **deployed)
+    app = write_app(tmp_path / "app", action("a", body, ok="b"), shown, files=own_files, **deployed)
     assert (run_app(app, odd=ODD), notes(app)) == (None, [f"1|{ODD}|w{ODD}|unpacked"])
 
 
@@ -115,7 +123,8 @@ def test_java(tmp_path):
         var found = new java.util.Properties();
         found.put("seen", given[0] + System.getProperty("own"));
         found.store(new java.io.FileOutputStream(System.getProperty("oozie.action.output.properties")), ""); } }"""
-    body = "<java><main-class>Main</main-class><java-opts>-Xmx64m -Down=${odd}</java-opts><arg>${odd}</arg><capture-output/></java>"
+    body = "<java><main-class>Main</main-class><java-opts>-Xmx64m -Down=${odd}</java-opts><arg>${odd}</arg>"
+    body += "<capture-output/></java>"
     write_app(tmp_path, action("a", body, ok="b"), note("b", "${wf:actionData('a').seen}"), files={"lib/README": ""})
     compile_java(tmp_path / "lib", "Main", source)
     assert (run_app(tmp_path, odd=ODD), notes(tmp_path)) == (None, [ODD * 2])
@@ -144,9 +153,11 @@ def store(request, tmp_path):
 
 def test_fs_and_distcp(tmp_path, store):
     commands = """<fs><mkdir path='${d}/to'/><touchz path='${d}/from/a.1'/><touchz path='${d}/from/b.1/in'/>
-        <touchz path='${d}/from/c.2'/><touchz path='${d}/from/d.3'/><move source='${d}/from/{a,b}.[0-9]' target='${d}/to'/>
+        <touchz path='${d}/from/c.2'/><touchz path='${d}/from/d.3'/>
+        <move source='${d}/from/{a,b}.[0-9]' target='${d}/to'/>
         <delete path='${d}/*/c.?'/><delete path='${d}/absent'/><chmod path='${d}/to' permissions='-rwxr-x---'/></fs>"""
-    copy = "<distcp><prepare><delete path='${d}/copy'/></prepare><arg>-pb</arg><arg>${d}/to</arg><arg>${d}/copy</arg></distcp>"
+    copy = """<distcp><prepare><delete path='${d}/copy'/></prepare>
+        <arg>-pb</arg><arg>${d}/to</arg><arg>${d}/copy</arg></distcp>"""
     asked = ["exists(concat(d, '/to/*.1'))", "isDir(concat(d, '/to/a.1'))", "fileSize(concat(d, '/x'))", "dirSize(d)"]
     shown = note("c", " ".join(f"${{fs:{each}}}" for each in asked))
     write_app(tmp_path, action("a", commands, ok="b"), action("b", copy, ok="c"), shown, d=store)
@@ -175,7 +186,7 @@ def test_fs_and_distcp(tmp_path, store):
     ],
 )
 def test_dangerous_deletes_are_refused(tmp_path, monkeypatch, path):
-    monkeypatch.setattr(storage, "delete", lambda path: pytest.fail(f"deleted {path}"))
+    monkeypatch.setattr(files, "_delete", lambda path: pytest.fail(f"deleted {path}"))
     write_app(
         tmp_path, action("a", f'<fs><delete path="{path}"/></fs>'), blank="", root="file://", open="${out}/${DAY}"
     )
@@ -202,7 +213,8 @@ def test_a_bare_path_is_on_the_name_node(tmp_path):
 
 def test_the_spark_command_and_what_a_connection_overrides(tmp_path):
     body = f"""<spark>{properties_xml(**{"a.b": 1, "oozie.x": "${unused}"})}<master>yarn-cluster</master><name>n</name>
-        <class>C</class><jar>app.jar</jar><spark-opts>--jars x.jar</spark-opts><arg>${{odd}}</arg><file>f#g</file></spark>"""
+        <class>C</class><jar>app.jar</jar><spark-opts>--jars x.jar</spark-opts>
+        <arg>${{odd}}</arg><file>f#g</file></spark>"""
     spark = plan_of(tmp_path, body, files={"lib/app.jar": "", "lib/dep.jar": ""}).work
     start = ["spark-submit", "--name", "n", "--class", "C", "--conf", "spark.hadoop.a.b=1"]
     start += ["--jars", f"file://{tmp_path}/lib/dep.jar,x.jar", "--files"]
