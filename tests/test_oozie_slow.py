@@ -163,7 +163,8 @@ def test_hive2_against_sparks_thrift_server(tmp_path):
     words += ["--class", main, "spark-internal", *(part for each in options for part in each.split("=", 1))]
     url = f"<jdbc-url>jdbc:hive2://127.0.0.1:{port}</jdbc-url>"
     script = "INSERT OVERWRITE DIRECTORY '${to}' USING csv SELECT ${hiveconf:own.n} + ${n};"
-    first = f"<hive2>{properties_xml(**{'own.n': 40})}{url}<script>q.sql</script><param>to=${{out}}/sum</param><param>n=2</param></hive2>"
+    first = f"<hive2>{properties_xml(**{'own.n': 40})}{url}<script>q.sql</script>"
+    first += "<param>to=${out}/sum</param><param>n=2</param></hive2>"
     second = f"<hive2>{url}<query>SELECT * FROM absent</query></hive2>"
     app = write_app(tmp_path / "app", action("a", first, ok="b"), action("b", second), files={"q.sql": script})
 
@@ -190,6 +191,7 @@ def test_ssh_against_a_server_on_a_pipe(tmp_path, monkeypatch):
     (tmp_path / "ssh").write_text(f'#!/bin/sh\nexec {shutil.which("ssh")} -F {tmp_path}/config "$@"\n')
     (tmp_path / "ssh").chmod(0o700)
     monkeypatch.setenv("PATH", str(tmp_path), prepend=os.pathsep)
-    body = f"<ssh><host>{getpass.getuser()}@127.0.0.1</host><command>echo</command><arg>k=${{odd}}</arg><capture-output/></ssh>"
+    body = f"<ssh><host>{getpass.getuser()}@127.0.0.1</host><command>echo</command>"
+    body += "<arg>k=${odd}</arg><capture-output/></ssh>"
     write_app(tmp_path, action("a", body, ok="b"), note("b", "${wf:actionData('a')['k']}"))
     assert (run_app(tmp_path, odd=ODD), notes(tmp_path)) == (None, [ODD])

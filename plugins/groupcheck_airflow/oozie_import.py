@@ -5,7 +5,7 @@ import os
 import re
 import textwrap
 from collections.abc import Iterator
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import Any
 
@@ -83,7 +83,7 @@ def _dag(dag_id: str, app: App, notify: Any) -> DAG:
     if timing:
         schedule, controls = timing
         options |= {"schedule": CoordinatorTimetable(schedule), "catchup": controls.execution == "FIFO"}
-        options |= {"start_date": schedule.after(None)}
+        options |= {"start_date": datetime.fromtimestamp(0, UTC)}  # so that it can be triggered before its start
         options |= {"max_active_runs": controls.concurrency} if controls.concurrency > 0 else {}
     elif app.coordinator:
         about += f"\nIt is not scheduled until a file gives: {', '.join(sorted(app.coordinator_lacks()))}"
