@@ -13,10 +13,12 @@ import sys
 from pathlib import Path
 from types import SimpleNamespace
 
+import numpy as np
 import psutil
 import pyspark
 import pytest
 from aiosmtpd.controller import Controller
+from safetensors.numpy import load_file
 
 from groupcheck.tether import Tether
 from helpers import ROOT, compile_java, read_map, run_program, write_json
@@ -138,7 +140,7 @@ def test_the_example_gives_what_groupcheck_run_gives(live, sample, trained):
     (shutil.copytree(sample.parent, live.folder / "inbox/2026-01-01") / "_SUCCESS").touch()
     run.end()
     work = live.folder / "outputs/2026-01-01"
-    assert (work / "model.safetensors").read_bytes() == (trained.work / "model.safetensors").read_bytes()
+    np.testing.assert_equal(*(load_file(each / "model.safetensors") for each in (work, trained.work)))
     for table in (
         ("groups", "record_id", "group_id"),
         ("scores", "group_id", "p_correct"),

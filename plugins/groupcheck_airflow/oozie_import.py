@@ -123,7 +123,7 @@ def _task_options(app: App, node: Node) -> dict[str, Any]:
     except ExpressionError as error:
         raise node.element.refusal(str(error)) from None
     return options | {
-        "retries": retries.count,
+        "retries": retries.most,
         "retry_delay": timedelta(minutes=retries.minutes),
         "retry_exponential_backoff": 2 if retries.exponential else 0,
     }

@@ -16,7 +16,7 @@ from airflow.sdk.exceptions import AirflowException, AirflowFailException, Airfl
 
 from groupcheck import console, storage
 from groupcheck.oozie.app import App
-from groupcheck.oozie.coordinator import CoordinatorAction
+from groupcheck.oozie.coordinator_action import CoordinatorAction
 from groupcheck.oozie.errors import ActionError, Missing, Stopped
 from groupcheck.oozie.job import Job, Outcome
 from groupcheck.oozie.launching import Stop

@@ -8,7 +8,8 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 
 from groupcheck.errors import InputError
-from groupcheck.oozie.coordinator import Controls, Coordinator, CoordinatorAction
+from groupcheck.oozie.coordinator import Controls, Coordinator
+from groupcheck.oozie.coordinator_action import CoordinatorAction
 from groupcheck.oozie.document import Element, read_xml
 from groupcheck.oozie.el_syntax import expressions
 from groupcheck.oozie.errors import ExpressionError, Missing, Refused

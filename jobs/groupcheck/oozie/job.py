@@ -151,7 +151,7 @@ def workflow_functions(job: Any) -> Functions:
         inner = (f"{path}/{name}" for name in storage.names_in(path))
         return sum(files.size(each) for each in inner if storage.is_file(each))
 
-    later = {
+    later: Functions = {
         "timestamp": lambda: datetime.now(UTC).strftime("%Y-%m-%dT%H:%MZ"),
         "wf:id": lambda: job.id,
         "wf:lastErrorNode": last_error,

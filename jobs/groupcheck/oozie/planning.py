@@ -4,7 +4,7 @@ import os
 import posixpath
 import re
 import shlex
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from glob import escape, glob
 
@@ -19,7 +19,7 @@ from groupcheck.oozie.job import Job
 from groupcheck.oozie.places import split, uri
 from groupcheck.oozie.properties import configuration, read_properties
 from groupcheck.oozie.words import marked, shell_words, spark_options
-from groupcheck.oozie.work import OUTPUT_FILE, SETTINGS_FILE, Command, Copy, Mail, Plan, SparkJob, SubWorkflow
+from groupcheck.oozie.work import OUTPUT_FILE, SETTINGS_FILE, Command, Copy, Mail, Plan, SparkJob, SubWorkflow, Work
 from groupcheck.oozie.workflow import FILE_COMMANDS
 
 _ARGUMENTS = {"move": "target", "chmod": "permissions", "chgrp": "group", "setrep": "replication-factor"}
@@ -47,7 +47,7 @@ class Planner:
         before = [
             self._file_command(each) for each in self._action.within("prepare") + self._action.all(*FILE_COMMANDS)
         ]
-        kinds = {
+        kinds: dict[str, Callable[[], Work]] = {
             "spark": self._spark,
             "shell": self._shell,
             "java": self._java,

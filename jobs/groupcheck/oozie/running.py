@@ -27,7 +27,7 @@ MAX_SUB_WORKFLOW_DEPTH = 50
 
 
 class Retries(NamedTuple):
-    count: int = 0
+    most: int = 0
     minutes: int = 0
     exponential: bool = False
 
@@ -54,7 +54,7 @@ class Runner:
                 return Outcome(choice(node, job.scope()))
             retries = Retries.of(node, job.scope()) if retry else Retries()
             outcome = self._attempt(job, node, stop)
-            for attempt in range(retries.count):
+            for attempt in range(retries.most):
                 if not outcome.error:
                     break
                 minutes = retries.minutes * (2**attempt if retries.exponential else 1)
