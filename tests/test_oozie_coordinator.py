@@ -104,6 +104,8 @@ def test_instances_and_done_flags(tmp_path):
         "/h/11-0530/_SUCCESS",
     ]
     assert len(awaited("hourly", "current(-(coord:hoursInDay(-1) - 1))", "current(0)")) == 23
+    since = [len(awaited("hourly", f"endOf{unit}(-1)", "current(0)")) for unit in ("Days", "Weeks", "Months")]
+    assert since == [0, 23, 10 * 24 - 1]
     with pytest.raises(InputError, match="is after its end"):
         awaited("hourly", "current(0)", "current(-3)")
 
@@ -144,3 +146,12 @@ def test_last_only_skips_what_a_later_time_has_overtaken(tmp_path):
 def test_refusals_name_the_line(tmp_path, values, message):
     with pytest.raises(InputError, match=f"coordinator.xml:1: .*{message}"):
         App.load(str(write_app(tmp_path, note("a"), files={"coordinator.xml": coordinator(**values)}))).preview()
+
+
+@pytest.mark.parametrize("other", ["team/billing", "billing"])
+def test_another_apps_workflow_is_not_mistaken_for_a_local_one(tmp_path, other):
+    write_app(tmp_path / "billing/flow", note("a"))
+    files = {"coordinator.xml": coordinator().replace(">.<", f">hdfs://nn/apps/{other}/flow<")}
+    deployed = {"oozie.coord.application.path": "hdfs://nn/apps/team/cleanup"}
+    with pytest.raises(InputError, match="is not in the apps' folder"):
+        App.load(str(write_app(tmp_path / "elsewhere/cleanup", note("a"), files=files, **deployed)))

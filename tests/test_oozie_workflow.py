@@ -60,7 +60,7 @@ def test_precedence(tmp_path):
     shared = f"<global>{properties_xml(g='global', h='global')}</global>"
     own = "<job-xml>job.xml</job-xml>" + properties_xml(h="own ${p}")
     own_files = {
-        "config-default.xml": properties_xml(q="default", r="default", s="default", g="default"),
+        "config-default.xml": properties_xml(q="default", r="default", s="default", g="default", i="default"),
         "job.xml": properties_xml(h="job-xml", i="job-xml"),
     }
     keep = action("b", sh('cp $OOZIE_ACTION_CONF_XML "$1"', "${out}", more=own))
@@ -146,6 +146,14 @@ def test_sub_workflows(tmp_path):
         run_app(tmp_path)
 
 
+def test_a_child_may_inherit_its_parents_jars(tmp_path):
+    write_app(tmp_path / "child", action("a", "<spark><jar>own.jar</jar></spark>"))
+    inherits = {"oozie.wf.subworkflow.classpath.inheritance": "true"}
+    calling = action("a", "<sub-workflow><app-path>child</app-path></sub-workflow>")
+    write_app(tmp_path, calling, files={"lib/parent.jar": ""}, **inherits)
+    assert f"--jars file://{tmp_path}/lib/parent.jar" in run_cli("oozie", "check", tmp_path).out
+
+
 @pytest.fixture(params=["local", "s3"])
 def store(request, tmp_path):
     return f"{request.getfixturevalue('bucket')}/{tmp_path.name}" if request.param == "s3" else f"{tmp_path}/data [1]"
@@ -183,14 +191,46 @@ def test_fs_and_distcp(tmp_path, store):
         "${out}/${wf:conf('x')}/",
         "a",
         "${open}",
+        "${hollow}",
+        "${hollow}/a",
+        "${concat(concat(out, '/'), wf:conf('x'))}",
+        "${out}/${blank}*",
+        "${out}/a/${dots}",
     ],
 )
 def test_dangerous_deletes_are_refused(tmp_path, monkeypatch, path):
     monkeypatch.setattr(files, "_delete", lambda path: pytest.fail(f"deleted {path}"))
-    write_app(
-        tmp_path, action("a", f'<fs><delete path="{path}"/></fs>'), blank="", root="file://", open="${out}/${DAY}"
-    )
+    values = {"blank": "", "root": "file://", "open": "${out}/${DAY}", "hollow": "${out}/${blank}", "dots": ".."}
+    write_app(tmp_path, action("a", f'<fs><delete path="{path}"/></fs>'), **values)
     assert run_app(tmp_path).startswith(("a: Refused to delete", "a: A path is empty", "a: The path 'a' must be"))
+
+
+@pytest.mark.parametrize(
+    ("body", "failure"),
+    [
+        ("<fs><delete path='${d}/{a,${blank}}'/><delete path='${blank}${d}/a/'/></fs>", ""),
+        ("<fs><move source='${d}/${blank}' target='${out}/x'/></fs>", "Refused to move"),
+        ("<fs><delete path='${d}'/><move source='${out}/absent' target='${d}'/></fs>", "There is nothing at"),
+        ("<fs><name-node>nn:8020</name-node><delete path='${d}'/></fs>", "must be a URI"),
+        (f"<sub-workflow><app-path>child</app-path>{properties_xml(p='${d}/${blank}')}</sub-workflow>", "Refused to"),
+        ("<distcp><arg>${out}/new/data</arg><arg>${out}</arg></distcp>", ""),
+        ("<fs><touchz path='${d}/a.gz'/><touchz path='${d}/a.gz'/></fs>", ""),
+        ("<email><to>a@${blank}</to><subject>s</subject><body>b</body></email>", "not a list of mail addresses"),
+    ],
+)
+def test_slips_lose_no_data(tmp_path, body, failure):
+    write_app(tmp_path / "child", action("a", "<fs><delete path='${p}'/></fs>"))
+    write_app(tmp_path / "new", files={"data/keep": "new"})
+    write_app(tmp_path, action("a", body), files={"data/keep": "old"}, d=tmp_path / "data", blank="")
+    found = run_app(tmp_path)
+    assert failure in found if failure else found is None
+    assert (tmp_path / "data/keep").read_text() == "old"
+
+
+def test_a_bare_path_needs_its_name_node(tmp_path):
+    write_app(tmp_path, action("a", "<fs><name-node>${nameNode}</name-node><delete path='${out}'/></fs>"))
+    with pytest.raises(InputError, match="no value: nameNode"):
+        run_app(tmp_path)
 
 
 def test_a_delete_takes_a_link_and_not_what_it_names(tmp_path):
@@ -232,10 +272,11 @@ def test_the_spark_command_and_what_a_connection_overrides(tmp_path):
 
 
 def test_ssh_quotes_each_word_for_the_far_shell(tmp_path):
-    body = "<ssh><host>-oProxyCommand=x</host><command>printf '%s|'</command><args>a b</args><args>${odd}</args></ssh>"
+    body = "<ssh><host>-oProxyCommand=x</host><command>printf '%s|' ${odd}</command>"
+    body += "<args>a b</args><args>${odd}</args></ssh>"
     *start, line = plan_of(tmp_path, body).work.words
     assert start[-2:] == ["--", "-oProxyCommand=x"]
-    assert run_program("sh", "-c", line, cwd=tmp_path).stdout == f"a|b|{ODD}|"
+    assert run_program("sh", "-c", line, cwd=tmp_path).stdout == f"{ODD}|a|b|{ODD}|"
 
 
 def test_check_shows_the_plan_and_touches_nothing(tmp_path, monkeypatch):
@@ -267,6 +308,7 @@ def test_check_lists_all_that_is_not_supported(tmp_path):
         action("a", "<pig/>", ok="b"),
         action("b", "<fs><rename/></fs>", ok="c"),
         note("c", "${hadoop:counters('a')}", ok="nod"),
+        action("d", "<spark/>", attributes="retry-max='three'"),
     ]
     result = run_cli("oozie", "check", write_app(tmp_path, *nodes))
     assert result.code == 2
@@ -275,6 +317,8 @@ def test_check_lists_all_that_is_not_supported(tmp_path):
         "4: <rename> in <fs>",
         "5: the function hadoop:counters",
         "5: there is no node nod",
+        "6: <spark> needs a <jar>",
+        "6: retry-max must be a whole number",
     ):
         assert f"{tmp_path}/workflow.xml:{part}" in result.err
 

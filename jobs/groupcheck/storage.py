@@ -88,7 +88,7 @@ def read(path: str) -> bytes:
 
 def write(path: str, data: bytes) -> None:
     filesystem, inner = locate(path)
-    with filesystem.open_output_stream(inner) as stream:
+    with filesystem.open_output_stream(inner, compression="detect" if data else None) as stream:
         stream.write(data)
 
 

@@ -169,7 +169,7 @@ def _workflow_of(coordinator: Coordinator, properties: Properties, places: Place
         local,
         f"{places.folder}/{name}",
         f"{places.folder}/../{name}",
-        places.folder,
+        places.folder if not places.deployed or "${" in path else None,
     ):
         if folder and os.path.isfile(found := os.path.normpath(f"{folder}/{file}")):
             return found

@@ -12,6 +12,7 @@ import javaproperties
 from groupcheck.oozie.el import Functions, check_length
 from groupcheck.oozie.el_values import is_null
 from groupcheck.oozie.errors import ExpressionError
+from groupcheck.oozie.hollow import joined
 
 
 def configuration_xml(values: Mapping[str, str]) -> str:
@@ -20,7 +21,7 @@ def configuration_xml(values: Mapping[str, str]) -> str:
 
 
 def _concat(first: str, second: str) -> str:
-    return first + second
+    return joined([(first, True), (second, True)])
 
 
 def _trim(text: str) -> str:

@@ -1,6 +1,7 @@
 """A coordinator's action at one nominal time: its data, its properties and the coord: functions."""
 
 import calendar
+from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import TYPE_CHECKING, Any
@@ -105,7 +106,8 @@ def _functions(action: Any, times: Any = None) -> dict[str, Any]:
             found = [each for each in action.coordinator.root.within(tag) if each["name"] == name]
             if not found:
                 raise ExpressionError(f"<{tag}> has no event {name}.")
-            return ",".join(action.uris(found[0]))
+            uris = action.uris(found[0])
+            return uris[0] if len(uris) == 1 else ",".join(uris)  # a join would lose the mark of a hollow path
 
         return function
 
@@ -169,7 +171,14 @@ def _instance_functions(action: CoordinatorAction, times: Recurrence) -> Functio
         dataset, coordinator = (action.nominal.astimezone(zone).replace(tzinfo=None) for zone in (times.zone, own))
         return (dataset - coordinator) // timedelta(minutes=1)
 
+    def end_of_nth(unit: str) -> Callable[[int], str]:
+        def function(offset: int) -> str:
+            return time_text(shifted(end_of(unit, action.nominal, times.zone), offset, unit, times.zone))
+
+        return function
+
     return {
+        **{f"coord:endOf{unit.title()}s": end_of_nth(unit) for unit in ("DAY", "WEEK", "MONTH")},
         "coord:current": current,
         "coord:offset": offset,
         "coord:absolute": absolute,

@@ -11,6 +11,7 @@ from groupcheck.oozie import el_values
 from groupcheck.oozie.el_syntax import Expression, parse_template
 from groupcheck.oozie.el_values import UNSET, as_boolean, as_long, as_text, is_null
 from groupcheck.oozie.errors import ExpressionError, Missing
+from groupcheck.oozie.hollow import joined
 from groupcheck.oozie.properties import MAX_VALUE_LENGTH, Properties
 
 Functions = Mapping[str, Callable[..., Any]]
@@ -39,7 +40,7 @@ class Scope:
         ]
 
     def text(self, template: str) -> str:
-        return "".join(text for text, _ in self.parts(template))
+        return joined(self.parts(template))
 
     def is_open(self, text: str) -> bool:
         """Whether a preview left an expression in it."""

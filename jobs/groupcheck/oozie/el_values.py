@@ -31,7 +31,7 @@ def as_text(value: Any) -> str:
         return _double_text(value)
     if isinstance(value, dict):
         return "{" + ", ".join(f"{key}={inner}" for key, inner in value.items()) + "}"
-    return "" if is_null(value) else str(value)
+    return "" if is_null(value) else value if isinstance(value, str) else str(value)
 
 
 def as_boolean(value: Any) -> bool:

@@ -63,6 +63,15 @@ class FileCommand:
                     raise ActionError(f"There is no group {value}.") from None
 
 
+def check_sources(commands: list[FileCommand]) -> None:
+    """Before any of them runs, so that a delete does not go ahead of a move that must fail."""
+    for command in commands:
+        if command.name not in ("delete", "mkdir", "touchz"):
+            _existing(command.path)
+        if command.name in ("mkdir", "touchz", "move"):  # which may make the later ones' sources
+            break
+
+
 def check_deletable(path: str) -> None:
     if "${" in path:
         raise ActionError(f"Refused to delete {path}, which holds an unresolved property.")
@@ -79,7 +88,7 @@ def matches(pattern: str) -> list[str]:
     for alternative in _alternatives(pattern):
         filesystem, inner = split(alternative)
         paths = [filesystem]
-        for name in filter(None, inner.split("/")):
+        for name in inner.split("/")[1:]:
             paths = [f"{path}/{each}" for path in paths for each in _named(path, name)]
         found.update(path for path in paths if path != filesystem)
     return sorted(found)
@@ -99,7 +108,7 @@ def _alternatives(pattern: str) -> list[str]:
 
 
 def _named(folder: str, pattern: str) -> list[str]:
-    if pattern in (".", ".."):  # out of a {..,x}, past the check for the root
+    if pattern in ("", ".", ".."):  # out of a {..,x} or a {,x}, past the checks on the whole path
         return []
     if storage.exists(f"{folder}/{pattern}"):
         return [pattern]
@@ -172,12 +181,20 @@ def _mode(permissions: str) -> int:
     return bits | (stat.S_ISVTX if permissions[-1] in "tT" else 0)
 
 
-def copy(patterns: list[str], target: str, contents: bool) -> None:
-    """As distcp places them. With -update or -overwrite, it takes a folder's `contents` and not the folder."""
+def copy(patterns: list[str], target: str, replaces: bool) -> None:
+    """As distcp does. Only -update and -overwrite replace files, and they take a folder's content, not the folder."""
     sources = [path for pattern in patterns for path in _existing(pattern)]
     into = len(sources) > 1 or is_folder(target)
     for source in sources:
-        own = f"{target}/{Path(source).name}" if into and not (contents and is_folder(source)) else target
+        own = f"{target}/{Path(source).name}" if into and not (replaces and is_folder(source)) else target
         if f"{own}/".startswith(f"{source}/"):
             raise ActionError(f"Cannot copy {source} into itself.")
-        storage.copy(source, own)
+        (storage.copy if replaces else _copy_absent)(source, own)
+
+
+def _copy_absent(source: str, target: str) -> None:
+    if not storage.exists(target):
+        storage.copy(source, target)
+    elif is_folder(source):
+        for name in storage.names_in(source):
+            _copy_absent(f"{source}/{name}", f"{target}/{name}")

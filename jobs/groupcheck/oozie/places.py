@@ -30,6 +30,10 @@ def folder_of(app_path: str) -> str:
     return storage.parent(app_path) if app_path.endswith(".xml") else app_path.rstrip("/")
 
 
+def _from_root(path: str) -> str:
+    return posixpath.normpath("/" + path.lstrip("/"))
+
+
 @dataclass(frozen=True)
 class Places:
     folder: str
@@ -61,7 +65,7 @@ class Places:
             raise ActionError(f"The path {path!r} must be absolute." if inner else "A path is empty.")
         if not filesystem or (filesystem.endswith("//") and self.filesystem.startswith(filesystem)):
             filesystem = self.filesystem
-        inner = posixpath.normpath("/" + inner.lstrip("/"))
+        inner = _from_root(inner)
         if filesystem in ("file://", "file://localhost"):
             return inner
         if filesystem.startswith("file:"):
@@ -78,9 +82,14 @@ class Places:
     def local_copy(self, path: str) -> str | None:
         if not self.deployed:
             return None
-        inner, deployed = ("/" + split(each.strip())[1].lstrip("/") for each in (path, self.deployed))
+        inner, deployed = (_from_root(split(each.strip())[1]) for each in (path, self.deployed))
         relative = posixpath.relpath(inner, deployed)
-        if posixpath.commonpath([inner, deployed]) == "/":
+        # Past the app's neighbours, the local folders must have the deployed ones' names.
+        passed = slice(-max(relative.split("/").count(".."), 1), -1)
+        if (
+            posixpath.commonpath([inner, deployed]) == "/"
+            or self.folder.split("/")[passed] != deployed.split("/")[passed]
+        ):
             return None
         local = os.path.normpath(os.path.join(self.folder, relative))
         return local if os.path.exists(local) else None

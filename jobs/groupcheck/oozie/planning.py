@@ -15,6 +15,7 @@ from groupcheck.oozie.document import Element
 from groupcheck.oozie.el import Scope
 from groupcheck.oozie.errors import ActionError
 from groupcheck.oozie.files import FileCommand
+from groupcheck.oozie.hollow import Hollow
 from groupcheck.oozie.job import Job
 from groupcheck.oozie.places import split, uri
 from groupcheck.oozie.properties import configuration, read_properties
@@ -37,11 +38,10 @@ class Planner:
     def __init__(self, job: Job, action: Element, scope: Scope) -> None:
         self._job, self._action, self._scope, self._places = job, action, scope, job.places
         self._levels = (job.workflow.shared, action)
-        # Not an error if it has no value: apps name the cluster even where none of their paths needs it.
-        lenient = Scope(job.properties, {}, preview=True)
-        for level in self._levels:
-            name_node = level.text_of("name-node")
-            self._places = self._places.on((scope if "(" in name_node else lenient).text(name_node))
+        self._name_node = action.text_of("name-node") or job.workflow.shared.text_of("name-node")
+        # Not yet an error if it has no value: apps name the cluster even where none of their paths needs it.
+        lenient = scope if "(" in self._name_node else Scope(job.properties, {}, preview=True)
+        self._places = self._places.on(lenient.text(self._name_node))
 
     def plan(self) -> Plan:
         before = [
@@ -69,19 +69,24 @@ class Planner:
         return [self._scope.text(each.text) for each in self._action.all(tag)]
 
     def _data(self, path: str) -> str:
-        return path if self._scope.is_open(path) else self._places.data(path)
+        name_node = self._scope.text(self._name_node).strip() if path.strip().startswith("/") else ""
+        if self._scope.is_open(name_node + path):
+            return name_node + path
+        if name_node and not split(name_node)[0]:
+            raise ActionError(f"The name-node {name_node!r} must be a URI, such as hdfs://name:8020 or file://.")
+        return self._places.data(path)
 
     def _resource(self, path: str) -> str:
         return path if self._scope.is_open(path) else self._places.resource(path)
 
     def _file_command(self, element: Element) -> FileCommand:
         written = element["source" if element.tag == "move" else "path"]
-        path = self._data(self._scope.text(written))
+        path = self._data(given := self._scope.text(written))
         if element.tag == "delete" and not self._scope.is_open(path):
             files.check_deletable(path)
-            text, fill = marked(self._scope, written)
-            if any(name and not fill(name).strip() for name in text.split("/")):
-                raise ActionError(f"Refused to delete {path}: a part of {written} is empty.")
+        is_parent = isinstance(given, Hollow) or posixpath.basename(given.rstrip("/ ")) in (".", "..")
+        if element.tag in ("delete", "move") and is_parent and not self._scope.is_open(path):
+            raise ActionError(f"Refused to {element.tag} {path}: a name in {written} is empty, or only dots.")
         argument = self._scope.text(element[_ARGUMENTS[element.tag]]) if element.tag in _ARGUMENTS else ""
         if element.tag == "move" and not self._scope.is_open(argument):
             argument = self._places.on(split(uri(path))[0]).data(argument)
@@ -98,13 +103,13 @@ class Planner:
         }
 
     def _settings(self) -> dict[str, str]:
-        """The action's Hadoop configuration. As in Oozie, whatever is inline overrides any job-xml."""
-        expand, settings = self._job.properties.expand, dict[str, str]()
+        """The action's Hadoop configuration. From the weakest: config-default.xml, any job-xml, whatever is inline."""
+        expand = self._job.properties.expand
+        settings = {name: expand(value) for name, value in self._job.definition.config_default.items()}
         for element in (each for level in self._levels for each in level.all("job-xml")):
             path = self._resource(self._scope.text(element.text))
             if not self._job.preview or os.path.isfile(path):
                 settings |= {name: expand(value) for name, value in read_properties(path).items()}
-        settings |= {name: expand(value) for name, value in self._job.definition.config_default.items()}
         settings |= {
             name: self._scope.text(text) for name, text in self._templates().items() if not name.startswith("oozie.")
         }
@@ -201,7 +206,7 @@ class Planner:
         )
 
     def _distcp(self) -> Copy:
-        arguments = [uri(self._places.data(each)) if each.startswith("/") else each for each in self._texts("arg")]
+        arguments = [uri(self._data(each)) if each.startswith("/") else each for each in self._texts("arg")]
         command = self._command(["hadoop", "distcp", *(f"-D{each}" for each in self._hadoop_settings()), *arguments])
         if options := self._java_options():
             command.environment["HADOOP_CLIENT_OPTS"] = " ".join(options)
@@ -226,7 +231,8 @@ class Planner:
         return command
 
     def _ssh(self) -> Command:
-        remote = shell_words(self._scope, self._action.child("command").text)
+        command = self._action.child("command").text
+        remote = shell_words(self._scope, command, spread=len(self._scope.parts(command)) == 1)
         remote += [word for each in self._action.all("args") for word in shell_words(self._scope, each.text, False)]
         # The far end has only a shell to give the command to, so every word is quoted.
         remote_line = shlex.join(remote + self._texts("arg"))
@@ -253,4 +259,7 @@ class Planner:
         values |= {
             name: self._scope.text(text) for name, text in configuration(self._action.within("configuration")).items()
         }
+        if properties.get("oozie.wf.subworkflow.classpath.inheritance", "").lower() == "true":
+            folders = [values.get("oozie.libpath", ""), *map(uri, self._library_folders())]
+            values["oozie.libpath"] = ",".join(filter(None, folders))
         return SubWorkflow(self._resource(self._needed("app-path")), values)

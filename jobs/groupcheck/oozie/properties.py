@@ -9,6 +9,7 @@ from groupcheck.errors import InputError
 from groupcheck.masking import MASK, masked, secrets_in
 from groupcheck.oozie.document import Element, read_bytes, read_xml
 from groupcheck.oozie.errors import ExpressionError, Refused
+from groupcheck.oozie.hollow import joined
 
 MAX_VALUE_LENGTH = 2**20
 _MAX_REFERENCE_DEPTH = 20
@@ -89,20 +90,22 @@ class Properties(Mapping[str, str]):
         if name in within or len(within) > _MAX_REFERENCE_DEPTH:
             raise ExpressionError(f"Properties refer to each other without end: {', '.join([*within, name])}.")
         lacking: set[str] = set()
-        length = len(self.written[name])
+        written = self.written[name]
+        pieces, length = _REFERENCE.split(written), len(written)
 
-        def referred(found: re.Match[str]) -> str:
+        def referred(other: str) -> str:
             nonlocal length
-            if found[1] not in self or found[1] == name:
+            if other not in self or other == name:
                 # ${YEAR}, ${HOME} and ${hiveconf:x} are meant for the program that gets the value.
-                if name not in self._given and _PROPERTY_NAME.fullmatch(found[1]):
-                    lacking.add(found[1])
-                return found[0]
-            value, inner = self._fill(found[1], (*within, name))
+                if name not in self._given and _PROPERTY_NAME.fullmatch(other):
+                    lacking.add(other)
+                return f"${{{other}}}"
+            value, inner = self._fill(other, (*within, name))
             if (length := length + len(value)) > MAX_VALUE_LENGTH:
                 raise ExpressionError(f"The property {name} grows past {MAX_VALUE_LENGTH:,} characters, the limit.")
             lacking.update(inner)
             return value
 
-        self._filled[name] = _REFERENCE.sub(referred, self.written[name]), frozenset(lacking)
+        parts = [(referred(piece), True) if at % 2 else (piece, False) for at, piece in enumerate(pieces)]
+        self._filled[name] = joined(parts) if len(parts) > 1 else written, frozenset(lacking)
         return self._filled[name]

@@ -89,6 +89,7 @@ class Runner:
         stop.check()
         try:
             plan = Planner(job, node.action, job.scope()).plan()
+            files.check_sources(plan.before)
             for command in plan.before:
                 log.info(job.properties.hide(shlex.join(command.words())))
                 command.run()
@@ -130,7 +131,10 @@ class Runner:
 def _message(mail: Mail) -> EmailMessage:
     message = EmailMessage()
     for name, value in mail.headers.items():
-        message[name] = value
+        try:
+            message[name] = value
+        except (IndexError, AttributeError):  # how the parser meets half an address
+            raise ActionError(f"{name}: {value!r} is not a list of mail addresses.") from None
     message.set_content(mail.body, subtype=mail.content_type.partition(";")[0].strip().removeprefix("text/"))
     for path in mail.attachments:
         kind, _, subtype = (mimetypes.guess_type(path)[0] or "application/octet-stream").partition("/")

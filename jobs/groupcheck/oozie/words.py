@@ -24,10 +24,10 @@ def marked(scope: Scope, template: str) -> tuple[str, Callable[[str], str]]:
 def shell_words(scope: Scope, template: str, spread: bool = True) -> list[str]:
     """With a shell's quotes, and none of its expansions."""
     text, fill = marked(scope, template)
-    words = []
+    words, unquoted = [], text.split()
     try:
         for word in shlex.split(text):
-            alone = spread and _VALUE.fullmatch(word) and not scope.is_open(fill(word))
+            alone = spread and _VALUE.fullmatch(word) and word in unquoted and not scope.is_open(fill(word))
             words += shlex.split(fill(word)) if alone else [fill(word)]
     except ValueError as error:
         raise ActionError(f"Cannot cut {template!r:.200} into arguments: {error}.") from None

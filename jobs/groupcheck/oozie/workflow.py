@@ -29,6 +29,15 @@ ACTIONS = {
     "email": ("to", "cc", "bcc", "subject", "body", "content_type", "attachment"),
     "ssh": ("host", "command", "args", "arg", "capture-output"),
 }
+_NEEDED = {
+    "spark": ("jar",),
+    "shell": ("exec",),
+    "java": ("main-class",),
+    "sub-workflow": ("app-path",),
+    "hive2": ("jdbc-url",),
+    "email": ("to", "subject", "body"),
+    "ssh": ("host", "command"),
+}
 
 
 class Transition(NamedTuple):
@@ -155,6 +164,12 @@ def _unsupported(element: Element) -> Iterator[str]:
         yield from element.others([action.tag, "ok", "error"])
         yield from (f"{extra.where}: <action> runs one thing." for extra in element.all(action.tag)[1:])
         yield from action.others(ACTIONS[action.tag])
+        for tag in _NEEDED.get(action.tag, ()):
+            if not action.first(tag):
+                yield f"{action.where}: <{action.tag}> needs a <{tag}>."
+        for name in ("retry-max", "retry-interval"):
+            if not re.fullmatch(r"-?\d*|.*\$\{.*", element.attributes.get(name, "").strip()):
+                yield f"{element.where}: {name} must be a whole number."
         yield from (problem for prepare in action.all("prepare") for problem in prepare.others(FILE_COMMANDS))
 
 
