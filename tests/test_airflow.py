@@ -1,4 +1,4 @@
-"""One training run and the audit that it starts, under a live Airflow. test_airflow_slow.py has more."""
+"""One training run under a live Airflow. test_airflow_slow.py follows the audit that it starts, and has more."""
 
 import json
 import socket
@@ -9,7 +9,7 @@ import psutil
 import pytest
 import requests
 
-from helpers import ROOT, assert_refused, read_map, run_cli, write_json
+from helpers import ROOT, assert_refused, run_cli, write_json
 from live_airflow import AUDIT, TRAIN, live_airflow, wait_for
 from oozie_apps import action, coordinator, note, notes, sh, write_app
 
@@ -33,30 +33,28 @@ def live(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def runs(live, sample):
-    train = live.api.trigger(TRAIN, "by+hand:1", config=str(sample), workingPath=str(live.work), numPartitions=2).end()
-    (audit,) = wait_for(lambda: live.api.runs(AUDIT, "asset_triggered"))
-    return SimpleNamespace(train=train, audit=audit.end())
+    train = live.api.trigger(TRAIN, "by+hand:1", config=str(sample), workingPath=str(live.work), numPartitions=2)
+    wait_for(lambda: live.api.runs(AUDIT, "asset_triggered") or train.details()["state"] == "failed")
+    audits = live.api.runs(AUDIT, "asset_triggered")
+    wait_for(lambda: all(audit.states()["check"] in ("success", "failed") for audit in audits))
+    live.api.call(f"dags/{AUDIT}", "PATCH", is_paused=True)  # its Spark jobs would take minutes more
+    return SimpleNamespace(train=train.end(), audits=audits)
 
 
 def test_a_run_without_a_date_promotes_and_the_asset_starts_an_audit(live, runs, trained):
     assert runs.train.details()["logical_date"] is None
-    assert {*runs.train.states().values(), *runs.audit.states().values()} == {"success"}
-    assert (live.work / "models/current/model.safetensors").read_bytes() == (
-        trained.work / "model.safetensors"
-    ).read_bytes()
-    expected = read_map(trained.work / "scores", "group_id", "p_correct")
-    assert read_map(live.work / "latest/scores", "group_id", "p_correct") == pytest.approx(expected, abs=1e-5)
-    entities = (read_map(work / "entities", "record_id", "entity_id") for work in (live.work / "latest", trained.work))
-    assert next(entities) == next(entities)
+    assert set(runs.train.states().values()) == {"success"}
+    model = "model.safetensors"
+    assert (live.work / "models/current" / model).read_bytes() == (trained.work / model).read_bytes()
     assert runs.train.figure("train", "auc") == json.loads((trained.work / "metrics.json").read_text())["test"]["auc"]
-    assert runs.audit.figure("score", "groups") == len(expected)
+    (audit,) = runs.audits
+    assert Path(audit.figure("check", "folder")).is_relative_to(live.work)
 
 
 def test_the_report_needs_a_login_and_comes_only_from_the_run(live, runs, tmp_path):
-    for run in (runs.train, runs.audit):
-        link, report = run.report_link("build_groups"), Path(run.figure("check", "folder"), "report.html")
-        assert requests.get(live.api.address + link).status_code == 401
-        assert live.api.get(link).content == report.read_bytes()
+    link, report = runs.train.report_link("build_groups"), Path(runs.train.figure("check", "folder"), "report.html")
+    assert requests.get(live.api.address + link).status_code == 401
+    assert live.api.get(link).content == report.read_bytes()
     assert live.api.get(f"{link}x").status_code == 404
     assert live.api.get(f"/groupcheck/report/{AUDIT}/..%2F..%2Fsettings.json").status_code == 404
     report.rename(tmp_path / "report.html")

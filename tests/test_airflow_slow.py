@@ -57,6 +57,15 @@ def site(tmp_path_factory, sample):
         yield SimpleNamespace(api=api, train=train, audit=audit, folder=folder, work=folder / "out", settings=settings)
 
 
+def test_the_audit_gives_the_results_of_a_run_from_the_command_line(site, trained):
+    assert set(site.audit.states().values()) == {"success"}
+    expected = read_map(trained.work / "scores", "group_id", "p_correct")
+    assert read_map(site.work / "latest/scores", "group_id", "p_correct") == pytest.approx(expected, abs=1e-5)
+    entities = (read_map(work / "entities", "record_id", "entity_id") for work in (site.work / "latest", trained.work))
+    assert next(entities) == next(entities)
+    assert site.audit.figure("score", "groups") == len(expected)
+
+
 def stamps(folder):
     return {file: file.stat().st_mtime_ns for file in folder.rglob("*.parquet")}
 
