@@ -87,6 +87,7 @@ def read(path: str) -> bytes:
 
 
 def write(path: str, data: bytes) -> None:
+    """Packed if the name ends in .gz or the like, though an empty file stays empty."""
     filesystem, inner = locate(path)
     with filesystem.open_output_stream(inner, compression="detect" if data else None) as stream:
         stream.write(data)

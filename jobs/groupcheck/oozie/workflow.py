@@ -8,7 +8,8 @@ from typing import NamedTuple
 
 from groupcheck.errors import suggest
 from groupcheck.oozie.document import Element
-from groupcheck.oozie.errors import Refused
+from groupcheck.oozie.el_values import as_long
+from groupcheck.oozie.errors import ExpressionError, Refused
 from groupcheck.oozie.properties import configuration
 
 MAX_NODES = 2000
@@ -168,7 +169,10 @@ def _unsupported(element: Element) -> Iterator[str]:
             if not action.first(tag):
                 yield f"{action.where}: <{action.tag}> needs a <{tag}>."
         for name in ("retry-max", "retry-interval"):
-            if not re.fullmatch(r"-?\d*|.*\$\{.*", element.attributes.get(name, "").strip()):
+            try:
+                if "${" not in (text := element.attributes.get(name, "")):
+                    as_long(text)
+            except ExpressionError:
                 yield f"{element.where}: {name} must be a whole number."
         yield from (problem for prepare in action.all("prepare") for problem in prepare.others(FILE_COMMANDS))
 
