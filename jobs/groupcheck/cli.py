@@ -1,6 +1,7 @@
 """The groupcheck command."""
 
 import sys
+import tempfile
 from importlib.metadata import version
 
 from groupcheck import assets, console, model_commands
@@ -11,6 +12,8 @@ from groupcheck.pipeline import NETWORK_STEP, SCORING_STEPS, TRAINING_STEPS
 DEMOS = ("groups", "xor", "sum-sign")
 USAGE = """usage: groupcheck COMMAND [flags]
 
+  init      Write a config for your records and links, with suggested columns and field types.
+  check     Report the counts, label coverage and problems of a config's input.
   run       Build the groups, train a model, score every group and split the wrong ones. --model skips training.
   fit       Train a table or sequence network.
   demo      Try it on generated data: groups of author records, or the networks xor and sum-sign.
@@ -27,6 +30,8 @@ groupcheck COMMAND --help lists a command's flags."""
 def main(argv: list[str] | None = None) -> None:
     argv = sys.argv[1:] if argv is None else argv
     commands = {
+        "init": _init,
+        "check": _check,
         "run": _run,
         "fit": _fit,
         "demo": _demo,
@@ -48,6 +53,23 @@ def main(argv: list[str] | None = None) -> None:
             raise InputError(
                 f"Unknown command {argv[0]}.{suggest(argv[0], commands)} The commands are {', '.join(commands)}."
             )
+
+
+def _init(argv: list[str]) -> None:
+    (records, links), arguments = console.read_words("init", "groupcheck init RECORDS LINKS", 2, argv)
+
+    from groupcheck.suggesting import write_config
+
+    write_config(records, links, arguments["config"])
+
+
+def _check(argv: list[str]) -> None:
+    arguments = console.read_flags("check", "groupcheck check", argv)
+
+    from groupcheck.steps.runner import run_steps
+
+    with tempfile.TemporaryDirectory(prefix="groupcheck-") as folder:
+        run_steps(["check"], arguments | {"workingPath": arguments["workingPath"] or folder})
 
 
 def _run(argv: list[str]) -> None:
@@ -112,16 +134,14 @@ def _airflow(argv: list[str]) -> None:
 
 def _oozie(argv: list[str]) -> None:
     program = "groupcheck oozie check APP_DIR"
-    flagged = [at for at, word in enumerate(argv) if word.startswith("-") and "=" not in word]
-    named = [at for at, word in enumerate(argv) if not word.startswith("-") and at - 1 not in flagged]
-    arguments = console.read_flags("oozie_check", program, [word for at, word in enumerate(argv) if at not in named])
-    if len(named) != 2 or argv[named[0]] != "check":
-        raise InputError(f"usage: {program} [--config job.properties]")
+    (action, folder), arguments = console.read_words("oozie_check", program, 2, argv)
+    if action != "check":
+        raise InputError(f"usage: {program}")
 
     from groupcheck.oozie.app import App
     from groupcheck.oozie.check import describe
 
-    print(describe(App.load(argv[named[1]], arguments["config"])))
+    print(describe(App.load(folder, arguments["config"])))
 
 
 def _status(argv: list[str]) -> None:

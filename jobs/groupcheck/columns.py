@@ -15,6 +15,7 @@ from groupcheck.errors import InputError
 from groupcheck.features.state import field_column
 from groupcheck.sources import Source, Wanted
 
+DATASET_OF = "dataset_of_"
 COMPONENT_COLUMNS = [Wanted(name, name, "components") for name in ("docs", "simrels")]
 # Any file or line may bring a new column. Past these, a missing one is left for Spark to find.
 _PARQUET_FILES = 200
@@ -42,11 +43,20 @@ def wanted_columns(config: Config, labels_optional: bool) -> dict[str, list[Want
             Wanted("record_id", groups.id, "groups.id"),
             Wanted("group_id", groups.group, "groups.group"),
         ]
+    datasets = {
+        (key, "record_id", "dataset"): records.dataset,
+        ("links", "source", "sourceDataset"): links and links.source_dataset,
+        ("links", "target", "targetDataset"): links and links.target_dataset,
+        ("groups", "record_id", "dataset"): groups and groups.dataset,
+    }
+    for (table, alias, option), name in datasets.items():
+        if name:
+            wanted[table].append(Wanted(DATASET_OF + alias, name, f"{table}.{option}"))
     return wanted
 
 
 def find_sources(config: Config, wanted: dict[str, list[Wanted]]) -> dict[str, Source]:
-    sources = {key: Source.find(table.path, key) for key, table in config.tables.items()}
+    sources = {key: Source.find(table.path, key, table.escape) for key, table in config.tables.items()}
     for key, source in sources.items():
         own = COMPONENT_COLUMNS if key == "components" else wanted[key]
         if source.format == "CSV":

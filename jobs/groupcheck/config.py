@@ -1,46 +1,28 @@
-"""The JSON config: its keys, their defaults, and messages for the ways in which it can be wrong."""
+"""The JSON config: its keys and their defaults."""
 
-import json
-from collections import Counter
-from typing import Any, ClassVar, Literal, Self, TypeVar, get_args
+from typing import Any, ClassVar, Literal, Self, get_args
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
+from pydantic import Field, field_validator, model_validator
 from pydantic.alias_generators import to_camel
-from pydantic_core import ErrorDetails
 
 from groupcheck import storage
-from groupcheck.errors import InputError, suggest
+from groupcheck.sections import Section, parse_section, read_config
 
 FieldType = Literal["name", "names", "text", "set", "category", "number", "date", "vector"]
 LIST_TYPES = ("names", "set", "vector")
 # What the matcher says about pairs of records, from the least to the most.
 Evidence = Literal["groups", "links", "scores"]
-
-
-class Section(BaseModel):
-    model_config = ConfigDict(
-        alias_generator=to_camel, serialize_by_alias=True, extra="forbid", frozen=True, allow_inf_nan=False
-    )
-
-    @model_validator(mode="before")
-    @classmethod
-    def _name_unknown_keys(cls, values: Any) -> Any:
-        known = [field.alias or name for name, field in cls.model_fields.items()]
-        for key in values if isinstance(values, dict) else ():
-            if key not in known:
-                raise ValueError(f'unknown key "{key}".{suggest(key, known)} The keys are {", ".join(known)}.')
-        return values
-
-
-AnySection = TypeVar("AnySection", bound=Section)
+DATASET_MARK = "-__-"  # between a record's dataset and its id, as Splink writes it
 
 
 class Table(Section):
     path: str = Field(min_length=1)
+    escape: Literal["\\"] | None = None
 
 
 class Records(Table):
     id: str
+    dataset: str | None = None
     label: str | None = None
     split_by: str | None = None
 
@@ -48,6 +30,8 @@ class Records(Table):
 class Links(Table):
     source: str
     target: str
+    source_dataset: str | None = None
+    target_dataset: str | None = None
     score: str | None = None
     min_score: float | None = None
     decimal: Literal[".", ","] | None = None
@@ -64,6 +48,13 @@ class Links(Table):
 class Groups(Table):
     id: str
     group: str
+    dataset: str | None = None
+
+
+class Limits(Section):
+    group_size: int = Field(100_000, ge=2)
+    group_links: int = Field(5_000_000, ge=1)
+    field_length: int = Field(1_000_000, ge=1)
 
 
 class FieldConfig(Section):
@@ -174,6 +165,8 @@ class Config(Section):
     fields: dict[str, FieldConfig]
     model: ModelConfig = Field(PairGnnConfig(), discriminator="name")
     training: Training = Training()
+    set_aside_bad_links: bool = False
+    limits: Limits = Limits()
 
     @field_validator("fields", mode="before")
     @classmethod
@@ -198,6 +191,13 @@ class Config(Section):
             raise ValueError(
                 "give records with links, records with groups, or components alone. "
                 f"This config has {' and '.join(self.tables) or 'none of them'}."
+            )
+        own = self.links or self.groups
+        datasets = [own.source_dataset, own.target_dataset] if isinstance(own, Links) else [own and own.dataset]
+        if any(bool(each) != bool(self.record_source.dataset) for each in datasets):
+            raise ValueError(
+                "records.dataset goes with links.sourceDataset and links.targetDataset, or with groups.dataset. "
+                "Give all of them, or none."
             )
         label = self.record_source.label
         if label is not None and column_key(label) in map(column_key, self.fields):
@@ -255,47 +255,5 @@ def _locate_encoder(field: FieldConfig, folder: str) -> FieldConfig:
     return field
 
 
-def read_config(path: str) -> Any:
-    if not storage.is_file(path):
-        raise InputError(f"There is no config file at {path}. Check --config.")
-    return read_values(path)
-
-
-def read_values(path: str) -> Any:
-    try:
-        return json.loads(storage.read(path).decode("utf-8-sig"), object_pairs_hook=_without_repeats)
-    except UnicodeDecodeError:
-        raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
-    except ValueError as error:
-        raise InputError(f"{path} is not valid JSON: {error}") from None
-
-
 def parse_config(values: Any, origin: str) -> Config:
     return parse_section(Config, values, origin)
-
-
-def parse_section(section: type[AnySection], values: Any, origin: str) -> AnySection:
-    try:
-        return section.model_validate(values)
-    except ValidationError as error:
-        raise InputError(f"In {origin}: " + " ".join(map(_explain, error.errors()))) from None
-
-
-def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    for key, count in Counter(key for key, _ in pairs).items():
-        if count > 1:
-            raise ValueError(f'the key "{key}" is given twice. Keep one.')
-    return dict(pairs)
-
-
-def _explain(error: ErrorDetails) -> str:
-    key = ".".join(str(part) for part in error["loc"] if part not in (*_MODELS, "int", "str", "[key]"))
-    if error["type"] == "missing":
-        return f"{key} is missing. Add it."
-    if error["type"] == "value_error":
-        reason = str(error["ctx"]["error"])
-    elif error["type"] in ("model_type", "model_attributes_type", "dict_type"):
-        reason = "this must be a JSON object, in { }."
-    else:
-        reason = f"{error['msg']}, not {json.dumps(error['input'])}."
-    return f"{key}: {reason}" if key else reason

@@ -4,6 +4,7 @@ import logging
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from itertools import islice
 
 from groupcheck.errors import GroupcheckError
 from groupcheck.params import Arguments, ParameterFile
@@ -39,3 +40,17 @@ def read_flags(name: str, program: str, argv: Sequence[str]) -> Arguments:
         print(parameters.help(program))
         sys.exit(0)
     return parameters.parse(argv)
+
+
+def read_words(name: str, program: str, count: int, argv: Sequence[str]) -> tuple[list[str], Arguments]:
+    """For a command that takes `count` plain words among its flags."""
+    words, flags, given = [], list[str](), iter(argv)
+    for word in given:
+        if word.startswith("-"):
+            flags += [word, *islice(given, 0 if "=" in word else 1)]
+        else:
+            words.append(word)
+    arguments = read_flags(name, program, flags)
+    if len(words) != count:
+        raise InputError(f"usage: {program}. --help lists its flags.")
+    return words, arguments

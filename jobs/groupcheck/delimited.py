@@ -6,8 +6,9 @@ a ragged row to nulls. So each file is streamed through Python's csv module, on 
 
 import csv
 import io
+import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import islice
 from typing import NamedTuple, TextIO
@@ -18,7 +19,10 @@ from groupcheck.errors import InputError
 
 DELIMITERS = ",;\t|"
 HEADER_WITHIN_LINES = 50
+_HEADER_CHARACTERS = 2**20
 MAX_CELL_CHARACTERS = 2**24
+MAX_LINE = 2**27  # of JSON too
+_QUOTE_OR_ESCAPE = re.compile(r'\\[\\"]|"')
 
 
 class Header(NamedTuple):
@@ -30,15 +34,16 @@ class Header(NamedTuple):
 
 def read_header(path: str, expected: Sequence[str]) -> Header | None:
     """The first line that holds most of the expected names. None for a file with no text."""
-    with _open(path) as text:
-        return _find_header(list(islice(text, HEADER_WITHIN_LINES)), expected)
+    with _open(path) as lines:
+        return _find_header([line[:_HEADER_CHARACTERS] for line in islice(lines, HEADER_WITHIN_LINES)], expected)
 
 
-def read_rows(path: str, header: Header) -> Iterator[list[str]]:
+def read_rows(path: str, header: Header, escape: str | None = None) -> Generator[list[str], None, None]:
     """The rows below the header, less empty ones and repeats of the header."""
     width = len(header.names)
+    hint = "" if escape else r' If Spark wrote it, with \" for a quote, set "escape": "\\".'
     with _open(path) as text:
-        lines = islice(text, header.line, None)
+        lines = islice(_with_doubled_quotes(text) if escape else text, header.line, None)
         reader = csv.reader(lines, delimiter=header.delimiter, skipinitialspace=header.padded, strict=True)
         start = header.line + 1
         try:
@@ -52,11 +57,23 @@ def read_rows(path: str, header: Header) -> Iterator[list[str]]:
                 if len(row) < width or "".join(row[width:]).strip():
                     raise InputError(
                         f"{path}, line {start}: {len(row)} cells where the header has {width}. Mend or remove the "
-                        f"row; a value that holds {header.delimiter!r} must be in double quotes."
+                        f"row; a value that holds {header.delimiter!r} must be in double quotes.{hint}"
                     )
                 yield row
         except csv.Error as error:
-            raise InputError(f"{path}, after line {start}: {error}. Check the double quotes there.") from None
+            raise InputError(f"{path}, after line {start}: {error}. Check the double quotes there.{hint}") from None
+
+
+def _with_doubled_quotes(lines: Iterator[str]) -> Iterator[str]:
+    """Spark escapes only within quotes. The csv module's own option would drop every other backslash too."""
+    quoted = False
+
+    def doubled(found: re.Match[str]) -> str:
+        nonlocal quoted
+        quoted ^= found[0] == '"'
+        return {'\\"': '""', "\\\\": "\\"}.get(found[0], found[0]) if quoted else found[0]
+
+    return (_QUOTE_OR_ESCAPE.sub(doubled, line) for line in lines)
 
 
 def _find_header(lines: list[str], expected: Sequence[str]) -> Header | None:
@@ -80,12 +97,23 @@ def _find_header(lines: list[str], expected: Sequence[str]) -> Header | None:
 
 
 @contextmanager
-def _open(path: str) -> Iterator[TextIO]:
+def _open(path: str) -> Iterator[Iterator[str]]:
     csv.field_size_limit(MAX_CELL_CHARACTERS)
     try:
         with io.TextIOWrapper(storage.open_stream(path), encoding="utf-8-sig", newline="") as text:
-            yield text
+            yield _lines(text, path)
     except UnicodeDecodeError:
         raise InputError(f"{path} is not UTF-8 text. Save it as CSV in UTF-8.") from None
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error}") from None
+
+
+def _lines(text: TextIO, path: str) -> Iterator[str]:
+    while line := text.readline(MAX_LINE + 1):
+        check_line(len(line), path)
+        yield line
+
+
+def check_line(length: int, path: str) -> None:
+    if length > MAX_LINE:
+        raise InputError(f"{path} has a line of over {MAX_LINE // 2**20} MiB, the limit. Write one record a line.")

@@ -20,6 +20,7 @@ from groupcheck import assets
 from groupcheck.errors import InputError, suggest
 from groupcheck.masking import masked
 
+MAX_FILE_BYTES = 4 * 2**20
 MAX_DECOMPRESSED_BYTES = 16 * 2**20
 _TYPES: dict[str, type] = {"string": str, "integer": int, "number": float, "boolean": bool}
 
@@ -74,6 +75,8 @@ class ParameterFile:
     @classmethod
     def load(cls, path: Path) -> "ParameterFile":
         try:
+            if path.stat().st_size > MAX_FILE_BYTES:
+                raise ValueError(f"it is over {MAX_FILE_BYTES // 2**20} MiB, the limit.")
             return cls(TypeAdapter(tuple[Parameter, ...]).validate_json(path.read_text(encoding="utf-8-sig")))
         except (OSError, ValueError) as error:
             raise InputError(f"Cannot read the parameter file {path}: {error}") from None

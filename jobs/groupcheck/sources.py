@@ -55,10 +55,13 @@ class Source:
     path: str
     files: list[str]
     format: Format
+    escape: str | None = None  # of a quote in CSV, where it is not doubled
 
     @classmethod
-    def find(cls, path: str, key: str) -> "Source":
+    def find(cls, path: str, key: str, escape: str | None = None) -> "Source":
         files = storage.data_files(path)
+        if not files and re.search(r"[\\\x00-\x1f]", path):
+            raise InputError(f"There is no file at {path!r}. Write {key}.path with /, not with a backslash.")
         if not files:
             raise InputError(
                 f"There is no file at {path}. Mend {key}.path; a relative one starts at the config's folder."
@@ -72,7 +75,7 @@ class Source:
         found = next(iter(named)) if named else _format_by_content(files)
         if found == "JSON lines" and _first_bytes(files[0]).startswith(b"["):
             raise InputError(f"{files[0]} is a JSON array. Write one object a line: jq -c '.[]' does that.")
-        return cls(path, files, found)
+        return cls(path, files, found, escape)
 
 
 def _format_by_name(file: str) -> Format | None:

@@ -25,7 +25,7 @@ from groupcheck.workdir import (
 
 _INTERIM = (INPUTS.name, PAIR_SCORES.name)
 _IN_MANIFEST = {
-    "build_groups": (GROUPS, ("records", "links", "groups", "largestGroup")),
+    "build_groups": (GROUPS, ("records", "links", "groups", "largestGroup", "oversizedGroups", "rejectedLinks")),
     "score": (SCORES, ("groups", "likelyWrong")),
     "repair": (ENTITIES, ("entities", "splitGroups", "recordsSplitOff", "cutLinks", "cut")),
 }
@@ -36,7 +36,7 @@ def headline(work: WorkDir, step: str) -> dict[str, Any]:
     if step in _IN_MANIFEST:
         output, names = _IN_MANIFEST[step]
         manifest = work.manifest(output)
-        return {name: manifest[name] for name in names}
+        return {name: manifest[name] for name in names if name in manifest}
     if step == "build_dataset":
         splits = work.manifest(DATASET)["groups"].values()
         return {f"{label}Groups": sum(own[label] for own in splits) for label in ("correct", "wrong", "unknown")}

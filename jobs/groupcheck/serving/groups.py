@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import torch
 
-from groupcheck.config import Config, FieldConfig, Links, Records, parse_config
+from groupcheck.config import DATASET_MARK, Config, FieldConfig, Limits, Links, Records, parse_config
 from groupcheck.errors import InputError
 from groupcheck.features import structure, values
 from groupcheck.features.dataset import UNKNOWN, compare_records
@@ -50,12 +50,18 @@ class GroupJudge:
             name: config.fields[name] if config else FieldConfig(type=kind)
             for name, kind in model.features.fields.items()
         }
+        self._limits = config.limits if config else Limits()
         self._network = prepared(model)
         self._reads_profiles = model.architecture.name == "gat-lstm"
         self._score = FieldConfig(type="number", decimal=self._links.decimal)
 
     @torch.inference_mode()
     def score(self, records: list[Record], links: list[Link] | None) -> GroupScore:
+        if len(records) > self._limits.group_size or len(links or ()) > self._limits.group_links:
+            raise InputError(
+                f"A group may have {self._limits.group_size:,} records and {self._limits.group_links:,} links. "
+                "Pass a config with higher limits: Scorer.load(path, config)."
+            )
         by_id = self._by_id(records)
         ids = sorted(by_id)
         graph = self._graph(ids, links or [])
@@ -87,7 +93,7 @@ class GroupJudge:
             raise InputError("A group is one or more records, each a dict.")
         by_id: dict[str, Record] = {}
         for record in records:
-            if not (own := text_of(cell_of(record, self._records.id))):
+            if not (own := _id_in(record, self._records.id, self._records.dataset)):
                 raise InputError(f'A record has no "{self._records.id}". Give every record an id.')
             if own in by_id and self._content(by_id[own]) != self._content(record):
                 raise InputError(f'Different records have the "{self._records.id}" {own!r}. Give each its own.')
@@ -130,7 +136,13 @@ class GroupJudge:
     def _link(self, link: Link) -> tuple[str | None, str | None, Any]:
         if isinstance(link, Mapping):
             columns = self._links
-            link = [name and cell_of(link, name) for name in (columns.source, columns.target, columns.score)]
+            ends = (columns.source, columns.source_dataset), (columns.target, columns.target_dataset)
+            link = [*(_id_in(link, *end) for end in ends), columns.score and cell_of(link, columns.score)]
         if isinstance(link, str) or len(link) not in (2, 3):
             raise InputError(f"A link is a dict, or two ids and a score. This one is {link!r:.100}.")
         return text_of(link[0]), text_of(link[1]), link[2] if len(link) == 3 else None
+
+
+def _id_in(row: Record, column: str, dataset: str | None) -> str | None:
+    own = text_of(cell_of(row, column))
+    return f"{text_of(cell_of(row, dataset))}{DATASET_MARK}{own}" if own and dataset else own

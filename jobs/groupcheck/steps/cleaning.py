@@ -17,11 +17,27 @@ _EXAMPLES = 3
 
 
 def clean_records(raw: DataFrame, config: Config) -> DataFrame:
+    _check_lengths(raw, config)
     fields = {field_column(name): (f"fields.{name}", field) for name, field in config.fields.items()}
     for name in ("label", "split_by"):
         text = F.regexp_replace(name, r"(?U)^\s+|\s+$", "")
         raw = raw.withColumn(name, F.when(~F.lower(text).isin(*values.MISSING), text))
     return parse_columns(raw, fields, tables.records_schema(config.field_types)).distinct()
+
+
+def _check_lengths(raw: DataFrame, config: Config) -> None:
+    source, limit = config.record_source, config.limits.field_length
+    names = {"record_id": source.id, "label": source.label, "split_by": source.split_by}
+    names |= {field_column(name): name for name in config.fields}
+    lengths = {"string": F.length, "array<string>": lambda column: F.length(F.array_join(column, ","))}
+    over = {column: lengths.get(kind, F.array_size)(column) > limit for column, kind in raw.dtypes}
+    found = aggregate(raw, {name: F.min(F.when(own, F.substring("record_id", 1, 100))) for name, own in over.items()})
+    for column, record in found.items():
+        if record is not None:
+            raise InputError(
+                f'In {source.path}, "{names[column]}" of the record {record!r} is over {limit:,} characters long. '
+                "Shorten it, or raise limits.fieldLength."
+            )
 
 
 def check_records(records: DataFrame, raw_count: int, config: Config) -> int:
@@ -46,12 +62,12 @@ def check_records(records: DataFrame, raw_count: int, config: Config) -> int:
     if not found["rows"]:
         raise InputError(f"{source.path} holds no records. Check that it is the right file.")
     if found["no id"]:
-        raise InputError(f'{source.path} has records with an empty "{source.id}". Give every record an id.')
+        raise InputError(f'{source.path} has {found["no id"]:,} records with an empty "{source.id}". Give each an id.')
     if found["ids"] < found["rows"]:
         repeated = records.groupBy("record_id").count().where("count > 1").select("record_id")
         raise InputError(
             f'In {source.path}, different records have the same "{source.id}": {examples(repeated)}. '
-            "Give each record an id of its own."
+            "Give each record an id of its own or, if they are from several datasets, set records.dataset."
         )
     if raw_count > found["rows"]:
         log.info(f"dropped {raw_count - found['rows']:,} exact repeats of a record")
@@ -71,61 +87,6 @@ def check_records(records: DataFrame, raw_count: int, config: Config) -> int:
     return found["rows"]
 
 
-def clean_links(raw: DataFrame, records: DataFrame, config: Config, scratch: tables.Scratch) -> DataFrame:
-    """Each link once, from the smaller id to the larger, with its highest score."""
-    settings = config.links
-    if settings and settings.score:
-        score = FieldConfig(type="number", decimal=settings.decimal)
-        links = scratch.keep(parse_columns(raw, {"score": ("links.score", score)}, tables.LINKS))
-    else:
-        links = raw.withColumn("score", F.col("score").cast("double"))
-    minimum = settings.min_score if settings else None
-    weak = F.lit(False) if minimum is None else F.coalesce(F.col("score") < minimum, F.lit(False))
-    found = aggregate(
-        links,
-        {
-            "open": F.count_if(is_blank("source") | is_blank("target")),
-            "below minScore": F.count_if(weak),
-            "from a record to itself": F.count_if(~weak & (F.col("source") == F.col("target"))),
-            "unscored": F.count_if(F.col("score").isNull()),
-        },
-    )
-    path = (settings or config.record_source).path
-    if found["open"]:
-        open_links = links.where(is_blank("source") | is_blank("target")).select("source", "target")
-        raise InputError(f"In {path}, links have an empty end: {examples(open_links)}. Mend or remove them.")
-    links = links.where(~weak)
-    check_known(links.select(F.explode(F.array("source", "target")).alias("record_id")), records, path, config)
-    for reason in ("below minScore", "from a record to itself"):
-        if found[reason]:
-            log.info(f"dropped {found[reason]:,} links {reason}")
-    if found["unscored"] and settings and settings.score:
-        log.warning(f"warning: {found['unscored']:,} links have no score. They are kept.")
-    ends = F.least("source", "target").alias("source"), F.greatest("source", "target").alias("target")
-    return links.where(F.col("source") != F.col("target")).groupBy(*ends).agg(F.max("score").alias("score"))
-
-
-def clean_members(raw: DataFrame, records: DataFrame, config: Config) -> DataFrame:
-    """A row with no group leaves its record alone, as does no row."""
-    assert config.groups is not None
-    path = config.groups.path
-    check_known(raw.select("record_id"), records, path, config)
-    members = raw.where(~is_blank("group_id")).distinct()
-    in_several = members.groupBy("record_id").count().where("count > 1").select("record_id")
-    if not in_several.isEmpty():
-        raise InputError(f"In {path}, records are in more than one group: {examples(in_several)}. Keep one for each.")
-    return members
-
-
-def check_known(ids: DataFrame, records: DataFrame, path: str, config: Config) -> None:
-    unknown = ids.join(records, "record_id", "left_anti").distinct()
-    if not unknown.isEmpty():
-        raise InputError(
-            f'{path} names ids that no record has as its "{config.record_source.id}": {examples(unknown)}. '
-            "Add those records, or remove the rows that name them."
-        )
-
-
 def is_blank(name: str) -> Column:
     return F.coalesce(F.col(name), F.lit("")) == ""
 
@@ -137,7 +98,7 @@ def aggregate(frame: DataFrame, figures: dict[str, Column]) -> dict:
 def examples(frame: DataFrame) -> str:
     rows = frame.orderBy(frame.columns).take(_EXAMPLES)
     return f"{frame.count():,} in all, such as " + ", ".join(
-        repr(row[0] if len(row) == 1 else tuple(row)) for row in rows
+        f"{row[0] if len(row) == 1 else tuple(row)!r:.300}" for row in rows
     )
 
 

@@ -6,8 +6,8 @@ from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
-from groupcheck.columns import COMPONENT_COLUMNS, find_sources, wanted_columns
-from groupcheck.config import Config
+from groupcheck.columns import COMPONENT_COLUMNS, DATASET_OF, find_sources, wanted_columns
+from groupcheck.config import DATASET_MARK, Config
 from groupcheck.errors import InputError
 from groupcheck.sources import Wanted
 from groupcheck.steps.reading import parse_json, pick_columns, read_nested, read_source
@@ -34,7 +34,10 @@ class Inputs:
     def read(self, spark: SparkSession, scratch: Scratch) -> RawInput:
         if "components" in self._sources:
             return self._read_components(spark, scratch)
-        found = {key: scratch.keep(read_source(spark, self._sources[key], self._wanted[key])) for key in self._sources}
+        found = {
+            key: scratch.keep(_with_datasets(read_source(spark, self._sources[key], self._wanted[key])))
+            for key in self._sources
+        }
         links = found["links"] if "links" in found else _no_links(spark)
         return RawInput(found["records"], links, found.get("groups"))
 
@@ -52,6 +55,14 @@ class Inputs:
         wanted = [Wanted(end, end, "components") for end in ("source", "target")] + [Wanted("score", None, "")]
         links = scratch.keep(pick_columns(relations, wanted, f"simrels in {source.path}"))
         return RawInput(records.drop("group_id"), links, records.select("record_id", "group_id"))
+
+
+def _with_datasets(frame: DataFrame) -> DataFrame:
+    """Where ids repeat from one dataset to the next, a record's id is the two together."""
+    for column in (name for name in frame.columns if name.startswith(DATASET_OF)):
+        own = column.removeprefix(DATASET_OF)
+        frame = frame.withColumn(own, F.concat(column, F.lit(DATASET_MARK), F.nullif(own, F.lit("")))).drop(column)
+    return frame
 
 
 def _json_list(lines: DataFrame, name: str, path: str) -> F.Column:

@@ -16,7 +16,7 @@ from groupcheck.errors import InputError
 from groupcheck.sources import Source, Wanted, match_column
 from groupcheck.steps import tables
 
-_CSV_BATCH_ROWS = 10_000
+_CSV_BATCH_ROWS, _BATCH_BYTES = 10_000, 2**24
 _CORRUPT = "_corrupt_record"
 
 
@@ -30,11 +30,42 @@ def read_nested(spark: SparkSession, source: Source) -> DataFrame:
     """Every column of Parquet or JSON lines."""
     files = [tables.literal_uri(file) for file in source.files]
     if source.format == "JSON lines":
-        return parse_json(spark.read.text(files).where(F.col("value").rlike(r"\S")), "value", source.path)
+        _check_lines(spark, source.files)
+        # Spark would read a byte that is not UTF-8 as a question mark.
+        spoiled = F.concat(F.lit("not UTF-8: "), F.make_valid_utf8("value"))
+        lines = spark.read.text(files).select(
+            F.when(F.is_valid_utf8("value"), F.col("value")).otherwise(spoiled).alias("value")
+        )
+        return parse_json(lines.where(F.col("value").rlike(r"\S")), "value", source.path)
     reader = spark.read.option("mergeSchema", True)
     if storage.exists(source.path) and not storage.is_file(source.path):
         reader = reader.option("basePath", tables.uri(source.path))  # keeps the columns of key=value folders
     return _in_microseconds(reader.parquet(*files))
+
+
+def _check_lines(spark: SparkSession, files: list[str]) -> None:
+    """Spark holds a line whole, however long it is."""
+
+    def check(file: str) -> list[pa.RecordBatch]:
+        length = 0
+        try:
+            with storage.open_stream(file) as stream:
+                while block := stream.read(_BATCH_BYTES):
+                    first, last = block.find(b"\n"), block.rfind(b"\n")
+                    delimited.check_line(length + (len(block) if first < 0 else first), file)
+                    length = length + len(block) if first < 0 else len(block) - last - 1
+        except OSError as error:
+            raise InputError(f"Cannot read {file}: {error}") from None
+        return []
+
+    sizes = (size for size, _ in storage.sizes_and_times(files))
+    # Packed, a line can take a thousandth of its length.
+    if large := [
+        file
+        for file, size in zip(files, sizes, strict=True)
+        if size > delimited.MAX_LINE // 1100 or file.endswith(".bz2")
+    ]:
+        tables.map_files(spark, large, check, pa.schema({"nothing": pa.bool_()})).collect()
 
 
 def _in_microseconds(frame: DataFrame) -> DataFrame:
@@ -118,15 +149,26 @@ def _text(column: Column, kind: T.DataType) -> Column:
 
 def _read_csv(spark: SparkSession, source: Source, wanted: Sequence[Wanted]) -> DataFrame:
     schema = pa.schema({want.alias: pa.string() for want in wanted})
-    return tables.map_files(spark, source.files, lambda file: _csv_batches(file, wanted, schema), schema)
+    return tables.map_files(spark, source.files, lambda file: _csv_batches(file, wanted, schema, source.escape), schema)
 
 
-def _csv_batches(file: str, wanted: Sequence[Wanted], schema: pa.Schema) -> Iterator[pa.RecordBatch]:
+def _csv_batches(
+    file: str, wanted: Sequence[Wanted], schema: pa.Schema, escape: str | None
+) -> Iterator[pa.RecordBatch]:
     found = check_csv_header(file, wanted)
     if found is None:
         return
     header, positions = found
-    rows = delimited.read_rows(file, header)
-    while batch := list(islice(rows, _CSV_BATCH_ROWS)):
+    rows = delimited.read_rows(file, header, escape)
+    while batch := _next_batch(rows):
         columns = [[None] * len(batch) if at is None else [row[at] or None for row in batch] for at in positions]
         yield pa.record_batch(columns, schema=schema)
+
+
+def _next_batch(rows: Iterator[list[str]]) -> list[list[str]]:
+    batch, length = [], 0
+    for row in islice(rows, _CSV_BATCH_ROWS):
+        batch.append(row)
+        if (length := length + sum(map(len, row))) > _BATCH_BYTES:
+            break
+    return batch

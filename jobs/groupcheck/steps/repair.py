@@ -14,7 +14,7 @@ from groupcheck.steps import tables
 from groupcheck.steps.cleaning import aggregate
 from groupcheck.steps.entity_ids import entity_changes, keep_ids
 from groupcheck.steps.session import Session
-from groupcheck.workdir import CUT_LINKS, ENTITIES, ENTITY_CHANGES, GROUPS, INPUTS, PAIR_SCORES, Previous
+from groupcheck.workdir import CUT_LINKS, ENTITIES, ENTITY_CHANGES, GROUPS, INPUTS, OVERSIZED, PAIR_SCORES, Previous
 
 
 def run(session: Session, arguments: Arguments) -> None:
@@ -36,6 +36,8 @@ def run(session: Session, arguments: Arguments) -> None:
         staged = {output: f"{folder}/{output.name}" for output in (ENTITY_CHANGES, CUT_LINKS, ENTITIES)}
         repaired = scratch.keep(repair_groups(pair_scores, cut))
         entities = entities_of(groups, repaired)
+        if work.manifest(GROUPS).get("oversizedGroups"):
+            entities = kept_whole(entities, tables.read(spark, work.path(OVERSIZED), tables.OVERSIZED))
         earlier = tables.read(spark, previous.path, tables.ENTITIES) if previous else entities.limit(0)
         if previous:
             entities = keep_ids(scratch.keep(entities), earlier, previous.generation, scratch)
@@ -64,6 +66,13 @@ def entities_of(groups: DataFrame, repaired: DataFrame) -> DataFrame:
     """Every record. One that is alone in its group is its own entity, and fits it."""
     found = groups.join(repaired.select(F.inline("records")), "record_id", "left").fillna({"fit": 1.0})
     return found.withColumn("entity_id", F.coalesce("entity_id", "record_id"))
+
+
+def kept_whole(entities: DataFrame, oversized: DataFrame) -> DataFrame:
+    """Each such group is one entity. Its records were not compared, so they have no fit."""
+    names = entities.join(oversized, "group_id").groupBy("group_id").agg(F.min("record_id").alias("whole"))
+    changed = {"entity_id": F.coalesce("whole", "entity_id"), "fit": F.when(F.col("whole").isNull(), F.col("fit"))}
+    return entities.join(names, "group_id", "left").withColumns(changed).drop("whole")
 
 
 def links_cut(links: DataFrame, entities: DataFrame, repaired: DataFrame) -> DataFrame:

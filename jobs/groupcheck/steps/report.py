@@ -48,6 +48,7 @@ def run(session: Session, arguments: Arguments) -> None:
             "likelyWrong": scoring["likelyWrong"]
         }
         totals |= {name: repair[name] for name in ("cut", "splitGroups", "recordsSplitOff", "cutLinks")}
+        totals |= {name: built.get(name, 0) for name in ("oversizedGroups", "rejectedLinks", "largestGroup")}
         storage.write(f"{folder}/{REPORT}", render_page(totals, scoring["metrics"], list(fields), groups))
         work.publish(folder, {}, [REPORT])
 

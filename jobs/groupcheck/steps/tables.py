@@ -22,6 +22,8 @@ STREAMED_ROW_GROUP_BYTES = 4 * 2**20
 
 LINKS = pa.schema({"source": pa.string(), "target": pa.string(), "score": pa.float64()})
 GROUPS = pa.schema({"record_id": pa.string(), "group_id": pa.string()})
+REJECTS = pa.schema([*LINKS, ("reason", pa.string())])
+OVERSIZED = pa.schema({"group_id": pa.string(), "size": pa.int64()})
 DATASET = dataset.SCHEMA
 SCORES = pa.schema({"group_id": pa.string(), "size": pa.int64(), "p_correct": pa.float64()})
 PAIR_SCORES = linkage.SCORED_SCHEMA

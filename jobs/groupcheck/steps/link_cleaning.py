@@ -1,0 +1,75 @@
+"""The matcher's links or groups, checked against the records."""
+
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
+
+from groupcheck.config import Config, FieldConfig
+from groupcheck.console import log
+from groupcheck.errors import InputError
+from groupcheck.steps import tables
+from groupcheck.steps.cleaning import aggregate, examples, is_blank, parse_columns
+
+_FAULTS = {"emptyEnd": "have an empty end", "unknownRecord": "name an id that no record has"}
+
+
+def strong_links(raw: DataFrame, config: Config, scratch: tables.Scratch) -> DataFrame:
+    """With their scores as numbers, less those below minScore."""
+    settings = config.links
+    if not settings or not settings.score:
+        return raw.withColumn("score", F.col("score").cast("double"))
+    score = FieldConfig(type="number", decimal=settings.decimal)
+    links = scratch.keep(parse_columns(raw, {"score": ("links.score", score)}, tables.LINKS))
+    weak = F.coalesce(F.col("score") < F.lit(settings.min_score).cast("double"), F.lit(False))
+    found = aggregate(links, {"weak": F.count_if(weak), "unscored": F.count_if(F.col("score").isNull())})
+    if found["weak"]:
+        log.info(f"dropped {found['weak']:,} links below minScore")
+    if found["unscored"]:
+        log.warning(f"warning: {found['unscored']:,} links have no score. They are kept.")
+    return links.where(~weak)
+
+
+def check_links(links: DataFrame, records: DataFrame, config: Config) -> None:
+    path = (config.links or config.record_source).path
+    ends = links.select(F.explode(F.array("source", "target")).alias("record_id"))
+    if ends.join(records, "record_id", "left_anti").isEmpty():
+        return
+    bad = with_faults(links, records).where(F.col("reason").isNotNull())
+    by_reason = {reason: bad.where(F.col("reason") == reason).select("source", "target") for reason in _FAULTS}
+    found = (f"links {_FAULTS[reason]}: {examples(own)}." for reason, own in by_reason.items() if not own.isEmpty())
+    raise InputError(f'In {path}, {" Also, ".join(found)} Mend them, or set "setAsideBadLinks": true in the config.')
+
+
+def with_faults(links: DataFrame, records: DataFrame) -> DataFrame:
+    """`reason` is empty for a sound link."""
+    for end in ("source", "target"):
+        links = links.join(records.select(F.col("record_id").alias(end), F.lit(True).alias(f"has_{end}")), end, "left")
+    unknown = F.col("has_source").isNull() | F.col("has_target").isNull()
+    reason = F.when(is_blank("source") | is_blank("target"), "emptyEnd").when(unknown, "unknownRecord")
+    return links.select(*tables.LINKS.names, reason.alias("reason"))
+
+
+def distinct_links(links: DataFrame) -> DataFrame:
+    """Each link once, from the smaller id to the larger, with its highest score."""
+    ends = F.least("source", "target").alias("source"), F.greatest("source", "target").alias("target")
+    return links.where(F.col("source") != F.col("target")).groupBy(*ends).agg(F.max("score").alias("score"))
+
+
+def clean_members(raw: DataFrame, records: DataFrame, config: Config) -> DataFrame:
+    """A row with no group leaves its record alone, as does no row."""
+    assert config.groups is not None
+    path = config.groups.path
+    check_known(raw.select("record_id"), records, path, config)
+    members = raw.where(~is_blank("group_id")).distinct()
+    in_several = members.groupBy("record_id").count().where("count > 1").select("record_id")
+    if not in_several.isEmpty():
+        raise InputError(f"In {path}, records are in more than one group: {examples(in_several)}. Keep one for each.")
+    return members
+
+
+def check_known(ids: DataFrame, records: DataFrame, path: str, config: Config) -> None:
+    unknown = ids.join(records, "record_id", "left_anti").distinct()
+    if not unknown.isEmpty():
+        raise InputError(
+            f'{path} names ids that no record has as its "{config.record_source.id}": {examples(unknown)}. '
+            "Add those records, or remove the rows that name them."
+        )
