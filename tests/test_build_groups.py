@@ -46,8 +46,32 @@ def test_links(tmp_path):
         "1 links below minScore",
         "1 links from a record to itself",
         "1 links have no score",
+        "merged 1 repeats of a link",
     ):
         assert count in result.out
+
+
+def test_bad_links_can_be_set_aside(tmp_path):
+    write_records(tmp_path, "abc")
+    (tmp_path / "links.csv").write_text("a,b\na,b\nc,\nc,z\nb,z\n")
+    assert_refused(build(tmp_path, records=RECORDS, links=LINKS), "empty end: 1 in all", "no record has: 2 in all")
+    assert "set aside 3 links" in build(tmp_path, records=RECORDS, links=LINKS, setAsideBadLinks=True).out
+    assert groups(tmp_path) == {"a": "a", "b": "a", "c": "c"}
+    rejects = pd.read_parquet(tmp_path / "work/checkedInput/rejects").fillna({"target": ""})
+    expected = [["b", "z", "unknownRecord"], ["c", "", "emptyEnd"], ["c", "z", "unknownRecord"]]
+    assert sorted(rejects[["source", "target", "reason"]].to_numpy().tolist()) == expected
+
+
+def test_blank_labels_are_unknown_and_an_empty_field_is_a_warning(tmp_path):
+    ids = ["50|doi::1a", "b", "c"]
+    write_lines(
+        tmp_path / "records.jsonl",
+        [{"id": i, "l": own, "x": []} for i, own in zip(ids, ["", " \t", " p "], strict=True)],
+    )
+    (tmp_path / "links.csv").write_text("a,b\n50|doi::1a,b\n")
+    result = build(tmp_path, records=RECORDS | {"label": "l"}, links=LINKS, fields={"x": "set"})
+    assert 'the field "x" is empty in every record' in result.out
+    assert read_map(tmp_path / "work/checkedInput/records", "record_id", "label") == {ids[0]: None, "b": None, "c": "p"}
 
 
 def test_no_links_leave_singletons(tmp_path):
@@ -100,7 +124,7 @@ def test_a_column_settles_its_own_date_order(tmp_path):
     [
         ([{"id": 1, "x": [1]}, {"id": 1, "x": [2]}], "", ['same "id"', "'1'"]),
         ([{"id": 1, "x": [1]}, {"x": [2]}], "", ['empty "id"']),
-        ([{"id": 1, "x": [1]}], "1,9\n8,1\n", ["2 in all, such as '8', '9'"]),
+        ([{"id": 1, "x": [1]}], "1,9\n8,1\n", ["no record has: 2 in all, such as ('1', '9'), ('8', '1')"]),
         ([{"id": 1, "x": [1]}], "1,\n", ["empty end", "('1', None)"]),
         ([{"id": 1, "x": [1]}, {"id": 2, "x": [1, 2]}], "", ["from 1 to 2 numbers"]),
         ([{"id": 1, "x": ["a"]}], "", ["fields.x", "'a'"]),

@@ -84,10 +84,14 @@ def test_json_keeps_long_ids_and_reaches_nested_keys(spark, tmp_path):
 
 @pytest.mark.parametrize(
     ("text", "message"),
-    [('{"id": 1, "full_name": "a"}\n{"id": 2, "fu', '\'{"id": 2, "fu\''), (json.dumps([{}]), "array")],
+    [
+        ('{"id": 1, "full_name": "a"}\n{"id": 2, "fu', '\'{"id": 2, "fu\''),
+        (json.dumps([{}]), "array"),
+        ('{"id": 1, "full_name": "é"}', "not UTF-8"),
+    ],
 )
 def test_bad_json_is_refused(spark, tmp_path, text, message):
-    (tmp_path / "r.json").write_text(text)
+    (tmp_path / "r.json").write_text(text, encoding="latin-1")
     with pytest.raises(InputError, match=message):
         read(spark, tmp_path / "r.json")
 

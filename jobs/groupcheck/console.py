@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from itertools import islice
 
-from groupcheck.errors import GroupcheckError
+from groupcheck.errors import GroupcheckError, InputError
 from groupcheck.params import Arguments, ParameterFile
 
 log = logging.getLogger("groupcheck")

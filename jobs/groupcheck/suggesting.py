@@ -21,7 +21,10 @@ _GROUP = r"(z_)?(cluster|group|component|canon)(_id)?"
 _SCORES = ("match_probability", "match_weight", r"(.*_)?(score|similarity|probability|confidence|weight|prob|sim|p)")
 _MATCHERS_OWN = r"z_.*|confidence_score|cluster_id|source_dataset|tf_.*|index(_level_\d+)?|unnamed_\d+|fold|split|"
 _ENDS = ("source", "target"), ("src", "dst"), ("from", "to"), ("left", "right"), ("l", "r"), ("a", "b"), ("1", "2")
-_DATE = r"\d{4}[-/.]\d\d?([-/.]\d\d?)?([T ].*)?|\d\d?[-/.]\d\d?[-/.]\d{4}( .*)?|(\d\d?[ -])?[A-Za-z]{3,9}[ -](\d\d?, )?\d{4}"
+_DATE = (
+    r"\d{4}[-/.]\d\d?([-/.]\d\d?)?([T ].*)?|\d\d?[-/.]\d\d?[-/.]\d{4}( .*)?"
+    r"|(\d\d?[ -])?[A-Za-z]{3,9}[ -](\d\d?, )?\d{4}"
+)
 _NUMBER = r"[-+]?(\d+([.,]\d+)*|[.,]\d+)([eE][-+]?\d+)?"
 
 
@@ -87,7 +90,9 @@ def _suggest(records: Columns, rows: int, matched: Columns) -> tuple[dict[str, A
     if dataset and datasets:
         own, other = own | {"dataset": dataset}, other | datasets
     candidates = [name for name in records if name not in (own["id"], other.get("group"))]
-    own |= _given(label=_named(candidates, _LABEL), splitBy=_named(candidates, r"block(ing)?(_key|_id)?"))
+    coded = [name for name in candidates if all(re.search(r"\d", str(value)) for value in records[name])]
+    label = _named(candidates, _LABEL) or _named(coded, r"person|author|customer|patient")
+    own |= _given(label=label, splitBy=_named(candidates, r"block(ing)?(_key|_id)?"))
 
     # A second label would give the answer away.
     usable = [
@@ -134,7 +139,7 @@ def _ends(columns: Columns) -> list[str]:
 
 def _id(records: Columns, rows: int, matched: Columns, ends: list[str]) -> str:
     linked = {str(value) for end in ends for value in matched[end]}
-    stem = _words(ends[0]).removesuffix("_l") if ends else None
+    stem = _words(ends[0])[:-2] if ends and ends[0].endswith("_l") else None  # Splink names the id's column
 
     def likelihood(name: str) -> tuple[Any, ...]:
         values = set(map(str, records[name]))
