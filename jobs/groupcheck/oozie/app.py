@@ -8,7 +8,8 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 
 from groupcheck.errors import InputError
-from groupcheck.oozie.coordinator import Controls, Coordinator, CoordinatorAction
+from groupcheck.oozie.coordinator import Controls, Coordinator
+from groupcheck.oozie.coordinator_action import CoordinatorAction
 from groupcheck.oozie.document import Element, read_xml
 from groupcheck.oozie.el_syntax import expressions
 from groupcheck.oozie.errors import ExpressionError, Missing, Refused
@@ -168,7 +169,7 @@ def _workflow_of(coordinator: Coordinator, properties: Properties, places: Place
         local,
         f"{places.folder}/{name}",
         f"{places.folder}/../{name}",
-        places.folder,
+        places.folder if not places.deployed or "${" in path else None,
     ):
         if folder and os.path.isfile(found := os.path.normpath(f"{folder}/{file}")):
             return found

@@ -27,7 +27,7 @@ MAX_SUB_WORKFLOW_DEPTH = 50
 
 
 class Retries(NamedTuple):
-    count: int = 0
+    most: int = 0
     minutes: int = 0
     exponential: bool = False
 
@@ -54,7 +54,7 @@ class Runner:
                 return Outcome(choice(node, job.scope()))
             retries = Retries.of(node, job.scope()) if retry else Retries()
             outcome = self._attempt(job, node, stop)
-            for attempt in range(retries.count):
+            for attempt in range(retries.most):
                 if not outcome.error:
                     break
                 minutes = retries.minutes * (2**attempt if retries.exponential else 1)
@@ -89,6 +89,7 @@ class Runner:
         stop.check()
         try:
             plan = Planner(job, node.action, job.scope()).plan()
+            files.check_sources(plan.before)
             for command in plan.before:
                 log.info(job.properties.hide(shlex.join(command.words())))
                 command.run()
@@ -130,7 +131,10 @@ class Runner:
 def _message(mail: Mail) -> EmailMessage:
     message = EmailMessage()
     for name, value in mail.headers.items():
-        message[name] = value
+        try:
+            message[name] = value
+        except (IndexError, AttributeError):  # how the parser meets half an address
+            raise ActionError(f"{name}: {value!r} is not a list of mail addresses.") from None
     message.set_content(mail.body, subtype=mail.content_type.partition(";")[0].strip().removeprefix("text/"))
     for path in mail.attachments:
         kind, _, subtype = (mimetypes.guess_type(path)[0] or "application/octet-stream").partition("/")
