@@ -58,7 +58,7 @@ def main(argv: list[str] | None = None) -> None:
 def _init(argv: list[str]) -> None:
     (records, links), arguments = console.read_words("init", "groupcheck init RECORDS LINKS", 2, argv)
 
-    from groupcheck.suggesting import write_config
+    from groupcheck.init.command import write_config
 
     write_config(records, links, arguments["config"])
 

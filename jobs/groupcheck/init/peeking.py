@@ -1,11 +1,11 @@
-"""The first rows of a table whose columns are not known yet, without Spark."""
+"""The first rows of a table whose columns are not known yet."""
 
 import io
 import json
 from collections.abc import Iterator
 from contextlib import closing
 from itertools import islice
-from typing import Any
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -17,28 +17,33 @@ from groupcheck.sources import Source
 ROWS = 2000
 _JSON_BYTES = 32 * 2**20
 
-Columns = dict[str, list[Any]]  # by dotted path, the values that are not empty
+Row = dict[str, Any]
 
 
-def peek(source: Source) -> tuple[Columns, int]:
-    """With the number of rows that were read."""
-    columns: Columns = {}
-    readers = {"CSV": _csv_rows, "JSON lines": _json_rows, "Parquet": _parquet_rows}
+class Sample(NamedTuple):
+    columns: dict[str, list[Any]]  # by dotted path, the values that are not empty
+    rows: int
+
+
+def peek(source: Source) -> Sample:
+    read = {"CSV": _csv_rows, "JSON lines": _json_rows, "Parquet": _parquet_rows}[source.format]
+    columns: dict[str, list[Any]] = {}
     count = 0
-    for row in islice((row for file in source.files for row in readers[source.format](file, source, columns)), ROWS):
-        count += 1
+    for row in islice((row for file in source.files for row in read(file, source)), ROWS):
+        filled = False
         for name, value in _flat(row).items():
-            columns.setdefault(name, []).extend(
-                [] if value is None or value == "" or value == [] or value != value else [value]
-            )
+            values = columns.setdefault(name, [])
+            if value not in (None, "", []) and value == value:  # NaN is empty too
+                values.append(value)
+                filled = True
+        count += filled
     # An object that is null in some rows is not a column itself.
-    return {
-        name: own for name, own in columns.items() if own or not any(k.startswith(f"{name}.") for k in columns)
-    }, count
+    objects = {name for name, own in columns.items() if not own and any(k.startswith(f"{name}.") for k in columns)}
+    return Sample({name: values for name, values in columns.items() if name not in objects}, count)
 
 
-def _flat(row: dict[str, Any]) -> dict[str, Any]:
-    flat = {}
+def _flat(row: Row) -> Row:
+    flat: Row = {}
     for name, value in row.items():
         if isinstance(value, dict):
             flat |= {f"{name}.{key}": inner for key, inner in _flat(value).items()}
@@ -51,14 +56,14 @@ def _flat(row: dict[str, Any]) -> dict[str, Any]:
     return flat
 
 
-def _csv_rows(file: str, source: Source, columns: Columns) -> Iterator[dict[str, Any]]:
+def _csv_rows(file: str, source: Source) -> Iterator[Row]:
     if header := delimited.read_header(file, []):
-        columns |= {name: [] for name in header.names if name not in columns}
+        yield dict.fromkeys(header.names)  # a table with no rows still has columns
         with closing(delimited.read_rows(file, header, source.escape)) as rows:
             yield from (dict(zip(header.names, map(str.strip, row), strict=False)) for row in rows)
 
 
-def _json_rows(file: str, source: Source, columns: Columns) -> Iterator[dict[str, Any]]:
+def _json_rows(file: str, source: Source) -> Iterator[Row]:
     try:
         with storage.open_stream(file) as stream:
             data = stream.read(_JSON_BYTES)
@@ -69,11 +74,11 @@ def _json_rows(file: str, source: Source, columns: Columns) -> Iterator[dict[str
         raise InputError(f"Cannot read {file} as one JSON object a line: {error}") from None
 
 
-def _parquet_rows(file: str, source: Source, columns: Columns) -> Iterator[dict[str, Any]]:
+def _parquet_rows(file: str, source: Source) -> Iterator[Row]:
     try:
         with storage.open_file(file) as opened:
             parquet = pq.ParquetFile(opened)
-            columns |= {name: [] for name in parquet.schema_arrow.names if name not in columns}
+            yield dict.fromkeys(parquet.schema_arrow.names)
             for batch in parquet.iter_batches(ROWS):
                 yield from batch.to_pylist()
     except (OSError, pa.ArrowException) as error:
