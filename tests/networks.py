@@ -4,8 +4,8 @@ import json
 import tomllib
 import uuid
 
-from groupcheck.config import parse_section
 from groupcheck.network_config import NetworkConfig
+from groupcheck.sections import parse_section
 from groupcheck.training.network_plan import NetworkPlan
 from groupcheck.training.network_run import train
 from groupcheck.training.ranks import Ranks

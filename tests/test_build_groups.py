@@ -117,6 +117,7 @@ def test_a_column_settles_its_own_date_order(tmp_path):
     build(tmp_path, records=RECORDS, links=LINKS, fields={"born": "date"})
     found = read_map(tmp_path / "work/checkedInput/records", "record_id", "field_born")
     assert found == {"1": "1990-02-01", "2": "1990-12-25"}
+    assert json.loads((tmp_path / "work/groups/_groupcheck.json").read_text())["config"]["fields"]["born"]["dayFirst"]
 
 
 @pytest.mark.parametrize(

@@ -11,9 +11,9 @@ import pyarrow.parquet as pq
 import pytest
 
 from groupcheck import Scorer
-from groupcheck.config import parse_section
 from groupcheck.errors import InputError
 from groupcheck.network_config import NetworkConfig
+from groupcheck.sections import parse_section
 from groupcheck.steps.network_dataset import build_dataset
 from groupcheck.steps.session import Session
 from groupcheck.training.network_plan import NetworkPlan

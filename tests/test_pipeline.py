@@ -18,6 +18,8 @@ def unlabelled(trained, sample, tmp_path_factory):
     shutil.copytree(sample.parent, work / "in")
     records = [{k: v for k, v in record.items() if k not in ("orcid", "block")} for record in generate(blocks=300)[0]]
     write_lines(work / "in/records.jsonl", records[::-1])
+    links = pd.read_csv(work / "in/links.csv", dtype=str).sample(frac=1, random_state=0)
+    links.rename(columns={"source": "target", "target": "source"}).to_csv(work / "in/links.csv")
     flags = ["--workingPath", work, "--model", trained.work / "model.safetensors", "--numPartitions", 3]
     result = run_cli("run", "--config", work / "in/config.json", *flags)
     assert result.code == 0, result.err
@@ -70,6 +72,8 @@ def test_the_terminal_shows_progress_figures_and_outputs(trained):
 def test_a_model_gives_the_same_scores_without_labels_in_any_order_and_partitioning(trained, unlabelled):
     expected = read_map(trained.work / "scores", "group_id", "p_correct")
     assert read_map(unlabelled / "scores", "group_id", "p_correct") == pytest.approx(expected, abs=1e-5)
+    groups = [read_map(work / "groups", "record_id", "group_id") for work in (trained.work, unlabelled)]
+    assert groups[0] == groups[1]
     assert not (unlabelled / "model.safetensors").exists()
     assert (unlabelled / "report.html").exists()
 
@@ -113,6 +117,13 @@ def test_data_that_lacks_what_the_model_needs_is_refused(trained, sample, tmp_pa
     config = write_json(tmp_path / "config.json", json.loads(sample.read_text()) | change)
     flags = ["--workingPath", tmp_path, "--model", trained.work / "model.safetensors"]
     assert_refused(run_cli("run", "--config", config, *flags), fragment)
+
+
+def test_a_field_that_is_absent_at_scoring_time_is_refused(trained, sample, tmp_path):
+    shutil.copytree(sample.parent, tmp_path / "in")
+    write_lines(tmp_path / "in/records.jsonl", [{"id": "a", "name": "Ann Lee"}])
+    flags = ["--workingPath", tmp_path, "--model", trained.work / "model.safetensors"]
+    assert_refused(run_cli("run", "--config", tmp_path / "in/config.json", *flags), "has no column", "which fields.")
 
 
 def test_a_newer_format_is_refused(tmp_path):

@@ -200,6 +200,17 @@ def test_output_is_held_back_until_a_resumed_run_allows_it(with_model):
     assert site.latest() == resumed.work.root
 
 
+def test_an_audit_without_groups_does_not_dissolve_the_entities(with_model):
+    first, empty = with_model.finished("audit", "a"), with_model.start("audit", "b")
+    with_model.work(empty)
+    manifest = Path(empty.work.root, "groups/_groupcheck.json")
+    write_json(manifest, json.loads(manifest.read_text()) | {"groups": 0})
+    with pytest.raises(InputError, match="no group of two or more"):
+        publish(empty, empty.values)
+    assert with_model.latest() == first.work.root
+    assert publish(empty, empty.values | {"maxSplitShare": 1}).accepted
+
+
 def test_overlapping_audits_neither_go_back_in_time_nor_lose_ids(with_model):
     site = with_model
     oldest, middle, newest = (site.start("audit", name) for name in "abc")

@@ -28,7 +28,7 @@ def read(spark, path, wanted=WANTED):
         CLEAN,
         '\ufeffid;full_name\r\n007;Lee, Ann\r\nNA;"Bo ""B""\nLi"\r\nŁódź;\r\n',
         'Full Name\t ID \nLee, Ann\t007\n"Bo ""B""\nLi"\tNA\n\tŁódź',
-        "Export of people, by id\n,\n\n" + CLEAN.replace("\nŁ", "\n\n,\nid,full_name\nŁ") + "\n\n",
+        "Export of people, by id\n,\n\n" + CLEAN.replace("\nŁ", "\n\n,\n\ufeffID,full_name\nŁ") + "\n\n",
         'id, full_name\n007, "Lee, Ann"\nNA, "Bo ""B""\nLi"\nŁódź, \n',
     ],
     ids=["clean", "excel", "tabs and other headers", "title and empty rows", "padded"],
@@ -44,6 +44,9 @@ def test_csv_as_people_save_it(spark, tmp_path, text):
         (b"id,full_name\n1,Lee, Ann\n", "line 2: 3 cells where the header has 2"),
         (b'id,full_name\n1,"Lee\n2,Li\n', "double quotes"),
         (b"id,fullname\n1,a\n", 'no column "full_name", which fields.full_name names. Did you mean fullname'),
+        (b"1,a\n2,b\nid,full_name\n3,c\n", "rows above its header, which is on line 3"),
+        (b"id,full_name\n1,a\nfull_name,id\nb,2\n", "line 3: a second header"),
+        (b"id,full_name\n1,a\nid,full_name,x\n2,b,c\n3,d,e\n4,f,g\n", "line 4: 3 cells"),
         (b"id,id,full_name\n1,2,a\n", '2 columns called "id"'),
         ("id,full_name\n1,é\n".encode("latin-1"), "not UTF-8"),
     ],
@@ -87,6 +90,7 @@ def test_json_keeps_long_ids_and_reaches_nested_keys(spark, tmp_path):
     [
         ('{"id": 1, "full_name": "a"}\n{"id": 2, "fu', '\'{"id": 2, "fu\''),
         (json.dumps([{}]), "array"),
+        ('{"id": 1, "full_name": "a"}\n{"id": 2, "Full_Name": "b"}', 'others "Full_Name"'),
         ('{"id": 1, "full_name": "é"}', "not UTF-8"),
     ],
 )

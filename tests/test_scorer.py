@@ -5,6 +5,7 @@ import json
 import random
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from decimal import Decimal
 
 import numpy as np
 import pandas as pd
@@ -13,7 +14,9 @@ import pyarrow.parquet as pq
 import pytest
 
 from groupcheck import Scorer
+from groupcheck.config import FieldConfig
 from groupcheck.errors import InputError
+from groupcheck.serving.cells import read_cells
 from helpers import ROOT, read_map, run_cli, run_program, write_json
 
 STORED = ROOT / "tests/stored/v1"
@@ -70,6 +73,15 @@ def test_the_way_that_a_group_is_written_does_not_matter(scorer, group):
     assert scorer.score_group(pd.DataFrame(records).to_dict("records"), links) == scorer.score_group(records, links)
 
 
+def test_cells_of_pythons_own_types():
+    def read(cells, **field):
+        return read_cells(cells, FieldConfig(**field), "x").to_pylist()
+
+    assert read(["0,875", "1.234", np.float64(1.125), Decimal("2.500")], type="number") == [0.875, 1234, 1.125, 2.5]
+    assert read(["1.234"], type="number", decimal=",") == [1234]
+    assert read([{"b", "a"}, b"c;d"], type="set") == [["a", "b"], ["c", "d"]]
+
+
 def test_without_links_wrong_groups_still_score_lower(scorer, groups):
     scores = {True: [], False: []}
     for records, _ in groups.values():
@@ -86,6 +98,8 @@ def test_bad_groups_are_refused(scorer, group):
         (([*records, records[0] | {"name": "Other"}],), "Different records"),
         ((records[1:], links), "names no record"),
         ((records, ["ab"]), "A link is"),
+        ((records, [1]), "A link is"),
+        (([own | {"title": "a" * 1_000_001} for own in records],), "limits.fieldLength"),
         (([{"id": 1, "x": 1}, {"id": 2}],), "none of the model's fields"),
         (([own | {"year": "soon"} for own in records],), "fields.year"),
     ]:

@@ -7,7 +7,7 @@ import pytest
 
 from groupcheck.config import FieldConfig
 from groupcheck.errors import InputError
-from groupcheck.features import values
+from groupcheck.features import spelling, values
 
 
 def parse(kind, texts, **options):
@@ -22,7 +22,13 @@ def test_numbers():
 
 @pytest.mark.parametrize(
     ("text", "options", "message"),
-    [("1,234", {}, 'Set "decimal"'), ("abc", {}, "'abc' is not a number"), ("1.5", {"decimal": ","}, "when read with")],
+    [
+        ("1,234", {}, 'Set "decimal"'),
+        ("abc", {}, "'abc' is not a number"),
+        ("1.5", {"decimal": ","}, "when read with"),
+        ("0,875", {}, "when read with"),
+        ("0.875", {"decimal": ","}, "when read with"),
+    ],
 )
 def test_doubtful_numbers_are_refused(text, options, message):
     with pytest.raises(InputError, match=f"fields.x: .*{message}"):
@@ -43,12 +49,12 @@ def test_doubtful_numbers_are_refused(text, options, message):
     ],
 )
 def test_which_spellings_prove_a_decimal_mark(text, comma, point):
-    assert bool(re.match(values.PROVES_DECIMAL_COMMA, text)) == comma
-    assert bool(re.match(values.PROVES_DECIMAL_POINT, text)) == point
+    assert bool(re.match(spelling.PROVES_DECIMAL_COMMA, text)) == comma
+    assert bool(re.match(spelling.PROVES_DECIMAL_POINT, text)) == point
 
 
 @pytest.mark.parametrize(
-    ("spelling", "options"),
+    ("form", "options"),
     [
         ("%Y-%m-%d", {}),
         ("%Y/%m/%d", {}),
@@ -62,10 +68,10 @@ def test_which_spellings_prove_a_decimal_mark(text, comma, point):
         ("%m/%d/%Y 00:00", {"dayFirst": False}),
     ],
 )
-def test_date_spellings_agree(spelling, options):
+def test_date_spellings_agree(form, options):
     pick = random.Random(1)
     days = [date(1600, 1, 1) + timedelta(pick.randrange(160_000)) for _ in range(200)]
-    assert parse("date", [day.strftime(spelling) for day in days], **options) == [day.isoformat() for day in days]
+    assert parse("date", [day.strftime(form) for day in days], **options) == [day.isoformat() for day in days]
 
 
 def test_partial_and_broken_dates_are_kept():
@@ -78,6 +84,11 @@ def test_partial_and_broken_dates_are_kept():
     ]
 
 
+def test_a_date_with_dots_is_day_first_unless_it_cannot_be():
+    assert parse("date", ["01.02.2024", "12.25.2024"]) == ["2024-02-01", "2024-12-25"]
+    assert not re.match(values.STANDARD_DATE, *parse("date", ["12/25/2024"], dayFirst=True))
+
+
 def test_an_ambiguous_date_names_the_option():
     with pytest.raises(InputError, match=r"'01/02/2024'.*dayFirst"):
         parse("date", ["01/02/2024"])
@@ -85,7 +96,14 @@ def test_an_ambiguous_date_names_the_option():
 
 @pytest.mark.parametrize(
     "text",
-    ['["Ann Lee", "Bo Li"]', "['Ann Lee', 'Bo Li']", "Ann Lee; Bo Li;", "Ann Lee|Bo Li", "Ann Lee, Bo Li"],
+    [
+        '["Ann Lee", "Bo Li"]',
+        "['Ann Lee', 'Bo Li']",
+        "['Ann Lee'\n 'Bo Li']",
+        "Ann Lee; Bo Li;",
+        "Ann Lee|Bo Li",
+        "Ann Lee, Bo Li",
+    ],
 )
 def test_list_spellings_agree(text):
     assert parse("names", [text, "", "[]", None]) == [["Ann Lee", "Bo Li"], None, None, None]
@@ -95,6 +113,6 @@ def test_lists():
     assert parse("names", ["Lee, Ann"]) == [["Lee, Ann"]]
     assert parse("set", ["a,b/c"], separator="/") == [["a,b", "c"]]
     assert parse("set", [[" a", None, ""], [], None]) == [["a"], None, None]
-    assert parse("vector", ["[1, 2.5]", "[ 1.  2.5]", "1;2.5"]) == [[1, 2.5]] * 3
+    assert parse("vector", ["[1, 2.5]", "[ 1.  2.5]", "1;2.5", "NA"]) == [[1, 2.5]] * 3 + [None]
     with pytest.raises(InputError, match="infinite"):
         parse("vector", [[1.0, float("nan")]])

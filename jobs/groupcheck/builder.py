@@ -5,8 +5,8 @@ from typing import Any, Self
 from pydantic.alias_generators import to_camel
 
 from groupcheck import storage
-from groupcheck.config import parse_section
 from groupcheck.network_config import NetworkConfig
+from groupcheck.sections import parse_section
 from groupcheck.transform_spec import ColumnName
 from groupcheck.workdir import to_json
 

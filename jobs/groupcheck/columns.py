@@ -11,6 +11,7 @@ import pyarrow.parquet as pq
 
 from groupcheck import delimited, storage
 from groupcheck.config import Config, column_key
+from groupcheck.console import log
 from groupcheck.errors import InputError
 from groupcheck.features.state import field_column
 from groupcheck.sources import Source, Wanted
@@ -18,7 +19,7 @@ from groupcheck.sources import Source, Wanted
 DATASET_OF = "dataset_of_"
 COMPONENT_COLUMNS = [Wanted(name, name, "components") for name in ("docs", "simrels")]
 # Any file or line may bring a new column. Past these, a missing one is left for Spark to find.
-_PARQUET_FILES = 200
+_FILES = 200
 _JSON_BYTES = 32 * 2**20
 
 
@@ -60,10 +61,16 @@ def find_sources(config: Config, wanted: dict[str, list[Wanted]]) -> dict[str, S
     for key, source in sources.items():
         own = COMPONENT_COLUMNS if key == "components" else wanted[key]
         if source.format == "CSV":
-            check_csv_header(source.files[0], own)
+            _check_csv(source, own)
         else:
             _check_nested(source, own)
     return sources
+
+
+def _check_csv(source: Source, wanted: Sequence[Wanted]) -> None:
+    found = ((file, check_csv_header(file, wanted)) for file in islice(source.files, _FILES))
+    if titles := [(file, line) for file, own in found if own for line in own[0].title]:
+        log.info(f"skipped {len(titles):,} lines above a header, such as {titles[0][1]!r:.100} in {titles[0][0]}")
 
 
 def check_csv_header(file: str, wanted: Sequence[Wanted]) -> tuple[delimited.Header, list[int | None]] | None:
@@ -91,7 +98,7 @@ def _check_nested(source: Source, wanted: Sequence[Wanted]) -> None:
 
 def _parquet_names(source: Source) -> Iterator[list[str] | None]:
     """The columns of one file after another, then None if some files are left."""
-    for file in islice(source.files, _PARQUET_FILES):
+    for file in islice(source.files, _FILES):
         filesystem, inner = storage.locate(file)
         try:
             schema = pq.read_schema(inner, filesystem=filesystem)
@@ -101,7 +108,7 @@ def _parquet_names(source: Source) -> Iterator[list[str] | None]:
             ) from None
         folders = re.findall(r"/([^/=]+)=[^/]*(?=/)", file.removeprefix(source.path))
         yield [*_paths(pa.struct(schema)), *folders]
-    if len(source.files) > _PARQUET_FILES:
+    if len(source.files) > _FILES:
         yield None
 
 

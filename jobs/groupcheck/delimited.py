@@ -30,30 +30,45 @@ class Header(NamedTuple):
     line: int
     delimiter: str
     padded: bool  # a space follows each delimiter
+    title: Sequence[str] = ()  # the lines of text above it
 
 
 def read_header(path: str, expected: Sequence[str]) -> Header | None:
     """The first line that holds most of the expected names. None for a file with no text."""
     with _open(path) as lines:
-        return _find_header([line[:_HEADER_CHARACTERS] for line in islice(lines, HEADER_WITHIN_LINES)], expected)
+        first = [line[:_HEADER_CHARACTERS] for line in islice(lines, HEADER_WITHIN_LINES)]
+    if (header := _find_header(first, expected)) is None:
+        return None
+    above = [line.strip(f"{header.delimiter} \r\n") for line in first[: header.line]]
+    nearest = [next(csv.reader([line], delimiter=header.delimiter), []) for line in above[-2:]]
+    if len(header.names) > 1 and [len(row) for row in nearest] == [len(header.names)] * 2:
+        raise InputError(
+            f"{path} has rows above its header, which is on line {header.line + 1}. Move the header to the top or, if "
+            "they are a title, put an empty line below them."
+        )
+    return header._replace(title=list(filter(None, above)))
 
 
 def read_rows(path: str, header: Header, escape: str | None = None) -> Generator[list[str], None, None]:
     """The rows below the header, less empty ones and repeats of the header."""
     width = len(header.names)
+    # Files joined end to end repeat their header. One-letter names, as in `a,b`, could be data.
+    keys = list(map(_header_key, header.names)) if any(len(name) > 1 for name in header.names) else []
     hint = "" if escape else r' If Spark wrote it, with \" for a quote, set "escape": "\\".'
     with _open(path) as text:
         lines = islice(_with_doubled_quotes(text) if escape else text, header.line, None)
         reader = csv.reader(lines, delimiter=header.delimiter, skipinitialspace=header.padded, strict=True)
         start = header.line + 1
         try:
-            first = next(reader)
-            # Files joined end to end repeat their header. One-letter names, as in `a,b`, could be data.
-            repeat = first if any(len(name) > 1 for name in header.names) else None
+            next(reader)
             for row in reader:
                 start = header.line + reader.line_num
-                if not "".join(row).strip() or row == repeat:
+                if not "".join(row).strip():
                     continue
+                if _header_key(row[0]) in keys and set(keys) <= set(again := list(map(_header_key, row))):
+                    if again[:width] == keys:
+                        continue
+                    raise InputError(f"{path}, line {start}: a second header has other columns. Give the files apart.")
                 if len(row) < width or "".join(row[width:]).strip():
                     raise InputError(
                         f"{path}, line {start}: {len(row)} cells where the header has {width}. Mend or remove the "
@@ -62,6 +77,10 @@ def read_rows(path: str, header: Header, escape: str | None = None) -> Generator
                 yield row
         except csv.Error as error:
             raise InputError(f"{path}, after line {start}: {error}. Check the double quotes there.{hint}") from None
+
+
+def _header_key(cell: str) -> str:
+    return cell.strip('\ufeff" ').casefold()
 
 
 def _with_doubled_quotes(lines: Iterator[str]) -> Iterator[str]:
@@ -91,7 +110,8 @@ def _find_header(lines: list[str], expected: Sequence[str]) -> Header | None:
             candidates.append((found, width, Header(names, number, delimiter, padded)))
     # Where no name tells, as with columns given by position: the first full line of the width that most lines have.
     ranked = (
-        ((found, len(own.names) > 1, widths[width], len(own.names), -own.line), own) for found, width, own in candidates
+        ((found, len(own.names) > 1, -own.line if found else 0, widths[width], len(own.names), -own.line), own)
+        for found, width, own in candidates
     )
     return max(ranked, key=lambda candidate: candidate[0])[1] if candidates else None
 

@@ -5,7 +5,8 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Field, field_validator, model_validator
 
 from groupcheck import storage
-from groupcheck.config import Running, Section, parse_section, read_config
+from groupcheck.config import Running
+from groupcheck.sections import Section, parse_section, read_config
 from groupcheck.transform_spec import ColumnName, TransformSpec
 
 Activation = Literal["tanh", "relu", "sigmoid", "softmax", "identity"]

@@ -12,9 +12,9 @@ import zlib
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError, model_validator
 
 from groupcheck import assets
 from groupcheck.errors import InputError, suggest
@@ -40,6 +40,12 @@ class Parameter(BaseModel):
     choices: list[Any] | None = Field(None, alias="paramChoices")
     minimum: int | None = Field(None, alias="paramMinimum")
     maximum: int | None = Field(None, alias="paramMaximum")
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.type == "string" and (self.minimum, self.maximum) != (None, None):
+            raise ValueError(f'{self.name} has a minimum or maximum, so its paramType must be "integer" or "number".')
+        return self
 
     def convert(self, text: str) -> Any:
         if self.compressed:

@@ -58,7 +58,12 @@ def is_object_store(path: str) -> bool:
 
 def _info(path: str) -> fs.FileInfo:
     filesystem, inner = locate(path)
-    return filesystem.get_file_info(inner)
+    try:
+        return filesystem.get_file_info(inner)
+    except (OSError, pa.ArrowInvalid) as error:
+        if not is_local(path):
+            raise  # a store may answer when it is asked again
+        raise InputError(f"Cannot use the path {path!r:.300}: {str(error)[-200:]}") from None
 
 
 def exists(path: str) -> bool:

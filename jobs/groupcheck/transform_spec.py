@@ -1,16 +1,18 @@
 """How table columns become numbers, in the JSON form of Apache SystemDS's transformencode."""
 
+import re
 from collections.abc import Sequence
 from typing import Any, Literal, NamedTuple, Self
 
 from pydantic import Field, StrictInt, model_validator
 
-from groupcheck.config import Section
 from groupcheck.errors import InputError
+from groupcheck.sections import Section
 from groupcheck.sources import Wanted
 
 ColumnName = StrictInt | str  # a position from 1, or a name
 MAX_CODES = 100_000  # of one column
+_POSITION = re.compile(r"\d{1,9}")
 
 
 class _OfColumn(Section):
@@ -79,7 +81,9 @@ class TransformSpec(Section):
         """Each as its key, its column and what it says."""
         plain = [(key, own, True) for key in ("recode", "dummycode", "hash", "omit") for own in getattr(self, key)]
         found = plain + [(key, own.column, own) for key in ("bin", "impute") for own in getattr(self, key)]
-        return [(key, int(own) if self.ids and str(own).isdecimal() else own, says) for key, own, says in found]
+        return [
+            (key, int(own) if self.ids and _POSITION.fullmatch(str(own)) else own, says) for key, own, says in found
+        ]
 
     def treatments(self, names: Sequence[str], origin: str) -> dict[str, Treatment]:
         """For each of a table's columns."""

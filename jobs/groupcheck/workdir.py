@@ -43,6 +43,7 @@ ENTITIES = Output("entities", 1, "repair")
 CUT_LINKS = Output("cutLinks", 1, "repair")
 ENTITY_CHANGES = Output("entityChanges", 1, "repair")
 OUTPUTS = (INPUTS, GROUPS, DATASET, SCORES, PAIR_SCORES, ENTITIES, CUT_LINKS, ENTITY_CHANGES)
+CHECKED_RECORDS, CHECKED_LINKS = f"{INPUTS.name}/records", f"{INPUTS.name}/links"
 # These are there only when the manifest counts some, or the config asks for them.
 REJECTS, OVERSIZED = f"{INPUTS.name}/rejects", f"{INPUTS.name}/oversized"
 NETWORK_DATASET = Output("networkDataset", 1, "train_network")

@@ -14,9 +14,10 @@ import pytest
 import torch
 
 from groupcheck import Scorer, sample
-from groupcheck.config import PairGnnConfig, Training, parse_section
+from groupcheck.config import PairGnnConfig, Training
 from groupcheck.models.store import load_model
 from groupcheck.network_config import NetworkConfig
+from groupcheck.sections import parse_section
 from groupcheck.training import network_run, run
 from groupcheck.training.engine import Engine
 from groupcheck.training.network_plan import NetworkPlan

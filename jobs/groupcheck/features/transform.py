@@ -12,10 +12,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from groupcheck.config import FieldConfig, Section
+from groupcheck.config import FieldConfig
 from groupcheck.errors import InputError
 from groupcheck.features.hashing import hash_strings
 from groupcheck.network_config import NetworkConfig
+from groupcheck.sections import Section
 from groupcheck.transform_spec import find_column
 
 # What pandas adds to a table that it saves.

@@ -33,22 +33,12 @@ MISSING = ("", "na", "n/a", "#n/a", "<na>", "nan", "nat", "null", "none", "\\n")
 # Made once, as that takes longer than parsing a small group.
 _EMPTY, _NULL, _MISSING = pa.scalar(""), pa.scalar(None, pa.string()), pa.array(MISSING)
 
-# Spellings that settle how a whole column is read. They are valid in Java too, where Spark looks for them.
-_MARK_IS_DECIMAL = r"^[-+]?((0|\d{4,})?%(m)s\d+|[\d%(g)s ']*%(m)s(\d{1,2}|\d{4,})|[\d ']+%(g)s[\d%(g)s]+%(m)s\d+)$"
-PROVES_DECIMAL_COMMA = _MARK_IS_DECIMAL % {"m": ",", "g": r"\."}
-PROVES_DECIMAL_POINT = _MARK_IS_DECIMAL % {"m": r"\.", "g": ","}
-PROVES_DAY_FIRST = r"^(1[3-9]|2\d|3[01])[/-](0?[1-9]|1[0-2])[/-]\d{4}"
-PROVES_MONTH_FIRST = r"^(0?[1-9]|1[0-2])[/-](1[3-9]|2\d|3[01])[/-]\d{4}"
-# By field type: the option that they settle, and the proof of each of its values.
-PROOFS: dict[str, tuple[str, dict]] = {
-    "number": ("decimal", {",": PROVES_DECIMAL_COMMA, ".": PROVES_DECIMAL_POINT}),
-    "date": ("day_first", {True: PROVES_DAY_FIRST, False: PROVES_MONTH_FIRST}),
-}
-STANDARD_DATE = r"^-?\d{4}(-\d\d(-\d\d?)?)?$"
+STANDARD_DATE = r"^-?\d{4}(-(0\d|1[0-2])(-([0-2]?\d|3[01]))?)?$"
 
 _TIME = r"(?:[T ,]+\d\d?:\d\d.*)?"
 _YEAR_FIRST = re.compile(r"(\d{4})[-/.](\d\d?)[-/.](\d\d?)" + _TIME)
 _COMPACT = re.compile(r"(\d{4})([01]\d)([0-3]\d)")
+_QUOTED_ITEM = re.compile(r"""(?<!\\)('(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")(?:\s*,)?""")
 _YEAR_LAST = re.compile(r"(\d\d?)([-/.]) ?(\d\d?)[-/.] ?(\d{4})" + _TIME)
 
 
@@ -64,20 +54,6 @@ def parse(values: pa.Array, field: FieldConfig, key: str) -> pa.Array:
     except ValueError as error:
         raise InputError(f"{key}: {error}") from None
     return _trimmed(values)
-
-
-def parse_alone(text: pa.Array, field: FieldConfig, key: str) -> pa.Array:
-    """A column that is all here. Where its spelling is in doubt, its own values may settle that."""
-    try:
-        return parse(text, field, key)
-    except InputError:
-        option, patterns = PROOFS.get(field.type, ("type", {}))
-        proven = [
-            own for own, proof in patterns.items() if pc.any(pc.match_substring_regex(_trimmed(text), proof)).as_py()
-        ]
-        if len(proven) != 1 or getattr(field, option) is not None:
-            raise
-        return parse(text, field.model_copy(update={option: proven[0]}), key)
 
 
 def _trimmed(text: pa.Array) -> pa.Array:
@@ -110,13 +86,15 @@ def _number(text: str, decimal: str | None) -> float:
             f'{text!r} may have a decimal comma or a thousands comma. Set "decimal" to "," or to "." to say which.'
         )
     grouping = "." if decimal == "," else ","
-    digits = re.sub(rf"(?<=\d)[{grouping}\s'\u2019](?=\d{{3}}(?!\d))", "", text).replace("\u2212", "-")
+    digits, mark = text.replace("\u2212", "-"), rf"[{grouping}\s'\u2019]"
+    if re.match(rf"[-+]?[1-9]\d{{0,2}}{mark}", digits):  # 0,875 has no thousands
+        digits = re.sub(rf"(?<=\d){mark}(?=\d{{3}}(?!\d))", "", digits)
     try:
         if grouping in digits:
             raise ValueError
         return float(digits.replace(",", "."))
     except ValueError:
-        reading = f' when read with "decimal": "{decimal}"' if decimal and grouping in text else ""
+        reading = f' when read with "decimal": "{decimal or "."}"' if grouping in text else ""
         raise ValueError(f"{text!r} is not a number{reading}. Mend the value, or leave it empty.") from None
 
 
@@ -135,7 +113,7 @@ def _date(text: str, day_first: bool | None) -> str:
         if day_first is None and mark != "." and int(first) != int(second) and max(int(first), int(second)) <= 12:
             raise ValueError(f'{text!r} may have the day or the month first. Set "dayFirst" to true or false.')
         if day_first is None:
-            day_first = mark == "." or int(first) > 12
+            day_first = int(second) <= 12
         day, month = (first, second) if day_first else (second, first)
     else:
         return _date_in_words(text)
@@ -156,7 +134,8 @@ def _date_in_words(text: str) -> str:
 
 def _lists(values: pa.Array, field: FieldConfig) -> pa.Array:
     if not (pa.types.is_list(values.type) or pa.types.is_large_list(values.type)):
-        values = _each_distinct(_trimmed(values), lambda text: split_items(text, field), pa.list_(pa.string()))
+        text = _without_missing(values) if field.type == "vector" else _trimmed(values)
+        values = _each_distinct(text, lambda own: split_items(own, field), pa.list_(pa.string()))
     rows = np.repeat(np.arange(len(values)), pc.list_value_length(values).fill_null(0).to_numpy())
     items = _vector_items(values.flatten()) if field.type == "vector" else _trimmed(values.flatten())
     lengths = np.bincount(rows[items.is_valid().to_numpy(zero_copy_only=False)], minlength=len(values))
@@ -173,7 +152,7 @@ def _vector_items(items: pa.Array) -> pa.Array:
 
 def split_items(text: str, field: FieldConfig) -> list[str]:
     if text.startswith("[") and text.endswith("]"):
-        for read in (json.loads, ast.literal_eval):  # pandas writes lists to CSV in Python's syntax
+        for read in (json.loads, _python_list):
             try:
                 return [str(item) for item in read(text) if item is not None]
             except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
@@ -188,3 +167,8 @@ def split_items(text: str, field: FieldConfig) -> list[str]:
     items = text.split(",")
     is_one_name = field.type == "names" and len(items) == 2 and any(" " not in item.strip() for item in items)
     return [text] if is_one_name else items
+
+
+def _python_list(text: str) -> list:
+    """As pandas writes one to CSV. A NumPy array has no commas, and Python would join its strings."""
+    return ast.literal_eval(_QUOTED_ITEM.sub(r"\1,", text))

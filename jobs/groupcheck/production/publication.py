@@ -21,8 +21,13 @@ def publish(run: Run, values: Arguments) -> Verdict:
                 "Not published: this run's entity ids were not carried over from what is now the latest output. "
                 "Clear repair and the tasks after it, or resume from repair."
             )
-        share = _split_share(run, values["maxSplitShare"])
-        entry = home.published.append(head, {"run": run.name, "inputSeen": seen, "splitShare": share})
+        share, groups = _split_share(run, values["maxSplitShare"]), run.work.manifest(GROUPS)["groups"]
+        if not groups and head and head.details.get("groups") != 0 and values["maxSplitShare"] < 1:
+            raise InputError(
+                "Held back: this run has no group of two or more, so every entity would dissolve. Check the links. "
+                "To publish it all the same, trigger with resumeFrom set to publish and maxSplitShare set to 1."
+            )
+        entry = home.published.append(head, {"run": run.name, "inputSeen": seen, "splitShare": share, "groups": groups})
     home.point_at_latest_output()
     figures = {"splitShare": entry.details["splitShare"], "output": entry.number}
     if entry != home.published.head():

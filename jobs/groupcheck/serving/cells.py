@@ -1,7 +1,9 @@
 """Python's values as the Spark jobs would read them from a file."""
 
 import math
+import re
 from collections.abc import Mapping, Sequence
+from decimal import Decimal
 from typing import Any
 
 import numpy as np
@@ -10,10 +12,11 @@ import pyarrow as pa
 
 from groupcheck.config import FieldConfig
 from groupcheck.errors import InputError
-from groupcheck.features import values
+from groupcheck.features import spelling, values
 from groupcheck.sources import match_column
 
-_SEQUENCES = (list, tuple, np.ndarray)
+_SEQUENCES = (list, tuple, np.ndarray, set, frozenset)
+_NUMBERS = (float, np.floating, Decimal)
 
 
 def cell_of(row: Mapping[str, Any], name: str) -> Any:
@@ -32,6 +35,8 @@ def cell_of(row: Mapping[str, Any], name: str) -> Any:
 def text_of(value: Any) -> str | None:
     if value is None or isinstance(value, str):
         return value
+    if isinstance(value, bytes):
+        return value.decode()
     if isinstance(value, _SEQUENCES):
         return " ".join(item for item in _items(value) if item is not None)
     if isinstance(value, Mapping):
@@ -50,8 +55,18 @@ def read_cells(cells: Sequence[Any], field: FieldConfig, key: str) -> pa.Array:
         if field.type == "vector":
             return values.parse(pa.array(lists, pa.list_(pa.string())), field, key)
         return pa.array([list(filter(None, map(_trimmed, own))) or None for own in lists], pa.list_(pa.string()))
-    texts = pa.array([_trimmed(text_of(cell)) for cell in cells], pa.string())
-    return values.parse_alone(texts, field, key) if field.type in values.PROOFS else texts
+    texts = [_trimmed(text_of(cell)) for cell in cells]
+    if field.type not in spelling.PROOFS:
+        return pa.array(texts, pa.string())
+    written = {text for text, cell in zip(texts, cells, strict=True) if text and not isinstance(cell, _NUMBERS)}
+    # What these cells prove comes before what the training data did.
+    field = spelling.settled(field, lambda pattern: any(map(re.compile(pattern).match, written)))
+    if field.decimal == ",":
+        texts = [
+            text.replace(".", ",") if text and isinstance(cell, _NUMBERS) else text
+            for text, cell in zip(texts, cells, strict=True)
+        ]
+    return values.parse(pa.array(texts, pa.string()), field, key)
 
 
 def _trimmed(text: str | None) -> str | None:
@@ -59,8 +74,11 @@ def _trimmed(text: str | None) -> str | None:
 
 
 def _items(cell: Any) -> list[str | None]:
+    cell = sorted(cell, key=str) if isinstance(cell, set | frozenset) else cell
     return [own for item in cell for own in (_items(item) if isinstance(item, _SEQUENCES) else [text_of(item)])]
 
 
 def _split(text: str | None, field: FieldConfig) -> list:
-    return values.split_items(trimmed, field) if (trimmed := _trimmed(text)) else []
+    text = _trimmed(text)
+    is_empty = not text or (field.type == "vector" and text.lower() in values.MISSING)
+    return [] if is_empty else values.split_items(str(text), field)

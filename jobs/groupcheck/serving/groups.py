@@ -1,6 +1,6 @@
 """One group of dicts, through the same features, network and repair as the Spark jobs."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Sized
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -70,7 +70,7 @@ class GroupJudge:
         cells = {name: [cell_of(by_id[own], name) for own in ids] for name in self._fields}
         if cells and all(cell is None for own in cells.values() for cell in own):
             raise InputError(f"The records have none of the model's fields, which are {', '.join(self._fields)}.")
-        columns = {name: read_cells(cells[name], field, f"fields.{name}") for name, field in self._fields.items()}
+        columns = {name: self._read(name, own) for name, own in cells.items()}
         fields, pairs, features = compare_records(graph, columns, self._features)
         if links is None and self._features.evidence != "groups":
             features[:, : len(structure.PAIR_FEATURES)] = 0  # as training blanks the matcher's evidence now and then
@@ -87,6 +87,15 @@ class GroupJudge:
             {own: ids[at] for own, at in zip(ids, entities.tolist(), strict=True)},
             {(ids[a], ids[b]): p for a, b, p in zip(pairs.a.tolist(), pairs.b.tolist(), p_same.tolist(), strict=True)},
         )
+
+    def _read(self, name: str, cells: list[Any]) -> pa.Array:
+        field, limit = self._fields[name], self._limits.field_length
+        if any(isinstance(cell, str | list) and len(cell) > limit for cell in cells):
+            raise InputError(f"fields.{name}: a value is over {limit:,} long. Shorten it, or raise limits.fieldLength.")
+        column = read_cells(cells, field, f"fields.{name}")
+        if field.type == "vector" and len(column.value_lengths().drop_null().unique()) > 1:
+            raise InputError(f"fields.{name}: its vectors differ in length. Make them all one length.")
+        return column
 
     def _by_id(self, records: list[Record]) -> dict[str, Record]:
         if not records or not all(isinstance(record, Mapping) for record in records):
@@ -138,11 +147,15 @@ class GroupJudge:
             columns = self._links
             ends = (columns.source, columns.source_dataset), (columns.target, columns.target_dataset)
             link = [*(_id_in(link, *end) for end in ends), columns.score and cell_of(link, columns.score)]
-        if isinstance(link, str) or len(link) not in (2, 3):
+        if isinstance(link, str) or not isinstance(link, Sized) or len(link) not in (2, 3):
             raise InputError(f"A link is a dict, or two ids and a score. This one is {link!r:.100}.")
         return text_of(link[0]), text_of(link[1]), link[2] if len(link) == 3 else None
 
 
 def _id_in(row: Record, column: str, dataset: str | None) -> str | None:
     own = text_of(cell_of(row, column))
-    return f"{text_of(cell_of(row, dataset))}{DATASET_MARK}{own}" if own and dataset else own
+    if not (own and dataset):
+        return own
+    if not (origin := text_of(cell_of(row, dataset))):
+        raise InputError(f'The id {own!r} comes with no "{dataset}". Give every record and link its dataset.')
+    return f"{origin}{DATASET_MARK}{own}"

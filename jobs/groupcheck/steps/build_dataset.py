@@ -20,7 +20,7 @@ from groupcheck.params import Arguments
 from groupcheck.steps import tables
 from groupcheck.steps.session import Session
 from groupcheck.steps.splits import SPLITS, assign_splits
-from groupcheck.workdir import DATASET, GROUPS, INPUTS, OVERSIZED
+from groupcheck.workdir import DATASET, GROUPS, INPUTS
 
 PARTITION_RECORDS = 100_000
 # Groups go to Python in buckets: large enough for vectorised work to pay, small enough to bound its memory.
@@ -38,11 +38,9 @@ def run(session: Session, arguments: Arguments) -> None:
     work.check_replaceable(DATASET)
 
     spark, record_count = session.spark, manifest["records"]
-    records = tables.read(spark, f"{work.path(INPUTS)}/records", tables.records_schema(config.field_types))
-    links = tables.read(spark, f"{work.path(INPUTS)}/links", tables.LINKS)
-    groups = tables.read(spark, work.path(GROUPS), tables.GROUPS)
-    if manifest.get("oversizedGroups"):
-        groups = groups.join(tables.read(spark, work.path(OVERSIZED), tables.OVERSIZED), "group_id", "left_anti")
+    records = tables.checked_records(spark, work.root, config.field_types)
+    links = tables.checked_links(spark, work.root)
+    groups = tables.within_limits(tables.read(spark, work.path(GROUPS), tables.GROUPS), work.root, manifest)
     partitions = session.partitions(record_count, PARTITION_RECORDS)
     features = features or fit_features(records, config, record_count)
     located = features.with_encoders_of(config)

@@ -1,20 +1,24 @@
 """Records and links to groups/. Later steps read the input from checkedInput/, so it cannot change under them."""
 
 import uuid
+from collections.abc import Callable
+from typing import NamedTuple
 
 import pyarrow as pa
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from groupcheck.config import Config, load_config
+from groupcheck.config import Config, Limits, load_config
 from groupcheck.console import log
+from groupcheck.errors import InputError
 from groupcheck.models.file import ModelFile
 from groupcheck.params import Arguments
-from groupcheck.steps import cleaning, link_cleaning, tables
+from groupcheck.steps import cleaning, given_groups, link_cleaning, tables
 from groupcheck.steps.components import TASK_EDGES, connected_components
+from groupcheck.steps.frames import aggregate, examples, is_blank
 from groupcheck.steps.inputs import Inputs
 from groupcheck.steps.session import Session
-from groupcheck.workdir import GROUPS, INPUTS, OVERSIZED, REJECTS
+from groupcheck.workdir import CHECKED_LINKS, CHECKED_RECORDS, GROUPS, INPUTS, OVERSIZED, REJECTS
 
 SUMMARY = (
     "{records:,} records and {links:,} distinct links make {groups:,} groups of two or more; "
@@ -33,18 +37,12 @@ def run(session: Session, arguments: Arguments) -> None:
     work.check_inputs_are_safe(config)
 
     with work.scratch() as folder:
-        build = Build(session, config, inputs, folder)
-        counts = {"records": cleaning.check_records(build.records, build.raw.records.count(), config)}
-        if not config.set_aside_bad_links:
-            link_cleaning.check_links(build.given_links, build.records, config)
-        links, link_counts = build.links(config.set_aside_bad_links)
-        groups = build.groups(links, link_counts["links"])
-        counts |= link_counts | build.count_groups(groups, links, link_counts["links"])
-        details = {"build": uuid.uuid4().hex, "config": config.model_dump(), **counts}
+        built = Builder(session, folder).build(config, inputs)
+        details = {"build": uuid.uuid4().hex, "config": built.config.model_dump(), **built.counts}
         work.publish(folder, {INPUTS: details, GROUPS: details})
-    log.info(SUMMARY.format(**counts))
+    log.info(SUMMARY.format(**built.counts))
     for name, table in (("rejectedLinks", REJECTS), ("oversizedGroups", OVERSIZED)):
-        if counts[name]:
+        if built.counts[name]:
             log.info(f"see {work.path(table)}")
 
 
@@ -55,25 +53,65 @@ def open_inputs(arguments: Arguments) -> tuple[Config, Inputs]:
     return config, Inputs(config, labels_optional=only_scoring)
 
 
-class Build:
-    """The tables of this step, as they are written to `folder`."""
+class Built(NamedTuple):
+    config: Config  # with the spellings that the input showed, by which the Scorer reads too
+    records: DataFrame
+    groups: DataFrame
+    counts: dict[str, int]
 
-    def __init__(self, session: Session, config: Config, inputs: Inputs, folder: str) -> None:
-        self._session, self._config, self._folder = session, config, folder
+
+class Builder:
+    """Writes this step's tables to `folder`. Given a list of `problems`, it notes there those that it can go past."""
+
+    def __init__(self, session: Session, folder: str, problems: list[str] | None = None) -> None:
+        self._session, self._folder, self._problems = session, folder, problems
         self._scratch = tables.Scratch(folder)
-        self.raw = inputs.read(session.spark, self._scratch)
-        records = cleaning.clean_records(self.raw.records, config)
-        self.records = self._write(records, f"{INPUTS.name}/records", tables.records_schema(config.field_types))
-        self.given_links = link_cleaning.strong_links(self.raw.links, config, self._scratch)
 
-    def links(self, set_aside: bool) -> tuple[DataFrame, dict[str, int]]:
-        given, rejected = self.given_links, 0
+    def build(self, config: Config, inputs: Inputs) -> Built:
+        raw = inputs.read(self._session.spark, self._scratch)
+        if not (row_count := raw.records.count()):
+            raise InputError(f"{config.record_source.path} holds no records. Check that it is the right file.")
+        cleaning.check_lengths(raw.records, config)
+        config = link_cleaning.with_score_spelling(cleaning.with_field_spellings(config, raw.records), raw.links)
+
+        schema = tables.records_schema(config.field_types)
+        records = self._write(cleaning.clean_records(raw.records, config), CHECKED_RECORDS, schema)
+        if not self._passes(lambda: cleaning.check_records(records, row_count, config)):
+            records = records.where(~is_blank("record_id")).dropDuplicates(["record_id"])
+
+        given = link_cleaning.strong_links(raw.links, config, self._scratch)
+        sound = not config.set_aside_bad_links and self._passes(
+            lambda: link_cleaning.check_links(given, records, config)
+        )
+        links, counts = self._links(given, records, set_aside=not sound)
+
+        if config.groups and raw.members is not None:
+            groups = given_groups.groups_as_given(records, given_groups.clean_members(raw.members, records, config))
+        else:
+            groups = self._close_links(records, links, raw.members, counts["links"])
+        groups = self._write(groups, GROUPS.name, tables.GROUPS)
+        return Built(
+            config, records, groups, counts | self._count_groups(groups, links, counts["links"], config.limits)
+        )
+
+    def _passes(self, check: Callable[[], None]) -> bool:
+        try:
+            check()
+        except InputError as error:
+            if self._problems is None:
+                raise
+            self._problems.append(str(error))
+            return False
+        return True
+
+    def _links(self, given: DataFrame, records: DataFrame, set_aside: bool) -> tuple[DataFrame, dict[str, int]]:
+        rejected = 0
         if set_aside:
-            judged = self._scratch.keep(link_cleaning.with_faults(given, self.records))
+            judged = self._scratch.keep(link_cleaning.with_faults(given, records))
             rejected = self._write(judged.where(F.col("reason").isNotNull()), REJECTS, tables.REJECTS).count()
             given = judged.where(F.col("reason").isNull())
-        links = self._write(link_cleaning.distinct_links(given), f"{INPUTS.name}/links", tables.LINKS)
-        found = cleaning.aggregate(given, {"all": F.count("*"), "own": F.count_if(F.col("source") == F.col("target"))})
+        links = self._write(link_cleaning.distinct_links(given), CHECKED_LINKS, tables.LINKS)
+        found = aggregate(given, {"all": F.count("*"), "own": F.count_if(F.col("source") == F.col("target"))})
         counts = {"links": links.count(), "selfLinks": found["own"], "rejectedLinks": rejected}
         counts["repeatedLinks"] = found["all"] - found["own"] - counts["links"]
         for name, message in _DROPPED.items():
@@ -81,62 +119,35 @@ class Build:
                 log.info(message.format(counts[name]))
         return links, counts
 
-    def groups(self, links: DataFrame, link_count: int) -> DataFrame:
-        members = self.raw.members
-        if self._config.groups:
-            assert members is not None
-            groups = groups_as_given(self.records, link_cleaning.clean_members(members, self.records, self._config))
-        else:
-            edges = links.select("source", "target")
-            if members is not None:
-                edges = edges.union(links_within_groups(members))
-            # Edges go both ways in a round, and partitions should stay well inside what a task holds.
-            partitions = self._session.partitions(link_count, TASK_EDGES // 4)
-            groups = groups_from_components(self.records, connected_components(edges, self._scratch, partitions))
-        return self._write(groups, GROUPS.name, tables.GROUPS)
+    def _close_links(self, records: DataFrame, links: DataFrame, members: DataFrame | None, count: int) -> DataFrame:
+        edges = links.select("source", "target")
+        if members is not None:
+            edges = edges.union(given_groups.links_within_groups(members))
+        # Edges go both ways in a round, and partitions should stay well inside what a task holds.
+        components = connected_components(edges, self._scratch, self._session.partitions(count, TASK_EDGES // 4))
+        found = records.join(components.toDF("record_id", "group_id"), "record_id", "left")
+        return found.select("record_id", F.coalesce("group_id", "record_id").alias("group_id"))
 
-    def count_groups(self, groups: DataFrame, links: DataFrame, link_count: int) -> dict[str, int]:
+    def _count_groups(self, groups: DataFrame, links: DataFrame, link_count: int, limits: Limits) -> dict[str, int]:
         """Those past a limit are listed, and later steps leave them as they are."""
-        limits = self._config.limits
         sizes, over = groups.groupBy("group_id").agg(F.count("*").alias("size")), F.col("size") > limits.group_size
         if link_count > limits.group_links:
             held = links.join(groups, links.source == groups.record_id).groupBy("group_id").count()
             sizes, over = sizes.join(held, "group_id", "left"), over | (F.col("count") > limits.group_links)
         figures = {
+            "records": F.coalesce(F.sum("size"), F.lit(0)),
             "groups": F.count_if(F.col("size") > 1),
-            "largestGroup": F.max("size"),
+            "largestGroup": F.coalesce(F.max("size"), F.lit(0)),
             "oversizedGroups": F.count_if(over),
         }
-        counts = cleaning.aggregate(sizes, figures)
+        counts = aggregate(sizes, figures)
         if counts["oversizedGroups"]:
             oversized = self._write(sizes.where(over), OVERSIZED, tables.OVERSIZED)
             log.warning(
                 f"warning: groups of over {limits.group_size:,} records or {limits.group_links:,} links are neither "
-                f"scored nor split: {cleaning.examples(oversized)}. Raise minScore, or the config's limits."
+                f"scored nor split: {examples(oversized)}. Raise minScore, or the config's limits."
             )
         return counts
 
     def _write(self, frame: DataFrame, name: str, schema: pa.Schema) -> DataFrame:
         return tables.write(frame, f"{self._folder}/{name}", schema)
-
-
-def groups_from_components(records: DataFrame, components: DataFrame) -> DataFrame:
-    found = records.join(components.toDF("record_id", "group_id"), "record_id", "left")
-    return found.select("record_id", F.coalesce("group_id", "record_id").alias("group_id"))
-
-
-def links_within_groups(members: DataFrame) -> DataFrame:
-    """Links that hold each group together, so that groups which share a record become one."""
-    first = members.groupBy("group_id").agg(F.min("record_id").alias("source"))
-    return members.join(first, "group_id").select("source", F.col("record_id").alias("target"))
-
-
-def groups_as_given(records: DataFrame, members: DataFrame) -> DataFrame:
-    """A record in no group is its own, under its id. Where a given group has that id, it gets a prefix."""
-    alone = records.join(members, "record_id", "left_anti").select("record_id", F.col("record_id").alias("group_id"))
-    taken = members.select("group_id")
-    while not (clashing := alone.join(taken, "group_id", "left_semi")).isEmpty():
-        members = members.unionByName(alone.join(taken, "group_id", "left_anti"))
-        taken = members.select("group_id")
-        alone = clashing.withColumn("group_id", F.concat(F.lit("record:"), "group_id"))
-    return members.unionByName(alone)

@@ -1,18 +1,15 @@
 """`groupcheck check`: the work of build_groups, reported and thrown away. It goes on past problems where it can."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from groupcheck.config import Config
 from groupcheck.console import log
 from groupcheck.errors import InputError
 from groupcheck.features.state import field_column
 from groupcheck.params import Arguments
-from groupcheck.steps import cleaning, link_cleaning
-from groupcheck.steps.build_groups import SUMMARY, Build, open_inputs
+from groupcheck.steps import tables
+from groupcheck.steps.build_groups import SUMMARY, Builder, Built, open_inputs
+from groupcheck.steps.frames import aggregate
 from groupcheck.steps.session import Session
 
 _FEW_GROUPS = 50  # then the tenth that validates has about five
@@ -21,44 +18,26 @@ _FEW_GROUPS = 50  # then the tenth that validates has about five
 def run(session: Session, arguments: Arguments) -> None:
     config, inputs = open_inputs(arguments)
     problems: list[str] = []
-
-    @contextmanager
-    def noted() -> Iterator[None]:
+    with session.work.scratch() as folder:
         try:
-            yield
+            built = Builder(session, folder, problems).build(config, inputs)
         except InputError as error:
             problems.append(str(error))
-
-    with session.work.scratch() as folder:
-        build = Build(session, config, inputs, folder)
-        with noted():
-            cleaning.check_records(build.records, build.raw.records.count(), config)
-        if problems:
-            build.records = build.records.where(~cleaning.is_blank("record_id")).dropDuplicates(["record_id"])
-        if not config.set_aside_bad_links:
-            with noted():
-                link_cleaning.check_links(build.given_links, build.records, config)
-        if records := _report_fields(build.records, config):
-            with noted():
-                links, counts = build.links(set_aside=config.set_aside_bad_links or bool(problems))
-                groups = build.groups(links, counts["links"])
-                log.info(
-                    SUMMARY.format(records=records, **counts, **build.count_groups(groups, links, counts["links"]))
-                )
-                _report_labels(build.records.join(groups, "record_id"), for_training=arguments["model"] is None)
+        else:
+            log.info(SUMMARY.format(**built.counts))
+            _report(built, tables.within_limits(built.groups, folder, built.counts), arguments["model"] is None)
     if problems:
         raise InputError("\n  ".join(["A run would stop at these problems:", *problems]))
     log.info("Nothing in the input would stop build_groups.")
 
 
-def _report_fields(records: DataFrame, config: Config) -> int:
-    """Returns how many records there are."""
-    columns = {f"{name} ({kind})": field_column(name) for name, kind in config.field_types.items()} | {"label": "label"}
-    filled = cleaning.aggregate(records, {title: F.count(column) for title, column in columns.items()})
-    count = records.count()
-    for title, own in filled.items():
+def _report(built: Built, groups: DataFrame, for_training: bool) -> None:
+    count = built.counts["records"]
+    columns = {f"{name} ({kind})": field_column(name) for name, kind in built.config.field_types.items()}
+    filled = {title: F.count(column) for title, column in (columns | {"label": "label"}).items()}
+    for title, own in aggregate(built.records, filled).items():
         log.info(f"  {title}: filled in {own:,} of {count:,} records, {own / max(count, 1):.1%}")
-    return count
+    _report_labels(built.records.join(groups, "record_id"), for_training)
 
 
 def _report_labels(members: DataFrame, for_training: bool) -> None:
@@ -74,7 +53,7 @@ def _report_labels(members: DataFrame, for_training: bool) -> None:
         "agreeing": "NOT wrong AND labelled > 1",
         "all": "true",
     }
-    found = cleaning.aggregate(groups, {kind: F.count_if(F.expr(test)) for kind, test in kinds.items()})
+    found = aggregate(groups, {kind: F.count_if(F.expr(test)) for kind, test in kinds.items()})
     unknown = found["all"] - found["wrong"] - found["correct"]
     log.info(
         f"by their labels, {found['correct']:,} groups are correct, {found['wrong']:,} wrong and {unknown:,} unknown"

@@ -1,31 +1,35 @@
-"""Raw tables to typed and checked ones. Whatever is dropped is counted in the log, and the rest is refused."""
+"""Raw records to typed and checked ones. Whatever is dropped is counted in the log, and the rest is refused."""
 
-from collections.abc import Iterator
-
-import pyarrow as pa
-from pyspark.sql import Column, DataFrame
+from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from groupcheck.config import Config, FieldConfig
+from groupcheck.config import Config
 from groupcheck.console import log
 from groupcheck.errors import InputError
 from groupcheck.features import values
 from groupcheck.features.state import field_column
 from groupcheck.steps import tables
+from groupcheck.steps.frames import aggregate, examples, is_blank
+from groupcheck.steps.parsing import Fields, parse_columns, settle_spellings
 
-_EXAMPLES = 3
+
+def with_field_spellings(config: Config, raw: DataFrame) -> Config:
+    settled = settle_spellings(raw, _fields(config))
+    return config.model_copy(update={"fields": {name: settled[field_column(name)][1] for name in config.fields}})
 
 
 def clean_records(raw: DataFrame, config: Config) -> DataFrame:
-    _check_lengths(raw, config)
-    fields = {field_column(name): (f"fields.{name}", field) for name, field in config.fields.items()}
     for name in ("label", "split_by"):
         text = F.regexp_replace(name, r"(?U)^\s+|\s+$", "")
         raw = raw.withColumn(name, F.when(~F.lower(text).isin(*values.MISSING), text))
-    return parse_columns(raw, fields, tables.records_schema(config.field_types)).distinct()
+    return parse_columns(raw, _fields(config), tables.records_schema(config.field_types)).distinct()
 
 
-def _check_lengths(raw: DataFrame, config: Config) -> None:
+def _fields(config: Config) -> Fields:
+    return {field_column(name): (f"fields.{name}", field) for name, field in config.fields.items()}
+
+
+def check_lengths(raw: DataFrame, config: Config) -> None:
     source, limit = config.record_source, config.limits.field_length
     names = {"record_id": source.id, "label": source.label, "split_by": source.split_by}
     names |= {field_column(name): name for name in config.fields}
@@ -40,8 +44,7 @@ def _check_lengths(raw: DataFrame, config: Config) -> None:
             )
 
 
-def check_records(records: DataFrame, raw_count: int, config: Config) -> int:
-    """Returns how many there are."""
+def check_records(records: DataFrame, raw_count: int, config: Config) -> None:
     source = config.record_source
     figures = {
         "rows": F.count("*"),
@@ -59,10 +62,9 @@ def check_records(records: DataFrame, raw_count: int, config: Config) -> int:
             figures[f"longest {name}"] = F.max(F.array_size(column))
     found = aggregate(records, figures)
 
-    if not found["rows"]:
-        raise InputError(f"{source.path} holds no records. Check that it is the right file.")
     if found["no id"]:
-        raise InputError(f'{source.path} has {found["no id"]:,} records with an empty "{source.id}". Give each an id.')
+        named = '" or "'.join(filter(None, (source.id, source.dataset)))
+        raise InputError(f'{source.path} has {found["no id"]:,} records with an empty "{named}". Give each an id.')
     if found["ids"] < found["rows"]:
         repeated = records.groupBy("record_id").count().where("count > 1").select("record_id")
         raise InputError(
@@ -82,61 +84,5 @@ def check_records(records: DataFrame, raw_count: int, config: Config) -> int:
         if found.get(f"odd {name}"):
             log.warning(
                 f'warning: {found[f"odd {name}"]:,} values of "{name}", such as {found[f"example {name}"]!r}, are not '
-                "dates with a four-digit year. They are compared as text."
+                "valid dates with a four-digit year. Check any dayFirst. They are kept, and compared by their spelling."
             )
-    return found["rows"]
-
-
-def is_blank(name: str) -> Column:
-    return F.coalesce(F.col(name), F.lit("")) == ""
-
-
-def aggregate(frame: DataFrame, figures: dict[str, Column]) -> dict:
-    return dict(zip(figures, frame.agg(*figures.values()).collect()[0], strict=True))
-
-
-def examples(frame: DataFrame) -> str:
-    rows = frame.orderBy(frame.columns).take(_EXAMPLES)
-    return f"{frame.count():,} in all, such as " + ", ".join(
-        f"{row[0] if len(row) == 1 else tuple(row)!r:.300}" for row in rows
-    )
-
-
-Fields = dict[str, tuple[str, FieldConfig]]  # by column: the config key, and how to read it
-
-
-def parse_columns(raw: DataFrame, fields: Fields, schema: pa.Schema) -> DataFrame:
-    fields = _settle_spellings(raw, fields)
-
-    def parse_batches(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-        for batch in batches:
-            parsed = {name: values.parse(batch[name], field, key) for name, (key, field) in fields.items()}
-            yield pa.record_batch([parsed.get(name, batch[name]) for name in schema.names], schema=schema)
-
-    return raw.mapInArrow(parse_batches, tables.for_spark(schema))
-
-
-def _settle_spellings(raw: DataFrame, fields: Fields) -> Fields:
-    """One 25/12/2024 or 0,5 in a column says how to read its 01/02/2024 or 1,234."""
-    open_questions = {
-        name: values.PROOFS[field.type]
-        for name, (_, field) in fields.items()
-        if field.type in values.PROOFS and getattr(field, values.PROOFS[field.type][0]) is None
-    }
-    if not open_questions:
-        return fields
-    found = aggregate(
-        raw,
-        {
-            f"{name} {answer}": F.bool_or(F.trim(name).rlike(pattern))
-            for name, (_, patterns) in open_questions.items()
-            for answer, pattern in patterns.items()
-        },
-    )
-    settled = dict(fields)
-    for name, (option, patterns) in open_questions.items():
-        answers = [answer for answer in patterns if found[f"{name} {answer}"]]
-        if len(answers) == 1:
-            key, field = fields[name]
-            settled[name] = key, field.model_copy(update={option: answers[0]})
-    return settled

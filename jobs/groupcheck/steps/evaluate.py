@@ -59,8 +59,8 @@ def rebuilt(session: Session, test: DataFrame, config: Config, features: Feature
     """The same groups with another model's features: each model weighs tokens by their rarity in its own data."""
     spark, work = session.spark, session.work
     groups = tables.read(spark, work.path(GROUPS), tables.GROUPS).join(test.select("group_id", "split"), "group_id")
-    records = tables.read(spark, f"{work.path(INPUTS)}/records", tables.records_schema(config.field_types))
-    links = tables.read(spark, f"{work.path(INPUTS)}/links", tables.LINKS)
+    records = tables.checked_records(spark, work.root, config.field_types)
+    links = tables.checked_links(spark, work.root)
     records = with_entity_sizes(records).join(groups, "record_id")
     count = max(groups.count(), 1)
     return dataset_rows(records, links, groups, features, count, session.partitions(count, PARTITION_RECORDS))

@@ -14,7 +14,7 @@ from groupcheck.features import values
 from groupcheck.features.state import field_column
 from groupcheck.features.transform import Column
 from groupcheck.network_config import Data
-from groupcheck.steps.cleaning import aggregate
+from groupcheck.steps.frames import aggregate
 from groupcheck.transform_spec import MAX_CODES, Treatment
 
 

@@ -1,15 +1,27 @@
-"""The matcher's links or groups, checked against the records."""
+"""The matcher's links, checked against the records."""
 
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from groupcheck.config import Config, FieldConfig
+from groupcheck.config import Config, FieldConfig, Links
 from groupcheck.console import log
 from groupcheck.errors import InputError
 from groupcheck.steps import tables
-from groupcheck.steps.cleaning import aggregate, examples, is_blank, parse_columns
+from groupcheck.steps.frames import aggregate, examples, is_blank
+from groupcheck.steps.parsing import Fields, parse_columns, settle_spellings
 
 _FAULTS = {"emptyEnd": "have an empty end", "unknownRecord": "name an id that no record has"}
+
+
+def with_score_spelling(config: Config, raw: DataFrame) -> Config:
+    if not config.links or not config.links.score:
+        return config
+    _, score = settle_spellings(raw, _score(config.links))["score"]
+    return config.model_copy(update={"links": config.links.model_copy(update={"decimal": score.decimal})})
+
+
+def _score(settings: Links) -> Fields:
+    return {"score": ("links.score", FieldConfig(type="number", decimal=settings.decimal))}
 
 
 def strong_links(raw: DataFrame, config: Config, scratch: tables.Scratch) -> DataFrame:
@@ -17,8 +29,7 @@ def strong_links(raw: DataFrame, config: Config, scratch: tables.Scratch) -> Dat
     settings = config.links
     if not settings or not settings.score:
         return raw.withColumn("score", F.col("score").cast("double"))
-    score = FieldConfig(type="number", decimal=settings.decimal)
-    links = scratch.keep(parse_columns(raw, {"score": ("links.score", score)}, tables.LINKS))
+    links = scratch.keep(parse_columns(raw, _score(settings), tables.LINKS))
     weak = F.coalesce(F.col("score") < F.lit(settings.min_score).cast("double"), F.lit(False))
     found = aggregate(links, {"weak": F.count_if(weak), "unscored": F.count_if(F.col("score").isNull())})
     if found["weak"]:
@@ -52,24 +63,3 @@ def distinct_links(links: DataFrame) -> DataFrame:
     """Each link once, from the smaller id to the larger, with its highest score."""
     ends = F.least("source", "target").alias("source"), F.greatest("source", "target").alias("target")
     return links.where(F.col("source") != F.col("target")).groupBy(*ends).agg(F.max("score").alias("score"))
-
-
-def clean_members(raw: DataFrame, records: DataFrame, config: Config) -> DataFrame:
-    """A row with no group leaves its record alone, as does no row."""
-    assert config.groups is not None
-    path = config.groups.path
-    check_known(raw.select("record_id"), records, path, config)
-    members = raw.where(~is_blank("group_id")).distinct()
-    in_several = members.groupBy("record_id").count().where("count > 1").select("record_id")
-    if not in_several.isEmpty():
-        raise InputError(f"In {path}, records are in more than one group: {examples(in_several)}. Keep one for each.")
-    return members
-
-
-def check_known(ids: DataFrame, records: DataFrame, path: str, config: Config) -> None:
-    unknown = ids.join(records, "record_id", "left_anti").distinct()
-    if not unknown.isEmpty():
-        raise InputError(
-            f'{path} names ids that no record has as its "{config.record_source.id}": {examples(unknown)}. '
-            "Add those records, or remove the rows that name them."
-        )

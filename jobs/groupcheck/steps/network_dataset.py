@@ -20,8 +20,10 @@ from groupcheck.models.network_file import NetworkFile
 from groupcheck.models.store import DESCRIPTION, load_model
 from groupcheck.network_config import NetworkConfig
 from groupcheck.sources import Source, Wanted
-from groupcheck.steps import cleaning, tables
+from groupcheck.steps import tables
 from groupcheck.steps.fit_transform import fit_columns
+from groupcheck.steps.frames import aggregate
+from groupcheck.steps.parsing import parse_columns, settle_spellings
 from groupcheck.steps.reading import read_nested, read_source
 from groupcheck.steps.session import Session
 from groupcheck.training.network_plan import SCHEMA, SPLITS
@@ -56,7 +58,7 @@ def build_dataset(session: Session, config: NetworkConfig) -> None:
         rows = with_splits(encoded(table, transform, number_type(config)), config)
         rows = rows.repartition(session.partitions(total, PARTITION_ROWS), "key").sortWithinPartitions("key")
         written = tables.write(rows, staged, SCHEMA, tables.STREAMED_ROW_GROUP_BYTES)
-        counts = cleaning.aggregate(written, {split: F.count_if(F.col("split") == split) for split in SPLITS})
+        counts = aggregate(written, {split: F.count_if(F.col("split") == split) for split in SPLITS})
         if not counts["test" if config.training.mode == "testing" else "train"]:
             raise InputError(f"{source.path} has too few rows. Add some, or lower data.validationShare and .testShare.")
         details = {"config": config.model_dump(), "rows": counts, **transform.to_json()}
@@ -115,7 +117,8 @@ def _read(session: Session, source: Source, fields: dict[str, FieldConfig], scra
         field_column(name): (f'"{name}", which is read as numbers unless data.transform recodes it', field)
         for name, field in fields.items()
     }
-    return scratch.keep(cleaning.parse_columns(read_source(session.spark, source, wanted), described, schema))
+    raw = read_source(session.spark, source, wanted)
+    return scratch.keep(parse_columns(raw, settle_spellings(raw, described), schema))
 
 
 def _earlier_columns(config: NetworkConfig, fields: dict[str, FieldConfig]) -> dict:

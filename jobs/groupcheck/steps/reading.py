@@ -12,6 +12,7 @@ from pyspark.sql import types as T
 
 from groupcheck import delimited, storage
 from groupcheck.columns import check_csv_header
+from groupcheck.config import column_key
 from groupcheck.errors import InputError
 from groupcheck.sources import Source, Wanted, match_column
 from groupcheck.steps import tables
@@ -104,8 +105,15 @@ def _find(frame: DataFrame, want: Wanted, path: str) -> Column | None:
     """By name, or by a dotted path into objects and lists of objects."""
     paths = _column_paths(frame.schema)
     found = match_column(want.name, frame.columns, path) if want.name else None
-    parts = [found] if found else paths.get(want.among(list(paths), path) or "")
-    return _column(parts) if parts else None
+    if (name := found or want.among(list(paths), path)) is None:
+        return None
+    column = _column(paths[name])
+    for other in (other for other in paths if other != name and column_key(other) == column_key(name)):
+        twin = frame.where(_column(paths[other]).isNotNull())
+        # Two columns that are never filled together are one, spelled in two ways.
+        if not twin.isEmpty() and twin.where(column.isNotNull()).isEmpty():
+            raise InputError(f'In {path}, some rows have "{name}" and others "{other}". Spell them all one way.')
+    return column
 
 
 def _column(parts: list[str]) -> Column:

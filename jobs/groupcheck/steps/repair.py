@@ -11,8 +11,8 @@ from groupcheck.console import log
 from groupcheck.models.entities import REPAIRED_SCHEMA, repair_rows
 from groupcheck.params import Arguments
 from groupcheck.steps import tables
-from groupcheck.steps.cleaning import aggregate
 from groupcheck.steps.entity_ids import entity_changes, keep_ids
+from groupcheck.steps.frames import aggregate
 from groupcheck.steps.session import Session
 from groupcheck.workdir import CUT_LINKS, ENTITIES, ENTITY_CHANGES, GROUPS, INPUTS, OVERSIZED, PAIR_SCORES, Previous
 
@@ -29,7 +29,7 @@ def run(session: Session, arguments: Arguments) -> None:
 
     spark = session.spark
     groups = tables.read(spark, work.path(GROUPS), tables.GROUPS)
-    links = tables.read(spark, f"{work.path(INPUTS)}/links", tables.LINKS)
+    links = tables.checked_links(spark, work.root)
     pair_scores = tables.read(spark, work.path(PAIR_SCORES), tables.PAIR_SCORES)
     with work.scratch() as folder:
         scratch = tables.Scratch(folder)

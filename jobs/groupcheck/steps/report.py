@@ -30,8 +30,8 @@ def run(session: Session, arguments: Arguments) -> None:
     scores = tables.read(spark, work.path(PAIR_SCORES), tables.SCORES)
     entities = tables.read(spark, work.path(ENTITIES), tables.ENTITIES)
     cut_links = tables.read(spark, work.path(CUT_LINKS), tables.CUT_LINKS)
-    links = tables.read(spark, f"{work.path(INPUTS)}/links", tables.LINKS)
-    records = tables.read(spark, f"{work.path(INPUTS)}/records", tables.records_schema(config.field_types))
+    links = tables.checked_links(spark, work.root)
+    records = tables.checked_records(spark, work.root, config.field_types)
     # In the config's order, as the first one names a group in the list.
     readable = [name for name in config.fields if features.fields.get(name, "vector") != "vector"]
     fields = {name: features.fields[name] for name in readable[: limits.FIELDS]}

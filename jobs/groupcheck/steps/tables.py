@@ -3,13 +3,14 @@
 import re
 from collections.abc import Callable, Iterable, Iterator
 from itertools import count
+from typing import Any
 
 import pyarrow as pa
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql.pandas.types import from_arrow_schema
 from pyspark.sql.types import StructType
 
-from groupcheck import storage
+from groupcheck import storage, workdir
 from groupcheck.config import FieldType
 from groupcheck.errors import GroupcheckError
 from groupcheck.features import dataset
@@ -62,6 +63,21 @@ def literal_uri(path: str) -> str:
 
 def read(spark: SparkSession, path: str, schema: pa.Schema) -> DataFrame:
     return _checked(spark.read.parquet(literal_uri(path)), schema, path)
+
+
+def checked_records(spark: SparkSession, root: str, fields: dict[str, FieldType]) -> DataFrame:
+    return read(spark, f"{root}/{workdir.CHECKED_RECORDS}", records_schema(fields))
+
+
+def checked_links(spark: SparkSession, root: str) -> DataFrame:
+    return read(spark, f"{root}/{workdir.CHECKED_LINKS}", LINKS)
+
+
+def within_limits(groups: DataFrame, root: str, counts: dict[str, Any]) -> DataFrame:
+    """The rows of groups that are not oversized. `counts` are those of build_groups."""
+    if not counts.get("oversizedGroups"):
+        return groups
+    return groups.join(read(groups.sparkSession, f"{root}/{workdir.OVERSIZED}", OVERSIZED), "group_id", "left_anti")
 
 
 def map_files(

@@ -6,9 +6,9 @@ import sys
 import torch
 
 from groupcheck import console, storage
-from groupcheck.config import read_config
 from groupcheck.errors import InputError
 from groupcheck.network_config import is_network_config, load_network_config
+from groupcheck.sections import read_config
 from groupcheck.training.network_plan import NetworkPlan
 from groupcheck.training.plan import AnyPlan, Plan, publish_results
 from groupcheck.training.rank import train_rank

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
-from groupcheck.config import parse_section
 from groupcheck.errors import InputError
 from groupcheck.features.transform import Column, Transform, find_roles
 from groupcheck.network_config import NetworkConfig, NetworkTraining
+from groupcheck.sections import parse_section
 from groupcheck.streams import STREAMS
 from groupcheck.workdir import METRICS, MODEL, NETWORK_DATASET, TEST_METRICS, WorkDir
 

@@ -59,7 +59,7 @@ def _check_labels(counts: GroupCounts, config: Config) -> None:
     total = {label: sum(split[label] for split in counts.values()) for label in ("correct", "wrong", "unknown")}
     column = config.record_source.label
     if not any(total.values()):
-        raise InputError("There is no group of two or more records to train on. Check the links, and any minScore.")
+        raise InputError("There is no group of two or more records to train on. Check the links, minScore and limits.")
     if not total["correct"] and not total["wrong"]:
         raise InputError(
             f'No labels to train on: "{column}" settles none of the {total["unknown"]:,} groups. Label some whole '

@@ -1,0 +1,21 @@
+"""Small questions put to a DataFrame."""
+
+from pyspark.sql import Column, DataFrame
+from pyspark.sql import functions as F
+
+_EXAMPLES = 3
+
+
+def is_blank(name: str) -> Column:
+    return F.coalesce(F.col(name), F.lit("")) == ""
+
+
+def aggregate(frame: DataFrame, figures: dict[str, Column]) -> dict:
+    return dict(zip(figures, frame.agg(*figures.values()).collect()[0], strict=True))
+
+
+def examples(frame: DataFrame) -> str:
+    rows = frame.orderBy(frame.columns).take(_EXAMPLES)
+    return f"{frame.count():,} in all, such as " + ", ".join(
+        f"{row[0] if len(row) == 1 else tuple(row)!r:.300}" for row in rows
+    )
