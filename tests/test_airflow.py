@@ -74,6 +74,7 @@ def test_logs_hold_no_secret(live, runs):
     assert not [log for log in (live.folder / "home/logs").rglob("*.log") if b"hunter2" in log.read_bytes()]
 
 
+@pytest.mark.slow
 def test_the_network_dag_trains_from_its_form(live, runs):
     values = {"config": str(ROOT / "params/xor.json"), "workingPath": str(live.folder / "network")}
     assert live.api.trigger("groupcheck_network", "xor", **values).end().figure("train_network", "main.accuracy") == 1

@@ -34,6 +34,7 @@ def test_xor_converges_on_nine_seeds_of_ten(tmp_path):
     assert sum(own["converged"] and own["test"]["networks"]["main"]["accuracy"] == 1 for own in found) >= 9
 
 
+@pytest.mark.slow
 def test_the_sum_sign_demo_learns_from_its_stream(tmp_path):
     result = run_cli("demo", "sum-sign", "--workingPath", tmp_path)
     assert re.findall(r"step (\d+)/5000: loss", result.out) == [str(step) for step in range(500, 5001, 500)]

@@ -78,6 +78,7 @@ def test_a_model_gives_the_same_scores_without_labels_in_any_order_and_partition
     assert (unlabelled / "report.html").exists()
 
 
+@pytest.mark.slow
 def test_a_model_finds_wrong_groups_in_new_data(trained, tmp_path):
     config, model = write_sample(str(tmp_path / "in"), blocks=100, seed=2), trained.work / "model.safetensors"
     assert run_cli("run", "--config", config, "--workingPath", tmp_path, "--model", model).code == 0

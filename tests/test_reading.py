@@ -85,6 +85,11 @@ def test_json_keeps_long_ids_and_reaches_nested_keys(spark, tmp_path):
         read(spark, path, [Wanted("names", "paper.authors", "", is_list=True)])
 
 
+def test_pythons_nan_in_json_is_empty(spark, tmp_path):
+    rows = [{"id": 1, "full_name": float("nan")}, {"id": 2, "full_name": "NaN"}, {"id": 3, "full_name": -float("inf")}]
+    assert read(spark, write_lines(tmp_path / "r.jsonl", rows)) == [("1", None), ("2", "NaN"), ("3", "-Infinity")]
+
+
 @pytest.mark.parametrize(
     ("text", "message"),
     [

@@ -81,6 +81,7 @@ def version_of(work, output):
     return version
 
 
+@pytest.mark.parametrize("root", ["local", pytest.param("s3", marks=pytest.mark.slow)], indirect=True)
 def test_a_kill_at_any_moment_leaves_all_the_old_outputs_or_all_the_new(root):
     outcomes = []
     # S3 takes more operations, and each more slowly.

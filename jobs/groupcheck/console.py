@@ -1,5 +1,6 @@
 """The terminal: progress on standard output, and one message on standard error when a command fails."""
 
+import io
 import logging
 import sys
 from collections.abc import Iterator, Sequence
@@ -23,6 +24,8 @@ def show_progress(prefix: str = "") -> None:
 @contextmanager
 def command() -> Iterator[None]:
     """Run a command: show its progress, and turn its failure into a message and an exit code."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a terminal that lacks a letter must not end the run
     show_progress()
     try:
         yield

@@ -11,7 +11,7 @@ _DATE = (
     r"\d{4}[-/.]\d\d?([-/.]\d\d?)?([T ].*)?|\d\d?[-/.]\d\d?[-/.]\d{4}( .*)?"
     r"|(\d\d?[ -])?[A-Za-z]{3,9}[ -](\d\d?, )?\d{4}"
 )
-_NUMBER = r"[-+]?(\d+([.,]\d+)*|[.,]\d+)([eE][-+]?\d+)?"
+_NUMBER = r"[-+]?(\d+([.,]\d+|\s\d{3})*|[.,]\d+)([eE][-+]?\d+)?"
 
 
 def field_type(words: str, values: list[Any]) -> FieldType | None:

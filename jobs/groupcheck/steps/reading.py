@@ -148,6 +148,10 @@ def _plain(column: Column, frame: DataFrame, want: Wanted, path: str) -> Column:
 
 
 def _text(column: Column, kind: T.DataType) -> Column:
+    if isinstance(kind, T.StringType):
+        # Python writes NaN and Infinity into JSON, and Spark gives them back with quotes around them.
+        infinite = column.isin('"Infinity"', '"-Infinity"')
+        return F.when(infinite, F.btrim(column, F.lit('"'))).when(column != '"NaN"', column)
     if not isinstance(kind, T.FloatType | T.DoubleType):
         return column.cast("string")
     # pandas stores an integer column with gaps as floats, yet 7.0 must match the id 7 and NaN is no label.
