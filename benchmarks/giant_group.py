@@ -1,4 +1,4 @@
-"""One group of 100,000 generated records, scored and repaired."""
+"""One group of 100,000 generated records, scored and repaired; then with links up to the limit, and past it."""
 
 import json
 import random
@@ -7,14 +7,16 @@ from collections.abc import Iterator
 from itertools import pairwise
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 from benchmarks.figures import Figure, require
 from benchmarks.processes import run_module
+from groupcheck.config import Limits
 from groupcheck.sample import generate, write_sample
 from groupcheck.workdir import ENTITIES, MODEL, SCORES
 
-RECORDS = 100_000
+RECORDS, LINKS = Limits().group_size, Limits().group_links
 
 
 def measure(folder: Path, _: Namespace) -> Iterator[Figure]:
@@ -36,6 +38,27 @@ def measure(folder: Path, _: Namespace) -> Iterator[Figure]:
         f"with B-cubed precision {(both / entity).mean():.3f} and recall {(both / person).mean():.3f}"
     )
     yield Figure("one group of 100,000 records, GB in the largest process", usage.largest_gb, behind, at_most=4)
+
+    for count, scored, title in (
+        (LINKS - len(pd.read_csv(folder / "giant/links.csv")), 1, "at"),
+        (LINKS // 5, 0, "past"),
+    ):
+        _add_weak_links(folder / "giant/links.csv", list(truth), count)
+        usage = run_module("groupcheck", "run", *flags)
+        require(len(pd.read_parquet(folder / "out" / SCORES.name)) == scored, "the limit is not where it is stated")
+        require(len(pd.read_parquet(folder / "out" / ENTITIES.name)) == RECORDS, "records are lost")
+        yield Figure(
+            f"that group {title} the limit of links, GB in all processes",
+            usage.all_gb,
+            f"{usage.seconds:.0f} s",
+            at_most=10,
+        )
+
+
+def _add_weak_links(path: Path, ids: list[str], count: int) -> None:
+    rng = np.random.default_rng(count)
+    links = pd.DataFrame(rng.choice(ids, (count, 2))).assign(score=rng.uniform(0.3, 0.5, count).round(3))
+    links.to_csv(path, mode="a", header=False, index=False)
 
 
 def _write_giant(folder: Path) -> tuple[str, dict[str, str | None]]:

@@ -19,9 +19,14 @@ from groupcheck.transform_spec import TransformSpec
 from helpers import ROOT, assert_refused, config_with, read_map, run_cli, run_program, run_step, write_json, write_lines
 
 LINKS = {"path": "l.csv", "source": "a", "target": "b"}
-CAPPED = (
-    "import resource; resource.setrlimit(resource.RLIMIT_DATA, (2**30,) * 2); from groupcheck.cli import main; main()"
-)
+CAP = "import resource; resource.setrlimit(resource.RLIMIT_DATA, (2**30,) * 2)\n"
+UNPACK = """
+import base64, sys
+from groupcheck import console, params
+with console.command(), open(sys.argv[1], "rb") as file:
+    flag = params.Parameter(paramName="c", paramLongName="conf", compressed=True)
+    flag.convert(base64.b64encode(file.read()).decode())
+"""
 
 
 def bomb(path, start=b""):
@@ -78,11 +83,12 @@ def test_long_values_and_lines_are_refused(spark, tmp_path):
 
 @pytest.mark.skipif(sys.platform != "linux", reason="the cap is Linux's")
 def test_refusals_fit_in_a_gigabyte(tmp_path):
-    def capped(*words):
-        return run_program(sys.executable, "-c", CAPPED, *words, cwd=tmp_path, env={"OMP_NUM_THREADS": "1"})
+    def capped(*words, program="from groupcheck.cli import main; main()"):
+        return run_program(sys.executable, "-c", CAP + program, *words, cwd=tmp_path, env={"OMP_NUM_THREADS": "1"})
 
     assert_refused(capped("check", "--config", bomb(tmp_path / "c.json.gz")), "over 4 MiB")
     assert_refused(capped("init", bomb(tmp_path / "r.csv.gz"), tmp_path / "r.csv.gz"), "line of over 128 MiB")
+    assert_refused(capped(tmp_path / "r.csv.gz", program=UNPACK), "unpacks to over 16 MiB")
     with (tmp_path / "workflow.xml").open("wb") as file:
         file.truncate(2**32)
     assert "over 2 MiB" in capped("oozie", "check", tmp_path).stderr
@@ -103,29 +109,8 @@ def test_a_config_from_windows(tmp_path):
         read_values(str(tmp_path / "c.json"))
 
 
-ODD = [
-    None,
-    True,
-    0,
-    -1,
-    2,
-    1.5,
-    10**30,
-    "",
-    " ",
-    "a",
-    "1",
-    "²",
-    "9" * 5000,
-    "nan",
-    "boolean",
-    "number",
-    "\0",
-    [],
-    [1],
-    {},
-    {"id": 1},
-]
+ODD = [None, True, 0, -1, 2, 1.5, 10**30, [], [1], {}, {"id": 1}]
+ODD += ["", " ", "a", "1", "²", "9" * 5000, "nan", "boolean", "number", "\0"]
 
 
 def mutated(value, rng):
@@ -145,25 +130,17 @@ def mutated(value, rng):
 def test_any_parameter_file_and_flags_give_values_or_a_message(tmp_path, rounds):
     rng, parsed = random.Random(0), 0
     sound = json.loads((ROOT / "params/repair_parameters.json").read_text())
-    sound[0]["compressed"], sound[1]["paramDefault"], sound[2]["paramMinimum"], sound[2]["paramType"] = (
-        False,
-        1,
-        None,
-        "string",
-    )
+    sound[0] |= {"compressed": False}
+    sound[1] |= {"paramDefault": 1}
+    sound[2] |= {"paramMinimum": None, "paramType": "string"}
     packed = base64.b64encode(gzip.compress(b"text")).decode()
     for _ in range(rounds):
         with contextlib.suppress(InputError):
             file = ParameterFile.load(write_json(tmp_path / "p.json", mutated(mutated(sound, rng), rng)))
             file.help("job")
             values = [*map(str, ODD), packed, packed[:-9], "é"]
-            file.parse(
-                [
-                    word
-                    for each in file.parameters[: rng.randrange(4)]
-                    for word in (f"--{each.name}", rng.choice(values))
-                ]
-            )
+            given = file.parameters[: rng.randrange(4)]
+            file.parse([word for each in given for word in (f"--{each.name}", rng.choice(values))])
             parsed += 1
     assert parsed > rounds / 50
 
