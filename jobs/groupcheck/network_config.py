@@ -74,6 +74,7 @@ class Data(Section):
     transform: TransformSpec = TransformSpec()
     lists: list[ColumnName] = Field(default_factory=list)
     decimal: Literal[".", ","] | None = None
+    escape: Literal["\\"] | None = None
     validation_share: float = Field(0.1, ge=0, lt=1)
     test_share: float = Field(0.1, ge=0, lt=1)
 

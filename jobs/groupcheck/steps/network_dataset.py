@@ -39,7 +39,7 @@ def build_dataset(session: Session, config: NetworkConfig) -> None:
     if not data.path:
         raise InputError("The config names no data. Set data.path to a Parquet or CSV table.")
     work.check_replaceable(NETWORK_DATASET)
-    source = Source.find(data.path, "data")
+    source = Source.find(data.path, "data", data.escape)
     names, lists = _columns_of(session, source, config)
     treatments = data.transform.treatments(names, source.path)
     used = {name for own in find_roles(config, names, source.path).values() for name in own.inputs + own.targets}
