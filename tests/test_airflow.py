@@ -95,7 +95,8 @@ def test_mistakes_fail_the_check_at_once_and_are_notified(live, runs, sample):
 
 def test_only_loopback_is_open_and_only_the_owner_reads_the_login(live):
     sockets = [each for child in live.api.process.children(recursive=True) for each in _sockets(child)]
-    assert {each.laddr.ip for each in sockets if each.status == psutil.CONN_LISTEN} == {"127.0.0.1"}
+    listening = [each.laddr.ip for each in sockets if each.status == psutil.CONN_LISTEN]
+    assert {ip.removeprefix("::ffff:") for ip in listening} == {"127.0.0.1"}  # a JVM maps IPv4 into IPv6
     assert (live.folder / "home/login.json").stat().st_mode & 0o077 == 0
 
 
