@@ -170,3 +170,13 @@ def test_a_network_that_cannot_work_is_refused(tmp_path, change, fragment):
     with pytest.raises(InputError, match=re.escape(fragment)):
         plan = plan_of(values, tmp_path)
         Stacks(plan.config, plan.transform)
+
+
+@pytest.mark.parametrize("activation", ["tanh", "relu"])
+@pytest.mark.parametrize("kind", ["recurrent", "lstm", "gru"])
+@pytest.mark.parametrize("before", [[], [{"size": 4}]], ids=["first", "after a dense layer"])
+def test_recurrent_layers_train_in_mixed_precision(tmp_path, before, kind, activation):
+    stack = [*before, {"type": kind, "size": 4, "activation": activation}]
+    full, mixed = (fitted(xor_with(*stack, mixedPrecision=on), tmp_path).metrics["test"] for on in (False, True))
+    assert mixed != full
+    assert mixed["networks"]["main"]["loss"] == pytest.approx(full["networks"]["main"]["loss"], rel=0.05)

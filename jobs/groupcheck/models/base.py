@@ -1,5 +1,6 @@
 """What every group network has: standardised inputs and two heads."""
 
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -81,3 +82,9 @@ class GroupOnlyNetwork(GroupNetwork):
         kept = batch.pair_linked if self._has_links else torch.ones_like(batch.pair_linked)
         links = batch.pairs[:, kept]
         return torch.cat([links, links.flip(0)], dim=1), kept
+
+
+def in_full_precision(recurrent: Callable[[torch.Tensor], Any], steps: torch.Tensor) -> torch.Tensor:
+    """A fused recurrent layer's states, outside autocast: on many CPUs torch's LSTM fails in bfloat16."""
+    with torch.autocast(steps.device.type, enabled=False):
+        return recurrent(steps.to(torch.promote_types(steps.dtype, torch.float32)))[0]

@@ -10,7 +10,7 @@ from groupcheck.config import GatLstmConfig
 from groupcheck.features.dataset import pair_feature_names
 from groupcheck.features.profiles import profile_width
 from groupcheck.features.state import FeatureState
-from groupcheck.models.base import GroupOnlyNetwork
+from groupcheck.models.base import GroupOnlyNetwork, in_full_precision
 from groupcheck.models.batch import GroupBatch
 
 
@@ -43,7 +43,7 @@ class GatLstm(GroupOnlyNetwork):
             pool(state, batch.node_group, dim_size=len(batch.sizes))
             for pool, state in zip(self.readouts, states, strict=True)
         ]
-        logits = self.classify(self.lstm(torch.stack(readouts))[0][-1]).squeeze(1)
+        logits = self.classify(in_full_precision(self.lstm, torch.stack(readouts))[-1]).squeeze(1)
         if not edges.numel():
             # GATConv skips its edge weights here, and the other ranks would wait for their gradient.
             return logits + 0 * sum(parameter.sum() for parameter in self.attention.parameters())

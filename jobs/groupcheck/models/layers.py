@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from torch.nn.functional import linear
 
 from groupcheck.errors import InputError
-from groupcheck.models.base import Standardize
+from groupcheck.models.base import Standardize, in_full_precision
 from groupcheck.network_config import RECURRENT, Activation, Layer, Network
 from groupcheck.registry import Registry
 
@@ -53,7 +53,7 @@ class _AnyActivation(nn.RNNBase):
 
     def forward(self, steps: Tensor) -> Tensor:
         if self.fused and len(steps):
-            return super().forward(steps)[0]
+            return in_full_precision(super().forward, steps)
         input_weight, state_weight, input_bias, state_bias = self.parameters()
         state = memory = steps.new_zeros(len(steps), self.hidden_size)
         states = []
