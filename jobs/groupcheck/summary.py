@@ -9,6 +9,7 @@ from rich import box
 from rich.table import Table
 
 from groupcheck import storage
+from groupcheck.figures import too_few as too_few
 from groupcheck.workdir import (
     DATASET,
     ENTITIES,
