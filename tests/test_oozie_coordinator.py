@@ -9,7 +9,7 @@ from groupcheck.oozie.app import App
 from groupcheck.oozie.cron import Cron
 from groupcheck.oozie.properties import Properties
 from groupcheck.oozie.schedule import Schedule, frequency
-from groupcheck.oozie.times import format_time, parse_time, time_text
+from groupcheck.oozie.times import format_time, parse_time, parse_zone, time_text
 from helpers import compile_java, run_program
 from oozie_apps import coordinator, note, write_app
 
@@ -63,15 +63,17 @@ def test_cron_agrees_with_croniter_once_weekdays_are_renumbered():
 
 
 def test_times_are_formatted_as_java_does(tmp_path):
-    pattern = "yyyy yy YYYY M MM MMM MMMM w W D d dd F E EEEE u a H HH k K h mm ss SSS z Z X 'o''clock' ''"
+    pattern = "yyyy yy YYYY M MM MMM MMMM w W D d dd F E EEEE u a H HH k K h mm ss SSS z zzzz Z X XX XXX 'o''clock' ''"
     source = """public class Show { public static void main(String[] given) {
         var format = new java.text.SimpleDateFormat(given[0], java.util.Locale.US);
-        format.setTimeZone(java.util.TimeZone.getTimeZone("UTC"));
-        for (var own : given[1].split(",")) System.out.println(format.format(1000 * Long.parseLong(own))); } }"""
+        for (var zone : given[2].split(",")) for (var own : given[1].split(",")) {
+            format.setTimeZone(java.util.TimeZone.getTimeZone(zone));
+            System.out.println(format.format(1000 * Long.parseLong(own))); } } }"""
     times = [datetime(2020, 12, 20, tzinfo=UTC) + timedelta(minutes=4020 * n + n % 3) for n in range(600)]
     seconds = ",".join(str(int(time.timestamp())) for time in times)
-    shown = run_program("java", "-cp", compile_java(tmp_path, "Show", source), "Show", pattern, seconds).stdout
-    assert [format_time(time, pattern) for time in times] == shown.splitlines()
+    zones, jar = ["UTC", "GMT+0800", "GMT-0330"], compile_java(tmp_path, "Show", source)
+    shown = run_program("java", "-cp", jar, "Show", pattern, seconds, ",".join(zones)).stdout
+    assert [format_time(time, pattern, parse_zone(zone)) for zone in zones for time in times] == shown.splitlines()
 
 
 DATASETS = f"""<datasets><include>shared.xml</include>

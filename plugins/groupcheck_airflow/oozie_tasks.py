@@ -79,7 +79,7 @@ class WaitForData(_AppTask, BaseSensorOperator):
             assert action
             _skip_if_overtaken(action, context)
             try:
-                paths = list(map(job.places.data, action.awaited(self.event)))
+                paths = list(map(job.data_path, action.awaited(self.event)))
             except ActionError as error:
                 raise AirflowFailException(str(error)) from None
         try:

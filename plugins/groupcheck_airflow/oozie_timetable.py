@@ -16,6 +16,8 @@ class CoordinatorTimetable(Timetable):
     def __init__(self, schedule: Schedule) -> None:
         self.schedule = schedule
         self.description = f"{schedule.frequency}, from {schedule.start} to {schedule.end}, {schedule.timezone}"
+        if schedule.processing_timezone != "UTC":
+            self.description += f", processed in {schedule.processing_timezone}"
 
     @property
     def summary(self) -> str:

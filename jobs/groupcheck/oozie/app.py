@@ -18,6 +18,7 @@ from groupcheck.oozie.places import COORDINATOR_PATH, WORKFLOW_PATH, Places, fol
 from groupcheck.oozie.preview import Preview
 from groupcheck.oozie.properties import Properties, configuration, read_properties
 from groupcheck.oozie.schedule import MINUTES, Schedule
+from groupcheck.oozie.server import SERVER_SETTINGS, Server
 from groupcheck.oozie.workflow import parameters
 
 _ENTRIES = ("workflow.xml", "coordinator.xml", "bundle.xml")
@@ -80,6 +81,10 @@ class App:
         except ExpressionError as error:
             raise self.coordinator.root.refusal(str(error)) from None
 
+    def server(self, given: Mapping[str, str] | None = None) -> Server:
+        properties = self.properties.with_given(given or {})
+        return self.coordinator.server(properties) if self.coordinator else Server.of(properties)
+
     def action(
         self, given: Mapping[str, str], nominal: datetime, actual: datetime, id: str
     ) -> CoordinatorAction | None:
@@ -92,7 +97,8 @@ class App:
         properties = (
             self.properties.with_defaults(self.definition.defaults).with_given(given).with_given(coordinated or {})
         )
-        return Job(self.definition, properties, Places.of(self.folder, properties).inside(self.definition.folder), id)
+        places = Places.of(self.folder, properties).inside(self.definition.folder)
+        return Job(self.definition, properties, places, id, server=self.server(given))
 
     def preview(self) -> Preview:
         """Of the first nominal time, if there is a coordinator."""
@@ -121,7 +127,7 @@ class App:
         names |= {lacking for name in properties for lacking in properties.lacks(name)}
         # The coordinator's value would replace the form's, unless it is made from it.
         replaced = self._coordinated() - {name for root in self.roots[:-1] for name in _read_by(root, by_name=True)}
-        hidden = replaced | _CONSTANTS | {WORKFLOW_PATH, COORDINATOR_PATH, "user.name"}
+        hidden = replaced | _CONSTANTS | SERVER_SETTINGS | {WORKFLOW_PATH, COORDINATOR_PATH, "user.name"}
         ordered = dict.fromkeys([*descriptions, *sorted(names)])
         return {
             name: (properties.written.get(name), descriptions.get(name, "")) for name in ordered if name not in hidden

@@ -3,10 +3,12 @@
 import shlex
 from collections.abc import Iterator
 from dataclasses import replace
+from datetime import UTC
 
 from groupcheck.oozie.app import App
 from groupcheck.oozie.preview import NodePreview, Preview, shown
-from groupcheck.oozie.times import time_text
+from groupcheck.oozie.server import PROCESSING_TIMEZONE
+from groupcheck.oozie.times import time_in, zone_name
 from groupcheck.oozie.work import Cluster, Command, Copy, Mail, SparkJob, SubWorkflow
 from groupcheck.oozie.workflow import Node
 
@@ -27,12 +29,16 @@ def _coordinator_lines(app: App) -> Iterator[str]:
     if not app.coordinator:
         return
     yield f"coordinator {app.coordinator.root['name']}"
+    zone = app.server().zone
+    yield f"  cron, dates in paths and formatted times are in {zone_name(zone)}"
+    if zone != UTC and not app.properties.get(PROCESSING_TIMEZONE):
+        yield f"  that is the offset of the coordinator's times; {PROCESSING_TIMEZONE} sets another"
     if timing := app.timing():
         schedule, controls = timing
         yield f"  frequency {schedule.frequency}, from {schedule.start} to {schedule.end}, {schedule.timezone}"
         yield f"  concurrency {controls.concurrency}, timeout {controls.timeout_minutes} minutes, {controls.execution}"
         if first := schedule.after(None):
-            yield f"  the commands below are those of the first nominal time, {time_text(first)}"
+            yield f"  the commands below are those of the first nominal time, {time_in(first, zone)}"
     else:
         yield "  not scheduled until a file gives the properties of its schedule"
     for name, event in app.coordinator.inputs.items():

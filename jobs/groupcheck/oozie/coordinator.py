@@ -1,5 +1,7 @@
 """coordinator.xml: its schedule, controls and datasets."""
 
+from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -14,7 +16,8 @@ from groupcheck.oozie.errors import ExpressionError, Refused
 from groupcheck.oozie.places import Places
 from groupcheck.oozie.properties import Properties
 from groupcheck.oozie.schedule import MINUTES, Schedule, frequency, period_functions
-from groupcheck.oozie.times import parse_zone
+from groupcheck.oozie.server import Server
+from groupcheck.oozie.times import parse_zone, zone_name
 
 _CHILDREN = {
     "coordinator-app": ("parameters", "controls", "datasets", "input-events", "output-events", "action"),
@@ -72,10 +75,16 @@ class Coordinator:
     def inputs(self) -> dict[str, Element]:
         return {event["name"]: event for event in self.root.within("input-events")}
 
+    def server(self, properties: Properties) -> Server:
+        templates = [self.root.attributes.get(name, "") for name in ("start", "end")]
+        templates += [dataset.attributes.get("initial-instance", "") for dataset in self.datasets.values()]
+        return Server.of(properties, _readable(templates, Scope(properties, BASIC)))
+
     def schedule(self, properties: Properties) -> Schedule:
         scope = Scope(properties, BASIC)
         start, end, timezone = (scope.text(self.root[name]) for name in ("start", "end", "timezone"))
-        schedule = Schedule(frequency(self.root["frequency"], properties), start, end, timezone)
+        processing_zone = zone_name(self.server(properties).zone)
+        schedule = Schedule(frequency(self.root["frequency"], properties), start, end, timezone, processing_zone)
         parse_zone(timezone)
         if not schedule.after(None):
             raise ExpressionError(f"No action is due from the start, {start}, to the end, {end}.")
@@ -88,6 +97,13 @@ class Coordinator:
         if (execution := texts["execution"].upper()) not in ("FIFO", "LAST_ONLY", "NONE"):
             raise self.root.child("controls").refusal(f"the execution order {execution} is not supported.")
         return Controls(as_long(texts["timeout"]), as_long(texts["concurrency"]), execution)
+
+
+def _readable(templates: list[str], scope: Scope) -> Iterator[str]:
+    """The others are reported where they are used, and an included dataset may never be."""
+    for template in templates:
+        with suppress(ExpressionError):
+            yield scope.text(template)
 
 
 def _problems(root: Element) -> list[str]:

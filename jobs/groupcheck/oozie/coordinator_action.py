@@ -3,7 +3,8 @@
 import calendar
 from collections.abc import Callable
 from dataclasses import dataclass
-from datetime import datetime, timedelta
+from datetime import datetime, timedelta, timezone
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from groupcheck.oozie.basic_functions import BASIC
@@ -12,7 +13,7 @@ from groupcheck.oozie.el import Functions, Scope, arities, property_or_unset
 from groupcheck.oozie.errors import ExpressionError
 from groupcheck.oozie.properties import Properties, configuration
 from groupcheck.oozie.schedule import MINUTES, frequency, period_functions, recurrence
-from groupcheck.oozie.times import Recurrence, end_of, format_time, parse_time, parse_zone, shifted, time_text
+from groupcheck.oozie.times import Recurrence, end_of, format_time, parse_time, parse_zone, shifted, time_in, time_text
 
 if TYPE_CHECKING:
     from groupcheck.oozie.coordinator import Coordinator
@@ -28,6 +29,10 @@ class CoordinatorAction:
     nominal: datetime
     actual: datetime
     id: str
+
+    @cached_property
+    def processing_zone(self) -> timezone:
+        return self.coordinator.server(self.properties).zone
 
     def workflow_properties(self) -> dict[str, str]:
         scope = Scope(self.properties, _functions(self), MINUTES)
@@ -59,7 +64,7 @@ class CoordinatorAction:
         template, functions = self._dataset(event).child("uri-template").text, _functions(self)
         uris = []
         for time in self._instances(event):
-            parts = {name: time.strftime(form) for name, form in _URI_PARTS.items()}
+            parts = {name: time.astimezone(self.processing_zone).strftime(form) for name, form in _URI_PARTS.items()}
             uris.append(Scope(self.properties.with_given(parts), functions).text(template))
         return uris
 
@@ -112,13 +117,14 @@ def _functions(action: Any, times: Any = None) -> dict[str, Any]:
         return function
 
     def formatted(time: str, pattern: str) -> str:
-        return format_time(parse_time(time), pattern)
+        return format_time(parse_time(time), pattern, action.processing_zone)
 
     def date_offset(time: str, count: int, unit: str) -> str:
-        return time_text(shifted(parse_time(time), count, unit))
+        return time_in(shifted(parse_time(time), count, unit, action.processing_zone), action.processing_zone)
 
     def zone_offset(time: str, zone: str) -> str:
-        return time_text(parse_time(time).astimezone(parse_zone(zone)))
+        """The clock time of `zone` with the server's offset, so that formatTime shows that clock time."""
+        return time_text(parse_time(time).astimezone(parse_zone(zone)), action.processing_zone)
 
     def epoch(time: str, milliseconds: str) -> str:
         return str(int(parse_time(time).timestamp()) * (1000 if milliseconds.lower() == "true" else 1))
@@ -130,8 +136,8 @@ def _functions(action: Any, times: Any = None) -> dict[str, Any]:
         "coord:user": lambda: conf("user.name"),
         "coord:name": lambda: action.properties.expand(action.coordinator.root["name"]),
         "coord:actionId": lambda: action.id,
-        "coord:nominalTime": lambda: time_text(action.nominal),
-        "coord:actualTime": lambda: time_text(action.actual),
+        "coord:nominalTime": lambda: time_in(action.nominal, action.processing_zone),
+        "coord:actualTime": lambda: time_in(action.actual, action.processing_zone),
         "coord:formatTime": formatted,
         "coord:dateOffset": date_offset,
         "coord:dateTzOffset": zone_offset,
@@ -147,10 +153,10 @@ def _instance_functions(action: CoordinatorAction, times: Recurrence) -> Functio
         return times.at(times.index_at(action.nominal) + offset)
 
     def current(offset: int) -> str:
-        return time_text(instance(offset))
+        return time_in(instance(offset), action.processing_zone)
 
     def offset(count: int, unit: str) -> str:
-        return time_text(shifted(instance(0), count, unit, times.zone))
+        return time_in(shifted(instance(0), count, unit, times.zone), action.processing_zone)
 
     def absolute(time: str) -> str:
         return time
@@ -173,7 +179,8 @@ def _instance_functions(action: CoordinatorAction, times: Recurrence) -> Functio
 
     def end_of_nth(unit: str) -> Callable[[int], str]:
         def function(offset: int) -> str:
-            return time_text(shifted(end_of(unit, action.nominal, times.zone), offset, unit, times.zone))
+            end = end_of(unit, action.nominal, times.zone)
+            return time_in(shifted(end, offset, unit, times.zone), action.processing_zone)
 
         return function
 

@@ -1,9 +1,9 @@
-"""Oozie's cron, in UTC. It is Quartz's without seconds: Sunday is 1, and days may use L, W and #."""
+"""Oozie's cron. It is Quartz's without seconds: Sunday is 1, and days may use L, W and #."""
 
 import calendar
 import re
 from collections.abc import Callable
-from datetime import UTC, date, datetime, timedelta
+from datetime import UTC, date, datetime, timedelta, timezone
 
 from groupcheck.oozie.errors import ExpressionError
 
@@ -13,7 +13,8 @@ _LONGEST_GAP_DAYS = 41 * 366  # between two fifth Mondays of February
 
 
 class Cron:
-    def __init__(self, text: str) -> None:
+    def __init__(self, text: str, zone: timezone = UTC) -> None:
+        """`zone` is the server's processing zone, and not the coordinator's own."""
         try:
             minutes, hours, days, months, weekdays = text.upper().split()
             self._times = [(h, m) for h in sorted(_numbers(hours, 0, 23)) for m in sorted(_numbers(minutes, 0, 59))]
@@ -25,16 +26,16 @@ class Cron:
                 f'The frequency "{text}" is neither minutes nor cron. Cron has five fields, and its weekdays run from '
                 "1 (Sunday) to 7."
             ) from None
-        self._text = text
+        self._text, self._zone = text, zone
 
     def after(self, time: datetime) -> datetime:
         """Where both the day of the month and the weekday are set, either will do."""
         for ahead in range(_LONGEST_GAP_DAYS):
-            day = time.astimezone(UTC).date() + timedelta(days=ahead)
+            day = time.astimezone(self._zone).date() + timedelta(days=ahead)
             if day.month in self._months and (not self._days or any(fits(day) for fits in self._days)):
                 for hour, minute in self._times:
-                    if (found := datetime(day.year, day.month, day.day, hour, minute, tzinfo=UTC)) > time:
-                        return found
+                    if (found := datetime(day.year, day.month, day.day, hour, minute, tzinfo=self._zone)) > time:
+                        return found.astimezone(UTC)
         raise ExpressionError(f'The frequency "{self._text}" names a day that never comes.')
 
 

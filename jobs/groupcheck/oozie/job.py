@@ -11,16 +11,19 @@ from typing import Any
 from groupcheck import storage
 from groupcheck.oozie import files
 from groupcheck.oozie.basic_functions import BASIC
-from groupcheck.oozie.document import read_xml
+from groupcheck.oozie.document import Element, read_xml
 from groupcheck.oozie.el import Functions, NotYetKnown, Scope, arities, property_or_unset
 from groupcheck.oozie.el_syntax import faults
 from groupcheck.oozie.el_values import UNSET
 from groupcheck.oozie.errors import ActionError, ExpressionError, Refused
-from groupcheck.oozie.places import WORKFLOW_PATH, Places, uri
+from groupcheck.oozie.places import WORKFLOW_PATH, Places, split, uri
 from groupcheck.oozie.properties import Properties, read_properties
+from groupcheck.oozie.server import Server
+from groupcheck.oozie.times import time_in
 from groupcheck.oozie.workflow import Node, Progress, Workflow, parameters, parse_workflow
 
 _HADOOP_BLOCK_BYTES = 128 * 2**20
+_FILESYSTEM_PROPERTIES = ("fs.defaultFS", "nameNode")  # the first that is set counts
 
 
 @dataclass(frozen=True)
@@ -72,10 +75,34 @@ class Job:
     preview: bool = False
     outcomes: dict[str, Outcome] = field(default_factory=dict)
     depth: int = 0  # of sub-workflows
+    server: Server = field(default_factory=Server)
+    inherited: tuple[Element, ...] = ()  # the <global> sections of its parents, from the outermost
 
     @property
     def workflow(self) -> Workflow:
         return self.definition.workflow
+
+    @property
+    def global_sections(self) -> tuple[Element, ...]:
+        """From the weakest."""
+        return (*self.inherited, self.workflow.shared)
+
+    @property
+    def name_node(self) -> str:
+        """As it is written, for whatever has no <name-node> of its own."""
+        written = (section.text_of("name-node") for section in reversed(self.global_sections))
+        return next(filter(None, written), self.server.name_node)
+
+    def data_path(self, path: str, scope: Scope | None = None, name_node: str = "") -> str:
+        """As `storage` takes it. Only a path that names no host needs the name node to have a value."""
+        scope, (filesystem, inner) = scope or self.scope(), split(path.strip())
+        needs_host = not filesystem or (filesystem.endswith("//") and filesystem != "file://")
+        name_node = scope.text(name_node or self.name_node).strip() if needs_host and inner.startswith("/") else ""
+        if scope.is_open(name_node + path):
+            return path if filesystem else name_node + path
+        if name_node and not split(name_node)[0]:
+            raise ActionError(f"The name-node {name_node!r} must be a URI, such as hdfs://name:8020 or file://.")
+        return self.places.on(name_node).data(path)
 
     def scope(self) -> Scope:
         return Scope(self.properties, workflow_functions(self), preview=self.preview)
@@ -85,12 +112,36 @@ class Job:
 
     def child(self, definition: Definition, values: dict[str, str], name: str) -> "Job":
         properties = Properties(values, values).with_defaults(definition.defaults)
-        places = (
-            self.places.inside(definition.folder)
-            if storage.is_local(definition.folder)
-            else replace(self.places, folder=definition.folder, deployed="")
+        if storage.is_local(definition.folder):
+            places = self.places.inside(definition.folder)
+        else:
+            places = replace(self.places, folder=definition.folder, deployed="")
+            places = places.on(definition.folder) if places.filesystem == "file://" else places
+        changed = (
+            properties.get(key) for key in _FILESYSTEM_PROPERTIES if properties.get(key) != self.properties.get(key)
         )
-        return Job(definition, properties, places, f"{self.id}@{name}", self.preview, depth=self.depth + 1)
+        own_filesystem = next(filter(None, changed), "")
+        node = self.workflow.nodes.get(name)
+        if node and node.action.first("propagate-configuration"):
+            inherited = self.global_sections
+        else:
+            inherited = () if own_filesystem or self.server.name_node else self._name_node_section()
+        return Job(
+            definition,
+            properties,
+            places.on(own_filesystem),
+            f"{self.id}@{name}",
+            self.preview,
+            depth=self.depth + 1,
+            server=self.server,
+            inherited=inherited,
+        )
+
+    def _name_node_section(self) -> tuple[Element, ...]:
+        """For a child that inherits nothing. Oozie would fail its bare paths, which never mean the worker's disk."""
+        name_node = Scope(self.properties, workflow_functions(self), preview=True).text(self.name_node)
+        where = self.workflow.shared.where
+        return (Element("global", {}, where, children=[Element("name-node", {}, where, name_node)]),)
 
     def failure(self, ending: Node | None) -> str | None:
         """Why the job failed, if it did."""
@@ -134,7 +185,7 @@ def workflow_functions(job: Any) -> Functions:
 
     def of_path(read: Callable[[str], Any]) -> Callable[[str], Any]:
         def function(path: str) -> Any:
-            return read(job.places.data(path))
+            return read(job.data_path(path))
 
         return function
 
@@ -152,7 +203,7 @@ def workflow_functions(job: Any) -> Functions:
         return sum(files.size(each) for each in inner if storage.is_file(each))
 
     later: Functions = {
-        "timestamp": lambda: datetime.now(UTC).strftime("%Y-%m-%dT%H:%MZ"),
+        "timestamp": lambda: time_in(datetime.now(UTC), job.server.zone),
         "wf:id": lambda: job.id,
         "wf:lastErrorNode": last_error,
         "wf:transition": of_node(lambda _, outcome: outcome.to),

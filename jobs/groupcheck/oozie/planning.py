@@ -31,14 +31,15 @@ _LAUNCHER_OPTS = (
     "oozie.launcher.mapreduce.map.java.opts",
     "oozie.launcher.mapred.child.java.opts",
 )
+_LAUNCHER_SETTINGS = ("oozie.launcher.", "oozie.action.")
 _PLAIN_COPY_OPTION = re.compile(r"-(p[a-z]*|D.+|update|overwrite|skipcrccheck)")
 
 
 class Planner:
     def __init__(self, job: Job, action: Element, scope: Scope) -> None:
         self._job, self._action, self._scope, self._places = job, action, scope, job.places
-        self._levels = (job.workflow.shared, action)
-        self._name_node = action.text_of("name-node") or job.workflow.shared.text_of("name-node")
+        self._levels = (*job.global_sections, action)
+        self._name_node = action.text_of("name-node") or job.name_node
         # Not yet an error if it has no value: apps name the cluster even where none of their paths needs it.
         lenient = scope if "(" in self._name_node else Scope(job.properties, {}, preview=True)
         self._places = self._places.on(lenient.text(self._name_node))
@@ -69,12 +70,7 @@ class Planner:
         return [self._scope.text(each.text) for each in self._action.all(tag)]
 
     def _data(self, path: str) -> str:
-        name_node = self._scope.text(self._name_node).strip() if path.strip().startswith("/") else ""
-        if self._scope.is_open(name_node + path):
-            return name_node + path
-        if name_node and not split(name_node)[0]:
-            raise ActionError(f"The name-node {name_node!r} must be a URI, such as hdfs://name:8020 or file://.")
-        return self._places.data(path)
+        return self._job.data_path(path, self._scope, self._name_node)
 
     def _resource(self, path: str) -> str:
         return path if self._scope.is_open(path) else self._places.resource(path)
@@ -256,6 +252,12 @@ class Planner:
             if self._action.first("propagate-configuration")
             else {"user.name": properties["user.name"]}
         )
+        # As in Oozie, the global configuration joins the action's own, and so becomes properties of the child.
+        values |= {
+            name: self._scope.text(text)
+            for name, text in self._templates().items()
+            if not name.startswith(_LAUNCHER_SETTINGS)
+        }
         values |= {
             name: self._scope.text(text) for name, text in configuration(self._action.within("configuration")).items()
         }

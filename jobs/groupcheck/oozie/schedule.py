@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 from functools import cached_property
 
 from groupcheck.oozie.basic_functions import BASIC
@@ -10,7 +10,7 @@ from groupcheck.oozie.cron import Cron
 from groupcheck.oozie.el import Functions, Scope
 from groupcheck.oozie.errors import ExpressionError
 from groupcheck.oozie.properties import Properties
-from groupcheck.oozie.times import Recurrence, end_of, parse_time, parse_zone
+from groupcheck.oozie.times import Recurrence, end_of, parse_fixed_zone, parse_time, parse_zone
 
 MINUTES = {"MINUTE": 1, "HOUR": 60, "DAY": 1440, "WEEK": 7 * 1440, "MONTH": 30 * 1440, "YEAR": 365 * 1440}
 _UNITS = {
@@ -66,10 +66,12 @@ class Schedule:
     start: str
     end: str
     timezone: str
+    processing_timezone: str = "UTC"  # the server's, which cron is in
 
     @cached_property
     def _times(self) -> Recurrence | Cron:
-        return recurrence(self.frequency, self.start, self.timezone) or Cron(self.frequency)
+        zone = parse_fixed_zone(self.processing_timezone) or UTC
+        return recurrence(self.frequency, self.start, self.timezone) or Cron(self.frequency, zone)
 
     def after(self, time: datetime | None) -> datetime | None:
         """The next nominal time, or the first. The start may be one, and the end is not."""

@@ -25,15 +25,42 @@ def parse_time(text: str) -> datetime:
     raise ExpressionError(f"{text!r:.60} is not a time. Write one such as 2025-01-31T08:00Z.")
 
 
-def time_text(time: datetime) -> str:
-    return time.strftime("%Y-%m-%dT%H:%MZ")
+def offset_of(text: str) -> timezone | None:
+    """The zone that a time is written in. Nothing if it is not a time."""
+    found = _TIME.fullmatch(text.strip())
+    return parse_fixed_zone("GMT" + found[4].removeprefix("Z")) if found else None
+
+
+def time_text(time: datetime, zone: timezone = UTC) -> str:
+    """The time as its own clock shows it, followed by the offset of `zone`. `time_in` also converts it."""
+    return time.strftime("%Y-%m-%dT%H:%M") + ("Z" if zone == UTC else _offset_text(zone))
+
+
+def time_in(time: datetime, zone: timezone) -> str:
+    """As a server with this processing zone writes it."""
+    return time_text(time.astimezone(zone), zone)
+
+
+def zone_name(zone: timezone) -> str:
+    return "UTC" if zone == UTC else f"GMT{_offset_text(zone)}"
+
+
+def _offset_text(zone: timezone) -> str:
+    return datetime(2000, 1, 1, tzinfo=zone).strftime("%z")
+
+
+def parse_fixed_zone(name: str) -> timezone | None:
+    """UTC or an offset from it. Nothing for any other name."""
+    if name in ("UTC", "GMT"):
+        return UTC
+    if not (found := re.fullmatch(r"GMT([+-])([01]?\d|2[0-3]):?([0-5]\d)?", name)):
+        return None
+    return timezone(int(f"{found[1]}1") * timedelta(hours=int(found[2]), minutes=int(found[3] or 0)))
 
 
 def parse_zone(name: str) -> tzinfo:
     try:
-        if found := re.fullmatch(r"GMT([+-])(\d\d?):?(\d\d)?", name):
-            return timezone(int(f"{found[1]}1") * timedelta(hours=int(found[2]), minutes=int(found[3] or 0)))
-        return ZoneInfo(name)
+        return parse_fixed_zone(name) or ZoneInfo(name)
     except (KeyError, OSError, ValueError):
         raise ExpressionError(f'"{name}" is not a time zone. Write one such as Europe/Rome or GMT+05:30.') from None
 
@@ -83,8 +110,9 @@ class Recurrence:
         return self.at(max(self.index_at(time) + 1, 0))
 
 
-def format_time(time: datetime, pattern: str) -> str:
-    """In UTC, by a pattern of Java's SimpleDateFormat in the US locale."""
+def format_time(time: datetime, pattern: str, zone: timezone = UTC) -> str:
+    """By a pattern of Java's SimpleDateFormat in the US locale."""
+    time = time.astimezone(zone)
 
     def part(found: re.Match[str]) -> str:
         if not (letter := found[1]):
@@ -95,12 +123,26 @@ def format_time(time: datetime, pattern: str) -> str:
         if letter in _NUMBERS:
             number = _NUMBERS[letter](time)
             return f"{number % 100 if letter in 'yY' and width == 2 else number:0{width}}"
-        texts = {"a": "AM" if time.hour < 12 else "PM", "G": "AD", "z": "UTC", "Z": "+0000", "X": "Z"}
+        if letter in "zZX":
+            return _formatted_zone(zone, letter, width)
+        texts = {"a": "AM" if time.hour < 12 else "PM", "G": "AD"}
         if letter not in texts:
             raise ExpressionError(f"The letter {letter} in {pattern!r} is not part of a date. Put it in single quotes.")
         return texts[letter]
 
     return re.sub(r"''|'(?:[^']|'')*+'|([a-zA-Z])\1*", part, pattern)
+
+
+def _formatted_zone(zone: timezone, letter: str, width: int) -> str:
+    offset = _offset_text(zone)
+    with_colon = f"{offset[:3]}:{offset[3:]}"
+    if letter == "Z":
+        return offset
+    if letter == "X":
+        return "Z" if zone == UTC else {1: offset[:3], 2: offset}.get(width, with_colon)
+    if zone != UTC:
+        return f"GMT{with_colon}"
+    return "UTC" if width < 4 else "Coordinated Universal Time"
 
 
 def _saturday(time: datetime) -> datetime:
