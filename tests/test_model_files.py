@@ -60,7 +60,7 @@ def test_a_truncated_foreign_or_newer_file_is_refused(file):
     data, (description, arrays) = file.read_bytes(), tensorfile.unpack(file.read_bytes())
     cases = [(data[:length], "cut short") for length in (0, 5, 100, len(data) - 1)]
     cases += [(b"PK\x03\x04" * 50, "not a safetensors"), (safetensors.numpy.save(arrays), "another program")]
-    cases += [(tensorfile.pack(description | {"formatVersion": 2}, arrays), "version 2.*Upgrade groupcheck")]
+    cases += [(tensorfile.pack(description | {"formatVersion": 99}, arrays), "version 99.*Upgrade groupcheck")]
     cases += [(tensorfile.pack([], arrays), "not a groupcheck model")]
     for content, fragment in cases:
         with pytest.raises(InputError, match=fragment):

@@ -82,10 +82,7 @@ def _run_pipeline(arguments: Arguments) -> None:
     from groupcheck.steps.runner import run_steps
     from groupcheck.steps.train import check_engine
     from groupcheck.training.plan import check_label_is_named
-    from groupcheck.workdir import Previous
 
-    if arguments.get("previous") is not None:
-        Previous.find(arguments["previous"])  # a mistyped path should not cost a whole run
     if arguments.get("model") is not None:
         run_steps(SCORING_STEPS, arguments)
     else:

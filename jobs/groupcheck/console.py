@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from itertools import islice
 
-from groupcheck.errors import GroupcheckError, InputError
+from groupcheck.errors import GroupcheckError, InputError, disk_full_as_message
 from groupcheck.params import Arguments, ParameterFile
 
 log = logging.getLogger("groupcheck")
@@ -28,7 +28,8 @@ def command() -> Iterator[None]:
         sys.stdout.reconfigure(errors="backslashreplace")  # a terminal that lacks a letter must not end the run
     show_progress()
     try:
-        yield
+        with disk_full_as_message():
+            yield
     except GroupcheckError as error:
         print(f"groupcheck: {error}", file=sys.stderr)
         sys.exit(error.exit_code)

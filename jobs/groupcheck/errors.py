@@ -1,7 +1,13 @@
 """Failures that are reported as a message, not as a traceback."""
 
-from collections.abc import Iterable
+import errno
+import re
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from difflib import get_close_matches
+
+# Spark, Arrow, torch and HDFS each pass it on as text inside an exception of their own.
+_DISK_FULL = re.compile(r"No space left on device|Disk quota exceeded|DSQuotaExceededException")
 
 
 class GroupcheckError(Exception):
@@ -12,6 +18,34 @@ class InputError(GroupcheckError):
     """The user can mend it: the message names the cause and the fix."""
 
     exit_code = 2
+
+
+class DiskFull(GroupcheckError):
+    """It is not the input's fault, and a later try may succeed."""
+
+
+@contextmanager
+def disk_full_as_message() -> Iterator[None]:
+    try:
+        yield
+    except DiskFull:
+        raise
+    except Exception as error:
+        if not _comes_of_a_full_disk(error):
+            raise
+        raise DiskFull(
+            "The disk is full, or its quota is used up. Free some space under the working path and in Spark's "
+            "spark.local.dir, then run again. The outputs of earlier steps and runs are whole."
+        ) from None
+
+
+def _comes_of_a_full_disk(error: BaseException | None) -> bool:
+    """Clearing up after it may fail too, and so hide it."""
+    while error:
+        if getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT) or _DISK_FULL.search(str(error)):
+            return True
+        error = error.__context__
+    return False
 
 
 def suggest(word: str, known: Iterable[str]) -> str:

@@ -5,7 +5,6 @@ import posixpath
 import re
 import uuid
 from functools import cache
-from pathlib import Path
 
 import pyarrow as pa
 from fsspec.implementations.arrow import ArrowFSWrapper
@@ -29,6 +28,11 @@ def absolute(path: str, start: str | None = None) -> str:
     if start and is_local(path):
         path = posixpath.join(start, path)
     return os.path.abspath(path) if is_local(path) else path.rstrip("/")
+
+
+def is_same(path: str, other: str) -> bool:
+    """Also where a symbolic link leads from one to the other."""
+    return path == other or (is_local(path) and is_local(other) and os.path.realpath(path) == os.path.realpath(other))
 
 
 def parent(path: str) -> str:
@@ -104,7 +108,11 @@ def replace(path: str, data: bytes) -> None:
         write(path, data)
         return
     unfinished = _beside(path)
-    write(unfinished, data)
+    try:
+        write(unfinished, data)
+    except OSError:
+        delete(unfinished)  # on a full disk, it would keep the last of the space
+        raise
     move(unfinished, path)
 
 
@@ -180,26 +188,44 @@ def sizes_and_times(files: list[str]) -> list[tuple[int, int]]:
     return [(info.size, info.mtime_ns) for info in filesystem.get_file_info([f.removeprefix(prefix) for f in files])]
 
 
+def sizes_below(folder: str) -> dict[str, int]:
+    """Of every file at any depth, by its path within the folder."""
+    filesystem, inner = locate(folder)
+    below = filesystem.get_file_info(fs.FileSelector(inner, allow_not_found=True, recursive=True))
+    return {info.path.removeprefix(inner).lstrip("/"): info.size for info in below if info.is_file}
+
+
+def fixed_part(path: str) -> str:
+    """The folder that a glob starts from. Any other path is returned as it is."""
+    return path if exists(path) else re.sub(r"/[^/]*[*?\[].*", "", path, flags=re.DOTALL)
+
+
 def data_files(path: str) -> list[str]:
     """The files that a file, folder or glob names, sorted.
 
-    As in Hadoop, names in a folder that start with `_` or `.` are not data.
+    As in Hadoop, names in a folder that start with `_` or `.` are not data, and no wildcard matches them.
     """
     filesystem, inner = locate(path)
     prefix = path.removesuffix(inner)
     if exists(path):
         matches = [inner]
     else:
-        matches = [match for match in ArrowFSWrapper(filesystem).glob(inner) if not _hidden(Path(match).name)]
+        spelled_out = set(inner.split("/"))
+        matches = [
+            match
+            for match in ArrowFSWrapper(filesystem).glob(inner)
+            if not any(map(is_hidden, set(match.split("/")) - spelled_out))
+        ]
     files = set()
     for match in filesystem.get_file_info(matches):
         if match.is_file:
             files.add(match.path)
             continue
         below = filesystem.get_file_info(fs.FileSelector(match.path, recursive=True))
-        files.update(info.path for info in below if info.is_file and not _hidden(info.path.removeprefix(match.path)))
+        files.update(info.path for info in below if info.is_file and not is_hidden(info.path.removeprefix(match.path)))
     return sorted(prefix + file for file in files)
 
 
-def _hidden(relative_path: str) -> bool:
-    return any(part.startswith(("_", ".")) for part in relative_path.split("/"))
+def is_hidden(relative_path: str) -> bool:
+    """A partition folder such as _day=1 is not."""
+    return any(part.startswith(".") or (part.startswith("_") and "=" not in part) for part in relative_path.split("/"))

@@ -1,5 +1,6 @@
-"""Named arrays and a JSON description in one safetensors file. Nothing is pickled."""
+"""Named arrays and a JSON description in one safetensors file, with a checksum. Nothing is pickled."""
 
+import hashlib
 import json
 from typing import Any
 
@@ -8,21 +9,53 @@ import safetensors.numpy
 
 # One metadata key, because safetensors writes several in a random order and equal models must be equal files.
 _KEY = "groupcheck"
+_CHECKSUM = "sha256"
 Arrays = dict[str, np.ndarray]
 
 
+class Damaged(ValueError):
+    """The file is not as it was written."""
+
+
 def pack(description: dict[str, Any], arrays: Arrays) -> bytes:
-    return safetensors.numpy.save(arrays, metadata={_KEY: json.dumps(description, sort_keys=True)})
+    description = dict(json.loads(json.dumps(description)))  # as it will be read back, with every key as text
+    arrays = {name: np.asarray(array, order="C") for name, array in arrays.items()}  # safetensors ignores strides
+    return _saved(description | {_CHECKSUM: _checksum(description, arrays)}, arrays)
+
+
+def digest(description: dict[str, Any], arrays: Arrays) -> bytes:
+    """Datasets and checkpoints store these, so the same content has the same digest in every release."""
+    return hashlib.sha256(_saved(description, arrays)).digest()
 
 
 def unpack(data: bytes) -> tuple[dict[str, Any], Arrays]:
-    """Raises ValueError for a file that `pack` did not write."""
+    """Raises ValueError for a file that `pack` did not write, or that has changed since."""
     try:
         arrays = safetensors.numpy.load(data)
         # safetensors gives the metadata only of a file on disk.
         header = json.loads(data[8 : 8 + int.from_bytes(data[:8], "little")])
-        return json.loads(header["__metadata__"][_KEY]), arrays
+        description = json.loads(header["__metadata__"][_KEY])
     except safetensors.SafetensorError:
         raise ValueError("it is cut short, or is not a safetensors file") from None
     except KeyError:
         raise ValueError("another program wrote it") from None
+    if not isinstance(description, dict):
+        raise ValueError("another program wrote it")
+    stored = description.pop(_CHECKSUM, None)
+    # The first version of each format had no checksum.
+    if (stored or description.get("formatVersion") == 2) and stored != _checksum(description, arrays):
+        raise Damaged("its checksum does not match its content")
+    return description, arrays
+
+
+def _saved(description: dict[str, Any], arrays: Arrays) -> bytes:
+    return safetensors.numpy.save(arrays, metadata={_KEY: json.dumps(description, sort_keys=True)})
+
+
+def _checksum(description: dict[str, Any], arrays: Arrays) -> str:
+    """Of the content, so that it does not depend on how safetensors lays a file out."""
+    layout = {name: [array.dtype.str, array.shape] for name, array in arrays.items()}
+    found = hashlib.sha256(json.dumps([description, layout], sort_keys=True).encode())
+    for name in sorted(arrays):
+        found.update(arrays[name].tobytes())
+    return found.hexdigest()

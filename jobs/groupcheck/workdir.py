@@ -2,14 +2,16 @@
 
 import json
 import uuid
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from groupcheck import storage
+from groupcheck import manifests, storage
 from groupcheck.config import Config
 from groupcheck.errors import InputError
+from groupcheck.formats import Stored, Upgrades, upgraded
+from groupcheck.formats import check_version as check_version
 from groupcheck.lock import LOCK, lock_for
 
 # Spark, pandas and pyarrow pass over names that start with an underscore when they read a table.
@@ -32,21 +34,38 @@ class Output:
     name: str
     version: int
     step: str
+    # Version 1 listed no files. This gives the rows of its tables from the counts that its manifest has.
+    rows_in_version_1: Callable[[Stored], dict[str, int]] = lambda _: {}
+
+    @property
+    def upgrades(self) -> Upgrades:
+        return {1: lambda old: old | {"files": None, "tableRows": self.rows_in_version_1(old)}}
 
 
-INPUTS = Output("checkedInput", 1, "build_groups")
-GROUPS = Output("groups", 1, "build_groups")
-DATASET = Output("groupDataset", 1, "build_dataset")
-SCORES = Output("scores", 1, "score")
-PAIR_SCORES = Output("pairScores", 1, "score")
-ENTITIES = Output("entities", 1, "repair")
-CUT_LINKS = Output("cutLinks", 1, "repair")
-ENTITY_CHANGES = Output("entityChanges", 1, "repair")
+def _input_rows(old: Stored) -> dict[str, int]:
+    counts = {"records": "records", "links": "links", "rejects": "rejectedLinks", "oversized": "oversizedGroups"}
+    return {table: old[count] for table, count in counts.items() if count in old}
+
+
+def _dataset_rows(old: Stored) -> dict[str, int]:
+    return {"": sum(split["correct"] + split["wrong"] + split["unknown"] for split in old["groups"].values())}
+
+
+INPUTS = Output("checkedInput", 2, "build_groups", _input_rows)
+GROUPS = Output("groups", 2, "build_groups", lambda old: {"": old["records"]})
+DATASET = Output("groupDataset", 2, "build_dataset", _dataset_rows)
+SCORES = Output("scores", 2, "score", lambda old: {"": old["groups"]})
+PAIR_SCORES = Output("pairScores", 2, "score", lambda old: {"": old["groups"]})
+ENTITIES = Output("entities", 2, "repair")
+CUT_LINKS = Output("cutLinks", 2, "repair", lambda old: {"": old["cutLinks"]})
+ENTITY_CHANGES = Output("entityChanges", 2, "repair")
+# The entities/ that a run replaces with --previous at its own working path. It is kept until that run ends.
+PREVIOUS_ENTITIES = Output("previousEntities", 2, "repair")
 OUTPUTS = (INPUTS, GROUPS, DATASET, SCORES, PAIR_SCORES, ENTITIES, CUT_LINKS, ENTITY_CHANGES)
 CHECKED_RECORDS, CHECKED_LINKS = f"{INPUTS.name}/records", f"{INPUTS.name}/links"
 # These are there only when the manifest counts some, or the config asks for them.
 REJECTS, OVERSIZED = f"{INPUTS.name}/rejects", f"{INPUTS.name}/oversized"
-NETWORK_DATASET = Output("networkDataset", 1, "train_network")
+NETWORK_DATASET = Output("networkDataset", 2, "train_network", lambda old: {"": sum(old["rows"].values())})
 
 
 def outputs_of(step: str) -> list[str]:
@@ -54,15 +73,11 @@ def outputs_of(step: str) -> list[str]:
     return [output.name for output in OUTPUTS if output.step == step] + files.get(step, [])
 
 
-def check_version(path: str, found: Any, known: int) -> None:
-    if found != known:
-        raise InputError(f"{path} has format version {found}, and this release reads {known}. Upgrade groupcheck.")
-
-
-def read_json(path: str, version: int) -> dict[str, Any]:
-    found = json.loads(storage.read(path))
-    check_version(path, found.get("formatVersion"), version)
-    return found
+def read_json(path: str, version: int, upgrades: Upgrades | None = None) -> dict[str, Any]:
+    try:
+        return upgraded(dict(json.loads(storage.read(path))), path, version, upgrades)
+    except (ValueError, TypeError, KeyError):
+        raise InputError(f"{path} is damaged. Restore it, or run the step that wrote it again.") from None
 
 
 class WorkDir:
@@ -83,13 +98,24 @@ class WorkDir:
         path = f"{self.path(output)}/{MANIFEST}"
         if not storage.is_file(path):
             raise InputError(f"{self.root} has no {output.name}/. Run {output.step} with this --workingPath first.")
-        return read_json(path, output.version)
+        return read_json(path, output.version, output.upgrades)
+
+    def verify(self, output: Output) -> dict[str, Any]:
+        """The manifest, once the folder is known to hold all that it lists and nothing else."""
+        manifest = self.manifest(output)
+        # Version 1 did not count the rows of entities/, which are those of the groups/ that it came from.
+        if output == ENTITIES and manifest["files"] is None and storage.is_file(f"{self.path(GROUPS)}/{MANIFEST}"):
+            groups = self.manifest(GROUPS)
+            manifest["tableRows"] = groups["tableRows"] if groups["build"] == manifest["build"] else {}
+        if problem := manifests.mismatch(self.path(output), manifest):
+            raise InputError(f"{self.path(output)} is not whole: {problem}. Restore it, or run {output.step} again.")
+        return manifest
 
     def check_same_build(self, *outputs: Output) -> None:
-        """Refuse outputs that an earlier run left, from other input than that of groups/."""
-        build = self.manifest(GROUPS)["build"]
+        """Refuse outputs that are not whole, or that an earlier run left from other input than that of groups/."""
+        build = self.verify(GROUPS)["build"]
         for output in outputs:
-            if self.manifest(output)["build"] != build:
+            if self.verify(output)["build"] != build:
                 raise InputError(
                     f"{GROUPS.name}/ and {output.name}/ come from different runs. Run {output.step} again."
                 )
@@ -104,7 +130,7 @@ class WorkDir:
 
     def check_inputs_are_safe(self, config: Config) -> None:
         """Before the first step: no output may take the place of the user's files."""
-        for output in OUTPUTS:
+        for output in (*OUTPUTS, PREVIOUS_ENTITIES):
             self.check_replaceable(output)
             for key, table in config.tables.items():
                 if f"{table.path}/".startswith(f"{self.path(output)}/"):
@@ -151,11 +177,18 @@ class WorkDir:
         """
         for output, details in tables.items():
             self.check_replaceable(output)
-            storage.write(f"{scratch}/{output.name}/{MANIFEST}", to_json({"formatVersion": output.version, **details}))
+            staged = f"{scratch}/{output.name}"
+            own = {"formatVersion": output.version, **manifests.contents(staged)}
+            storage.write(f"{staged}/{MANIFEST}", to_json(details | own))
         self._lock.check()
         names = [*(output.name for output in tables), *files]
         storage.replace(f"{scratch}/{_JOURNAL}", to_json({"formatVersion": _JOURNAL_VERSION, "names": names}))
         self._finish_publishing(scratch)
+
+    def discard(self, output: Output) -> None:
+        if storage.is_file(f"{self.path(output)}/{MANIFEST}"):
+            with self.scratch() as folder:
+                storage.retire_folder(self.path(output), f"{folder}/{output.name}", MANIFEST)
 
     def _finish_publishing(self, scratch: str) -> None:
         journal = f"{scratch}/{_JOURNAL}"
@@ -179,13 +212,21 @@ class Previous(NamedTuple):
     generation: int  # how many runs have handed their ids on, up to and with that one
 
     @classmethod
-    def find(cls, folder: str) -> "Previous":
-        """`folder` is that run's working path, or its entities/."""
+    def find(cls, folder: str, following: WorkDir | None = None) -> "Previous":
+        """`folder` is that run's working path, or its entities/. `following` is the working path of the new run.
+
+        Where the two are one, and the last run there did not end, it is the entities/ that that run started from.
+        """
         folder = storage.absolute(folder)
         for work in map(WorkDir, (folder, folder.removesuffix(f"/{ENTITIES.name}"))):
-            if storage.is_file(f"{work.path(ENTITIES)}/{MANIFEST}"):
-                return cls(work.path(ENTITIES), work.manifest(ENTITIES)["generation"])
+            is_own = following is not None and storage.is_same(work.root, following.root)
+            for output in (PREVIOUS_ENTITIES, ENTITIES) if is_own else (ENTITIES,):
+                if storage.is_file(f"{work.path(output)}/{MANIFEST}"):
+                    return cls(work.path(output), work.verify(output)["generation"])
         raise InputError(f"{folder} has no {ENTITIES.name}/. Give --previous the working path of a finished run.")
+
+    def manifest(self) -> dict[str, Any]:
+        return read_json(f"{self.path}/{MANIFEST}", ENTITIES.version, ENTITIES.upgrades)
 
 
 def to_json(value: Any) -> bytes:

@@ -1,6 +1,5 @@
 """What features are fitted on: the fields, and how common each token is. A model file carries it."""
 
-import hashlib
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, get_args
@@ -93,7 +92,7 @@ class FeatureState:
         return cls.from_parts(*tensorfile.unpack(data))
 
     def fingerprint(self) -> str:
-        return hashlib.sha256(self.to_bytes()).hexdigest()
+        return tensorfile.digest(*self.parts()).hex()
 
 
 def field_column(name: str) -> str:

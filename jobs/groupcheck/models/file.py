@@ -5,17 +5,18 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 from pydantic import TypeAdapter
 
 from groupcheck import storage, tensorfile
 from groupcheck.config import ModelConfig, Training
 from groupcheck.errors import InputError
 from groupcheck.features.state import FeatureState
+from groupcheck.formats import upgraded
 from groupcheck.masking import masked
 from groupcheck.models.calibration import Calibration
-from groupcheck.workdir import check_version
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 WEIGHTS = "weights."
 NETWORK_KIND = "network"  # a file of no kind holds a group model
 
@@ -30,6 +31,7 @@ class ModelFile:
     cut: float  # repair keeps two clusters together when their mean pair probability reaches this
     metrics: dict[str, Any]  # as in metrics.json, so that a run that only scores can report them
     data: dict[str, Any] | None = None  # the input tables and fields of its config; older files lack them
+    data_summary: dict[str, Any] | None = None  # of its training data, for audits to compare with; not in version 1
 
     def parts(self) -> tuple[dict[str, Any], tensorfile.Arrays]:
         features, arrays = self.features.parts()
@@ -38,6 +40,7 @@ class ModelFile:
             "architecture": self.architecture.model_dump(),
             "training": self.training.model_dump(),
             "data": self.data,
+            "dataSummary": self.data_summary,
             "features": features,
             "calibration": self.calibration._asdict(),
             "cut": self.cut,
@@ -59,13 +62,14 @@ class ModelFile:
             description["cut"],
             description["metrics"],
             description.get("data"),
+            description.get("dataSummary"),
         )
 
     @classmethod
     def from_bytes(cls, data: bytes, origin: str) -> "ModelFile":
         with refusing(origin):
             description, arrays = tensorfile.unpack(data)
-            check_version(origin, description["formatVersion"], FORMAT_VERSION)
+            description = checked(description, arrays, origin)
             if description.get("kind") == NETWORK_KIND:
                 raise InputError(f"{origin} is a table or sequence network. Give a model that scores groups.")
             return cls.from_parts(description, arrays)
@@ -74,6 +78,16 @@ class ModelFile:
     def load(cls, path: str) -> "ModelFile":
         path = storage.absolute(path)
         return cls.from_bytes(read_model_bytes(path), path)
+
+
+def checked(description: dict[str, Any], arrays: tensorfile.Arrays, origin: str) -> dict[str, Any]:
+    """The description in today's form. Exports and version 1 have no checksum, so the numbers are looked at too."""
+    description = upgraded(description, origin, FORMAT_VERSION)
+    numbers = {"cut": description.get("cut", 0), **description.get("calibration", {}), **arrays}
+    for name, own in numbers.items():
+        if np.asarray(own).dtype.kind == "f" and not np.isfinite(own).all():
+            raise tensorfile.Damaged(f"{name.removeprefix(WEIGHTS)} holds a number that is not finite")
+    return description
 
 
 def read_model_bytes(path: str) -> bytes:
@@ -86,6 +100,10 @@ def read_model_bytes(path: str) -> bytes:
 def refusing(origin: str) -> Iterator[None]:
     try:
         yield
+    except tensorfile.Damaged as error:
+        raise InputError(
+            f"{origin} is damaged: {error}. Copy it again from where it was trained, or train again."
+        ) from None
     except (ValueError, KeyError, TypeError, AttributeError, EOFError) as error:
         reason = f"it has no {error}" if isinstance(error, KeyError) else " ".join(str(error).split())
         raise InputError(

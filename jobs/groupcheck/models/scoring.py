@@ -11,6 +11,7 @@ import torch
 from groupcheck.features.state import FeatureState
 from groupcheck.models.base import GroupNetwork
 from groupcheck.models.batch import make_batch
+from groupcheck.models.calibration import check_finite_scores
 from groupcheck.models.file import ModelFile
 from groupcheck.models.linkage import SCORED_SCHEMA
 from groupcheck.models.weights import restore
@@ -25,7 +26,9 @@ class GroupScorer:
 
     def score(self, rows: pa.RecordBatch) -> pa.RecordBatch:
         logits, p_same = predict(self._network, rows, self._model.features, torch.device("cpu"))
-        return with_scores(rows, self._model.calibration.p_correct(logits), p_same)
+        p_correct = self._model.calibration.p_correct(logits)
+        check_finite_scores(logits, p_correct, p_same)
+        return with_scores(rows, p_correct, p_same)
 
 
 @lru_cache(maxsize=1)

@@ -10,9 +10,9 @@ import numpy as np
 
 from groupcheck import storage, tensorfile
 from groupcheck.errors import InputError
-from groupcheck.models.file import FORMAT_VERSION, NETWORK_KIND, WEIGHTS, ModelFile, read_model_bytes, refusing
+from groupcheck.models.file import NETWORK_KIND, WEIGHTS, ModelFile, checked, read_model_bytes, refusing
 from groupcheck.models.network_file import NetworkFile
-from groupcheck.workdir import MODEL, check_version, to_json
+from groupcheck.workdir import MODEL, to_json
 
 Model = ModelFile | NetworkFile
 Source = str | os.PathLike | BinaryIO
@@ -59,7 +59,7 @@ def export_model(model: Model, folder: str) -> None:
 
 
 def _from_parts(description: dict[str, Any], arrays: tensorfile.Arrays, origin: str) -> Model:
-    check_version(origin, description["formatVersion"], FORMAT_VERSION)
+    description = checked(description, arrays, origin)
     return (NetworkFile if description.get("kind") == NETWORK_KIND else ModelFile).from_parts(description, arrays)
 
 

@@ -15,6 +15,7 @@ from groupcheck.features.hashing import hash_strings
 from groupcheck.features.pairs import Graph, Pairs
 from groupcheck.features.profiles import profiles
 from groupcheck.models.batch import GroupBatch
+from groupcheck.models.calibration import check_finite_scores
 from groupcheck.models.file import ModelFile
 from groupcheck.models.linkage import ScoredGroup, split_group
 from groupcheck.serving.cells import cell_of, read_cells, text_of
@@ -80,6 +81,7 @@ class GroupJudge:
         batch = GroupBatch.of_one(structure.node_features(graph), own_profiles, np.stack(pairs), features, linked)
         logits, pair_logits = self._network(*batch)
         p_correct, p_same = float(self._model.calibration.p_correct(logits.numpy())[0]), pair_logits.sigmoid().numpy()
+        check_finite_scores(logits.numpy(), p_same)
         group = ScoredGroup(p_correct, self._labels([by_id[own] for own in ids]), *pairs, linked, p_same)
         (entities,) = split_group(group, [self._model.cut])
         return GroupScore(

@@ -14,7 +14,17 @@ from groupcheck.steps import tables
 from groupcheck.steps.entity_ids import entity_changes, keep_ids
 from groupcheck.steps.frames import aggregate
 from groupcheck.steps.session import Session
-from groupcheck.workdir import CUT_LINKS, ENTITIES, ENTITY_CHANGES, GROUPS, INPUTS, OVERSIZED, PAIR_SCORES, Previous
+from groupcheck.workdir import (
+    CUT_LINKS,
+    ENTITIES,
+    ENTITY_CHANGES,
+    GROUPS,
+    INPUTS,
+    OVERSIZED,
+    PAIR_SCORES,
+    PREVIOUS_ENTITIES,
+    Previous,
+)
 
 
 def run(session: Session, arguments: Arguments) -> None:
@@ -22,8 +32,8 @@ def run(session: Session, arguments: Arguments) -> None:
     scoring = work.manifest(PAIR_SCORES)
     work.check_same_build(INPUTS, PAIR_SCORES)
     work.check_replaceable(ENTITIES)
-    previous = None if arguments["previous"] is None else Previous.find(arguments["previous"])
-    if not previous and storage.exists(work.path(ENTITIES)) and Previous.find(work.root).generation > 1:
+    previous = None if arguments["previous"] is None else Previous.find(arguments["previous"], work)
+    if not previous and storage.exists(work.path(ENTITIES)) and work.manifest(ENTITIES)["generation"] > 1:
         log.warning(f"warning: {ENTITIES.name}/ held ids from earlier runs. Without --previous, they are named afresh.")
     cut = scoring["cut"] if arguments["cut"] is None else arguments["cut"]
 
@@ -48,7 +58,12 @@ def run(session: Session, arguments: Arguments) -> None:
         counts = count_entities(entities) | {"cutLinks": cut_links.count()}
         generation = previous.generation + 1 if previous else 1
         details = {"build": scoring["build"], "scoring": scoring["scoring"], "cut": cut, "generation": generation}
-        work.publish(folder, dict.fromkeys(staged, details | counts))
+        kept = {}
+        if previous and storage.is_same(previous.path, work.path(ENTITIES)):
+            # If this run is killed, the next must start from the same entities, or it would find no changes.
+            tables.write(earlier, f"{folder}/{PREVIOUS_ENTITIES.name}", tables.ENTITIES)
+            kept = {PREVIOUS_ENTITIES: previous.manifest()}
+        work.publish(folder, kept | dict.fromkeys(staged, details | counts))
     log.info(
         "split {splitGroups:,} groups at a cut of {cut:g}: {recordsSplitOff:,} records left their group's largest "
         "entity, and {cutLinks:,} links are cut".format(cut=cut, **counts)

@@ -17,6 +17,7 @@ from groupcheck.params import Arguments, ParameterFile, describe
 from groupcheck.steps.executor_errors import input_errors_from_executors
 from groupcheck.steps.session import Session
 from groupcheck.summary import print_summary
+from groupcheck.workdir import PREVIOUS_ENTITIES, Previous
 
 _PARENT_POLL_SECONDS = 0.2
 
@@ -37,6 +38,9 @@ def run_steps(steps: Sequence[str], arguments: Arguments) -> None:
     if "train" in steps[1:]:
         session.will_train(load_config(arguments["config"]).training)
     with session.work.claimed(), closing(session):
+        # After the claim, which finishes a killed run's moves. A mistyped path should not cost a whole run.
+        if "repair" in steps[1:] and arguments.get("previous") is not None:
+            Previous.find(arguments["previous"], session.work)
         for number, step in enumerate(steps, 1):
             own = ParameterFile.of(step).resolve(arguments)
             log.info(f"[{number}/{len(steps)}] {step} {describe(own)}")
@@ -45,6 +49,9 @@ def run_steps(steps: Sequence[str], arguments: Arguments) -> None:
                 import_module(f"groupcheck.steps.{step}").run(session, own)
             log.info(f"{step} took {time.perf_counter() - started:.0f} s\n")
         print_summary(session.work, steps)
+        session.close()  # first, as stopping Spark takes long enough to be killed in
+        if {"repair", "report"} & set(steps):
+            session.work.discard(PREVIOUS_ENTITIES)
 
 
 def _end_with(parent: int) -> None:

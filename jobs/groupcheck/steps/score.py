@@ -4,13 +4,13 @@ import uuid
 from collections.abc import Iterator
 
 import pyarrow as pa
-import pyarrow.parquet as pq
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
 from groupcheck import storage
 from groupcheck.console import log
 from groupcheck.errors import InputError
+from groupcheck.manifests import open_part
 from groupcheck.models.file import ModelFile
 from groupcheck.models.linkage import JUDGED_CORRECT
 from groupcheck.params import Arguments
@@ -49,8 +49,7 @@ def score_groups(spark: SparkSession, dataset: str, model: ModelFile) -> DataFra
     def score(file: str) -> Iterator[pa.RecordBatch]:
         from groupcheck.models.scoring import scorer_for  # here, so that only executors load torch
 
-        with storage.open_file(file) as source:
-            parquet = pq.ParquetFile(source)
+        with open_part(file) as parquet:
             for number in range(parquet.num_row_groups):
                 rows = parquet.read_row_group(number, use_threads=False).cast(tables.DATASET)
                 yield from map(scorer_for(model_bytes.value).score, rows.to_batches())

@@ -75,9 +75,10 @@ class Session:
         return self._arguments.get("numPartitions") or wanted
 
     def close(self) -> None:
+        started, self._started = self._started, None
         try:
-            if self._started:
-                self._started.stop()
+            if started:
+                started.stop()
         except (ConnectionError, Py4JNetworkError):
             raise GroupcheckError(
                 "Spark's JVM has ended, most often for lack of memory. Raise spark.driver.memory or "

@@ -62,7 +62,9 @@ def literal_uri(path: str) -> str:
 
 
 def read(spark: SparkSession, path: str, schema: pa.Schema) -> DataFrame:
-    return _checked(spark.read.parquet(literal_uri(path)), schema, path)
+    """A step first holds the output to its manifest, by WorkDir.verify or check_same_build."""
+    reader = spark.read.option("parquet.page.verify-checksum.enabled", True)
+    return _checked(reader.parquet(literal_uri(path)), schema, path)
 
 
 def checked_records(spark: SparkSession, root: str, fields: dict[str, FieldType]) -> DataFrame:

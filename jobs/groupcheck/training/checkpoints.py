@@ -9,10 +9,10 @@ from torch import Tensor
 
 from groupcheck import storage, tensorfile
 from groupcheck.console import log
+from groupcheck.formats import check_version
 from groupcheck.training.ranks import Ranks
-from groupcheck.workdir import check_version
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # version 1 differs only in having no checksum
 State = dict[str, Any]
 
 

@@ -43,7 +43,7 @@ class NetworkPlan:
         """Train as the dataset's config says, or as another that reads the same columns in the same way."""
         if config and config.data.stream:
             return cls.for_stream(work, config)
-        manifest = work.manifest(NETWORK_DATASET)
+        manifest = work.verify(NETWORK_DATASET)
         stored = parse_section(NetworkConfig, manifest["config"], work.path(NETWORK_DATASET))
         config = config or stored
         transform = Transform.from_json(config, manifest)

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from groupcheck import storage
+from groupcheck.manifests import open_part
 
 
 class Piece(NamedTuple):
@@ -34,8 +34,8 @@ def own_pieces(files: Sequence[str], selection: Selection, rank: int, rank_count
 
 def _pieces_of(file: str, selection: Selection, start: Fraction, end: Fraction) -> Iterator[Piece]:
     """One for each row group, of the rows between those two shares of the file."""
-    with storage.open_file(file) as source:
-        parquet, passed = pq.ParquetFile(source), 0
+    with open_part(file) as parquet:
+        passed = 0
         first, last = (int(share * parquet.metadata.num_rows) for share in (start, end))
         for number in range(parquet.num_row_groups):
             group = parquet.metadata.row_group(number)
@@ -49,6 +49,6 @@ def _pieces_of(file: str, selection: Selection, start: Fraction, end: Fraction) 
 
 
 def _read(file: str, footer: pq.FileMetaData, row_group: int, own: slice, condition: pc.Expression) -> pa.Table:
-    with storage.open_file(file) as source:
-        rows = pq.ParquetFile(source, metadata=footer).read_row_group(row_group, use_threads=False)
+    with open_part(file, footer) as parquet:
+        rows = parquet.read_row_group(row_group, use_threads=False)
     return rows[own].filter(condition)

@@ -28,6 +28,8 @@ class Plan:
         manifest = work.manifest(DATASET)
         if storage.exists(work.path(GROUPS)):  # a dataset may also be copied to a trainer on its own
             work.check_same_build(DATASET)
+        else:
+            work.verify(DATASET)
         stored = parse_config(manifest["config"], work.path(DATASET))
         config = load_config(config_path) if config_path else stored
         check_label_is_named(stored)

@@ -1,7 +1,5 @@
 """Starting from the weights that training.startFrom names."""
 
-import hashlib
-
 from torch import nn
 
 from groupcheck import tensorfile
@@ -27,4 +25,4 @@ def warm_start(network: nn.Module, settings: Running) -> bytes:
     log.info(f"starting from {settings.start_from}" + f"; at random: {', '.join(missing)}" * bool(missing))
     if unused := sorted(weights.keys() - network.state_dict().keys()):
         log.warning(f"warning: this network has no place for {', '.join(unused)}")
-    return hashlib.sha256(tensorfile.pack({}, weights)).digest()
+    return tensorfile.digest({}, weights)
