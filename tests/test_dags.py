@@ -38,6 +38,23 @@ from groupcheck_airflow.step_operator import GroupcheckOperator, _masked_command
 values = {"workingPath": "/{{ 1 + 1 }} x", "config": "/c", "numPartitions": None, "sparkLogLevel": ""}
 found["flags"] = GroupcheckOperator(task_id="own", step="build_dataset").flags(values)
 found["command"] = _masked_command(["fs.access.key=a b", "--path=s3://me:pw@host/x", "options=-Da.token=t -Db=1"])
+
+import errno
+from groupcheck.errors import InputError
+from groupcheck_airflow.task_errors import errors_for_the_log, short_lines
+
+def reported(error):
+    try:
+        with errors_for_the_log(["config", "workingPath"]):
+            raise error
+    except Exception as raised:
+        return [type(raised).__name__, *short_lines(str(raised))]
+
+found["full"] = reported(OSError(errno.ENOSPC, "full"))
+found["mistake"] = reported(InputError(
+    "No /a/--config here. Check --config, or choose another --workingPath. Try groupcheck status --workingPath DIR."
+    f"\\n- {'word ' * 20}\\n  config: /{'long folder/' * 9}"
+))
 print(json.dumps(found, default=str))
 """
 
@@ -143,3 +160,15 @@ def test_a_refused_app_says_why(found):
 def test_the_operator_passes_values_as_they_are_and_logs_no_secret(found):
     assert found["flags"] == ["--workingPath=/{{ 1 + 1 }} x"]
     assert found["command"] == "fs.access.key=*** --path=s3://me:***@host/x options=-Da.token=*** -Db=1"
+
+
+def test_an_error_names_form_fields_in_short_lines_and_only_a_full_disk_is_retried(found):
+    kind, *lines, value = found["mistake"]
+    assert (kind, value) == ("AirflowFailException", f"  config: /{'long folder/' * 9}")
+    assert lines[:3] == [
+        "No /a/--config here.",
+        "Check the config field, or choose another workingPath.",
+        "Try groupcheck status --workingPath DIR.",
+    ]
+    assert [line[:6] for line in lines[3:]] == ["- word", "  word"]
+    assert found["full"][:2] == ["AirflowException", "The disk is full, or its quota is used up."]

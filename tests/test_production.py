@@ -10,69 +10,16 @@ from pathlib import Path
 
 import pytest
 
-from groupcheck import storage
 from groupcheck.config import load_config
 from groupcheck.errors import InputError
-from groupcheck.params import ParameterFile
-from groupcheck.production.home import Home
 from groupcheck.production.ledger import Ledger, Overtaken
 from groupcheck.production.promotion import promote
 from groupcheck.production.publication import publish
 from groupcheck.production.retention import prune
-from groupcheck.production.run import ACTIVITY, Run
-from groupcheck.production.settings import Settings
-from groupcheck.production.start import NoModelYet, missing_flags, start_run
-from groupcheck.sample import write_sample
-from groupcheck.workdir import outputs_of
-from helpers import ROOT, assert_refused, run_cli, write_json
-
-STORED = ROOT / "tests/stored/v1/work"
-
-
-class Site:
-    def __init__(self, folder):
-        self.config = write_sample(str(folder / "input"), blocks=3)
-        self.root = folder / "home [1]"
-        self.home = Home(str(self.root))
-
-    def start(self, kind, run_id, **values):
-        run = Run.named(self.home, kind, run_id, datetime(2026, 1, 1, tzinfo=UTC))
-        run.values = Settings(config=self.config, workingPath=self.home.root).defaults(kind) | values
-        start_run(run, run_id, run.values)
-        return run
-
-    def work(self, run, candidate=0.9, current=0.8):
-        """Do the steps that are due, and name them."""
-        done = []
-        for step in run.steps:
-            flags = ParameterFile.of(step).resolve(run.flags(step, run.values))
-            if not run.is_done(step, flags):
-                with run.doing(step, flags):
-                    self.leave_outputs(run, step, {"candidate": candidate, "current": flags.get("against") and current})
-                done.append(step)
-        return done
-
-    def leave_outputs(self, run, step, aucs):
-        test = json.loads((STORED / "metrics.json").read_text())["test"]
-        for name in outputs_of(step):
-            storage.delete(run.work.path(name))
-            if (STORED / name).exists():
-                storage.copy(str(STORED / name), run.work.path(name))
-            else:
-                figures = {model: auc and test | {"auc": auc} for model, auc in aucs.items()}
-                write_json(Path(run.work.path(name)), {"formatVersion": 1, "incomparable": None, **figures})
-
-    def finished(self, kind, run_id, candidate=0.9, **values):
-        run = self.start(kind, run_id, **values)
-        self.work(run, candidate)
-        run.verdict = (promote if kind == "train" else publish)(run, run.values)
-        return run
-
-    def current(self):
-        return json.loads((self.root / "models/current/evaluation.json").read_text())["candidate"]["auc"]
-
-    def latest(self):
-        return os.path.realpath(self.root / "latest")
+from groupcheck.production.run import ACTIVITY
+from groupcheck.production.start import NoModelYet, missing_flags
+from helpers import assert_refused, run_cli, write_json
+from production_site import STORED, Site
 
 
 @pytest.fixture
@@ -137,6 +84,7 @@ def test_a_candidate_is_promoted_only_if_it_is_no_worse(with_model):
     worse = site.finished("train", "worse", 0.79).verdict
     assert not worse.accepted
     assert "0.79000 for the candidate and 0.80000 for the current" in worse.message
+    assert "too few to measure (1, with 0 wrong)" in worse.message
     assert site.current() == 0.9
     assert site.finished("train", "equal", 0.8).verdict.accepted
     assert site.finished("train", "near", 0.79, tolerance=0.02).verdict.accepted

@@ -39,7 +39,7 @@ def test_paths_start_at_the_settings_file(load, tmp_path):
         ({"config": "c.json"}, "needs a workingPath"),
         ({"timezone": "Rome"}, "not a time zone"),
         ({"audit": {"params": {"maxSplitShar": 1}}}, "Did you mean maxSplitShare"),
-        ({"audit": {"params": {"maxSplitShare": 20}}}, "at most 1"),
+        ({"audit": {"params": {"maxSplitShare": 20}}}, "audit.params.maxSplitShare must be at most 1"),
         ({"resources": {"scoring": {}}}, 'Unknown key "scoring"'),
         ({"resources": {"default": {"gpus": 1}}}, "only train and train_network use"),
         ({"resources": {"score": {"conf": {"spark.task.resource.gpu.amount": 1}}}}, "only train and train_network use"),

@@ -10,7 +10,8 @@ from groupcheck.production.settings import check_keys
 from groupcheck.summary import network_headline
 from groupcheck.workdir import WorkDir
 from groupcheck_airflow.run_request import absolute_path, current_settings
-from groupcheck_airflow.step_operator import GroupcheckOperator, hide_secrets, no_retry_on_bad_input
+from groupcheck_airflow.step_operator import GroupcheckOperator, hide_secrets
+from groupcheck_airflow.task_errors import errors_for_the_log
 
 
 class TrainNetwork(GroupcheckOperator):
@@ -18,7 +19,7 @@ class TrainNetwork(GroupcheckOperator):
         super().__init__(task_id=task_id, step=NETWORK_STEP, **kwargs)
 
     def execute(self, context: Context) -> None:
-        with no_retry_on_bad_input():
+        with errors_for_the_log(context["params"]):
             values, settings = dict(context["params"]), current_settings()
             hide_secrets(values)
             check_keys(context["dag_run"].conf or {}, self.params, "this run's configuration")

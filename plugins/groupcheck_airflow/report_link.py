@@ -1,4 +1,4 @@
-"""The link from a task to its run's report."""
+"""The links to a run's report, from the run's page and from each of its tasks."""
 
 from typing import Any
 from urllib.parse import quote, urlsplit
@@ -10,9 +10,18 @@ URL_PREFIX = "/groupcheck"
 CHECK_TASK, FOLDER_KEY = "check", "folder"
 
 
+def base_path() -> str:
+    return urlsplit(conf.get("api", "base_url", fallback=None) or "").path.rstrip("/")
+
+
 def report_path(dag_id: str, run_id: str) -> str:
-    base = urlsplit(conf.get("api", "base_url", fallback=None) or "").path.rstrip("/")
-    return f"{base}{URL_PREFIX}/report/{dag_id}/{run_id}"
+    return f"{base_path()}{URL_PREFIX}/report/{dag_id}/{run_id}"
+
+
+def report_tab() -> dict[str, str]:
+    """Airflow fills in the two ids, and shows the tab on the runs of every DAG."""
+    href = report_path("{DAG_ID}", "{RUN_ID}")
+    return {"name": "Report", "href": href, "destination": "dag_run", "url_route": "groupcheck-report"}
 
 
 class ReportLink(BaseOperatorLink):

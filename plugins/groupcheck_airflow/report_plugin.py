@@ -1,4 +1,4 @@
-"""The Airflow plugin: the report's route, and the timetable of Oozie's coordinators."""
+"""The Airflow plugin: the report's route and tab, and the timetable of Oozie's coordinators."""
 
 from functools import cached_property
 from importlib.metadata import entry_points
@@ -7,7 +7,7 @@ from typing import Any
 from airflow.plugins_manager import AirflowPlugin
 
 from groupcheck_airflow.oozie_timetable import CoordinatorTimetable
-from groupcheck_airflow.report_link import URL_PREFIX
+from groupcheck_airflow.report_link import URL_PREFIX, report_tab
 from groupcheck_airflow.report_view import report_app
 
 
@@ -25,6 +25,7 @@ class LazyApp:
 class GroupcheckPlugin(AirflowPlugin):
     name = "groupcheck"
     fastapi_apps = [{"name": "groupcheck reports", "app": LazyApp(), "url_prefix": URL_PREFIX}]  # noqa: RUF012
+    external_views = [report_tab()]  # noqa: RUF012
     timetables = [CoordinatorTimetable]  # noqa: RUF012
 
 

@@ -5,27 +5,43 @@ A request names a DAG run, never a path. The file is report.html in the folder t
 
 import os
 from typing import Any
+from urllib.parse import quote, urlencode
 
-from groupcheck_airflow.report_link import CHECK_TASK, FOLDER_KEY
+from groupcheck_airflow.report_link import CHECK_TASK, FOLDER_KEY, base_path, report_path
 
 _KINDS: dict[str, Any] = {"groupcheck_train": "train", "groupcheck_audit": "audit"}
 # The sandbox gives the page an origin of its own, so that no script in it can act as the user.
 _HEADERS = {"Content-Security-Policy": "sandbox allow-scripts", "Cache-Control": "private, no-store"}
 _NO_REPORT = "This run has no report: it has not got that far, or it has been pruned."
+_OTHER_DAG = "Only the runs of groupcheck_train and groupcheck_audit have a report."
+_NOT_ALLOWED = "This report is only for those who may read the task logs of its DAG."
 
 
 def report_app() -> Any:
     # Imported here: every task loads the plugins, and only the API server needs these.
     from airflow.api_fastapi.auth.managers.models.resource_details import DagAccessEntity
     from airflow.api_fastapi.core_api.security import requires_access_dag
-    from fastapi import Depends, FastAPI
-    from fastapi.responses import HTMLResponse, PlainTextResponse, Response
+    from fastapi import Depends, FastAPI, HTTPException, Request
+    from fastapi.exception_handlers import http_exception_handler
+    from fastapi.responses import HTMLResponse, PlainTextResponse, RedirectResponse, Response
 
     app = FastAPI(openapi_url=None)
     allowed = Depends(requires_access_dag("GET", DagAccessEntity.TASK_LOGS))
 
+    @app.exception_handler(HTTPException)
+    async def refused(request: Request, error: HTTPException) -> Response:
+        """A browser is sent to the login, and from there back. A program gets Airflow's usual answer."""
+        if "text/html" not in request.headers.get("accept", "") or error.status_code not in (401, 403):
+            return await http_exception_handler(request, error)
+        if getattr(request.state, "user", None):  # signed in, so the login would only lead back here
+            return PlainTextResponse(_NOT_ALLOWED, 403)
+        back = report_path(*(quote(request.path_params[name], safe="") for name in ("dag_id", "run_id")))
+        return RedirectResponse(f"{base_path()}/api/v2/auth/login?{urlencode({'next': back})}")
+
     @app.get("/report/{dag_id}/{run_id:path}", dependencies=[allowed])
     def report(dag_id: str, run_id: str) -> Response:
+        if dag_id not in _KINDS:
+            return PlainTextResponse(_OTHER_DAG, 404)
         page = _read_report(dag_id, run_id)
         return PlainTextResponse(_NO_REPORT, 404) if page is None else HTMLResponse(page, headers=_HEADERS)
 
@@ -47,7 +63,7 @@ def _read_report(dag_id: str, run_id: str) -> bytes | None:
         due = session.scalar(select(DagRun.run_after).filter_by(dag_id=dag_id, run_id=run_id))
         xcom = {"dag_id": dag_id, "run_id": run_id, "task_id": CHECK_TASK, "key": FOLDER_KEY}
         folder = session.scalar(select(XComModel.value).filter_by(**xcom))
-    if dag_id not in _KINDS or due is None or not isinstance(folder, str):
+    if due is None or not isinstance(folder, str):
         return None
     # Users may be able to edit an XCom, so it gives only the working path.
     home = Home(folder.rpartition("/runs/")[0] or "/")

@@ -13,11 +13,12 @@ from groupcheck.production.home import Kind
 from groupcheck.production.promotion import Verdict, promote
 from groupcheck.production.publication import publish
 from groupcheck.production.retention import prune
-from groupcheck.production.run import ACTIVITY, Run
+from groupcheck.production.run import ACTIVITY, LAST_TASK, Run
 from groupcheck.summary import headline
 from groupcheck_airflow.report_link import CHECK_TASK, FOLDER_KEY, ReportLink
 from groupcheck_airflow.run_request import MODEL_ASSET, RunRequest, current_settings
-from groupcheck_airflow.step_operator import GroupcheckOperator, no_retry_on_bad_input, spark_master
+from groupcheck_airflow.step_operator import GroupcheckOperator, spark_master
+from groupcheck_airflow.task_errors import errors_for_the_log, short_lines
 
 
 class RunTask(BaseOperator):
@@ -30,7 +31,7 @@ class RunTask(BaseOperator):
         self.kind: Kind = kind
 
     def execute(self, context: Context) -> None:
-        with no_retry_on_bad_input():
+        with errors_for_the_log(context["params"]):
             self.act(context, RunRequest.of(context, self.kind))
 
     def act(self, context: Context, request: RunRequest) -> None:
@@ -43,9 +44,14 @@ class RunTask(BaseOperator):
             context["ti"].xcom_push(name, value)
             self.log.info("%s: %s", name, value)
 
-    def conclude(self, context: Context, verdict: Verdict) -> None:
-        """A refusal is no failure. The task is skipped, and so updates no Asset."""
-        self.show(context, verdict.figures | {"outcome": verdict.message})
+    def conclude(self, context: Context, verdict: Verdict, must_pass: bool = False) -> None:
+        """A refusal skips the task, which so updates no Asset. It fails a run that was started only to get through."""
+        self.show(context, verdict.figures)
+        context["ti"].xcom_push("outcome", verdict.message)
+        if must_pass and not verdict.accepted:
+            raise InputError(verdict.message)
+        for line in short_lines(verdict.message):
+            self.log.info("%s", line)
         if not verdict.accepted:
             raise AirflowSkipException(verdict.message)
 
@@ -92,9 +98,10 @@ class Check(RunTask):
         if run.entry():
             self.log.info("This run has been promoted or published, and stays as it is.")
             return
-        spark_master(current_settings().connection)
+        settings = current_settings()
+        spark_master(settings.connection)
         try:
-            self.show(context, start_run(run, context["run_id"], values))
+            self.show(context, start_run(run, context["run_id"], values, settings.defaults(self.kind)))
         except NoModelYet as error:
             if context["dag_run"].run_type == "scheduled":  # the first promotion will start an audit
                 raise AirflowSkipException(str(error)) from None
@@ -138,19 +145,22 @@ class Promote(RunTask):
         super().__init__(task_id=task_id, outlets=[MODEL_ASSET], **kwargs)
 
     def act(self, context: Context, request: RunRequest) -> None:
-        verdict = promote(*request)
-        self.conclude(context, verdict)
-        context["outlet_events"][MODEL_ASSET].extra = {"workingPath": request.run.home.root, **verdict.figures}
+        run, verdict = request.run, promote(*request)
+        self.conclude(
+            context, verdict, must_pass=not run.entry() and request.values["resumeFrom"] == LAST_TASK["train"]
+        )
+        context["outlet_events"][MODEL_ASSET].extra = {"workingPath": run.home.root, **verdict.figures}
 
 
 class Publish(RunTask):
-    """Makes the run's folder the latest output, unless too many records were split off."""
+    """Makes the run's folder the latest output, unless too many records were split off or its data has drifted."""
 
     def __init__(self, *, task_id: str = "publish", **kwargs: Any) -> None:
         super().__init__(task_id=task_id, **kwargs)
 
     def act(self, context: Context, request: RunRequest) -> None:
-        self.conclude(context, publish(*request))
+        run, verdict = request.run, publish(*request)
+        self.conclude(context, verdict, must_pass=not run.entry() and bool(run.start()["resumed"]))
 
 
 class Prune(RunTask):
@@ -166,4 +176,5 @@ class Prune(RunTask):
             run = None  # an earlier task has reported it
         if run is None or run.note(ACTIVITY) is None:
             raise AirflowSkipException("This run never started.")
-        self.show(context, {"pruned": prune(run, current_settings().keep_runs)})
+        with errors_for_the_log(context["params"]):
+            self.show(context, {"pruned": prune(run, current_settings().keep_runs)})

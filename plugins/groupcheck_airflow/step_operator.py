@@ -2,34 +2,32 @@
 
 import os
 import sys
-from collections.abc import Collection, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Collection, Mapping, Sequence
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
 
 from airflow.providers.apache.spark.hooks.spark_submit import SparkSubmitHook
 from airflow.providers.apache.spark.operators.spark_submit import SparkSubmitOperator
 from airflow.sdk import BaseHook, Context
-from airflow.sdk.exceptions import AirflowException, AirflowFailException, AirflowNotFoundException
+from airflow.sdk.exceptions import AirflowException, AirflowNotFoundException
 from airflow.sdk.log import mask_secret
 
 from groupcheck import assets, masters
-from groupcheck.errors import InputError
+from groupcheck.errors import GroupcheckError, InputError
 from groupcheck.masking import masked, secrets_in
 from groupcheck.params import ParameterFile
 from groupcheck.pipeline import TRAINERS
 from groupcheck.production.resources import Resources
 from groupcheck.tether import Tether
+from groupcheck_airflow.task_errors import errors_for_the_log
 
 _MESSAGE_START = "groupcheck: "
 
 
-@contextmanager
-def no_retry_on_bad_input() -> Iterator[None]:
-    try:
-        yield
-    except InputError as error:
-        raise AirflowFailException(masked("", str(error))) from None
+def no_retry_on_bad_input() -> AbstractContextManager[None]:
+    """For a task whose form has none of the jobs' flags."""
+    return errors_for_the_log()
 
 
 def hide_secrets(values: Mapping[str, Any]) -> None:
@@ -65,7 +63,7 @@ class GroupcheckOperator(SparkSubmitOperator):
         return [f"--{name}={value}" for name, value in resolved.items() if value is not None]
 
     def execute(self, context: Context) -> None:
-        with no_retry_on_bad_input():
+        with errors_for_the_log(context["params"]):
             self.submit_step(context, context["params"])
 
     def submit_step(self, context: Context, params: Mapping[str, Any]) -> None:
@@ -84,8 +82,9 @@ class GroupcheckOperator(SparkSubmitOperator):
                 super().execute(context)
         except AirflowException:
             messages = [line for line in hook._last_submit_log_lines if line.startswith(_MESSAGE_START)]
-            if messages and hook._submit_sp and hook._submit_sp.returncode == InputError.exit_code:
-                raise InputError(messages[-1].removeprefix(_MESSAGE_START)) from None
+            for error in (InputError, GroupcheckError):
+                if messages and hook._submit_sp and hook._submit_sp.returncode == error.exit_code:
+                    raise error(messages[-1].removeprefix(_MESSAGE_START)) from None
             raise
 
     def on_kill(self) -> None:

@@ -6,15 +6,21 @@ published/000001/, ...     which audits were published; latest points at the las
 """
 
 import os
-from collections.abc import Callable
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from typing import Literal
 
+import filelock
+
 from groupcheck import storage
-from groupcheck.errors import InputError
+from groupcheck.errors import GroupcheckError, InputError
+from groupcheck.lock import LOCK, Lease
 from groupcheck.production.ledger import Entry, Ledger
 from groupcheck.workdir import MODEL
 
 Kind = Literal["train", "audit"]
+_WAIT_SECONDS = 3600
 
 
 class Home:
@@ -31,6 +37,20 @@ class Home:
         """Where the runs of that kind leave their result."""
         return self.models if kind == "train" else self.published
 
+    @contextmanager
+    def locked(self, kind: Kind) -> Iterator[None]:
+        """Promoting, publishing, resuming and pruning take turns, since a prune deletes what the others rely on.
+
+        A holder that is killed keeps nobody out. Readers take no lock.
+        """
+        folder = self.ledger(kind).folder
+        storage.make_folder(folder)
+        lock = _wait_for_lock(folder)
+        try:
+            yield
+        finally:
+            lock.release()
+
     def current_model(self) -> str | None:
         head = self.models.head()
         return f"{head.folder}/{MODEL}" if head else None
@@ -38,6 +58,14 @@ class Home:
     def latest_output(self) -> str | None:
         head = self.published.head()
         return f"{self.runs('audit')}/{head.details['run']}" if head else None
+
+    def run_behind_latest(self) -> str | None:
+        """The name of the run that `latest` points at, which lags behind the ledger after a publish was killed."""
+        if storage.is_local(self._latest):
+            target = os.readlink(self._latest) if os.path.islink(self._latest) else ""
+        else:
+            target = storage.read(self._latest).decode().strip() if storage.is_file(self._latest) else ""
+        return target.rpartition("/")[2] or None
 
     def check_pointers_are_ours(self) -> None:
         for path in (self._current, self._latest):
@@ -52,6 +80,16 @@ class Home:
 
     def point_at_latest_output(self) -> None:
         _follow(self.published, self._latest, lambda entry: f"runs/audit/{entry.details['run']}")
+
+
+def _wait_for_lock(folder: str) -> filelock.BaseFileLock | Lease:
+    deadline = time.monotonic() + _WAIT_SECONDS
+    while time.monotonic() < deadline:
+        lock = filelock.FileLock(f"{folder}/{LOCK}", _WAIT_SECONDS) if storage.is_local(folder) else Lease(folder)
+        with suppress(filelock.Timeout, InputError):  # how each of the two says that it is taken
+            lock.acquire()
+            return lock
+    raise GroupcheckError(f"Another run has held {folder}/{LOCK} for an hour. End that run, and clear this task.")
 
 
 def _follow(ledger: Ledger, pointer: str, target: Callable[[Entry], str]) -> None:

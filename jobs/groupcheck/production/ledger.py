@@ -1,17 +1,16 @@
 """A history of numbered folders, of which the highest is in force.
 
 An entry is staged whole and renamed to the next number. That fails when the number is taken, so of two writers
-that saw the same history only one succeeds, and no lock is needed that a killed process could leave behind.
+that saw the same history only one succeeds. Old entries may be pruned while others read.
 """
 
-import contextlib
 import uuid
 from collections.abc import Sequence
 from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
 from groupcheck import storage
-from groupcheck.errors import GroupcheckError
+from groupcheck.errors import GroupcheckError, InputError
 from groupcheck.workdir import MANIFEST, WorkDir, read_json, to_json
 
 FORMAT_VERSION = 1
@@ -32,11 +31,13 @@ class Ledger:
         self.folder = folder
 
     def entries(self) -> list[Entry]:
-        return [self._entry(number) for number in self._numbers()]
+        return [entry for number in self._numbers() if (entry := self._entry(number))]
 
     def head(self) -> Entry | None:
-        numbers = self._numbers()
-        return self._entry(numbers[-1]) if numbers else None
+        while numbers := self._numbers():
+            if entry := self._entry(numbers[-1]):  # or else it has just been overtaken and pruned
+                return entry
+        return None
 
     def append(self, after: Entry | None, details: dict[str, Any], files: Sequence[str] = ()) -> Entry:
         """Add an entry with copies of `files`, provided that `after` is still the last one."""
@@ -55,9 +56,8 @@ class Ledger:
                     if not storage.exists(self._path(number)):
                         raise
         # Read back, as HDFS does not fail: it moves a folder into one that has its name.
-        with contextlib.suppress(FileNotFoundError):
-            if (entry := self._entry(number)).details["id"] == own["id"]:
-                return entry
+        if (entry := self._entry(number)) and entry.details["id"] == own["id"]:
+            return entry
         raise Overtaken(f"Another run has just changed {self.folder}. Try again.")
 
     def _numbers(self) -> list[int]:
@@ -69,8 +69,23 @@ class Ledger:
     def _path(self, number: int) -> str:
         return f"{self.folder}/{number:06}"
 
-    def _entry(self, number: int) -> Entry:
-        return Entry(number, self._path(number), read_json(f"{self._path(number)}/{MANIFEST}", FORMAT_VERSION))
+    def _entry(self, number: int) -> Entry | None:
+        folder = self._path(number)
+        if details := read_json_if_there(f"{folder}/{MANIFEST}", FORMAT_VERSION):
+            return Entry(number, folder, details)
+        if number in self._numbers() and not storage.is_file(f"{folder}/{MANIFEST}") and storage.exists(folder):
+            raise InputError(f"{folder} has lost its {MANIFEST}. Restore that file, or delete the folder.")
+        return None
+
+
+def read_json_if_there(path: str, version: int) -> dict[str, Any] | None:
+    """None for a file that is missing, or that a prune takes away just as it is read."""
+    try:
+        return read_json(path, version) if storage.is_file(path) else None
+    except (OSError, InputError):
+        if storage.is_file(path):
+            raise
+        return None
 
 
 def now() -> str:

@@ -12,6 +12,7 @@ import subprocess
 import sys
 import time
 import urllib.request
+from collections.abc import Callable
 from datetime import UTC, datetime
 from importlib.util import find_spec
 from pathlib import Path
@@ -27,7 +28,6 @@ from groupcheck.tether import Tether
 
 HOST, USER = "127.0.0.1", "admin"
 DAG_IDS = {"groupcheck_train", "groupcheck_audit", "groupcheck_network"}
-_COMPONENTS = {"api-server": [], "dag-processor": [], "scheduler": ["--skip-serve-logs"]}
 _START_SECONDS, _STOP_SECONDS = 300, 10
 
 
@@ -52,12 +52,12 @@ def serve(arguments: Arguments) -> None:
         try:
             if _launch(home, environment, "db", "migrate").wait():
                 raise _ended(home, "db")
-            children = {name: _launch(home, environment, name, *flags) for name, flags in _COMPONENTS.items()}
             started = datetime.now(UTC)
-            while not _is_ready(address, password, started):
-                if (datetime.now(UTC) - started).total_seconds() > _START_SECONDS:
-                    raise GroupcheckError(f"Airflow was not ready in {_START_SECONDS} s. See {home / 'logs'}.")
-                _watch(home, children)
+            children = {name: _launch(home, environment, name) for name in ("api-server", "dag-processor")}
+            # The scheduler starts waiting tasks at once, and a task that cannot reach the API server loses a try.
+            _wait_until(lambda: _answers(address), home, children)
+            children["scheduler"] = _launch(home, environment, "scheduler", "--skip-serve-logs")
+            _wait_until(lambda: _is_ready(address, password, started), home, children)
             log.info(f"Airflow is at {address}\n  user      {USER}\n  password  {password}\nCtrl-C stops it.")
             while True:
                 _watch(home, children)
@@ -157,6 +157,14 @@ def _launch(home: Path, environment: dict[str, str], *words: str) -> subprocess.
         )
 
 
+def _wait_until(condition: Callable[[], bool], home: Path, children: dict[str, subprocess.Popen[bytes]]) -> None:
+    deadline = time.monotonic() + _START_SECONDS
+    while not condition():
+        if time.monotonic() > deadline:
+            raise GroupcheckError(f"Airflow was not ready in {_START_SECONDS} s. See {home / 'logs'}.")
+        _watch(home, children)
+
+
 def _watch(home: Path, children: dict[str, subprocess.Popen[bytes]]) -> None:
     time.sleep(1)
     for name, child in children.items():
@@ -170,14 +178,26 @@ def _ended(home: Path, name: str) -> GroupcheckError:
     return GroupcheckError("\n".join([f"Airflow's {name} has stopped. The end of {path}:", *last_lines]))
 
 
+def _get_json(request: urllib.request.Request) -> dict:
+    with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(request, timeout=30) as answer:
+        return json.load(answer)
+
+
+def _answers(address: str) -> bool:
+    """Whether the API that tasks report to is up."""
+    try:
+        _get_json(urllib.request.Request(f"{address}/execution/health"))
+    except OSError:
+        return False
+    return True
+
+
 def _is_ready(address: str, password: str, started: datetime) -> bool:
     """Whether the scheduler is up and the DAGs can be triggered."""
-    opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
     headers = {"Content-Type": "application/json"}
 
     def ask(path: str, body: bytes | None = None) -> dict:
-        with opener.open(urllib.request.Request(address + path, body, headers), timeout=30) as answer:
-            return json.load(answer)
+        return _get_json(urllib.request.Request(address + path, body, headers))
 
     try:
         token = ask("/auth/token", json.dumps({"username": USER, "password": password}).encode())["access_token"]

@@ -6,8 +6,9 @@ from groupcheck.errors import InputError
 from groupcheck.params import Arguments
 from groupcheck.production.home import Home
 from groupcheck.production.ledger import Entry
+from groupcheck.production.resumption import how_to_resume
 from groupcheck.production.run import Run
-from groupcheck.summary import headline
+from groupcheck.summary import too_few
 from groupcheck.workdir import EVALUATION, EVALUATION_VERSION, METRICS, MODEL, read_json
 
 # Sums come from executors in any order, which moves the last digits of equal figures.
@@ -21,6 +22,11 @@ class Verdict(NamedTuple):
 
 
 def promote(run: Run, values: Arguments) -> Verdict:
+    with run.home.locked("train"):
+        return _promote(run, values)
+
+
+def _promote(run: Run, values: Arguments) -> Verdict:
     home = run.home
     entry = run.entry()
     if entry is None:
@@ -29,7 +35,7 @@ def promote(run: Run, values: Arguments) -> Verdict:
         if (run.note("evaluate") or {})["against"] != (f"{head.folder}/{MODEL}" if head else None):
             raise InputError(
                 "The current model has changed since the candidate was compared with it. "
-                "Clear evaluate and the tasks after it, or resume from evaluate."
+                f"Clear evaluate and the tasks after it, or {how_to_resume(run, 'evaluate')}"
             )
         verdict = _judge(run, values, has_rival=head is not None)
         if not verdict.accepted:
@@ -47,7 +53,7 @@ def promote(run: Run, values: Arguments) -> Verdict:
 def _judge(run: Run, values: Arguments, has_rival: bool) -> Verdict:
     evaluation = read_json(run.work.path(EVALUATION), EVALUATION_VERSION)
     figure = values["promoteBy"]
-    candidate, current = (own and own[figure] for own in headline(run.work, "evaluate").values())
+    candidate, current = (_measured(evaluation[model], figure) for model in ("candidate", "current"))
     figures = {"promoteBy": figure, "candidate": candidate, "current": current}
     if not has_rival:
         return Verdict(True, "There was no current model.", figures)
@@ -57,12 +63,22 @@ def _judge(run: Run, values: Arguments, has_rival: bool) -> Verdict:
         accepted, reason = False, f"The test groups give no {figure}, as they lack correct or wrong ones."
     else:
         accepted = candidate >= current - values["tolerance"] - _ROUNDING
-        reason = f"On the same test groups, {figure} is {candidate:.5f} for the candidate and {current:.5f} for the "
-        reason += "current model."
+        opening, tested = "On the same test groups,", evaluation["candidate"]
+        if too_few(tested):  # the figures still decide, so the reader is told them
+            counts = f"{tested['groups']:,}, with {tested['wrong']:,} wrong"
+            opening = f"The test groups are too few to measure ({counts}), so it may be chance that"
+        reason = f"{opening} {figure} is {candidate:.5f} for the candidate and {current:.5f} for the current model."
     if accepted or values["force"]:
         return Verdict(True, reason if accepted else f"{reason} It was forced.", figures)
-    advice = "To promote it all the same, trigger with resumeFrom set to promote and force on."
-    return Verdict(False, f"Not promoted. {reason} {advice}", figures)
+    advice = f"To promote it all the same, {how_to_resume(run, 'promote', force='on')}"
+    return Verdict(False, f"Not promoted. {reason}\n{advice}", figures)
+
+
+def _measured(held_out: dict[str, Any] | None, figure: str) -> float | None:
+    """As it was measured, on however few groups."""
+    if held_out is None:
+        return None
+    return held_out["afterRepair"]["bCubed"]["f1"] if figure == "bCubedF1" else held_out[figure]
 
 
 def roll_back(home: Home, number: int | None) -> Entry:
@@ -79,6 +95,7 @@ def roll_back(home: Home, number: int | None) -> Entry:
     # It keeps that entry's `replaced`, so rolling back again goes further back.
     details = entries[number].details | {"reason": f"Rolled back to model {number}."}
     files = [f"{entries[number].folder}/{name}" for name in (MODEL, METRICS, EVALUATION)]
-    entry = home.models.append(head, details, files)
-    home.point_at_current_model()
+    with home.locked("train"):
+        entry = home.models.append(head, details, files)
+        home.point_at_current_model()
     return entry

@@ -14,11 +14,19 @@ _PRUNED = "_pruned-"
 
 def prune(run: Run, keep: int) -> list[str]:
     """End `run`, and delete all but the newest `keep` of its kind. Returns their names."""
-    run.mark_active(False)
+    with run.home.locked(run.kind):
+        names = _delete_old(run, keep)
+        if run.note(ACTIVITY):  # last, as a full disk has room only now
+            run.mark_active(False)
+    return names
+
+
+def _delete_old(run: Run, keep: int) -> list[str]:
     home, folder = run.home, run.home.runs(run.kind)
     old = [other for other in Run.all(home, run.kind)[keep:] if other.name != run.name and not _is_active(other)]
-    head = home.ledger(run.kind).head()  # read last: a run that had ended by then cannot become it
-    names = [other.name for other in old if not head or other.name != head.details["run"]]
+    head = home.ledger(run.kind).head()
+    in_use = {head.details["run"] if head else None, home.run_behind_latest() if run.kind == "audit" else None}
+    names = [other.name for other in old if other.name not in in_use]
     entries = home.published.entries() if run.kind == "audit" else []
     doomed = {entry.folder: MANIFEST for entry in entries if entry.details["run"] in names}
     for path, marker in (doomed | {f"{folder}/{name}": NOTES for name in names}).items():

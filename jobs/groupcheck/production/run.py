@@ -17,8 +17,8 @@ from groupcheck.errors import InputError
 from groupcheck.params import Arguments
 from groupcheck.pipeline import CANDIDATE_STEPS, SCORING_STEPS
 from groupcheck.production.home import Home, Kind
-from groupcheck.production.ledger import Entry, now
-from groupcheck.workdir import WorkDir, outputs_of, read_json, to_json
+from groupcheck.production.ledger import Entry, now, read_json_if_there
+from groupcheck.workdir import OUTPUTS, WorkDir, outputs_of, to_json
 
 FORMAT_VERSION = 1
 STEPS: dict[Kind, tuple[str, ...]] = {"train": CANDIDATE_STEPS, "audit": SCORING_STEPS}
@@ -27,6 +27,9 @@ LAST_TASK: dict[Kind, str] = {"train": "promote", "audit": "publish"}
 START, ACTIVITY = "start", "activity"
 NOTES = "_run"
 _NO_BEARING = ("workingPath", "numPartitions", "sparkLogLevel")
+_FILES = ("config", "model")
+# What a step is compared with. Other runs change these.
+_BASELINES = ("against", "previous")
 
 Note = dict[str, Any]
 
@@ -50,8 +53,7 @@ class Run:
         return sorted(created, key=created.__getitem__, reverse=True)
 
     def note(self, name: str) -> Note | None:
-        path = self._note_path(name)
-        return read_json(path, FORMAT_VERSION) if storage.is_file(path) else None
+        return read_json_if_there(self._note_path(name), FORMAT_VERSION)
 
     def write_note(self, name: str, note: Note) -> None:
         storage.make_folder(self.work.path(NOTES))
@@ -81,6 +83,7 @@ class Run:
     def flags(self, step: str, values: Arguments) -> Arguments:
         """What the step is given: the run's own folder, config and model, and the rest of the user's values."""
         start = self.start()
+        values = values | start.get("inherited", {})
         own = {"workingPath": self.work.root, "config": start["config"], "model": start["model"]}
         if step == "evaluate":
             own["against"] = self.home.current_model()
@@ -89,19 +92,27 @@ class Run:
         return values | own
 
     def is_done(self, step: str, flags: Arguments) -> bool:
-        if step in self.start()["resumed"]:
-            return True
-        note = self.note(step)
-        return note is not None and note["given"] == self._given(flags) and self._is_whole(step)
+        is_copied, note = step in self.start()["resumed"], self.note(step)
+        if note is None:
+            return False
+        if is_copied:  # its digest is of another run's config and model, which this run may replace for later steps
+            given = note.get("choices", {}) | {name: note[name] for name in _BASELINES if name in note}
+            is_same = all(flags.get(name) == value for name, value in given.items())
+        else:
+            is_same = note["given"] == self._given(flags)
+        return is_same and self._is_whole(step) and self._damage(step) is None
 
     @contextmanager
     def doing(self, step: str, flags: Arguments) -> Iterator[None]:
         self.check_finished(self.steps[: self.steps.index(step)])
         note = {"given": self._given(flags), "after": self._token_before(step), "token": uuid.uuid4().hex}
-        self.mark_active()
+        note |= {name: flags[name] for name in _BASELINES if name in flags}
+        with self.home.locked(self.kind):  # an ended run that is cleared may be pruned up to this moment
+            self.start()
+            self.mark_active()
         self.forget(step)
         yield
-        self.write_note(step, note | {name: flags[name] for name in ("against", "previous") if name in flags})
+        self.write_note(step, note | {"choices": choices_among(flags)})
 
     def has_finished(self, steps: tuple[str, ...]) -> bool:
         return self.note(START) is not None and all(map(self._is_whole, steps))
@@ -114,6 +125,18 @@ class Run:
                     f"{step} has not finished in {self.work.root}, or an earlier step has been redone since. "
                     f"Clear {step} and the tasks after it."
                 )
+            if damage := self._damage(step):
+                raise InputError(f"{damage} Clear {step} and the tasks after it.")
+
+    def _damage(self, step: str) -> str | None:
+        """How a table of the step differs from its manifest, if one does."""
+        try:
+            for output in OUTPUTS:
+                if output.name in outputs_of(step):
+                    self.work.verify(output)
+        except InputError as error:
+            return str(error)
+        return None
 
     def _is_whole(self, step: str) -> bool:
         note = self.note(step)
@@ -125,13 +148,20 @@ class Run:
         return note["token"] if note else None
 
     def _given(self, flags: Arguments) -> str:
-        files = [
-            hashlib.sha256(storage.read(flags[name])).hexdigest() for name in ("config", "model") if flags.get(name)
-        ]
+        files = [file_digest(flags[name]) for name in _FILES if flags.get(name)]
         return digest([{name: value for name, value in flags.items() if name not in _NO_BEARING}, files])
 
     def _note_path(self, name: str) -> str:
         return self.work.path(f"{NOTES}/{name}.json")
+
+
+def choices_among(flags: Arguments) -> Arguments:
+    """The flags that bear on one step's result, as opposed to the whole run's."""
+    return {name: value for name, value in flags.items() if name not in (*_NO_BEARING, *_FILES)}
+
+
+def file_digest(path: str) -> str:
+    return hashlib.sha256(storage.read(path)).hexdigest()
 
 
 def digest(value: Any) -> str:

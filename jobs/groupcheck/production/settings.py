@@ -95,7 +95,10 @@ class Settings(Section):
         """What a scheduled run is given, and the form starts with."""
         form, params = form_parameters(kind), getattr(self, kind).params
         check_keys(params, form, f"{kind}.params")
-        given = {name: form[name].convert(str(value)) for name, value in params.items() if value is not None}
+        try:
+            given = {name: form[name].convert(str(value)) for name, value in params.items() if value is not None}
+        except InputError as error:
+            raise InputError(f"{kind}.params.{str(error).removeprefix('--')}") from None
         shared = {"config": self.config, "workingPath": self.working_path}
         return {name: parameter.default for name, parameter in form.items()} | shared | given
 

@@ -9,9 +9,10 @@ from groupcheck.errors import InputError
 from groupcheck.models.file import ModelFile
 from groupcheck.params import Arguments
 from groupcheck.production.ledger import now
-from groupcheck.production.run import LAST_TASK, START, Note, Run, digest
+from groupcheck.production.resumption import config_to_resume_with, inherited_values, run_to_resume, take_over
+from groupcheck.production.run import LAST_TASK, START, Note, Run, digest, file_digest
 from groupcheck.training.plan import check_label_is_named
-from groupcheck.workdir import Previous, outputs_of
+from groupcheck.workdir import Previous
 
 SUCCESS_FLAG = "_SUCCESS"
 
@@ -33,37 +34,46 @@ def config_path(run: Run, values: Arguments) -> str:
     raise _no_model(run)
 
 
-def start_run(run: Run, run_id: str, values: Arguments) -> dict[str, Any]:
-    """Returns a few figures on what the run starts from."""
+def start_run(run: Run, run_id: str, values: Arguments, defaults: Arguments | None = None) -> dict[str, Any]:
+    """Returns a few figures on what the run starts from. `defaults` are the values that the form starts with."""
     run.home.check_pointers_are_ours()
-    path = config_path(run, values)
-    config = load_config(path)
-    if values.get("previous"):
-        Previous.find(values["previous"])
+    path, defaults = config_path(run, values), defaults or {}
     tasks = (*run.steps, LAST_TASK[run.kind])
     resumed = tasks[: tasks.index(values.get("resumeFrom") or tasks[0])]
     if values.get("resumeRun") and not resumed:
         raise InputError(f"resumeRun needs resumeFrom, set to a later step than {tasks[0]}.")
-    source = _run_to_resume(run, path, resumed, values.get("resumeRun")) if resumed else None
+    source, inherited = None, {}
+    if resumed:
+        head = run.home.models.head()
+        usual_configs = (defaults.get("config"), head.details["config"] if head else None)
+        source = run_to_resume(run, resumed, values | {"config": path}, usual_configs)
+        path = config_to_resume_with(source, resumed, path, usual_configs)
+        inherited = inherited_values(source, resumed, values, defaults)
+    config = load_config(path)
+    previous = (values | inherited).get("previous")
+    if previous and "repair" not in resumed:
+        Previous.find(previous)
 
     model = None
     if run.kind == "train":
         check_label_is_named(config)
     else:
-        model = _model_for_audit(run, values, source if "build_dataset" in resumed else None)
+        model = _model_for_audit(run, values, defaults, source if "build_dataset" in resumed else None)
         ModelFile.load(model).features.check_fits(config)
     inputs = source.start() if source else _look_at_inputs(config, labels_optional=run.kind == "audit")
 
     run.work.create()
-    run.mark_active()
+    with run.home.locked(run.kind):
+        run.mark_active()
     if source:
-        _take_over(run, source, resumed)
+        take_over(run, source, resumed)
     elif (earlier := run.note(START)) and earlier["token"] == inputs["token"]:
         inputs = earlier
-    own = {"runId": run_id, "config": path, "model": model, "resumed": list(resumed)}
+    own: Note = {"runId": run_id, "config": path, "model": model, "modelDigest": model and file_digest(model)}
+    own |= {"previous": previous, "resumed": list(resumed), "source": source and source.name, "inherited": inherited}
     run.write_note(START, inputs | own)
-    figures = {"inputFiles": inputs["files"], "inputBytes": inputs["bytes"], "model": model}
-    return figures | {"resumedRun": source.start()["runId"] if source else None}
+    figures = {"config": path, "inputFiles": inputs["files"], "inputBytes": inputs["bytes"], "model": model}
+    return figures | inherited | {"resumedRun": source.start()["runId"] if source else None}
 
 
 def missing_flags(config: Config) -> list[str]:
@@ -87,11 +97,11 @@ def _look_at_inputs(config: Config, labels_optional: bool) -> Note:
     return {"token": digest(files), "inputSeen": now(), "files": len(files), "bytes": sum(file[1] for file in files)}
 
 
-def _model_for_audit(run: Run, values: Arguments, dataset_from: Run | None) -> str:
+def _model_for_audit(run: Run, values: Arguments, defaults: Arguments, dataset_from: Run | None) -> str:
     """Chosen once, so that a promotion cannot come between the steps of a run."""
     if dataset_from:  # whose features are those of that run's model
         model = dataset_from.start()["model"]
-        if values.get("model") not in (None, model):
+        if values.get("model") not in (None, defaults.get("model"), model):
             raise InputError(f"The run to resume was scored with {model}. For another, resume from build_dataset.")
         return model
     model = values.get("model") or run.home.current_model()
@@ -102,26 +112,3 @@ def _model_for_audit(run: Run, values: Arguments, dataset_from: Run | None) -> s
 
 def _no_model(run: Run) -> NoModelYet:
     return NoModelYet(f"{run.home.root} has no model yet. Run groupcheck_train with this workingPath first.")
-
-
-def _run_to_resume(run: Run, config: str, steps: tuple[str, ...], name: str | None) -> Run:
-    for other in Run.all(run.home, run.kind):
-        if other.name != run.name and other.has_finished(steps):
-            start = other.start()
-            if name in (start["runId"], other.name, other.work.root) if name else start["config"] == config:
-                return other
-    which = f"called {name}" if name else f"with the config {config}"
-    raise InputError(
-        f"No run {which} in {run.home.runs(run.kind)} has finished {steps[-1]}. "
-        "Resume from an earlier step, or name another run in resumeRun."
-    )
-
-
-def _take_over(run: Run, source: Run, steps: tuple[str, ...]) -> None:
-    """Copies, so that either run can be redone or pruned without the other."""
-    run.forget(START)
-    for step in steps:
-        for output in outputs_of(step):
-            storage.delete(run.work.path(output))
-            storage.copy(source.work.path(output), run.work.path(output))
-        run.write_note(step, source.note(step) or {})

@@ -1,0 +1,92 @@
+"""A working path of the DAGs without Airflow or Spark. Copies of stored outputs stand for the steps' work."""
+
+import json
+import os
+import re
+from datetime import UTC, datetime
+from pathlib import Path
+
+import pytest
+
+from groupcheck import storage
+from groupcheck.errors import InputError
+from groupcheck.params import ParameterFile
+from groupcheck.production.home import Home
+from groupcheck.production.promotion import promote
+from groupcheck.production.publication import publish
+from groupcheck.production.run import Run
+from groupcheck.production.settings import Settings, form_parameters
+from groupcheck.production.start import start_run
+from groupcheck.sample import write_sample
+from groupcheck.workdir import outputs_of
+
+STORED = Path(__file__).parent / "stored/v1/work"
+
+
+class Site:
+    def __init__(self, folder):
+        self.config = write_sample(str(folder / "input"), blocks=3)
+        self.root = folder / "home [1]"
+        self.home = Home(str(self.root))
+        self.defaults = {}
+
+    def start(self, kind, run_id, **values):
+        run = Run.named(self.home, kind, run_id, datetime(2026, 1, 1, tzinfo=UTC))
+        defaults = Settings(config=self.config, workingPath=self.home.root).defaults(kind) | self.defaults
+        run.values = defaults | values
+        start_run(run, run_id, run.values, defaults)
+        return run
+
+    def work(self, run, candidate=0.9, current=0.8):
+        """Do the steps that are due, and name them."""
+        done = []
+        for step in run.steps:
+            flags = ParameterFile.of(step).resolve(run.flags(step, run.values))
+            if not run.is_done(step, flags):
+                with run.doing(step, flags):
+                    self.leave_outputs(run, step, {"candidate": candidate, "current": flags.get("against") and current})
+                done.append(step)
+        return done
+
+    def leave_outputs(self, run, step, aucs):
+        test = json.loads((STORED / "metrics.json").read_text())["test"]
+        for name in outputs_of(step):
+            storage.delete(run.work.path(name))
+            if (STORED / name).exists():
+                storage.copy(str(STORED / name), run.work.path(name))
+            else:
+                figures = {model: auc and test | {"auc": auc} for model, auc in aucs.items()}
+                Path(run.work.path(name)).write_text(json.dumps({"formatVersion": 1, "incomparable": None, **figures}))
+
+    def finished(self, kind, run_id, candidate=0.9, **values):
+        run = self.start(kind, run_id, **values)
+        self.work(run, candidate)
+        run.verdict = (promote if kind == "train" else publish)(run, run.values)
+        return run
+
+    def held(self, run_id, **values):
+        """An audit that was held back, with the message."""
+        run = self.start("audit", run_id, **{"maxSplitShare": 0} | values)
+        self.work(run)
+        with pytest.raises(InputError, match="Held back") as refusal:
+            publish(run, run.values)
+        run.message = str(refusal.value)
+        return run
+
+    def other_config(self, name="other.json", **sections):
+        path = Path(self.config).with_name(name)
+        config = json.loads(Path(self.config).read_text())
+        path.write_text(json.dumps(config | (sections or {"links": config["links"] | {"minScore": 0.1}})))
+        return str(path)
+
+    def current(self):
+        return json.loads((self.root / "models/current/evaluation.json").read_text())["candidate"]["auc"]
+
+    def latest(self):
+        return os.path.realpath(self.root / "latest")
+
+
+def values_in(message, kind="audit"):
+    """What a user who does as the message says enters in the form."""
+    form = form_parameters(kind)
+    return {name: form[name].convert(text) for name, text in re.findall(r"^  (\w+): (.*)$", message, re.MULTILINE)}
