@@ -6,12 +6,13 @@ from croniter import croniter
 
 from groupcheck.errors import InputError
 from groupcheck.oozie.app import App
+from groupcheck.oozie.check import describe
 from groupcheck.oozie.cron import Cron
 from groupcheck.oozie.properties import Properties
 from groupcheck.oozie.schedule import Schedule, frequency
 from groupcheck.oozie.times import format_time, parse_time, parse_zone, time_text
 from helpers import compile_java, run_program
-from oozie_apps import coordinator, note, write_app
+from oozie_apps import action, coordinator, note, write_app
 
 LA = "America/Los_Angeles"
 
@@ -22,6 +23,7 @@ LA = "America/Los_Angeles"
         ("${coord:days(1)}", "2009-03-07T08:00Z", LA, "03-07T08:00 03-08T08:00 03-09T07:00"),
         ("${coord:days(1)}", "2009-10-31T19:00Z", LA, "10-31T19:00 11-01T20:00 11-02T20:00"),
         ("${coord:days(1)}", "2009-03-07T10:30Z", LA, "03-07T10:30 03-08T10:30 03-09T09:30"),  # no 02:30 on the 8th
+        ("${coord:days(1)}", "2009-03-07T08:00Z", "PST", "03-07T08:00 03-08T08:00 03-09T07:00"),
         ("1440", "2009-03-07T19:00Z", LA, "03-07T19:00 03-08T19:00 03-09T19:00"),
         ("${coord:hours(1)}", "2009-11-01T08:00Z", LA, "11-01T08:00 11-01T09:00 11-01T10:00"),
         ("${2 * HOUR}", "2009-01-01T24:00Z", "GMT+05:30", "01-02T00:00 01-02T02:00 01-02T04:00"),
@@ -112,15 +114,66 @@ def test_instances_and_done_flags(tmp_path):
         awaited("hourly", "current(0)", "current(-3)")
 
 
+def first_action(folder, template, dataset="d", given=None, values=None, **properties):
+    body = f"""<datasets><dataset name='d' frequency='60' initial-instance='2024-01-01T00:00Z' timezone='UTC'>
+        <uri-template>{template}</uri-template></dataset></datasets><input-events>
+        <data-in name='in' dataset='{dataset}'><instance>${{coord:current(0)}}</instance></data-in></input-events>"""
+    text = coordinator(body, data="${coord:dataIn('in')}", **values or {})
+    write_app(folder, action("a", "<fs><delete path='${data}'/></fs>"), files={"coordinator.xml": text}, **properties)
+    time = parse_time("2024-03-08T08:00Z")
+    return App.load(str(folder)).action(given or {}, time, time, "id")
+
+
+@pytest.mark.parametrize(
+    ("template", "expected"),
+    [
+        ('/d/${"$"}{MONTH + 0}/${"$"}{DAY + 0}/${"$"}{HOUR + 0}', "/d/3/8/8"),
+        ("/d/\\${YEAR % 100}${MONTH}", "/d/2403"),
+        ("/d/${partition}", "/d/2024/3"),
+        ("/d/${MONTH + 0}", "/d/3"),
+    ],
+)
+def test_a_uri_template_is_evaluated_twice(tmp_path, template, expected):
+    own = first_action(tmp_path, template, partition="${YEAR}/${MONTH + 0}")
+    assert (own.workflow_properties(), own.awaited("in")) == ({"data": expected}, [f"{expected}/_SUCCESS"])
+
+
+def test_an_empty_name_in_a_template_still_forbids_a_delete(tmp_path):
+    first_action(tmp_path, '/d/${"$"}{DAY + 0}/${blank}', blank="")
+    assert "Refused to delete" in App.load(str(tmp_path)).preview().nodes["a"].failure
+
+
+def test_a_property_may_name_a_dataset_or_another_property(tmp_path):
+    own = first_action(tmp_path, "/d/${DAY}", "${which}", values={"${key}": "v"}, which="d", key="k")
+    assert own.workflow_properties() == {"data": "/d/08", "k": "v"}
+    assert "waits for in: /d/${DAY}" in describe(App.load(str(tmp_path)))
+    with pytest.raises(InputError, match=r"coordinator\.xml:3: there is no dataset other"):
+        first_action(tmp_path, "/d", "${which}", which="other")
+    assert first_action(tmp_path, "/d/x", "${which}", given={"which": "d"}).awaited("in") == ["/d/x/_SUCCESS"]
+    assert "still needed: which" in describe(App.load(str(tmp_path)))
+
+
+def test_javas_short_zone_names_have_javas_offsets(tmp_path):
+    source = """public class Show { public static void main(String[] given) {
+        for (var name : java.time.ZoneId.SHORT_IDS.keySet()) for (var at : given) System.out.println(
+            name + " " + at + " " + java.util.TimeZone.getTimeZone(name).getOffset(1000 * Long.parseLong(at))); } }"""
+    seconds = [str(int(datetime(2019, month, 15, tzinfo=UTC).timestamp())) for month in (1, 7)]
+    lines = run_program("java", "-cp", compile_java(tmp_path, "Show", source), "Show", *seconds).stdout.splitlines()
+    assert len(lines) == 2 * 28
+    for name, at, milliseconds in map(str.split, lines):
+        offset = datetime.fromtimestamp(int(at), parse_zone(name)).utcoffset()
+        assert offset == timedelta(milliseconds=int(milliseconds)), name
+
+
 def test_the_workflow_is_given_data_and_times(tmp_path):
     values = {
         "input": "${coord:dataIn('in')}",
         "before": "${coord:formatTime(coord:dateOffset(coord:nominalTime(), -1, 'MONTH'), 'yyyy/MM/dd')}",
         "local": f"${{coord:dateTzOffset(coord:nominalTime(), '{LA}')}}",
     }
-    action = action_at(tmp_path, "2024-03-31T07:00Z", "hourly", "current(-1)", "current(0)", **values)
+    own = action_at(tmp_path, "2024-03-31T07:00Z", "hourly", "current(-1)", "current(0)", **values)
     expected = {"input": "/h/31-0630,/h/31-0530", "before": "2024/02/29", "local": "2024-03-31T00:00Z"}
-    assert action.workflow_properties() == expected
+    assert own.workflow_properties() == expected
 
 
 def test_last_only_skips_what_a_later_time_has_overtaken(tmp_path):

@@ -9,11 +9,13 @@ from croniter import croniter
 from groupcheck.errors import InputError
 from groupcheck.oozie.app import App
 from groupcheck.oozie.cron import Cron
+from groupcheck.oozie.retries import Retries
 from groupcheck.oozie.times import parse_time
 from helpers import run_cli
-from oozie_apps import action, coordinator, note, notes, run_app, write_app
+from oozie_apps import action, coordinator, note, notes, run_app, sh, write_app
 
 ZONE = "oozie.processing.timezone"
+RETRY = "oozie.service.LiteWorkflowStoreService.user.retry"
 HOURLY = """<datasets><dataset name='d' frequency='60' initial-instance='${initial}' timezone='Asia/Shanghai'>
     <uri-template>/d/${YEAR}${MONTH}${DAY}${HOUR}${MINUTE}</uri-template></dataset></datasets>
     <input-events><data-in name='in' dataset='d'><instance>${coord:current(0)}</instance></data-in></input-events>"""
@@ -99,3 +101,24 @@ def test_a_timestamp_is_in_the_processing_zone_also_in_a_child(tmp_path):
     assert run_app(tmp_path) is None
     (stamp,) = notes(tmp_path)
     assert stamp.endswith("-0330") and abs(datetime.now(UTC) - parse_time(stamp)) < timedelta(minutes=5)
+
+
+@pytest.mark.parametrize(("settings", "tries"), [({}, 4), ({f"{RETRY}.max": 9}, 6), ({f"{RETRY}.max": 0}, 1)])
+def test_the_server_caps_retries_also_in_a_child(tmp_path, settings, tries):
+    failing = sh('echo try >> "$1/notes"; exit 1', tmp_path)
+    write_app(tmp_path / "child", action("a", failing, attributes="retry-max='5' retry-interval='0'"))
+    write_app(tmp_path, action("a", "<sub-workflow><app-path>child</app-path></sub-workflow>"), **settings)
+    assert "exit code 1" in run_app(tmp_path) and len(notes(tmp_path)) == tries
+    assert (f"retry-max is 5, which {RETRY}.max caps" in run_cli("oozie", "check", tmp_path).out) == (tries < 6)
+
+
+def test_the_server_gives_the_retries_of_an_action_that_names_none(tmp_path):
+    settings = {f"{RETRY}.default": 7, f"{RETRY}.inteval": 2, f"{RETRY}.policy": "exponential"}
+    own = note("b", attributes="retry-max='0' retry-interval='5' retry-policy='periodic'")
+    job = App.load(str(write_app(tmp_path, note("a", ok="b"), own, **settings))).job({})
+    assert [Retries.of(job.workflow.nodes[name], job.scope()) for name in "ab"] == [(3, 2, True), (0, 5, False)]
+
+
+def test_a_cap_that_is_no_number_is_refused(tmp_path):
+    result = run_cli("oozie", "check", write_app(tmp_path, note("a"), **{f"{RETRY}.max": "many"}))
+    assert result.code == 2 and "must be a whole number" in result.err

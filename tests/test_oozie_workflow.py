@@ -297,6 +297,33 @@ def test_check_shows_the_plan_and_touches_nothing(tmp_path, monkeypatch):
     assert "Properties still needed: day\nNeeded only on some paths: url\n" in result.out
 
 
+@pytest.mark.parametrize(
+    ("cases", "warned"),
+    [
+        ({"end": "${files eq 'NONE'}"}, False),
+        ({"end": "${files eq 'other'}"}, True),
+        ({"end": "${fs:exists('/x')}"}, True),
+        ({"fail": "${fs:exists('/x')}", "end": "${files eq 'NONE'}"}, False),
+        ({"fail": "${fs:exists('/x')}", "end": "${files + 1}"}, True),
+    ],
+)
+def test_check_warns_only_of_branches_that_may_be_taken(tmp_path, cases, warned):
+    mail = (
+        "<email><to>a@example.invalid</to><subject>s</subject><body>b</body><attachment>${files}</attachment></email>"
+    )
+    write_app(tmp_path / "child", action("a", mail))
+    child = action("c", "<sub-workflow><app-path>child</app-path><propagate-configuration/></sub-workflow>")
+    write_app(
+        tmp_path,
+        decision("a", "b", **cases),
+        action("b", mail, error="c"),
+        child,
+        files={"job.properties": "files=NONE"},
+    )
+    shown = run_cli("oozie", "check", tmp_path).out
+    assert (shown.count("would fail"), shown.count("is not taken")) == ((2, 0) if warned else (0, 2))
+
+
 def test_check_needs_no_airflow():
     script = "import sys; sys.modules['airflow'] = None; from groupcheck.cli import main; main()"
     done = run_program(sys.executable, "-c", script, "oozie", "check", ROOT / "examples/oozie/groupcheck")

@@ -15,7 +15,7 @@ from groupcheck.errors import InputError
 from groupcheck.masking import secrets_in
 from groupcheck.oozie.app import App, find_apps
 from groupcheck.oozie.el import Scope
-from groupcheck.oozie.running import Retries
+from groupcheck.oozie.retries import Retries
 from groupcheck.oozie.workflow import Node, parameters
 from groupcheck_airflow.dag_options import notification
 from groupcheck_airflow.oozie_tasks import OWN_TASK, NodeTask, Refusal, Start, WaitForData
@@ -117,7 +117,7 @@ def _task_options(app: App, node: Node) -> dict[str, Any]:
         return options
     if any("${" in text for text in node.element.attributes.values()):  # a run's form may change them
         return options | {"retries_itself": True}
-    retries = Retries.of(node, Scope(app.properties, {}))
+    retries = Retries.of(node, Scope(app.properties, {}), app.server())
     return options | {
         "retries": retries.most,
         "retry_delay": timedelta(minutes=retries.minutes),

@@ -134,7 +134,8 @@ class App:
         }
 
     def _coordinated(self) -> set[str]:
-        return set(configuration(self.coordinator.workflow.within("configuration"))) if self.coordinator else set()
+        written = configuration(self.coordinator.workflow.within("configuration")) if self.coordinator else {}
+        return set(map(self.properties.expand, written))
 
 
 def _read_by(root: Element, by_name: bool = False) -> Iterator[str]:

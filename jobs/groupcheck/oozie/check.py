@@ -6,8 +6,9 @@ from dataclasses import replace
 from datetime import UTC
 
 from groupcheck.oozie.app import App
+from groupcheck.oozie.errors import Missing
 from groupcheck.oozie.preview import NodePreview, Preview, shown
-from groupcheck.oozie.server import PROCESSING_TIMEZONE
+from groupcheck.oozie.server import PROCESSING_TIMEZONE, RETRY_MAX, Server
 from groupcheck.oozie.times import time_in, zone_name
 from groupcheck.oozie.work import Cluster, Command, Copy, Mail, SparkJob, SubWorkflow
 from groupcheck.oozie.workflow import Node
@@ -42,16 +43,23 @@ def _coordinator_lines(app: App) -> Iterator[str]:
     else:
         yield "  not scheduled until a file gives the properties of its schedule"
     for name, event in app.coordinator.inputs.items():
-        yield f"  waits for {name}: {app.coordinator.datasets[event['dataset']].text_of('uri-template')}"
+        try:
+            awaited = app.coordinator.dataset_of(event, app.properties).text_of("uri-template")
+        except Missing:
+            awaited = f"the dataset {event['dataset']}"
+        yield f"  waits for {name}: {awaited}"
 
 
-def _workflow_lines(preview: Preview) -> Iterator[str]:
-    workflow = preview.job.workflow
+def _workflow_lines(preview: Preview, may_run: bool = True) -> Iterator[str]:
+    workflow, reachable = preview.job.workflow, preview.reachable() if may_run else set()
     yield f"workflow {workflow.root.attributes.get('name', '')} ({preview.job.definition.path})"
     yield f"  start -> {workflow.start}"
     for name, node in workflow.nodes.items():
         yield f"  {name} ({node.action.tag if node.kind == 'action' else node.kind})"
-        yield from (f"      {line}" for line in _node_lines(node, preview.nodes[name]))
+        if may_run and name not in reachable and node.kind == "action":
+            yield "      on a branch that is not taken with these properties"
+        lines = _node_lines(node, preview.nodes[name], preview.job.server, name in reachable)
+        yield from (f"      {line}" for line in lines)
     named = (each["name"] for each in workflow.root.children if "name" in each.attributes)
     if unreached := [name for name in named if name not in workflow.nodes]:
         yield f"  never reached: {', '.join(unreached)}"
@@ -61,7 +69,7 @@ def _workflow_lines(preview: Preview) -> Iterator[str]:
         yield "  notification URLs are not called; the settings' notifier reports failures"
 
 
-def _node_lines(node: Node, preview: NodePreview) -> Iterator[str]:
+def _node_lines(node: Node, preview: NodePreview, server: Server, may_run: bool) -> Iterator[str]:
     if preview.plan:
         yield from (shlex.join(command.words()) for command in preview.plan.before)
         match work := preview.plan.work:
@@ -74,10 +82,12 @@ def _node_lines(node: Node, preview: NodePreview) -> Iterator[str]:
             case Mail(headers):
                 yield "mail " + "; ".join(f"{name}: {value}" for name, value in headers.items())
             case SubWorkflow() if preview.child:
-                yield from _workflow_lines(preview.child)
+                yield from _workflow_lines(preview.child, may_run)
             case SubWorkflow(path):
                 yield f"runs {path}, which is read and checked when the action starts"
-    if preview.failure:
+    if preview.capped_retries:
+        yield f"retry-max is {preview.capped_retries}, which {RETRY_MAX} caps at {server.retry_max}"
+    if preview.failure and may_run:
         yield f"would fail with these properties: {preview.failure}"
     if node.kind == "kill":
         yield " ".join(node.element.text_of("message").split())

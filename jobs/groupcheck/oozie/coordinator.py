@@ -12,7 +12,7 @@ from groupcheck.oozie.document import Element, read_xml
 from groupcheck.oozie.el import Scope
 from groupcheck.oozie.el_syntax import faults
 from groupcheck.oozie.el_values import as_long
-from groupcheck.oozie.errors import ExpressionError, Refused
+from groupcheck.oozie.errors import ExpressionError, Missing, Refused
 from groupcheck.oozie.places import Places
 from groupcheck.oozie.properties import Properties
 from groupcheck.oozie.schedule import MINUTES, Schedule, frequency, period_functions
@@ -57,15 +57,21 @@ class Coordinator:
             roots.append(read_xml(found, "datasets"))
             problems += _problems(roots[-1])
         datasets = {each["name"]: each for own in roots + root.all("datasets") for each in own.all("dataset")}
+        coordinator = cls(root, datasets)
         for event in root.within("input-events") + root.within("output-events"):
-            if event.tag in _CHILDREN and (name := event["dataset"]) not in datasets:
-                problems.append(f"{event.where}: there is no dataset {name}.{suggest(name, datasets)}")
+            try:
+                if event.tag in _CHILDREN:
+                    coordinator.dataset_of(event, properties)
+            except Missing:
+                pass  # a run's form may still name it
+            except ExpressionError as error:
+                problems.append(f"{event.where}: {error}")
         for template in (each.child("uri-template") for each in datasets.values()):
             if properties.expand(template.text).startswith("hcat:"):
                 problems.append(f"{template.where}: HCatalog datasets are not supported.")
         if problems:
             raise Refused(problems)
-        return cls(root, datasets)
+        return coordinator
 
     @property
     def workflow(self) -> Element:
@@ -74,6 +80,11 @@ class Coordinator:
     @property
     def inputs(self) -> dict[str, Element]:
         return {event["name"]: event for event in self.root.within("input-events")}
+
+    def dataset_of(self, event: Element, properties: Properties) -> Element:
+        if (name := Scope(properties, BASIC).text(event["dataset"]).strip()) not in self.datasets:
+            raise ExpressionError(f"there is no dataset {name}.{suggest(name, self.datasets)}")
+        return self.datasets[name]
 
     def server(self, properties: Properties) -> Server:
         templates = [self.root.attributes.get(name, "") for name in ("start", "end")]

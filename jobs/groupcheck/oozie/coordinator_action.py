@@ -11,6 +11,7 @@ from groupcheck.oozie.basic_functions import BASIC
 from groupcheck.oozie.document import Element
 from groupcheck.oozie.el import Functions, Scope, arities, property_or_unset
 from groupcheck.oozie.errors import ExpressionError
+from groupcheck.oozie.hollow import Hollow
 from groupcheck.oozie.properties import Properties, configuration
 from groupcheck.oozie.schedule import MINUTES, frequency, period_functions, recurrence
 from groupcheck.oozie.times import Recurrence, end_of, format_time, parse_time, parse_zone, shifted, time_in, time_text
@@ -37,7 +38,7 @@ class CoordinatorAction:
     def workflow_properties(self) -> dict[str, str]:
         scope = Scope(self.properties, _functions(self), MINUTES)
         return {
-            name: scope.text(text)
+            scope.text(name): scope.text(text)
             for name, text in configuration(self.coordinator.workflow.within("configuration")).items()
         }
 
@@ -65,11 +66,11 @@ class CoordinatorAction:
         uris = []
         for time in self._instances(event):
             parts = {name: time.astimezone(self.processing_zone).strftime(form) for name, form in _URI_PARTS.items()}
-            uris.append(Scope(self.properties.with_given(parts), functions).text(template))
+            uris.append(_evaluated_twice(template, Scope(self.properties.with_given(parts), functions)))
         return uris
 
     def _dataset(self, event: Element) -> Element:
-        return self.coordinator.datasets[event["dataset"]]
+        return self.coordinator.dataset_of(event, self.properties)
 
     def _instances(self, event: Element) -> list[datetime]:
         """A range comes newest first, and instances before the dataset's first are left out, as in Oozie."""
@@ -93,6 +94,16 @@ class CoordinatorAction:
         if len(indexes) > MAX_INSTANCES:
             raise ExpressionError(f"{event['name']} has over {MAX_INSTANCES:,} instances, the limit.")
         return [times.at(index) for index in indexes if index >= 0 and self.nominal >= times.first]
+
+
+def _evaluated_twice(template: str, scope: Scope) -> str:
+    """Oozie evaluates a uri-template at submission, and the result again for each instance.
+
+    Apps rely on that to compute with the instance's time: ${"$"}{MONTH + 0} is the month without its leading zero.
+    """
+    once = scope.text(template)
+    twice = scope.text(once) if "${" in once else once
+    return Hollow(twice) if isinstance(once, Hollow) else twice
 
 
 def known_functions() -> dict[str, int]:

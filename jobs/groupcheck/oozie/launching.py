@@ -60,7 +60,7 @@ def container(command: Command, stop: Stop) -> Iterator[tuple[Path, dict[str, st
         _localize(command, folder)
         # Airflow may run from an environment that was never activated.
         environment = os.environ | {"PATH": os.pathsep.join([*os.get_exec_path(), str(Path(sys.executable).parent)])}
-        environment |= command.environment
+        environment |= command.in_folder(name).environment
         with Tether(environment=environment) as tether, stop.calling(tether.cut):
             yield folder, environment
 
@@ -81,7 +81,7 @@ def run(command: Command, stop: Stop, hide: Callable[[str], str]) -> dict[str, s
     with os.fdopen(writing, "wb") as to_log, container(command, stop) as (folder, environment):
         with (folder / OUTPUT_FILE).open("wb") as output:
             to_output = output if command.capture == "stdout" else to_log
-            code = _call(command.words, folder, env=environment, stdout=to_output, stderr=to_log)
+            code = _call(command.in_folder(str(folder)).words, folder, env=environment, stdout=to_output, stderr=to_log)
         with (folder / OUTPUT_FILE).open("rb") as written:
             captured = written.read(MAX_CAPTURED_BYTES + 1) if command.capture else b""
     relaying.join(5)

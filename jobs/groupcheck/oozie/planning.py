@@ -20,7 +20,19 @@ from groupcheck.oozie.job import Job
 from groupcheck.oozie.places import split, uri
 from groupcheck.oozie.properties import configuration, read_properties
 from groupcheck.oozie.words import marked, shell_words, spark_options
-from groupcheck.oozie.work import OUTPUT_FILE, SETTINGS_FILE, Command, Copy, Mail, Plan, SparkJob, SubWorkflow, Work
+from groupcheck.oozie.work import (
+    FOLDER,
+    OUTPUT_FILE,
+    SETTINGS_FILE,
+    Command,
+    Copy,
+    InFolder,
+    Mail,
+    Plan,
+    SparkJob,
+    SubWorkflow,
+    Work,
+)
 from groupcheck.oozie.workflow import FILE_COMMANDS
 
 _ARGUMENTS = {"move": "target", "chmod": "permissions", "chgrp": "group", "setrep": "replication-factor"}
@@ -33,6 +45,10 @@ _LAUNCHER_OPTS = (
 )
 _LAUNCHER_SETTINGS = ("oozie.launcher.", "oozie.action.")
 _PLAIN_COPY_OPTION = re.compile(r"-(p[a-z]*|D.+|update|overwrite|skipcrccheck)")
+
+
+def _expanded(text: str, environment: dict[str, str]) -> str:
+    return re.sub(r"\$([a-zA-Z_]\w*)", lambda found: environment.get(found[1], ""), text)
 
 
 class Planner:
@@ -98,6 +114,11 @@ class Planner:
             name: text for level in self._levels for name, text in configuration(level.within("configuration")).items()
         }
 
+    def _evaluated(self, templates: dict[str, str], but: tuple[str, ...] = ()) -> dict[str, str]:
+        """A name may be an expression too. Those that start with `but` are left out, and need no value."""
+        named = {self._scope.text(name): text for name, text in templates.items()}
+        return {name: self._scope.text(text) for name, text in named.items() if not name.startswith(but)}
+
     def _settings(self) -> dict[str, str]:
         """The action's Hadoop configuration. From the weakest: config-default.xml, any job-xml, whatever is inline."""
         expand = self._job.properties.expand
@@ -106,10 +127,14 @@ class Planner:
             path = self._resource(self._scope.text(element.text))
             if not self._job.preview or os.path.isfile(path):
                 settings |= {name: expand(value) for name, value in read_properties(path).items()}
-        settings |= {
-            name: self._scope.text(text) for name, text in self._templates().items() if not name.startswith("oozie.")
-        }
+        settings |= self._evaluated(self._templates(), ("oozie.",))
         return {name: value for name, value in settings.items() if not name.startswith("oozie.")}
+
+    def _settings_file(self) -> dict[str, str]:
+        """It names the file system too, or a program would take bare paths for local ones that <prepare> did not."""
+        filesystem = self._places.filesystem
+        default = {} if filesystem.endswith("//") or "${" in filesystem else {"fs.defaultFS": filesystem}
+        return {SETTINGS_FILE: configuration_xml(default | self._settings())}
 
     def _hadoop_settings(self) -> Iterator[str]:
         return (f"{name}={value}" for name, value in self._settings().items() if "." in name)
@@ -122,14 +147,16 @@ class Planner:
         files, archives = ({}, {}) if self._action.tag == "ssh" else map(self._shipped, ("file", "archive"))
         launcher = [each for text in self._launcher("env", _LAUNCHER_ENV) for each in re.split(r",(?=\w+=)", text)]
         environment: dict[str, str] = {}
+        if self._action.tag == "shell":
+            environment["OOZIE_ACTION_CONF_XML"] = InFolder(f"{FOLDER}/{SETTINGS_FILE}")
         for template in launcher + [each.text for each in self._action.all("env-var")]:
             text, fill = marked(self._scope, template)
             if not self._job.preview:
-                text = re.sub(r"\$([a-zA-Z_]\w*)", lambda found: (os.environ | environment).get(found[1], ""), text)
+                text = _expanded(text, os.environ | {"PWD": FOLDER} | environment)
             name, equals, value = fill(text).partition("=")
             if not equals and not self._scope.is_open(name):
                 raise ActionError(f"The variable {template!r:.100} is not of the form NAME=value.")
-            environment[name] = value
+            environment[name] = InFolder(value) if FOLDER in text else value
         captures = self._action.first("capture-output") is not None
         return Command(words, environment, files, archives, capture="stdout" if captures else None)
 
@@ -160,28 +187,33 @@ class Planner:
             else:
                 yield from (f"{folder}/{name}" for name in storage.names_in(folder))
 
+    def _library_files(self) -> dict[str, str]:
+        """By the name that each has in the action's folder. Of two with one name, the app's own counts."""
+        found: dict[str, str] = {}
+        for path in self._libraries():
+            # The folders of a remote oozie.libpath are mostly Oozie's own sharelibs, which are large and of no use.
+            is_wanted = self._job.preview or storage.is_local(path) or path.endswith(".jar") or storage.is_file(path)
+            if is_wanted and not (name := posixpath.basename(path)).startswith("."):
+                found.setdefault(path if name == "*.jar" else name, path)  # a preview cannot list a remote folder
+        return found
+
     def _spark(self) -> SparkJob:
-        base, libraries, jars = self._command([]), list(self._libraries()), self._needed("jar")
-        by_name = {posixpath.basename(path): path for path in libraries} | base.files
+        base, library_files, jars = self._command([]), self._library_files(), self._needed("jar")
+        by_name = library_files | base.files
         named = [jars] if self._scope.is_open(jars) else [each.strip() for each in jars.split(",")]
         application, *others = (by_name.get(each) or self._resource(each) for each in named)
         options = [word for tag in ("name", "class") if self._text(tag) for word in (f"--{tag}", self._text(tag))]
         options += [word for each in self._hadoop_settings() for word in ("--conf", f"spark.hadoop.{each}")]
         options += spark_options(self._scope, self._action.text_of("spark-opts"))
-        libraries = [path for path in dict.fromkeys(others + libraries) if path != application]
-        return SparkJob(
-            self._text("master"), self._text("mode"), options, libraries, application, self._texts("arg"), base
-        )
+        paths = dict.fromkeys([*others, *library_files.values()])
+        libraries = [path for path in paths if path != application and not os.path.isdir(path)]
+        master, mode = self._text("master"), self._text("mode")
+        return SparkJob(master, mode, options, libraries, application, self._texts("arg"), base, library_files)
 
     def _shell(self) -> Command:
         command = self._command([self._needed("exec"), *self._texts("argument")])
         own = {posixpath.basename(path): path for path in glob(f"{escape(self._places.folder)}/lib/*")}
-        return replace(
-            command,
-            environment={"OOZIE_ACTION_CONF_XML": SETTINGS_FILE} | command.environment,
-            files=own | command.files,
-            texts={SETTINGS_FILE: configuration_xml(self._settings())},
-        )
+        return replace(command, files=own | command.files, texts=self._settings_file())
 
     def _java_options(self) -> list[str]:
         written = [*self._launcher("java-opts", _LAUNCHER_OPTS), self._action.text_of("java-opts")]
@@ -192,12 +224,17 @@ class Planner:
         folders = {f"oozie-lib-{at}": folder for at, folder in enumerate(self._library_folders())}
         inherited = [os.environ.get("CLASSPATH", "")] * (not self._job.preview)
         path = os.pathsep.join(filter(None, [".", "*", *(f"{name}/*" for name in folders), *inherited]))
-        own = [f"-Doozie.action.conf.xml={SETTINGS_FILE}", f"-Doozie.action.output.properties={OUTPUT_FILE}"]
+        # Absolute, as programs read it as new Path("file:///", value), and Hadoop ignores a file that is not there.
+        own = [
+            InFolder(f"-Doozie.action.conf.xml={FOLDER}/{SETTINGS_FILE}"),
+            InFolder(f"-Doozie.action.output.properties={FOLDER}/{OUTPUT_FILE}"),
+        ]
+        resources = {name: path for name, path in self._library_files().items() if not name.endswith(".jar")}
         return replace(
             command,
             words=["java", *own, *self._java_options(), "-cp", path, self._needed("main-class"), *self._texts("arg")],
-            files=folders | command.files,
-            texts={SETTINGS_FILE: configuration_xml(self._settings())},
+            files=resources | folders | command.files,
+            texts=self._settings_file(),
             capture="file" if command.capture else None,
         )
 
@@ -253,14 +290,8 @@ class Planner:
             else {"user.name": properties["user.name"]}
         )
         # As in Oozie, the global configuration joins the action's own, and so becomes properties of the child.
-        values |= {
-            name: self._scope.text(text)
-            for name, text in self._templates().items()
-            if not name.startswith(_LAUNCHER_SETTINGS)
-        }
-        values |= {
-            name: self._scope.text(text) for name, text in configuration(self._action.within("configuration")).items()
-        }
+        values |= self._evaluated(self._templates(), _LAUNCHER_SETTINGS)
+        values |= self._evaluated(configuration(self._action.within("configuration")))
         if properties.get("oozie.wf.subworkflow.classpath.inheritance", "").lower() == "true":
             folders = [values.get("oozie.libpath", ""), *map(uri, self._library_folders())]
             values["oozie.libpath"] = ",".join(filter(None, folders))

@@ -9,6 +9,7 @@ from groupcheck.oozie.el import Scope
 from groupcheck.oozie.errors import ActionError, ExpressionError, Missing, Refused
 from groupcheck.oozie.job import Definition, Job
 from groupcheck.oozie.planning import Planner
+from groupcheck.oozie.retries import retries_asked
 from groupcheck.oozie.work import Plan, SubWorkflow
 from groupcheck.oozie.workflow import Node, parameters
 
@@ -20,6 +21,8 @@ class NodePreview:
     chosen: str | None = None  # by a decision
     failure: str = ""  # which it would meet with these properties
     child: "Preview | None" = None
+    ruled_out: set[str] = field(default_factory=set)  # the targets that a decision cannot take with these properties
+    capped_retries: int | None = None  # what the action asks for, if the server allows fewer
 
 
 @dataclass
@@ -44,7 +47,7 @@ class Preview:
         needs: dict[str, set[str] | None] = {}  # None is for a node from which the job cannot succeed
         for name, node in reversed(self.job.workflow.nodes.items()):
             own = self.nodes[name]
-            onward = [node.target("ok")] if node.kind == "action" else [own.chosen] if own.chosen else node.targets
+            onward = [node.target("ok")] if node.kind == "action" else self._possible_targets(node)
             after = [found for target in onward if (found := needs[target]) is not None]
             if node.kind == "decision":
                 needs[name] = own.missing | set.intersection(*after) if after else None
@@ -59,6 +62,17 @@ class Preview:
     def missing(self) -> set[str]:
         """On any path."""
         return self._declared_missing().union(*(node.missing for node in self.nodes.values()))
+
+    def reachable(self) -> set[str]:
+        """The nodes that a run with these properties may come to, also through an action's error."""
+        found = {self.job.workflow.start}
+        for name, node in self.job.workflow.nodes.items():
+            if name in found:
+                found.update(self._possible_targets(node))
+        return found
+
+    def _possible_targets(self, node: Node) -> list[str]:
+        return [target for target in node.targets if target not in self.nodes[node.name].ruled_out]
 
     def _declared_missing(self) -> set[str]:
         return {name for name in parameters(self.job.workflow.root)[0] if name not in self.job.properties}
@@ -79,6 +93,21 @@ def choice(node: Node, scope: Scope) -> str | None:
     return node.transitions[-1].to
 
 
+def _ruled_out(node: Node, scope: Scope) -> set[str]:
+    """Even where one case is open, others may be known to be false, or to come after one that is true."""
+    possible: set[str] = set()
+    for predicate, target in node.transitions[:-1]:
+        try:
+            value = scope.text(predicate)
+        except ExpressionError:  # a run may never get as far as this case
+            return set()
+        if value.strip().lower() == "true":
+            return set(node.targets) - possible - {target}
+        if scope.is_open(value):
+            possible.add(target)
+    return set(node.targets) - possible - {node.transitions[-1].to}
+
+
 def shown(words: list[str]) -> str:
     """A command line without its secrets."""
 
@@ -97,10 +126,13 @@ def _preview_node(job: Job, node: Node, within: frozenset[str]) -> NodePreview:
     try:
         if node.kind == "decision":
             preview.chosen = choice(node, scope)
+            preview.ruled_out = _ruled_out(node, job.scope())  # whose later cases must not add to what is missing
         elif node.kind == "action":
-            for text in node.element.attributes.values():
-                scope.text(text)
+            attributes = {name: scope.text(text) for name, text in node.element.attributes.items()}
             preview.plan = Planner(job, node.action, scope).plan()
+            if not scope.is_open(attributes.get("retry-max", "")):
+                asked = retries_asked(node, scope, job.server)
+                preview.capped_retries = asked if asked > job.server.retry_max else None
     except (ActionError, ExpressionError) as error:
         preview.failure = str(error)
     if preview.plan and isinstance(work := preview.plan.work, SubWorkflow):

@@ -7,35 +7,21 @@ import tarfile
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from email.message import EmailMessage
 from pathlib import Path
-from typing import NamedTuple
 
 from groupcheck import storage
 from groupcheck.console import log
 from groupcheck.errors import InputError
 from groupcheck.oozie import files, launching
-from groupcheck.oozie.el import Scope
-from groupcheck.oozie.el_values import as_long
 from groupcheck.oozie.errors import ActionError, ExpressionError, Stopped
 from groupcheck.oozie.job import Definition, Job, Outcome
 from groupcheck.oozie.launching import Stop
 from groupcheck.oozie.planning import Planner
 from groupcheck.oozie.preview import choice, require_properties, shown
+from groupcheck.oozie.retries import Retries
 from groupcheck.oozie.work import Cluster, Command, Copy, Mail, SparkJob, SubWorkflow, Work
 from groupcheck.oozie.workflow import Node
 
 MAX_SUB_WORKFLOW_DEPTH = 50
-
-
-class Retries(NamedTuple):
-    most: int = 0
-    minutes: int = 0
-    exponential: bool = False
-
-    @classmethod
-    def of(cls, node: Node, scope: Scope) -> "Retries":
-        defaults = {"retry-max": "0", "retry-interval": "10", "retry-policy": ""}
-        count, minutes, policy = (scope.text(node.element.attributes.get(*each)) for each in defaults.items())
-        return cls(max(as_long(count), 0), max(as_long(minutes), 0), policy.lower() == "exponential")
 
 
 class Runner:
@@ -52,7 +38,7 @@ class Runner:
         try:
             if node.kind == "decision":
                 return Outcome(choice(node, job.scope()))
-            retries = Retries.of(node, job.scope()) if retry else Retries()
+            retries = Retries.of(node, job.scope(), job.server) if retry else Retries()
             outcome = self._attempt(job, node, stop)
             for attempt in range(retries.most):
                 if not outcome.error:

@@ -13,6 +13,37 @@ from groupcheck.oozie.errors import ExpressionError
 # The longest that each unit can be, in minutes.
 _UNITS = {"MINUTE": 1, "HOUR": 60, "DAY": 1440, "WEEK": 7 * 1440, "MONTH": 31 * 1440, "YEAR": 366 * 1440}
 _TIME = re.compile(r"(\d{4}-\d\d?-\d\d?)T(\d\d?):(\d\d?)(Z|[+-]\d\d:?\d\d)")
+# Java's ZoneId.SHORT_IDS. Some surprise: BST is Bangladesh, and PST has summer time while EST has none.
+_SHORT_ZONES = {
+    "ACT": "Australia/Darwin",
+    "AET": "Australia/Sydney",
+    "AGT": "America/Argentina/Buenos_Aires",
+    "ART": "Africa/Cairo",
+    "AST": "America/Anchorage",
+    "BET": "America/Sao_Paulo",
+    "BST": "Asia/Dhaka",
+    "CAT": "Africa/Harare",
+    "CNT": "America/St_Johns",
+    "CST": "America/Chicago",
+    "CTT": "Asia/Shanghai",
+    "EAT": "Africa/Addis_Ababa",
+    "ECT": "Europe/Paris",
+    "EST": "GMT-05:00",
+    "HST": "GMT-10:00",
+    "IET": "America/Indiana/Indianapolis",
+    "IST": "Asia/Kolkata",
+    "JST": "Asia/Tokyo",
+    "MIT": "Pacific/Apia",
+    "MST": "GMT-07:00",
+    "NET": "Asia/Yerevan",
+    "NST": "Pacific/Auckland",
+    "PLT": "Asia/Karachi",
+    "PNT": "America/Phoenix",
+    "PRT": "America/Puerto_Rico",
+    "PST": "America/Los_Angeles",
+    "SST": "Pacific/Guadalcanal",
+    "VST": "Asia/Ho_Chi_Minh",
+}
 
 
 def parse_time(text: str) -> datetime:
@@ -59,8 +90,9 @@ def parse_fixed_zone(name: str) -> timezone | None:
 
 
 def parse_zone(name: str) -> tzinfo:
+    full_name = _SHORT_ZONES.get(name, name)
     try:
-        return parse_fixed_zone(name) or ZoneInfo(name)
+        return parse_fixed_zone(full_name) or ZoneInfo(full_name)
     except (KeyError, OSError, ValueError):
         raise ExpressionError(f'"{name}" is not a time zone. Write one such as Europe/Rome or GMT+05:30.') from None
 

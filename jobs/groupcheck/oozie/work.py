@@ -1,13 +1,25 @@
 """What an action does, once its expressions are evaluated."""
 
+import os
+import posixpath
+import re
 from dataclasses import dataclass, field, replace
+from itertools import pairwise
 from typing import Literal, NamedTuple
+from urllib.parse import quote
 
 from groupcheck import masters
 from groupcheck.oozie.files import FileCommand
 from groupcheck.oozie.places import uri
 
 SETTINGS_FILE, OUTPUT_FILE = "action.xml", "action-output.properties"
+FOLDER = "$PWD"
+_SHIPPING_FLAGS = ("--jars", "--py-files", "--files", "--archives")
+_CLASS_PATH = "SPARK_DIST_CLASSPATH"
+
+
+class InFolder(str):
+    """A word or variable in which $PWD stands for the action's folder, whose path is known only once it starts."""
 
 
 @dataclass(frozen=True)
@@ -20,6 +32,13 @@ class Command:
     archives: dict[str, str] = field(default_factory=dict)
     texts: dict[str, str] = field(default_factory=dict)
     capture: Literal["stdout", "file"] | None = None
+
+    def in_folder(self, folder: str) -> "Command":
+        def filled(text: str) -> str:
+            return text.replace(FOLDER, folder) if isinstance(text, InFolder) else text
+
+        environment = {"PWD": folder} | {name: filled(value) for name, value in self.environment.items()}
+        return replace(self, words=list(map(filled, self.words)), environment=environment)
 
 
 class Cluster(NamedTuple):
@@ -40,6 +59,7 @@ class SparkJob:
     application: str
     arguments: list[str]
     base: Command
+    library_files: dict[str, str] = field(default_factory=dict)  # all that lib/ and oozie.libpath hold, by name
 
     def placed(self, cluster: Cluster) -> tuple[str, str]:
         master, _, mode = self.master.partition("-") if self.master.startswith("yarn-") else (self.master, "", "")
@@ -48,31 +68,85 @@ class SparkJob:
 
     def command(self, cluster: Cluster) -> Command:
         master, mode = self.placed(cluster)
-        files, archives = self.base.files, self.base.archives
         here = mode != "cluster"  # then the driver finds its files in its own folder, as it does under Oozie
-        shipped = {
-            "--jars": [uri(path) for path in self.libraries if path.endswith(".jar")],
-            "--py-files": [uri(path) for path in self.libraries if self._is_python_library(path)],
-            "--files": [name if here else f"{uri(path)}#{name}" for name, path in files.items()],
-            "--archives": [f"{uri(path)}#{name}" for name, path in archives.items()],
-        }
+        asked: dict[str, list[str]] = {flag: [] for flag in _SHIPPING_FLAGS}
         options, words = iter(self.options), [cluster.program]
         for word in options:
-            if word in shipped:  # spark-submit would keep only the last of them
-                shipped[word].append(next(options, ""))
+            if word in asked:  # spark-submit would keep only the last of them
+                asked[word] += filter(None, next(options, "").split(","))
             else:
                 words.append(word)
-        words += [word for flag, paths in shipped.items() if paths for word in (flag, ",".join(paths))]
+        words += [
+            word for flag, paths in self._shipped(asked, here).items() if paths for word in (flag, ",".join(paths))
+        ]
         words += [*cluster.options, *(["--master", master] if master else []), "--deploy-mode", mode]
         if master.startswith("spark://") and not here:
             words += ["--conf", "spark.standalone.submit.waitAppCompletion=true"]
         words += [self.application if self.application.startswith("/") and here else uri(self.application)]
-        return replace(
-            self.base, words=words + self.arguments, files=files if here else {}, archives=archives if here else {}
-        )
+        return replace(self._folder(here), words=words + self.arguments)
+
+    def _shipped(self, asked: dict[str, list[str]], here: bool) -> dict[str, list[str]]:
+        """By flag, the action's files and those that spark-opts asks for.
+
+        Each name is shipped once: Spark refuses one name from two paths, and on YARN it drops the second.
+        """
+        files, libraries = self.base.files, self._libraries_by_flag(here)
+        archives = [f"{uri(path)}#{name}" for name, path in self.base.archives.items()]
+        # A bare name in spark-opts is the library of that name in the action's folder.
+        spelled = {
+            name: entry for entries in libraries.values() for name, entry in entries.items() if name not in files
+        }
+        asked = {flag: [spelled.get(each.removeprefix("./"), each) for each in paths] for flag, paths in asked.items()}
+        own = {flag: [*entries.values()] for flag, entries in libraries.items()} | {"--archives": archives}
+        own["--files"][:0] = [name if here else f"{uri(path)}#{name}" for name, path in files.items()]
+        keytabs = [path for flag, path in pairwise(self.options) if flag == "--keytab"]
+        taken = {flag: _names(paths) for flag, paths in asked.items()}
+        taken["--files"] = _names(archives + keytabs).union(*taken.values())
+        return {
+            flag: [each for each in own[flag] if _name(each) not in taken[flag]] + [*dict.fromkeys(asked[flag])]
+            for flag in asked
+        }
+
+    def _libraries_by_flag(self, here: bool) -> dict[str, dict[str, str]]:
+        """Each by its name, as spark-submit takes it."""
+        found: dict[str, dict[str, str]] = {"--jars": {}, "--py-files": {}, "--files": {}}
+        names = {path: name for name, path in self.library_files.items()}
+        for path in self.libraries:
+            name = names.get(path, path)
+            if path.endswith(".jar"):
+                found["--jars"][name] = uri(path)
+            elif name in self.base.files:
+                continue  # a <file> takes its place
+            elif self._is_python_library(path):
+                found["--py-files"][name] = uri(path)
+            elif path in names and not re.search("[,#]", name):  # which spark-submit would take for separators
+                found["--files"][name] = name if here else quote(uri(path), ":/@")
+        return found
+
+    def _folder(self, here: bool) -> Command:
+        """What spark-submit finds around it. In cluster mode, a <file> is copied only if an option names it."""
+        if not here:
+            named = {part.removeprefix("./") for word in self.options for part in re.split("[,=#]", word)}
+            files = {name: path for name, path in self.base.files.items() if name in named}
+            return replace(self.base, files=self.library_files | files, archives={})
+        # As in Oozie's launcher, the folder is on the class path, where the driver looks for hive-site.xml.
+        inherited = (os.environ | self.base.environment).get(_CLASS_PATH)
+        environment = self.base.environment | {_CLASS_PATH: os.pathsep.join(filter(None, [".", inherited]))}
+        return replace(self.base, files=self.library_files | self.base.files, environment=environment)
 
     def _is_python_library(self, path: str) -> bool:
         return self.application.endswith(".py") and path.endswith((".py", ".zip", ".egg"))
+
+
+def _name(entry: str) -> str:
+    """Of path#name, or of a path."""
+    path, _, alias = entry.partition("#")
+    return alias or posixpath.basename(path)
+
+
+def _names(entries: list[str]) -> set[str]:
+    """Both before and after any renaming."""
+    return {_name(own) for entry in entries for own in (entry, entry.partition("#")[0])}
 
 
 class Copy(NamedTuple):
