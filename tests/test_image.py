@@ -3,7 +3,10 @@
 import json
 import re
 
+import pytest
 import yaml
+from pyspark.ml.torch import distributor
+from pyspark.resource import ResourceInformation
 
 from helpers import ROOT, run_program
 
@@ -40,6 +43,24 @@ def test_the_entrypoint_starts_an_executor_or_the_given_command(tmp_path):
     assert run_program(ROOT / "docker/entrypoint", "echo", "a  b").stdout == "a  b\n"
 
 
-def test_the_discovery_script_lists_the_gpus(tmp_path):
-    done = run_program(ROOT / "docker/find-gpus", env=stand_in(tmp_path, "nvidia-smi", "echo 0; echo 1"))
-    assert json.loads(done.stdout) == {"name": "gpu", "addresses": ["0", "1"]}
+@pytest.mark.parametrize(
+    ("visible", "expected"),
+    [
+        (None, ["0", "1", "2", "3"]),
+        ("3,1", ["3", "1"]),
+        ("GPU-8932f937,MIG-4d2a", ["GPU-8932f937", "MIG-4d2a"]),
+        ("2,-1,1", ["2"]),
+        ("0,7", ["0"]),
+        ("", []),
+        ("NoDevFiles", []),
+    ],
+)
+def test_the_discovery_script_leads_pyspark_to_the_visible_gpus(tmp_path, monkeypatch, visible, expected):
+    monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
+    env = stand_in(tmp_path, "nvidia-smi", "seq 0 3")
+    if visible is not None:
+        monkeypatch.setenv("CUDA_VISIBLE_DEVICES", env.setdefault("CUDA_VISIBLE_DEVICES", visible))
+    found = json.loads(run_program(ROOT / "docker/find-gpus", env=env).stdout)
+    assert found == {"name": "gpu", "addresses": [str(place) for place in range(len(expected))]}
+    monkeypatch.setattr(distributor, "_get_resources", lambda _: {"gpu": ResourceInformation(**found)})
+    assert distributor._get_gpus_owned(None) == expected

@@ -1,10 +1,12 @@
 import json
 import random
+import re
 
 import numpy as np
 import pytest
 import safetensors.numpy
 import torch
+from torch.utils._python_dispatch import TorchDispatchMode
 from torch_geometric.nn import global_mean_pool
 
 from groupcheck import tensorfile
@@ -96,3 +98,35 @@ def test_pooling_matches_a_loop():
     for owner, found in enumerate(Segments.of(owners, 5).mean_and_max(values)):
         own = values[(owners == owner).any(0)]
         torch.testing.assert_close(found, torch.cat([own.mean(0), own.amax(0)]) if len(own) else torch.zeros(6))
+
+
+class Bfloat16Operators(TorchDispatchMode):
+    """Collects the names of the operators that are given a bfloat16 tensor."""
+
+    def __init__(self):
+        super().__init__()
+        self.names = set()
+
+    def __torch_dispatch__(self, operator, types, args=(), kwargs=None):
+        if any(getattr(each, "dtype", None) == torch.bfloat16 for each in args):
+            self.names.add(operator.name())
+        return operator(*args, **kwargs or {})
+
+
+@each_model
+def test_mixed_precision_keeps_bfloat16_from_the_kernels_that_lack_it_on_cuda(config):
+    network, batch = untrained(config)[0].train(), make_batch(ROWS, STATE)
+    with Bfloat16Operators() as used:
+        with torch.autocast("cpu", torch.bfloat16):
+            prediction = network(batch)
+        summed_losses(prediction, batch).sum().backward()
+    assert "aten::addmm" in used.names
+    assert not [name for name in used.names if re.search("embedding_bag|rnn|lstm|gru", name)]
+    if config.name == "pair-gnn":  # whose means are over all pairs of a group, far more than bfloat16 can count
+        assert not [name for name in used.names if "scatter" in name]
+
+
+def test_pooling_in_bfloat16_rounds_only_its_result():
+    values = (1 + torch.rand(3000, 4, generator=torch.Generator().manual_seed(0))).bfloat16().requires_grad_()
+    pooled = Segments.of(torch.zeros(1, 3000, dtype=torch.long), 1).mean_and_max(values)
+    torch.testing.assert_close(pooled[0], torch.cat([values.double().mean(0), values.amax(0)]).bfloat16())

@@ -103,6 +103,12 @@ def test_torchrun_gives_the_losses_of_the_cpu(tmp_path, case):
     assert gpu.weights.keys() == cpu.weights.keys()
 
 
+@pytest.mark.parametrize("name", STEADY)
+def test_mixed_precision_follows_full_precision(tmp_path, name):
+    full, mixed = (torchrun(tmp_path / str(on), groups(name, mixedPrecision=on), 1, True) for on in (False, True))
+    assert losses(mixed) == pytest.approx(losses(full), rel=0.05)
+
+
 NETWORKS = {
     **{kind: xor({"type": kind, "size": 6}) for kind in ("recurrent", "lstm", "gru")},
     "sgd": xor(*LAYERS, optimizer="sgd", momentum=0.9, l2=0.001),

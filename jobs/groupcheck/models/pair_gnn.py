@@ -9,7 +9,7 @@ from groupcheck.features.dataset import pair_feature_fields
 from groupcheck.features.state import FeatureState
 from groupcheck.models.base import GroupNetwork, Standardize
 from groupcheck.models.batch import GroupBatch, Prediction
-from groupcheck.models.pooling import Segments
+from groupcheck.models.pooling import Segments, at_least_float32
 
 
 def _mlp(inputs: int, hidden: int, outputs: int, dropout: float = 0) -> nn.Sequential:
@@ -46,7 +46,7 @@ class Member(nn.Module):
         state = self.embed(features)
         for pair_round in self.rounds:
             state = pair_round(state, batch.pairs, by_record)
-        pair_logits = self.pair_head(state)
+        pair_logits = at_least_float32(self.pair_head(state))
         mean, lowest = (
             scatter(pair_logits, batch.pair_group, dim_size=len(batch.sizes), reduce=how) for how in ("mean", "min")
         )

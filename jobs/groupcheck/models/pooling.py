@@ -8,6 +8,15 @@ from torch.nn.functional import embedding_bag
 from torch_geometric.utils import scatter
 
 
+def at_least_float32(values: Tensor) -> Tensor:
+    """For pooling under mixed precision, where autocast leaves scatters and embedding_bag in bfloat16.
+
+    CUDA has no bfloat16 backward pass for embedding_bag's maximum. And its scatters round after each addition, so that
+    a count in bfloat16 stops growing at 256.
+    """
+    return values.to(torch.promote_types(values.dtype, torch.float32))
+
+
 class Segments(NamedTuple):
     owners: Tensor  # a column for each row, with the one or more owners that pool it
     sizes: Tensor  # of each owner
@@ -22,6 +31,9 @@ class Segments(NamedTuple):
         return cls(owners, sizes, rows[flat.argsort(stable=True)], sizes.cumsum(0) - sizes)
 
     def mean_and_max(self, values: Tensor) -> Tensor:
+        return self._mean_and_max(at_least_float32(values)).to(values.dtype)
+
+    def _mean_and_max(self, values: Tensor) -> Tensor:
         # On a CPU, a scatter takes several times as long to find the maximum.
         highest = embedding_bag(self.sorted_rows, values, self.starts, mode="max")
         if not torch.is_grad_enabled():  # fewer operations, but a slower backward pass

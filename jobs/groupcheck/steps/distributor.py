@@ -18,12 +18,11 @@ from pyspark.ml.torch.distributor import TorchDistributor
 
 from groupcheck.config import Running
 from groupcheck.errors import GroupcheckError, InputError
-from groupcheck.steps.placement import Placement
+from groupcheck.steps.placement import VISIBLE_GPUS, Placement, gpus_at
 from groupcheck.tether import Tether
 from groupcheck.training.supervise import MARK
 
 _LOOPBACK = "lo0" if sys.platform == "darwin" else "lo"
-_GPUS = "CUDA_VISIBLE_DEVICES"
 
 
 class Distributor(TorchDistributor):
@@ -45,10 +44,10 @@ def _start_ranks(placement: Placement, settings: Running, given: dict[str, Any],
     if interface := settings.network_interface or (_LOOPBACK if placement.tasks == 1 else None):
         environment |= dict.fromkeys(("GLOO_SOCKET_IFNAME", "NCCL_SOCKET_IFNAME"), interface)
     if task:
-        environment[_GPUS] = _own_gpus(task) if placement.gpu else ""
+        environment[VISIBLE_GPUS] = _own_gpus(task) if placement.gpu else ""
         first = task.partitionId() * placement.ranks_a_task
         ranks = ", ".join(map(str, range(first, first + placement.ranks_a_task)))
-        gpus = f", GPU {environment[_GPUS]}" if placement.gpu else ""
+        gpus = f", GPU {environment[VISIBLE_GPUS]}" if placement.gpu else ""
         say(f"{MARK}rank {ranks}: {socket.gethostname()}{gpus}")
     command = [sys.executable, "-m", "torch.distributed.run", f"--nproc-per-node={placement.ranks_a_task}"]
     command += [*_rendezvous(placement, settings, task), script]
@@ -114,15 +113,5 @@ def _check_free(port: int) -> None:
 
 
 def _own_gpus(task: BarrierTaskContext) -> str:
-    """Where the executor itself was started with a list of GPUs, Spark's addresses are places in that list."""
-    addresses = task.resources()["gpu"].addresses
-    listed = psutil.Process().environ().get(_GPUS)  # as this process was started, before TorchDistributor set it
-    if listed is None:
-        return ",".join(addresses)
-    by_place = {str(place): gpu for place, gpu in enumerate(listed.split(",")) if gpu}
-    if not by_place.keys() >= set(addresses):
-        raise InputError(
-            f"Spark gave a task GPU {', '.join(addresses)}, but its executor runs with {_GPUS}={listed}. "
-            "Unset that, or have the discovery script number those GPUs from 0."
-        )
-    return ",".join(by_place[address] for address in addresses)
+    listed = psutil.Process().environ().get(VISIBLE_GPUS)  # as this process was started, before TorchDistributor set it
+    return ",".join(gpus_at(task.resources()["gpu"].addresses, listed, "the task's executor"))

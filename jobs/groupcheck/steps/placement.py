@@ -3,6 +3,7 @@
 Left to itself, Spark tries a barrier stage that is too large for ten minutes, and waits for a GPU for ever.
 """
 
+import os
 import time
 from typing import NamedTuple
 
@@ -13,6 +14,7 @@ from groupcheck.errors import InputError
 from groupcheck.masters import is_local_master
 
 _TASK_GPUS, _EXECUTOR_GPUS = "spark.task.resource.gpu.amount", "spark.executor.resource.gpu.amount"
+VISIBLE_GPUS = "CUDA_VISIBLE_DEVICES"
 _POLL_SECONDS = 0.25
 
 
@@ -73,9 +75,25 @@ def _gpus_a_task(conf: dict[str, str], settings: Running) -> int:
     return int(a_task)
 
 
+def gpus_at(addresses: list[str], listed: str | None, process: str) -> list[str]:
+    """Where a process was started with a list of GPUs, Spark's addresses are places in that list."""
+    if listed is None:
+        return addresses
+    by_place = {str(place): gpu for place, gpu in enumerate(listed.split(",")) if gpu}
+    if not by_place.keys() >= set(addresses):
+        raise InputError(
+            f"Spark offers GPU {', '.join(addresses)}, but {process} runs with {VISIBLE_GPUS}={listed}. "
+            "Unset that, or have the discovery script number those GPUs from 0."
+        )
+    return [by_place[address] for address in addresses]
+
+
 def await_slots(context: SparkContext, settings: Running) -> Placement:
     """Returns once the executors that the ranks need have come."""
     placement = place_ranks(dict(context.getConf().getAll()), settings)
+    if placement.local and placement.gpu and "gpu" in context.resources:
+        # TorchDistributor does the same look-up, and would end in an IndexError.
+        gpus_at(context.resources["gpu"].addresses, os.environ.get(VISIBLE_GPUS), "the driver")
     deadline = time.monotonic() + settings.slot_wait_seconds
     while not placement.local and (shortage := _shortage(context, placement, settings)):
         if time.monotonic() > deadline:

@@ -18,7 +18,12 @@ from groupcheck.errors import GroupcheckError, InputError
 from groupcheck.training.plan import AnyPlan
 
 MARK = "[groupcheck] "
-_LOST_PEER = re.compile(r"Connection (closed|reset) by peer|Broken pipe|DistBackendError|DistNetworkError")
+# As gloo, NCCL and the rendezvous store word it. The exception's class tells nothing: torch raises DistBackendError for
+# NCCL's own errors too, and DistNetworkError for a port that is taken.
+_LOST_PEER = re.compile(
+    r"Connection (closed|reset) by (remote )?peer|Connection was likely closed|Broken pipe"
+    r"|ncclRemoteError|remote process exited|NCCL communicator was aborted"
+)
 
 
 def supervised_rank(plan: AnyPlan, staged: str, use_gpu: bool) -> None:
@@ -55,12 +60,16 @@ class RankOutput(io.TextIOBase):
 def explain_failure(staged: str, output: RankOutput, error: Exception) -> GroupcheckError:
     """The error of the first rank to fail. Ranks that only lost their peer are not the cause."""
     reports = [json.loads(storage.read(file)) for file in storage.data_files(f"{staged}/failure-*.json")]
-    causes = sorted((report for report in reports if not _LOST_PEER.search(report["error"])), key=lambda r: r["time"])
+    reports.sort(key=lambda report: report["time"])
+    causes = [report for report in reports if report["input"] or not _LOST_PEER.search(report["error"])]
     if causes and causes[0]["input"]:
         return InputError(causes[0]["error"])
     if causes:
         return GroupcheckError(f"Training failed on rank {causes[0]['rank']}:\n{causes[0]['error']}")
-    return GroupcheckError(
+    message = (
         "Training failed, and no rank raised an error of its own: one was killed (most often for lack of memory), "
         "lost its peers or never started. The last output was:\n" + ("\n".join(output.tail) or str(error))
     )
+    if reports:  # a faulty network looks the same as a lost peer, and only this text names the address or interface
+        message += f"\nRank {reports[0]['rank']} was the first to lose a connection:\n{reports[0]['error']}"
+    return GroupcheckError(message)
