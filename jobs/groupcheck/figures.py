@@ -3,6 +3,7 @@
 metrics.json keeps every raw value. Whatever shows one to a person goes through `estimate`.
 """
 
+import math
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
@@ -11,16 +12,83 @@ FEWEST_OF_A_CLASS = 5  # wrong groups, and as many correct ones
 TOO_FEW = "too few to measure"
 RANKING_FIGURES = ("auc", "ap", "accuracy", "balancedAccuracy", "wrongPassed", "calibrationError")
 REPAIR_STAGES = ("beforeRepair", "afterRepair")
+Z = 1.959964  # for 95%
 
 HeldOutFigures = Mapping[str, Any]  # such as `test` in metrics.json, or one of its size bands
+Interval = tuple[float, float]
 
 
 class Estimate(NamedTuple):
     value: float
-    interval: tuple[float, float] | None  # 95%
+    interval: Interval | None
+
+    @property
+    def bounds(self) -> str:
+        """Rounded outwards, so that a narrow interval does not look like certainty."""
+        if self.interval is None:
+            return ""
+        low, high = (round(1000 * bound, 6) for bound in self.interval)
+        return f"{math.floor(low) / 1000:.3f} to {math.ceil(high) / 1000:.3f}"
+
+    def __str__(self) -> str:
+        return f"{self.value:.3f} ({self.bounds})" if self.interval else f"{self.value:.3f}"
 
 
 def too_few(figures: HeldOutFigures | None) -> bool:
     """Whether labels settle too few of these groups to say how well a model tells wrong ones from correct ones."""
     groups, wrong = ((figures or {}).get(name, 0) for name in ("groups", "wrong"))
     return groups < FEWEST_GROUPS or min(wrong, groups - wrong) < FEWEST_OF_A_CLASS
+
+
+def estimate(figures: HeldOutFigures | None, name: str, measure: str = "bCubed") -> Estimate | None:
+    """One of RANKING_FIGURES, or the F1 of `measure` at one of REPAIR_STAGES. None where the groups are too few."""
+    if not figures or figures.get("groups", 0) < FEWEST_GROUPS:
+        return None
+    if too_few(figures) and name not in ("accuracy", *REPAIR_STAGES):  # those need no groups of both classes
+        return None
+    if name in REPAIR_STAGES:
+        value, interval = figures[name][measure]["f1"], figures.get("intervals", {}).get(name, {}).get(measure)
+    else:
+        value, interval = figures[name], (figures.get("intervals") or intervals_from_counts(figures)).get(name)
+    return None if value is None else Estimate(value, interval and (interval[0], interval[1]))
+
+
+def in_words(figures: HeldOutFigures | None, name: str) -> str:
+    return str(estimate(figures, name) or TOO_FEW)
+
+
+def why_too_few(figures: HeldOutFigures) -> str:
+    return (
+        f"labels settle {figures['groups']:,} of them, {figures['wrong']:,} as wrong, and it takes {FEWEST_GROUPS}, "
+        f"with {FEWEST_OF_A_CLASS} wrong and {FEWEST_OF_A_CLASS} correct"
+    )
+
+
+def intervals_from_counts(figures: HeldOutFigures) -> dict[str, Interval | None]:
+    """Those that need only the figures and the numbers of groups, which metrics of every format version hold.
+
+    The variance of an AUC is at most that of a share of the smaller class. AP is taken as a share of the wrong
+    groups.
+    """
+    groups, wrong = figures["groups"], figures["wrong"]
+    sample_sizes = {"auc": min(wrong, groups - wrong), "ap": wrong, "accuracy": groups, "wrongPassed": wrong}
+    found = {name: None if figures[name] is None else wilson(figures[name], n) for name, n in sample_sizes.items()}
+    return found | {"balancedAccuracy": _balanced_accuracy_interval(figures)}
+
+
+def _balanced_accuracy_interval(figures: HeldOutFigures) -> Interval | None:
+    """It is the mean of two independent shares, whose distances to their bounds add in squares."""
+    if (mean := figures["balancedAccuracy"]) is None:
+        return None
+    caught = 1 - figures["wrongPassed"]
+    shares = ((caught, figures["wrong"]), (2 * mean - caught, figures["groups"] - figures["wrong"]))
+    down, up = (math.hypot(*(wilson(share, n)[side] - share for share, n in shares)) / 2 for side in (0, 1))
+    return max(mean - down, 0.0), min(mean + up, 1.0)
+
+
+def wilson(share: float, sample_size: float) -> Interval:
+    """Wilson's score interval. Unlike the normal one, it has a width at a share of 0 or 1."""
+    share, weight = min(max(share, 0), 1), Z**2 / sample_size
+    centre = (share + weight / 2) / (1 + weight)
+    reach = math.sqrt(weight * share * (1 - share) + weight**2 / 4) / (1 + weight)
+    return max(min(centre - reach, share), 0.0), min(max(centre + reach, share), 1.0)

@@ -5,6 +5,7 @@ from typing import Any
 
 from groupcheck import console, storage
 from groupcheck.errors import InputError
+from groupcheck.figures import RANKING_FIGURES, REPAIR_STAGES, TOO_FEW, estimate, too_few, why_too_few
 
 USAGE = """usage: groupcheck model show FILE
        groupcheck model export FILE FOLDER
@@ -51,7 +52,28 @@ def _shortened(description: dict[str, Any]) -> dict[str, Any]:
     for column in description.get("columns", ()):
         if len(categories := column.get("categories", ())) > _SHOWN_CATEGORIES:
             column["categories"] = [*categories[:_SHOWN_CATEGORIES], f"... {len(categories):,} in all"]
-    return description | {"metrics": _headline(description["metrics"])}
+    metrics = _headline(description["metrics"])
+    for split in ("validation", "test"):
+        if "groups" in metrics.get(split, {}):  # a network's figures are of rows
+            metrics[split] = _as_measured(metrics[split])
+    return description | {"metrics": metrics}
+
+
+def _as_measured(figures: dict[str, Any]) -> dict[str, Any]:
+    """With null for what rests on too few groups, and with intervals also where the file stores none."""
+    shown, intervals = figures | {"tooFew": too_few(figures)}, dict[str, Any]()
+    for name in RANKING_FIGURES:
+        found = estimate(figures, name)
+        shown[name], intervals[name] = found or (None, None)
+    for stage in REPAIR_STAGES:
+        shown[stage], intervals[stage] = {}, {}
+        for measure, own in figures[stage].items():
+            found = estimate(figures, stage, measure)
+            shown[stage][measure] = own if found else dict.fromkeys(own)
+            intervals[stage][measure] = found.interval if found else None
+    del intervals["calibrationError"]
+    note = {"note": f"These groups are {TOO_FEW} the model: {why_too_few(figures)}."} if too_few(figures) else {}
+    return note | shown | {"intervals": intervals}
 
 
 def _headline(figures: Any) -> Any:

@@ -9,6 +9,7 @@ from rich import box
 from rich.table import Table
 
 from groupcheck import storage
+from groupcheck.figures import TOO_FEW, estimate, in_words, why_too_few
 from groupcheck.figures import too_few as too_few
 from groupcheck.workdir import (
     DATASET,
@@ -25,6 +26,7 @@ from groupcheck.workdir import (
 )
 
 _INTERIM = (INPUTS.name, PAIR_SCORES.name)
+_PRINTED = {"AUC": "auc", "AP": "ap", "accuracy": "accuracy", "B3 F1": "beforeRepair", "B3 F1, repaired": "afterRepair"}
 _IN_MANIFEST = {
     "build_groups": (GROUPS, ("records", "links", "groups", "largestGroup", "oversizedGroups", "rejectedLinks")),
     "score": (SCORES, ("groups", "likelyWrong")),
@@ -61,7 +63,10 @@ def network_headline(work: WorkDir, testing: bool) -> dict[str, Any]:
 
 
 def main_figures(held_out: dict[str, Any]) -> dict[str, float | None]:
-    return {"auc": held_out["auc"], "ap": held_out["ap"], "bCubedF1": held_out["afterRepair"]["bCubed"]["f1"]}
+    """None for a figure that rests on too few groups to measure."""
+    found = {"auc": estimate(held_out, "auc"), "ap": estimate(held_out, "ap")}
+    found["bCubedF1"] = estimate(held_out, "afterRepair")
+    return {name: own.value if own else None for name, own in found.items()}
 
 
 def print_summary(work: WorkDir, steps: Sequence[str]) -> None:
@@ -79,15 +84,18 @@ def print_outputs(work: WorkDir, names: Sequence[str]) -> None:
         print("Outputs:", *map(work.path, names), sep="\n  ")
 
 
-def _print_figures(title: str, rows: dict[str, dict[str, Any]]) -> None:
-    columns = (title, "groups", "wrong", "AUC", "AP", "accuracy", "B3 F1", "repaired")
-    table = Table(*columns, box=box.SIMPLE_HEAD, show_edge=False)
-    for name, figures in rows.items():
-        values = [figures[name] for name in ("auc", "ap", "accuracy")]
-        values += [figures[when]["bCubed"]["f1"] for when in ("beforeRepair", "afterRepair")]
-        shares = ("-" if value is None else f"{value:.3f}" for value in values)
-        table.add_row(name, f"{figures['groups']:,}", f"{figures['wrong']:,}", *shares)
+def _print_figures(title: str, columns: dict[str, dict[str, Any]]) -> None:
+    table = Table(title, *columns, box=box.SIMPLE_HEAD, show_edge=False)
+    for count in ("groups", "wrong"):
+        table.add_row(count, *(f"{figures[count]:,}" for figures in columns.values()))
+    for heading, name in _PRINTED.items():
+        table.add_row(heading, *(in_words(figures, name) for figures in columns.values()))
     rich.print(table)
+    if any(estimate(figures, "accuracy") for figures in columns.values()):
+        print("In brackets: 95% intervals.")
+    # The last column is the one to judge by, or has the same groups as the first.
+    if too_few(judged := list(columns.values())[-1]):
+        print(f"The test groups are {TOO_FEW} the model: {why_too_few(judged)}. Label more groups.")
     print()
 
 

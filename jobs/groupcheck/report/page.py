@@ -10,6 +10,7 @@ from jinja2 import Environment, FunctionLoader
 from jinja2.utils import htmlsafe_json_dumps
 from markupsafe import Markup
 
+from groupcheck import figures
 from groupcheck.report import limits
 
 FORMAT_VERSION = 1
@@ -31,19 +32,15 @@ def render_model_page(metrics: dict[str, Any], evaluation: dict[str, Any]) -> by
 def _render(
     template: str, scripts: tuple[str, ...], metrics: dict[str, Any], data: dict[str, Any], **values: Any
 ) -> bytes:
-    history = metrics["history"]
-    data = data | {
-        "history": history[:: -(-len(history) // limits.EPOCHS)],
-        "bestEpoch": metrics["bestEpoch"],
-        "test": metrics["test"],
-    }
+    data = data | {"plots": _plotted(metrics) if "test" in metrics else None}
     script = "\n".join(map(_asset, ("dom.js", "plots.js", *scripts)))
     environment = Environment(loader=FunctionLoader(_asset), autoescape=True, trim_blocks=True, lstrip_blocks=True)
     environment.filters["count"] = "{:,}".format
-    environment.filters["share"] = lambda value: "\N{EN DASH}" if value is None else f"{value:.3f}"
+    environment.filters["share"] = "{:.3f}".format
     page = environment.get_template(template).render(
         version=FORMAT_VERSION,
         metrics=metrics,
+        figures=figures,
         data=_json(data),
         style=Markup(_asset("page.css")),
         script=Markup(script),
@@ -51,6 +48,17 @@ def _render(
         **values,
     )
     return page.encode()
+
+
+def _plotted(metrics: dict[str, Any]) -> dict[str, Any]:
+    """A curve through too few groups would mislead as their figures do."""
+    history = metrics["history"]
+    return {
+        "history": history[:: -(-len(history) // limits.EPOCHS)],
+        "bestEpoch": metrics["bestEpoch"],
+        "validated": not figures.too_few(metrics["validation"]),
+        "test": None if figures.too_few(metrics["test"]) else metrics["test"],
+    }
 
 
 def _json(value: Any) -> Markup:

@@ -2,7 +2,7 @@
 function plot(id, xName, yName, [left, right], top, series) {
   series = series.map((own) => ({ ...own, points: own.points.filter(([, y]) => y !== null) }));
   if (!series.some((own) => own.points.length && !own.dashed)) {
-    byId(id).append(html("p", { class: "note" }, "There are too few held-out groups with labels to draw this."));
+    byId(id).append(html("p", { class: "note" }, "The held-out groups with labels are too few to measure this."));
     return;
   }
   const x = (value) => 46 + (260 * (value - left)) / (right - left || 1);
@@ -34,7 +34,7 @@ function plot(id, xName, yName, [left, right], top, series) {
   byId(id).append(drawing);
 }
 
-function drawPlots({ history, bestEpoch, test }) {
+function drawPlots({ history, bestEpoch, validated, test }) {
   const epochs = [1, Math.max(history.at(-1).epoch, bestEpoch)];
   const course = (name, pick) => ({ name, points: history.map((each) => [each.epoch, pick(each)]) });
   const kept = (top) => ({ name: "kept epoch", points: [[bestEpoch, 0], [bestEpoch, top]], dashed: true });
@@ -42,7 +42,11 @@ function drawPlots({ history, bestEpoch, test }) {
   const highest = Math.ceil(5 * Math.max(0.01, ...losses.flatMap(({ points }) => points.map(([, y]) => y)))) / 5;
   plot("loss", "epoch", "loss", epochs, highest, [...losses, kept(highest)]);
   const ranking = [course("AUC", (each) => each.validation.auc), course("AP", (each) => each.validation.ap)];
-  plot("ranking", "epoch", "AUC and AP", epochs, 1, [...ranking, kept(1)]);
+  plot("ranking", "epoch", "AUC and AP", epochs, 1, validated ? [...ranking, kept(1)] : []);
+  if (!test) {
+    for (const id of ["precision", "calibration"]) plot(id, "", "", [0, 1], 1, []);
+    return;
+  }
 
   const chance = test.wrong / test.groups;
   plot("precision", "recall", "precision", [0, 1], 1, [
@@ -57,4 +61,4 @@ function drawPlots({ history, bestEpoch, test }) {
   ]);
 }
 
-drawPlots(data);
+if (data.plots) drawPlots(data.plots);

@@ -14,10 +14,11 @@ from torch.optim.lr_scheduler import CosineAnnealingLR, LRScheduler
 
 from groupcheck.config import Training
 from groupcheck.console import log
+from groupcheck.figures import in_words
 from groupcheck.models.base import GroupNetwork, Standardize
 from groupcheck.models.batch import WRONG, GroupBatch, Prediction
 from groupcheck.models.losses import mean_loss, summed_losses
-from groupcheck.training import metrics
+from groupcheck.training import intervals, metrics
 from groupcheck.training.engine import Learning
 from groupcheck.training.group_share import GroupShare
 from groupcheck.training.loader import batch_jobs
@@ -74,7 +75,7 @@ class GroupCourse:
         return mean_loss(summed_losses(output, batch, self._caution), batch.total_weights)
 
     def review(self, number: int, train_loss: float) -> dict[str, float | None]:
-        held_out = self.evaluate()
+        held_out, ranking = self._validate()
         self.history.append({"epoch": number, "trainLoss": train_loss, "validation": held_out})
         losses = [epoch["validation"]["loss"] or 0 for epoch in self.history]
         if self._tolerance is None or losses[-1] <= min(losses) * self._tolerance:
@@ -82,13 +83,15 @@ class GroupCourse:
         line = f"epoch {number}/{self.settings.epochs}: loss {train_loss:.4f}"
         if held_out["loss"] is not None:
             line += f", validation loss {held_out['loss']:.4f}"
-        if held_out["auc"] is not None:
-            line += f", validation AUC {held_out['auc']:.3f}"
-        log.info(line)
+        log.info(f"{line}, validation AUC {in_words(ranking, 'auc')}")
         return {f"validation/{name}": figure for name, figure in held_out.items()}
 
-    @torch.no_grad()
     def evaluate(self) -> dict[str, float | None]:
+        return self._validate()[0]
+
+    @torch.no_grad()
+    def _validate(self) -> tuple[dict[str, float | None], dict[str, Any]]:
+        """What the history keeps of an epoch, and all its ranking figures with their intervals."""
         terms, logits, labels = [], [], []
         for batch in self._validation.in_order(_GROUPS_AT_ONCE):
             labels.append(batch.labels)
@@ -100,7 +103,8 @@ class GroupCourse:
         loss = check_finite(float(mean_loss(losses, weights)), "the validation loss") if weights.any() else None
         counts = self.ranks.total(metrics.histogram(torch.cat(logits).cpu().numpy(), torch.cat(labels).numpy()))
         figures = metrics.ranking_figures(counts)
-        return {"loss": loss, "auc": figures["auc"], "ap": figures["ap"]}
+        kept = {"loss": loss, "auc": figures["auc"], "ap": figures["ap"]}
+        return kept, figures | {"intervals": intervals.ranking_intervals(counts, figures)}
 
     def state_dict(self) -> dict[str, Any]:
         return {"history": self.history, "bestEpoch": self.best_epoch, "bestWeights": self.best_weights}

@@ -7,17 +7,18 @@ import numpy as np
 import pyarrow as pa
 
 from groupcheck.features.dataset import UNKNOWN
+from groupcheck.figures import Interval, too_few
 from groupcheck.models.base import GroupNetwork
 from groupcheck.models.batch import group_labels, visibility
 from groupcheck.models.calibration import Calibration
 from groupcheck.models.linkage import ScoredGroup, scored_groups, split_group
 from groupcheck.models.scoring import predict, with_scores
-from groupcheck.training import metrics
+from groupcheck.training import intervals, metrics
 from groupcheck.training.group_share import GroupShare
 from groupcheck.training.ranks import Ranks
 
 SIZE_BANDS = {"2": 2, "3": 3, "4-10": 4, "over 10": 11}  # by their smallest size
-_SHAPES = ((2, metrics.BINS), (3, metrics.CALIBRATION_BINS), (2, metrics.CLUSTER_SUMS))
+_SHAPES = ((2, metrics.BINS), (3, metrics.CALIBRATION_BINS), (2, intervals.CLUSTER_MOMENTS))
 
 
 class Tallies(NamedTuple):
@@ -73,7 +74,7 @@ class HeldOut:
 
     def _cluster_tallies(self, calibration: Calibration, cuts: Sequence[float]) -> np.ndarray:
         """By size band: for the groups as given, then for each cut. Repair does not see the labels that judge it."""
-        tallies = np.zeros((len(SIZE_BANDS), 1 + len(cuts), metrics.CLUSTER_SUMS))
+        tallies = np.zeros((len(SIZE_BANDS), 1 + len(cuts), intervals.CLUSTER_MOMENTS))
         for rows, logits, p_same in self._predictions():
             groups = scored_groups(with_scores(rows, calibration.p_correct(logits), p_same))
             for group, band, entity_sizes in zip(groups, _size_bands(rows), rows["record_entity_sizes"], strict=True):
@@ -89,7 +90,10 @@ def _group_tallies(group: ScoredGroup, entity_sizes: np.ndarray, cuts: Sequence[
     repaired = split_group(group._replace(labels=np.full_like(group.labels, UNKNOWN)), cuts)
     clusterings = [np.zeros_like(repaired[0]), *repaired]
     distinct = {clusters.tobytes(): clusters for clusters in clusterings}  # most cuts give the same
-    tallies = {key: metrics.cluster_tally(clusters, group.labels, entity_sizes) for key, clusters in distinct.items()}
+    tallies = {
+        key: intervals.with_products(metrics.cluster_tally(clusters, group.labels, entity_sizes))
+        for key, clusters in distinct.items()
+    }
     return np.array([tallies[clusters.tobytes()] for clusters in clusterings])
 
 
@@ -98,8 +102,20 @@ def _size_bands(rows: pa.RecordBatch) -> np.ndarray:
 
 
 def _figures(ranked: np.ndarray, calibrated: np.ndarray, clusters: np.ndarray) -> dict[str, Any]:
-    return metrics.ranking_figures(ranked) | {
+    ranking = metrics.ranking_figures(ranked)
+    return ranking | {
         "calibrationError": metrics.calibration_error(calibrated),
         "beforeRepair": metrics.cluster_figures(clusters[0]),
         "afterRepair": metrics.cluster_figures(clusters[1]),
+        "tooFew": too_few(ranking),
+        "intervals": {
+            **_as_lists(intervals.ranking_intervals(ranked, ranking)),
+            "beforeRepair": _as_lists(intervals.f1_intervals(clusters[0])),
+            "afterRepair": _as_lists(intervals.f1_intervals(clusters[1])),
+        },
     }
+
+
+def _as_lists(found: dict[str, Interval | None]) -> dict[str, list[float] | None]:
+    """As JSON gives them back."""
+    return {name: None if bounds is None else list(bounds) for name, bounds in found.items()}

@@ -88,7 +88,7 @@ def cluster_tally(clusters: np.ndarray, labels: np.ndarray, entity_sizes: np.nda
 
 
 def cluster_figures(tally: np.ndarray) -> dict[str, dict[str, float | None]]:
-    records, precision, recall, true_pairs, proposed_pairs, real_pairs = tally
+    records, precision, recall, true_pairs, proposed_pairs, real_pairs = tally[:CLUSTER_SUMS]
     return {
         "bCubed": _with_f1(_share(precision, records), _share(recall, records)),
         "pairwise": _with_f1(_share(true_pairs, proposed_pairs), _share(true_pairs, real_pairs)),
