@@ -105,16 +105,26 @@ class DagRun:
         return self
 
 
+def _has_scheduler(process):
+    with contextlib.suppress(psutil.NoSuchProcess):
+        return any("scheduler" in " ".join(child.cmdline()) for child in process.children())
+    return False
+
+
 @contextlib.contextmanager
 def live_airflow(home, *flags, env=None):
-    """Ends with Ctrl-C, and fails if that leaves a process behind."""
+    """Fails if the scheduler starts before the API server answers, or if Ctrl-C leaves a process behind."""
     home.mkdir(exist_ok=True)
-    env = os.environ | {"PYTHONPATH": os.path.dirname(__file__)} | (env or {})
-    output = home / "terminal.txt"
-    words = [sys.executable, "-m", "groupcheck", "airflow", "--home", home, "--port", free_port(), *flags]
+    path = os.pathsep.join(filter(None, [os.path.dirname(__file__), os.getenv("PYTHONPATH")]))
+    env = os.environ | {"PYTHONPATH": path} | (env or {})
+    output, port = home / "terminal.txt", free_port()
+    words = [sys.executable, "-m", "groupcheck", "airflow", "--home", home, "--port", port, *flags]
     with output.open("w") as terminal:
         process = psutil.Popen(list(map(str, words)), env=env, stdout=terminal, stderr=terminal)
     try:
+        wait_for(lambda: _has_scheduler(process) or process.poll() is not None, pause=0.2)
+        if process.poll() is None:  # a task that is scheduled before this answers loses a try
+            assert requests.get(f"http://127.0.0.1:{port}/execution/health", timeout=5).ok
         wait_for(lambda: "Ctrl-C" in output.read_text() or process.poll() is not None)
         printed = re.search(r"at (http://127\.0\.0\.1:\d+)\s+user +admin\s+password +(\S+)", output.read_text())
         assert printed, output.read_text()

@@ -4,6 +4,7 @@ import json
 import socket
 from pathlib import Path
 from types import SimpleNamespace
+from urllib.parse import parse_qs, urlsplit
 
 import psutil
 import pytest
@@ -54,6 +55,10 @@ def test_a_run_without_a_date_promotes_and_the_asset_starts_an_audit(live, runs,
 def test_the_report_needs_a_login_and_comes_only_from_the_run(live, runs, tmp_path):
     link, report = runs.train.report_link("build_groups"), Path(runs.train.figure("check", "folder"), "report.html")
     assert requests.get(live.api.address + link).status_code == 401
+    signed_out = urlsplit(requests.get(live.api.address + link, headers={"Accept": "text/html"}).url)
+    assert (signed_out.path, parse_qs(signed_out.query)) == ("/auth/login", {"next": [link]})
+    (tab,) = (view for plugin in live.api.call("plugins")["plugins"] for view in plugin["external_views"])
+    assert (tab["destination"], tab["href"].format(DAG_ID=TRAIN, RUN_ID="by%2Bhand%3A1")) == ("dag_run", link)
     assert live.api.get(link).content == report.read_bytes()
     assert live.api.get(f"{link}x").status_code == 404
     assert live.api.get(f"/groupcheck/report/{AUDIT}/..%2F..%2Fsettings.json").status_code == 404

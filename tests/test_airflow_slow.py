@@ -22,11 +22,15 @@ def shown(browser, xpath):
     )[-1]
 
 
+def sign_in(browser, api):
+    shown(browser, "//input[@name='username']").send_keys("admin")
+    shown(browser, "//input[@name='password']").send_keys(f"{api.password}\n")
+
+
 def test_the_forms_defaults_run_the_demo_and_its_report_opens(browser, tmp_path):
     with live_airflow(tmp_path / "home") as api:
         browser.get(api.address)
-        shown(browser, "//input[@name='username']").send_keys("admin")
-        shown(browser, "//input[@name='password']").send_keys(f"{api.password}\n")
+        sign_in(browser, api)
         shown(browser, "//a[contains(@href, '/dags')]")
         browser.get(f"{api.address}/dags/{TRAIN}")
         shown(browser, "//button[contains(., 'Trigger')]").click()
@@ -36,7 +40,15 @@ def test_the_forms_defaults_run_the_demo_and_its_report_opens(browser, tmp_path)
         audit = wait_for(lambda: api.runs(AUDIT, "asset_triggered"))[0].end()
 
         browser.get(f"{api.address}/dags/{AUDIT}/runs/{audit.id}/tasks/report/details")
-        browser.get(shown(browser, "//a[normalize-space()='Report']").get_attribute("href"))
+        link = shown(browser, "//a[normalize-space()='Report']").get_attribute("href")
+        browser.delete_all_cookies()
+        browser.get(link)
+        sign_in(browser, api)
+        shown(browser, "//*[@id='detail']//*[name()='svg']")
+
+        browser.get(f"{api.address}/dags/{AUDIT}/runs/{audit.id}")
+        shown(browser, "//a[normalize-space()='Report']").click()
+        browser.switch_to.frame(shown(browser, "//iframe"))
         shown(browser, "//*[@id='detail']//*[name()='svg']")
         assert api.runs(TRAIN, "scheduled") == api.runs(AUDIT, "scheduled") == []
 
@@ -120,7 +132,7 @@ def test_a_scheduled_audit_waits_for_its_flag_is_held_back_and_is_released(site)
     wait_for(lambda: run.states()["wait_for_input"] == "up_for_reschedule")
     (site.folder / "input/_SUCCESS").touch()
     run.end("failed")
-    assert "Held back" in run.log("publish")
+    assert "Held back" in run.log("publish") and f"resumeRun: {run.id}" in run.log("publish")
     assert (site.work / "latest").resolve() == first
 
     before = stamps(site.work)
@@ -133,3 +145,5 @@ def test_a_scheduled_audit_waits_for_its_flag_is_held_back_and_is_released(site)
     assert not first.exists()
     assert read_map(site.work / "latest/entities", "record_id", "entity_id") == entities
     assert json.loads((site.work / "latest/entities/_groupcheck.json").read_text())["generation"] == 2
+    again = site.api.trigger(AUDIT, resumeFrom="publish", resumeRun=run.id, maxSplitShare=1).end("failed")
+    assert "cannot be released" in again.log("check")

@@ -53,8 +53,33 @@ def reported(error):
 found["full"] = reported(OSError(errno.ENOSPC, "full"))
 found["mistake"] = reported(InputError(
     "No /a/--config here. Check --config, or choose another --workingPath. Try groupcheck status --workingPath DIR."
-    f"\\n- {'word ' * 20}\\n  config: /{'long folder/' * 9}"
+    f"\\n* {'word ' * 20}\\n  config: /{'long folder/' * 9}"
 ))
+
+from pathlib import Path
+from unittest.mock import MagicMock
+from groupcheck_airflow.run_request import RunRequest
+from groupcheck_airflow.run_tasks import Promote, Publish
+from production_site import Site
+
+def refused(task, run):
+    site.work(run, candidate=0.5)
+    try:
+        with errors_for_the_log():
+            task(kind=run.kind).act(MagicMock(), RunRequest(run, run.values))
+    except Exception as raised:
+        return type(raised).__name__
+
+site = Site(Path(os.environ["AIRFLOW_HOME"]))
+site.finished("train", "first")
+overtaken = site.start("audit", "overtaken")
+site.finished("audit", "newer")
+found["refusals"] = [
+    refused(Promote, site.start("train", "worse")),
+    refused(Publish, overtaken),
+    refused(Promote, site.start("train", "not forced", resumeFrom="promote")),
+    refused(Publish, site.start("audit", "too late", resumeFrom="report", resumeRun="overtaken")),
+]
 print(json.dumps(found, default=str))
 """
 
@@ -87,6 +112,7 @@ def found(tmp_path_factory):
     )
     env = {
         "AIRFLOW_HOME": str(home),
+        "PYTHONPATH": str(ROOT / "tests"),
         "AIRFLOW__CORE__PLUGINS_FOLDER": str(ROOT / "plugins"),
         "AIRFLOW__CORE__LOAD_EXAMPLES": "false",
     }
@@ -170,5 +196,9 @@ def test_an_error_names_form_fields_in_short_lines_and_only_a_full_disk_is_retri
         "Check the config field, or choose another workingPath.",
         "Try groupcheck status --workingPath DIR.",
     ]
-    assert [line[:6] for line in lines[3:]] == ["- word", "  word"]
+    assert [line[:6] for line in lines[3:]] == ["* word", "  word"]
     assert found["full"][:2] == ["AirflowException", "The disk is full, or its quota is used up."]
+
+
+def test_a_refusal_fails_only_a_run_that_was_resumed_to_get_through(found):
+    assert found["refusals"] == ["AirflowSkipException"] * 2 + ["AirflowFailException"] * 2

@@ -45,7 +45,7 @@ def held_for(run, **values):
         assert publish(run, run.values | values).accepted
     except InputError as error:
         run.message = str(error)
-        return [line.removeprefix("- ") for line in run.message.splitlines() if line.startswith("- ")]
+        return [line.removeprefix("* ") for line in run.message.splitlines() if line.startswith("* ")]
     return []
 
 

@@ -11,7 +11,7 @@ from groupcheck.errors import InputError
 from groupcheck.production.promotion import promote
 from groupcheck.production.publication import publish
 from groupcheck.production.run import START, Run
-from groupcheck.production.start import start_run
+from groupcheck.production.start import check_copied_input_is_current, start_run
 from groupcheck.workdir import GROUPS
 from production_site import Site, values_in
 
@@ -180,3 +180,13 @@ def test_a_damaged_table_is_not_published_and_clearing_redoes_it(site):
             publish(run, run.values)
         assert site.work(run) == ["score", "repair", "report"]
     assert publish(released, released.values).accepted
+
+
+def test_a_release_reads_no_newer_input_than_its_run_did(site):
+    site.held("held")
+    released = site.start("audit", "release", **RELEASE)
+    check_copied_input_is_current(released)
+    with Path(site.config).with_name("links.csv").open("a") as links:
+        links.write("\n")
+    with pytest.raises(InputError, match="the input has changed"):
+        check_copied_input_is_current(released)

@@ -132,6 +132,10 @@ class Step(RunTask, GroupcheckOperator):
         if run.is_done(self.step, flags):
             self.log.info("%s is already done in %s", self.step, run.work.root)
             return
+        if self.step == run.steps[0]:
+            from groupcheck.production.start import check_copied_input_is_current
+
+            check_copied_input_is_current(run)
         settings = current_settings()
         self._conn_id, self.spark_resources = settings.connection, settings.resources_of(self.step)
         with run.doing(self.step, flags):

@@ -12,7 +12,7 @@ from groupcheck.errors import GroupcheckError, InputError, disk_full_as_message
 from groupcheck.masking import masked
 
 # What fits beside the grid and a line's time in Airflow's log view, which does not wrap.
-_WIDTH = 72
+_WIDTH = 80
 # A flag that stands as a word of its own, or else a command to type, whose flags stay flags.
 _FLAG = re.compile(r"\b(?:groupcheck|torchrun|spark-submit)(?: [a-z]+)*(?: --\S+(?: [^-\s]\S*)?)+|(?<!\S)--(\w+)\b")
 _SENTENCE_END = re.compile(r"(?<=[.?]) (?=[A-Z])")
@@ -30,7 +30,8 @@ def errors_for_the_log(fields: Collection[str] = ()) -> Iterator[None]:
         message = in_terms_of_the_form(masked("", str(error)), fields)
         for line in short_lines(message):
             log.error("%s", line)
-        # The whole message once more, for the notifier.
+        # The notifier gets the message unbroken. Airflow logs it so too, with a traceback, and this folds that away.
+        log.info("::group::Traceback")
         raise (AirflowFailException if isinstance(error, InputError) else AirflowException)(message) from None
 
 
@@ -47,13 +48,13 @@ def in_terms_of_the_form(message: str, fields: Collection[str]) -> str:
 
 
 def short_lines(message: str) -> list[str]:
-    """Each sentence starts a line. An indented line is a value to copy, and like a path it is never broken."""
+    """Each sentence starts a line. An indented line is a value to copy, and is never broken."""
     lines = []
     for line in message.splitlines():
         if line.startswith(" "):
             lines.append(line)
             continue
-        is_item = line.startswith("- ")
+        is_item = line.startswith("* ")
         for sentence in [line] if is_item else _SENTENCE_END.split(line):
             indent = "  " if is_item else ""
             lines += textwrap.wrap(

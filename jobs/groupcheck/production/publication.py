@@ -33,7 +33,7 @@ def _publish(run: Run, values: Arguments) -> Verdict:
             advice = (
                 f"Look at this run's report. To publish it all the same, {how_to_resume(run, 'publish', **to_enter)}"
             )
-            raise InputError("\n".join(["Held back:", *(f"- {reason}" for reason in reasons), advice]))
+            raise InputError("\n".join(["Held back:", *(f"* {reason}" for reason in reasons), advice]))
         entry = home.published.append(head, {"run": run.name, "inputSeen": seen} | details)
     home.point_at_latest_output()
     figures = {"splitShare": entry.details["splitShare"], "output": entry.number}

@@ -44,7 +44,7 @@ def run_to_resume(run: Run, steps: tuple[str, ...], values: Arguments, usual_con
         raise _no_run(run, steps, name, values["config"], is_anything_found=bool(found))
     if is_release and run.kind == "audit" and _is_superseded(source):
         raise InputError(
-            f"{_unique_name(source)} cannot be released: it has been published already, or a later run has. "
+            f"The run {_unique_name(source)} cannot be released: it has been published already, or a later run has. "
             f"The latest output is {run.home.latest_output()}. Name another run in resumeRun, or trigger a new audit."
         )
     return source
@@ -58,7 +58,7 @@ def config_to_resume_with(source: Run, steps: Sequence[str], given: str, usual: 
     if given in usual:
         return own
     raise InputError(
-        f"{_unique_name(source)} read its input with the config {own}, so {given} would be ignored. "
+        f"The run {_unique_name(source)} read its input with the config {own}, so {given} would be ignored. "
         f"Set config to the first, or set resumeFrom to {source.steps[0]} and leave resumeRun empty."
     )
 

@@ -76,6 +76,18 @@ def start_run(run: Run, run_id: str, values: Arguments, defaults: Arguments | No
     return figures | inherited | {"resumedRun": source.start()["runId"] if source else None}
 
 
+def check_copied_input_is_current(run: Run) -> None:
+    """Before a resumed run redoes its first step. A release would otherwise let through input that nobody has seen."""
+    start = run.start()
+    if not start["resumed"]:
+        return
+    if _look_at_inputs(load_config(start["config"]), labels_optional=run.kind == "audit")["token"] != start["token"]:
+        raise InputError(
+            f"The outputs of {run.steps[0]} that this run copied are not whole, and the input has changed since they "
+            "were made. Trigger a new run without resuming."
+        )
+
+
 def missing_flags(config: Config) -> list[str]:
     """The _SUCCESS flags that are not there yet: one in an input's folder, or beside its files."""
     flags = set()
