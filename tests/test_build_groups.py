@@ -1,9 +1,11 @@
 import gzip
 import json
+import shutil
 
 import pandas as pd
 import pytest
 
+from groupcheck.steps.tables import Scratch
 from helpers import assert_refused, read_map, run_step, write_json, write_lines
 
 pytestmark = pytest.mark.usefixtures("spark")
@@ -152,3 +154,46 @@ def test_a_folder_of_the_users_is_never_replaced(tmp_path):
     (tmp_path / "links.csv").write_text("a,b\n")
     (tmp_path / "work/groups").mkdir(parents=True)
     assert_refused(build(tmp_path, records=RECORDS, links=LINKS), "was not written by groupcheck")
+
+
+def test_markers_for_no_cluster_and_no_label_are_logged_and_can_be_turned_off(tmp_path):
+    (tmp_path / "r.csv").write_text("id,cluster,truth\n1,0,7\n2,0.0,7.0\n3,-1,-1\n4,-1,-1\n5,NA,8\n6,NA,8\nTotal,-2,\n")
+    records, given = {"path": "r.csv", "id": "id", "label": "truth"}, {"path": "r.csv", "id": "id", "group": "cluster"}
+    out = build(tmp_path, records=records, groups=given).out
+    assert groups(tmp_path) == dict(zip("123456", "003456", strict=True))
+    labels = read_map(tmp_path / "work/checkedInput/records", "record_id", "label")
+    assert labels == {"1": "7", "2": "7", "3": None, "4": None, "5": "8", "6": "8"}
+    for line in ("'-1' in 2 rows, 'NA' in 2 rows", "groups.noGroup", "records.noLabel", "skipped 1 rows of totals"):
+        assert line in out
+    build(tmp_path, records=records | {"noLabel": []}, groups=given | {"noGroup": ["NA"]})
+    assert groups(tmp_path) == {"1": "0", "2": "0", "3": "-1", "4": "-1", "5": "5", "6": "6"}
+    assert read_map(tmp_path / "work/checkedInput/records", "record_id", "label")["3"] == "-1"
+
+
+def test_an_id_written_as_a_float_finds_its_record(tmp_path):
+    write_records(tmp_path, ["1", "2", "3.0", "100000", "5", "5.0", "6"])
+    (tmp_path / "links.csv").write_text("a,b\n1,2.0\n2,\n3,1e+05\n6,5.0\n")
+    assert "set aside 1 links" in build(tmp_path, records=RECORDS, links=LINKS, setAsideBadLinks=True).out
+    expected = {"1": "1", "2": "1", "3.0": "100000", "100000": "100000", "5": "5", "5.0": "5.0", "6": "5.0"}
+    assert groups(tmp_path) == expected
+    (tmp_path / "links.csv").write_text("a,b\nr1,r2\n")
+    assert_refused(build(tmp_path, records=RECORDS, links=LINKS, setAsideBadLinks=True), "names two records")
+
+
+@pytest.mark.parametrize("change", ["replaced", "removed", "added"])
+def test_input_that_changes_during_the_run_is_refused(tmp_path, monkeypatch, change):
+    (tmp_path / "records").mkdir()
+    part = write_lines(tmp_path / "records/a.jsonl", [{"id": "a"}, {"id": "b"}])
+    (tmp_path / "links.csv").write_text("a,b\n")
+
+    def keep_after_a_change(scratch, frame, keep=Scratch.keep):
+        # Of the same size and time, as rsync leaves it.
+        shutil.copystat(part, new := write_lines(tmp_path / "records/b.jsonl", [{"id": "a"}, {"id": "c"}]))
+        if change != "added":
+            new.replace(part)
+        if change == "removed":
+            part.unlink()
+        return keep(scratch, frame)
+
+    monkeypatch.setattr(Scratch, "keep", keep_after_a_change)
+    assert_refused(build(tmp_path, records=RECORDS | {"path": "records"}, links=LINKS), "changed while it was being")

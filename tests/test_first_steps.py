@@ -116,3 +116,52 @@ def test_check_gives_counts_and_every_problem(tmp_path):
     result = run_cli("check", "--config", config)
     assert result.code == 0 and "but not trained on" in result.out
     assert sorted(path.name for path in tmp_path.iterdir()) == ["c.json", "l.csv", "r.csv"]
+
+
+def test_init_takes_an_unnamed_index_for_the_ids_and_never_scores(tmp_path):
+    records = pd.DataFrame({"name": ["Ann Reed", "A. Reed", "Bo Lund", "B. Lund"], "city": list("aabb")})
+    records.to_csv(tmp_path / "r.csv")
+    pairs = pd.DataFrame({"name": [1.0, 0.9], "city": 1}, pd.MultiIndex.from_tuples([(1, 0), (3, 2)]))
+    pairs.to_csv(tmp_path / "l.csv")
+    pairs.to_csv(tmp_path / "scores.csv", index=False)
+    assert_refused(run_cli("init", tmp_path / "r.csv", tmp_path / "scores.csv", "-c", tmp_path / "c"), "Cannot tell")
+    assert list(suggested(tmp_path, "r.csv", "l.csv")["fields"]) == ["name", "city"]
+    assert built(tmp_path / "suggested.json") == dict(zip("0123", "0022", strict=True))
+
+
+def test_init_leaves_out_what_follows_the_groups_and_finds_separators_and_partitions(tmp_path):
+    entity = pd.Series(range(120)) // 3
+    records = {"id": range(120), "name": entity.map("Firm {}".format), "leuven_id": 4000 + entity * 7}
+    records |= {"harmonised": 90_000 + entity, "zip": 10_000 + entity, "founded": 1900 + entity}
+    records |= {"Class": ["A61N**A61B", "G01N", "B01L**C11D**G02F"] * 40}
+    (tmp_path / "r/country=nl").mkdir(parents=True)
+    pd.DataFrame(records).to_csv(tmp_path / "r/country=nl/part.csv", index=False)
+    pd.DataFrame({"source": range(119), "target": range(1, 120)}).query("target % 3 > 0").to_parquet(tmp_path / "l")
+    result = run_cli("init", tmp_path / "r", tmp_path / "l", "--config", tmp_path / "c.json")
+    assert "leuven_id follows the groups too well" in result.out
+    fields = json.loads((tmp_path / "c.json").read_text())["fields"]
+    assert list(fields) == ["name", "zip", "founded", "Class", "country"]
+    assert fields["Class"] == {"type": "set", "separator": "**"}
+
+
+def test_check_lists_placeholders_and_ends_on_what_would_stop_a_run(tmp_path):
+    names = ["N/A"] * 12 + ["ZZZ"] * 20 + [f"name {number}" for number in range(28)]
+    dates = ["0000-00-00", "1980-02-31", "1900-01-01", "1900-01-01"] + ["1980-02-29"] * 56
+    # One value of splitBy puts every group in one split, here the test split.
+    records = pd.DataFrame({"id": range(60), "label": [0, 0, 1, 2] * 15, "block": "c", "name": names, "born": dates})
+    records.to_csv(tmp_path / "r.csv", index=False)
+    pd.DataFrame({"a": range(0, 60, 2), "b": range(1, 60, 2)}).to_csv(tmp_path / "l.csv", index=False)
+    config = {
+        "records": {"path": "r.csv", "id": "id", "label": "label", "splitBy": "block"},
+        "links": {"path": "l.csv", "source": "a", "target": "b"},
+        "fields": {"name": "name", "born": "date"},
+    }
+    result = run_cli("check", "--config", write_json(tmp_path / "c.json", config))
+    for line in (
+        "name: placeholders, compared as empty: 'N/A' in 12 records",
+        "name has unusually common values: 'ZZZ' in 20 records",
+        "'1900-01-01' in 2 records",
+        '2 values of "born"',
+    ):
+        assert line in result.out
+    assert "fell in the held-out splits" in result.out.splitlines()[-1] and "Nothing" not in result.out

@@ -1,10 +1,12 @@
 """The Scorer, against the Spark jobs' outputs and against sums done by hand."""
 
 import csv
+import io
 import json
 import random
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from decimal import Decimal
 
 import numpy as np
@@ -16,6 +18,7 @@ import pytest
 from groupcheck import Scorer
 from groupcheck.config import FieldConfig
 from groupcheck.errors import InputError
+from groupcheck.models.store import load_model
 from groupcheck.serving.cells import read_cells
 from helpers import ROOT, read_map, run_cli, run_program, write_json
 
@@ -80,6 +83,37 @@ def test_cells_of_pythons_own_types():
     assert read(["0,875", "1.234", np.float64(1.125), Decimal("2.500")], type="number") == [0.875, 1234, 1.125, 2.5]
     assert read(["1.234"], type="number", decimal=",") == [1234]
     assert read([{"b", "a"}, b"c;d"], type="set") == [["a", "b"], ["c", "d"]]
+
+
+def test_a_spelling_that_the_config_gives_stands_and_one_from_training_fills_in(trained, sample, tmp_path):
+    def year_is_read_as(scorer, written, number):
+        pairs = [[{"id": at, "year": own} for at, own in enumerate(years)] for years in (written, number)]
+        return scorer.score_group(pairs[0]) == scorer.score_group(pairs[1])
+
+    def with_year(inferred, config=None):
+        data = model.data | {"inferredSpellings": inferred}
+        data["fields"] = data["fields"] | {"year": {"type": "number", "decimal": ","}}
+        return Scorer.load(io.BytesIO(replace(model, data=data).to_bytes()), config)
+
+    model = load_model(trained.work / "model.safetensors")
+    assert model.data["inferredSpellings"] == ["links.score"]
+    declared, inferred, open_config = with_year([]), with_year(["fields.year"]), with_year([], sample)
+    for scorer in (declared, inferred, open_config):
+        assert year_is_read_as(scorer, ["1.990", 1.125], [1990, 1.125])
+    assert year_is_read_as(inferred, ["1.990", "0.5"], [1.99, 0.5])
+    with pytest.raises(InputError, match='when read with "decimal": ","'):
+        declared.score_group([{"id": 1, "year": "1.990"}, {"id": 2, "year": "0.5"}])
+    dates = read_cells(["01/02/1990", "12/25/1990"], FieldConfig(type="date", dayFirst=True), "x")
+    assert dates[0].as_py() == "1990-02-01"
+
+
+def test_ids_and_labels_are_read_as_the_jobs_read_them(scorer):
+    def entities(labels):
+        records = [{"id": at, "name": "Ann Lee", "orcid": label} for at, label in enumerate(labels)]
+        return scorer.score_group(records, [("0.0", 1.0, 0.99), (1, "2.0", 0.99)])
+
+    assert entities(["7.0", 7, Decimal("7.00")]) == entities("777")
+    assert entities(["7", -1, "unknown"]) == entities(["7", None, None]) != entities("789")
 
 
 def test_without_links_wrong_groups_still_score_lower(scorer, groups):

@@ -1,6 +1,7 @@
 import random
 import re
 from datetime import date, timedelta
+from itertools import product
 
 import pyarrow as pa
 import pytest
@@ -87,6 +88,32 @@ def test_partial_and_broken_dates_are_kept():
 def test_a_date_with_dots_is_day_first_unless_it_cannot_be():
     assert parse("date", ["01.02.2024", "12.25.2024"]) == ["2024-02-01", "2024-12-25"]
     assert not re.match(values.STANDARD_DATE, *parse("date", ["12/25/2024"], dayFirst=True))
+
+
+def test_a_standard_date_is_one_of_the_calendar():
+    for year in (0, 1, 1900, 1980, 1981, 2000):
+        for month, day in product(range(14), range(33)):
+            try:
+                exists = bool(date(year, month, day))
+            except ValueError:
+                exists = False
+            assert bool(re.match(values.STANDARD_DATE, f"{year:04}-{month:02}-{day:02}")) == exists
+
+
+def test_date_serials_and_whole_numbers_written_as_floats():
+    written = ["29245", "29245.75", "19800102.0", "1980.0", "61"]
+    assert parse("date", written) == ["1980-01-25", "1980-01-25", "1980-01-02", "1980", "61"]
+    assert parse("date", ["1980", "1", "61"], dateSerials=True) == ["1905-06-02", "1900-01-01", "1900-03-01"]
+    assert parse("date", ["29245"], dateSerials=False) == ["29245"]
+    assert parse("category", ["10115.0", "1.50", "01.0"]) == ["10115", "1.50", "01.0"]
+    assert parse("set", ["7.0;8"]) == [["7", "8"]]
+    assert values.parse(pa.array(written), FieldConfig(type="date"), "x", version=1).to_pylist() == written
+
+
+def test_declared_placeholders_are_empty_in_any_spelling():
+    assert parse("number", ["9999", "9999.0", "k.A.", "unknown", "1"], placeholders=[9999, "K.A."]) == [None] * 4 + [1]
+    assert parse("date", ["01.01.1901", "1901-01-02"], placeholders=["1901-01-01"]) == [None, "1901-01-02"]
+    assert parse("names", ["Ann Lee; et al.", "ET AL."], placeholders=["et al."]) == [["Ann Lee"], None]
 
 
 def test_an_ambiguous_date_names_the_option():

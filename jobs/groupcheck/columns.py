@@ -1,23 +1,23 @@
 """The columns that a config asks of its inputs, and a look for them that takes seconds and no Spark."""
 
 import json
-import re
-from collections.abc import Iterator, Sequence
-from itertools import islice
-from typing import Any
+from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
 
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 from groupcheck import delimited, storage
-from groupcheck.config import Config, column_key
+from groupcheck.config import SCORE_KEY, Config, column_key
 from groupcheck.console import log
-from groupcheck.errors import InputError
 from groupcheck.features.state import field_column
+from groupcheck.features.values import MISSING
+from groupcheck.inputs.cells import dotted_paths
+from groupcheck.inputs.identifiers import markers_for_none
+from groupcheck.inputs.parquet import column_paths, schema_of
 from groupcheck.sources import Source, Wanted
 
 DATASET_OF = "dataset_of_"
-COMPONENT_COLUMNS = [Wanted(name, name, "components") for name in ("docs", "simrels")]
+COMPONENT_COLUMNS = [Wanted(name, name, "components", role="documents") for name in ("docs", "simrels")]
 # Any file or line may bring a new column. Past these, a missing one is left for Spark to find.
 _FILES = 200
 _JSON_BYTES = 32 * 2**20
@@ -25,24 +25,28 @@ _JSON_BYTES = 32 * 2**20
 
 def wanted_columns(config: Config, labels_optional: bool) -> dict[str, list[Wanted]]:
     key, records = next(iter(config.tables)), config.record_source
+    as_key = partial(Wanted, role="key", optional=labels_optional)
     wanted = {
         key: [
-            Wanted("record_id", records.id, f"{key}.id"),
-            Wanted("label", records.label, f"{key}.label", optional=labels_optional),
-            Wanted("split_by", records.split_by, f"{key}.splitBy", optional=labels_optional),
+            Wanted("record_id", records.id, f"{key}.id", role="id"),
+            as_key("label", records.label, f"{key}.label", markers=markers_for_none(records.no_label)),
+            as_key("split_by", records.split_by, f"{key}.splitBy", markers=frozenset(MISSING)),
             *(
-                Wanted(field_column(name), name, f"fields.{name}", is_list=field.is_list)
+                Wanted(field_column(name), name, f"fields.{name}", field.is_list, field=field)
                 for name, field in config.fields.items()
             ),
         ]
     }
     if links := config.links:
-        columns = {"source": links.source, "target": links.target, "score": links.score}
-        wanted["links"] = [Wanted(alias, name, f"links.{alias}") for alias, name in columns.items()]
+        wanted["links"] = [
+            Wanted("source", links.source, "links.source", role="id"),
+            Wanted("target", links.target, "links.target", role="id"),
+            Wanted("score", links.score, SCORE_KEY, field=config.spelled_columns[SCORE_KEY]),
+        ]
     if groups := config.groups:
         wanted["groups"] = [
-            Wanted("record_id", groups.id, "groups.id"),
-            Wanted("group_id", groups.group, "groups.group"),
+            Wanted("record_id", groups.id, "groups.id", role="id"),
+            Wanted("group_id", groups.group, "groups.group", role="key", markers=markers_for_none(groups.no_group)),
         ]
     datasets = {
         (key, "record_id", "dataset"): records.dataset,
@@ -52,7 +56,7 @@ def wanted_columns(config: Config, labels_optional: bool) -> dict[str, list[Want
     }
     for (table, alias, option), name in datasets.items():
         if name:
-            wanted[table].append(Wanted(DATASET_OF + alias, name, f"{table}.{option}"))
+            wanted[table].append(Wanted(DATASET_OF + alias, name, f"{table}.{option}", role="key"))
     return wanted
 
 
@@ -68,18 +72,25 @@ def find_sources(config: Config, wanted: dict[str, list[Wanted]]) -> dict[str, S
 
 
 def _check_csv(source: Source, wanted: Sequence[Wanted]) -> None:
-    found = ((file, check_csv_header(file, wanted)) for file in islice(source.files, _FILES))
+    found = ((file, check_csv_header(file, wanted, source.partition_values(file))) for file in source.files[:_FILES])
     if titles := [(file, line) for file, own in found if own for line in own[0].title]:
         log.info(f"skipped {len(titles):,} lines above a header, such as {titles[0][1]!r:.100} in {titles[0][0]}")
 
 
-def check_csv_header(file: str, wanted: Sequence[Wanted]) -> tuple[delimited.Header, list[int | None]] | None:
-    """The header, and the position in it of each wanted column."""
+def check_csv_header(
+    file: str, wanted: Sequence[Wanted], partition_columns: Iterable[str] = ()
+) -> tuple[delimited.Header, list[int | None]] | None:
+    """The header, and the position of each wanted column in it. The partition columns come after the header's."""
     header = delimited.read_header(file, [want.name for want in wanted if want.name])
     if header is None:
         return None
-    found = [want.among(header.names, file) for want in wanted]
-    return header, [None if name is None else header.names.index(name) for name in found]
+    own = set(map(column_key, header.names))
+    outer = [name for name in partition_columns if column_key(name) not in own]
+    positions = []
+    for want in wanted:
+        names = (header.addressable_names() if want.name else header.names) + outer
+        positions.append(None if (name := want.among(names, file)) is None else names.index(name))
+    return header, positions
 
 
 def _check_nested(source: Source, wanted: Sequence[Wanted]) -> None:
@@ -98,16 +109,8 @@ def _check_nested(source: Source, wanted: Sequence[Wanted]) -> None:
 
 def _parquet_names(source: Source) -> Iterator[list[str] | None]:
     """The columns of one file after another, then None if some files are left."""
-    for file in islice(source.files, _FILES):
-        filesystem, inner = storage.locate(file)
-        try:
-            schema = pq.read_schema(inner, filesystem=filesystem)
-        except (OSError, pa.ArrowException):
-            raise InputError(
-                f"Cannot read {file}. Check that it is whole, and in the format that its name says."
-            ) from None
-        folders = re.findall(r"/([^/=]+)=[^/]*(?=/)", file.removeprefix(source.path))
-        yield [*_paths(pa.struct(schema)), *folders]
+    for file in source.files[:_FILES]:
+        yield [*column_paths(pa.struct(schema_of(file))), *source.partition_values(file)]
     if len(source.files) > _FILES:
         yield None
 
@@ -120,22 +123,9 @@ def _json_names(source: Source) -> Iterator[list[str] | None]:
             with storage.open_stream(file) as stream:
                 text = stream.read(left)
             left -= len(text)
-            yield from (list(_paths(json.loads(line))) for line in text.splitlines() if line.strip())
+            outer = source.partition_values(file)
+            yield from ([*dotted_paths(json.loads(line)), *outer] for line in text.splitlines() if line.strip())
         except (OSError, ValueError, RecursionError):
             left = 0
         if not left:
             yield None
-
-
-def _paths(value: Any) -> Iterator[str]:
-    """The dotted paths into a JSON value or an Arrow type."""
-    if isinstance(value, pa.StructType):
-        value = {field.name: field.type for field in value}
-    elif isinstance(value, pa.DataType) and hasattr(value, "value_type"):
-        value = [value.value_type]
-    if isinstance(value, list):
-        for item in value:
-            yield from _paths(item)
-    elif isinstance(value, dict):
-        for name, inner in value.items():
-            yield from (name, *(f"{name}.{path}" for path in _paths(inner)))

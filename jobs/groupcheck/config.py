@@ -2,7 +2,7 @@
 
 from typing import Any, ClassVar, Literal, Self, get_args
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import Field, StrictFloat, StrictInt, StrictStr, field_validator, model_validator
 from pydantic.alias_generators import to_camel
 
 from groupcheck import storage
@@ -12,7 +12,10 @@ FieldType = Literal["name", "names", "text", "set", "category", "number", "date"
 LIST_TYPES = ("names", "set", "vector")
 # What the matcher says about pairs of records, from the least to the most.
 Evidence = Literal["groups", "links", "scores"]
+SCORE_KEY = "links.score"
 DATASET_MARK = "-__-"  # between a record's dataset and its id, as Splink writes it
+# Values that stand for a missing one. They may be given as numbers.
+Markers = tuple[StrictStr | StrictInt | StrictFloat, ...] | None
 
 
 class Table(Section):
@@ -25,6 +28,7 @@ class Records(Table):
     dataset: str | None = None
     label: str | None = None
     split_by: str | None = None
+    no_label: Markers = None
 
 
 class Links(Table):
@@ -49,6 +53,7 @@ class Groups(Table):
     id: str
     group: str
     dataset: str | None = None
+    no_group: Markers = None
 
 
 class Limits(Section):
@@ -63,6 +68,9 @@ class FieldConfig(Section):
     decimal: Literal[".", ","] | None = None
     day_first: bool | None = None
     encoder: str | None = Field(None, min_length=1)
+    date_serials: bool | None = None
+    placeholders: Markers = None
+    not_placeholders: tuple[str, ...] | None = None
 
     @property
     def is_list(self) -> bool:
@@ -71,6 +79,7 @@ class FieldConfig(Section):
     @model_validator(mode="after")
     def _check(self) -> Self:
         owners = {"separator": LIST_TYPES, "decimal": ("number",), "day_first": ("date",), "encoder": ("text",)}
+        owners |= {"date_serials": ("date",), "not_placeholders": ("name", "names", "text", "set", "category", "date")}
         for option, types in owners.items():
             if getattr(self, option) is not None and self.type not in types:
                 raise ValueError(f"{to_camel(option)} is an option of {', '.join(types)}, not of {self.type}.")
@@ -167,6 +176,8 @@ class Config(Section):
     training: Training = Training()
     set_aside_bad_links: bool = False
     limits: Limits = Limits()
+    # build_groups notes here, as in "fields.born", each decimal and dayFirst that the data showed and no user gave.
+    inferred_spellings: list[str] | None = None
 
     @field_validator("fields", mode="before")
     @classmethod
@@ -222,6 +233,16 @@ class Config(Section):
     @property
     def encoders(self) -> dict[str, str]:
         return {name: field.encoder for name, field in sorted(self.fields.items()) if field.encoder}
+
+    @property
+    def not_placeholders(self) -> dict[str, list[str]]:
+        return {name: list(own.not_placeholders) for name, own in sorted(self.fields.items()) if own.not_placeholders}
+
+    @property
+    def spelled_columns(self) -> dict[str, FieldConfig]:
+        """How each field and the score are read, by their keys in messages."""
+        score = FieldConfig(type="number", decimal=self.links.decimal if self.links else None)
+        return {f"fields.{name}": field for name, field in self.fields.items()} | {SCORE_KEY: score}
 
     @property
     def evidence(self) -> Evidence:

@@ -32,6 +32,10 @@ class Header(NamedTuple):
     padded: bool  # a space follows each delimiter
     title: Sequence[str] = ()  # the lines of text above it
 
+    def addressable_names(self) -> list[str]:
+        """A column with no name, such as the index that pandas writes, is called as pandas would read it."""
+        return [name or f"Unnamed: {at}" for at, name in enumerate(self.names)]
+
 
 def read_header(path: str, expected: Sequence[str]) -> Header | None:
     """The first line that holds most of the expected names. None for a file with no text."""
@@ -106,8 +110,10 @@ def _find_header(lines: list[str], expected: Sequence[str]) -> Header | None:
             widths[width] += 1
             while names and not names[-1]:
                 names.pop()
-            found = len(wanted & set(map(column_key, names)))
-            candidates.append((found, width, Header(names, number, delimiter, padded)))
+            header = Header(names, number, delimiter, padded)
+            # Any row with empty cells would pass for a header of unnamed columns, so only the first line may.
+            found = len(wanted & set(map(column_key, names if number else [*names, *header.addressable_names()])))
+            candidates.append((found, width, header))
     # Where no name tells, as with columns given by position: the first full line of the width that most lines have.
     ranked = (
         ((found, len(own.names) > 1, -own.line if found else 0, widths[width], len(own.names), -own.line), own)

@@ -15,7 +15,7 @@ from groupcheck.errors import InputError, suggest
 MAX_BYTES = 4 * 2**20
 MAX_DEPTH = 32
 # pydantic puts these in an error's path, though no file has them as keys.
-_UNION_MEMBERS = ("pair-gnn", "gcn", "gat-lstm", "int", "str", "[key]")
+_UNION_MEMBERS = ("pair-gnn", "gcn", "gat-lstm", "int", "str", "float", "[key]")
 
 
 class Section(BaseModel):

@@ -2,12 +2,14 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 from groupcheck import storage
-from groupcheck.config import column_key
+from groupcheck.config import FieldConfig, column_key
 from groupcheck.errors import InputError, suggest
+from groupcheck.inputs import table_formats
+from groupcheck.inputs.partitions import PartitionValues, values_in_path
 
 Format = Literal["Parquet", "JSON lines", "CSV"]
 _SUFFIXES: dict[str, Format] = {
@@ -28,6 +30,10 @@ class Wanted(NamedTuple):
     key: str  # of the config, for messages
     is_list: bool = False
     optional: bool = False
+    field: FieldConfig | None = None  # how its values will be parsed
+    # An id names a record. A key, such as a label or a cluster, only says which records go together.
+    role: Literal["id", "key", "documents"] | None = None
+    markers: frozenset[str] = frozenset()  # in lower case: the values of a key that stand for none
 
     def among(self, names: Sequence[str], path: str) -> str | None:
         """The input's own spelling of the name."""
@@ -56,6 +62,8 @@ class Source:
     files: list[str]
     format: Format
     escape: str | None = None  # of a quote in CSV, where it is not doubled
+    stamps: list[tuple[int, ...]] = field(default_factory=list)  # of the files as they were found
+    logged: dict[str, PartitionValues] = field(default_factory=dict)  # by file, from the log of its Delta table
 
     @classmethod
     def find(cls, path: str, key: str, escape: str | None = None) -> "Source":
@@ -66,6 +74,8 @@ class Source:
             raise InputError(
                 f"There is no file at {path}. Mend {key}.path; a relative one starts at the config's folder."
             )
+        files, logged = table_formats.current_files(path, files)
+        stamps = storage.stamps(files)
         named = {found: file for file in files if (found := _format_by_name(file))}
         if len(named) > 1:
             raise InputError(
@@ -75,7 +85,25 @@ class Source:
         found = next(iter(named)) if named else _format_by_content(files)
         if found == "JSON lines" and _first_bytes(files[0]).startswith(b"["):
             raise InputError(f"{files[0]} is a JSON array. Write one object a line: jq -c '.[]' does that.")
-        return cls(path, files, found, escape)
+        return cls(path, files, found, escape, stamps, logged)
+
+    def partition_values(self, file: str) -> PartitionValues:
+        return values_in_path(file) | self.logged.get(file, {})
+
+    def partition_columns(self) -> list[str]:
+        """Those of the table itself. A key=value folder above its path can be named too, but is not listed."""
+        start = storage.fixed_part(self.path)
+        found = (values_in_path(file.removeprefix(start)) | self.logged.get(file, {}) for file in self.files)
+        return list(dict.fromkeys(name for own in found for name in own))
+
+    def check_unchanged(self) -> None:
+        """After it was read. A new version of a Delta table leaves the files of the one that was read as they are."""
+        try:
+            same = storage.stamps(self.files) == self.stamps
+        except FileNotFoundError:
+            same = False
+        if not (same and (self.logged or storage.data_files(self.path) == self.files)):
+            raise InputError(f"{self.path} changed while it was being read. Run again when nothing is writing it.")
 
 
 def _format_by_name(file: str) -> Format | None:
@@ -85,6 +113,8 @@ def _format_by_name(file: str) -> Format | None:
 def _format_by_content(files: list[str]) -> Format:
     """For names like Hadoop's part-00000.gz."""
     start = next(filter(None, map(_first_bytes, files)), b"")
+    if start.startswith((b"Obj\x01", b"ORC\n", b"ORC\x11")):
+        raise InputError(f"{files[0]} is Avro or ORC. Give Parquet, JSON lines or CSV.")
     if start.startswith(b"PK\x03\x04"):
         raise InputError(f"{files[0]} is a workbook or a zip archive. Give Parquet, JSON lines or CSV.")
     return "Parquet" if start.startswith(b"PAR1") else "JSON lines" if start.startswith(b"{") else "CSV"

@@ -188,6 +188,13 @@ def sizes_and_times(files: list[str]) -> list[tuple[int, int]]:
     return [(info.size, info.mtime_ns) for info in filesystem.get_file_info([f.removeprefix(prefix) for f in files])]
 
 
+def stamps(files: list[str]) -> list[tuple[int, ...]]:
+    """They change when a file is rewritten or replaced. On a local disk, even by one of the same size and time."""
+    if not files or not is_local(files[0]):
+        return list(sizes_and_times(files)) if files else []
+    return [(own.st_size, own.st_mtime_ns, own.st_ino) for own in map(os.stat, files)]
+
+
 def sizes_below(folder: str) -> dict[str, int]:
     """Of every file at any depth, by its path within the folder."""
     filesystem, inner = locate(folder)

@@ -13,7 +13,6 @@ from groupcheck.config import FieldType
 from groupcheck.features.field import Field, View
 from groupcheck.features.pairs import Pairs
 from groupcheck.features.products import dense, matrix_of, row_products
-from groupcheck.features.text import plain_name
 from groupcheck.features.tokens import view_names
 
 # Edit distances are quadratic in length.
@@ -38,7 +37,7 @@ def compare(fields: list[Field], pairs: Pairs) -> np.ndarray:
         both = field.present[pairs.a] & field.present[pairs.b]
         features += [both, *(measure for _ in field.views for measure in next(by_view))]
         if field.kind in _DIRECT:
-            features += _DIRECT[field.kind].compare(field.values, pairs)
+            features += _DIRECT[field.kind].compare(field, pairs)
         if field.vectors is not None:
             features += _compare_vectors(field.vectors, pairs)
         known += [both] * (len(features) - len(known))
@@ -72,19 +71,19 @@ def _string_scores(texts: Iterable[str], pairs: Pairs, *scorers: Callable) -> li
     return [cpdist(strings[pairs.a], strings[pairs.b], scorer=scorer, dtype=np.float32) for scorer in scorers]
 
 
-def _compare_names(names: pa.Array, pairs: Pairs) -> list[np.ndarray]:
-    plain_names = (plain_name(name or "") for name in names.to_pylist())
-    return _string_scores(plain_names, pairs, JaroWinkler.similarity, OSA.normalized_similarity)
+def _compare_names(names: Field, pairs: Pairs) -> list[np.ndarray]:
+    return _string_scores(names.plain_names(), pairs, JaroWinkler.similarity, OSA.normalized_similarity)
 
 
-def _compare_numbers(numbers: pa.Array, pairs: Pairs) -> list[np.ndarray]:
-    values = numbers.to_numpy(zero_copy_only=False).clip(-1e300, 1e300)
+def _compare_numbers(numbers: Field, pairs: Pairs) -> list[np.ndarray]:
+    values = numbers.values.to_numpy(zero_copy_only=False).clip(-1e300, 1e300)
     a, b = values[pairs.a], values[pairs.b]
     gap = np.abs(a - b)
     return [gap == 0, np.log1p(gap), gap / np.maximum(np.abs(a) + np.abs(b), 1e-300)]
 
 
-def _compare_dates(dates: pa.Array, pairs: Pairs) -> list[np.ndarray]:
+def _compare_dates(field: Field, pairs: Pairs) -> list[np.ndarray]:
+    dates = field.values
     # Dirty data holds dates such as 1861-91-09, so the parts are weighed without asking a calendar.
     parts = pc.extract_regex(dates, r"^(?P<year>-?\d{4})(?:-(?P<month>\d\d?))?(?:-(?P<day>\d\d?))?$").flatten()
     year, month, day = (
@@ -107,7 +106,7 @@ class _Direct(NamedTuple):
     """Comparisons of the values themselves, beside those of their tokens."""
 
     names: tuple[str, ...]
-    compare: Callable[[pa.Array, Pairs], list[np.ndarray]]
+    compare: Callable[[Field, Pairs], list[np.ndarray]]
 
 
 _DIRECT: dict[FieldType, _Direct] = {

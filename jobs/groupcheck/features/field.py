@@ -7,7 +7,8 @@ import numpy as np
 import pyarrow as pa
 
 from groupcheck.config import FieldType
-from groupcheck.features.state import FeatureState
+from groupcheck.features.folding import FEATURE_VERSION, FOLDINGS
+from groupcheck.features.state import FeatureState, compared_values
 from groupcheck.features.tokens import Bag, bags, view_names
 
 
@@ -22,13 +23,18 @@ class Field(NamedTuple):
     present: np.ndarray
     views: list[View]
     vectors: np.ndarray | None  # a vector field's own, or an encoder's for the text; zero where the value is empty
+    version: int = FEATURE_VERSION
+
+    def plain_names(self) -> list[str]:
+        return [FOLDINGS[self.version].plain_name(name or "") for name in self.values.to_pylist()]
 
 
 def prepare_fields(
     columns: Mapping[str, pa.Array], state: FeatureState, encoded: Mapping[str, np.ndarray]
 ) -> list[Field]:
     kinds = {name: state.fields[name] for name in columns}
-    found = bags(kinds, columns)
+    columns = compared_values(kinds, columns, state.not_placeholders) if state.version > 1 else columns
+    found = bags(kinds, columns, state.version)
     rarity = state.rarity(np.concatenate([np.empty(0, np.int64), *(bag.tokens for bag in found)]))
     views, fields, start = iter(found), [], 0
     for name, kind in kinds.items():
@@ -37,8 +43,10 @@ def prepare_fields(
             bag = next(views)
             own.append(View(bag, rarity[start : (start := start + len(bag.rows))]))
         present = values.is_valid().to_numpy(zero_copy_only=False) if values.null_count else np.ones(len(values), bool)
-        vectors = _matrix(values, present) if kind == "vector" else encoded.get(name)
-        fields.append(Field(kind, values, present, own, vectors))
+        vectors = _matrix(values, present) if kind == "vector" else None
+        if name in encoded:
+            vectors = encoded[name] * present[:, None]  # a placeholder was encoded like any text
+        fields.append(Field(kind, values, present, own, vectors, state.version))
     return fields
 
 

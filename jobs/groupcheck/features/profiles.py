@@ -8,7 +8,6 @@ from groupcheck.features.field import Field
 from groupcheck.features.hashing import ragged, utf8_bytes
 from groupcheck.features.pairs import Graph, first_of_each
 from groupcheck.features.state import FeatureState
-from groupcheck.features.text import plain_name
 
 HASHED_TEXT_WIDTH = 128
 LETTERS = 32
@@ -48,7 +47,7 @@ def _letter_counts(fields: list[Field], count: int) -> np.ndarray:
     letters = np.zeros((count, LETTERS))
     for field in fields:
         if field.kind == "name":
-            data, lengths = utf8_bytes(pa.array([plain_name(name or "") for name in field.values.to_pylist()]))
+            data, lengths = utf8_bytes(pa.array(field.plain_names()))
             np.add.at(letters, (ragged(lengths)[0], data % LETTERS), 1)
     return letters
 

@@ -13,6 +13,8 @@ PROVES_DECIMAL_POINT = _MARK_IS_DECIMAL % {"m": r"\.", "g": ","}
 PROVES_DAY_FIRST = r"^(1[3-9]|2\d|3[01])[-/.] ?(0?[1-9]|1[0-2])[-/.] ?\d{4}"
 PROVES_MONTH_FIRST = r"^(0?[1-9]|1[0-2])[-/.] ?(1[3-9]|2\d|3[01])[-/.] ?\d{4}"
 MAY_BE_THOUSANDS = r"^[-+]?[1-9]\d{0,2}\.\d{3}$"
+# By field type: what cannot be read without knowing the spelling.
+AMBIGUOUS = {"number": r"^[-+]?[1-9]\d{0,2}[.,]\d{3}$", "date": r"^(0?[1-9]|1[0-2])[-/.] ?(0?[1-9]|1[0-2])[-/.] ?\d{4}"}
 # By field type: the option that they settle, and the proof of each of its values.
 PROOFS: dict[str, tuple[str, dict]] = {
     "number": ("decimal", {",": PROVES_DECIMAL_COMMA, ".": PROVES_DECIMAL_POINT}),
@@ -24,8 +26,19 @@ def is_open(field: FieldConfig) -> bool:
     return field.type in PROOFS and getattr(field, PROOFS[field.type][0]) is None
 
 
-def settled(field: FieldConfig, occurs: Callable[[str], bool]) -> FieldConfig:
-    """With the one spelling that the column proves, if there is one. `occurs` looks for a pattern in the column."""
+def reopened(field: FieldConfig) -> FieldConfig:
+    return field.model_copy(update={PROOFS[field.type][0]: None}) if field.type in PROOFS else field
+
+
+def settled(field: FieldConfig, occurs: Callable[[str], bool], trained: FieldConfig | None = None) -> FieldConfig:
+    """The config's spelling comes first, then the one that the column proves, then that of the training data.
+
+    `occurs` looks for a pattern in the column.
+    """
+    if not is_open(field):
+        return field
     option, proofs = PROOFS[field.type]
     proven = [answer for answer, pattern in proofs.items() if occurs(pattern)]
+    if not proven and trained and occurs(AMBIGUOUS[field.type]):
+        proven = [getattr(trained, option)]
     return field.model_copy(update={option: proven[0]}) if len(proven) == 1 else field

@@ -1,5 +1,6 @@
 """What features are fitted on: the fields, and how common each token is. A model file carries it."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, get_args
@@ -11,6 +12,8 @@ from groupcheck import tensorfile
 from groupcheck.config import Config, Evidence, FieldType
 from groupcheck.errors import InputError
 from groupcheck.features.encoder import Encoder
+from groupcheck.features.folding import FEATURE_VERSION, FOLDINGS
+from groupcheck.features.placeholders import without_placeholders
 from groupcheck.features.tokens import bags
 
 FILE_NAME = "_features.safetensors"
@@ -29,18 +32,24 @@ class FeatureState:
     counts: np.ndarray  # how many records hold each token
     encoders: dict[str, Encoder] = field(default_factory=dict)  # by field
     profiles: bool = False  # whether the dataset holds features.profiles, which only gat-lstm reads
+    not_placeholders: dict[str, list[str]] = field(default_factory=dict)  # by field
+    version: int = FEATURE_VERSION  # 1 folds fewer scripts, and takes placeholders for values
 
     @cached_property
     def _unlisted_count(self) -> int:
         return self.counts.min() if len(self.tokens) == MAX_TOKENS else UNLISTED_COUNT
 
-    def rarity(self, tokens: np.ndarray) -> np.ndarray:
-        """Inverse document frequency, above zero."""
+    def counts_of(self, tokens: np.ndarray | list[int]) -> np.ndarray:
+        """How many records held each token. For one that is not listed, the most that can have."""
         counts = np.full(len(tokens), self._unlisted_count)
         if len(self.tokens):
             at = np.minimum(np.searchsorted(self.tokens, tokens), len(self.tokens) - 1)
             counts = np.where(self.tokens[at] == tokens, self.counts[at], counts)
-        return np.log((self.record_count + UNLISTED_COUNT + 1) / counts)
+        return counts
+
+    def rarity(self, tokens: np.ndarray) -> np.ndarray:
+        """Inverse document frequency, above zero."""
+        return np.log((self.record_count + UNLISTED_COUNT + 1) / self.counts_of(tokens))
 
     def check_fits(self, config: Config) -> None:
         """Refuse data that lacks something that the model was trained with."""
@@ -67,13 +76,15 @@ class FeatureState:
         return replace(self, encoders=encoders)
 
     def parts(self) -> tuple[dict[str, Any], tensorfile.Arrays]:
-        description = {
+        description: dict[str, Any] = {
             "fields": self.fields,
             "evidence": self.evidence,
             "recordCount": self.record_count,
             "encoders": {name: encoder.source for name, encoder in self.encoders.items()},
             "profiles": self.profiles,
         }
+        if self.version > 1:  # stored datasets know a state of version 1 by a fingerprint that lacks these
+            description |= {"version": self.version, "notPlaceholders": self.not_placeholders}
         probes = {f"probe.{name}": encoder.probe for name, encoder in self.encoders.items()}
         return description, {"rarity.tokens": self.tokens, "rarity.counts": self.counts} | probes
 
@@ -82,7 +93,10 @@ class FeatureState:
         fields = dict(sorted(description["fields"].items()))
         rarity = description["recordCount"], arrays["rarity.tokens"], arrays["rarity.counts"]
         encoders = {name: Encoder(source, arrays[f"probe.{name}"]) for name, source in description["encoders"].items()}
-        return cls(fields, description["evidence"], *rarity, encoders, description["profiles"])
+        if (version := description.get("version", 1)) not in FOLDINGS:
+            raise InputError(f"These features are of version {version}, which this release lacks. Upgrade groupcheck.")
+        real = description.get("notPlaceholders", {})
+        return cls(fields, description["evidence"], *rarity, encoders, description["profiles"], real, version)
 
     def to_bytes(self) -> bytes:
         return tensorfile.pack(*self.parts())
@@ -100,9 +114,20 @@ def field_column(name: str) -> str:
     return "field_" + "".join(char if char.isascii() and char.isalnum() else f"_{ord(char):x}_" for char in name)
 
 
-def count_tokens(records: pa.RecordBatch, fields: dict[str, FieldType]) -> pa.RecordBatch:
+def compared_values(
+    fields: Mapping[str, FieldType], columns: Mapping[str, pa.Array], not_placeholders: Mapping[str, Sequence[str]]
+) -> dict[str, pa.Array]:
+    return {
+        name: without_placeholders(columns[name], kind, not_placeholders.get(name, ())) for name, kind in fields.items()
+    }
+
+
+def count_tokens(
+    records: pa.RecordBatch, fields: dict[str, FieldType], not_placeholders: Mapping[str, Sequence[str]] | None = None
+) -> pa.RecordBatch:
     """How many of these records hold each token."""
-    found = bags(fields, {name: records[field_column(name)] for name in fields})
+    columns = {name: records[field_column(name)] for name in fields}
+    found = bags(fields, compared_values(fields, columns, not_placeholders or {}))
     held = [np.empty(0, np.int64), *(bag.tokens for bag in found)]
     tokens, counts = np.unique(np.concatenate(held), return_counts=True)
     return pa.record_batch({"token": tokens, "count": counts})

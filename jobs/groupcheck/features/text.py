@@ -1,4 +1,7 @@
-"""Text as it is compared. Plain Python: Arrow compiles a pattern anew for each call, which the Scorer cannot afford."""
+"""Text as models with features of version 1 compare it. Their scores depend on it, so it never changes.
+
+Plain Python: Arrow compiles a pattern anew for each call, which the Scorer cannot afford.
+"""
 
 import re
 import unicodedata
@@ -13,7 +16,7 @@ class _PunctuationToSpace(dict[int, int]):
         return self[code]
 
 
-_PUNCTUATION_TO_SPACE = _PunctuationToSpace()
+PUNCTUATION_TO_SPACE = _PunctuationToSpace()
 
 
 def fold(text: str) -> str:
@@ -23,7 +26,7 @@ def fold(text: str) -> str:
 
 def plain(text: str) -> str:
     """Folded, with punctuation turned to spaces."""
-    return " ".join(_lower(text).translate(_PUNCTUATION_TO_SPACE).split())
+    return " ".join(_lower(text).translate(PUNCTUATION_TO_SPACE).split())
 
 
 def plain_name(name: str) -> str:

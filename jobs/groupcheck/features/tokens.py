@@ -9,8 +9,8 @@ import numpy as np
 import pyarrow as pa
 
 from groupcheck.config import FieldType
+from groupcheck.features.folding import FEATURE_VERSION, FOLDINGS, Folding
 from groupcheck.features.hashing import hash_strings, mix, ragged
-from groupcheck.features.text import fold, plain, plain_name
 
 # Trigrams are there to catch typing errors in short texts; in long ones they add cost and little else.
 TRIGRAM_BYTES = 128
@@ -39,27 +39,33 @@ def _initial_and_surname(name: str) -> list[str]:
     return [name[0] + name[name.rindex(" ") :]] if " " in name else _whole(name)
 
 
-# For each type: how a value or an item is cleaned, and the views of it. A trigram view gives the text to cut up.
-_VIEWS: dict[FieldType, tuple[Callable[[str], str], dict[str, Callable[[str], list[str]]]]] = {
-    "name": (plain_name, {"value": _whole, "words": _spelled_out, "initials": _initials}),
-    "names": (plain_name, {"items": _whole, "surnames": _initial_and_surname}),
-    "text": (plain, {"words": str.split, "trigrams": _whole}),
-    "set": (fold, {"items": _whole, "words": lambda item: plain(item).split()}),
-    "category": (fold, {"value": _whole}),
-    "date": (fold, {"value": _whole}),
-}
+def _views(folding: Folding) -> dict[FieldType, tuple[Callable[[str], str], dict[str, Callable[[str], list[str]]]]]:
+    """For each type: how a value or an item is cleaned, and the views of it. A trigram view gives the text to cut."""
+    fold, plain, plain_name = folding
+    return {
+        "name": (plain_name, {"value": _whole, "words": _spelled_out, "initials": _initials}),
+        "names": (plain_name, {"items": _whole, "surnames": _initial_and_surname}),
+        "text": (plain, {"words": str.split, "trigrams": _whole}),
+        "set": (fold, {"items": _whole, "words": lambda item: plain(item).split()}),
+        "category": (fold, {"value": _whole}),
+        "date": (fold, {"value": _whole}),
+    }
+
+
+_VIEWS = {version: _views(folding) for version, folding in FOLDINGS.items()}
 
 
 def view_names(kind: FieldType) -> list[str]:
-    return list(_VIEWS[kind][1]) if kind in _VIEWS else []
+    views = _VIEWS[FEATURE_VERSION]
+    return list(views[kind][1]) if kind in views else []
 
 
-def bags(fields: Mapping[str, FieldType], columns: Mapping[str, pa.Array]) -> list[Bag]:
+def bags(fields: Mapping[str, FieldType], columns: Mapping[str, pa.Array], version: int = FEATURE_VERSION) -> list[Bag]:
     """Each view of each field, hashed all at once. A salt for each view lets one table count them all."""
     names, cells = [], []  # a cell holds the tokens of one row in one view
     for name, kind in fields.items():
-        if kind in _VIEWS:
-            clean, views = _VIEWS[kind]
+        if kind in _VIEWS[version]:
+            clean, views = _VIEWS[version][kind]
             items = [[own] if isinstance(own, str) else own or () for own in columns[name].to_pylist()]
             cleaned = [[clean(item) for item in own] for own in items]
             for view, tokenize in views.items():

@@ -21,6 +21,8 @@ from groupcheck.transform_spec import find_column
 
 # What pandas adds to a table that it saves.
 _INDEX_COLUMNS = ("", "__index_level_0__")
+# The version of features.values that reads a table. It leaves 7.0 as it is, since a column matches it with 7 itself.
+TABLE_PARSING = 1
 
 
 class Column(Section):
@@ -32,6 +34,7 @@ class Column(Section):
     dummycode: bool = False
     impute: str | float | None = None
     omit: bool = False
+    decimal: Literal[".", ","] | None = None  # as the training data showed it
 
     @property
     def codes(self) -> int:

@@ -1,22 +1,28 @@
-"""Numbers, dates and lists as users write them, to one typed form. Empty values become null.
+"""The one parser of values, for the jobs and the Scorer: text, or a list of it, to a field's type.
 
-Each parser takes a fast vectorised path for the standard spelling, and otherwise reads each distinct value once.
+Empty values become null. `parse` takes a column and `parse_cells` a few values, and both read a value by `_reader`.
 """
 
 import ast
 import json
+import math
 import re
-from collections.abc import Callable
-from datetime import datetime
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from dateutil import parser as date_parser
 
 from groupcheck.config import FieldConfig, FieldType
 from groupcheck.errors import InputError
+from groupcheck.features import placeholders
+from groupcheck.features.dates import STANDARD_DATE as STANDARD_DATE
+from groupcheck.features.dates import read_date
+from groupcheck.features.folding import FEATURE_VERSION
+from groupcheck.features.whole_numbers import as_whole_number
 
 ARROW_TYPES: dict[FieldType, pa.DataType] = {
     "name": pa.string(),
@@ -30,57 +36,85 @@ ARROW_TYPES: dict[FieldType, pa.DataType] = {
 }
 # How R, pandas, databases and spreadsheets write a missing value. Not applied to ids or free text.
 MISSING = ("", "na", "n/a", "#n/a", "<na>", "nan", "nat", "null", "none", "\\n")
-# Made once, as that takes longer than parsing a small group.
-_EMPTY, _NULL, _MISSING = pa.scalar(""), pa.scalar(None, pa.string()), pa.array(MISSING)
+_NOT_A_NUMBER = placeholders.ANY_CASE | set(MISSING)
 
-STANDARD_DATE = r"^-?\d{4}(-(0\d|1[0-2])(-([0-2]?\d|3[01]))?)?$"
-
-_TIME = r"(?:[T ,]+\d\d?:\d\d.*)?"
-_YEAR_FIRST = re.compile(r"(\d{4})[-/.](\d\d?)[-/.](\d\d?)" + _TIME)
-_COMPACT = re.compile(r"(\d{4})([01]\d)([0-3]\d)")
 _QUOTED_ITEM = re.compile(r"""(?<!\\)('(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")(?:\s*,)?""")
-_YEAR_LAST = re.compile(r"(\d\d?)([-/.]) ?(\d\d?)[-/.] ?(\d{4})" + _TIME)
+_WITH_EXPONENT = re.compile(r"[-+]?\d*\.\d+[eE][-+]?\d+")  # whose point is never a thousands mark
+
+Cell = str | list | None
 
 
-def parse(values: pa.Array, field: FieldConfig, key: str) -> pa.Array:
-    """Text, or a list for the list types, as ARROW_TYPES[field.type]. `key` names the config entry in messages."""
+def parse(values: pa.Array, field: FieldConfig, key: str, version: int = FEATURE_VERSION) -> pa.Array:
+    """As ARROW_TYPES[field.type]. `key` names the config entry in messages, and `version` is that of the features."""
+    if pa.types.is_list(values.type) or pa.types.is_large_list(values.type):
+        if field.type != "vector" or not pa.types.is_floating(values.type.value_type):
+            return parse_cells(values.to_pylist(), field, key, version)
+        with _naming(key):
+            return _vectors(values)
+    text = values.cast(pa.string())
+    if field.type == "number" and field.decimal != "," and not field.placeholders:
+        with suppress(pa.ArrowInvalid):  # a shortcut for millions of scores in the standard spelling
+            numbers = text.cast(pa.float64())
+            return pc.if_else(pc.is_nan(numbers), None, numbers)
+    encoded = text.dictionary_encode()
+    return parse_cells(encoded.dictionary.to_pylist(), field, key, version).take(encoded.indices)
+
+
+def parse_cells(cells: Sequence[Cell], field: FieldConfig, key: str, version: int = FEATURE_VERSION) -> pa.Array:
+    read = _reader(field, version)
+    with _naming(key):
+        if not field.is_list:
+            return pa.array([read(cell) for cell in cells], ARROW_TYPES[field.type])
+        lists = [items_of(cell, field) if isinstance(cell, str) else cell or () for cell in cells]
+        if field.type == "vector":
+            return _vectors(pa.array([list(map(vector_item, own)) for own in lists], pa.list_(pa.float64())))
+        return pa.array([list(filter(None, map(read, own))) or None for own in lists], ARROW_TYPES[field.type])
+
+
+@contextmanager
+def _naming(key: str) -> Iterator[None]:
     try:
-        if field.type == "number":
-            return _numbers(_without_missing(values), field.decimal)
-        if field.type == "date":
-            return _dates(_without_missing(values), field.day_first)
-        if field.is_list:
-            return _lists(values, field)
+        yield
     except ValueError as error:
         raise InputError(f"{key}: {error}") from None
-    return _trimmed(values)
 
 
-def _trimmed(text: pa.Array) -> pa.Array:
-    text = pc.utf8_trim_whitespace(text if text.type == pa.string() else text.cast(pa.string()))
-    return pc.if_else(pc.equal(text, _EMPTY), _NULL, text)
+@lru_cache(maxsize=256)
+def _reader(field: FieldConfig, version: int) -> Callable[[Any], Any]:
+    """Of one value, or one item of a list."""
+
+    def typed(text: str) -> Any:
+        if field.type == "number":
+            return None if text.lower() in _NOT_A_NUMBER else read_number(text, field.decimal)
+        # A model of version 1 was trained on 7.0 and on date serials as they were written.
+        text = as_whole_number(text) if version > 1 else text
+        if field.type != "date":
+            return text
+        serials = False if version == 1 and field.date_serials is None else field.date_serials
+        return None if text.lower() in MISSING else read_date(text, field.day_first, serials)
+
+    # A declared placeholder matches in any letter case, and in any other spelling of its number or date.
+    written, meant = _declared(field), set()
+    for own in field.placeholders or ():
+        with suppress(ValueError):
+            meant.add(typed(own) if isinstance(own, str) else own if field.type == "number" else typed(str(own)))
+
+    def read(text: str | None) -> Any:
+        if not text or not (text := text.strip()) or (written and text.casefold() in written):
+            return None
+        value = typed(text)
+        return None if meant and value in meant else value
+
+    return read
 
 
-def _without_missing(text: pa.Array) -> pa.Array:
-    text = _trimmed(text)
-    return pc.if_else(pc.is_in(pc.utf8_lower(text), _MISSING), _NULL, text)
+def _declared(field: FieldConfig) -> set[str]:
+    return {str(own).strip().casefold() for own in field.placeholders or ()}
 
 
-def _each_distinct(text: pa.Array, read: Callable[[str], Any], result: pa.DataType) -> pa.Array:
-    encoded = text.dictionary_encode()
-    return pa.array(map(read, encoded.dictionary.to_pylist()), result).take(encoded.indices)
-
-
-def _numbers(text: pa.Array, decimal: str | None) -> pa.Array:
-    if decimal != ",":
-        try:
-            return text.cast(pa.float64())
-        except pa.ArrowInvalid:
-            pass
-    return _each_distinct(text, lambda value: _number(value, decimal), pa.float64())
-
-
-def _number(text: str, decimal: str | None) -> float:
+def read_number(text: str, decimal: str | None) -> float | None:
+    if text.isdecimal() or _WITH_EXPONENT.fullmatch(text):
+        return float(text)
     if decimal is None and re.fullmatch(r"[-+]?[1-9]\d{0,2},\d{3}", text):
         raise ValueError(
             f'{text!r} may have a decimal comma or a thousands comma. Set "decimal" to "," or to "." to say which.'
@@ -92,62 +126,35 @@ def _number(text: str, decimal: str | None) -> float:
     try:
         if grouping in digits:
             raise ValueError
-        return float(digits.replace(",", "."))
+        number = float(digits.replace(",", "."))
     except ValueError:
         reading = f' when read with "decimal": "{decimal or "."}"' if grouping in text else ""
         raise ValueError(f"{text!r} is not a number{reading}. Mend the value, or leave it empty.") from None
+    return None if math.isnan(number) else number
 
 
-def _dates(text: pa.Array, day_first: bool | None) -> pa.Array:
-    if pc.all(pc.match_substring_regex(text, r"^\d{4}-\d\d-\d\d$")).as_py():
-        return text
-    return _each_distinct(text, lambda value: _date(value, day_first), pa.string())
-
-
-def _date(text: str, day_first: bool | None) -> str:
-    """YYYY-MM-DD, or as much of it as is given. What is not a date stays as it is, and is compared as text."""
-    if match := _YEAR_FIRST.fullmatch(text) or _COMPACT.fullmatch(text):
-        year, month, day = match.groups()
-    elif match := _YEAR_LAST.fullmatch(text):
-        first, mark, second, year = match.groups()
-        if day_first is None and mark != "." and int(first) != int(second) and max(int(first), int(second)) <= 12:
-            raise ValueError(f'{text!r} may have the day or the month first. Set "dayFirst" to true or false.')
-        if day_first is None:
-            day_first = int(second) <= 12
-        day, month = (first, second) if day_first else (second, first)
-    else:
-        return _date_in_words(text)
-    return f"{year}-{month:0>2}-{day:0>2}"
-
-
-def _date_in_words(text: str) -> str:
-    if not (re.search(r"[a-zA-Z]{3}", text) and re.search(r"\d{4}", text)):
-        return text
+def vector_item(item: Any) -> float:
     try:
-        # A part that follows the default was not in the text.
-        one, other = (date_parser.parse(text, default=datetime(n, n, n), ignoretz=True) for n in (1, 3))
-    except (ValueError, OverflowError):
-        return text
-    given = (one.year == other.year, one.month == other.month, one.day == other.day)
-    return one.date().isoformat()[: 10 if given[2] else 7] if given[0] and given[1] else text
+        return math.nan if item is None else float(item)
+    except (ValueError, TypeError, OverflowError):
+        raise ValueError(f"a vector holds {item!r:.100}, which is not a number. Mend it.") from None
 
 
-def _lists(values: pa.Array, field: FieldConfig) -> pa.Array:
-    if not (pa.types.is_list(values.type) or pa.types.is_large_list(values.type)):
-        text = _without_missing(values) if field.type == "vector" else _trimmed(values)
-        values = _each_distinct(text, lambda own: split_items(own, field), pa.list_(pa.string()))
-    rows = np.repeat(np.arange(len(values)), pc.list_value_length(values).fill_null(0).to_numpy())
-    items = _vector_items(values.flatten()) if field.type == "vector" else _trimmed(values.flatten())
-    lengths = np.bincount(rows[items.is_valid().to_numpy(zero_copy_only=False)], minlength=len(values))
-    offsets = np.r_[0, np.cumsum(lengths)].astype(np.int32)
-    return pa.ListArray.from_arrays(offsets, items.drop_null(), mask=pa.array(lengths == 0))
-
-
-def _vector_items(items: pa.Array) -> pa.Array:
-    numbers = items.cast(pa.float32())
+def _vectors(values: pa.Array) -> pa.Array:
+    numbers = values.flatten().cast(pa.float32(), safe=False)
     if not np.isfinite(numbers.to_numpy(zero_copy_only=False)).all():
         raise ValueError("a vector holds an empty or infinite number. Mend it, or leave the whole vector empty.")
-    return numbers
+    lengths = pc.list_value_length(values).fill_null(0).to_numpy()
+    offsets = np.cumulative_sum(lengths, dtype=np.int32, include_initial=True)
+    return pa.ListArray.from_arrays(offsets, numbers, mask=pa.array(lengths == 0))
+
+
+def items_of(text: str, field: FieldConfig) -> list[str]:
+    """Of a list that is written as text. It has none where the whole text stands for a missing value."""
+    text = text.strip()
+    if not text or text.casefold() in _declared(field) or (field.type == "vector" and text.lower() in _NOT_A_NUMBER):
+        return []
+    return split_items(text, field)
 
 
 def split_items(text: str, field: FieldConfig) -> list[str]:

@@ -7,8 +7,8 @@ import re
 from groupcheck import storage
 from groupcheck.config import parse_config
 from groupcheck.errors import InputError
-from groupcheck.init.peeking import peek
-from groupcheck.init.roles import advice, suggest_config
+from groupcheck.init.peeking import ROWS_TO_MATCH, peek
+from groupcheck.init.roles import advice, suggest_config, without_leaks
 from groupcheck.sources import Source
 
 _WRITTEN_BY_SPARK = r"part-\d+-.*-c\d+\.csv.*"
@@ -21,6 +21,7 @@ def write_config(records: str, links: str, path: str) -> None:
     record_source, link_source = _find(records, "records"), _find(links, "links")
     sample = peek(record_source)
     config = suggest_config(sample, peek(link_source))
+    config, leaks = without_leaks(config, *(peek(own, ROWS_TO_MATCH) for own in (record_source, link_source)))
     for key in config.keys() - {"fields"}:
         config[key] = _table(record_source if key == "records" else link_source, path) | config[key]
     parse_config(config, "the suggested config")
@@ -29,7 +30,7 @@ def write_config(records: str, links: str, path: str) -> None:
         storage.write(path, text.encode())
     except OSError as error:
         raise InputError(f"Cannot write {path}: {error}") from None
-    print(text, *advice(config, sample), sep="\n")
+    print(text, *advice(config, sample), *leaks, sep="\n")
     print(f"These are guesses from {sample.rows:,} records. Edit them, then: groupcheck check --config {path}")
 
 

@@ -7,13 +7,14 @@ import numpy as np
 import pyarrow as pa
 import torch
 
-from groupcheck.config import DATASET_MARK, Config, FieldConfig, Limits, Links, Records, parse_config
+from groupcheck.config import DATASET_MARK, SCORE_KEY, Config, FieldConfig, Limits, Links, Records, parse_config
 from groupcheck.errors import InputError
-from groupcheck.features import structure, values
+from groupcheck.features import spelling, structure
 from groupcheck.features.dataset import UNKNOWN, compare_records
 from groupcheck.features.hashing import hash_strings
 from groupcheck.features.pairs import Graph, Pairs
 from groupcheck.features.profiles import profiles
+from groupcheck.inputs.identifiers import id_text, key_text, markers_for_none, matched_ids
 from groupcheck.models.batch import GroupBatch
 from groupcheck.models.calibration import check_finite_scores
 from groupcheck.models.file import ModelFile
@@ -45,16 +46,20 @@ class GroupJudge:
                 f"The model needs the encoder of {', '.join(model.features.encoders)}, and a model file never loads "
                 "what it names. Pass a config that names it: Scorer.load(path, config)."
             )
-        config = config or (parse_config(model.data, "the model") if model.data else None)
+        trained = parse_config(model.data, "the model") if model.data else None
+        self._trained = trained.spelled_columns if trained else {}
+        self._spelled = config.spelled_columns if config else _as_declared(trained)
+        config = config or trained
         self._records, self._links = config.record_source if config else _RECORDS, (config and config.links) or _LINKS
         self._fields = {
-            name: config.fields[name] if config else FieldConfig(type=kind)
+            name: self._spelled.get(f"fields.{name}") or FieldConfig(type=kind)
             for name, kind in model.features.fields.items()
         }
         self._limits = config.limits if config else Limits()
         self._network = prepared(model)
         self._reads_profiles = model.architecture.name == "gat-lstm"
-        self._score = FieldConfig(type="number", decimal=self._links.decimal)
+        self._score = self._spelled.get(SCORE_KEY) or FieldConfig(type="number")
+        self._no_label = markers_for_none(self._records.no_label) | {""}
 
     @torch.inference_mode()
     def score(self, records: list[Record], links: list[Link] | None) -> GroupScore:
@@ -94,7 +99,8 @@ class GroupJudge:
         field, limit = self._fields[name], self._limits.field_length
         if any(isinstance(cell, str | list) and len(cell) > limit for cell in cells):
             raise InputError(f"fields.{name}: a value is over {limit:,} long. Shorten it, or raise limits.fieldLength.")
-        column = read_cells(cells, field, f"fields.{name}")
+        key = f"fields.{name}"
+        column = read_cells(cells, field, key, self._trained.get(key), self._features.version)
         if field.type == "vector" and len(column.value_lengths().drop_null().unique()) > 1:
             raise InputError(f"fields.{name}: its vectors differ in length. Make them all one length.")
         return column
@@ -116,17 +122,19 @@ class GroupJudge:
 
     def _labels(self, records: list[Record]) -> np.ndarray:
         column = self._records.label
-        labels = [(text_of(cell_of(record, column)) or "").strip() if column else "" for record in records]
-        first = {label: at for at, label in reversed(list(enumerate(labels))) if label.lower() not in values.MISSING}
+        labels = [key_text(cell_of(record, column), column) if column else "" for record in records]
+        first = {label: at for at, label in reversed(list(enumerate(labels))) if label.lower() not in self._no_label}
         return np.array([first.get(label, UNKNOWN) for label in labels])
 
     def _graph(self, ids: list[str], links: list[Link]) -> Graph:
         """Each link once, with its highest score."""
         places, minimum, rows = {own: at for at, own in enumerate(ids)}, self._links.min_score, map(self._link, links)
         *ends, cells = zip(*rows, strict=True) if links else ((), (), ())
-        scores = read_cells(cells, self._score, "links.score").to_numpy(zero_copy_only=False).tolist()
+        sources, targets = (matched_ids(own, places) for own in ends)
+        column = read_cells(cells, self._score, SCORE_KEY, self._trained.get(SCORE_KEY))
+        scores = column.to_numpy(zero_copy_only=False).tolist()
         best: dict[tuple[int, int], float] = {}
-        for source, target, score in zip(*ends, scores, strict=True):
+        for source, target, score in zip(sources, targets, scores, strict=True):
             if minimum is not None and score < minimum:
                 continue
             if source not in places or target not in places:
@@ -151,13 +159,21 @@ class GroupJudge:
             link = [*(_id_in(link, *end) for end in ends), columns.score and cell_of(link, columns.score)]
         if isinstance(link, str) or not isinstance(link, Sized) or len(link) not in (2, 3):
             raise InputError(f"A link is a dict, or two ids and a score. This one is {link!r:.100}.")
-        return text_of(link[0]), text_of(link[1]), link[2] if len(link) == 3 else None
+        return id_text(link[0], "links"), id_text(link[1], "links"), link[2] if len(link) == 3 else None
+
+
+def _as_declared(trained: Config | None) -> dict[str, FieldConfig]:
+    """The training config as its user wrote it. Version 1 does not say, so there all spellings count as inferred."""
+    if trained is None:
+        return {}
+    inferred = trained.spelled_columns if trained.inferred_spellings is None else trained.inferred_spellings
+    return {key: spelling.reopened(own) if key in inferred else own for key, own in trained.spelled_columns.items()}
 
 
 def _id_in(row: Record, column: str, dataset: str | None) -> str | None:
-    own = text_of(cell_of(row, column))
+    own = id_text(cell_of(row, column), column)
     if not (own and dataset):
         return own
-    if not (origin := text_of(cell_of(row, dataset))):
+    if not (origin := key_text(cell_of(row, dataset), dataset)):
         raise InputError(f'The id {own!r} comes with no "{dataset}". Give every record and link its dataset.')
     return f"{origin}{DATASET_MARK}{own}"

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 import torch
 
 from groupcheck.errors import InputError
-from groupcheck.features.transform import Column, number_type
+from groupcheck.features.transform import TABLE_PARSING, Column, number_type
 from groupcheck.models.network_file import NetworkFile
 from groupcheck.models.stacks import Stacks, TableBatch
 from groupcheck.models.weights import restore
@@ -91,7 +91,7 @@ class TablePredictor:
             if own.type == "number" and numbers.dtype.kind in "fiub":
                 return pa.array(numbers.astype(np.float64))
             cells = cells.to_pylist() if isinstance(cells, pa.Array | pa.ChunkedArray) else cells.tolist()
-        return read_cells(cells, own, f'"{column.name}"')
+        return read_cells(cells, own, f'"{column.name}"', column.field(column.decimal), TABLE_PARSING)
 
     def _columns_of(self, frame: Any, names: Sequence[str] | None) -> tuple[dict[str, Any], Wrap]:
         if isinstance(frame, pd.DataFrame):

@@ -8,15 +8,16 @@ import pyarrow as pa
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from groupcheck.config import Config, Limits, load_config
+from groupcheck.config import Config, Limits, load_config, parse_config
 from groupcheck.console import log
 from groupcheck.errors import InputError
+from groupcheck.features.folding import FEATURE_VERSION
 from groupcheck.models.file import ModelFile
 from groupcheck.params import Arguments
 from groupcheck.steps import cleaning, given_groups, link_cleaning, tables
 from groupcheck.steps.components import TASK_EDGES, connected_components
 from groupcheck.steps.frames import aggregate, examples, is_blank
-from groupcheck.steps.inputs import Inputs
+from groupcheck.steps.inputs import Inputs, RawInput
 from groupcheck.steps.session import Session
 from groupcheck.workdir import CHECKED_LINKS, CHECKED_RECORDS, GROUPS, INPUTS, OVERSIZED, REJECTS
 
@@ -48,9 +49,18 @@ def run(session: Session, arguments: Arguments) -> None:
 
 def open_inputs(arguments: Arguments) -> tuple[Config, Inputs]:
     config = load_config(arguments["config"])
-    if only_scoring := arguments["model"] is not None:
-        ModelFile.load(arguments["model"]).features.check_fits(config)
-    return config, Inputs(config, labels_optional=only_scoring)
+    model = None if arguments["model"] is None else ModelFile.load(arguments["model"])
+    if model:
+        model.features.check_fits(config)
+    return config, Inputs(config, labels_optional=model is not None, model=model)
+
+
+def _with_spellings(config: Config, raw: RawInput, model: ModelFile | None, version: int) -> Config:
+    trained = parse_config(model.data, "the model").spelled_columns if model and model.data else None
+    settled = cleaning.with_field_spellings(config, raw.records, trained, version)
+    settled = link_cleaning.with_score_spelling(settled, raw.links, trained)
+    inferred = [key for key, own in settled.spelled_columns.items() if own != config.spelled_columns[key]]
+    return settled.model_copy(update={"inferred_spellings": inferred})
 
 
 class Built(NamedTuple):
@@ -72,10 +82,11 @@ class Builder:
         if not (row_count := raw.records.count()):
             raise InputError(f"{config.record_source.path} holds no records. Check that it is the right file.")
         cleaning.check_lengths(raw.records, config)
-        config = link_cleaning.with_score_spelling(cleaning.with_field_spellings(config, raw.records), raw.links)
+        version = inputs.model.features.version if inputs.model else FEATURE_VERSION
+        config = _with_spellings(config, raw, inputs.model, version)
 
         schema = tables.records_schema(config.field_types)
-        records = self._write(cleaning.clean_records(raw.records, config), CHECKED_RECORDS, schema)
+        records = self._write(cleaning.clean_records(raw.records, config, version), CHECKED_RECORDS, schema)
         if not self._passes(lambda: cleaning.check_records(records, row_count, config)):
             records = records.where(~is_blank("record_id")).dropDuplicates(["record_id"])
 
@@ -84,6 +95,9 @@ class Builder:
             lambda: link_cleaning.check_links(given, records, config)
         )
         links, counts = self._links(given, records, set_aside=not sound)
+        if config.set_aside_bad_links and counts["rejectedLinks"] and not (counts["links"] or counts["selfLinks"]):
+            rejects = tables.read(self._session.spark, f"{self._folder}/{REJECTS}", tables.REJECTS)
+            self._passes(lambda: link_cleaning.check_some_link_is_sound(rejects, config))
 
         if config.groups and raw.members is not None:
             groups = given_groups.groups_as_given(records, given_groups.clean_members(raw.members, records, config))

@@ -1,16 +1,28 @@
 """`groupcheck check`: the work of build_groups, reported and thrown away. It goes on past problems where it can."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
+from groupcheck.config import Config
 from groupcheck.console import log
 from groupcheck.errors import InputError
+from groupcheck.features.encoder import Encoder
 from groupcheck.features.state import field_column
+from groupcheck.models.file import ModelFile
+from groupcheck.models.store import load_weights
 from groupcheck.params import Arguments
 from groupcheck.steps import tables
 from groupcheck.steps.build_groups import SUMMARY, Builder, Built, open_inputs
+from groupcheck.steps.common_values import report_common_values
 from groupcheck.steps.frames import aggregate
 from groupcheck.steps.session import Session
+from groupcheck.steps.splits import SPLITS, assign_splits
+from groupcheck.steps.train import check_engine
+from groupcheck.training.plan import GroupCounts, check_label_is_named
+from groupcheck.training.plan import _check_labels as check_labels
 
 _FEW_GROUPS = 50  # then the tenth that validates has about five
 
@@ -18,54 +30,90 @@ _FEW_GROUPS = 50  # then the tenth that validates has about five
 def run(session: Session, arguments: Arguments) -> None:
     config, inputs = open_inputs(arguments)
     problems: list[str] = []
-    with session.work.scratch() as folder:
-        try:
-            built = Builder(session, folder, problems).build(config, inputs)
-        except InputError as error:
-            problems.append(str(error))
-        else:
-            log.info(SUMMARY.format(**built.counts))
-            _report(built, tables.within_limits(built.groups, folder, built.counts), arguments["model"] is None)
+    against_training: list[str] = []
+    with _noted(problems):
+        _check_settings(session, config, inputs.model)
+    with session.work.scratch() as folder, _noted(problems):
+        built = Builder(session, folder, problems).build(config, inputs)
+        log.info(SUMMARY.format(**built.counts))
+        _report_fill(built)
+        report_common_values(built.records, built.groups, built.config, inputs.model.features if inputs.model else None)
+        members = built.records.join(tables.within_limits(built.groups, folder, built.counts), "record_id")
+        counts = _count_labels(members, tables.Scratch(f"{folder}/labels"), session)
+        _report_labels(counts, for_training=inputs.model is None)
+        if inputs.model is None:
+            with _noted(against_training):
+                check_label_is_named(config)
+                check_labels(counts, config)
     if problems:
-        raise InputError("\n  ".join(["A run would stop at these problems:", *problems]))
-    log.info("Nothing in the input would stop build_groups.")
+        raise InputError("\n  ".join(["A run would stop at these problems:", *problems, *against_training]))
+    if against_training:
+        log.warning(
+            "warning: this input can be scored with --model, but not trained on. "
+            f"A run without --model would stop with:\n  {against_training[0]}"
+        )
+    else:
+        log.info("Nothing in the input or the config would stop a run.")
 
 
-def _report(built: Built, groups: DataFrame, for_training: bool) -> None:
+@contextmanager
+def _noted(problems: list[str]) -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        problems.append(str(error))
+
+
+def _check_settings(session: Session, config: Config, model: ModelFile | None) -> None:
+    """What the steps after build_groups would refuse, whatever the data."""
+    session.work.check_inputs_are_safe(config)
+    if model:
+        model.features.with_encoders_of(config)
+        return
+    for source in config.encoders.values():
+        Encoder.at(source)
+    check_engine(config.training)
+    if config.training.start_from:
+        load_weights(config.training.start_from)
+    if config.training.workers:
+        session.place(config.training)
+
+
+def _report_fill(built: Built) -> None:
     count = built.counts["records"]
     columns = {f"{name} ({kind})": field_column(name) for name, kind in built.config.field_types.items()}
     filled = {title: F.count(column) for title, column in (columns | {"label": "label"}).items()}
     for title, own in aggregate(built.records, filled).items():
         log.info(f"  {title}: filled in {own:,} of {count:,} records, {own / max(count, 1):.1%}")
-    _report_labels(built.records.join(groups, "record_id"), for_training)
 
 
-def _report_labels(members: DataFrame, for_training: bool) -> None:
+def _count_labels(members: DataFrame, scratch: tables.Scratch, session: Session) -> GroupCounts:
+    """As build_dataset would count the groups."""
     figures = (
         F.count("*").alias("size"),
         F.count("label").alias("labelled"),
-        (F.min("label") != F.max("label")).alias("wrong"),
+        F.coalesce(F.min("label") != F.max("label"), F.lit(False)).alias("wrong"),
     )
+    members = scratch.keep(members.select("group_id", "label", "split_by"))
     groups = members.groupBy("group_id").agg(*figures).where("size > 1")
+    splits = assign_splits(members.join(groups, "group_id", "left_semi"), scratch, session.partitions(1, 1))
     kinds = {
         "wrong": "wrong",
         "correct": "NOT wrong AND labelled = size",
-        "agreeing": "NOT wrong AND labelled > 1",
-        "all": "true",
+        "unknown": "NOT wrong AND labelled < size",
+        "agreeing": "NOT wrong AND labelled < size AND labelled > 1",
     }
-    found = aggregate(groups, {kind: F.count_if(F.expr(test)) for kind, test in kinds.items()})
-    unknown = found["all"] - found["wrong"] - found["correct"]
-    log.info(
-        f"by their labels, {found['correct']:,} groups are correct, {found['wrong']:,} wrong and {unknown:,} unknown"
+    tests = {f"{split} {kind}": f"split = '{split}' AND {test}" for split in SPLITS for kind, test in kinds.items()}
+    found = aggregate(groups.join(splits, "group_id"), {key: F.count_if(F.expr(test)) for key, test in tests.items()})
+    return {split: {kind: found[f"{split} {kind}"] for kind in kinds} for split in SPLITS}
+
+
+def _report_labels(counts: GroupCounts, for_training: bool) -> None:
+    correct, wrong, unknown, agreeing = (
+        sum(own[kind] for own in counts.values()) for kind in ("correct", "wrong", "unknown", "agreeing")
     )
-    if not for_training:
-        return
-    if not (found["wrong"] and found["agreeing"]):
-        log.warning(
-            "warning: this input can be scored with --model, but not trained on. That needs groups in which two labels "
-            "differ, and groups in which two or more agree."
-        )
-    elif min(found["wrong"], found["agreeing"]) < _FEW_GROUPS:
+    log.info(f"by their labels, {correct:,} groups are correct, {wrong:,} wrong and {unknown:,} unknown")
+    if for_training and 0 < min(wrong, correct + agreeing) < _FEW_GROUPS:
         log.warning(
             f"warning: with under {_FEW_GROUPS} groups of a kind, held-out figures are rough. Label more groups."
         )

@@ -1,28 +1,30 @@
 """Raw records to typed and checked ones. Whatever is dropped is counted in the log, and the rest is refused."""
 
+from collections.abc import Mapping
+
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from groupcheck.config import Config
+from groupcheck.config import Config, FieldConfig
 from groupcheck.console import log
 from groupcheck.errors import InputError
 from groupcheck.features import values
+from groupcheck.features.folding import FEATURE_VERSION
 from groupcheck.features.state import field_column
 from groupcheck.steps import tables
 from groupcheck.steps.frames import aggregate, examples, is_blank
 from groupcheck.steps.parsing import Fields, parse_columns, settle_spellings
 
 
-def with_field_spellings(config: Config, raw: DataFrame) -> Config:
-    settled = settle_spellings(raw, _fields(config))
+def with_field_spellings(
+    config: Config, raw: DataFrame, trained: Mapping[str, FieldConfig] | None = None, version: int = FEATURE_VERSION
+) -> Config:
+    settled = settle_spellings(raw, _fields(config), trained, version)
     return config.model_copy(update={"fields": {name: settled[field_column(name)][1] for name in config.fields}})
 
 
-def clean_records(raw: DataFrame, config: Config) -> DataFrame:
-    for name in ("label", "split_by"):
-        text = F.regexp_replace(name, r"(?U)^\s+|\s+$", "")
-        raw = raw.withColumn(name, F.when(~F.lower(text).isin(*values.MISSING), text))
-    return parse_columns(raw, _fields(config), tables.records_schema(config.field_types)).distinct()
+def clean_records(raw: DataFrame, config: Config, version: int = FEATURE_VERSION) -> DataFrame:
+    return parse_columns(raw, _fields(config), tables.records_schema(config.field_types), version).distinct()
 
 
 def _fields(config: Config) -> Fields:
@@ -84,5 +86,6 @@ def check_records(records: DataFrame, raw_count: int, config: Config) -> None:
         if found.get(f"odd {name}"):
             log.warning(
                 f'warning: {found[f"odd {name}"]:,} values of "{name}", such as {found[f"example {name}"]!r}, are not '
-                "valid dates with a four-digit year. Check any dayFirst. They are kept, and compared by their spelling."
+                "valid dates with a four-digit year. Check any dayFirst. They are kept and, unless they are "
+                "placeholders, compared by their spelling."
             )

@@ -12,7 +12,7 @@ from groupcheck.config import FieldConfig
 from groupcheck.errors import InputError
 from groupcheck.features import values
 from groupcheck.features.state import field_column
-from groupcheck.features.transform import Column
+from groupcheck.features.transform import TABLE_PARSING, Column
 from groupcheck.network_config import Data
 from groupcheck.steps.frames import aggregate
 from groupcheck.transform_spec import MAX_CODES, Treatment
@@ -78,7 +78,8 @@ def _imputed(name: str, own: Treatment, field: FieldConfig, usual: Any) -> str |
         constant = own.impute.value
         if not own.is_text and not isinstance(constant, str):
             return float(constant)
-        return values.parse(pa.array([str(constant)]), field, f"data.transform.impute, for {name}")[0].as_py()
+        key = f"data.transform.impute, for {name}"
+        return values.parse(pa.array([str(constant)]), field, key, TABLE_PARSING)[0].as_py()
     # The last digits of a mean hang on the order of its sum, and a resumed run must find the same data.
     return float(f"{usual:.12g}") if isinstance(usual, float) else usual
 

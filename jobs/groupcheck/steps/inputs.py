@@ -1,24 +1,30 @@
 """The three input forms (links, groups, components) to the same raw tables."""
 
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+import pyarrow as pa
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
-from pyspark.sql import types as T
 
 from groupcheck.columns import COMPONENT_COLUMNS, DATASET_OF, find_sources, wanted_columns
 from groupcheck.config import DATASET_MARK, Config
-from groupcheck.errors import InputError
+from groupcheck.inputs.components import documents
+from groupcheck.inputs.findings import review
+from groupcheck.inputs.raw import Findings, RawColumns, raw_schema
+from groupcheck.models.file import ModelFile
 from groupcheck.sources import Wanted
-from groupcheck.steps.reading import parse_json, pick_columns, read_nested, read_source
-from groupcheck.steps.tables import Scratch
+from groupcheck.steps.float_ids import with_matched_ids
+from groupcheck.steps.reading import keep_source, new_findings
+from groupcheck.steps.tables import Scratch, for_spark
 
-_LINE = "groupcheck_line"
+_LINK_ENDS = [*(Wanted(end, end, "components", role="id") for end in ("source", "target")), Wanted("score", None, "")]
 
 
 @dataclass(frozen=True)
 class RawInput:
-    """Values are still as the user wrote them."""
+    """The values of the fields and the score are not parsed yet."""
 
     records: DataFrame  # record_id, label, split_by and the fields
     links: DataFrame  # source, target, score
@@ -26,35 +32,58 @@ class RawInput:
 
 
 class Inputs:
-    def __init__(self, config: Config, labels_optional: bool) -> None:
-        """Checks what can be checked without Spark."""
+    def __init__(self, config: Config, labels_optional: bool, model: ModelFile | None = None) -> None:
+        """Checks what can be checked without Spark. `model` is the one that will score this input, if it is known."""
+        self.model = model
         self._wanted = wanted_columns(config, labels_optional)
         self._sources = find_sources(config, self._wanted)
 
     def read(self, spark: SparkSession, scratch: Scratch) -> RawInput:
-        if "components" in self._sources:
-            return self._read_components(spark, scratch)
-        found = {
-            key: scratch.keep(_with_datasets(read_source(spark, self._sources[key], self._wanted[key])))
-            for key in self._sources
-        }
+        read = self._read_components if "components" in self._sources else self._read_tables
+        raw, findings = read(spark, scratch)
+        if not findings["float ids", "", ""]:
+            return raw
+        links = scratch.keep(with_matched_ids(raw.links, ["source", "target"], raw.records))
+        members = raw.members and scratch.keep(with_matched_ids(raw.members, ["record_id"], raw.records))
+        return RawInput(raw.records, links, members)
+
+    def _read_tables(self, spark: SparkSession, scratch: Scratch) -> tuple[RawInput, Findings]:
+        found, findings = {}, Findings()
+        for key, source in self._sources.items():
+            kept, own = keep_source(spark, source, self._wanted[key], scratch)
+            found[key], findings = _with_datasets(kept), findings + own
         links = found["links"] if "links" in found else _no_links(spark)
-        return RawInput(found["records"], links, found.get("groups"))
+        return RawInput(found["records"], links, found.get("groups")), findings
 
-    def _read_components(self, spark: SparkSession, scratch: Scratch) -> RawInput:
+    def _read_components(self, spark: SparkSession, scratch: Scratch) -> tuple[RawInput, Findings]:
         source = self._sources["components"]
-        lines = read_source(spark, source, COMPONENT_COLUMNS) if source.format == "CSV" else read_nested(spark, source)
-        docs, simrels = (_json_list(lines, name, source.path) for name in ("docs", "simrels"))
-        # Kept first, so that every later pass sees the same line numbers.
-        lines = scratch.keep(lines.select(F.monotonically_increasing_id().alias(_LINE), docs, simrels))
+        lines, _ = keep_source(spark, source, COMPONENT_COLUMNS, scratch)
+        lines = lines.withColumn("group_id", F.monotonically_increasing_id().cast("string"))
+        records, findings = _keep_documents(lines, "docs", self._wanted["components"], source.path, scratch)
+        links, more = _keep_documents(lines, "simrels", _LINK_ENDS, source.path, scratch)
+        raw = RawInput(records.drop("group_id"), links.drop("group_id"), records.select("record_id", "group_id"))
+        return raw, findings + more
 
-        parsed = parse_json(lines.select(_LINE, F.explode("docs").alias("value")), "value", source.path)
-        wanted = [Wanted("group_id", _LINE, "components"), *self._wanted["components"]]
-        records = scratch.keep(pick_columns(parsed, wanted, f"docs in {source.path}"))
-        relations = parse_json(lines.select(F.explode("simrels").alias("value")), "value", source.path)
-        wanted = [Wanted(end, end, "components") for end in ("source", "target")] + [Wanted("score", None, "")]
-        links = scratch.keep(pick_columns(relations, wanted, f"simrels in {source.path}"))
-        return RawInput(records.drop("group_id"), links, records.select("record_id", "group_id"))
+
+def _keep_documents(
+    lines: DataFrame, name: str, wanted: Sequence[Wanted], path: str, scratch: Scratch
+) -> tuple[DataFrame, Findings]:
+    """A row for each item of the lists in the column `name`, with the group_id of its line."""
+    origin, findings = f"{name} in {path}", new_findings(lines.sparkSession)
+    group_id = pa.field("group_id", pa.string())
+
+    def read(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+        columns = RawColumns(wanted, origin, {}, Counter())
+        for batch in batches:
+            lists = [documents(text, name, path) for text in batch[name].to_pylist()]
+            owners = [own for own, items in zip(batch["group_id"].to_pylist(), lists, strict=True) for _ in items]
+            rows = columns.of_rows([item for items in lists for item in items])
+            yield rows.append_column(group_id, pa.array(owners, pa.string()))
+        findings.add(columns.findings)
+
+    kept = scratch.keep(lines.select(name, "group_id").mapInArrow(read, for_spark(raw_schema(wanted).append(group_id))))
+    review(findings.value, wanted, origin)
+    return kept, findings.value
 
 
 def _with_datasets(frame: DataFrame) -> DataFrame:
@@ -63,20 +92,6 @@ def _with_datasets(frame: DataFrame) -> DataFrame:
         own = column.removeprefix(DATASET_OF)
         frame = frame.withColumn(own, F.concat(column, F.lit(DATASET_MARK), F.nullif(own, F.lit("")))).drop(column)
     return frame
-
-
-def _json_list(lines: DataFrame, name: str, path: str) -> F.Column:
-    """A list of JSON strings, whether the input holds strings, objects, or the whole list as text."""
-    found = Wanted(name, name, "components").among(lines.columns, path)
-    assert found is not None
-    kind, column = lines.schema[found].dataType, lines[found]
-    if isinstance(kind, T.StringType):
-        return F.from_json(column, "array<string>", {"mode": "FAILFAST"}).alias(name)
-    if not isinstance(kind, T.ArrayType):
-        raise InputError(f'"{name}" in {path} must be a list, as in the export of OpenAIRE.')
-    if isinstance(kind.elementType, T.StructType):
-        column = F.transform(column, lambda item: F.to_json(item, {"ignoreNullFields": "false"}))
-    return column.cast("array<string>").alias(name)
 
 
 def _no_links(spark: SparkSession) -> DataFrame:

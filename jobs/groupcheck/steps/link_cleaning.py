@@ -1,9 +1,11 @@
 """The matcher's links, checked against the records."""
 
+from collections.abc import Mapping
+
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from groupcheck.config import Config, FieldConfig, Links
+from groupcheck.config import SCORE_KEY, Config, FieldConfig
 from groupcheck.console import log
 from groupcheck.errors import InputError
 from groupcheck.steps import tables
@@ -13,15 +15,15 @@ from groupcheck.steps.parsing import Fields, parse_columns, settle_spellings
 _FAULTS = {"emptyEnd": "have an empty end", "unknownRecord": "name an id that no record has"}
 
 
-def with_score_spelling(config: Config, raw: DataFrame) -> Config:
+def with_score_spelling(config: Config, raw: DataFrame, trained: Mapping[str, FieldConfig] | None = None) -> Config:
     if not config.links or not config.links.score:
         return config
-    _, score = settle_spellings(raw, _score(config.links))["score"]
+    _, score = settle_spellings(raw, _score(config), trained)["score"]
     return config.model_copy(update={"links": config.links.model_copy(update={"decimal": score.decimal})})
 
 
-def _score(settings: Links) -> Fields:
-    return {"score": ("links.score", FieldConfig(type="number", decimal=settings.decimal))}
+def _score(config: Config) -> Fields:
+    return {"score": (SCORE_KEY, config.spelled_columns[SCORE_KEY])}
 
 
 def strong_links(raw: DataFrame, config: Config, scratch: tables.Scratch) -> DataFrame:
@@ -29,7 +31,7 @@ def strong_links(raw: DataFrame, config: Config, scratch: tables.Scratch) -> Dat
     settings = config.links
     if not settings or not settings.score:
         return raw.withColumn("score", F.col("score").cast("double"))
-    links = scratch.keep(parse_columns(raw, _score(settings), tables.LINKS))
+    links = scratch.keep(parse_columns(raw, _score(config), tables.LINKS))
     weak = F.coalesce(F.col("score") < F.lit(settings.min_score).cast("double"), F.lit(False))
     found = aggregate(links, {"weak": F.count_if(weak), "unscored": F.count_if(F.col("score").isNull())})
     if found["weak"]:
@@ -48,6 +50,16 @@ def check_links(links: DataFrame, records: DataFrame, config: Config) -> None:
     by_reason = {reason: bad.where(F.col("reason") == reason).select("source", "target") for reason in _FAULTS}
     found = (f"links {_FAULTS[reason]}: {examples(own)}." for reason, own in by_reason.items() if not own.isEmpty())
     raise InputError(f'In {path}, {" Also, ".join(found)} Mend them, or set "setAsideBadLinks": true in the config.')
+
+
+def check_some_link_is_sound(rejects: DataFrame, config: Config) -> None:
+    """When every link was set aside. Ids that match nowhere are the wrong column or spelling, and no stray rows."""
+    unknown = rejects.where(F.col("reason") == "unknownRecord").select("source", "target")
+    if not unknown.isEmpty():
+        raise InputError(
+            f"No link in {(config.links or config.record_source).path} names two records: {examples(unknown)}. "
+            f'Check that their ends are written as "{config.record_source.id}" is in the records.'
+        )
 
 
 def with_faults(links: DataFrame, records: DataFrame) -> DataFrame:

@@ -9,13 +9,14 @@ from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
 from groupcheck import delimited, storage
-from groupcheck.config import FieldConfig
+from groupcheck.config import FieldConfig, column_key
 from groupcheck.console import log
 from groupcheck.errors import InputError
 from groupcheck.features import values
 from groupcheck.features.dataset import matrix_rows
 from groupcheck.features.state import field_column
-from groupcheck.features.transform import Transform, find_roles, number_type
+from groupcheck.features.transform import TABLE_PARSING, Transform, find_roles, number_type
+from groupcheck.inputs import parquet
 from groupcheck.models.network_file import NetworkFile
 from groupcheck.models.store import DESCRIPTION, load_model
 from groupcheck.network_config import NetworkConfig
@@ -24,7 +25,7 @@ from groupcheck.steps import tables
 from groupcheck.steps.fit_transform import fit_columns
 from groupcheck.steps.frames import aggregate
 from groupcheck.steps.parsing import parse_columns, settle_spellings
-from groupcheck.steps.reading import read_nested, read_source
+from groupcheck.steps.reading import keep_source, read_nested
 from groupcheck.steps.session import Session
 from groupcheck.training.network_plan import SCHEMA, SPLITS
 from groupcheck.transform_spec import Treatment, find_column
@@ -49,10 +50,11 @@ def build_dataset(session: Session, config: NetworkConfig) -> None:
 
     with work.scratch() as folder:
         scratch, staged = tables.Scratch(folder), f"{folder}/{NETWORK_DATASET.name}"
-        table = _read(session, source, fields, scratch)
+        table, settled = _read(session, source, fields, scratch)
         earlier = _earlier_columns(config, fields)
         fresh = {name: field for name, field in fields.items() if name not in earlier}
-        columns = earlier | {own.name: own for own in (fit_columns(table, treatments, fresh, data) if fresh else ())}
+        fitted = fit_columns(table, treatments, fresh, data) if fresh else ()
+        columns = earlier | {own.name: own.model_copy(update={"decimal": settled[own.name].decimal}) for own in fitted}
         transform = Transform.of(config, names, [columns[name] for name in fields])
         total = table.count()
         rows = with_splits(encoded(table, transform, number_type(config)), config)
@@ -94,11 +96,18 @@ def _columns_of(session: Session, source: Source, config: NetworkConfig) -> tupl
     if source.format == "CSV":
         header = delimited.read_header(source.files[0], [own for own in config.columns_named() if isinstance(own, str)])
         names, lists = header.names if header else [], set()
+    elif source.format == "Parquet":
+        types = {field.name: field.type for file in source.files for field in parquet.schema_of(file)}
+        names, lists = list(types), {name for name, kind in types.items() if parquet.is_list(kind)}
     else:
         schema = read_nested(session.spark, source).schema
         names, lists = schema.names, {field.name for field in schema if isinstance(field.dataType, T.ArrayType)}
     if not names:
         raise InputError(f"{source.path} holds no rows. Check that it is the right file.")
+    # A partition column is an input by default only in a folder of Parquet. Elsewhere, the config must name it.
+    named = {column_key(own) for own in config.columns_named() if isinstance(own, str)}
+    takes_all = source.format == "Parquet" and storage.exists(source.path)
+    names += [own for own in source.partition_columns() if own not in names and (takes_all or column_key(own) in named)]
     return names, lists | {find_column(column, names, "data.lists", source.path) for column in config.data.lists}
 
 
@@ -110,15 +119,20 @@ def _field(name: str, own: Treatment, is_list: bool, config: NetworkConfig) -> F
     return FieldConfig(type="number", decimal=config.data.decimal)
 
 
-def _read(session: Session, source: Source, fields: dict[str, FieldConfig], scratch: tables.Scratch) -> DataFrame:
-    wanted = [Wanted(field_column(name), name, "the config", field.is_list) for name, field in fields.items()]
+def _read(
+    session: Session, source: Source, fields: dict[str, FieldConfig], scratch: tables.Scratch
+) -> tuple[DataFrame, dict[str, FieldConfig]]:
+    """The table, and the fields with the spellings that it showed."""
+    wanted = [Wanted(field_column(name), name, "the config", own.is_list, field=own) for name, own in fields.items()]
     schema = pa.schema({field_column(name): values.ARROW_TYPES[field.type] for name, field in fields.items()})
     described = {
         field_column(name): (f'"{name}", which is read as numbers unless data.transform recodes it', field)
         for name, field in fields.items()
     }
-    raw = read_source(session.spark, source, wanted)
-    return scratch.keep(parse_columns(raw, settle_spellings(raw, described), schema))
+    raw, _ = keep_source(session.spark, source, wanted, scratch)
+    settled = settle_spellings(raw, described)
+    table = scratch.keep(parse_columns(raw, settled, schema, TABLE_PARSING))
+    return table, {name: settled[field_column(name)][1] for name in fields}
 
 
 def _earlier_columns(config: NetworkConfig, fields: dict[str, FieldConfig]) -> dict:

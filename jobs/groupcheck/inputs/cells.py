@@ -1,0 +1,126 @@
+"""Python's values as text, or lists of it, for features.values to parse. JSON and the Scorer both come this way."""
+
+import math
+from collections.abc import Iterator, Mapping
+from datetime import datetime, time
+from decimal import Decimal
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from groupcheck.config import FieldConfig
+from groupcheck.errors import InputError
+from groupcheck.features import values
+from groupcheck.sources import match_column
+
+SEQUENCES = (list, tuple, np.ndarray, set, frozenset)
+# After a number that was not text. It makes the point a decimal one, whatever the field's `decimal` says.
+NO_EXPONENT = "e0"
+
+
+class HoldsObjects(InputError):
+    def __init__(self, value: Mapping) -> None:
+        super().__init__(f"{value!r:.100} is an object. Name one of its keys in the config, by a dotted path.")
+        self.key = next(iter(value), None)
+
+
+def find_cell(row: Mapping[str, Any], name: str) -> tuple[str | None, Any]:
+    """The row's own spelling of the name, or None, and the value. A dotted name reaches into objects."""
+    if name in row:
+        return name, row[name]
+    keys = tuple(row)
+    if (found := _spelling(name, keys)) is not None:
+        return found, row[found]
+    for dot in (at for at, character in enumerate(name) if character == "."):
+        if (head := _spelling(name[:dot], keys)) is not None:
+            rest, value = _find_within(row[head], name[dot + 1 :])
+            if rest is not None:
+                return f"{head}.{rest}", value
+    return None, None
+
+
+def _find_within(value: Any, name: str) -> tuple[str | None, Any]:
+    if isinstance(value, SEQUENCES):
+        found = [_find_within(item, name) for item in value]
+        return next((own for own, _ in found if own is not None), None), [inner for _, inner in found]
+    return find_cell(value, name) if isinstance(value, Mapping) else (None, None)
+
+
+@lru_cache(maxsize=1024)
+def _spelling(name: str, keys: tuple) -> str | None:
+    return match_column(name, [key for key in keys if isinstance(key, str)], "a record")
+
+
+def cell_of(row: Mapping[str, Any], name: str) -> Any:
+    return find_cell(row, name)[1]
+
+
+def dotted_paths(value: Any) -> Iterator[str]:
+    """Every name by which `find_cell` reaches into a JSON value."""
+    if isinstance(value, list):
+        for item in value:
+            yield from dotted_paths(item)
+    elif isinstance(value, dict):
+        for name, inner in value.items():
+            yield from (name, *(f"{name}.{path}" for path in dotted_paths(inner)))
+
+
+def raw_cell(value: Any, field: FieldConfig) -> values.Cell:
+    """Text or, for the list types, a list. A vector's items are numbers."""
+    if not field.is_list:
+        text = text_of(value)
+        is_fraction = field.type == "number" and isinstance(value, float | np.floating | Decimal)
+        return text + NO_EXPONENT if is_fraction and text and "." in text and "e" not in text else text
+    items = list(_items(value)) if isinstance(value, SEQUENCES) else values.items_of(text_of(value) or "", field)
+    return list(map(values.vector_item if field.type == "vector" else text_of, items))
+
+
+def text_of(value: Any) -> str | None:
+    if value is None or isinstance(value, str):
+        return value
+    if isinstance(value, bool | np.bool_):
+        return str(value).lower()
+    if isinstance(value, int):
+        return str(value)
+    if isinstance(value, float | np.floating):
+        return _float_text(value)
+    if isinstance(value, SEQUENCES):
+        return " ".join(text for text in map(text_of, _items(value)) if text is not None)
+    if isinstance(value, Mapping):
+        raise HoldsObjects(value)
+    if isinstance(value, bytes):
+        try:
+            return value.decode()
+        except UnicodeDecodeError:  # a hash or a UUID, kept as its bytes
+            return value.hex()
+    if pd.isna(value):
+        return None
+    if isinstance(value, Decimal):
+        return _without_trailing_zeros(format(value, "f"))
+    if isinstance(value, np.datetime64):
+        value = pd.Timestamp(value)
+    # A zoned timestamp is read at its local time: midnight in Berlin is not the day before.
+    return (
+        _without_trailing_zeros(str(value.replace(tzinfo=None))) if isinstance(value, datetime | time) else str(value)
+    )
+
+
+def _float_text(value: float | np.floating) -> str | None:
+    """pandas keeps a column of integers with gaps as floats. So 7.0 is 7, and NaN is a gap."""
+    if math.isfinite(value):
+        return str(int(value)) if value == int(value) else str(value)
+    return None if math.isnan(value) else "Infinity" if value > 0 else "-Infinity"
+
+
+def _without_trailing_zeros(text: str) -> str:
+    return text.rstrip("0").rstrip(".") if "." in text else text
+
+
+def _items(value: Any) -> Iterator[Any]:
+    for item in sorted(value, key=str) if isinstance(value, set | frozenset) else value:
+        if isinstance(item, SEQUENCES):
+            yield from _items(item)
+        else:
+            yield item

@@ -1,0 +1,52 @@
+"""JSON lines, read as the Scorer reads dicts. No schema is inferred, so a key that is not wanted cannot matter."""
+
+import ast
+import io
+import json
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Any
+
+import pyarrow as pa
+
+from groupcheck import delimited, storage
+from groupcheck.errors import InputError
+from groupcheck.inputs.raw import RawColumns, in_batches
+
+
+def can_be_split(file: str) -> bool:
+    return not file.endswith((".gz", ".bz2", ".lz4", ".zst"))
+
+
+def read_batches(file: str, columns: RawColumns, start: int = 0, end: int | None = None) -> Iterator[pa.RecordBatch]:
+    """Of the lines that begin between those two bytes."""
+    rows = ((read_object(line, file), len(line)) for line in _lines(file, start, end) if line.strip())
+    return map(columns.of_rows, in_batches(rows))
+
+
+def read_object(text: str, origin: str) -> dict[str, Any]:
+    if not isinstance(found := read_json(text), dict):
+        raise InputError(f"{origin} holds a line that is not one whole JSON object: {text[:100]!r}. Mend or remove it.")
+    return found
+
+
+def read_json(text: str) -> Any:
+    """None if it is not JSON. Single quotes pass, as they do in Spark."""
+    for read in (json.loads, ast.literal_eval):
+        with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+            return read(text)
+    return None
+
+
+def _lines(file: str, start: int, end: int | None) -> Iterator[str]:
+    try:
+        with io.BufferedReader(storage.open_file(file) if start else storage.open_stream(file), 2**20) as stream:
+            at = stream.seek(start - 1) + len(stream.readline(delimited.MAX_LINE + 1)) if start else 0
+            while (end is None or at < end) and (line := stream.readline(delimited.MAX_LINE + 1)):
+                delimited.check_line(len(line), file)
+                at += len(line)
+                yield from (own.decode().removeprefix("\ufeff") for own in line.splitlines())
+    except UnicodeDecodeError:
+        raise InputError(f"{file} is not UTF-8 text. Save it as UTF-8.") from None
+    except OSError as error:
+        raise InputError(f"Cannot read {file}: {error}") from None

@@ -1,0 +1,85 @@
+"""Tables whose log says which of their files count. Read as a plain folder, they would bring deleted rows back."""
+
+import os
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from urllib.parse import unquote
+
+import pyarrow as pa
+
+from groupcheck import storage
+from groupcheck.errors import InputError
+from groupcheck.inputs.partitions import PartitionValues
+
+_EXPORT = "Export its current version as plain Parquet, and give that."
+
+
+def current_files(path: str, files: list[str]) -> tuple[list[str], dict[str, PartitionValues]]:
+    """Of the files that `path` names, those that count, and the partition values of those in a Delta table."""
+    if files == [path]:  # one file, named in full
+        return files, {}
+    logged: dict[str, PartitionValues] = {}
+    for root in sorted({folder for file in files for folder in _folders_above(file)}):
+        inside = f"{root}/"
+        kind = _format_at(root) if any(file.startswith(inside) for file in files if _is_columnar(file)) else None
+        if kind and kind != "Delta":
+            raise InputError(f"{root} is a table in the {kind} format, which groupcheck cannot read. {_EXPORT}")
+        if kind:
+            current, found = _delta_files(root), set(files)
+            if lost := [file for file in current if file.startswith(f"{path}/") and file not in found]:
+                raise InputError(f"The Delta table {root} lacks {lost[0]}, which its log lists. Restore that file.")
+            files = [file for file in files if not file.startswith(inside) or file in current]
+            logged |= {file: own for file, own in current.items() if file in found}
+    if not files:
+        raise InputError(f"No file at {path} is in the current version of its Delta table. Check the path.")
+    return files, logged
+
+
+def _is_columnar(file: str) -> bool:
+    return file.endswith((".parquet", ".orc", ".avro")) or ".log." in file
+
+
+def _folders_above(file: str) -> Iterator[str]:
+    folder = storage.parent(file)
+    while folder.partition("://")[2] if not storage.is_local(file) else folder.strip("/"):
+        yield folder
+        folder = storage.parent(folder)
+
+
+def _format_at(folder: str) -> str | None:
+    with suppress(OSError, InputError):  # a folder above the user's own may be closed to them
+        if storage.exists(f"{folder}/_delta_log"):
+            return "Delta"
+        if storage.exists(f"{folder}/.hoodie"):
+            return "Hudi"
+        if any(re.search(r"\.metadata\.json(\.gz)?$", name) for name in storage.names_in(f"{folder}/metadata")):
+            return "Iceberg"
+        if storage.exists(f"{folder}/schema/schema-0") and storage.exists(f"{folder}/snapshot"):
+            return "Paimon"
+    return None
+
+
+def _delta_files(root: str) -> dict[str, PartitionValues]:
+    from deltalake import DeltaTable  # here, as few inputs need it
+
+    # Arrow uses an endpoint without TLS if the environment names one, and delta-rs must be told to.
+    plain_http = os.environ.get("AWS_ENDPOINT_URL", "").startswith("http://")
+    try:
+        table = DeltaTable(root, storage_options={"allow_http": "true"} if plain_http else None)
+        renames = table.metadata().configuration.get("delta.columnMapping.mode", "none") != "none"
+        may_hide_rows = "deletionVectors" in (table.protocol().reader_features or ())
+        hides_rows = may_hide_rows and any(batch.num_rows for batch in table.deletion_vectors())
+        added = pa.table(table.get_add_actions())
+    except Exception as error:  # delta-rs raises plain Exceptions too
+        raise InputError(f"Cannot read the Delta table {root}: {' '.join(str(error).split()):.300} {_EXPORT}") from None
+    if renames or hides_rows:
+        feature = "column mapping" if renames else "deletion vectors"
+        raise InputError(f"{root} is a Delta table with {feature}, which groupcheck cannot read. {_EXPORT}")
+    files = [storage.absolute(unquote(own), root) for own in added["path"].to_pylist()]
+    if outside := [file for file in files if not file.startswith(f"{root}/")]:
+        raise InputError(f"The Delta table {root} keeps files elsewhere, such as {outside[0]}. {_EXPORT}")
+    if "partition" not in added.column_names:
+        return {file: {} for file in files}
+    as_text = pa.struct({field.name: pa.string() for field in added["partition"].type})
+    return dict(zip(files, (own or {} for own in added["partition"].cast(as_text).to_pylist()), strict=True))

@@ -1,0 +1,90 @@
+"""The row of totals that a spreadsheet puts below its table."""
+
+import math
+from collections.abc import Callable, Collection, Iterator
+from contextlib import suppress
+
+from groupcheck.errors import InputError
+from groupcheck.features.values import read_number
+
+Row = list[str]
+_WORDS = frozenset(
+    [
+        *("total", "totals", "grand total", "subtotal", "sum", "summe", "gesamt", "gesamtergebnis", "ergebnis"),
+        *("total général", "total general", "somme", "suma", "totale", "totaal", "razem", "итого", "合计", "合計"),
+    ]
+)
+# With fewer above it, a row with no such word could add up by chance, as the ids 0, 1, 2 and 3 do.
+_FEWEST_ROWS = 5
+
+
+def without_totals(
+    read_rows: Callable[[], Iterator[Row]], id_columns: Collection[int], file: str, skipped: Callable[[], None]
+) -> Iterator[Row]:
+    """A last row that adds up the others is skipped. One that only looks so, and would become a record, is refused."""
+    last, above = None, 0
+    for row in read_rows():
+        if last is not None:
+            if "" in last and _stands_for_an_id(last, id_columns):
+                raise _refusal(last, file)
+            above += 1
+            yield last
+        last = row
+    if last is None:
+        return
+    numbers, has_no_id = _numbers_in(last), _stands_for_an_id(last, id_columns)
+    if numbers and _word_at(last) is not None:
+        is_totals = any(_add_up(numbers, read_rows(), above, or_count=has_no_id))
+    elif numbers and "" in last and above >= _FEWEST_ROWS:
+        is_totals = all(_add_up(numbers, read_rows(), above, or_count=False))
+    else:
+        is_totals = False
+    if is_totals:
+        skipped()
+    elif has_no_id:
+        raise _refusal(last, file)
+    else:
+        yield last
+
+
+def _refusal(row: Row, file: str) -> InputError:
+    return InputError(f"{file} has what looks like a row of totals: {', '.join(row)!r:.200}. Remove that row.")
+
+
+def _word_at(row: Row) -> int | None:
+    at = next(at for at, cell in enumerate(row) if cell.strip())
+    return at if len(row[at]) < 20 and row[at].strip(" :").casefold() in _WORDS else None
+
+
+def _stands_for_an_id(row: Row, id_columns: Collection[int]) -> bool:
+    word = _word_at(row)
+    return word is not None and any(at == word or not row[at] for at in id_columns) and _numbers_in(row) is not None
+
+
+def _numbers_in(row: Row) -> dict[int, str] | None:
+    """By position. None if the row holds other text than a word for a total."""
+    word = _word_at(row)
+    cells = {at: cell.strip() for at, cell in enumerate(row) if cell.strip() and at != word}
+    return cells if all(any(_number(cell, mark) is not None for mark in ".,") for cell in cells.values()) else None
+
+
+def _add_up(numbers: dict[int, str], rows: Iterator[Row], count: int, or_count: bool) -> list[bool]:
+    """For each number, whether it is the sum of its column in the first `count` rows, with either decimal mark."""
+    sums = {(at, mark): 0.0 for at in numbers for mark in ".,"}
+    for _, row in zip(range(count), rows, strict=False):
+        for at, mark in sums:
+            sums[at, mark] += _number(row[at].strip(), mark) or 0
+
+    def is_sum(at: int, mark: str) -> bool:
+        total = _number(numbers[at], mark)
+        if not total:
+            return False
+        return math.isclose(total, sums[at, mark], rel_tol=1e-9, abs_tol=0.005) or (or_count and total == count)
+
+    return [is_sum(at, ".") or is_sum(at, ",") for at in numbers]
+
+
+def _number(text: str, decimal: str) -> float | None:
+    with suppress(ValueError):
+        return read_number(text, decimal)
+    return None
