@@ -1,4 +1,5 @@
 """Letter case, accents and placeholders, in the features of today and in those of version 1."""
+# ruff: noqa: RUF001
 
 import json
 import random
