@@ -13,6 +13,8 @@ from groupcheck import delimited, storage
 from groupcheck.errors import InputError
 from groupcheck.inputs.raw import RawColumns, in_batches
 
+_LONGEST_IN_SINGLE_QUOTES = 2**20  # Python's parser takes hundreds of bytes for each one that it reads
+
 
 def can_be_split(file: str) -> bool:
     return not file.endswith((".gz", ".bz2", ".lz4", ".zst"))
@@ -32,7 +34,7 @@ def read_object(text: str, origin: str) -> dict[str, Any]:
 
 def read_json(text: str) -> Any:
     """None if it is not JSON. Single quotes pass, as they do in Spark."""
-    for read in (json.loads, ast.literal_eval):
+    for read in (json.loads, ast.literal_eval) if len(text) < _LONGEST_IN_SINGLE_QUOTES else (json.loads,):
         with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
             return read(text)
     return None

@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Iterator
-from contextlib import suppress
+from concurrent.futures import ThreadPoolExecutor
 from urllib.parse import unquote
 
 import pyarrow as pa
@@ -12,6 +12,7 @@ from groupcheck import storage
 from groupcheck.errors import InputError
 from groupcheck.inputs.partitions import PartitionValues
 
+_FOLDERS_AT_ONCE = 16  # on a remote store, each takes several round trips
 _EXPORT = "Export its current version as plain Parquet, and give that."
 
 
@@ -20,20 +21,33 @@ def current_files(path: str, files: list[str]) -> tuple[list[str], dict[str, Par
     if files == [path]:  # one file, named in full
         return files, {}
     logged: dict[str, PartitionValues] = {}
-    for root in sorted({folder for file in files for folder in _folders_above(file)}):
-        inside = f"{root}/"
-        kind = _format_at(root) if any(file.startswith(inside) for file in files if _is_columnar(file)) else None
-        if kind and kind != "Delta":
+    for root, kind in _tables_holding(files, storage.fixed_part(path)).items():
+        if kind != "Delta":
             raise InputError(f"{root} is a table in the {kind} format, which groupcheck cannot read. {_EXPORT}")
-        if kind:
-            current, found = _delta_files(root), set(files)
-            if lost := [file for file in current if file.startswith(f"{path}/") and file not in found]:
-                raise InputError(f"The Delta table {root} lacks {lost[0]}, which its log lists. Restore that file.")
-            files = [file for file in files if not file.startswith(inside) or file in current]
-            logged |= {file: own for file, own in current.items() if file in found}
+        current, found = _delta_files(root), set(files)
+        if lost := [file for file in current if file.startswith(f"{path}/") and file not in found]:
+            raise InputError(f"The Delta table {root} lacks {lost[0]}, which its log lists. Restore that file.")
+        files = [file for file in files if not file.startswith(f"{root}/") or file in current]
+        logged |= {file: own for file, own in current.items() if file in found}
     if not files:
         raise InputError(f"No file at {path} is in the current version of its Delta table. Check the path.")
     return files, logged
+
+
+def _tables_holding(files: list[str], start: str) -> dict[str, str]:
+    """The format of each, by its folder. That may lie above the folder `start`, from which the files were found."""
+
+    def format_at(folder: str) -> str | None:
+        try:
+            return _format_at(folder)
+        except (OSError, InputError):
+            if f"{folder}/".startswith(f"{start}/"):
+                raise
+            return None  # a folder above the user's own may be closed to them
+
+    folders = sorted({folder for file in files if _is_columnar(file) for folder in _folders_above(file)})
+    with ThreadPoolExecutor(_FOLDERS_AT_ONCE) as pool:
+        return {folder: kind for folder, kind in zip(folders, pool.map(format_at, folders), strict=True) if kind}
 
 
 def _is_columnar(file: str) -> bool:
@@ -48,16 +62,11 @@ def _folders_above(file: str) -> Iterator[str]:
 
 
 def _format_at(folder: str) -> str | None:
-    with suppress(OSError, InputError):  # a folder above the user's own may be closed to them
-        if storage.exists(f"{folder}/_delta_log"):
-            return "Delta"
-        if storage.exists(f"{folder}/.hoodie"):
-            return "Hudi"
-        if any(re.search(r"\.metadata\.json(\.gz)?$", name) for name in storage.names_in(f"{folder}/metadata")):
-            return "Iceberg"
-        if storage.exists(f"{folder}/schema/schema-0") and storage.exists(f"{folder}/snapshot"):
-            return "Paimon"
-    return None
+    for marker, kind in (("_delta_log", "Delta"), (".hoodie", "Hudi"), ("schema/schema-0", "Paimon")):
+        if storage.exists(f"{folder}/{marker}"):
+            return kind
+    names = [] if storage.is_file(f"{folder}/metadata") else storage.names_in(f"{folder}/metadata")
+    return "Iceberg" if any(re.search(r"\.metadata\.json(\.gz)?$", name) for name in names) else None
 
 
 def _delta_files(root: str) -> dict[str, PartitionValues]:
