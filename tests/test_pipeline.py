@@ -36,6 +36,13 @@ def test_groups_and_scores_cover_the_input(trained):
     assert pd.read_parquet(trained.work / "scores").p_correct.between(0, 1).all()
 
 
+def test_scores_say_what_the_labels_prove_beside_the_models_own_figure(trained, unlabelled):
+    scored = pd.read_parquet(trained.work / "groupDataset").merge(pd.read_parquet(trained.work / "scores"))
+    assert set(scored.labels_prove) == {"correct", "wrong", "unknown"}
+    assert (scored.labels_prove == scored.label).all()
+    assert set(pd.read_parquet(unlabelled / "scores").labels_prove) == {"unknown"}
+
+
 def test_metrics_are_those_of_the_best_epoch_and_of_the_scores(trained):
     metrics = json.loads((trained.work / "metrics.json").read_text())
     best = metrics["history"][metrics["bestEpoch"] - 1]["validation"]

@@ -55,6 +55,15 @@ def test_search_and_sort(trained, browser):
     assert_quiet(browser)
 
 
+def test_a_group_that_the_model_passed_shows_that_labels_prove_it_wrong(trained, browser):
+    browser.get((trained.work / "report.html").as_uri())
+    missed = pd.read_parquet(trained.work / "scores").query("labels_prove == 'wrong'").nlargest(1, "p_correct").iloc[0]
+    assert missed.p_correct > 0.5
+    find(browser, "#search")[0].send_keys(missed.group_id)
+    assert "The labels prove it wrong" in find(browser, "#detail")[0].text
+    assert "proved wrong" in find(browser, "#list")[0].text
+
+
 def test_a_large_group_of_markup_is_sampled_and_stays_text(trained, browser, tmp_path):
     records = [
         record | {"id": MARKUP + record["id"], "title": MARKUP * 50} for record in generate(blocks=200)[0][:1200]

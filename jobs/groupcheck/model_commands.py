@@ -56,12 +56,17 @@ def _shortened(description: dict[str, Any]) -> dict[str, Any]:
     for split in ("validation", "test"):
         if "groups" in metrics.get(split, {}):  # a network's figures are of rows
             metrics[split] = _as_measured(metrics[split])
+    if summary := description.get("dataSummary"):  # the rest is mostly hashes
+        counts = {name: summary[name] and summary[name]["sum"] for name in ("records", "groupedRecords", "links")}
+        filled = {name: field["filled"]["sum"] for name, field in summary["fields"].items()}
+        description = description | {"dataSummary": counts | {"filled": filled}}
     return description | {"metrics": metrics}
 
 
 def _as_measured(figures: dict[str, Any]) -> dict[str, Any]:
     """With null for what rests on too few groups, and with intervals also where the file stores none."""
-    shown, intervals = figures | {"tooFew": too_few(figures)}, dict[str, Any]()
+    shown: dict[str, Any] = figures | {"tooFew": too_few(figures)}
+    intervals: dict[str, Any] = {}
     for name in RANKING_FIGURES:
         found = estimate(figures, name)
         shown[name], intervals[name] = found or (None, None)

@@ -9,6 +9,7 @@ from rich import box
 from rich.table import Table
 
 from groupcheck import storage
+from groupcheck.drift import drifted
 from groupcheck.figures import TOO_FEW, estimate, in_words, why_too_few
 from groupcheck.figures import too_few as too_few
 from groupcheck.workdir import (
@@ -76,6 +77,9 @@ def print_summary(work: WorkDir, steps: Sequence[str]) -> None:
     if "evaluate" in steps:
         found = _read(work, EVALUATION)
         _print_figures("Test groups", {model: found[model] for model in ("candidate", "current") if found[model]})
+    if "repair" in steps[:-1] and (moved := drifted(work.manifest(ENTITIES))):  # its own warnings have scrolled by
+        print(f"warning: the data has drifted, in {len(moved)} of the measures that the report lists. The largest:")
+        print(f"  {moved[0]['message']}\n")
     print_outputs(work, [name for step in steps for name in outputs_of(step) if name not in _INTERIM])
 
 

@@ -1,6 +1,7 @@
 const ORDERS = {
   doubt: (group) => group.pCorrect,
   unsure: (group) => Math.abs(group.pCorrect - 0.5),
+  disputed: (group) => ({ wrong: -group.pCorrect, correct: group.pCorrect - 1 })[group.labelsProve] ?? 1,
   largest: (group) => -group.size,
   smallest: (group) => group.size,
   entities: (group) => -group.parts,
@@ -18,6 +19,16 @@ function percent(share) {
 function outcome(group) {
   const result = group.parts > 1 ? `→ ${counted(group.parts, "entity", "entities")}` : "kept whole";
   return `${counted(group.size, "record")} ${result}`;
+}
+
+// The model's own figure stands beside what the labels prove, which it does not see.
+function judgement(group) {
+  const doubt = percent(1 - group.pCorrect);
+  if (group.labelsProve === "unknown") return { short: `${doubt} wrong`, long: `${doubt} likely to be wrong` };
+  return {
+    short: `proved ${group.labelsProve} (model: ${doubt} wrong)`,
+    long: `The labels prove it ${group.labelsProve} · the model alone finds it ${doubt} likely to be wrong`,
+  };
 }
 
 function disagreements(group) {
@@ -86,7 +97,7 @@ function showGroup(group) {
     byId("detail").replaceChildren(html("p", { class: "note" }, reason));
     return;
   }
-  const facts = [`${percent(1 - group.pCorrect)} likely to be wrong`, outcome(group)];
+  const facts = [judgement(group).long, outcome(group)];
   if (group.records.length < group.size) {
     facts.push(`showing ${group.records.length} records${group.entities.length < group.parts ? " of the largest" : ""}`);
   }
@@ -121,7 +132,8 @@ for (const group of data.groups) {
     "button",
     {},
     html("b", {}, group.records.find((record) => record.values[0])?.values[0] ?? group.id),
-    html("span", { class: "note" }, `${percent(1 - group.pCorrect)} wrong · ${outcome(group)}`),
+    html("span", { class: "note" }, judgement(group).short),
+    html("span", { class: "note" }, outcome(group)),
   );
   group.button.addEventListener("click", () => showGroup(group));
 }

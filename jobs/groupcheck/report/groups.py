@@ -30,6 +30,7 @@ def describe_groups(
     places: dict[int, tuple[dict[str, Any], int]] = {}
     for row in records.to_pylist():
         head = {"id": row["group_id"], "size": row["size"], "pCorrect": row["p_correct"], "parts": row["entities"]}
+        head["labelsProve"] = row.get("labels_prove", "unknown")
         group = groups.setdefault(row["group_key"], head | {"entities": [], "records": [], "links": []})
         if row["entity_key"] not in entities:
             entities[row["entity_key"]] = len(group["entities"])

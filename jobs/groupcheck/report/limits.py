@@ -7,5 +7,7 @@ FIELDS = 30
 CHARACTERS = 240  # of a value
 ITEMS = 12  # of a list
 ITEM_CHARACTERS = 60
+DRIFT_MEASURES = 100
+DRIFT_CHARACTERS = 500  # of a measure's name or message
 EPOCHS = 500
 GROUP_BYTES = 9_000_000  # all groups together, which keeps the file under 10 MB

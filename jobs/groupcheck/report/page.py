@@ -2,6 +2,7 @@
 
 import base64
 import hashlib
+from collections.abc import Sequence
 from importlib.resources import files
 from itertools import accumulate, takewhile
 from typing import Any
@@ -11,18 +12,25 @@ from jinja2.utils import htmlsafe_json_dumps
 from markupsafe import Markup
 
 from groupcheck import figures
+from groupcheck.drift import MAX_DRIFT, Drift, drifted
 from groupcheck.report import limits
 
 FORMAT_VERSION = 1
 
 
 def render_page(
-    totals: dict[str, Any], metrics: dict[str, Any], fields: list[str], groups: list[dict[str, Any]]
+    totals: dict[str, Any],
+    metrics: dict[str, Any],
+    fields: list[str],
+    groups: list[dict[str, Any]],
+    drift: Sequence[Drift] = (),
 ) -> bytes:
     sizes = accumulate(len(_json(group).encode()) for group in groups)
     fitting = len(list(takewhile(lambda size: size <= limits.GROUP_BYTES, sizes)))
     data = {"fields": [name[: limits.CHARACTERS] for name in fields], "groups": groups[:fitting]}
-    return _render("groups.html", ("graph.js", "groups.js"), metrics, data, totals=totals, listed=fitting)
+    measures = drifted({"drift": drift}, limit=-1)[: limits.DRIFT_MEASURES]
+    values = {"totals": totals, "listed": fitting, "drift": measures, "max_drift": MAX_DRIFT, "limits": limits}
+    return _render("groups.html", ("graph.js", "groups.js"), metrics, data, **values)
 
 
 def render_model_page(metrics: dict[str, Any], evaluation: dict[str, Any]) -> bytes:

@@ -20,6 +20,7 @@ from groupcheck.params import Arguments
 from groupcheck.steps import tables
 from groupcheck.steps.session import Session
 from groupcheck.steps.splits import SPLITS, assign_splits
+from groupcheck.steps.summarize import summarize
 from groupcheck.workdir import DATASET, GROUPS, INPUTS
 
 PARTITION_RECORDS = 100_000
@@ -40,10 +41,12 @@ def run(session: Session, arguments: Arguments) -> None:
     spark, record_count = session.spark, manifest["records"]
     records = tables.checked_records(spark, work.root, config.field_types)
     links = tables.checked_links(spark, work.root)
-    groups = tables.within_limits(tables.read(spark, work.path(GROUPS), tables.GROUPS), work.root, manifest)
+    all_groups = tables.read(spark, work.path(GROUPS), tables.GROUPS)
+    groups = tables.within_limits(all_groups, work.root, manifest)
     partitions = session.partitions(record_count, PARTITION_RECORDS)
     features = features or fit_features(records, config, record_count)
     located = features.with_encoders_of(config)
+    summary, quotes = summarize(all_groups, records, links, config)
 
     with work.scratch() as folder:
         scratch = tables.Scratch(folder)
@@ -63,6 +66,8 @@ def run(session: Session, arguments: Arguments) -> None:
             "profiles": features.profiles,
             "nodeFeatures": NODE_FEATURES,
             "pairFeatures": pair_feature_names(features),
+            "dataSummary": summary,
+            "commonValues": quotes,
         }
         work.publish(folder, {DATASET: details})
     for split, by_label in counts.items():

@@ -8,12 +8,15 @@ from pyspark.sql import functions as F
 
 from groupcheck import storage
 from groupcheck.console import log
+from groupcheck.drift import drifted
 from groupcheck.models.entities import REPAIRED_SCHEMA, repair_rows
 from groupcheck.params import Arguments
 from groupcheck.steps import tables
 from groupcheck.steps.entity_ids import entity_changes, keep_ids
 from groupcheck.steps.frames import aggregate
+from groupcheck.steps.previous_drift import drift_since
 from groupcheck.steps.session import Session
+from groupcheck.steps.summarize import stored_summary
 from groupcheck.workdir import (
     CUT_LINKS,
     ENTITIES,
@@ -58,16 +61,23 @@ def run(session: Session, arguments: Arguments) -> None:
         counts = count_entities(entities) | {"cutLinks": cut_links.count()}
         generation = previous.generation + 1 if previous else 1
         details = {"build": scoring["build"], "scoring": scoring["scoring"], "cut": cut, "generation": generation}
+        summary, quotes = stored_summary(session, scoring)
+        compared = {"model": scoring.get("model"), "dataSummary": summary, "drift": scoring.get("drift", [])}
+        if previous:
+            compared["drift"] += drift_since(previous, earlier, entities, details | compared, quotes)
         kept = {}
         if previous and storage.is_same(previous.path, work.path(ENTITIES)):
             # If this run is killed, the next must start from the same entities, or it would find no changes.
             tables.write(earlier, f"{folder}/{PREVIOUS_ENTITIES.name}", tables.ENTITIES)
             kept = {PREVIOUS_ENTITIES: previous.manifest()}
-        work.publish(folder, kept | dict.fromkeys(staged, details | counts))
+        manifests = dict.fromkeys(staged, details | counts) | {ENTITIES: details | counts | compared}
+        work.publish(folder, kept | manifests)
     log.info(
         "split {splitGroups:,} groups at a cut of {cut:g}: {recordsSplitOff:,} records left their group's largest "
         "entity, and {cutLinks:,} links are cut".format(cut=cut, **counts)
     )
+    for moved in drifted(compared):
+        log.warning(f"warning: {moved['message']}")
 
 
 def repair_groups(pair_scores: DataFrame, cut: float) -> DataFrame:

@@ -8,11 +8,13 @@ from groupcheck.config import FieldType, parse_config
 from groupcheck.errors import InputError
 from groupcheck.features import state
 from groupcheck.features.state import FeatureState, field_column
+from groupcheck.models.linkage import JUDGED_CORRECT
 from groupcheck.params import Arguments
 from groupcheck.report import limits
 from groupcheck.report.groups import describe_groups
 from groupcheck.report.page import render_page
 from groupcheck.steps import tables
+from groupcheck.steps.score import with_labels_prove
 from groupcheck.steps.session import Session
 from groupcheck.workdir import CUT_LINKS, DATASET, ENTITIES, GROUPS, INPUTS, PAIR_SCORES, REPORT
 
@@ -27,7 +29,7 @@ def run(session: Session, arguments: Arguments) -> None:
     features = FeatureState.from_bytes(storage.read(f"{work.path(DATASET)}/{state.FILE_NAME}"))
 
     spark = session.spark
-    scores = tables.read(spark, work.path(PAIR_SCORES), tables.SCORES)
+    scores = with_labels_prove(tables.read(spark, work.path(PAIR_SCORES), tables.PAIR_SCORES))
     entities = tables.read(spark, work.path(ENTITIES), tables.ENTITIES)
     cut_links = tables.read(spark, work.path(CUT_LINKS), tables.CUT_LINKS)
     links = tables.checked_links(spark, work.root)
@@ -36,7 +38,7 @@ def run(session: Session, arguments: Arguments) -> None:
     readable = [name for name in config.fields if features.fields.get(name, "vector") != "vector"]
     fields = {name: features.fields[name] for name in readable[: limits.FIELDS]}
     with work.scratch() as folder:
-        doubted = scores.orderBy("p_correct", "group_id").limit(limits.GROUPS)
+        doubted = groups_to_show(scores.select(tables.SCORES_WITH_LABELS.names))
         shown = tables.Scratch(folder).keep(records_to_show(entities.join(F.broadcast(doubted), "group_id"), cut_links))
         groups = describe_groups(
             with_values(shown, records, fields).toArrow(),
@@ -49,8 +51,15 @@ def run(session: Session, arguments: Arguments) -> None:
         }
         totals |= {name: repair[name] for name in ("cut", "splitGroups", "recordsSplitOff", "cutLinks")}
         totals |= {name: built.get(name, 0) for name in ("oversizedGroups", "rejectedLinks", "largestGroup")}
-        storage.write(f"{folder}/{REPORT}", render_page(totals, scoring["metrics"], list(fields), groups))
+        page = render_page(totals, scoring["metrics"], list(fields), groups, repair.get("drift", ()))
+        storage.write(f"{folder}/{REPORT}", page)
         work.publish(folder, {}, [REPORT])
+
+
+def groups_to_show(scores: DataFrame) -> DataFrame:
+    """Those judged wrong, then those that the model passed though labels prove them wrong, then the closest calls."""
+    missed = (F.col("labels_prove") == "wrong") & (F.col("p_correct") >= JUDGED_CORRECT)
+    return scores.orderBy(F.when(missed, JUDGED_CORRECT).otherwise(F.col("p_correct")), "group_id").limit(limits.GROUPS)
 
 
 def records_to_show(members: DataFrame, cut_links: DataFrame) -> DataFrame:
@@ -80,7 +89,8 @@ def records_to_show(members: DataFrame, cut_links: DataFrame) -> DataFrame:
 
 def with_values(shown: DataFrame, records: DataFrame, fields: dict[str, FieldType]) -> DataFrame:
     found = records.drop("split_by").join(F.broadcast(shown), "record_id")
-    kept = ("key", "group_key", "entity_key", "size", "p_correct", "entities", "entity_size", "fit")
+    kept = ["key", "group_key", "entity_key", "size", "p_correct", "entities", "entity_size", "fit"]
+    kept += {"labels_prove"}.intersection(shown.columns)
     texts = [_shortened(F.col(name)).alias(name) for name in ("record_id", "group_id", "entity_id", "label")]
     values = [_value(field_column(name), kind).alias(field_column(name)) for name, kind in fields.items()]
     return found.select(*kept, *texts, *values)

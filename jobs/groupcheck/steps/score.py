@@ -7,15 +7,19 @@ import pyarrow as pa
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
-from groupcheck import storage
+from groupcheck import storage, tensorfile
 from groupcheck.console import log
+from groupcheck.drift.data_summary import SCORE_THRESHOLDS
+from groupcheck.drift.training_data import drift_from_training
 from groupcheck.errors import InputError
+from groupcheck.features.dataset import UNKNOWN
 from groupcheck.manifests import open_part
 from groupcheck.models.file import ModelFile
 from groupcheck.models.linkage import JUDGED_CORRECT
 from groupcheck.params import Arguments
 from groupcheck.steps import tables
 from groupcheck.steps.session import Session
+from groupcheck.steps.summarize import count_group_scores, stored_summary
 from groupcheck.workdir import DATASET, MODEL, PAIR_SCORES, SCORES
 
 
@@ -31,15 +35,34 @@ def run(session: Session, arguments: Arguments) -> None:
             f"Run build_dataset with --model {model_path} first, or train again."
         )
 
+    summary, quotes = stored_summary(session, manifest)
     scored_groups = score_groups(session.spark, work.path(DATASET), model)
     with work.scratch() as folder:
         staged_pairs, staged = f"{folder}/{PAIR_SCORES.name}", f"{folder}/{SCORES.name}"
         pair_scores = tables.write(scored_groups, staged_pairs, tables.PAIR_SCORES)
-        scores = tables.write(pair_scores, staged, tables.SCORES)
-        scored, doubted = scores.agg(F.count("*"), F.count_if(F.col("p_correct") < JUDGED_CORRECT)).collect()[0]
+        group_scores = count_group_scores(
+            tables.write(with_labels_prove(pair_scores), staged, tables.SCORES_WITH_LABELS)
+        )
+        scored, doubted = group_scores["groups"], group_scores["below"][SCORE_THRESHOLDS.index(JUDGED_CORRECT)]
+        summary["groupScores"] = group_scores
         details = {"build": manifest["build"], "scoring": uuid.uuid4().hex, "groups": scored, "likelyWrong": doubted}
-        work.publish(folder, {PAIR_SCORES: details | {"cut": model.cut, "metrics": model.metrics}, SCORES: details})
+        for_later_steps = {
+            "cut": model.cut,
+            "metrics": model.metrics,
+            "model": tensorfile.digest(*model.parts()).hex(),
+            "dataSummary": summary,
+            "commonValues": quotes,
+            "drift": drift_from_training(model, summary, quotes),
+        }
+        work.publish(folder, {PAIR_SCORES: details | for_later_steps, SCORES: details})
     log.info(f"scored {scored:,} groups; {doubted:,} are more likely wrong than correct")
+
+
+def with_labels_prove(pair_scores: DataFrame) -> DataFrame:
+    """What the labels prove of each group, as `label` in groupDataset/. The model does not see them."""
+    known = F.array_remove("record_entities", UNKNOWN)
+    proof = F.when(F.array_min(known) != F.array_max(known), "wrong").when(F.size(known) == F.col("size"), "correct")
+    return pair_scores.withColumn("labels_prove", proof.otherwise("unknown"))
 
 
 def score_groups(spark: SparkSession, dataset: str, model: ModelFile) -> DataFrame:

@@ -27,6 +27,8 @@ REJECTS = pa.schema([*LINKS, ("reason", pa.string())])
 OVERSIZED = pa.schema({"group_id": pa.string(), "size": pa.int64()})
 DATASET = dataset.SCHEMA
 SCORES = pa.schema({"group_id": pa.string(), "size": pa.int64(), "p_correct": pa.float64()})
+# As scores/ is written. SCORES is the part that pairScores/ and format version 1 have too.
+SCORES_WITH_LABELS = pa.schema([*SCORES, ("labels_prove", pa.string())])
 PAIR_SCORES = linkage.SCORED_SCHEMA
 ENTITIES = pa.schema({"record_id": pa.string(), "group_id": pa.string(), "entity_id": pa.string(), "fit": pa.float64()})
 CUT_LINKS = pa.schema(

@@ -20,6 +20,7 @@ class Plan:
     model: ModelConfig
     training: Training
     data: dict[str, Any] | None = None
+    data_summary: dict[str, Any] | None = None
     results: ClassVar[list[str]] = [MODEL, METRICS]
 
     @classmethod
@@ -41,7 +42,8 @@ class Plan:
             )
         rate = config.training.learning_rate or config.model.default_learning_rate
         data = stored.model_dump(exclude={"model", "training"}, exclude_none=True)
-        return cls(work.root, config.model, config.training.model_copy(update={"learning_rate": rate}), data)
+        training = config.training.model_copy(update={"learning_rate": rate})
+        return cls(work.root, config.model, training, data, manifest.get("dataSummary"))
 
 
 AnyPlan = Plan | NetworkPlan

@@ -19,6 +19,7 @@ from groupcheck.training.held_out import HeldOut
 from groupcheck.training.loop import Trainer
 from groupcheck.training.plan import Plan
 from groupcheck.training.ranks import Ranks, backend_for
+from groupcheck.training.score_sample import sample_scores
 from groupcheck.workdir import DATASET, METRICS_VERSION, WorkDir
 
 
@@ -49,7 +50,11 @@ def train(plan: Plan, ranks: Ranks) -> ModelFile:
     log.info(f"kept epoch {course.best_epoch}; architecture:")
     log.info(json.dumps(metrics["model"]))
     features, weights = shares["train"].features, trainer.engine.all_weights()
-    return ModelFile(plan.model, plan.training, features, weights, calibration, cut, metrics, plan.data)
+    summary = plan.data_summary
+    if summary:
+        dataset = WorkDir(plan.working_path).path(DATASET)
+        summary = summary | {"groupScores": sample_scores(dataset, network, calibration, features, ranks.device)}
+    return ModelFile(plan.model, plan.training, features, weights, calibration, cut, metrics, plan.data, summary)
 
 
 def read_shares(plan: Plan, ranks: Ranks) -> dict[str, GroupShare]:
