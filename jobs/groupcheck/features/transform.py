@@ -4,7 +4,7 @@ A column is first encoded compactly, with a category as one code from 1, and onl
 """
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Literal, NamedTuple
 
@@ -34,7 +34,6 @@ class Column(Section):
     dummycode: bool = False
     impute: str | float | None = None
     omit: bool = False
-    decimal: Literal[".", ","] | None = None  # as the training data showed it
 
     @property
     def codes(self) -> int:
@@ -145,6 +144,8 @@ class Transform:
     table_columns: list[str]  # all of the table that it was fitted on
     columns: dict[str, Column]  # those that are read, in the table's order
     roles: dict[str, Roles]  # by network
+    # By column, as the training data showed them. The numbers are the same either way, so `to_json` leaves them out.
+    decimals: dict[str, Literal[".", ","]] = field(default_factory=dict)
 
     @classmethod
     def of(cls, config: NetworkConfig, table_columns: Sequence[str], columns: Sequence[Column]) -> "Transform":
@@ -154,7 +155,8 @@ class Transform:
     @classmethod
     def from_json(cls, config: NetworkConfig, stored: Mapping) -> "Transform":
         columns = [Column.model_validate(column) for column in stored["columns"]]
-        return cls.of(config, stored.get("tableColumns") or [column.name for column in columns], columns)
+        transform = cls.of(config, stored.get("tableColumns") or [column.name for column in columns], columns)
+        return replace(transform, decimals=stored.get("decimals", {}))
 
     def to_json(self) -> dict:
         columns = [column.model_dump(exclude_defaults=True) for column in self.columns.values()]

@@ -31,6 +31,7 @@ class NetworkFile:
             "config": without_secrets(self.config.model_dump()),
             "networkOrder": list(self.config.named),  # which is that of the outputs; the file sorts its keys
             **self.transform.to_json(),
+            "decimals": self.transform.decimals,
             "metrics": without_secrets(self.metrics),
         }
         return description, {WEIGHTS + name: array for name, array in self.weights.items()}

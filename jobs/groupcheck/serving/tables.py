@@ -91,7 +91,8 @@ class TablePredictor:
             if own.type == "number" and numbers.dtype.kind in "fiub":
                 return pa.array(numbers.astype(np.float64))
             cells = cells.to_pylist() if isinstance(cells, pa.Array | pa.ChunkedArray) else cells.tolist()
-        return read_cells(cells, own, f'"{column.name}"', column.field(column.decimal), TABLE_PARSING)
+        trained = column.field(self.model.transform.decimals.get(column.name))
+        return read_cells(cells, own, f'"{column.name}"', trained, TABLE_PARSING)
 
     def _columns_of(self, frame: Any, names: Sequence[str] | None) -> tuple[dict[str, Any], Wrap]:
         if isinstance(frame, pd.DataFrame):

@@ -76,10 +76,10 @@ def run(session: Session, arguments: Arguments) -> None:
 
 def fit_features(records: DataFrame, config: Config, record_count: int) -> FeatureState:
     """Count tokens on the executors. Only the most common reach the driver, and their number is capped."""
-    fields = config.field_types
+    fields, real = config.field_types, config.not_placeholders
 
     def count(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-        return (state.count_tokens(batch, fields) for batch in batches)
+        return (state.count_tokens(batch, fields, real) for batch in batches)
 
     counts = records.mapInArrow(count, "token long, count long").groupBy("token").agg(F.sum("count").alias("count"))
     common = counts.where(F.col("count") > state.UNLISTED_COUNT).orderBy(F.desc("count"), "token")
@@ -87,7 +87,8 @@ def fit_features(records: DataFrame, config: Config, record_count: int) -> Featu
     table = common.limit(state.MAX_TOKENS).sortWithinPartitions("token").toArrow().sort_by("token")
     rarity = record_count, table["token"].to_numpy(), table["count"].to_numpy()
     encoders = {name: Encoder.at(source) for name, source in config.encoders.items()}
-    return FeatureState(fields, config.evidence, *rarity, encoders, profiles=config.model.name == "gat-lstm")
+    profiles = config.model.name == "gat-lstm"
+    return FeatureState(fields, config.evidence, *rarity, encoders, profiles, real)
 
 
 def with_entity_sizes(records: DataFrame) -> DataFrame:

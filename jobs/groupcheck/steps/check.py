@@ -21,8 +21,7 @@ from groupcheck.steps.frames import aggregate
 from groupcheck.steps.session import Session
 from groupcheck.steps.splits import SPLITS, assign_splits
 from groupcheck.steps.train import check_engine
-from groupcheck.training.plan import GroupCounts, check_label_is_named
-from groupcheck.training.plan import _check_labels as check_labels
+from groupcheck.training.plan import GroupCounts, check_label_is_named, check_labels
 
 _FEW_GROUPS = 50  # then the tenth that validates has about five
 

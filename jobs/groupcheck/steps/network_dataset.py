@@ -53,8 +53,7 @@ def build_dataset(session: Session, config: NetworkConfig) -> None:
         table, settled = _read(session, source, fields, scratch)
         earlier = _earlier_columns(config, fields)
         fresh = {name: field for name, field in fields.items() if name not in earlier}
-        fitted = fit_columns(table, treatments, fresh, data) if fresh else ()
-        columns = earlier | {own.name: own.model_copy(update={"decimal": settled[own.name].decimal}) for own in fitted}
+        columns = earlier | {own.name: own for own in (fit_columns(table, treatments, fresh, data) if fresh else ())}
         transform = Transform.of(config, names, [columns[name] for name in fields])
         total = table.count()
         rows = with_splits(encoded(table, transform, number_type(config)), config)
@@ -63,7 +62,8 @@ def build_dataset(session: Session, config: NetworkConfig) -> None:
         counts = aggregate(written, {split: F.count_if(F.col("split") == split) for split in SPLITS})
         if not counts["test" if config.training.mode == "testing" else "train"]:
             raise InputError(f"{source.path} has too few rows. Add some, or lower data.validationShare and .testShare.")
-        details = {"config": config.model_dump(), "rows": counts, **transform.to_json()}
+        decimals = {name: field.decimal for name, field in settled.items() if field.decimal}
+        details = {"config": config.model_dump(), "rows": counts, "decimals": decimals, **transform.to_json()}
         work.publish(folder, {NETWORK_DATASET: details})
     omitted = total - sum(counts.values())
     log.info("rows: " + ", ".join(f"{count:,} {what}" for what, count in (counts | {"omitted": omitted}).items()))

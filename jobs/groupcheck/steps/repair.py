@@ -1,6 +1,7 @@
 """pairScores/ to entities/, cutLinks/ and entityChanges/."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 
 import pyarrow as pa
 from pyspark.sql import DataFrame
@@ -9,6 +10,7 @@ from pyspark.sql import functions as F
 from groupcheck import storage
 from groupcheck.console import log
 from groupcheck.drift import drifted
+from groupcheck.errors import InputError
 from groupcheck.models.entities import REPAIRED_SCHEMA, repair_rows
 from groupcheck.params import Arguments
 from groupcheck.steps import tables
@@ -36,8 +38,9 @@ def run(session: Session, arguments: Arguments) -> None:
     work.check_same_build(INPUTS, PAIR_SCORES)
     work.check_replaceable(ENTITIES)
     previous = None if arguments["previous"] is None else Previous.find(arguments["previous"], work)
-    if not previous and storage.exists(work.path(ENTITIES)) and work.manifest(ENTITIES)["generation"] > 1:
-        log.warning(f"warning: {ENTITIES.name}/ held ids from earlier runs. Without --previous, they are named afresh.")
+    with suppress(InputError):  # there may be no entities/, or a damaged one that this run is to replace
+        if not previous and work.manifest(ENTITIES)["generation"] > 1:
+            log.warning(f"warning: {ENTITIES.name}/ held earlier runs' ids. Without --previous, they are named afresh.")
     cut = scoring["cut"] if arguments["cut"] is None else arguments["cut"]
 
     spark = session.spark

@@ -22,7 +22,7 @@ from groupcheck.workdir import CUT_LINKS, DATASET, ENTITIES, GROUPS, INPUTS, PAI
 def run(session: Session, arguments: Arguments) -> None:
     work = session.work
     repair, scoring, built = map(work.manifest, (ENTITIES, PAIR_SCORES, GROUPS))
-    work.check_same_build(INPUTS, DATASET, PAIR_SCORES, ENTITIES)
+    work.check_same_build(INPUTS, DATASET, PAIR_SCORES, ENTITIES, CUT_LINKS)
     if repair["scoring"] != scoring["scoring"]:
         raise InputError(f"{ENTITIES.name}/ is older than the scores. Run repair again.")
     config = parse_config(built["config"], work.path(GROUPS))

@@ -47,7 +47,8 @@ def run_steps(steps: Sequence[str], arguments: Arguments) -> None:
             started = time.perf_counter()
             with input_errors_from_executors():
                 import_module(f"groupcheck.steps.{step}").run(session, own)
-            log.info(f"{step} took {time.perf_counter() - started:.0f} s\n")
+            if step != "check":  # which ends on its verdict
+                log.info(f"{step} took {time.perf_counter() - started:.0f} s\n")
         print_summary(session.work, steps)
         session.close()  # first, as stopping Spark takes long enough to be killed in
         if {"repair", "report"} & set(steps):

@@ -34,7 +34,7 @@ class Plan:
         stored = parse_config(manifest["config"], work.path(DATASET))
         config = load_config(config_path) if config_path else stored
         check_label_is_named(stored)
-        _check_labels(manifest["groups"], stored)
+        check_labels(manifest["groups"], stored)
         if config.model.name == "gat-lstm" and not manifest["profiles"]:
             raise InputError(
                 "gat-lstm reads features that are built only for it. "
@@ -57,7 +57,7 @@ def check_label_is_named(config: Config) -> None:
         )
 
 
-def _check_labels(counts: GroupCounts, config: Config) -> None:
+def check_labels(counts: GroupCounts, config: Config) -> None:
     # A group whose few labels agree teaches what a correct one does, only less.
     counts = {split: own | {"correct": own["correct"] + own["agreeing"]} for split, own in counts.items()}
     total = {label: sum(split[label] for split in counts.values()) for label in ("correct", "wrong", "unknown")}
