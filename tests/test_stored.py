@@ -1,4 +1,4 @@
-"""What format version 1 stored still opens and means the same. The files are of a generated sample."""
+"""What each format version stored still opens and means the same. The files are of a generated sample."""
 
 import json
 import shutil
@@ -22,7 +22,10 @@ from groupcheck.training.run import prepare, read_shares
 from groupcheck.workdir import WorkDir
 from helpers import ROOT, read_map, run_step
 
-STORED = ROOT / "tests/stored/v1"
+
+@pytest.fixture(params=["v1", "v2"])
+def stored(request):
+    return ROOT / "tests/stored" / request.param
 
 
 def assert_runs(work, *steps, **flags):
@@ -32,25 +35,25 @@ def assert_runs(work, *steps, **flags):
 
 
 @pytest.fixture
-def work(spark, tmp_path):
-    return shutil.copytree(STORED / "work", tmp_path / "work")
+def work(spark, stored, tmp_path):
+    return shutil.copytree(stored / "work", tmp_path / "work")
 
 
-def test_stored_outputs_go_on_through_the_later_steps(work):
-    assert_runs(work, "report", "score", "repair", previous=STORED / "work")
+def test_stored_outputs_go_on_through_the_later_steps(stored, work):
+    assert_runs(work, "report", "score", "repair", previous=stored / "work")
     scores, entities = ("scores", "group_id", "p_correct"), ("entities", "record_id", "entity_id")
     for name, *columns in (scores, entities):
-        expected = read_map(STORED / "work" / name, *columns)
+        expected = read_map(stored / "work" / name, *columns)
         assert read_map(work / name, *columns) == pytest.approx(expected, abs=1e-5)
 
 
-def test_a_stored_checkpoint_resumes_to_the_weights_of_an_unbroken_run(tmp_path):
+def test_a_stored_checkpoint_resumes_to_the_weights_of_an_unbroken_run(stored, tmp_path):
     settings = Training.model_validate({"epochs": 3, "batchSize": 8, "learningRate": 0.02})
     found = []
     for name in ("unbroken", "resumed"):
-        shutil.copytree(STORED / "work/groupDataset", tmp_path / name / "groupDataset")
+        shutil.copytree(stored / "work/groupDataset", tmp_path / name / "groupDataset")
         if name == "resumed":
-            shutil.copytree(STORED / "checkpoints", tmp_path / name / "_checkpoints")
+            shutil.copytree(stored / "checkpoints", tmp_path / name / "_checkpoints")
         plan = Plan(str(tmp_path / name), GcnConfig(), settings)
         trainer, course = prepare(plan, read_shares(plan, Ranks.alone()), Ranks.alone())
         trainer.fit()
@@ -59,24 +62,40 @@ def test_a_stored_checkpoint_resumes_to_the_weights_of_an_unbroken_run(tmp_path)
     torch.testing.assert_close(found[1][1], found[0][1], rtol=0, atol=1e-4)
 
 
-def test_stored_models_give_their_scores_on_newly_built_features(work):
+def test_stored_models_give_their_scores_on_newly_built_features(stored, work):
     assert_runs(work, "build_dataset", model=work / "model.safetensors")
     (rows,) = pq.read_table(work / "groupDataset").combine_chunks().to_batches()
-    for path, expected in json.loads((STORED / "scores.json").read_text()).items():
-        found = GroupScorer(ModelFile.load(str(STORED / path))).score(rows).to_pydict()
+    scores = {"work/model.safetensors": read_map(stored / "work/scores", "group_id", "p_correct")}
+    if stored.name == "v1":  # which has a model of each architecture
+        scores |= json.loads((stored / "scores.json").read_text())
+    for path, expected in scores.items():
+        found = GroupScorer(ModelFile.load(str(stored / path))).score(rows).to_pydict()
         assert dict(zip(found["group_id"], found["p_correct"], strict=True)) == pytest.approx(expected, abs=1e-5)
 
 
 @pytest.mark.parametrize("source", ["model.safetensors", "exported"])
-def test_a_stored_network_gives_its_answers(source):
-    rows = pd.read_csv(STORED / "network/answers.csv", keep_default_na=False)
-    found = Scorer.load(STORED / "network" / source).predict(rows, decode=False)
+def test_a_stored_network_gives_its_answers(stored, source):
+    rows = pd.read_csv(stored / "network/answers.csv", keep_default_na=False)
+    found = Scorer.load(stored / "network" / source).predict(rows, decode=False)
     pd.testing.assert_frame_equal(found, rows.filter(like="price="), check_dtype=False, atol=1e-5)
 
 
-def test_a_stored_network_dataset_gives_its_models_figures():
-    model = load_model(STORED / "network/model.safetensors")
-    plan = NetworkPlan.for_dataset(WorkDir(str(STORED / "network")), None)
-    testing = plan.training.model_copy(update={"mode": "testing", "start_from": str(STORED / "network/exported")})
+def test_a_stored_network_dataset_gives_its_models_figures(stored):
+    model = load_model(stored / "network/model.safetensors")
+    plan = NetworkPlan.for_dataset(WorkDir(str(stored / "network")), None)
+    testing = plan.training.model_copy(update={"mode": "testing", "start_from": str(stored / "network/exported")})
     found = network_run.train(replace(plan, config=plan.config.model_copy(update={"training": testing})), Ranks.alone())
     assert found.metrics["test"]["loss"] == pytest.approx(model.metrics["test"]["loss"], abs=1e-5)
+
+
+def test_a_model_keeps_the_version_of_its_features_and_its_real_values(stored):
+    features = ModelFile.load(str(stored / "work/model.safetensors")).features
+    expected = {"v1": (1, {}), "v2": (2, {"venue": ["NA"]})}[stored.name]
+    assert (features.version, features.not_placeholders) == expected
+
+
+def test_a_network_reads_numbers_as_its_training_data_spelled_them():
+    scorer = Scorer.load(ROOT / "tests/stored/v2/network/model.safetensors")  # trained on decimal commas
+    row = pd.read_csv(ROOT / "tests/stored/v2/network/answers.csv", keep_default_na=False)[:1]
+    written, meant = (scorer.predict(row.assign(area=own), decode=False) for own in ("1.234", 1234))
+    pd.testing.assert_frame_equal(written, meant)
