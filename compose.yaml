@@ -49,6 +49,10 @@ services:
     <<: *airflow
     command: [airflow, api-server]
     ports: ["127.0.0.1:8080:8080"]
+    healthcheck:
+      test: [CMD, python, -c, "import urllib.request as web; web.urlopen('http://127.0.0.1:8080/execution/health')"]
+      interval: 5s
+      retries: 60
 
   dag-processor:
     <<: *airflow
@@ -57,6 +61,8 @@ services:
   scheduler:  # runs the tasks, and so Spark's drivers
     <<: *airflow
     command: [airflow, scheduler, --skip-serve-logs]
+    depends_on:  # a task that starts before the API server answers loses a try
+      api-server: {condition: service_healthy}
 
   spark-master:
     <<: *groupcheck
