@@ -12,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from groupcheck import cli, console
+from groupcheck import cli, console, manifests
 from groupcheck.config import FieldConfig, load_config
 from groupcheck.features import values
 from groupcheck.features.dataset import group_rows
@@ -67,6 +67,12 @@ def assert_refused(result, *fragments):
 def write_json(path, value):
     path.write_text(json.dumps(value))
     return path
+
+
+def list_anew(folder):
+    """Make an output's manifest list the files that a test has put there."""
+    path = folder / "_groupcheck.json"
+    write_json(path, json.loads(path.read_text()) | manifests.contents(str(folder)))
 
 
 def config_with(sample, folder, **sections):

@@ -133,7 +133,9 @@ class Killed(BaseException):
 
 def test_a_run_that_follows_itself_ends_the_same_however_it_was_killed(spark, tmp_path):
     def follow(work):
-        run_steps(["score", "repair", "report"], {"workingPath": str(work), "previous": str(work), "cut": 0.99})
+        run_steps(
+            ["repair", "report"], {"workingPath": str(work), "previous": str(work), "cut": 0.99, "numPartitions": 1}
+        )
 
     def outcome(work):
         changes = sorted(pd.read_parquet(work / "entityChanges").to_numpy().tolist())
@@ -146,7 +148,7 @@ def test_a_run_that_follows_itself_ends_the_same_however_it_was_killed(spark, tm
     def kill_among_the_moves(source, target, marker, move=storage.move_folder):
         (kill if target.endswith("/entities") else move)(source, target, marker)
 
-    unbroken, work = (shutil.copytree(VERSION_1, tmp_path / name) for name in ("unbroken", "work"))
+    unbroken, work = (shutil.copytree(ROOT / "tests/stored/v2/work", tmp_path / name) for name in ("unbroken", "work"))
     follow(unbroken)
     for patched in ((storage, "move_folder", kill_among_the_moves), (report, "run", kill)):
         with pytest.MonkeyPatch.context() as patch, pytest.raises(Killed):

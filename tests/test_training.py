@@ -15,7 +15,7 @@ from groupcheck.models.file import ModelFile
 from groupcheck.steps.placement import Placement, place_ranks
 from groupcheck.training.ranks import backend_for, choose_device
 from groupcheck.training.supervise import RankOutput, explain_failure
-from helpers import assert_refused, config_with, metrics_of, run_program, run_step, write_json
+from helpers import assert_refused, config_with, list_anew, metrics_of, run_program, run_step, write_json
 from killing import assert_same_weights, killed_midway
 
 
@@ -36,6 +36,7 @@ def test_uneven_and_empty_shares_train_as_one_rank_does(work, sample, tmp_path):
         file.unlink()
     pq.write_table(rows[:15], work / "groupDataset/a.parquet")
     pq.write_table(rows[15:], work / "groupDataset/b.parquet")
+    list_anew(work / "groupDataset")
     settings["training"]["workers"] = 3
     result = run_step("train", work, config=config_with(sample, tmp_path, **settings))
     assert "workers 3, device cpu, backend gloo" in result.out, result.err
@@ -53,10 +54,12 @@ def test_uneven_and_empty_shares_train_as_one_rank_does(work, sample, tmp_path):
 
 
 def test_a_failed_rank_fails_the_job_with_its_error(work, sample, tmp_path):
-    sorted((work / "groupDataset").glob("*.parquet"))[1].write_text("spoiled")
+    part = sorted((work / "groupDataset").glob("*.parquet"))[1]
+    pq.write_table(pq.read_table(part).drop_columns("pair_a"), part)
+    list_anew(work / "groupDataset")
     result = run_step("train", work, config=config_with(sample, tmp_path, training={"workers": 2}))
     assert result.code == 1
-    assert "Training failed on rank 1" in result.err and "Parquet" in result.err
+    assert "Training failed on rank 1" in result.err and "pair_a" in result.err
     assert {path.name for path in work.iterdir()} == {"groupDataset", "_lock"}
 
 
@@ -77,6 +80,7 @@ def test_a_run_resumes_after_a_kill_of_a_rank(work, sample, tmp_path, ranks, com
     for file in (work / "groupDataset").glob("*.parquet"):
         file.unlink()
     pq.write_table(pa.concat_tables([rows, rows]), work / "groupDataset/a.parquet", row_group_size=20)
+    list_anew(work / "groupDataset")
     unbroken = shutil.copytree(work, tmp_path / "unbroken")
     training = {"epochs": 8, "batchSize": 8, "compression": compression, "checkpointSeconds": 0, "bufferMb": 1}
     config = config_with(sample, tmp_path, model={"hidden": 16, "ensemble": 1}, training=training)

@@ -218,15 +218,23 @@ class Previous(NamedTuple):
         Where the two are one, and the last run there did not end, it is the entities/ that that run started from.
         """
         folder = storage.absolute(folder)
-        for work in map(WorkDir, (folder, folder.removesuffix(f"/{ENTITIES.name}"))):
+        for work in _working_paths_meant_by(folder):
             is_own = following is not None and storage.is_same(work.root, following.root)
             for output in (PREVIOUS_ENTITIES, ENTITIES) if is_own else (ENTITIES,):
                 if storage.is_file(f"{work.path(output)}/{MANIFEST}"):
                     return cls(work.path(output), work.verify(output)["generation"])
         raise InputError(f"{folder} has no {ENTITIES.name}/. Give --previous the working path of a finished run.")
 
+    @staticmethod
+    def lies_in(folder: str, work: WorkDir) -> bool:
+        return any(storage.is_same(own.root, work.root) for own in _working_paths_meant_by(storage.absolute(folder)))
+
     def manifest(self) -> dict[str, Any]:
         return read_json(f"{self.path}/{MANIFEST}", ENTITIES.version, ENTITIES.upgrades)
+
+
+def _working_paths_meant_by(folder: str) -> list[WorkDir]:
+    return [WorkDir(folder), WorkDir(folder.removesuffix(f"/{ENTITIES.name}"))]
 
 
 def to_json(value: Any) -> bytes:

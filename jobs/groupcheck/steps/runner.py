@@ -37,10 +37,14 @@ def run_steps(steps: Sequence[str], arguments: Arguments) -> None:
     session = Session(" ".join(steps), arguments)
     if "train" in steps[1:]:
         session.will_train(load_config(arguments["config"]).training)
+    # A mistyped --previous should not cost a whole run.
+    previous = arguments.get("previous") if "repair" in steps else None
+    follows_itself = previous and Previous.lies_in(previous, session.work)
+    if previous and not follows_itself:
+        Previous.find(previous)
     with session.work.claimed(), closing(session):
-        # After the claim, which finishes a killed run's moves. A mistyped path should not cost a whole run.
-        if "repair" in steps[1:] and arguments.get("previous") is not None:
-            Previous.find(arguments["previous"], session.work)
+        if previous and follows_itself:  # only now, as the claim finishes the moves of a run that was killed
+            Previous.find(previous, session.work)
         for number, step in enumerate(steps, 1):
             own = ParameterFile.of(step).resolve(arguments)
             log.info(f"[{number}/{len(steps)}] {step} {describe(own)}")

@@ -53,6 +53,7 @@ class GroupCourse:
         self._tolerance = self._find_tolerance()
         self.digest = self._content.digest() + warm_start(network, settings)
         self.history: list[dict[str, Any]] = []
+        self._ranking: dict[str, Any] = {}  # of the last validation, with intervals for the log
         self.best_epoch = 0
         self.best_weights: dict[str, Tensor] = {}
 
@@ -75,7 +76,7 @@ class GroupCourse:
         return mean_loss(summed_losses(output, batch, self._caution), batch.total_weights)
 
     def review(self, number: int, train_loss: float) -> dict[str, float | None]:
-        held_out, ranking = self._validate()
+        held_out = self.evaluate()
         self.history.append({"epoch": number, "trainLoss": train_loss, "validation": held_out})
         losses = [epoch["validation"]["loss"] or 0 for epoch in self.history]
         if self._tolerance is None or losses[-1] <= min(losses) * self._tolerance:
@@ -83,15 +84,11 @@ class GroupCourse:
         line = f"epoch {number}/{self.settings.epochs}: loss {train_loss:.4f}"
         if held_out["loss"] is not None:
             line += f", validation loss {held_out['loss']:.4f}"
-        log.info(f"{line}, validation AUC {in_words(ranking, 'auc')}")
+        log.info(f"{line}, validation AUC {in_words(self._ranking, 'auc')}")
         return {f"validation/{name}": figure for name, figure in held_out.items()}
 
-    def evaluate(self) -> dict[str, float | None]:
-        return self._validate()[0]
-
     @torch.no_grad()
-    def _validate(self) -> tuple[dict[str, float | None], dict[str, Any]]:
-        """What the history keeps of an epoch, and all its ranking figures with their intervals."""
+    def evaluate(self) -> dict[str, float | None]:
         terms, logits, labels = [], [], []
         for batch in self._validation.in_order(_GROUPS_AT_ONCE):
             labels.append(batch.labels)
@@ -103,8 +100,8 @@ class GroupCourse:
         loss = check_finite(float(mean_loss(losses, weights)), "the validation loss") if weights.any() else None
         counts = self.ranks.total(metrics.histogram(torch.cat(logits).cpu().numpy(), torch.cat(labels).numpy()))
         figures = metrics.ranking_figures(counts)
-        kept = {"loss": loss, "auc": figures["auc"], "ap": figures["ap"]}
-        return kept, figures | {"intervals": intervals.ranking_intervals(counts, figures)}
+        self._ranking = figures | {"intervals": intervals.ranking_intervals(counts, figures)}
+        return {"loss": loss, "auc": figures["auc"], "ap": figures["ap"]}
 
     def state_dict(self) -> dict[str, Any]:
         return {"history": self.history, "bestEpoch": self.best_epoch, "bestWeights": self.best_weights}
