@@ -17,9 +17,9 @@ from splink import DuckDBAPI, SparkAPI
 from splink.clustering import cluster_pairwise_predictions_at_threshold
 
 from benchmarks.figures import Figure, in_turns, require, seconds_of
-from groupcheck.steps.components import TASK_EDGES, connected_components
-from groupcheck.steps.session import Session
-from groupcheck.steps.tables import Scratch
+from groupcheck.spark.components.rounds import TASK_EDGES, connected_components
+from groupcheck.spark.session import Session
+from groupcheck.spark.tables import Scratch
 
 MILLION = 1_000_000
 TREE_LINKS = 5

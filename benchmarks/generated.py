@@ -11,15 +11,16 @@ from scipy.sparse import coo_array, csgraph
 
 from groupcheck import sample
 from groupcheck.config import Config
-from groupcheck.features import state, values
+from groupcheck.features import state
 from groupcheck.features.dataset import group_rows
-from groupcheck.workdir import DATASET
+from groupcheck.inputs import values
+from groupcheck.store.outputs import DATASET
 
 _SPLITS = ("test", "validation", *["train"] * 8)
 
 
 def write_dataset(working_path: Path, blocks: int, profiles: bool = False) -> None:
-    """Enough of one for `read_shares`. A block has about 11 records and 1.2 groups."""
+    """Enough of one for `read_shards`. A block has about 11 records and 1.2 groups."""
     config, (records, links) = Config.model_validate(sample.CONFIG), sample.generate(blocks)
     table = pa.Table.from_pylist(records)
     first, second, score = map(pa.array, zip(*links, strict=True))

@@ -14,7 +14,7 @@ from benchmarks.figures import Figure, require
 from benchmarks.processes import run_module
 from groupcheck.config import Limits
 from groupcheck.sample import generate, write_sample
-from groupcheck.workdir import ENTITIES, MODEL, SCORES
+from groupcheck.store.outputs import ENTITIES, MODEL, SCORES
 
 RECORDS, LINKS = Limits().group_size, Limits().group_links
 

@@ -15,8 +15,8 @@ import torch.distributed as dist
 from benchmarks.figures import Figure, in_turns
 from benchmarks.generated import write_dataset
 from benchmarks.loader import BLOCKS, Runs
-from groupcheck.config import GatLstmConfig, GcnConfig, ModelConfig, PairGnnConfig
-from groupcheck.training.ranks import Ranks, choose_device
+from groupcheck.config.architectures import GatLstmConfig, GcnConfig, ModelConfig, PairGnnConfig
+from groupcheck.training.process_group import Ranks, choose_device
 
 # Without chance, which a GPU draws differently.
 STEADY = PairGnnConfig(dropout=0, jitter=0), GcnConfig(), GatLstmConfig(dropout=0)

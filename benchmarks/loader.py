@@ -13,14 +13,15 @@ from torch_geometric.loader import DataLoader
 
 from benchmarks.figures import Figure, in_turns, require, seconds_of
 from benchmarks.generated import write_dataset
-from groupcheck.config import GcnConfig, ModelConfig, Training
+from groupcheck.config.architectures import GcnConfig, ModelConfig
+from groupcheck.config.training import Training
 from groupcheck.features.dataset import UNKNOWN
 from groupcheck.models.batch import GroupBatch
-from groupcheck.training.group_course import GroupCourse
+from groupcheck.training.groups.fit import prepare, read_shards
+from groupcheck.training.groups.plan import GroupPlan
+from groupcheck.training.groups.task import GroupTask
 from groupcheck.training.loop import Trainer
-from groupcheck.training.plan import Plan
-from groupcheck.training.ranks import Ranks
-from groupcheck.training.run import prepare, read_shares
+from groupcheck.training.process_group import Ranks
 
 BLOCKS = 10_000
 
@@ -35,34 +36,34 @@ def measure(folder: Path, _: Namespace) -> Iterator[Figure]:
 class Runs:
     def __init__(self, folder: Path, ranks: Ranks) -> None:
         self._folder, self._ranks = folder, ranks
-        self._shares = read_shares(Plan(str(folder), GcnConfig(), Training()), ranks)
+        self._shards = read_shards(GroupPlan(str(folder), GcnConfig(), Training()), ranks)
 
-    def prepared(self, model: ModelConfig, **settings: Any) -> tuple[Trainer, GroupCourse]:
+    def prepared(self, model: ModelConfig, **settings: Any) -> tuple[Trainer, GroupTask]:
         training = Training.model_validate({"epochs": 2, "learningRate": model.default_learning_rate} | settings)
-        return prepare(Plan(str(self._folder / uuid.uuid4().hex), model, training), self._shares, self._ranks)
+        return prepare(GroupPlan(str(self._folder / uuid.uuid4().hex), model, training), self._shards, self._ranks)
 
     def ours(self, model: ModelConfig, **settings: Any) -> tuple[float, list[float]]:
         """Groups a second as the log gives them, and each epoch's loss."""
-        trainer, course = self.prepared(model, **settings)
+        trainer, task = self.prepared(model, **settings)
         trainer.fit()
-        return trainer.progress.overall.figures()[0], [epoch["trainLoss"] for epoch in course.history]
+        return trainer.progress.overall.figures()[0], [epoch["trainLoss"] for epoch in task.history]
 
     def stock(self, graphs: list[Data], model: ModelConfig, **settings: Any) -> tuple[float, list[float]]:
         """The same batches in the same order. Making `graphs`, which our loader does not need, is not timed."""
-        (trainer, course), ranks, losses = self.prepared(model, **settings), self._ranks, []
+        (trainer, task), ranks, losses = self.prepared(model, **settings), self._ranks, []
 
         def train() -> None:
-            for epoch in range(1, course.settings.epochs + 1):
-                order = np.random.default_rng([course.settings.seed, ranks.rank, epoch]).permutation(len(graphs))
-                batches = [chosen.tolist() for chosen in np.array_split(order, course.steps_a_round)]
+            for epoch in range(1, task.settings.epochs + 1):
+                order = np.random.default_rng([task.settings.seed, ranks.rank, epoch]).permutation(len(graphs))
+                batches = [chosen.tolist() for chosen in np.array_split(order, task.steps_a_round)]
                 loader = DataLoader(
                     graphs, batch_sampler=batches, pin_memory=ranks.device.type == "cuda", generator=own
                 )
-                steps = [trainer.engine.step(_for_our_network(batch, ranks), course) for batch in loader]
+                steps = [trainer.engine.step(_for_our_network(batch, ranks), task) for batch in loader]
                 losses.append(float(ranks.sum(torch.stack(steps).mean())))
 
         own = torch.Generator()  # or the loader would draw from that of dropout
-        return course.settings.epochs * ranks.count_of(graphs) / seconds_of(train), losses
+        return task.settings.epochs * ranks.count_of(graphs) / seconds_of(train), losses
 
     def against_stock_loader(self, model: ModelConfig, batch_size: int, at_least: float | None = None) -> Figure:
         graphs, losses = list(self._graphs()), []
@@ -87,7 +88,7 @@ class Runs:
         )
 
     def _graphs(self) -> Iterator[Data]:
-        for group in self._shares["train"].in_order(1):
+        for group in self._shards["train"].in_order(1):
             yield Data(
                 x=group.node_features,
                 edge_index=group.pairs,

@@ -11,10 +11,10 @@ from collections.abc import Callable
 from pathlib import Path
 
 from groupcheck import assets
+from groupcheck.config.flags import ParameterFile
 from groupcheck.errors import InputError
 from groupcheck.oozie.app import App, find_apps
 from groupcheck.oozie.check import describe
-from groupcheck.params import ParameterFile
 
 
 def count(what: str, paths: list, read: Callable) -> None:

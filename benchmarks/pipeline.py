@@ -10,7 +10,8 @@ import pyarrow.parquet as pq
 from benchmarks.figures import Figure, require
 from benchmarks.processes import Usage, config_with, run_module
 from groupcheck.sample import write_sample
-from groupcheck.workdir import ENTITIES, GROUPS, WorkDir
+from groupcheck.store.outputs import ENTITIES, GROUPS
+from groupcheck.store.workdir import WorkDir
 
 BLOCKS = 9_300  # which hold 100,000 records
 

@@ -13,8 +13,8 @@ from benchmarks.figures import Figure, in_turns, require
 from benchmarks.generated import write_dataset
 from benchmarks.loader import Runs
 from benchmarks.processes import torchrun
-from groupcheck.config import PairGnnConfig
-from groupcheck.training.ranks import Ranks
+from groupcheck.config.architectures import PairGnnConfig
+from groupcheck.training.process_group import Ranks
 
 BLOCKS = 5_000
 ROUNDS = 15

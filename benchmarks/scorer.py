@@ -14,7 +14,7 @@ from benchmarks.figures import Figure, require, seconds_of
 from benchmarks.processes import run_module
 from groupcheck import Scorer
 from groupcheck.sample import write_sample
-from groupcheck.workdir import GROUPS, MODEL, SCORES
+from groupcheck.store.outputs import GROUPS, MODEL, SCORES
 
 RECORDS = 5
 ROUNDS = 5

@@ -11,7 +11,7 @@ import psutil
 from benchmarks.figures import Figure
 from benchmarks.processes import config_with, run_module, torchrun
 from groupcheck.sample import write_sample
-from groupcheck.workdir import METRICS
+from groupcheck.store.outputs import METRICS
 
 SEEDS = range(5)
 

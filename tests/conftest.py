@@ -7,8 +7,8 @@ import pytest
 from selenium import webdriver
 
 from groupcheck.sample import write_sample
-from groupcheck.steps.session import Session
-from groupcheck.steps.tables import Scratch
+from groupcheck.spark.session import Session
+from groupcheck.spark.tables import Scratch
 from helpers import run_cli
 from object_store import s3_bucket
 

@@ -12,13 +12,15 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from groupcheck import cli, console, manifests
+from groupcheck import console
+from groupcheck.cli import commands
 from groupcheck.config import FieldConfig, load_config
-from groupcheck.features import values
 from groupcheck.features.dataset import group_rows
-from groupcheck.features.state import UNLISTED_COUNT, FeatureState, count_tokens, field_column
-from groupcheck.steps import tables
+from groupcheck.features.state import UNLISTED_COUNT, FeatureState, count_tokens
+from groupcheck.inputs import values
 from groupcheck.steps.runner import run_steps
+from groupcheck.store import manifests, schemas
+from groupcheck.store.schemas import field_column
 
 ROOT = Path(__file__).parents[1]
 
@@ -34,7 +36,7 @@ def captured(action):
 
 
 def run_cli(*words):
-    return captured(lambda: cli.main([str(word) for word in words]))
+    return captured(lambda: commands.main([str(word) for word in words]))
 
 
 def run_step(step, work, **flags):
@@ -121,7 +123,7 @@ def fit_state(records, fields, evidence="scores", **options):
 
 def dataset_of(records, links, state):
     rows = [{"source": min(a, b), "target": max(a, b), "score": score} for a, b, score in links]
-    return group_rows(records_table(records, state.fields), pa.Table.from_pylist(rows, tables.LINKS), state)
+    return group_rows(records_table(records, state.fields), pa.Table.from_pylist(rows, schemas.LINKS), state)
 
 
 def pair_matrix(row):

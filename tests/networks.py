@@ -4,12 +4,12 @@ import json
 import tomllib
 import uuid
 
-from groupcheck.network_config import NetworkConfig
-from groupcheck.sections import parse_section
-from groupcheck.training.network_plan import NetworkPlan
-from groupcheck.training.network_run import train
-from groupcheck.training.ranks import Ranks
-from groupcheck.workdir import WorkDir
+from groupcheck.config.sections import parse_section
+from groupcheck.store.workdir import WorkDir
+from groupcheck.tabular.config import TabularConfig
+from groupcheck.tabular.fit import train
+from groupcheck.tabular.plan import TabularPlan
+from groupcheck.training.process_group import Ranks
 from helpers import ROOT
 
 EXAMPLE = ROOT / "examples/scale_layer"
@@ -39,7 +39,7 @@ def two_networks(**training):
 
 
 def plan_of(values, folder):
-    return NetworkPlan.for_stream(WorkDir(str(folder)), parse_section(NetworkConfig, values, "the test"))
+    return TabularPlan.for_stream(WorkDir(str(folder)), parse_section(TabularConfig, values, "the test"))
 
 
 def fitted(values, folder, ranks=None):

@@ -8,9 +8,8 @@ from pathlib import Path
 
 import pytest
 
-from groupcheck import storage
+from groupcheck.config.flags import ParameterFile
 from groupcheck.errors import InputError
-from groupcheck.params import ParameterFile
 from groupcheck.production.home import Home
 from groupcheck.production.promotion import promote
 from groupcheck.production.publication import publish
@@ -18,7 +17,8 @@ from groupcheck.production.run import Run
 from groupcheck.production.settings import Settings, form_parameters
 from groupcheck.production.start import start_run
 from groupcheck.sample import write_sample
-from groupcheck.workdir import outputs_of
+from groupcheck.store import storage
+from groupcheck.store.outputs import outputs_of
 
 STORED = Path(__file__).parent / "stored/v1/work"
 
@@ -61,7 +61,7 @@ class Site:
     def finished(self, kind, run_id, candidate=0.9, **values):
         run = self.start(kind, run_id, **values)
         self.work(run, candidate)
-        run.verdict = (promote if kind == "train" else publish)(run, run.values)
+        run.decision = (promote if kind == "train" else publish)(run, run.values)
         return run
 
     def held(self, run_id, **values):

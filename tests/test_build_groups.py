@@ -5,7 +5,7 @@ import shutil
 import pandas as pd
 import pytest
 
-from groupcheck.steps.tables import Scratch
+from groupcheck.spark.tables import Scratch
 from helpers import assert_refused, read_map, run_step, write_json, write_lines
 
 pytestmark = pytest.mark.usefixtures("spark")

@@ -4,9 +4,9 @@ import zipfile
 
 import pytest
 
-from groupcheck import java
 from groupcheck.pipeline import CANDIDATE_STEPS, NETWORK_STEP, TRAINING_STEPS
-from groupcheck.steps.session import Session
+from groupcheck.spark import java
+from groupcheck.spark.session import Session
 from helpers import ROOT, assert_refused, run_cli, run_program, run_step, write_json
 
 

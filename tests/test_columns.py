@@ -2,9 +2,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from groupcheck import columns
 from groupcheck.config import load_config
 from groupcheck.errors import InputError
+from groupcheck.inputs import required_columns
 from helpers import write_json, write_lines
 
 ROWS = [{"id": "1"}, {"ID": "2", "Paper": {"authors": [{"name": "x"}]}}]
@@ -14,7 +14,9 @@ def look(folder, path, *fields):
     (folder / "links.csv").write_text("a,b\n")
     tables = {"records": {"path": path, "id": "id"}, "links": {"path": "links.csv", "source": "a", "target": "b"}}
     config = load_config(str(write_json(folder / "c.json", tables | {"fields": dict.fromkeys(fields, "names")})))
-    return columns.find_sources(config, columns.wanted_columns(config, labels_optional=False))["records"].format
+    return required_columns.find_sources(config, required_columns.wanted_columns(config, labels_optional=False))[
+        "records"
+    ].format
 
 
 def test_a_json_key_may_come_late_and_past_the_limit_is_left_to_spark(tmp_path, monkeypatch):
@@ -22,7 +24,7 @@ def test_a_json_key_may_come_late_and_past_the_limit_is_left_to_spark(tmp_path, 
     assert look(tmp_path, "r.jsonl", "paper.authors.name") == "JSON lines"
     with pytest.raises(InputError, match=r"Did you mean Paper\.authors\.name"):
         look(tmp_path, "r.jsonl", "paper.author.name")
-    monkeypatch.setattr(columns, "_JSON_BYTES", 20)
+    monkeypatch.setattr(required_columns, "_JSON_BYTES", 20)
     assert look(tmp_path, "r.jsonl", "anything") == "JSON lines"
 
 

@@ -7,7 +7,7 @@ import pyarrow as pa
 import pytest
 
 from groupcheck.console import log
-from groupcheck.steps.components import connected_components
+from groupcheck.spark.components.rounds import connected_components
 
 # UTF-16 and UTF-8 order the last two differently.
 ODD_IDS = ["007", "7", "NA", "null", " ", "9007199254740993", "50|doi::1a", "Łódź", "\uff5e", "\U0001f600"]

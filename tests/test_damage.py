@@ -13,13 +13,15 @@ import pandas as pd
 import pyarrow.parquet as pq
 import pytest
 
-from groupcheck import Scorer, console, storage
+from groupcheck import Scorer, console
 from groupcheck.errors import InputError
-from groupcheck.formats import upgraded
-from groupcheck.models.store import load_model
+from groupcheck.serving.model_files import load_model
 from groupcheck.steps import report
 from groupcheck.steps.runner import run_steps
-from groupcheck.workdir import OUTPUTS, WorkDir
+from groupcheck.store import storage
+from groupcheck.store.formats import upgraded
+from groupcheck.store.outputs import OUTPUTS
+from groupcheck.store.workdir import WorkDir
 from helpers import ROOT, assert_refused, captured, read_map, run_step
 
 VERSION_1 = ROOT / "tests/stored/v1/work"

@@ -16,12 +16,13 @@ from groupcheck.config import parse_config
 from groupcheck.drift import MAX_DRIFT, drifted
 from groupcheck.drift.comparison import Overlap, against_previous, against_training
 from groupcheck.drift.training_data import drift_from_training
-from groupcheck.features.state import field_column
 from groupcheck.models.file import ModelFile
 from groupcheck.report.page import render_page
 from groupcheck.sample import CONFIG, generate
-from groupcheck.steps import tables
-from groupcheck.steps.summarize import summarize
+from groupcheck.spark import tables
+from groupcheck.spark.data_summary import summarize
+from groupcheck.store import schemas
+from groupcheck.store.schemas import field_column
 from helpers import ROOT, run_cli, run_program, run_step, write_json, write_lines
 
 RECORDS, LINKS = generate(blocks=300)  # what the `trained` model was trained on
@@ -36,9 +37,9 @@ def summary_of(spark, records, links):
     fields = PARSED.field_types
     rows = [{"record_id": own["id"]} | {field_column(name): own[name] or None for name in fields} for own in records]
     frames = (
-        pa.Table.from_pylist([{"record_id": key, "group_id": groups[key]} for key in groups], tables.GROUPS),
+        pa.Table.from_pylist([{"record_id": key, "group_id": groups[key]} for key in groups], schemas.GROUPS),
         pa.Table.from_pylist(rows, tables.records_schema(fields)),
-        pa.Table.from_pylist([dict(zip(tables.LINKS.names, own, strict=True)) for own in links], tables.LINKS),
+        pa.Table.from_pylist([dict(zip(schemas.LINKS.names, own, strict=True)) for own in links], schemas.LINKS),
     )
     return summarize(*(spark.createDataFrame(frame) for frame in frames), PARSED)
 
@@ -74,7 +75,7 @@ def an_ordinary_day():
 def audit(trained, folder, records, links, *flags):
     folder.mkdir()
     write_lines(folder / "records.jsonl", records)
-    write_lines(folder / "links.jsonl", [dict(zip(tables.LINKS.names, own, strict=True)) for own in links])
+    write_lines(folder / "links.jsonl", [dict(zip(schemas.LINKS.names, own, strict=True)) for own in links])
     config = write_json(folder / "config.json", CONFIG | {"links": CONFIG["links"] | {"path": "links.jsonl"}})
     model = trained.work / "model.safetensors"
     result = run_cli("run", "--config", config, "--workingPath", folder, "--model", model, "--numPartitions", 1, *flags)

@@ -6,15 +6,14 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from groupcheck.config import GcnConfig
+from groupcheck.config.architectures import GcnConfig
 from groupcheck.errors import InputError
-from groupcheck.models.stacks import Stacks
-from groupcheck.models.store import load_model
-from groupcheck.training.engine import Engine
-from groupcheck.training.engines import ENGINES, create_engine
-from groupcheck.training.examples import StreamExamples
-from groupcheck.training.network_run import train
-from groupcheck.training.ranks import Ranks
+from groupcheck.serving.model_files import load_model
+from groupcheck.tabular.examples import StreamExamples
+from groupcheck.tabular.fit import train
+from groupcheck.tabular.stacks import Stacks
+from groupcheck.training.engine import ENGINES, Engine, create_engine
+from groupcheck.training.process_group import Ranks
 from helpers import run_program
 from networks import fitted, plan_of, two_networks, xor_with
 from test_loop import prepared
@@ -67,9 +66,9 @@ def test_testing_mode_allocates_no_gradients_or_optimiser_state(tmp_path):
 
 def test_an_engine_of_ones_own_trains_both_kinds_of_model(tmp_path, monkeypatch):
     class Counting(Engine):
-        def backward(self, batch, course):
-            units.append(course.unit)
-            return super().backward(batch, course)
+        def backward(self, batch, task):
+            units.append(task.unit)
+            return super().backward(batch, task)
 
     units = []
     monkeypatch.setitem(vars(ENGINES), "_added", {})

@@ -11,14 +11,14 @@ import pyarrow.parquet as pq
 import pytest
 
 from groupcheck import Scorer
+from groupcheck.config.sections import parse_section
 from groupcheck.errors import InputError
-from groupcheck.network_config import NetworkConfig
-from groupcheck.sections import parse_section
-from groupcheck.steps.network_dataset import build_dataset
-from groupcheck.steps.session import Session
-from groupcheck.training.network_plan import NetworkPlan
-from groupcheck.training.network_run import train
-from groupcheck.training.ranks import Ranks
+from groupcheck.spark.session import Session
+from groupcheck.tabular.config import TabularConfig
+from groupcheck.tabular.dataset import build_dataset
+from groupcheck.tabular.fit import train
+from groupcheck.tabular.plan import TabularPlan
+from groupcheck.training.process_group import Ranks
 from helpers import assert_refused, metrics_of, run_cli, write_json
 
 SPEC = {
@@ -58,11 +58,11 @@ def homes(rows, seed):
 
 
 def planned(folder, values, partitions=2):
-    config = parse_section(NetworkConfig, values, "the test")
+    config = parse_section(TabularConfig, values, "the test")
     session = Session("tests", {"workingPath": str(folder), "numPartitions": partitions})
     with session.work.claimed():
         build_dataset(session, config)
-    return NetworkPlan.for_dataset(session.work, None)
+    return TabularPlan.for_dataset(session.work, None)
 
 
 @pytest.fixture(scope="module")
@@ -168,7 +168,7 @@ def test_a_spec_that_does_not_fit_the_table_is_refused(fit, tmp_path, change, fr
 
 def test_other_settings_train_on_the_dataset_but_other_data_does_not(fit):
     work = Session("tests", {"workingPath": str(fit.folder / "out")}).work
-    other = NetworkConfig.model_validate(fit.values | {"training": {"seed": 1}})
-    assert NetworkPlan.for_dataset(work, other).training.seed == 1
+    other = TabularConfig.model_validate(fit.values | {"training": {"seed": 1}})
+    assert TabularPlan.for_dataset(work, other).training.seed == 1
     with pytest.raises(InputError, match=re.escape("built for other data")):
-        NetworkPlan.for_dataset(work, other.model_copy(update={"double_precision": True}))
+        TabularPlan.for_dataset(work, other.model_copy(update={"double_precision": True}))

@@ -5,9 +5,9 @@ from types import SimpleNamespace
 import pytest
 from pyspark.resource import ResourceInformation
 
-from groupcheck.config import Training
+from groupcheck.config.training import Training
 from groupcheck.errors import InputError
-from groupcheck.steps.placement import await_slots
+from groupcheck.spark.placement import await_slots
 from groupcheck.training.supervise import RankOutput, explain_failure
 from helpers import write_json
 

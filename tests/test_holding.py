@@ -55,12 +55,12 @@ def test_every_reason_is_given_at_once_with_values_that_release_the_run(site):
     assert "were split off" in split
     assert moves == ["links moved from previous.", "links moved from training."]
     assert (site.latest(), values_in(run.message)["maxDrift"]) == (before, 0.58)
-    assert site.finished("audit", "release", **values_in(run.message)).verdict.accepted
+    assert site.finished("audit", "release", **values_in(run.message)).decision.accepted
 
     empty = audit(site, links=(1, 1))
     amend(empty, "groups", groups=0)
     assert ["no group of two" in reason for reason in held_for(empty)] == [True, False, False]
-    assert site.finished("audit", "release 2", **values_in(empty.message)).verdict.accepted
+    assert site.finished("audit", "release 2", **values_in(empty.message)).decision.accepted
 
 
 @pytest.mark.parametrize("limit", ["maxDrift", "maxSplitShare"])

@@ -7,13 +7,13 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from groupcheck import summary
-from groupcheck.figures import Estimate
+from groupcheck.models.figures import Estimate
 from groupcheck.models.file import ModelFile
+from groupcheck.report import summary
 from groupcheck.report.page import render_model_page, render_page
-from groupcheck.training import intervals, metrics
-from groupcheck.training.held_out import Tallies
-from groupcheck.workdir import WorkDir
+from groupcheck.store.workdir import WorkDir
+from groupcheck.training.groups import intervals, metrics
+from groupcheck.training.groups.held_out import Tallies
 from helpers import ROOT, captured, metrics_of, run_cli, write_json
 
 STORED = ROOT / "tests/stored/v1/work"  # of two or three held-out groups, and with no intervals

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from scipy.stats import binomtest
 
-from groupcheck.figures import Estimate, intervals_from_counts, too_few, wilson
-from groupcheck.training import intervals, metrics
+from groupcheck.models.figures import Estimate, intervals_from_counts, too_few, wilson
+from groupcheck.training.groups import intervals, metrics
 
 SAMPLES = 200
 LEAST_COVERAGE = 0.9  # 95%, less three standard errors of so many samples

@@ -12,10 +12,10 @@ import pytest
 
 from groupcheck import Scorer
 from groupcheck.config import parse_config
+from groupcheck.config.flags import ParameterFile
+from groupcheck.config.sections import parse_section, read_values
 from groupcheck.errors import InputError
-from groupcheck.params import ParameterFile
-from groupcheck.sections import parse_section, read_values
-from groupcheck.transform_spec import TransformSpec
+from groupcheck.tabular.transform_spec import TransformSpec
 from helpers import ROOT, assert_refused, config_with, read_map, run_cli, run_program, run_step, write_json, write_lines
 
 LINKS = {"path": "l.csv", "source": "a", "target": "b"}

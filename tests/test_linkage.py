@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy.cluster.hierarchy import fcluster, linkage
 
-from groupcheck.models.linkage import ScoredGroup, record_fits, split_group
+from groupcheck.resolve.splitting import ScoredGroup, record_fits, split_group
 
 CUTS = (0.2, 0.5, 0.8)
 

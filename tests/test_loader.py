@@ -10,7 +10,7 @@ import torch
 
 from groupcheck.models.batch import make_batch
 from groupcheck.training import prefetch
-from groupcheck.training.group_share import GroupShare
+from groupcheck.training.groups.shard import GroupShard
 from groupcheck.training.loader import Window
 from groupcheck.training.prefetch import Prefetcher
 from helpers import dataset_of, fit_state
@@ -35,7 +35,7 @@ def dataset(tmp_path_factory):
 
 
 def read(dataset, buffer_bytes=2**30, rank=0, ranks=1):
-    return GroupShare.read(str(dataset[0]), "train", rank, ranks, dataset[1], buffer_bytes)
+    return GroupShard.read(str(dataset[0]), "train", rank, ranks, dataset[1], buffer_bytes)
 
 
 def sizes_in(choices):
@@ -50,28 +50,28 @@ def test_an_epoch_gives_every_group_once_and_resumes_at_any_step(dataset, seed):
     pick, found = random.Random(seed), []
     ranks, steps, balanced = pick.randint(1, 7), pick.choice([1, 2, 7, 20, 70]), pick.random() < 0.5
     for rank in range(ranks):
-        share, skip = read(dataset, pick.choice([1, 500_000, 2**30]), rank, ranks), pick.randrange(steps)
-        batches = sizes_in(share.epoch(steps, np.random.default_rng(seed), 0, balanced))
+        shard, skip = read(dataset, pick.choice([1, 500_000, 2**30]), rank, ranks), pick.randrange(steps)
+        batches = sizes_in(shard.epoch(steps, np.random.default_rng(seed), 0, balanced))
         assert len(batches) == steps
-        assert sizes_in(share.epoch(steps, np.random.default_rng(seed), skip, balanced)) == batches[skip:]
+        assert sizes_in(shard.epoch(steps, np.random.default_rng(seed), skip, balanced)) == batches[skip:]
         own = [size for batch in batches for size in batch]
-        assert sorted(own) == sorted(size for batch in share.in_order(8) for size in batch.sizes.tolist())
-        assert len(own) == len(share)
+        assert sorted(own) == sorted(size for batch in shard.in_order(8) for size in batch.sizes.tolist())
+        assert len(own) == len(shard)
         found += own
     assert sorted(found) == TRAINING
 
 
 def test_a_stream_is_shuffled_by_its_seed_and_holds_a_window_at_a_time(dataset, monkeypatch):
-    share, held, read_window = read(dataset, 800_000), [], Window.read
+    shard, held, read_window = read(dataset, 800_000), [], Window.read
     monkeypatch.setattr(Window, "read", lambda own, *rest: held.append(own) or read_window(own, *rest))
-    first, other = (sizes_in(share.epoch(25, np.random.default_rng(seed))) for seed in (1, 2))
-    assert share.streams and first != other
+    first, other = (sizes_in(shard.epoch(25, np.random.default_rng(seed))) for seed in (1, 2))
+    assert shard.streams and first != other
     assert len(held) > 8 and max(sum(piece.bytes for piece in own) for own in held) <= 200_000
 
 
 def test_a_gathered_batch_is_that_of_its_rows(dataset):
     _, state, rows = dataset
-    (window,), chosen = GroupShare.of(rows, state).windows(), np.array([41, 0, 17, 3])
+    (window,), chosen = GroupShard.of(rows, state).windows(), np.array([41, 0, 17, 3])
     batch = window.arrays.batch(chosen)
     torch.testing.assert_close(batch, make_batch(rows.take(chosen).to_batches()[0], state), rtol=0, atol=0)
     for at, row in enumerate(rows.take(chosen).to_pylist()):
@@ -121,7 +121,7 @@ def test_a_stuck_producer_does_not_hold_up_the_end(monkeypatch):
 
 
 def test_leaving_a_stream_early_ends_its_threads(dataset):
-    share, shuffle = read(dataset, 1), np.random.default_rng(0)
-    with Prefetcher((partial(arrays.batch, chosen) for arrays, chosen in share.epoch(25, shuffle)), 5, 1) as queue:
+    shard, shuffle = read(dataset, 1), np.random.default_rng(0)
+    with Prefetcher((partial(arrays.batch, chosen) for arrays, chosen in shard.epoch(25, shuffle)), 5, 1) as queue:
         next(queue)
     assert not loaders()

@@ -4,12 +4,13 @@ import pytest
 import torch
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
-from groupcheck.config import GatLstmConfig, GcnConfig, PairGnnConfig, Training
+from groupcheck.config.architectures import GatLstmConfig, GcnConfig, PairGnnConfig
+from groupcheck.config.training import Training
 from groupcheck.errors import InputError
-from groupcheck.training.group_share import GroupShare
-from groupcheck.training.plan import Plan
-from groupcheck.training.ranks import Ranks
-from groupcheck.training.run import prepare
+from groupcheck.training.groups.fit import prepare
+from groupcheck.training.groups.plan import GroupPlan
+from groupcheck.training.groups.shard import GroupShard
+from groupcheck.training.process_group import Ranks
 from helpers import dataset_of, fit_state
 
 
@@ -21,15 +22,15 @@ def share_of(wrong=20, correct=80):
     labels = [(f"g{n}", label) for n in range(wrong + correct) for label in ("ab" if n < wrong else "aa")]
     records = [{"id": str(n), "group": group, "label": label, "x": label} for n, (group, label) in enumerate(labels)]
     state = fit_state(records, {"x": "category"}, profiles=True)
-    return GroupShare.of(dataset_of(records, [], state), state)
+    return GroupShard.of(dataset_of(records, [], state), state)
 
 
-def prepared(folder, share=None, model=None, **settings):
+def prepared(folder, shard=None, model=None, **settings):
     """25 steps an epoch."""
-    share = share or share_of()
+    shard = shard or share_of()
     training = Training.model_validate({"epochs": 2, "batchSize": 4, "learningRate": 0.01} | settings)
-    plan = Plan(str(folder), model or PairGnnConfig(hidden=8), training)
-    return prepare(plan, {"train": share, "validation": share}, Ranks.alone())
+    plan = GroupPlan(str(folder), model or PairGnnConfig(hidden=8), training)
+    return prepare(plan, {"train": shard, "validation": shard}, Ranks.alone())
 
 
 def fit(trainer, killed_at=None):
@@ -61,16 +62,16 @@ def scalars(folder, tag):
     ids=["clearly the best", "as good and later", "too few to tell"],
 )
 def test_the_best_epoch_is_kept(tmp_path, monkeypatch, wrong, losses, kept):
-    (trainer, course), weights = prepared(tmp_path, share_of(wrong), epochs=4, batchSize=32), []
+    (trainer, task), weights = prepared(tmp_path, share_of(wrong), epochs=4, batchSize=32), []
 
     def evaluate():
-        weights.append(copy.deepcopy(course.network.state_dict()))
+        weights.append(copy.deepcopy(task.network.state_dict()))
         return {"loss": losses[len(weights) - 1], "auc": None}
 
-    monkeypatch.setattr(course, "evaluate", evaluate)
+    monkeypatch.setattr(task, "evaluate", evaluate)
     trainer.fit()
-    assert course.best_epoch == kept
-    torch.testing.assert_close(course.best_weights, weights[kept - 1], rtol=0, atol=0)
+    assert task.best_epoch == kept
+    torch.testing.assert_close(task.best_weights, weights[kept - 1], rtol=0, atol=0)
 
 
 @pytest.mark.parametrize(("seconds", "killed_at", "left"), [(300, 33, 25), (0, 33, 20), (0, 14, 40), (300, 14, 50)])
@@ -90,7 +91,7 @@ def test_a_resumed_run_ends_as_an_unbroken_one(tmp_path, seconds, killed_at, lef
 
 @pytest.mark.parametrize(
     "change",
-    [{"seed": 1}, {"learningRate": 0.02}, {"model": PairGnnConfig(hidden=8, dropout=0.2)}, {"share": share_of(21, 79)}],
+    [{"seed": 1}, {"learningRate": 0.02}, {"model": PairGnnConfig(hidden=8, dropout=0.2)}, {"shard": share_of(21, 79)}],
     ids=lambda change: next(iter(change)),
 )
 def test_a_checkpoint_of_other_data_or_settings_is_not_resumed(tmp_path, change):
@@ -115,7 +116,7 @@ def test_a_loss_of_nan_stops_with_a_message(tmp_path):
 def test_mixed_precision_follows_full_precision(tmp_path, model):
     losses = []
     for mixed in (False, True):
-        trainer, course = prepared(tmp_path, model=model, batchSize=50, mixedPrecision=mixed)
+        trainer, task = prepared(tmp_path, model=model, batchSize=50, mixedPrecision=mixed)
         trainer.fit()
-        losses.append([epoch["trainLoss"] for epoch in course.history])
+        losses.append([epoch["trainLoss"] for epoch in task.history])
     assert losses[1] != losses[0] and losses[1] == pytest.approx(losses[0], rel=0.05)

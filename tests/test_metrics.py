@@ -9,9 +9,9 @@ from scipy.special import expit
 from sklearn import metrics as oracle
 
 from groupcheck.models.batch import visibility
-from groupcheck.training import metrics
-from groupcheck.training.decisions import CUTS, choose_cut, fit_calibration
-from groupcheck.training.ranks import Ranks
+from groupcheck.training.groups import metrics
+from groupcheck.training.groups.tuning import CUTS, choose_cut, fit_calibration
+from groupcheck.training.process_group import Ranks
 
 ALONE = Ranks(0, 1, torch.device("cpu"))
 

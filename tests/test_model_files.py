@@ -6,10 +6,11 @@ import numpy as np
 import pytest
 import safetensors.numpy
 
-from groupcheck import Scorer, tensorfile
+from groupcheck import Scorer
 from groupcheck.errors import InputError
 from groupcheck.models.file import ModelFile
-from groupcheck.models.store import load_model
+from groupcheck.serving.model_files import load_model
+from groupcheck.store import tensorfile
 from helpers import ROOT, assert_refused, run_cli
 from networks import fitted, two_networks
 

@@ -9,16 +9,17 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch_geometric.nn import global_mean_pool
 
-from groupcheck import tensorfile
-from groupcheck.config import GatLstmConfig, GcnConfig, PairGnnConfig, Training
+from groupcheck.config.architectures import GatLstmConfig, GcnConfig, PairGnnConfig
+from groupcheck.config.training import Training
 from groupcheck.errors import InputError
 from groupcheck.models import scoring
+from groupcheck.models.architectures import build_group_network
 from groupcheck.models.batch import make_batch
 from groupcheck.models.calibration import Calibration
 from groupcheck.models.file import ModelFile
 from groupcheck.models.losses import summed_losses
-from groupcheck.models.networks import build_network
 from groupcheck.models.pooling import Segments
+from groupcheck.store import tensorfile
 from helpers import dataset_of, fit_state
 from test_features import FIELDS, random_links, random_records
 
@@ -33,7 +34,7 @@ each_model = pytest.mark.parametrize(
 
 def untrained(config):
     torch.manual_seed(0)
-    network = build_network(config, STATE).eval()
+    network = build_group_network(config, STATE).eval()
     weights = {name: tensor.numpy() for name, tensor in network.state_dict().items()}
     return network, ModelFile(config, Training(), STATE, weights, Calibration(2, -1), 0.5, {})
 

@@ -9,13 +9,13 @@ import torch
 
 from groupcheck import NetworkBuilder, Scorer
 from groupcheck.errors import InputError
-from groupcheck.models import layers
-from groupcheck.models.stacks import Stacks
-from groupcheck.models.store import export_model
-from groupcheck.network_config import load_network_config
+from groupcheck.models.export import export_model
+from groupcheck.tabular import layers
+from groupcheck.tabular.config import load_tabular_config
+from groupcheck.tabular.fit import train
+from groupcheck.tabular.stacks import Stacks
 from groupcheck.training.engine import Engine
-from groupcheck.training.network_run import train
-from groupcheck.training.ranks import Ranks
+from groupcheck.training.process_group import Ranks
 from helpers import ROOT, metrics_of, run_cli
 from networks import fitted, install_example, plan_of, shipped, two_networks, xor_with
 
@@ -49,8 +49,8 @@ def test_the_builder_gives_the_config_of_the_file(tmp_path):
     builder = NetworkBuilder().data(stream="sum-sign").layer("dense", 64, "ReLU").layer("dense", 1, "sigmoid")
     builder.output("positive", loss="crossEntropy").training(**shipped("sum-sign")["training"])
     builder.save(str(tmp_path / "own.json"))
-    expected = load_network_config(str(ROOT / "params/sum-sign.json"))
-    assert builder.build() == expected == load_network_config(str(tmp_path / "own.json"))
+    expected = load_tabular_config(str(ROOT / "params/sum-sign.json"))
+    assert builder.build() == expected == load_tabular_config(str(tmp_path / "own.json"))
 
     several = NetworkBuilder().data(stream="xor").training(max_iterations=20)
     several.network("main").input(["first", "second"]).layer("dense", 6, "tanh", name="shared")

@@ -20,7 +20,7 @@ import pytest
 from aiosmtpd.controller import Controller
 from safetensors.numpy import load_file
 
-from groupcheck.tether import Tether
+from groupcheck.spark.tether import Tether
 from helpers import ROOT, compile_java, read_map, run_program, write_json
 from live_airflow import free_port, live_airflow, wait_for
 from oozie_apps import action, coordinator, decision, fork, note, notes, properties_xml, run_app, sh, write_app

@@ -8,12 +8,12 @@ import sys
 import psutil
 import pytest
 
-from groupcheck import storage
 from groupcheck.errors import InputError
 from groupcheck.oozie import files
 from groupcheck.oozie.app import App
 from groupcheck.oozie.planning import Planner
 from groupcheck.oozie.work import Cluster
+from groupcheck.store import storage
 from helpers import ROOT, compile_java, run_cli, run_program
 from oozie_apps import action, decision, fork, note, notes, properties_xml, run_app, sh, write_app
 

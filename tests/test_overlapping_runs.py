@@ -6,12 +6,12 @@ import time
 
 import pytest
 
-from groupcheck import storage
 from groupcheck.errors import GroupcheckError, InputError
 from groupcheck.production.home import Home
 from groupcheck.production.publication import publish
 from groupcheck.production.retention import prune
 from groupcheck.production.run import Run
+from groupcheck.store import storage
 from production_site import Site
 
 AUDITS_EACH = int(os.environ.get("GROUPCHECK_OVERLAP_ROUNDS", 6))
@@ -85,7 +85,7 @@ def test_a_prune_makes_room_before_it_writes_and_revives_no_pruned_run(site, mon
 
 
 def test_publishing_and_pruning_take_turns_on_s3(bucket, monkeypatch):
-    monkeypatch.setattr("groupcheck.lock.RENEW_SECONDS", 0.04)
+    monkeypatch.setattr("groupcheck.store.lock.RENEW_SECONDS", 0.04)
     home = Home(f"{bucket}/home")
     with home.locked("audit"):
         home.published.append(None, {"run": "a"})

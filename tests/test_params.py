@@ -5,8 +5,8 @@ import random
 import pytest
 
 from groupcheck import assets
+from groupcheck.config.flags import MAX_DECOMPRESSED_BYTES, ParameterFile, describe
 from groupcheck.errors import InputError
-from groupcheck.params import MAX_DECOMPRESSED_BYTES, ParameterFile, describe
 from groupcheck.pipeline import CANDIDATE_STEPS, TRAINING_STEPS
 from helpers import write_json
 

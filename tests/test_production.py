@@ -81,14 +81,14 @@ def test_a_step_that_failed_or_was_redone_alone_blocks_what_follows(site):
 
 def test_a_candidate_is_promoted_only_if_it_is_no_worse(with_model):
     site = with_model
-    worse = site.finished("train", "worse", 0.79).verdict
+    worse = site.finished("train", "worse", 0.79).decision
     assert not worse.accepted
     assert "0.79000 for the candidate and 0.80000 for the current" in worse.message
     assert "too few to measure (1, with 0 wrong)" in worse.message
     assert site.current() == 0.9
-    assert site.finished("train", "equal", 0.8).verdict.accepted
-    assert site.finished("train", "near", 0.79, tolerance=0.02).verdict.accepted
-    assert site.finished("train", "forced", 0.5, force=True).verdict.accepted
+    assert site.finished("train", "equal", 0.8).decision.accepted
+    assert site.finished("train", "near", 0.79, tolerance=0.02).decision.accepted
+    assert site.finished("train", "forced", 0.5, force=True).decision.accepted
     assert (site.current(), len(site.home.models.entries())) == (0.5, 4)
 
 
@@ -103,7 +103,7 @@ def test_overlapping_and_repeated_promotions(with_model):
     assert not promote(slow, slow.values).accepted
 
     (site.root / "models/current").unlink()  # as if the task had died before its last move
-    assert promote(fast, fast.values) == fast.verdict
+    assert promote(fast, fast.values) == fast.decision
     first = site.start("train", "first")
     assert "since replaced" in promote(first, first.values).message
     assert (site.current(), len(site.home.models.entries())) == (0.95, 2)
@@ -136,7 +136,7 @@ def test_an_audit_keeps_its_model_and_takes_ids_from_the_latest_output(with_mode
 def test_output_is_held_back_until_a_resumed_run_allows_it(with_model):
     site = with_model
     first = site.finished("audit", "a")
-    share = first.verdict.figures["splitShare"]
+    share = first.decision.figures["splitShare"]
     manifests = [json.loads((STORED / name / "_groupcheck.json").read_text()) for name in ("entities", "groups")]
     assert share == manifests[0]["recordsSplitOff"] / manifests[1]["records"] > 0
     with pytest.raises(InputError, match="Held back"):

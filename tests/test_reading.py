@@ -7,19 +7,19 @@ import pyarrow.parquet as pq
 import pytest
 
 from groupcheck.errors import InputError
-from groupcheck.sources import Source, Wanted
-from groupcheck.steps.executor_errors import input_errors_from_executors
-from groupcheck.steps.reading import read_source
+from groupcheck.inputs.table_files import TableFiles, WantedColumn
+from groupcheck.spark.executor_errors import input_errors_from_executors
+from groupcheck.spark.ingest.scan import read_source
 from helpers import write_lines
 
-WANTED = [Wanted("id", "id", "records.id"), Wanted("name", "full_name", "fields.full_name")]
+WANTED = [WantedColumn("id", "id", "records.id"), WantedColumn("name", "full_name", "fields.full_name")]
 ROWS = [("007", "Lee, Ann"), ("NA", 'Bo "B"\nLi'), ("Łódź", None)]
 CLEAN = 'id,full_name\n007,"Lee, Ann"\nNA,"Bo ""B""\nLi"\nŁódź,\n'
 
 
 def read(spark, path, wanted=WANTED):
     with input_errors_from_executors():
-        return sorted(map(tuple, read_source(spark, Source.find(str(path), "records"), wanted).collect()))
+        return sorted(map(tuple, read_source(spark, TableFiles.find(str(path), "records"), wanted).collect()))
 
 
 @pytest.mark.parametrize(
@@ -79,10 +79,14 @@ def test_files_folders_and_globs(spark, tmp_path, form):
 def test_json_keeps_long_ids_and_reaches_nested_keys(spark, tmp_path):
     rows = [{"ID": 9007199254740993, "paper": {"authors": [{"name": "a"}, {"name": "b"}]}, "x.y": 1.5}]
     path = write_lines(tmp_path / "r.jsonl", rows)
-    wanted = [WANTED[0], Wanted("names", "paper.authors.name", "", is_list=True), Wanted("dotted", "x.y", "")]
+    wanted = [
+        WANTED[0],
+        WantedColumn("names", "paper.authors.name", "", is_list=True),
+        WantedColumn("dotted", "x.y", ""),
+    ]
     assert read(spark, path, wanted) == [("9007199254740993", ["a", "b"], "1.5")]
     with pytest.raises(InputError, match=r'name one of their keys, such as "paper\.authors\.name"'):
-        read(spark, path, [Wanted("names", "paper.authors", "", is_list=True)])
+        read(spark, path, [WantedColumn("names", "paper.authors", "", is_list=True)])
 
 
 def test_pythons_nan_in_json_is_empty(spark, tmp_path):
@@ -116,7 +120,7 @@ def test_parquet_as_pandas_writes_it(spark, tmp_path):
         }
     )
     pq.write_to_dataset(table, tmp_path / "r", partition_cols=["block"])
-    assert read(spark, tmp_path / "r", [Wanted(name, name, "") for name in table.column_names]) == [
+    assert read(spark, tmp_path / "r", [WantedColumn(name, name, "") for name in table.column_names]) == [
         ("7", "1", "1970-01-01 00:00:00", None, "007"),
         ("8", None, "1970-01-02 00:00:00", None, "007"),
     ]

@@ -6,7 +6,7 @@ import pytest
 from pyspark.sql import functions as F
 
 from groupcheck.sample import generate
-from groupcheck.steps.entity_ids import entity_changes, keep_ids
+from groupcheck.spark.entity_ids import entity_changes, keep_ids
 from groupcheck.steps.repair import links_cut
 from helpers import assert_refused, read_map, run_cli, run_step
 

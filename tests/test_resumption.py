@@ -12,7 +12,7 @@ from groupcheck.production.promotion import promote
 from groupcheck.production.publication import publish
 from groupcheck.production.run import START, Run
 from groupcheck.production.start import check_copied_input_is_current, start_run
-from groupcheck.workdir import GROUPS
+from groupcheck.store.outputs import GROUPS
 from production_site import Site, values_in
 
 RELEASE = {"resumeFrom": "publish", "maxSplitShare": 1}
@@ -95,8 +95,8 @@ def test_a_forced_promotion_takes_the_named_candidate_and_its_config(site):
     site.finished("train", "usual", 0.6)
     with pytest.raises(InputError, match="could mean 2 runs"):
         site.start("train", "x", resumeFrom="promote", force=True)
-    entered = values_in(own.verdict.message, "train")
-    assert site.finished("train", "forced", **entered | {"config": site.config}).verdict.accepted
+    entered = values_in(own.decision.message, "train")
+    assert site.finished("train", "forced", **entered | {"config": site.config}).decision.accepted
     assert (site.current(), site.home.models.head().details["config"]) == (0.5, site.other_config())
 
 

@@ -18,8 +18,8 @@ import pytest
 from groupcheck import Scorer
 from groupcheck.config import FieldConfig
 from groupcheck.errors import InputError
-from groupcheck.models.store import load_model
-from groupcheck.serving.cells import read_cells
+from groupcheck.inputs.python_values import read_cells
+from groupcheck.serving.model_files import load_model
 from helpers import ROOT, read_map, run_cli, run_program, write_json
 
 STORED = ROOT / "tests/stored/v1"

@@ -4,8 +4,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 import torch
 
-from groupcheck.training import sharing
-from groupcheck.training.sharing import DENSITY_BAND, ThresholdSharing, decode, encode
+from groupcheck.training import gradient_sharing
+from groupcheck.training.gradient_sharing import DENSITY_BAND, ThresholdSharing, decode, encode
 
 SIZE = 4000
 
@@ -52,7 +52,7 @@ def gradients_of(scales, steps):
 
 
 def test_ranks_agree_count_their_bytes_and_carry_the_remainder_over(monkeypatch):
-    monkeypatch.setattr(sharing, "RESIDUAL_THRESHOLDS", 1e9)
+    monkeypatch.setattr(gradient_sharing, "RESIDUAL_THRESHOLDS", 1e9)
     wire, gradients = Wire(3), gradients_of([1e-5, 3e-4, 1e-2], 30)
     ranks, sums = wire.run(gradients, 0.001)
     assert sums[0].equal(sums[1]) and sums[0].equal(sums[2])

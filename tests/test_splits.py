@@ -1,7 +1,7 @@
 import random
 from collections import Counter
 
-from groupcheck.steps.splits import assign_splits
+from groupcheck.spark.splits import assign_splits
 
 
 def test_values_never_straddle_and_the_split_is_stable(spark, scratch):

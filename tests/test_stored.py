@@ -10,16 +10,17 @@ import pytest
 import torch
 
 from groupcheck import Scorer
-from groupcheck.config import GcnConfig, Training
+from groupcheck.config.architectures import GcnConfig
+from groupcheck.config.training import Training
 from groupcheck.models.file import ModelFile
 from groupcheck.models.scoring import GroupScorer
-from groupcheck.models.store import load_model
-from groupcheck.training import network_run
-from groupcheck.training.network_plan import NetworkPlan
-from groupcheck.training.plan import Plan
-from groupcheck.training.ranks import Ranks
-from groupcheck.training.run import prepare, read_shares
-from groupcheck.workdir import WorkDir
+from groupcheck.serving.model_files import load_model
+from groupcheck.store.workdir import WorkDir
+from groupcheck.tabular import fit
+from groupcheck.tabular.plan import TabularPlan
+from groupcheck.training.groups.fit import prepare, read_shards
+from groupcheck.training.groups.plan import GroupPlan
+from groupcheck.training.process_group import Ranks
 from helpers import ROOT, read_map, run_step
 
 
@@ -54,10 +55,10 @@ def test_a_stored_checkpoint_resumes_to_the_weights_of_an_unbroken_run(stored, t
         shutil.copytree(stored / "work/groupDataset", tmp_path / name / "groupDataset")
         if name == "resumed":
             shutil.copytree(stored / "checkpoints", tmp_path / name / "_checkpoints")
-        plan = Plan(str(tmp_path / name), GcnConfig(), settings)
-        trainer, course = prepare(plan, read_shares(plan, Ranks.alone()), Ranks.alone())
+        plan = GroupPlan(str(tmp_path / name), GcnConfig(), settings)
+        trainer, task = prepare(plan, read_shards(plan, Ranks.alone()), Ranks.alone())
         trainer.fit()
-        found.append((trainer.progress.overall.examples, course.network.state_dict()))
+        found.append((trainer.progress.overall.examples, task.network.state_dict()))
     assert found[1][0] == found[0][0] * 2 / 3
     torch.testing.assert_close(found[1][1], found[0][1], rtol=0, atol=1e-4)
 
@@ -82,9 +83,9 @@ def test_a_stored_network_gives_its_answers(stored, source):
 
 def test_a_stored_network_dataset_gives_its_models_figures(stored):
     model = load_model(stored / "network/model.safetensors")
-    plan = NetworkPlan.for_dataset(WorkDir(str(stored / "network")), None)
+    plan = TabularPlan.for_dataset(WorkDir(str(stored / "network")), None)
     testing = plan.training.model_copy(update={"mode": "testing", "start_from": str(stored / "network/exported")})
-    found = network_run.train(replace(plan, config=plan.config.model_copy(update={"training": testing})), Ranks.alone())
+    found = fit.train(replace(plan, config=plan.config.model_copy(update={"training": testing})), Ranks.alone())
     assert found.metrics["test"]["loss"] == pytest.approx(model.metrics["test"]["loss"], abs=1e-5)
 
 

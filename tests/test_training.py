@@ -8,12 +8,12 @@ import pyarrow.parquet as pq
 import pytest
 import torch
 
-from groupcheck import storage
-from groupcheck.config import Training
+from groupcheck.config.training import Training
 from groupcheck.errors import InputError
 from groupcheck.models.file import ModelFile
-from groupcheck.steps.placement import Placement, place_ranks
-from groupcheck.training.ranks import backend_for, choose_device
+from groupcheck.spark.placement import Placement, place_ranks
+from groupcheck.store import storage
+from groupcheck.training.process_group import backend_for, choose_device
 from groupcheck.training.supervise import RankOutput, explain_failure
 from helpers import assert_refused, config_with, list_anew, metrics_of, run_program, run_step, write_json
 from killing import assert_same_weights, killed_midway

@@ -15,25 +15,24 @@ import pyarrow.parquet as pq
 import pytest
 from deltalake import DeltaTable, write_deltalake
 
-from groupcheck import storage
 from groupcheck.config import FieldConfig
 from groupcheck.errors import InputError
-from groupcheck.features import spelling, values
-from groupcheck.inputs import files
+from groupcheck.inputs import file_splits, spelling, values
 from groupcheck.inputs.findings import review
 from groupcheck.inputs.identifiers import markers_for_none
-from groupcheck.serving.cells import read_cells
-from groupcheck.sources import Source, Wanted
+from groupcheck.inputs.python_values import read_cells
+from groupcheck.inputs.table_files import TableFiles, WantedColumn
+from groupcheck.store import storage
 from helpers import write_lines
 
-ID = Wanted("id", "id", "records.id", role="id")
-LABEL = Wanted("label", "label", "records.label", role="key", markers=markers_for_none(None))
+ID = WantedColumn("id", "id", "records.id", role="id")
+LABEL = WantedColumn("label", "label", "records.label", role="key", markers=markers_for_none(None))
 
 
 def read(path, *wanted):
-    wanted = [Wanted(own, own, own) if isinstance(own, str) else own for own in wanted]
+    wanted = [WantedColumn(own, own, own) if isinstance(own, str) else own for own in wanted]
     findings = Counter()
-    pieces = files.pieces_of(Source.find(str(path), "records"))
+    pieces = file_splits.pieces_of(TableFiles.find(str(path), "records"))
     rows = [
         tuple(row.values()) for piece in pieces for batch in piece.read(wanted, findings) for row in batch.to_pylist()
     ]
@@ -139,7 +138,7 @@ def test_files_may_differ_in_their_types_and_columns(tmp_path):
     pq.write_table(pa.table({"id": [1], "year": [1990], "tags": [["a", "b"]], "other": [1]}), tmp_path / "a.parquet")
     pq.write_table(pa.table({"ID": ["2"], "year": [1990.0], "tags": ["a;b"], "other": [[1]]}), tmp_path / "b.parquet")
     pq.write_table(pa.table({"id": [3.0], "year": pa.nulls(1)}), tmp_path / "c.parquet")
-    found = read(tmp_path, ID, "year", Wanted("tags", "tags", "", is_list=True))
+    found = read(tmp_path, ID, "year", WantedColumn("tags", "tags", "", is_list=True))
     assert found == [("1", "1990", ["a", "b"]), ("2", "1990", ["a", "b"]), ("3", None, None)]
     with pytest.raises(InputError, match=r'no column "yaer".*Did you mean year'):
         read(tmp_path, "yaer")
@@ -153,7 +152,7 @@ def test_a_file_in_pieces_gives_each_row_once(tmp_path, monkeypatch, form):
     if form == "parquet":
         pq.write_table(pa.table({"id": ids}), path := tmp_path / "r.parquet", row_group_size=7)
     for size in (11, 12, 13, 100, 700):
-        monkeypatch.setattr(files, "PIECE_BYTES", size)
+        monkeypatch.setattr(file_splits, "PIECE_BYTES", size)
         assert sorted(own for (own,) in read(path, ID)) == sorted(ids)
 
 
@@ -305,8 +304,8 @@ def outcome(parse, *arguments):
 
 def test_the_scorer_and_the_jobs_read_any_column_alike(tmp_path):
     def as_a_job(path, field):
-        want = Wanted("x", "x", "x", field.is_list, field=field)
-        (raw,) = files.pieces_of(Source.find(str(path), "records"))[0].read([want], Counter())
+        want = WantedColumn("x", "x", "x", field.is_list, field=field)
+        (raw,) = file_splits.pieces_of(TableFiles.find(str(path), "records"))[0].read([want], Counter())
         settled = spelling.settled(
             field, lambda pattern: pa.compute.match_substring_regex(raw["x"], pattern).true_count
         )

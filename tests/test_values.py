@@ -8,7 +8,7 @@ import pytest
 
 from groupcheck.config import FieldConfig
 from groupcheck.errors import InputError
-from groupcheck.features import spelling, values
+from groupcheck.inputs import spelling, values
 
 
 def parse(kind, texts, **options):

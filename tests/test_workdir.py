@@ -7,10 +7,11 @@ from itertools import count
 
 import pytest
 
-from groupcheck import lock, storage
 from groupcheck.errors import GroupcheckError, InputError
 from groupcheck.production.ledger import Ledger
-from groupcheck.workdir import GROUPS, INPUTS, MANIFEST, MODEL, WorkDir
+from groupcheck.store import lock, storage
+from groupcheck.store.outputs import GROUPS, INPUTS, MANIFEST, MODEL
+from groupcheck.store.workdir import WorkDir
 from helpers import assert_refused, run_step
 
 HOLDER = """

@@ -3,12 +3,10 @@
 import io
 import logging
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
-from itertools import islice
 
-from groupcheck.errors import GroupcheckError, InputError, disk_full_as_message
-from groupcheck.params import Arguments, ParameterFile
+from groupcheck.errors import GroupcheckError, disk_full_as_message
 
 log = logging.getLogger("groupcheck")
 
@@ -35,26 +33,3 @@ def command() -> Iterator[None]:
         sys.exit(error.exit_code)
     except KeyboardInterrupt:
         sys.exit("groupcheck: interrupted")
-
-
-def read_flags(name: str, program: str, argv: Sequence[str]) -> Arguments:
-    """Parse `argv` by params/<name>_parameters.json, or print the help and exit."""
-    parameters = ParameterFile.of(name)
-    if parameters.asks_for_help(argv):
-        print(parameters.help(program))
-        sys.exit(0)
-    return parameters.parse(argv)
-
-
-def read_words(name: str, program: str, count: int, argv: Sequence[str]) -> tuple[list[str], Arguments]:
-    """For a command that takes `count` plain words among its flags."""
-    words, flags, given = [], list[str](), iter(argv)
-    for word in given:
-        if word.startswith("-"):
-            flags += [word, *islice(given, 0 if "=" in word else 1)]
-        else:
-            words.append(word)
-    arguments = read_flags(name, program, flags)
-    if len(words) != count:
-        raise InputError(f"usage: {program}. --help lists its flags.")
-    return words, arguments

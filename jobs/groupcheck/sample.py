@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from itertools import combinations
 from typing import Any
 
-from groupcheck import storage
+from groupcheck.store import storage
 
 CONFIG = {
     "records": {"path": "records.jsonl", "id": "id", "label": "orcid", "splitBy": "block"},

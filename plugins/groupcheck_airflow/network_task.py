@@ -4,11 +4,11 @@ from typing import Any
 
 from airflow.sdk import Context
 
-from groupcheck.network_config import load_network_config
 from groupcheck.pipeline import NETWORK_STEP
 from groupcheck.production.settings import check_keys
-from groupcheck.summary import network_headline
-from groupcheck.workdir import WorkDir
+from groupcheck.report.summary import tabular_headline
+from groupcheck.store.workdir import WorkDir
+from groupcheck.tabular.config import load_tabular_config
 from groupcheck_airflow.run_request import absolute_path, current_settings
 from groupcheck_airflow.step_operator import GroupcheckOperator, hide_secrets
 from groupcheck_airflow.task_errors import errors_for_the_log
@@ -24,8 +24,8 @@ class TrainNetwork(GroupcheckOperator):
             hide_secrets(values)
             check_keys(context["dag_run"].conf or {}, self.params, "this run's configuration")
             values |= {name: absolute_path(name, values[name]) for name in ("config", "workingPath")}
-            testing = load_network_config(values["config"]).training.mode == "testing"
+            testing = load_tabular_config(values["config"]).training.mode == "testing"
             self._conn_id, self.spark_resources = settings.connection, settings.resources_of(self.step)
             self.submit_step(context, values)
-        for name, value in network_headline(WorkDir(values["workingPath"]), testing).items():
+        for name, value in tabular_headline(WorkDir(values["workingPath"]), testing).items():
             context["ti"].xcom_push(name, value)

@@ -11,8 +11,8 @@ from typing import Any
 
 from airflow.sdk import DAG, Param, TriggerRule, get_parsing_context
 
+from groupcheck.config.masking import secrets_in
 from groupcheck.errors import InputError
-from groupcheck.masking import secrets_in
 from groupcheck.oozie.app import App, find_apps
 from groupcheck.oozie.el import Scope
 from groupcheck.oozie.retries import Retries

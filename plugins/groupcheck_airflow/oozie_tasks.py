@@ -14,7 +14,7 @@ from typing import Any
 from airflow.sdk import BaseOperator, BaseSensorOperator, Context
 from airflow.sdk.exceptions import AirflowException, AirflowFailException, AirflowSkipException
 
-from groupcheck import console, storage
+from groupcheck import console
 from groupcheck.oozie.app import App
 from groupcheck.oozie.coordinator_action import CoordinatorAction
 from groupcheck.oozie.errors import ActionError, Missing, Stopped
@@ -22,6 +22,7 @@ from groupcheck.oozie.job import Job, Outcome
 from groupcheck.oozie.launching import Stop
 from groupcheck.oozie.preview import require_properties
 from groupcheck.oozie.workflow import Node
+from groupcheck.store import storage
 from groupcheck_airflow.oozie_runner import AirflowRunner
 from groupcheck_airflow.oozie_timetable import plain_time
 from groupcheck_airflow.step_operator import hide_secrets, no_retry_on_bad_input

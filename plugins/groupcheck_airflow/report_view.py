@@ -54,10 +54,10 @@ def _read_report(dag_id: str, run_id: str) -> bytes | None:
     from airflow.utils.session import create_session
     from sqlalchemy import select
 
-    from groupcheck import storage
     from groupcheck.production.home import Home
     from groupcheck.production.run import Run
-    from groupcheck.workdir import REPORT
+    from groupcheck.store import storage
+    from groupcheck.store.outputs import REPORT
 
     with create_session() as session:
         due = session.scalar(select(DagRun.run_after).filter_by(dag_id=dag_id, run_id=run_id))

@@ -5,12 +5,12 @@ from typing import NamedTuple
 
 from airflow.sdk import Asset, Context, conf
 
-from groupcheck import storage
+from groupcheck.config.flags import Arguments
 from groupcheck.errors import InputError
-from groupcheck.params import Arguments
 from groupcheck.production.home import Home, Kind
 from groupcheck.production.run import Run
 from groupcheck.production.settings import PATH_FIELDS, Settings, check_keys, form_parameters, load_settings
+from groupcheck.store import storage
 from groupcheck_airflow.step_operator import hide_secrets
 
 MODEL_ASSET = Asset("groupcheck_model", group="model")

@@ -5,16 +5,16 @@ from typing import Any
 from airflow.sdk import BaseOperator, BaseSensorOperator, Context
 from airflow.sdk.exceptions import AirflowSkipException
 
-from groupcheck import storage
 from groupcheck.config import load_config
+from groupcheck.config.flags import ParameterFile
 from groupcheck.errors import InputError
-from groupcheck.params import ParameterFile
 from groupcheck.production.home import Kind
-from groupcheck.production.promotion import Verdict, promote
+from groupcheck.production.promotion import Decision, promote
 from groupcheck.production.publication import publish
 from groupcheck.production.retention import prune
 from groupcheck.production.run import ACTIVITY, LAST_TASK, Run
-from groupcheck.summary import headline
+from groupcheck.report.summary import headline
+from groupcheck.store import storage
 from groupcheck_airflow.report_link import CHECK_TASK, FOLDER_KEY, ReportLink
 from groupcheck_airflow.run_request import MODEL_ASSET, RunRequest, current_settings
 from groupcheck_airflow.step_operator import GroupcheckOperator, spark_master
@@ -44,16 +44,16 @@ class RunTask(BaseOperator):
             context["ti"].xcom_push(name, value)
             self.log.info("%s: %s", name, value)
 
-    def conclude(self, context: Context, verdict: Verdict, must_pass: bool = False) -> None:
+    def conclude(self, context: Context, decision: Decision, must_pass: bool = False) -> None:
         """A refusal skips the task, which so updates no Asset. It fails a run that was started only to get through."""
-        self.show(context, verdict.figures)
-        context["ti"].xcom_push("outcome", verdict.message)
-        if must_pass and not verdict.accepted:
-            raise InputError(verdict.message)
-        for line in short_lines(verdict.message):
+        self.show(context, decision.figures)
+        context["ti"].xcom_push("outcome", decision.message)
+        if must_pass and not decision.accepted:
+            raise InputError(decision.message)
+        for line in short_lines(decision.message):
             self.log.info("%s", line)
-        if not verdict.accepted:
-            raise AirflowSkipException(verdict.message)
+        if not decision.accepted:
+            raise AirflowSkipException(decision.message)
 
 
 class WaitForInput(RunTask, BaseSensorOperator):
@@ -149,11 +149,11 @@ class Promote(RunTask):
         super().__init__(task_id=task_id, outlets=[MODEL_ASSET], **kwargs)
 
     def act(self, context: Context, request: RunRequest) -> None:
-        run, verdict = request.run, promote(*request)
+        run, decision = request.run, promote(*request)
         self.conclude(
-            context, verdict, must_pass=not run.entry() and request.values["resumeFrom"] == LAST_TASK["train"]
+            context, decision, must_pass=not run.entry() and request.values["resumeFrom"] == LAST_TASK["train"]
         )
-        context["outlet_events"][MODEL_ASSET].extra = {"workingPath": run.home.root, **verdict.figures}
+        context["outlet_events"][MODEL_ASSET].extra = {"workingPath": run.home.root, **decision.figures}
 
 
 class Publish(RunTask):
@@ -163,8 +163,8 @@ class Publish(RunTask):
         super().__init__(task_id=task_id, **kwargs)
 
     def act(self, context: Context, request: RunRequest) -> None:
-        run, verdict = request.run, publish(*request)
-        self.conclude(context, verdict, must_pass=not run.entry() and bool(run.start()["resumed"]))
+        run, decision = request.run, publish(*request)
+        self.conclude(context, decision, must_pass=not run.entry() and bool(run.start()["resumed"]))
 
 
 class Prune(RunTask):

@@ -13,13 +13,14 @@ from airflow.sdk import BaseHook, Context
 from airflow.sdk.exceptions import AirflowException, AirflowNotFoundException
 from airflow.sdk.log import mask_secret
 
-from groupcheck import assets, masters
+from groupcheck import assets
+from groupcheck.config.flags import ParameterFile
+from groupcheck.config.masking import masked, secrets_in
 from groupcheck.errors import GroupcheckError, InputError
-from groupcheck.masking import masked, secrets_in
-from groupcheck.params import ParameterFile
 from groupcheck.pipeline import TRAINERS
 from groupcheck.production.resources import Resources
-from groupcheck.tether import Tether
+from groupcheck.spark import masters
+from groupcheck.spark.tether import Tether
 from groupcheck_airflow.task_errors import errors_for_the_log
 
 _MESSAGE_START = "groupcheck: "

@@ -8,8 +8,8 @@ from contextlib import contextmanager
 
 from airflow.sdk.exceptions import AirflowException, AirflowFailException
 
+from groupcheck.config.masking import masked
 from groupcheck.errors import GroupcheckError, InputError, disk_full_as_message
-from groupcheck.masking import masked
 
 # What fits beside the grid and a line's time in Airflow's log view, which does not wrap.
 _WIDTH = 80

@@ -5,7 +5,7 @@ from typing import Any
 
 from airflow.sdk import Param
 
-from groupcheck.params import Arguments, Parameter, ParameterFile
+from groupcheck.config.flags import Arguments, Parameter, ParameterFile
 
 _TUNING = ("numPartitions", "sparkLogLevel")
 

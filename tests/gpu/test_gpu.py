@@ -14,16 +14,16 @@ import pytest
 import torch
 
 from groupcheck import Scorer, sample
-from groupcheck.config import PairGnnConfig, Training
-from groupcheck.models.store import load_model
-from groupcheck.network_config import NetworkConfig
-from groupcheck.sections import parse_section
-from groupcheck.training import network_run, run
+from groupcheck.config.architectures import PairGnnConfig
+from groupcheck.config.sections import parse_section
+from groupcheck.config.training import Training
+from groupcheck.serving.model_files import load_model
+from groupcheck.store.workdir import WorkDir
+from groupcheck.tabular.config import TabularConfig
+from groupcheck.tabular.plan import TabularPlan
 from groupcheck.training.engine import Engine
-from groupcheck.training.network_plan import NetworkPlan
-from groupcheck.training.plan import Plan
-from groupcheck.training.ranks import Ranks
-from groupcheck.workdir import WorkDir
+from groupcheck.training.groups.plan import GroupPlan
+from groupcheck.training.process_group import Ranks
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 
@@ -76,8 +76,8 @@ def torchrun(folder, values, ranks, use_gpu):
 
 
 def train_network(folder, values, ranks):
-    config = parse_section(NetworkConfig, values, "the test")
-    return network_run.train(NetworkPlan.for_stream(WorkDir(str(folder)), config), ranks)
+    config = parse_section(TabularConfig, values, "the test")
+    return TabularPlan.for_stream(WorkDir(str(folder)), config).train(ranks)
 
 
 def losses(model):
@@ -129,7 +129,7 @@ def test_a_network_from_the_gpu_answers_as_one_from_the_cpu(tmp_path, case):
 
 def train_groups(folder):
     training = Training.model_validate({"epochs": 6, "batchSize": 4, "learningRate": 0.003, "checkpointSeconds": 0})
-    return run.train(Plan(str(folder), PairGnnConfig(), training), GPU)
+    return GroupPlan(str(folder), PairGnnConfig(), training).train(GPU)
 
 
 def train_with_dropout(folder):

@@ -10,7 +10,7 @@ from groupcheck.drift.data_summary import QUOTED_CHARACTERS, DataSummary, Quotes
 from groupcheck.drift.sizes import Sample, share_gap
 from groupcheck.features.state import FeatureState
 from groupcheck.features.tokens import bags, view_names
-from groupcheck.features.values import ARROW_TYPES
+from groupcheck.inputs.values import ARROW_TYPES
 from groupcheck.models.file import ModelFile
 
 

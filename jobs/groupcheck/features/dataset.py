@@ -11,27 +11,9 @@ from groupcheck.features.hashing import hash_strings
 from groupcheck.features.pairs import Graph, Pairs, choose_pairs
 from groupcheck.features.partners import alike_pairs
 from groupcheck.features.profiles import profiles
-from groupcheck.features.state import FeatureState, field_column
+from groupcheck.features.state import FeatureState
+from groupcheck.store.schemas import DATASET, field_column
 
-# Feature matrices are float32 bytes, row by row: Spark moves a list one element at a time.
-SCHEMA = pa.schema(
-    {
-        "group_id": pa.string(),
-        "size": pa.int64(),
-        "label": pa.string(),
-        "labelled": pa.int64(),
-        "split": pa.string(),
-        "record_ids": pa.list_(pa.string()),
-        "record_entities": pa.list_(pa.int32()),
-        "record_entity_sizes": pa.list_(pa.int64()),
-        "node_features": pa.binary(),
-        "node_profiles": pa.binary(),
-        "pair_a": pa.list_(pa.int32()),
-        "pair_b": pa.list_(pa.int32()),
-        "pair_linked": pa.list_(pa.bool_()),
-        "pair_features": pa.binary(),
-    }
-)
 LABELS = ("correct", "wrong", "unknown")
 UNKNOWN = -1
 
@@ -58,7 +40,7 @@ def group_rows(records: pa.Table, links: pa.Table, state: FeatureState) -> pa.Ta
     `links` has source, target and score, with source < target, each link once and both ends in one group.
     """
     if not len(records):
-        return SCHEMA.empty_table()
+        return DATASET.empty_table()
     rows = records.sort_by([("group_id", "ascending"), ("record_id", "ascending")])
     column = {name: rows[name].combine_chunks() for name in rows.column_names}
     graph = _graph(column["record_id"], column["group_id"], links).with_only(state.evidence)
@@ -87,7 +69,7 @@ def group_rows(records: pa.Table, links: pa.Table, state: FeatureState) -> pa.Ta
             _lists(pair_offsets, linked),
             matrix_rows(pair_offsets, features),
         ],
-        schema=SCHEMA,
+        schema=DATASET,
     )
 
 

@@ -7,9 +7,10 @@ import numpy as np
 import pyarrow as pa
 
 from groupcheck.config import FieldType
-from groupcheck.features.folding import FEATURE_VERSION, FOLDINGS
+from groupcheck.features.folding import FOLDINGS
 from groupcheck.features.state import FeatureState, compared_values
 from groupcheck.features.tokens import Bag, bags, view_names
+from groupcheck.store.formats import FEATURE_VERSION
 
 
 class View(NamedTuple):

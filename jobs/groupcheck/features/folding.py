@@ -13,9 +13,6 @@ from anyascii import anyascii
 
 from groupcheck.features import text as version_1
 
-# Of the features. A model goes on with the version that it was trained with.
-FEATURE_VERSION = 2
-
 _OPTIONAL = regex.compile(
     r"(?V1)[\p{Default_Ignorable_Code_Point}\p{ccc=Nukta}\N{ARABIC TATWEEL}"
     r"[\p{Mn}&&[\p{Inherited}\p{Cyrillic}\p{Arabic}\p{Hebrew}\p{Syriac}\p{Samaritan}\p{Mandaic}\p{Ethiopic}]"

@@ -8,13 +8,15 @@ from typing import Any, get_args
 import numpy as np
 import pyarrow as pa
 
-from groupcheck import tensorfile
 from groupcheck.config import Config, Evidence, FieldType
 from groupcheck.errors import InputError
 from groupcheck.features.encoder import Encoder
-from groupcheck.features.folding import FEATURE_VERSION, FOLDINGS
-from groupcheck.features.placeholders import without_placeholders
+from groupcheck.features.folding import FOLDINGS
 from groupcheck.features.tokens import bags
+from groupcheck.inputs.placeholders import without_placeholders
+from groupcheck.store import tensorfile
+from groupcheck.store.formats import FEATURE_VERSION
+from groupcheck.store.schemas import field_column
 
 FILE_NAME = "_features.safetensors"
 # Only common tokens are listed, so the state has a fixed largest size whatever the size of the data.
@@ -107,11 +109,6 @@ class FeatureState:
 
     def fingerprint(self) -> str:
         return tensorfile.digest(*self.parts()).hex()
-
-
-def field_column(name: str) -> str:
-    """A field's column in the table of checked records. Users' names may hold what Spark would parse, such as dots."""
-    return "field_" + "".join(char if char.isascii() and char.isalnum() else f"_{ord(char):x}_" for char in name)
 
 
 def compared_values(

@@ -9,8 +9,9 @@ import numpy as np
 import pyarrow as pa
 
 from groupcheck.config import FieldType
-from groupcheck.features.folding import FEATURE_VERSION, FOLDINGS, Folding
+from groupcheck.features.folding import FOLDINGS, Folding
 from groupcheck.features.hashing import hash_strings, mix, ragged
+from groupcheck.store.formats import FEATURE_VERSION
 
 # Trigrams are there to catch typing errors in short texts; in long ones they add cost and little else.
 TRIGRAM_BYTES = 128

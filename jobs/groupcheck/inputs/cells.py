@@ -12,8 +12,8 @@ import pandas as pd
 
 from groupcheck.config import FieldConfig
 from groupcheck.errors import InputError
-from groupcheck.features import values
-from groupcheck.sources import match_column
+from groupcheck.inputs import values
+from groupcheck.inputs.table_files import match_column
 
 SEQUENCES = (list, tuple, np.ndarray, set, frozenset)
 # After a number that was not text. It makes the point a decimal one, whatever the field's `decimal` says.

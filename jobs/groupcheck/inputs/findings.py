@@ -4,14 +4,14 @@ from collections.abc import Sequence
 
 from groupcheck.console import log
 from groupcheck.errors import InputError
-from groupcheck.inputs.raw import Findings
-from groupcheck.sources import Wanted
+from groupcheck.inputs.raw_batches import Findings
+from groupcheck.inputs.table_files import WantedColumn
 
 # By column: what a marker means there, and the key of the config that lists them.
 _MARKERS = {"label": ("no label", "noLabel"), "group_id": ("no group", "noGroup")}
 
 
-def review(findings: Findings, wanted: Sequence[Wanted], origin: str) -> None:
+def review(findings: Findings, wanted: Sequence[WantedColumn], origin: str) -> None:
     names = [name for kind, name, _ in findings if kind == "other column"]
     for want in wanted:
         if names and not findings["found", want.alias, ""]:  # a table with no rows may have no columns either

@@ -9,10 +9,10 @@ import numpy as np
 
 from groupcheck.config import DATASET_MARK, Markers
 from groupcheck.errors import InputError
-from groupcheck.features import placeholders
-from groupcheck.features.values import MISSING
-from groupcheck.features.whole_numbers import LARGEST_EXACT_FLOAT, as_whole_number, has_lost_digits
+from groupcheck.inputs import placeholders
 from groupcheck.inputs.cells import text_of
+from groupcheck.inputs.values import MISSING
+from groupcheck.inputs.whole_numbers import LARGEST_EXACT_FLOAT, as_whole_number, has_lost_digits
 
 # -1 is what scikit-learn and HDBSCAN give a record in no cluster, and the usual code for no label.
 _USUAL_MARKERS = frozenset([*MISSING, *placeholders.ANY_CASE, "-1", "unassigned", "unlabeled", "unlabelled"])

@@ -9,9 +9,10 @@ from typing import Any
 
 import pyarrow as pa
 
-from groupcheck import delimited, storage
 from groupcheck.errors import InputError
-from groupcheck.inputs.raw import RawColumns, in_batches
+from groupcheck.inputs import csv_files
+from groupcheck.inputs.raw_batches import RawColumns, in_batches
+from groupcheck.store import storage
 
 _LONGEST_IN_SINGLE_QUOTES = 2**20  # Python's parser takes hundreds of bytes for each one that it reads
 
@@ -43,9 +44,9 @@ def read_json(text: str) -> Any:
 def _lines(file: str, start: int, end: int | None) -> Iterator[str]:
     try:
         with io.BufferedReader(storage.open_file(file) if start else storage.open_stream(file), 2**20) as stream:
-            at = stream.seek(start - 1) + len(stream.readline(delimited.MAX_LINE + 1)) if start else 0
-            while (end is None or at < end) and (line := stream.readline(delimited.MAX_LINE + 1)):
-                delimited.check_line(len(line), file)
+            at = stream.seek(start - 1) + len(stream.readline(csv_files.MAX_LINE + 1)) if start else 0
+            while (end is None or at < end) and (line := stream.readline(csv_files.MAX_LINE + 1)):
+                csv_files.check_line(len(line), file)
                 at += len(line)
                 yield from (own.decode().removeprefix("\ufeff") for own in line.splitlines())
     except UnicodeDecodeError:

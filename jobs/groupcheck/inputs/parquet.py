@@ -12,12 +12,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from groupcheck import storage
 from groupcheck.errors import InputError
 from groupcheck.inputs.cells import NO_EXPONENT, text_of
 from groupcheck.inputs.identifiers import id_text
-from groupcheck.inputs.raw import BATCH_BYTES, BATCH_ROWS, RawColumns, field_of, raw_type
-from groupcheck.sources import Wanted, match_column
+from groupcheck.inputs.raw_batches import BATCH_BYTES, BATCH_ROWS, RawColumns, field_of, raw_type
+from groupcheck.inputs.table_files import WantedColumn, match_column
+from groupcheck.store import storage
 
 _LISTS = (pa.ListType, pa.LargeListType, pa.FixedSizeListType, pa.ListViewType, pa.LargeListViewType)
 
@@ -91,14 +91,16 @@ def _picked(batch: pa.RecordBatch, paths: list[list[str] | None], columns: RawCo
     return columns.batch(found, len(batch))
 
 
-def _raw(array: pa.Array, path: list[str], want: Wanted, columns: RawColumns) -> pa.Array:
+def _raw(array: pa.Array, path: list[str], want: WantedColumn, columns: RawColumns) -> pa.Array:
     if want.role == "documents":
         return columns.of_cells(array.to_pylist(), want)
     found = _leaves(array, path, want, columns)
     return found if found.type in (pa.string(), raw_type(want)) else columns.of_cells(found.to_pylist(), want)
 
 
-def _leaves(array: pa.Array, path: list[str], want: Wanted, columns: RawColumns, listed: bool = False) -> pa.Array:
+def _leaves(
+    array: pa.Array, path: list[str], want: WantedColumn, columns: RawColumns, listed: bool = False
+) -> pa.Array:
     """What lies at the end of the path, as text, within any lists that lie on the way."""
     if isinstance(array, pa.DictionaryArray):
         array = array.dictionary_decode()
@@ -118,7 +120,7 @@ def _leaves(array: pa.Array, path: list[str], want: Wanted, columns: RawColumns,
     return _as_text(array, want)
 
 
-def _as_text(array: pa.Array, want: Wanted) -> pa.Array:
+def _as_text(array: pa.Array, want: WantedColumn) -> pa.Array:
     """As cells.text_of writes the same values."""
     kind, is_number = array.type, field_of(want).type == "number"
     if pa.types.is_floating(kind) and not is_number:

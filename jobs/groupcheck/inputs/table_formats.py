@@ -8,9 +8,9 @@ from urllib.parse import unquote
 
 import pyarrow as pa
 
-from groupcheck import storage
 from groupcheck.errors import InputError
 from groupcheck.inputs.partitions import PartitionValues
+from groupcheck.store import storage
 
 _FOLDERS_AT_ONCE = 16  # on a remote store, each takes several round trips
 _EXPORT = "Export its current version as plain Parquet, and give that."

@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Iterator
 from contextlib import suppress
 
 from groupcheck.errors import InputError
-from groupcheck.features.values import read_number
+from groupcheck.inputs.values import read_number
 
 Row = list[str]
 _WORDS = frozenset(

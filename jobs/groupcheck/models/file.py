@@ -3,22 +3,41 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 from pydantic import TypeAdapter
 
-from groupcheck import storage, tensorfile
-from groupcheck.config import ModelConfig, Training
+from groupcheck.config.architectures import ModelConfig
+from groupcheck.config.masking import masked
+from groupcheck.config.training import Training
 from groupcheck.errors import InputError
 from groupcheck.features.state import FeatureState
-from groupcheck.formats import upgraded
-from groupcheck.masking import masked
 from groupcheck.models.calibration import Calibration
+from groupcheck.store import storage, tensorfile
+from groupcheck.store.formats import upgraded
 
 FORMAT_VERSION = 2
 WEIGHTS = "weights."
-NETWORK_KIND = "network"  # a file of no kind holds a group model
+TABULAR_KIND = "network"  # a file of no kind holds a group model
+
+
+class StoredModel(Protocol):
+    """The contents of a model file of either kind: a group model, or a table or sequence network."""
+
+    @property
+    def weights(self) -> tensorfile.Arrays: ...
+
+    @property
+    def metrics(self) -> dict[str, Any]: ...
+
+    def parts(self) -> tuple[dict[str, Any], tensorfile.Arrays]:
+        """The JSON description and the arrays, as they are stored."""
+
+    def to_bytes(self) -> bytes: ...
+
+    def new_network(self) -> Any:
+        """A torch module of this model's architecture, with random weights."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,6 +70,11 @@ class ModelFile:
     def to_bytes(self) -> bytes:
         return tensorfile.pack(*self.parts())
 
+    def new_network(self) -> Any:
+        from groupcheck.models.architectures import build_group_network  # here, as torch-geometric is slow to import
+
+        return build_group_network(self.architecture, self.features)
+
     @classmethod
     def from_parts(cls, description: dict[str, Any], arrays: tensorfile.Arrays) -> "ModelFile":
         return cls(
@@ -70,7 +94,7 @@ class ModelFile:
         with refusing(origin):
             description, arrays = tensorfile.unpack(data)
             description = checked(description, arrays, origin)
-            if description.get("kind") == NETWORK_KIND:
+            if description.get("kind") == TABULAR_KIND:
                 raise InputError(f"{origin} is a table or sequence network. Give a model that scores groups.")
             return cls.from_parts(description, arrays)
 

@@ -6,7 +6,7 @@ from torch.nn.functional import elu
 from torch_geometric.nn import GATConv
 from torch_geometric.nn.aggr import AttentionalAggregation
 
-from groupcheck.config import GatLstmConfig
+from groupcheck.config.architectures import GatLstmConfig
 from groupcheck.features.dataset import pair_feature_names
 from groupcheck.features.profiles import profile_width
 from groupcheck.features.state import FeatureState

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 from torch_geometric.nn import GCNConv
 
-from groupcheck.config import GcnConfig
+from groupcheck.config.architectures import GcnConfig
 from groupcheck.features.state import FeatureState
 from groupcheck.features.structure import NODE_FEATURES
 from groupcheck.models.base import GroupOnlyNetwork, Standardize

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 from torch_geometric.utils import scatter
 
-from groupcheck.config import PairGnnConfig
+from groupcheck.config.architectures import PairGnnConfig
 from groupcheck.features.dataset import pair_feature_fields
 from groupcheck.features.state import FeatureState
 from groupcheck.models.base import GroupNetwork, Standardize

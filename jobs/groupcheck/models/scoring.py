@@ -13,8 +13,8 @@ from groupcheck.models.base import GroupNetwork
 from groupcheck.models.batch import make_batch
 from groupcheck.models.calibration import check_finite_scores
 from groupcheck.models.file import ModelFile
-from groupcheck.models.linkage import SCORED_SCHEMA
 from groupcheck.models.weights import restore
+from groupcheck.store.schemas import PAIR_SCORES
 
 PAIRS_AT_ONCE = 50_000
 
@@ -54,5 +54,5 @@ def with_scores(rows: pa.RecordBatch, p_correct: np.ndarray, p_same: np.ndarray)
     offsets = np.cumulative_sum(pc.list_value_length(rows["pair_a"]).to_numpy(), dtype=np.int32, include_initial=True)
     scores = {"p_correct": p_correct, "p_same": pa.ListArray.from_arrays(offsets, p_same)}
     return pa.record_batch(
-        [scores[name] if name in scores else rows[name] for name in SCORED_SCHEMA.names], schema=SCORED_SCHEMA
+        [scores[name] if name in scores else rows[name] for name in PAIR_SCORES.names], schema=PAIR_SCORES
     )

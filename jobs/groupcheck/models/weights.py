@@ -6,24 +6,18 @@ from typing import Any
 import torch
 from torch import nn
 
-from groupcheck import tensorfile
 from groupcheck.errors import InputError
-from groupcheck.models.network_file import NetworkFile
-from groupcheck.models.stacks import Stacks
-from groupcheck.models.store import Model
+from groupcheck.models.file import StoredModel
+from groupcheck.store import tensorfile
 
 
-def untrained(model: Model, seed: int) -> Any:
+def untrained(model: StoredModel, seed: int) -> Any:
     with torch.random.fork_rng(devices=[]):  # the caller's own random numbers go on as they would have
         torch.default_generator.manual_seed(seed)
-        if isinstance(model, NetworkFile):
-            return Stacks(model.config, model.transform)
-        from groupcheck.models.networks import build_network  # here, as torch-geometric takes seconds to import
-
-        return build_network(model.architecture, model.features)
+        return model.new_network()
 
 
-def restore(model: Model) -> Any:
+def restore(model: StoredModel) -> Any:
     """The trained network, ready to score."""
     network = untrained(model, 0)
     missing, extra = assign(network, model.weights), sorted(model.weights.keys() - network.state_dict().keys())
@@ -44,7 +38,7 @@ def assign(network: nn.Module, weights: tensorfile.Arrays) -> list[str]:
     return [name for name in own if name not in weights]
 
 
-def randomized(model: Model, seed: int) -> Model:
+def randomized(model: Any, seed: int) -> Any:
     """With fresh parameters, and so without its figures. What was fitted to the data's scale stays."""
     fresh = {name: parameter.detach().numpy() for name, parameter in untrained(model, seed).named_parameters()}
     return replace(model, weights=model.weights | fresh, metrics={})

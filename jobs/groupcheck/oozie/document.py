@@ -10,8 +10,8 @@ from xml.sax.handler import ContentHandler
 import defusedxml.sax
 from defusedxml import DefusedXmlException
 
-from groupcheck import storage
 from groupcheck.oozie.errors import Refused
+from groupcheck.store import storage
 
 MAX_FILE_BYTES = 2 * 2**20
 MAX_DEPTH = 50

@@ -9,9 +9,9 @@ import subprocess
 from dataclasses import dataclass
 from pathlib import Path
 
-from groupcheck import storage
 from groupcheck.oozie.errors import ActionError
 from groupcheck.oozie.places import split
+from groupcheck.store import storage
 
 _GLOB = re.compile(r"[*?\[{]")
 _MAX_ALTERNATIVES = 10_000

@@ -8,7 +8,6 @@ from datetime import UTC, datetime
 from functools import wraps
 from typing import Any
 
-from groupcheck import storage
 from groupcheck.oozie import files
 from groupcheck.oozie.basic_functions import BASIC
 from groupcheck.oozie.document import Element, read_xml
@@ -21,6 +20,7 @@ from groupcheck.oozie.properties import Properties, read_properties
 from groupcheck.oozie.server import Server
 from groupcheck.oozie.times import time_in
 from groupcheck.oozie.workflow import Node, Progress, Workflow, parameters, parse_workflow
+from groupcheck.store import storage
 
 _HADOOP_BLOCK_BYTES = 128 * 2**20
 _FILESYSTEM_PROPERTIES = ("fs.defaultFS", "nameNode")  # the first that is set counts

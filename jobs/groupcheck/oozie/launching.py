@@ -14,13 +14,13 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any
 
-from groupcheck import storage
 from groupcheck.console import log
 from groupcheck.errors import InputError
 from groupcheck.oozie.errors import ActionError, Stopped
 from groupcheck.oozie.properties import parse_properties
 from groupcheck.oozie.work import OUTPUT_FILE, Command
-from groupcheck.tether import Tether
+from groupcheck.spark.tether import Tether
+from groupcheck.store import storage
 
 MAX_CAPTURED_BYTES = 64 * 2**10
 

@@ -5,9 +5,9 @@ import posixpath
 import re
 from dataclasses import dataclass
 
-from groupcheck import storage
 from groupcheck.oozie.errors import ActionError
 from groupcheck.oozie.properties import Properties
+from groupcheck.store import storage
 
 WORKFLOW_PATH, COORDINATOR_PATH = "oozie.wf.application.path", "oozie.coord.application.path"
 _PATH = re.compile(r"(?:([a-zA-Z][\w+.-]*):(?://([^/]*)|(?=/)))?(.*)", re.DOTALL)

@@ -8,7 +8,6 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from glob import escape, glob
 
-from groupcheck import storage
 from groupcheck.oozie import files
 from groupcheck.oozie.basic_functions import configuration_xml
 from groupcheck.oozie.document import Element
@@ -34,6 +33,7 @@ from groupcheck.oozie.work import (
     Work,
 )
 from groupcheck.oozie.workflow import FILE_COMMANDS
+from groupcheck.store import storage
 
 _ARGUMENTS = {"move": "target", "chmod": "permissions", "chgrp": "group", "setrep": "replication-factor"}
 # Of the launcher's settings, these still mean something without a launcher.

@@ -4,7 +4,7 @@ import os
 import shlex
 from dataclasses import dataclass, field, replace
 
-from groupcheck.masking import masked
+from groupcheck.config.masking import masked
 from groupcheck.oozie.el import Scope
 from groupcheck.oozie.errors import ActionError, ExpressionError, Missing, Refused
 from groupcheck.oozie.job import Definition, Job

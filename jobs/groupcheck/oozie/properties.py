@@ -5,8 +5,8 @@ from collections.abc import Iterable, Iterator, Mapping
 
 import javaproperties
 
+from groupcheck.config.masking import MASK, masked, secrets_in
 from groupcheck.errors import InputError
-from groupcheck.masking import MASK, masked, secrets_in
 from groupcheck.oozie.document import Element, read_bytes, read_xml
 from groupcheck.oozie.errors import ExpressionError, Refused
 from groupcheck.oozie.hollow import joined

@@ -8,7 +8,6 @@ from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from email.message import EmailMessage
 from pathlib import Path
 
-from groupcheck import storage
 from groupcheck.console import log
 from groupcheck.errors import InputError
 from groupcheck.oozie import files, launching
@@ -20,6 +19,7 @@ from groupcheck.oozie.preview import choice, require_properties, shown
 from groupcheck.oozie.retries import Retries
 from groupcheck.oozie.work import Cluster, Command, Copy, Mail, SparkJob, SubWorkflow, Work
 from groupcheck.oozie.workflow import Node
+from groupcheck.store import storage
 
 MAX_SUB_WORKFLOW_DEPTH = 50
 

@@ -8,9 +8,9 @@ from itertools import pairwise
 from typing import Literal, NamedTuple
 from urllib.parse import quote
 
-from groupcheck import masters
 from groupcheck.oozie.files import FileCommand
 from groupcheck.oozie.places import uri
+from groupcheck.spark import masters
 
 SETTINGS_FILE, OUTPUT_FILE = "action.xml", "action-output.properties"
 FOLDER = "$PWD"

@@ -3,11 +3,11 @@
 import math
 from typing import Any, NamedTuple
 
+from groupcheck.config.flags import Arguments
 from groupcheck.drift import MAX_DRIFT, Drift, drifted
-from groupcheck.params import Arguments
 from groupcheck.production.ledger import Entry
 from groupcheck.production.run import Run
-from groupcheck.workdir import ENTITIES, GROUPS
+from groupcheck.store.outputs import ENTITIES, GROUPS
 
 
 class Review(NamedTuple):

@@ -13,11 +13,11 @@ from typing import Literal
 
 import filelock
 
-from groupcheck import storage
 from groupcheck.errors import GroupcheckError, InputError
-from groupcheck.lock import LOCK, Lease
 from groupcheck.production.ledger import Entry, Ledger
-from groupcheck.workdir import MODEL
+from groupcheck.store import storage
+from groupcheck.store.lock import LOCK, Lease
+from groupcheck.store.outputs import MODEL
 
 Kind = Literal["train", "audit"]
 _WAIT_SECONDS = 3600

@@ -9,9 +9,11 @@ from collections.abc import Sequence
 from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
-from groupcheck import storage
 from groupcheck.errors import GroupcheckError, InputError
-from groupcheck.workdir import MANIFEST, WorkDir, read_json, to_json
+from groupcheck.store import storage
+from groupcheck.store.formats import read_json, to_json
+from groupcheck.store.outputs import MANIFEST
+from groupcheck.store.workdir import WorkDir
 
 FORMAT_VERSION = 1
 

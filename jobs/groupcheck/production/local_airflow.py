@@ -17,14 +17,16 @@ from datetime import UTC, datetime
 from importlib.util import find_spec
 from pathlib import Path
 
-from groupcheck import assets, java, masters, storage
+from groupcheck import assets
 from groupcheck.config import load_config
+from groupcheck.config.flags import Arguments
 from groupcheck.console import log
 from groupcheck.errors import GroupcheckError, InputError
-from groupcheck.params import Arguments
 from groupcheck.production.settings import load_settings
 from groupcheck.sample import write_sample
-from groupcheck.tether import Tether
+from groupcheck.spark import java, masters
+from groupcheck.spark.tether import Tether
+from groupcheck.store import storage
 
 HOST, USER = "127.0.0.1", "admin"
 DAG_IDS = {"groupcheck_train", "groupcheck_audit", "groupcheck_network"}

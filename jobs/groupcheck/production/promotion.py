@@ -2,31 +2,32 @@
 
 from typing import Any, NamedTuple
 
+from groupcheck.config.flags import Arguments
 from groupcheck.errors import InputError
-from groupcheck.params import Arguments
 from groupcheck.production.home import Home
 from groupcheck.production.ledger import Entry
 from groupcheck.production.resumption import how_to_resume
 from groupcheck.production.run import Run
-from groupcheck.summary import too_few
-from groupcheck.workdir import EVALUATION, EVALUATION_VERSION, METRICS, MODEL, read_json
+from groupcheck.report.summary import too_few
+from groupcheck.store.formats import read_json
+from groupcheck.store.outputs import EVALUATION, EVALUATION_VERSION, METRICS, MODEL
 
 # Sums come from executors in any order, which moves the last digits of equal figures.
 _ROUNDING = 1e-9
 
 
-class Verdict(NamedTuple):
+class Decision(NamedTuple):
     accepted: bool
     message: str
     figures: dict[str, Any]
 
 
-def promote(run: Run, values: Arguments) -> Verdict:
+def promote(run: Run, values: Arguments) -> Decision:
     with run.home.locked("train"):
         return _promote(run, values)
 
 
-def _promote(run: Run, values: Arguments) -> Verdict:
+def _promote(run: Run, values: Arguments) -> Decision:
     home = run.home
     entry = run.entry()
     if entry is None:
@@ -37,26 +38,26 @@ def _promote(run: Run, values: Arguments) -> Verdict:
                 "The current model has changed since the candidate was compared with it. "
                 f"Clear evaluate and the tasks after it, or {how_to_resume(run, 'evaluate')}"
             )
-        verdict = _judge(run, values, has_rival=head is not None)
-        if not verdict.accepted:
-            return verdict
+        decision = _judge(run, values, has_rival=head is not None)
+        if not decision.accepted:
+            return decision
         details = {"run": run.name, "config": run.start()["config"], "replaced": head.number if head else None}
-        details |= {"reason": verdict.message, "figures": verdict.figures}
+        details |= {"reason": decision.message, "figures": decision.figures}
         entry = home.models.append(head, details, [run.work.path(name) for name in (MODEL, METRICS, EVALUATION)])
     home.point_at_current_model()
     figures = entry.details["figures"] | {"model": entry.number}
     if entry != home.models.head():
-        return Verdict(False, f"This run's model was promoted as number {entry.number}, and since replaced.", figures)
-    return Verdict(True, f"Promoted as model {entry.number}. {entry.details['reason']}", figures)
+        return Decision(False, f"This run's model was promoted as number {entry.number}, and since replaced.", figures)
+    return Decision(True, f"Promoted as model {entry.number}. {entry.details['reason']}", figures)
 
 
-def _judge(run: Run, values: Arguments, has_rival: bool) -> Verdict:
+def _judge(run: Run, values: Arguments, has_rival: bool) -> Decision:
     evaluation = read_json(run.work.path(EVALUATION), EVALUATION_VERSION)
     figure = values["promoteBy"]
     candidate, current = (_measured(evaluation[model], figure) for model in ("candidate", "current"))
     figures = {"promoteBy": figure, "candidate": candidate, "current": current}
     if not has_rival:
-        return Verdict(True, "There was no current model.", figures)
+        return Decision(True, "There was no current model.", figures)
     if evaluation["incomparable"]:
         accepted, reason = False, f"The current model cannot read this input. {evaluation['incomparable']}"
     elif candidate is None or current is None:
@@ -69,9 +70,9 @@ def _judge(run: Run, values: Arguments, has_rival: bool) -> Verdict:
             opening = f"The test groups are too few to measure ({counts}), so it may be chance that"
         reason = f"{opening} {figure} is {candidate:.5f} for the candidate and {current:.5f} for the current model."
     if accepted or values["force"]:
-        return Verdict(True, reason if accepted else f"{reason} It was forced.", figures)
+        return Decision(True, reason if accepted else f"{reason} It was forced.", figures)
     advice = f"To promote it all the same, {how_to_resume(run, 'promote', force='on')}"
-    return Verdict(False, f"Not promoted. {reason}\n{advice}", figures)
+    return Decision(False, f"Not promoted. {reason}\n{advice}", figures)
 
 
 def _measured(held_out: dict[str, Any] | None, figure: str) -> float | None:

@@ -1,19 +1,19 @@
 """Making an audit's folder the latest output, or holding it back."""
 
+from groupcheck.config.flags import Arguments
 from groupcheck.errors import InputError
-from groupcheck.params import Arguments
 from groupcheck.production.holding import review
-from groupcheck.production.promotion import Verdict
+from groupcheck.production.promotion import Decision
 from groupcheck.production.resumption import how_to_resume
 from groupcheck.production.run import Run
 
 
-def publish(run: Run, values: Arguments) -> Verdict:
+def publish(run: Run, values: Arguments) -> Decision:
     with run.home.locked("audit"):
         return _publish(run, values)
 
 
-def _publish(run: Run, values: Arguments) -> Verdict:
+def _publish(run: Run, values: Arguments) -> Decision:
     home = run.home
     entry = run.entry()
     if entry is None:
@@ -21,7 +21,7 @@ def _publish(run: Run, values: Arguments) -> Verdict:
         run.check_finished(run.steps)
         seen = run.start()["inputSeen"]
         if head and head.details["inputSeen"] > seen:
-            return Verdict(False, f"Not published: {home.latest_output()} comes from newer input.", {})
+            return Decision(False, f"Not published: {home.latest_output()} comes from newer input.", {})
         if (run.note("repair") or {})["previous"] != run.flags("repair", values)["previous"]:
             raise InputError(
                 "Not published: this run's entity ids were not carried over from what is now the latest output. "
@@ -38,5 +38,5 @@ def _publish(run: Run, values: Arguments) -> Verdict:
     home.point_at_latest_output()
     figures = {"splitShare": entry.details["splitShare"], "output": entry.number}
     if entry != home.published.head():
-        return Verdict(False, f"This run was published as number {entry.number}, and since replaced.", figures)
-    return Verdict(True, f"Published: {home.root}/latest is now {run.work.root}", figures)
+        return Decision(False, f"This run was published as number {entry.number}, and since replaced.", figures)
+    return Decision(True, f"Published: {home.root}/latest is now {run.work.root}", figures)

@@ -6,13 +6,13 @@ what the resumed run was made with.
 
 from collections.abc import Collection, Sequence
 
-from groupcheck import storage
 from groupcheck.config import load_config
+from groupcheck.config.flags import Arguments, ParameterFile
 from groupcheck.errors import InputError
-from groupcheck.params import Arguments, ParameterFile
 from groupcheck.production.run import ACTIVITY, LAST_TASK, START, Run, choices_among
-from groupcheck.summary import headline
-from groupcheck.workdir import outputs_of
+from groupcheck.report.summary import headline
+from groupcheck.store import storage
+from groupcheck.store.outputs import outputs_of
 
 
 def how_to_resume(run: Run, task: str, **more: object) -> str:

@@ -3,9 +3,9 @@
 import uuid
 from datetime import UTC, datetime, timedelta
 
-from groupcheck import storage
 from groupcheck.production.run import ACTIVITY, NOTES, Run
-from groupcheck.workdir import MANIFEST
+from groupcheck.store import storage
+from groupcheck.store.outputs import MANIFEST
 
 # A run that was killed never says that it has ended.
 ABANDONED_AFTER = timedelta(days=7)

@@ -12,13 +12,15 @@ from contextlib import contextmanager
 from datetime import UTC, datetime
 from typing import Any
 
-from groupcheck import storage
+from groupcheck.config.flags import Arguments
 from groupcheck.errors import InputError
-from groupcheck.params import Arguments
 from groupcheck.pipeline import CANDIDATE_STEPS, SCORING_STEPS
 from groupcheck.production.home import Home, Kind
 from groupcheck.production.ledger import Entry, now, read_json_if_there
-from groupcheck.workdir import OUTPUTS, WorkDir, outputs_of, to_json
+from groupcheck.store import storage
+from groupcheck.store.formats import to_json
+from groupcheck.store.outputs import OUTPUTS, outputs_of
+from groupcheck.store.workdir import WorkDir
 
 FORMAT_VERSION = 1
 STEPS: dict[Kind, tuple[str, ...]] = {"train": CANDIDATE_STEPS, "audit": SCORING_STEPS}

@@ -6,14 +6,14 @@ from zoneinfo import ZoneInfo
 
 from pydantic import Field, field_validator, model_validator
 
-from groupcheck import storage
+from groupcheck.config.flags import Arguments, Parameter, ParameterFile
+from groupcheck.config.sections import Section, parse_section, read_values
 from groupcheck.errors import InputError, suggest
-from groupcheck.params import Arguments, Parameter, ParameterFile
 from groupcheck.pipeline import NETWORK_STEP, TRAINERS
 from groupcheck.production.home import Kind
 from groupcheck.production.resources import Resources
 from groupcheck.production.run import LAST_TASK, STEPS
-from groupcheck.sections import Section, parse_section, read_values
+from groupcheck.store import storage
 
 PATH_FIELDS = ("config", "workingPath", "model", "previous")
 _USUAL_SCHEDULE = {"train": "@weekly", "audit": "@daily"}

@@ -2,17 +2,17 @@
 
 from typing import Any
 
-from groupcheck import storage
-from groupcheck.columns import find_sources, wanted_columns
 from groupcheck.config import Config, load_config
+from groupcheck.config.flags import Arguments
 from groupcheck.errors import InputError
+from groupcheck.inputs.required_columns import find_sources, wanted_columns
 from groupcheck.models.file import ModelFile
-from groupcheck.params import Arguments
 from groupcheck.production.ledger import now
 from groupcheck.production.resumption import config_to_resume_with, inherited_values, run_to_resume, take_over
 from groupcheck.production.run import LAST_TASK, START, Note, Run, digest, file_digest
-from groupcheck.training.plan import check_label_is_named
-from groupcheck.workdir import Previous
+from groupcheck.store import storage
+from groupcheck.store.previous import Previous
+from groupcheck.training.groups.plan import check_label_is_named
 
 SUCCESS_FLAG = "_SUCCESS"
 

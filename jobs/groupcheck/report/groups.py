@@ -12,7 +12,8 @@ from groupcheck.features import compare
 from groupcheck.features.field import Field, prepare_fields
 from groupcheck.features.hashing import ragged
 from groupcheck.features.pairs import Pairs
-from groupcheck.features.state import FeatureState, field_column
+from groupcheck.features.state import FeatureState
+from groupcheck.store.schemas import field_column
 
 _ORDER = ["p_correct", "group_id", "group_key", "-entity_size", "entity_id", "entity_key", "-fit", "record_id"]
 _MEASURES = {"name": "editSimilarity", "date": "editSimilarity", "number": "gap", "names": "surnames.cosine"}

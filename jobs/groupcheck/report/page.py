@@ -11,8 +11,8 @@ from jinja2 import Environment, FunctionLoader
 from jinja2.utils import htmlsafe_json_dumps
 from markupsafe import Markup
 
-from groupcheck import figures
 from groupcheck.drift import MAX_DRIFT, Drift, drifted
+from groupcheck.models import figures
 from groupcheck.report import limits
 
 FORMAT_VERSION = 1

@@ -9,17 +9,18 @@ import torch
 
 from groupcheck.config import DATASET_MARK, SCORE_KEY, Config, FieldConfig, Limits, Links, Records, parse_config
 from groupcheck.errors import InputError
-from groupcheck.features import spelling, structure
+from groupcheck.features import structure
 from groupcheck.features.dataset import UNKNOWN, compare_records
 from groupcheck.features.hashing import hash_strings
 from groupcheck.features.pairs import Graph, Pairs
 from groupcheck.features.profiles import profiles
+from groupcheck.inputs import spelling
 from groupcheck.inputs.identifiers import id_text, key_text, markers_for_none, matched_ids
+from groupcheck.inputs.python_values import cell_of, read_cells, text_of
 from groupcheck.models.batch import GroupBatch
 from groupcheck.models.calibration import check_finite_scores
 from groupcheck.models.file import ModelFile
-from groupcheck.models.linkage import ScoredGroup, split_group
-from groupcheck.serving.cells import cell_of, read_cells, text_of
+from groupcheck.resolve.splitting import ScoredGroup, split_group
 from groupcheck.serving.tracing import prepared
 
 Record = Mapping[str, Any]
@@ -35,7 +36,7 @@ class GroupScore(NamedTuple):
     pairs: dict[tuple[str, str], float]  # the probability of one entity, for each compared pair; the smaller id first
 
 
-class GroupJudge:
+class GroupPredictor:
     def __init__(self, model: ModelFile, config: Config | None) -> None:
         self._model, self._features = model, model.features
         if config:

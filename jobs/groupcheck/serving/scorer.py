@@ -6,32 +6,33 @@ from typing import Any, Self
 
 from groupcheck.config import load_config
 from groupcheck.errors import InputError
-from groupcheck.models.network_file import NetworkFile
-from groupcheck.models.store import Model, Source, load_model
-from groupcheck.serving.groups import GroupJudge, GroupScore, Link, Record
-from groupcheck.serving.tables import TablePredictor
+from groupcheck.models.export import ModelSource
+from groupcheck.serving.groups import GroupPredictor, GroupScore, Link, Record
+from groupcheck.serving.model_files import Model, load_model
+from groupcheck.tabular.model_file import TabularModelFile
+from groupcheck.tabular.predictor import TablePredictor
 
 
 class Scorer:
-    def __init__(self, model: Model, prepared: GroupJudge | TablePredictor) -> None:
+    def __init__(self, model: Model, prepared: GroupPredictor | TablePredictor) -> None:
         self.model = model
-        self._prepared: GroupJudge | TablePredictor | None = prepared
+        self._prepared: GroupPredictor | TablePredictor | None = prepared
 
     @classmethod
-    def load(cls, source: Source, config: str | os.PathLike | None = None) -> "Scorer":
+    def load(cls, source: ModelSource, config: str | os.PathLike | None = None) -> "Scorer":
         """`source` is a path, a URI or a binary stream.
 
         For a group model, `config` names other columns than those of its training, and its encoders.
         """
         model = load_model(source)
-        if isinstance(model, NetworkFile):
+        if isinstance(model, TabularModelFile):
             return cls(model, TablePredictor.of(model))
-        return cls(model, GroupJudge(model, load_config(os.fspath(config)) if config else None))
+        return cls(model, GroupPredictor(model, load_config(os.fspath(config)) if config else None))
 
     def score_group(self, records: Iterable[Record], links: Iterable[Link] | None = None) -> GroupScore:
         """A link is a dict with the link table's columns, or a tuple of two ids and, if any, the score."""
         prepared = self._open()
-        if not isinstance(prepared, GroupJudge):
+        if not isinstance(prepared, GroupPredictor):
             raise InputError("This model is a table or sequence network. Call predict.")
         return prepared.score(list(records), None if links is None else list(links))
 
@@ -61,7 +62,7 @@ class Scorer:
             raise InputError("This model scores groups. Call score_group.")
         return prepared
 
-    def _open(self) -> GroupJudge | TablePredictor:
+    def _open(self) -> GroupPredictor | TablePredictor:
         if (prepared := self._prepared) is None:
             raise InputError("This scorer is closed. Load another.")
         return prepared

@@ -9,17 +9,19 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from groupcheck.config import Config, Limits, load_config, parse_config
+from groupcheck.config.flags import Arguments
 from groupcheck.console import log
 from groupcheck.errors import InputError
-from groupcheck.features.folding import FEATURE_VERSION
 from groupcheck.models.file import ModelFile
-from groupcheck.params import Arguments
-from groupcheck.steps import cleaning, given_groups, link_cleaning, tables
-from groupcheck.steps.components import TASK_EDGES, connected_components
-from groupcheck.steps.frames import aggregate, examples, is_blank
-from groupcheck.steps.inputs import Inputs, RawInput
-from groupcheck.steps.session import Session
-from groupcheck.workdir import CHECKED_LINKS, CHECKED_RECORDS, GROUPS, INPUTS, OVERSIZED, REJECTS
+from groupcheck.spark import tables
+from groupcheck.spark.components.rounds import TASK_EDGES, connected_components
+from groupcheck.spark.ingest import given_groups, link_cleaning, record_cleaning
+from groupcheck.spark.ingest.raw_tables import InputReader, RawTables
+from groupcheck.spark.queries import aggregate, examples, is_blank
+from groupcheck.spark.session import Session
+from groupcheck.store import schemas
+from groupcheck.store.formats import FEATURE_VERSION
+from groupcheck.store.outputs import CHECKED_LINKS, CHECKED_RECORDS, GROUPS, INPUTS, OVERSIZED, REJECTS
 
 SUMMARY = (
     "{records:,} records and {links:,} distinct links make {groups:,} groups of two or more; "
@@ -47,17 +49,17 @@ def run(session: Session, arguments: Arguments) -> None:
             log.info(f"see {work.path(table)}")
 
 
-def open_inputs(arguments: Arguments) -> tuple[Config, Inputs]:
+def open_inputs(arguments: Arguments) -> tuple[Config, InputReader]:
     config = load_config(arguments["config"])
     model = None if arguments["model"] is None else ModelFile.load(arguments["model"])
     if model:
         model.features.check_fits(config)
-    return config, Inputs(config, labels_optional=model is not None, model=model)
+    return config, InputReader(config, labels_optional=model is not None, model=model)
 
 
-def _with_spellings(config: Config, raw: RawInput, model: ModelFile | None, version: int) -> Config:
+def _with_spellings(config: Config, raw: RawTables, model: ModelFile | None, version: int) -> Config:
     trained = parse_config(model.data, "the model").spelled_columns if model and model.data else None
-    settled = cleaning.with_field_spellings(config, raw.records, trained, version)
+    settled = record_cleaning.with_field_spellings(config, raw.records, trained, version)
     settled = link_cleaning.with_score_spelling(settled, raw.links, trained)
     inferred = [key for key, own in settled.spelled_columns.items() if own != config.spelled_columns[key]]
     return settled.model_copy(update={"inferred_spellings": inferred})
@@ -77,17 +79,17 @@ class Builder:
         self._session, self._folder, self._problems = session, folder, problems
         self._scratch = tables.Scratch(folder)
 
-    def build(self, config: Config, inputs: Inputs) -> Built:
+    def build(self, config: Config, inputs: InputReader) -> Built:
         raw = inputs.read(self._session.spark, self._scratch)
         if not (row_count := raw.records.count()):
             raise InputError(f"{config.record_source.path} holds no records. Check that it is the right file.")
-        cleaning.check_lengths(raw.records, config)
+        record_cleaning.check_lengths(raw.records, config)
         version = inputs.model.features.version if inputs.model else FEATURE_VERSION
         config = _with_spellings(config, raw, inputs.model, version)
 
         schema = tables.records_schema(config.field_types)
-        records = self._write(cleaning.clean_records(raw.records, config, version), CHECKED_RECORDS, schema)
-        if not self._passes(lambda: cleaning.check_records(records, row_count, config)):
+        records = self._write(record_cleaning.clean_records(raw.records, config, version), CHECKED_RECORDS, schema)
+        if not self._passes(lambda: record_cleaning.check_records(records, row_count, config)):
             records = records.where(~is_blank("record_id")).dropDuplicates(["record_id"])
 
         given = link_cleaning.strong_links(raw.links, config, self._scratch)
@@ -96,14 +98,14 @@ class Builder:
         )
         links, counts = self._links(given, records, set_aside=not sound)
         if config.set_aside_bad_links and counts["rejectedLinks"] and not (counts["links"] or counts["selfLinks"]):
-            rejects = tables.read(self._session.spark, f"{self._folder}/{REJECTS}", tables.REJECTS)
+            rejects = tables.read(self._session.spark, f"{self._folder}/{REJECTS}", schemas.REJECTS)
             self._passes(lambda: link_cleaning.check_some_link_is_sound(rejects, config))
 
         if config.groups and raw.members is not None:
             groups = given_groups.groups_as_given(records, given_groups.clean_members(raw.members, records, config))
         else:
             groups = self._close_links(records, links, raw.members, counts["links"])
-        groups = self._write(groups, GROUPS.name, tables.GROUPS)
+        groups = self._write(groups, GROUPS.name, schemas.GROUPS)
         return Built(
             config, records, groups, counts | self._count_groups(groups, links, counts["links"], config.limits)
         )
@@ -122,9 +124,9 @@ class Builder:
         rejected = 0
         if set_aside:
             judged = self._scratch.keep(link_cleaning.with_faults(given, records))
-            rejected = self._write(judged.where(F.col("reason").isNotNull()), REJECTS, tables.REJECTS).count()
+            rejected = self._write(judged.where(F.col("reason").isNotNull()), REJECTS, schemas.REJECTS).count()
             given = judged.where(F.col("reason").isNull())
-        links = self._write(link_cleaning.distinct_links(given), CHECKED_LINKS, tables.LINKS)
+        links = self._write(link_cleaning.distinct_links(given), CHECKED_LINKS, schemas.LINKS)
         found = aggregate(given, {"all": F.count("*"), "own": F.count_if(F.col("source") == F.col("target"))})
         counts = {"links": links.count(), "selfLinks": found["own"], "rejectedLinks": rejected}
         counts["repeatedLinks"] = found["all"] - found["own"] - counts["links"]
@@ -156,7 +158,7 @@ class Builder:
         }
         counts = aggregate(sizes, figures)
         if counts["oversizedGroups"]:
-            oversized = self._write(sizes.where(over), OVERSIZED, tables.OVERSIZED)
+            oversized = self._write(sizes.where(over), OVERSIZED, schemas.OVERSIZED)
             log.warning(
                 f"warning: groups of over {limits.group_size:,} records or {limits.group_links:,} links are neither "
                 f"scored nor split: {examples(oversized)}. Raise minScore, or the config's limits."

@@ -7,21 +7,21 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from groupcheck.config import Config
+from groupcheck.config.flags import Arguments
 from groupcheck.console import log
 from groupcheck.errors import InputError
 from groupcheck.features.encoder import Encoder
-from groupcheck.features.state import field_column
+from groupcheck.models.export import load_weights
 from groupcheck.models.file import ModelFile
-from groupcheck.models.store import load_weights
-from groupcheck.params import Arguments
-from groupcheck.steps import tables
+from groupcheck.spark import tables
+from groupcheck.spark.ingest.common_values import report_common_values
+from groupcheck.spark.queries import aggregate
+from groupcheck.spark.session import Session
+from groupcheck.spark.splits import SPLITS, assign_splits
 from groupcheck.steps.build_groups import SUMMARY, Builder, Built, open_inputs
-from groupcheck.steps.common_values import report_common_values
-from groupcheck.steps.frames import aggregate
-from groupcheck.steps.session import Session
-from groupcheck.steps.splits import SPLITS, assign_splits
-from groupcheck.steps.train import check_engine
-from groupcheck.training.plan import GroupCounts, check_label_is_named, check_labels
+from groupcheck.store.schemas import field_column
+from groupcheck.training.groups.plan import GroupCounts, check_label_is_named, check_labels
+from groupcheck.training.plan import check_engine
 
 _FEW_GROUPS = 50  # then the tenth that validates has about five
 

@@ -8,22 +8,23 @@ import pyarrow as pa
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from groupcheck import storage
 from groupcheck.config import Config, parse_config
+from groupcheck.config.flags import Arguments
 from groupcheck.console import log
 from groupcheck.errors import InputError
 from groupcheck.features.state import FeatureState
 from groupcheck.models.file import ModelFile
 from groupcheck.models.weights import restore
-from groupcheck.params import Arguments
 from groupcheck.report.page import render_model_page
-from groupcheck.steps import tables
-from groupcheck.steps.build_dataset import PARTITION_RECORDS, dataset_rows, with_entity_sizes
-from groupcheck.steps.session import Session
-from groupcheck.training.group_share import GroupShare
-from groupcheck.training.held_out import HeldOut, Tallies
-from groupcheck.training.ranks import Ranks
-from groupcheck.workdir import DATASET, EVALUATION, EVALUATION_VERSION, GROUPS, INPUTS, MODEL, REPORT, to_json
+from groupcheck.spark import tables
+from groupcheck.spark.group_dataset import PARTITION_RECORDS, dataset_rows, with_entity_sizes
+from groupcheck.spark.session import Session
+from groupcheck.store import schemas, storage
+from groupcheck.store.formats import to_json
+from groupcheck.store.outputs import DATASET, EVALUATION, EVALUATION_VERSION, GROUPS, INPUTS, MODEL, REPORT
+from groupcheck.training.groups.held_out import HeldOut, Tallies
+from groupcheck.training.groups.shard import GroupShard
+from groupcheck.training.process_group import Ranks
 
 
 def run(session: Session, arguments: Arguments) -> None:
@@ -36,7 +37,7 @@ def run(session: Session, arguments: Arguments) -> None:
         raise InputError(f"{work.path(MODEL)} was trained on another dataset than this one. Run train again.")
     current = None if arguments["against"] is None else ModelFile.load(arguments["against"])
 
-    dataset = tables.read(session.spark, work.path(DATASET), tables.DATASET)
+    dataset = tables.read(session.spark, work.path(DATASET), schemas.DATASET)
     test = dataset.where((F.col("split") == "test") & (F.col("labelled") > 1))
     found: dict[str, Any] = {"candidate": held_out_figures(test, candidate), "current": None, "incomparable": None}
     if current:
@@ -58,7 +59,7 @@ def run(session: Session, arguments: Arguments) -> None:
 def rebuilt(session: Session, test: DataFrame, config: Config, features: FeatureState) -> DataFrame:
     """The same groups with another model's features: each model weighs tokens by their rarity in its own data."""
     spark, work = session.spark, session.work
-    groups = tables.read(spark, work.path(GROUPS), tables.GROUPS).join(test.select("group_id", "split"), "group_id")
+    groups = tables.read(spark, work.path(GROUPS), schemas.GROUPS).join(test.select("group_id", "split"), "group_id")
     records = tables.checked_records(spark, work.root, config.field_types)
     links = tables.checked_links(spark, work.root)
     records = with_entity_sizes(records).join(groups, "record_id")
@@ -74,7 +75,7 @@ def held_out_figures(rows: DataFrame, model: ModelFile) -> dict[str, Any]:
         own = ModelFile.from_bytes(model_bytes.value, "the model")
         network = restore(own)
         for batch in batches:
-            held_out = HeldOut(network, GroupShare.of(pa.table(batch), own.features), Ranks.alone())
+            held_out = HeldOut(network, GroupShard.of(pa.table(batch), own.features), Ranks.alone())
             sums = held_out.tallies(own.calibration, own.cut).flat()
             yield pa.record_batch({"position": np.flatnonzero(sums), "value": sums[sums != 0]})
 

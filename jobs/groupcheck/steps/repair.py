@@ -7,19 +7,19 @@ import pyarrow as pa
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from groupcheck import storage
+from groupcheck.config.flags import Arguments
 from groupcheck.console import log
 from groupcheck.drift import drifted
 from groupcheck.errors import InputError
-from groupcheck.models.entities import REPAIRED_SCHEMA, repair_rows
-from groupcheck.params import Arguments
-from groupcheck.steps import tables
-from groupcheck.steps.entity_ids import entity_changes, keep_ids
-from groupcheck.steps.frames import aggregate
-from groupcheck.steps.previous_drift import drift_since
-from groupcheck.steps.session import Session
-from groupcheck.steps.summarize import stored_summary
-from groupcheck.workdir import (
+from groupcheck.resolve.entities import REPAIRED_SCHEMA, repair_rows
+from groupcheck.spark import tables
+from groupcheck.spark.data_summary import stored_summary
+from groupcheck.spark.entity_ids import entity_changes, keep_ids
+from groupcheck.spark.previous_drift import drift_since
+from groupcheck.spark.queries import aggregate
+from groupcheck.spark.session import Session
+from groupcheck.store import schemas, storage
+from groupcheck.store.outputs import (
     CUT_LINKS,
     ENTITIES,
     ENTITY_CHANGES,
@@ -28,8 +28,8 @@ from groupcheck.workdir import (
     OVERSIZED,
     PAIR_SCORES,
     PREVIOUS_ENTITIES,
-    Previous,
 )
+from groupcheck.store.previous import Previous
 
 
 def run(session: Session, arguments: Arguments) -> None:
@@ -44,22 +44,22 @@ def run(session: Session, arguments: Arguments) -> None:
     cut = scoring["cut"] if arguments["cut"] is None else arguments["cut"]
 
     spark = session.spark
-    groups = tables.read(spark, work.path(GROUPS), tables.GROUPS)
+    groups = tables.read(spark, work.path(GROUPS), schemas.GROUPS)
     links = tables.checked_links(spark, work.root)
-    pair_scores = tables.read(spark, work.path(PAIR_SCORES), tables.PAIR_SCORES)
+    pair_scores = tables.read(spark, work.path(PAIR_SCORES), schemas.PAIR_SCORES)
     with work.scratch() as folder:
         scratch = tables.Scratch(folder)
         staged = {output: f"{folder}/{output.name}" for output in (ENTITY_CHANGES, CUT_LINKS, ENTITIES)}
         repaired = scratch.keep(repair_groups(pair_scores, cut))
         entities = entities_of(groups, repaired)
         if work.manifest(GROUPS).get("oversizedGroups"):
-            entities = kept_whole(entities, tables.read(spark, work.path(OVERSIZED), tables.OVERSIZED))
-        earlier = tables.read(spark, previous.path, tables.ENTITIES) if previous else entities.limit(0)
+            entities = kept_whole(entities, tables.read(spark, work.path(OVERSIZED), schemas.OVERSIZED))
+        earlier = tables.read(spark, previous.path, schemas.ENTITIES) if previous else entities.limit(0)
         if previous:
             entities = keep_ids(scratch.keep(entities), earlier, previous.generation, scratch)
-        entities = tables.write(entities, staged[ENTITIES], tables.ENTITIES)
-        tables.write(entity_changes(entities, earlier), staged[ENTITY_CHANGES], tables.ENTITY_CHANGES)
-        cut_links = tables.write(links_cut(links, entities, repaired), staged[CUT_LINKS], tables.CUT_LINKS)
+        entities = tables.write(entities, staged[ENTITIES], schemas.ENTITIES)
+        tables.write(entity_changes(entities, earlier), staged[ENTITY_CHANGES], schemas.ENTITY_CHANGES)
+        cut_links = tables.write(links_cut(links, entities, repaired), staged[CUT_LINKS], schemas.CUT_LINKS)
 
         counts = count_entities(entities) | {"cutLinks": cut_links.count()}
         generation = previous.generation + 1 if previous else 1
@@ -71,7 +71,7 @@ def run(session: Session, arguments: Arguments) -> None:
         kept = {}
         if previous and storage.is_same(previous.path, work.path(ENTITIES)):
             # If this run is killed, the next must start from the same entities, or it would find no changes.
-            tables.write(earlier, f"{folder}/{PREVIOUS_ENTITIES.name}", tables.ENTITIES)
+            tables.write(earlier, f"{folder}/{PREVIOUS_ENTITIES.name}", schemas.ENTITIES)
             kept = {PREVIOUS_ENTITIES: previous.manifest()}
         manifests = dict.fromkeys(staged, details | counts) | {ENTITIES: details | counts | compared}
         work.publish(folder, kept | manifests)

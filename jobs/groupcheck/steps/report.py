@@ -3,20 +3,21 @@
 from pyspark.sql import Column, DataFrame, Window
 from pyspark.sql import functions as F
 
-from groupcheck import storage
 from groupcheck.config import FieldType, parse_config
+from groupcheck.config.flags import Arguments
 from groupcheck.errors import InputError
 from groupcheck.features import state
-from groupcheck.features.state import FeatureState, field_column
-from groupcheck.models.linkage import JUDGED_CORRECT
-from groupcheck.params import Arguments
+from groupcheck.features.state import FeatureState
 from groupcheck.report import limits
 from groupcheck.report.groups import describe_groups
 from groupcheck.report.page import render_page
-from groupcheck.steps import tables
+from groupcheck.resolve.splitting import JUDGED_CORRECT
+from groupcheck.spark import tables
+from groupcheck.spark.session import Session
 from groupcheck.steps.score import with_labels_prove
-from groupcheck.steps.session import Session
-from groupcheck.workdir import CUT_LINKS, DATASET, ENTITIES, GROUPS, INPUTS, PAIR_SCORES, REPORT
+from groupcheck.store import schemas, storage
+from groupcheck.store.outputs import CUT_LINKS, DATASET, ENTITIES, GROUPS, INPUTS, PAIR_SCORES, REPORT
+from groupcheck.store.schemas import field_column
 
 
 def run(session: Session, arguments: Arguments) -> None:
@@ -29,16 +30,16 @@ def run(session: Session, arguments: Arguments) -> None:
     features = FeatureState.from_bytes(storage.read(f"{work.path(DATASET)}/{state.FILE_NAME}"))
 
     spark = session.spark
-    scores = with_labels_prove(tables.read(spark, work.path(PAIR_SCORES), tables.PAIR_SCORES))
-    entities = tables.read(spark, work.path(ENTITIES), tables.ENTITIES)
-    cut_links = tables.read(spark, work.path(CUT_LINKS), tables.CUT_LINKS)
+    scores = with_labels_prove(tables.read(spark, work.path(PAIR_SCORES), schemas.PAIR_SCORES))
+    entities = tables.read(spark, work.path(ENTITIES), schemas.ENTITIES)
+    cut_links = tables.read(spark, work.path(CUT_LINKS), schemas.CUT_LINKS)
     links = tables.checked_links(spark, work.root)
     records = tables.checked_records(spark, work.root, config.field_types)
     # In the config's order, as the first one names a group in the list.
     readable = [name for name in config.fields if features.fields.get(name, "vector") != "vector"]
     fields = {name: features.fields[name] for name in readable[: limits.FIELDS]}
     with work.scratch() as folder:
-        doubted = groups_to_show(scores.select(tables.SCORES_WITH_LABELS.names))
+        doubted = groups_to_show(scores.select(schemas.SCORES_WITH_LABELS.names))
         shown = tables.Scratch(folder).keep(records_to_show(entities.join(F.broadcast(doubted), "group_id"), cut_links))
         groups = describe_groups(
             with_values(shown, records, fields).toArrow(),

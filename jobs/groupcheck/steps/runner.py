@@ -12,12 +12,13 @@ from importlib import import_module
 
 from groupcheck import console
 from groupcheck.config import load_config
+from groupcheck.config.flags import Arguments, ParameterFile, describe, read_flags
 from groupcheck.console import log
-from groupcheck.params import Arguments, ParameterFile, describe
-from groupcheck.steps.executor_errors import input_errors_from_executors
-from groupcheck.steps.session import Session
-from groupcheck.summary import print_summary
-from groupcheck.workdir import PREVIOUS_ENTITIES, Previous
+from groupcheck.report.summary import print_summary
+from groupcheck.spark.executor_errors import input_errors_from_executors
+from groupcheck.spark.session import Session
+from groupcheck.store.outputs import PREVIOUS_ENTITIES
+from groupcheck.store.previous import Previous
 
 _PARENT_POLL_SECONDS = 0.2
 
@@ -27,7 +28,7 @@ def submit(step: str) -> None:
     if "PYSPARK_GATEWAY_PORT" in os.environ:
         threading.Thread(target=_end_with, args=(os.getppid(),), daemon=True).start()
     with console.command():
-        run_steps([step], console.read_flags(step, f"spark-submit jobs/{step}.py", sys.argv[1:]))
+        run_steps([step], read_flags(step, f"spark-submit jobs/{step}.py", sys.argv[1:]))
 
 
 def run_steps(steps: Sequence[str], arguments: Arguments) -> None:

@@ -7,20 +7,20 @@ import pyarrow as pa
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
-from groupcheck import storage, tensorfile
+from groupcheck.config.flags import Arguments
 from groupcheck.console import log
 from groupcheck.drift.data_summary import SCORE_THRESHOLDS
 from groupcheck.drift.training_data import drift_from_training
 from groupcheck.errors import InputError
 from groupcheck.features.dataset import UNKNOWN
-from groupcheck.manifests import open_part
 from groupcheck.models.file import ModelFile
-from groupcheck.models.linkage import JUDGED_CORRECT
-from groupcheck.params import Arguments
-from groupcheck.steps import tables
-from groupcheck.steps.session import Session
-from groupcheck.steps.summarize import count_group_scores, stored_summary
-from groupcheck.workdir import DATASET, MODEL, PAIR_SCORES, SCORES
+from groupcheck.resolve.splitting import JUDGED_CORRECT
+from groupcheck.spark import tables
+from groupcheck.spark.data_summary import count_group_scores, stored_summary
+from groupcheck.spark.session import Session
+from groupcheck.store import schemas, storage, tensorfile
+from groupcheck.store.manifests import open_part
+from groupcheck.store.outputs import DATASET, MODEL, PAIR_SCORES, SCORES
 
 
 def run(session: Session, arguments: Arguments) -> None:
@@ -39,9 +39,9 @@ def run(session: Session, arguments: Arguments) -> None:
     scored_groups = score_groups(session.spark, work.path(DATASET), model)
     with work.scratch() as folder:
         staged_pairs, staged = f"{folder}/{PAIR_SCORES.name}", f"{folder}/{SCORES.name}"
-        pair_scores = tables.write(scored_groups, staged_pairs, tables.PAIR_SCORES)
+        pair_scores = tables.write(scored_groups, staged_pairs, schemas.PAIR_SCORES)
         group_scores = count_group_scores(
-            tables.write(with_labels_prove(pair_scores), staged, tables.SCORES_WITH_LABELS)
+            tables.write(with_labels_prove(pair_scores), staged, schemas.SCORES_WITH_LABELS)
         )
         scored, doubted = group_scores["groups"], group_scores["below"][SCORE_THRESHOLDS.index(JUDGED_CORRECT)]
         summary["groupScores"] = group_scores
@@ -74,7 +74,7 @@ def score_groups(spark: SparkSession, dataset: str, model: ModelFile) -> DataFra
 
         with open_part(file) as parquet:
             for number in range(parquet.num_row_groups):
-                rows = parquet.read_row_group(number, use_threads=False).cast(tables.DATASET)
+                rows = parquet.read_row_group(number, use_threads=False).cast(schemas.DATASET)
                 yield from map(scorer_for(model_bytes.value).score, rows.to_batches())
 
-    return tables.map_files(spark, storage.data_files(dataset), score, tables.PAIR_SCORES)
+    return tables.map_files(spark, storage.data_files(dataset), score, schemas.PAIR_SCORES)

@@ -1,21 +1,21 @@
 """A table or a stream to model.safetensors and metrics.json, with the ranks started by TorchDistributor."""
 
-from groupcheck.models.layers import LAYERS
-from groupcheck.models.stacks import Stacks
-from groupcheck.models.store import load_weights
-from groupcheck.network_config import load_network_config
-from groupcheck.params import Arguments
-from groupcheck.steps.network_dataset import build_dataset
-from groupcheck.steps.session import Session
-from groupcheck.steps.train import check_engine, distribute
-from groupcheck.summary import print_outputs
-from groupcheck.training.engines import ENGINES, engine_name
-from groupcheck.training.network_plan import NetworkPlan
-from groupcheck.training.plan import publish_results
+from groupcheck.config.flags import Arguments
+from groupcheck.models.export import load_weights
+from groupcheck.report.summary import print_outputs
+from groupcheck.spark.distributor import distribute
+from groupcheck.spark.session import Session
+from groupcheck.tabular.config import load_tabular_config
+from groupcheck.tabular.dataset import build_dataset
+from groupcheck.tabular.layers import LAYERS
+from groupcheck.tabular.plan import TabularPlan
+from groupcheck.tabular.stacks import Stacks
+from groupcheck.training.engine import ENGINES, engine_name
+from groupcheck.training.plan import check_engine, publish_results
 
 
 def run(session: Session, arguments: Arguments) -> None:
-    config = load_network_config(arguments["config"])
+    config = load_tabular_config(arguments["config"])
     settings = config.training
     # What can be wrong without the data is refused before Spark starts, and the rest before the ranks do.
     check_engine(settings)
@@ -26,7 +26,7 @@ def run(session: Session, arguments: Arguments) -> None:
     session.will_train(settings)
     if not config.data.stream:
         build_dataset(session, config)
-    plan = NetworkPlan.for_dataset(session.work, config)
+    plan = TabularPlan.for_dataset(session.work, config)
     network, placement = Stacks(config, plan.transform), session.place(settings)
     ENGINES[engine_name(network, settings, placement.ranks)].check(network, settings, placement.ranks)
     del network

@@ -7,10 +7,10 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from groupcheck import storage, tensorfile
 from groupcheck.console import log
-from groupcheck.formats import check_version
-from groupcheck.training.ranks import Ranks
+from groupcheck.store import storage, tensorfile
+from groupcheck.store.formats import check_version
+from groupcheck.training.process_group import Ranks
 
 FORMAT_VERSION = 2  # version 1 differs only in having no checksum
 State = dict[str, Any]

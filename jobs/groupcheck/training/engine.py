@@ -8,12 +8,13 @@ from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 from torch.optim.lr_scheduler import LRScheduler
 
-from groupcheck import tensorfile
-from groupcheck.config import Running
+from groupcheck.config.registry import Registry
+from groupcheck.config.training import TrainingSettings
 from groupcheck.errors import InputError
-from groupcheck.training.course import Course
-from groupcheck.training.ranks import Ranks
-from groupcheck.training.sharing import DenseSharing, ThresholdSharing
+from groupcheck.store import tensorfile
+from groupcheck.training.gradient_sharing import DenseSharing, ThresholdSharing
+from groupcheck.training.process_group import Ranks
+from groupcheck.training.task import Task
 
 _ONE_BUCKET_MB = 2**20
 
@@ -28,7 +29,7 @@ class Engine:
 
     divides_data: ClassVar[bool] = True  # or else every rank is given the same batches
 
-    def __init__(self, network: nn.Module, learning: Learning | None, settings: Running, ranks: Ranks) -> None:
+    def __init__(self, network: nn.Module, learning: Learning | None, settings: TrainingSettings, ranks: Ranks) -> None:
         self.check(network, settings, ranks.count)
         self.learning, self.settings, self.ranks = learning, settings, ranks
         self.network = self.place(network)
@@ -44,7 +45,7 @@ class Engine:
             self.sharing = ThresholdSharing(self.network, sharers, settings.compression.threshold)
 
     @classmethod
-    def check(cls, network: nn.Module, settings: Running, rank_count: int) -> None:
+    def check(cls, network: nn.Module, settings: TrainingSettings, rank_count: int) -> None:
         """Refuse what this engine cannot train."""
         if rank_count > 1:
             raise InputError(f"This engine runs in one process, not {rank_count}. Remove training.engine or .workers.")
@@ -53,15 +54,15 @@ class Engine:
         """What this rank holds of the network, on its device."""
         return network.to(self.ranks.device)
 
-    def backward(self, batch: Any, course: Course) -> Tensor:
+    def backward(self, batch: Any, task: Task) -> Tensor:
         """Leave the step's gradients in the parameters. Returns this rank's part of the loss."""
-        return self._backward_through(self.network, batch, course)
+        return self._backward_through(self.network, batch, task)
 
-    def step(self, batch: Any, course: Course) -> Tensor:
+    def step(self, batch: Any, task: Task) -> Tensor:
         assert self.learning, "an engine in testing mode takes no steps"
         for parameter in self._parameters:
             parameter.grad = None
-        loss = self.backward(batch, course)
+        loss = self.backward(batch, task)
         if self.learning.max_gradient_norm:
             nn.utils.clip_grad_norm_(self._parameters, self.learning.max_gradient_norm, foreach=True)
         self.optimizer.step()
@@ -97,16 +98,16 @@ class Engine:
             "sharing": self.sharing,
         }
 
-    def _backward_through(self, module: nn.Module, batch: Any, course: Course) -> Tensor:
+    def _backward_through(self, module: nn.Module, batch: Any, task: Task) -> Tensor:
         with torch.autocast(self.ranks.device.type, torch.bfloat16, enabled=self.settings.mixed_precision):
             output = module(batch)
-        loss = course.loss(output, batch)
+        loss = task.loss(output, batch)
         loss.backward()
         return loss.detach()
 
 
 class DataParallel(Engine):
-    def __init__(self, network: nn.Module, learning: Learning | None, settings: Running, ranks: Ranks) -> None:
+    def __init__(self, network: nn.Module, learning: Learning | None, settings: TrainingSettings, ranks: Ranks) -> None:
         super().__init__(network, learning, settings, ranks)
         self._replica = self.network
         if learning and ranks.count > 1:
@@ -115,8 +116,30 @@ class DataParallel(Engine):
             self._replica.register_comm_hook(self.sharing, DenseSharing.hook)
 
     @classmethod
-    def check(cls, network: nn.Module, settings: Running, rank_count: int) -> None:
+    def check(cls, network: nn.Module, settings: TrainingSettings, rank_count: int) -> None:
         """Any network, on any number of ranks."""
 
-    def backward(self, batch: Any, course: Course) -> Tensor:
-        return self._backward_through(self._replica, batch, course)
+    def backward(self, batch: Any, task: Task) -> Tensor:
+        return self._backward_through(self._replica, batch, task)
+
+
+ENGINES = Registry[type[Engine]](
+    "engine",
+    {"single": Engine, "dataParallel": DataParallel},
+    deferred={
+        "modelParallel": "groupcheck.tabular.parallel_engines:ModelParallel",
+        "multiNetwork": "groupcheck.tabular.parallel_engines:MultiNetwork",
+    },
+)
+
+
+def engine_name(network: nn.Module, settings: TrainingSettings, rank_count: int) -> str:
+    """training.engine, or else the one that suits the network and the ranks."""
+    if name := settings.engine or getattr(network, "default_engine", None):
+        return name
+    return "dataParallel" if rank_count > 1 else "single"
+
+
+def create_engine(network: nn.Module, learning: Learning | None, settings: TrainingSettings, ranks: Ranks) -> Engine:
+    """Without `learning`, in testing mode."""
+    return ENGINES[engine_name(network, settings, ranks.count)](network, learning, settings, ranks)

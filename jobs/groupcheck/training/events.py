@@ -8,7 +8,7 @@ from tensorboard.compat.proto.event_pb2 import Event
 from tensorboard.compat.proto.summary_pb2 import Summary
 from tensorboard.summary.writer.record_writer import RecordWriter
 
-from groupcheck import storage
+from groupcheck.store import storage
 
 FLUSH_SECONDS = 60
 _PREFIX = "events.out.tfevents."

@@ -11,7 +11,7 @@ import torch
 
 from groupcheck.training.pieces import Piece
 from groupcheck.training.prefetch import Prefetcher
-from groupcheck.training.ranks import Ranks
+from groupcheck.training.process_group import Ranks
 
 # A buffer holds the window in use, the next one, and the copies that sorting it takes.
 WINDOWS_A_BUFFER = 4
@@ -36,7 +36,7 @@ class Window(NamedTuple):
         return cls(rows, arrays(rows))
 
 
-class Share:
+class Shard:
     def __init__(
         self, pieces: Sequence[Piece], read_window: Callable[[Sequence[Piece]], Window], buffer_bytes: int
     ) -> None:
@@ -104,12 +104,12 @@ class Share:
 
 
 def batch_jobs(
-    share: Share, steps_an_epoch: int, done: int, seed: int, ranks: Ranks, balanced: bool = False
+    shard: Shard, steps_an_epoch: int, done: int, seed: int, ranks: Ranks, balanced: bool = False
 ) -> Iterator[Callable[[], Any]]:
     """What makes each batch after step `done`, epoch after epoch. A batch knows its weight over all ranks."""
     finished, skip = divmod(done, steps_an_epoch)
     for epoch in count(finished + 1):
-        choices = share.epoch(steps_an_epoch, np.random.default_rng([seed, ranks.rank, epoch]), skip, balanced)
+        choices = shard.epoch(steps_an_epoch, np.random.default_rng([seed, ranks.rank, epoch]), skip, balanced)
         while ahead := list(islice(choices, _WEIGHED_AT_ONCE)):
             own = torch.tensor(np.array([arrays.weights(chosen) for arrays, chosen in ahead]))
             for (arrays, chosen), total in zip(ahead, ranks.gather(own).cpu().numpy().sum(0), strict=True):

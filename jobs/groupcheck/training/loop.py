@@ -10,42 +10,43 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from groupcheck.config import Running
+from groupcheck.config.training import TrainingSettings
 from groupcheck.console import log
 from groupcheck.errors import InputError
+from groupcheck.store.outputs import CHECKPOINTS, TENSORBOARD
+from groupcheck.store.workdir import WorkDir
 from groupcheck.training.checkpoints import Checkpoints, fingerprint
-from groupcheck.training.course import Batch, Course
 from groupcheck.training.engine import Engine
 from groupcheck.training.events import Events
 from groupcheck.training.prefetch import Prefetcher
 from groupcheck.training.progress import Progress
-from groupcheck.workdir import CHECKPOINTS, TENSORBOARD, WorkDir
+from groupcheck.training.task import Batch, Task
 
 _STOCK_EVERY_STEPS = 10
 
 
 class Trainer:
     def __init__(
-        self, engine: Engine, course: Course, settings: Running, checkpoints: Checkpoints, progress: Progress
+        self, engine: Engine, task: Task, settings: TrainingSettings, checkpoints: Checkpoints, progress: Progress
     ) -> None:
-        self.engine, self.course, self.settings, self.ranks = engine, course, settings, engine.ranks
+        self.engine, self.task, self.settings, self.ranks = engine, task, settings, engine.ranks
         self.checkpoints, self.progress = checkpoints, progress
         self.step = 0
         self._round_losses: list[float] = []
         self._saved_at = time.monotonic()
 
     @classmethod
-    def create(cls, engine: Engine, course: Course, work: WorkDir, name: str, model: dict[str, Any]) -> "Trainer":
+    def create(cls, engine: Engine, task: Task, work: WorkDir, name: str, model: dict[str, Any]) -> "Trainer":
         """With checkpoints and events in the working path. `model` is all of the network's config."""
         settings, ranks = engine.settings, engine.ranks
-        key = fingerprint({"model": model, **settings.bearing_on_weights()}, course.digest, ranks)
+        key = fingerprint({"model": model, **settings.bearing_on_weights()}, task.digest, ranks)
         events = Events(f"{work.path(TENSORBOARD)}/{name}-{key[:8]}") if ranks.rank == 0 else None
-        return cls(engine, course, settings, Checkpoints(work.path(CHECKPOINTS), key, ranks), Progress(course, events))
+        return cls(engine, task, settings, Checkpoints(work.path(CHECKPOINTS), key, ranks), Progress(task, events))
 
     def fit(self) -> None:
         self._resume()
         self.progress.start(self.step)
-        jobs = self.course.batches(self.course.steps if self.course.converged else self.step)
+        jobs = self.task.batches(self.task.steps if self.task.converged else self.step)
         if self.ranks.device.type == "cuda":
             jobs = (partial(self._pinned, job) for job in jobs)
         # Reading a loss makes a GPU wait, and adding it up makes the ranks wait. So both are done every few steps.
@@ -53,15 +54,15 @@ class Trainer:
         self.engine.network.train()
         with Prefetcher(jobs, self.settings.prefetch, self.settings.loader_threads) as queue:
             for batch in queue:
-                losses.append(self.engine.step(batch.to(self.ranks.device), self.course))
+                losses.append(self.engine.step(batch.to(self.ranks.device), self.task))
                 examples += batch.examples if self.engine.divides_data or self.ranks.rank == 0 else 0
                 self.step += 1
                 if self._round_is_over or not all(
-                    self.step % each for each in (_STOCK_EVERY_STEPS, self.course.log_every)
+                    self.step % each for each in (_STOCK_EVERY_STEPS, self.task.log_every)
                 ):
                     self._take_stock(losses, examples, queue.waited_seconds)
                     losses, examples, queue.waited_seconds = [], 0, 0.0
-                    if self.course.converged:
+                    if self.task.converged:
                         break
         self.progress.finish()
 
@@ -77,7 +78,7 @@ class Trainer:
 
     @property
     def _round_is_over(self) -> bool:
-        return self.step % self.course.steps_a_round == 0 or self.step == self.course.steps
+        return self.step % self.task.steps_a_round == 0 or self.step == self.task.steps
 
     def _take_stock(self, own_losses: list[Tensor], own_examples: int, own_wait: float) -> None:
         overdue = time.monotonic() - self._saved_at >= self.settings.checkpoint_seconds
@@ -90,16 +91,16 @@ class Trainer:
         with self.progress.paused():
             if self._round_is_over:
                 self.engine.network.eval()
-                figures = self.course.review(-(-self.step // self.course.steps_a_round), fmean(self._round_losses))
+                figures = self.task.review(-(-self.step // self.task.steps_a_round), fmean(self._round_losses))
                 self.engine.network.train()
                 self.progress.reviewed(self.step, figures)
                 self._round_losses = []
-            if any_overdue or (self._round_is_over and self.course.saves_each_round):
+            if any_overdue or (self._round_is_over and self.task.saves_each_round):
                 self._save()
 
     def _save(self) -> None:
         self.progress.flush()
-        state = {"engine": self.engine.state_dict(), "course": self.course.state_dict()}
+        state = {"engine": self.engine.state_dict(), "course": self.task.state_dict()}
         self.checkpoints.save(self.step, state | {"roundLosses": torch.tensor(self._round_losses, dtype=torch.float64)})
         self._saved_at = time.monotonic()
 
@@ -107,9 +108,9 @@ class Trainer:
         if found := self.checkpoints.latest():
             self.step, state = found
             self.engine.load_state_dict(state["engine"])
-            self.course.load_state_dict(state["course"])
+            self.task.load_state_dict(state["course"])
             self._round_losses = state["roundLosses"].tolist()
-            log.info(f"resuming from the checkpoint of step {self.step}/{self.course.steps}")
+            log.info(f"resuming from the checkpoint of step {self.step}/{self.task.steps}")
 
     def _pinned(self, job: Callable[[], Batch]) -> Batch:
         with torch.cuda.device(self.ranks.device):  # a new thread would start on GPU 0

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from groupcheck.manifests import open_part
+from groupcheck.store.manifests import open_part
 
 
 class Piece(NamedTuple):

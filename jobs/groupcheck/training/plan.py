@@ -1,91 +1,38 @@
-"""A training run before it starts and after it ends. The driver does this part, without torch."""
+"""What every training run has in common before it starts and after it ends. The driver does this, without torch."""
 
-from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Protocol, runtime_checkable
 
-from groupcheck import storage
-from groupcheck.config import Config, ModelConfig, Training, load_config, parse_config
-from groupcheck.console import log
-from groupcheck.errors import GroupcheckError, InputError
-from groupcheck.training.network_plan import NetworkPlan
-from groupcheck.workdir import CHECKPOINTS, DATASET, GROUPS, METRICS, MODEL, WorkDir
+from groupcheck.config.training import TrainingSettings
+from groupcheck.errors import GroupcheckError
+from groupcheck.store import storage
+from groupcheck.store.outputs import CHECKPOINTS, MODEL
+from groupcheck.store.workdir import WorkDir
 
-# Groups of two or more, by split and then by label. `agreeing` counts the unknown ones with two or more labels.
-GroupCounts = dict[str, dict[str, int]]
-
-
-@dataclass(frozen=True)
-class Plan:
-    working_path: str
-    model: ModelConfig
-    training: Training
-    data: dict[str, Any] | None = None
-    data_summary: dict[str, Any] | None = None
-    results: ClassVar[list[str]] = [MODEL, METRICS]
-
-    @classmethod
-    def for_dataset(cls, work: WorkDir, config_path: str | None) -> "Plan":
-        """Train as the dataset's config says, or with the `model` and `training` of another."""
-        manifest = work.manifest(DATASET)
-        if storage.exists(work.path(GROUPS)):  # a dataset may also be copied to a trainer on its own
-            work.check_same_build(DATASET)
-        else:
-            work.verify(DATASET)
-        stored = parse_config(manifest["config"], work.path(DATASET))
-        config = load_config(config_path) if config_path else stored
-        check_label_is_named(stored)
-        check_labels(manifest["groups"], stored)
-        if config.model.name == "gat-lstm" and not manifest["profiles"]:
-            raise InputError(
-                "gat-lstm reads features that are built only for it. "
-                "Run build_groups and build_dataset with a config that names it."
-            )
-        rate = config.training.learning_rate or config.model.default_learning_rate
-        data = stored.model_dump(exclude={"model", "training"}, exclude_none=True)
-        training = config.training.model_copy(update={"learning_rate": rate})
-        return cls(work.root, config.model, training, data, manifest.get("dataSummary"))
+if TYPE_CHECKING:
+    from groupcheck.models.file import StoredModel
+    from groupcheck.training.process_group import Ranks
 
 
-AnyPlan = Plan | NetworkPlan
+@runtime_checkable
+class AnyPlan(Protocol):
+    """All that a rank needs in order to train one model. The driver makes it, and sends it to every rank."""
+
+    @property
+    def training(self) -> TrainingSettings: ...
+
+    @property
+    def results(self) -> list[str]:
+        """The names of the files that training leaves in the working path."""
+
+    def train(self, ranks: "Ranks") -> "StoredModel":
+        """Called on every rank."""
 
 
-def check_label_is_named(config: Config) -> None:
-    if config.record_source.label is None:
-        raise InputError(
-            f"Training needs labels, and the config names none. Set {next(iter(config.tables))}.label to the column "
-            "that holds the true entity, or score with a trained model by --model."
-        )
+def check_engine(settings: TrainingSettings) -> None:
+    if settings.engine:
+        from groupcheck.training.engine import ENGINES  # only now, because it imports torch
 
-
-def check_labels(counts: GroupCounts, config: Config) -> None:
-    # A group whose few labels agree teaches what a correct one does, only less.
-    counts = {split: own | {"correct": own["correct"] + own["agreeing"]} for split, own in counts.items()}
-    total = {label: sum(split[label] for split in counts.values()) for label in ("correct", "wrong", "unknown")}
-    column = config.record_source.label
-    if not any(total.values()):
-        raise InputError("There is no group of two or more records to train on. Check the links, minScore and limits.")
-    if not total["correct"] and not total["wrong"]:
-        raise InputError(
-            f'No labels to train on: "{column}" settles none of the {total["unknown"]:,} groups. Label some whole '
-            "groups, both correct and wrong ones, or score with a trained model by --model."
-        )
-    needed = {"correct": "all of its records have the same label", "wrong": "two of its records have different labels"}
-    for label, condition in needed.items():
-        if not total[label]:
-            raise InputError(
-                f'The labels in "{column}" are of one class: no group is known to be {label}. '
-                f"A group is {label} when {condition}; label some such groups."
-            )
-        if not counts["train"][label]:
-            finer = ", or choose a splitBy with more distinct values" if config.record_source.split_by else ""
-            raise InputError(
-                f"The training split holds labels of one class at most: all {total[label]:,} {label} groups fell in "
-                f"the held-out splits. Label more groups{finer}."
-            )
-    if not (counts["validation"]["correct"] and counts["validation"]["wrong"]):
-        log.warning("warning: the validation split lacks correct or wrong groups to calibrate on. Label more groups.")
-    if not (counts["test"]["correct"] > counts["test"]["agreeing"] and counts["test"]["wrong"]):
-        log.warning("warning: the test split lacks correct or wrong groups, so it gives no AUC. Label more groups.")
+        _ = ENGINES[settings.engine]
 
 
 def publish_results(staged: str, work: WorkDir, plan: AnyPlan) -> None:

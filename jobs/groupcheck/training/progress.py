@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 from statistics import fmean
 
 from groupcheck.console import log
-from groupcheck.training.course import Course
 from groupcheck.training.events import Events
+from groupcheck.training.task import Task
 
 
 @dataclass
@@ -24,8 +24,8 @@ class Pace:
 
 
 class Progress:
-    def __init__(self, course: Course, events: Events | None) -> None:
-        self._course, self._events = course, events
+    def __init__(self, task: Task, events: Events | None) -> None:
+        self._task, self._events = task, events
         self._losses: list[float] = []
         self._recent, self.overall = Pace(), Pace()
 
@@ -39,11 +39,11 @@ class Progress:
         for pace in (self._recent, self.overall):
             pace.examples += examples
             pace.waited += waited
-        if last % self._course.log_every == 0:
+        if last % self._task.log_every == 0:
             loss, (rate, waiting) = fmean(self._losses), self._recent.figures()
-            log.info(f"  step {last}/{self._course.steps}: loss {loss:.4f}, {self._describe(rate, waiting)}")
+            log.info(f"  step {last}/{self._task.steps}: loss {loss:.4f}, {self._describe(rate, waiting)}")
             self.reviewed(
-                last, {"train/loss": loss, f"train/{self._course.unit}PerSecond": rate, "train/waiting": waiting}
+                last, {"train/loss": loss, f"train/{self._task.unit}PerSecond": rate, "train/waiting": waiting}
             )
             self._losses, self._recent = [], Pace()
 
@@ -69,4 +69,4 @@ class Progress:
             log.info(f"trained at {self._describe(*self.overall.figures())}")
 
     def _describe(self, rate: float, waiting: float) -> str:
-        return f"{rate:,.0f} {self._course.unit}/s, {waiting:.0%} of the time waiting for data"
+        return f"{rate:,.0f} {self._task.unit}/s, {waiting:.0%} of the time waiting for data"

@@ -12,9 +12,9 @@ import time
 import traceback
 from collections import deque
 
-from groupcheck import storage
 from groupcheck.console import log, show_progress
 from groupcheck.errors import GroupcheckError, InputError
+from groupcheck.store import storage
 from groupcheck.training.plan import AnyPlan
 
 MARK = "[groupcheck] "
@@ -29,7 +29,7 @@ _LOST_PEER = re.compile(
 def supervised_rank(plan: AnyPlan, staged: str, use_gpu: bool) -> None:
     show_progress(MARK)
     try:
-        from groupcheck.training.rank import train_rank  # here, so that the driver does not load torch
+        from groupcheck.training.worker import train_rank  # here, so that the driver does not load torch
 
         train_rank(plan, staged, use_gpu)
     except Exception as error:

@@ -2,15 +2,15 @@
 
 from torch import nn
 
-from groupcheck import tensorfile
-from groupcheck.config import Running
+from groupcheck.config.training import TrainingSettings
 from groupcheck.console import log
 from groupcheck.errors import InputError
-from groupcheck.models.store import load_weights
+from groupcheck.models.export import load_weights
 from groupcheck.models.weights import assign
+from groupcheck.store import tensorfile
 
 
-def warm_start(network: nn.Module, settings: Running) -> bytes:
+def warm_start(network: nn.Module, settings: TrainingSettings) -> bytes:
     """Returns a digest of them, as a checkpoint that grew from others must not be resumed."""
     if not settings.start_from:
         return b""

@@ -1,0 +1,176 @@
+"""The groupcheck command."""
+
+import sys
+import tempfile
+from importlib.metadata import version
+
+from groupcheck import assets, console
+from groupcheck.cli.model_commands import run as _model
+from groupcheck.config.flags import Arguments, read_flags, read_words
+from groupcheck.errors import InputError, suggest
+from groupcheck.pipeline import NETWORK_STEP, SCORING_STEPS, TRAINING_STEPS
+
+DEMOS = ("groups", "xor", "sum-sign")
+USAGE = """usage: groupcheck COMMAND [flags]
+
+  init      Write a config for your records and links, with suggested columns and field types.
+  check     Report the counts, label coverage and problems of a config's input.
+  run       Build the groups, train a model, score every group and split the wrong ones. --model skips training.
+  fit       Train a table or sequence network.
+  demo      Try it on generated data: groups of author records, or the networks xor and sum-sign.
+  model     Show, export, import or re-randomise a model file.
+  airflow   Start Airflow on this machine, with groupcheck's DAGs.
+  oozie     Check an Oozie app: its graph, its commands and what it still needs.
+  status    List the models that the DAGs have promoted, and their latest output.
+  rollback  Make an earlier model the current one again.
+  where     Print the folder of the installed jobs, dags or params.
+
+groupcheck COMMAND --help lists a command's flags."""
+
+
+def main(argv: list[str] | None = None) -> None:
+    argv = sys.argv[1:] if argv is None else argv
+    commands = {
+        "init": _init,
+        "check": _check,
+        "run": _run,
+        "fit": _fit,
+        "demo": _demo,
+        "model": _model,
+        "airflow": _airflow,
+        "oozie": _oozie,
+        "status": _status,
+        "rollback": _rollback,
+        "where": _where,
+    }
+    with console.command():
+        if not argv or argv[0] in ("-h", "--help"):
+            print(USAGE)
+        elif argv[0] == "--version":
+            print(version("groupcheck"))
+        elif argv[0] in commands:
+            commands[argv[0]](argv[1:])
+        else:
+            raise InputError(
+                f"Unknown command {argv[0]}.{suggest(argv[0], commands)} The commands are {', '.join(commands)}."
+            )
+
+
+def _init(argv: list[str]) -> None:
+    (records, links), arguments = read_words("init", "groupcheck init RECORDS LINKS", 2, argv)
+
+    from groupcheck.cli.init.command import write_config
+
+    write_config(records, links, arguments["config"])
+
+
+def _check(argv: list[str]) -> None:
+    arguments = read_flags("check", "groupcheck check", argv)
+
+    from groupcheck.steps.runner import run_steps
+
+    with tempfile.TemporaryDirectory(prefix="groupcheck-") as folder:
+        run_steps(["check"], arguments | {"workingPath": arguments["workingPath"] or folder})
+
+
+def _run(argv: list[str]) -> None:
+    _run_pipeline(read_flags("run", "groupcheck run", argv))
+
+
+def _run_pipeline(arguments: Arguments) -> None:
+    # Imported here so that --help and mistyped flags are answered at once.
+    from groupcheck.config import load_config
+    from groupcheck.steps.runner import run_steps
+    from groupcheck.training.groups.plan import check_label_is_named
+    from groupcheck.training.plan import check_engine
+
+    if arguments.get("model") is not None:
+        run_steps(SCORING_STEPS, arguments)
+    else:
+        config = load_config(arguments["config"])
+        check_label_is_named(config)
+        check_engine(config.training)
+        run_steps(TRAINING_STEPS, arguments)
+
+
+def _fit(argv: list[str]) -> None:
+    arguments = read_flags("fit", "groupcheck fit", argv)
+
+    from groupcheck.steps.runner import run_steps
+
+    run_steps([NETWORK_STEP], arguments)
+
+
+def _demo(argv: list[str]) -> None:
+    name, *argv = argv if argv and not argv[0].startswith("-") else [DEMOS[0], *argv]
+    if name not in DEMOS:
+        raise InputError(f"Unknown demo {name}.{suggest(name, DEMOS)} The demos are {', '.join(DEMOS)}.")
+    arguments = read_flags("demo", f"groupcheck demo [{'|'.join(DEMOS)}]", argv)
+    if name != "groups":
+        from groupcheck.cli.tabular_demos import run_demo
+
+        run_demo(name, arguments["workingPath"])
+        return
+
+    from groupcheck.sample import write_sample
+    from groupcheck.store.workdir import WorkDir
+
+    work = WorkDir(arguments["workingPath"])
+    work.create()
+    config = write_sample(work.path("generatedSample"))
+    console.log.info(f"Generated a sample of author records. Its config is {config}")
+    _run_pipeline(arguments | {"config": config})
+
+
+def _airflow(argv: list[str]) -> None:
+    arguments = read_flags("airflow", "groupcheck airflow", argv)
+
+    from groupcheck.production.local_airflow import serve
+
+    serve(arguments)
+
+
+def _oozie(argv: list[str]) -> None:
+    program = "groupcheck oozie check APP_DIR"
+    (action, folder), arguments = read_words("oozie_check", program, 2, argv)
+    if action != "check":
+        raise InputError(f"usage: {program}")
+
+    from groupcheck.oozie.app import App
+    from groupcheck.oozie.check import describe
+
+    print(describe(App.load(folder, arguments["config"])))
+
+
+def _status(argv: list[str]) -> None:
+    arguments = read_flags("status", "groupcheck status", argv)
+
+    from groupcheck.production.home import Home
+
+    home = Home(arguments["workingPath"])
+    if not home.current_model() and not home.latest_output():
+        raise InputError(f"{home.root} has no models and no output. Give the workingPath of the DAGs.")
+    for entry in home.models.entries():
+        print(f"model {entry.number}  {entry.details['at'][:16]} UTC  {entry.details['reason']}")
+    print(f"current model: {home.current_model() or 'none'}\nlatest output: {home.latest_output() or 'none'}")
+
+
+def _rollback(argv: list[str]) -> None:
+    arguments = read_flags("rollback", "groupcheck rollback", argv)
+
+    from groupcheck.production.home import Home
+    from groupcheck.production.promotion import roll_back
+
+    entry = roll_back(Home(arguments["workingPath"]), arguments["to"])
+    print(f"{entry.details['reason']} It is current as model {entry.number}, and the next audit scores with it.")
+
+
+def _where(argv: list[str]) -> None:
+    folders = {"jobs": assets.JOBS, "dags": assets.DAGS, "params": assets.PARAMS}
+    usage = f"usage: groupcheck where {'|'.join(folders)}"
+    if argv in (["--help"], ["-h"]):
+        print(usage)
+    elif len(argv) == 1 and argv[0] in folders:
+        print(folders[argv[0]])
+    else:
+        raise InputError(usage)

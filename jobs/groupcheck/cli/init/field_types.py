@@ -1,0 +1,63 @@
+"""The type that suits a field."""
+
+import re
+from collections import Counter
+from statistics import mean
+from typing import Any
+
+from groupcheck.config import FieldType
+from groupcheck.inputs.placeholders import ANY_CASE
+from groupcheck.inputs.values import MISSING
+from groupcheck.inputs.whole_numbers import as_whole_number
+
+_DATE = (
+    r"\d{4}[-/.]\d\d?([-/.]\d\d?)?([T ].*)?|\d\d?[-/.]\d\d?[-/.]\d{4}( .*)?"
+    r"|(\d\d?[ -])?[A-Za-z]{3,9}[ -](\d\d?, )?\d{4}"
+)
+_NUMBER = r"[-+]?(\d+([.,]\d+|\s\d{3})*|[.,]\d+)([eE][-+]?\d+)?"
+
+# Between two items: what could not be part of a name or a title. The reader knows ; | and commas without being told.
+_SEPARATOR = re.compile(r"(?<=[\w.)])\s*(\*{1,3}|\|\||;;|::|##?|//|\^\^?|~~?|@@|\$\$?|%%|&&|\+\+|\t|¦|•)\s*(?=[\w(])")
+_CODES = r"zip|post|code|phone|ssn|isbn|mail"
+
+
+def names_a_code(words: str) -> bool:
+    return bool(re.search(_CODES, words))
+
+
+def list_separator(values: list[Any]) -> str | None:
+    """One that a fifth of the values hold, and some more than once, as a list's would."""
+    found = [_SEPARATOR.findall(own[:1000]) for own in values if isinstance(own, str) and "://" not in own]
+    for mark, holders in Counter(mark for own in found for mark in set(own)).most_common(1):
+        if holders >= len(values) / 5 and (mark == "**" or len({own.count(mark) for own in found}) > 1):
+            return mark
+    return None
+
+
+def field_type(words: str, values: list[Any]) -> FieldType | None:
+    """`words` is the column's name in lower case. None where there is nothing to compare."""
+    of_people = re.search(r"name|author|owner|person|member|creator", words)
+    lists = [own for own in values if isinstance(own, list)]
+    if lists and all(isinstance(item, float) for own in lists for item in own):
+        return "vector" if len(set(map(len, lists))) == 1 else "set"
+    texts = [as_whole_number(str(own).strip()) for own in values]
+    texts = [text for text in texts if text.lower() not in MISSING and text.lower() not in ANY_CASE]
+    if not texts or isinstance(values[0], bytes):
+        return None
+
+    def share(pattern: str) -> float:
+        return mean(bool(re.fullmatch(pattern, text[:1000], re.DOTALL)) for text in texts)
+
+    if share(r"\[[-\d.eE,\s]*\.[-\d.eE,\s]*\]?") == 1:
+        return "vector"
+    if lists or share(r"\[.*|.*[;|].*") > 0.3 or list_separator(values):
+        return "names" if of_people else "set"
+    if share(_DATE) > 0.7 or (re.search(r"date|dob|birth|born", words) and share(rf"{_DATE}|\d{{8}}|\d{{5}}") > 0.7):
+        return "date"
+    is_code = names_a_code(words) or re.search(r"(^|_)(id|key)$", words)  # near ids are no more alike than far ones
+    if share(_NUMBER) == 1:
+        return "name" if is_code or share(r"0\d+") else "number"
+    length = mean(len(text.split()) for text in texts)
+    if (of_people or is_code) and length <= 4:
+        return "name"
+    return "text" if length > 2 else "category" if len(set(texts)) <= len(texts) / 2 else "name"

@@ -1,0 +1,52 @@
+"""Columns that give the answer away: a second label, or the cluster id that a matcher left in the records."""
+
+import re
+from collections import Counter
+from statistics import median
+from typing import Any
+
+from groupcheck.cli.init.peeking import Sample
+from groupcheck.inputs.cells import text_of
+from groupcheck.inputs.whole_numbers import as_whole_number
+
+Pairs = list[tuple[int, int]]  # of rows of the records' sample
+_FEWEST_PAIRS = 20
+# Of the pairs that the matcher put together, the share that must agree. A name like leuven_id is a sign in itself.
+_AGREEMENT, _AGREEMENT_OF_AN_ID = 0.95, 0.7
+_CHANCE = 0.25  # a column that any two records agree on this often is a category
+_CODE = r"(?!-?\d+\.\d+$)[\w.:/|#~@+-]*\d[\w.:/|#~@+-]*"  # one word with a digit, and not a measurement
+_YEAR = r"1[5-9]\d\d|20\d\d"
+
+
+def matched_pairs(records: Sample, matched: Sample, record_id: str, table: dict[str, str]) -> Pairs:
+    """The stronger half of the links or, of given groups, each record with the one before it."""
+    row_of = {own: row for row, own in _by_row(records, record_id).items()}
+    if "group" in table:
+        ids, latest, pairs = _by_row(matched, table.get("id", "")), dict[str, str](), []
+        for row, group in _by_row(matched, table["group"]).items():
+            if row in ids and group not in ("-1", "NA"):
+                pairs.append((latest.get(group), ids[row]))
+                latest[group] = ids[row]
+    else:
+        sources, targets, scores = (_by_row(matched, table.get(key, "")) for key in ("source", "target", "score"))
+        strengths = {row: float(own) for row, own in scores.items() if re.fullmatch(r"-?\d+(\.\d+)?(e-\d+)?", own)}
+        least = median(strengths.values()) if strengths else 0
+        pairs = [(own, targets.get(row, "")) for row, own in sources.items() if strengths.get(row, least) >= least]
+    return [(row_of[a], row_of[b]) for a, b in pairs if a in row_of and b in row_of and a != b]
+
+
+def agreement(records: Sample, name: str, pairs: Pairs, is_named_as_an_id: bool) -> float | None:
+    """The share of matched pairs that agree on a column of codes, where that is too many for mere evidence."""
+    values = _by_row(records, name)
+    both = [values[a] == values[b] for a, b in pairs if a in values and b in values]
+    are_codes, are_years = (all(re.fullmatch(form, own) for own in values.values()) for form in (_CODE, _YEAR))
+    if len(both) < _FEWEST_PAIRS or not (is_named_as_an_id or (are_codes and not are_years)):
+        return None
+    chance = sum(count * (count - 1) for count in Counter(values.values()).values()) / len(values) ** 2
+    share = sum(both) / len(both)
+    return share if chance < _CHANCE and share >= (_AGREEMENT_OF_AN_ID if is_named_as_an_id else _AGREEMENT) else None
+
+
+def _by_row(sample: Sample, name: str) -> dict[int, str]:
+    cells: Any = zip(sample.filled_rows.get(name, ()), sample.columns.get(name, ()), strict=False)
+    return {row: as_whole_number(text_of(value) or "") for row, value in cells}

@@ -1,0 +1,173 @@
+"""Which columns are the ids, the label, the score and the fields."""
+
+import re
+from collections.abc import Iterable
+from typing import Any
+
+from groupcheck.cli.init import leaks
+from groupcheck.cli.init.field_types import field_type, list_separator, names_a_code
+from groupcheck.cli.init.peeking import Sample
+from groupcheck.errors import InputError
+from groupcheck.inputs.whole_numbers import as_whole_number
+
+# Of names in lower case, with _ between their words.
+_ID = r"(.*_)?(id|key|uid|uuid)"
+_LABEL = r"label|orcid|(true|gold|truth|ground_truth|known)(_.*)?|(entity|person|author)_id|entity|cluster"
+_GROUP = r"(z_)?(cluster|group|component|canon)(_id)?"
+_SCORES = ("match_probability", "match_weight", r"(.*_)?(score|similarity|probability|confidence|weight|prob|sim|p)")
+_INDEX = r"index(_level_\d+)?|level_\d+|unnamed_\d+"  # as pandas writes one that has no name
+_MATCHERS_OWN = rf"z_.*|confidence_score|cluster_id|source_dataset|tf_.*|{_INDEX}|fold|split|"
+_ENDS = ("source", "target"), ("src", "dst"), ("from", "to"), ("left", "right"), ("l", "r"), ("a", "b"), ("1", "2")
+
+Sections = dict[str, dict[str, Any]]
+
+
+def suggest_config(records: Sample, matched: Sample) -> Sections:
+    """All but the paths."""
+    if not records.rows:
+        raise InputError("The table of records has no rows.")
+    # recordlinkage keeps a pair in the index, beside a score for each field.
+    index = [name for name in matched.columns if _named([name], _INDEX)]
+    ends = index if len(index) == 2 and _may_be_ends(matched, index) else _ends(matched.columns)
+    group = None if ends else _named(matched.columns, _GROUP)
+    if not ends and not group:
+        ends = _first_two(matched.columns)
+    own = {"id": _id(records, matched, ends)}
+    if ends:
+        _check_ends(records, matched, own["id"], ends)
+    other = _groups(matched.columns, group, own["id"]) if group else _links(matched.columns, ends)
+
+    keys = {"dataset": ""} if group else {"sourceDataset": "_l", "targetDataset": "_r"}
+    datasets = _given(**{key: _named(matched.columns, f"source_dataset{side}") for key, side in keys.items()})
+    if datasets and (dataset := _named(records.columns, "source_dataset")):
+        own, other = own | {"dataset": dataset}, other | datasets
+
+    left = {name: values for name, values in records.columns.items() if name not in (*own.values(), group)}
+    own |= _given(label=_label(left), splitBy=_named(left, r"block(ing)?(_key|_id)?"))
+    # A second label would give the answer away.
+    usable = [name for name in left if name not in own.values() and not _named([name], f"{_LABEL}|{_MATCHERS_OWN}")]
+    fields = {name: _field(kind, left[name]) for name in usable if (kind := field_type(_words(name), left[name]))}
+    return {"records": own, "groups" if group else "links": other, "fields": fields}
+
+
+def without_leaks(config: Sections, records: Sample, matched: Sample) -> tuple[Sections, list[str]]:
+    """Less the fields that follow the matcher's groups too well, and with a note on each."""
+    pairs = leaks.matched_pairs(records, matched, config["records"]["id"], config.get("links") or config["groups"])
+    fields, notes = dict(config["fields"]), []
+    for name, kind in config["fields"].items():
+        # A birth date or a postcode may be what the matcher blocked on, and is fair evidence all the same.
+        if kind in ("number", "name", "category") and not names_a_code(_words(name)):
+            share = leaks.agreement(records, name, pairs, is_named_as_an_id=bool(_named([name], _ID)))
+            if share is not None:
+                del fields[name]
+                notes.append(
+                    f"{name} follows the groups too well: {share:.0%} of matched pairs agree on it. If it is the true "
+                    "entity, make it records.label. Add it to the fields only if every new record will have it too."
+                )
+    return config | {"fields": fields}, notes
+
+
+def _field(kind: str, values: list[Any]) -> str | dict[str, str]:
+    separator = list_separator(values) if kind in ("names", "set") else None
+    return {"type": kind, "separator": separator} if separator else kind
+
+
+def advice(config: Sections, records: Sample) -> list[str]:
+    used, notes = {*config["records"].values(), *config["fields"], config.get("groups", {}).get("group")}, []
+    if left := [name for name in records.columns if name and name not in used]:
+        notes.append(f"Left out: {', '.join(left)}.")
+    if "label" not in config["records"]:
+        notes.append("No column looks like a label. To train, set records.label to the one that holds the true entity.")
+    if config.get("links", {}).get("score") in ("match_probability", "match_weight"):
+        notes.append("Splink also writes the pairs that it rejects. Set links.minScore to your threshold.")
+    return notes
+
+
+def _links(names: Iterable[str], ends: list[str]) -> dict[str, str]:
+    scores = (_named(names, pattern) for pattern in _SCORES)
+    return _given(source=ends[0], target=ends[1], score=next(filter(None, scores), None))
+
+
+def _groups(names: Iterable[str], group: str, record_id: str) -> dict[str, str]:
+    others = [name for name in names if name != group]
+    own = _named(others, re.escape(_words(record_id))) or _named(others, _ID) or next(iter(others), None)
+    return _given(id=own, group=group)
+
+
+def _label(columns: dict[str, list[Any]]) -> str | None:
+    coded = [name for name, values in columns.items() if all(re.search(r"\d", str(value)) for value in values)]
+    return _named(columns, _LABEL) or _named(coded, r"person|author|customer|patient")
+
+
+def _words(name: str) -> str:
+    return "_".join(re.findall(r"[^\W\d_]+|\d+", re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name).lower()))
+
+
+def _named(names: Iterable[str], pattern: str) -> str | None:
+    return next((name for name in names if re.fullmatch(pattern, _words(name))), None)
+
+
+def _given(**values: str | None) -> dict[str, str]:
+    return {key: value for key, value in values.items() if value}
+
+
+def _ends(columns: Iterable[str]) -> list[str]:
+    """Two names that differ as left and right do. Splink has such a pair for every field."""
+    names = {_words(name): name for name in columns}
+    pairs = [
+        [name, names[twin]]
+        for words, name in names.items()
+        for first, second in _ENDS
+        if (twin := re.sub(rf"(?<![^_]){first}(?![^_])", second, words)) != words and twin in names
+    ]
+    of_ids = [pair for pair in pairs if {"id", "key"} & set(_words(pair[0]).split("_")) and "match" not in pair[0]]
+    bare = [pair for pair in pairs if "_" not in _words(pair[0])]
+    return next(iter(of_ids or ([] if _named(columns, _GROUP) else bare or pairs)), [])
+
+
+def _first_two(names: Iterable[str]) -> list[str]:
+    plain = [name for name in names if name and not _named([name], "|".join(_SCORES))]
+    if len(plain) < 2:
+        raise InputError(
+            f"The links need two columns of ids, or an id and a group. They have {', '.join(names) or 'none'}."
+        )
+    return plain[:2]
+
+
+def _texts(sample: Sample, names: Iterable[str]) -> set[str]:
+    return {as_whole_number(str(value)) for name in names for value in sample.columns[name]}
+
+
+def _may_be_ends(matched: Sample, names: list[str]) -> bool:
+    return not any(re.fullmatch(r"-?0[.,]\d+", text) for text in _texts(matched, names))
+
+
+def _check_ends(records: Sample, matched: Sample, record_id: str, ends: list[str]) -> None:
+    """Only a sample that holds every record can show that the ends name none."""
+    ids, linked = _texts(records, [record_id]), _texts(matched, ends)
+    name_no_record = records.is_whole and linked and not linked & ids
+    if name_no_record or not (_may_be_ends(matched, ends) or linked <= ids):
+        raise InputError(
+            f"Cannot tell which columns of the links hold the two ids: {' and '.join(ends)} do not hold values of "
+            f"the records' \"{record_id}\". Name those two columns source and target, and the records' column id."
+        )
+
+
+def _id(records: Sample, matched: Sample, ends: list[str]) -> str:
+    linked = _texts(matched, ends)
+    stem = _words(ends[0])[:-2] if ends and ends[0].endswith("_l") else None  # Splink names the id's column
+
+    def likelihood(name: str) -> tuple[Any, ...]:
+        values = _texts(records, [name])
+        is_unique, is_named = len(values) > 0.9 * records.rows, bool(_named([name], _ID))
+        return _words(name) == stem, is_unique and is_named, is_unique, len(values & linked), is_named, len(values)
+
+    names = [name for name in records.columns if not _named([name], f"{_GROUP}|{_MATCHERS_OWN}")]
+    best, index = max(names, key=likelihood, default=None), _named(records.columns, _INDEX)
+    # An index is the id where the links name more of its values than of the best other column's.
+    if index and (not best or len(_texts(records, [index]) & linked) > len(_texts(records, [best]) & linked)):
+        is_pair_of_indexes = bool(ends and _named(ends[:1], _INDEX))
+        return index if is_pair_of_indexes or not best or not _named([best], _ID) else best
+    if not best:
+        raise InputError("The records have no column that could be their id.")
+    return best

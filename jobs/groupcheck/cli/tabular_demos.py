@@ -1,0 +1,31 @@
+"""The two shipped networks. They train in this process, from generated streams."""
+
+from itertools import product
+
+from groupcheck import assets
+from groupcheck.console import log
+from groupcheck.report.summary import print_outputs
+from groupcheck.serving.scorer import Scorer
+from groupcheck.store.outputs import MODEL
+from groupcheck.store.workdir import WorkDir
+from groupcheck.tabular.config import load_tabular_config
+from groupcheck.tabular.plan import TabularPlan
+from groupcheck.training.plan import publish_results
+from groupcheck.training.process_group import Ranks
+from groupcheck.training.worker import train_into
+
+
+def run_demo(name: str, working_path: str) -> None:
+    path, work = str(assets.PARAMS / f"{name}.json"), WorkDir(working_path)
+    log.info(f"Training on generated data, as {path} says")
+    plan = TabularPlan.for_stream(work, load_tabular_config(path))
+    with work.claimed(), work.scratch() as staged:
+        train_into(plan, staged, Ranks.alone())
+        publish_results(staged, work, plan)
+    if name == "xor":
+        cases = list(product("01", repeat=2))
+        for (first, second), (_, one) in zip(
+            cases, Scorer.load(work.path(MODEL)).predict(cases, decode=False), strict=True
+        ):
+            log.info(f"{first} xor {second} = {round(float(one))}   (1 with probability {float(one):.3f})")
+    print_outputs(work, plan.results)

@@ -1,0 +1,205 @@
+"""The JSON config: its keys and their defaults."""
+
+from typing import Any, Literal, Self, get_args
+
+from pydantic import Field, StrictFloat, StrictInt, StrictStr, field_validator, model_validator
+from pydantic.alias_generators import to_camel
+
+from groupcheck.config.architectures import ModelConfig, PairGnnConfig
+from groupcheck.config.sections import Section, parse_section, read_config
+from groupcheck.config.training import Training
+from groupcheck.store import storage
+
+FieldType = Literal["name", "names", "text", "set", "category", "number", "date", "vector"]
+LIST_TYPES = ("names", "set", "vector")
+# What the matcher says about pairs of records, from the least to the most.
+Evidence = Literal["groups", "links", "scores"]
+SCORE_KEY = "links.score"
+DATASET_MARK = "-__-"  # between a record's dataset and its id, as Splink writes it
+# Values that stand for a missing one. They may be given as numbers.
+Markers = tuple[StrictStr | StrictInt | StrictFloat, ...] | None
+
+
+class Table(Section):
+    path: str = Field(min_length=1)
+    escape: Literal["\\"] | None = None
+
+
+class Records(Table):
+    id: str
+    dataset: str | None = None
+    label: str | None = None
+    split_by: str | None = None
+    no_label: Markers = None
+
+
+class Links(Table):
+    source: str
+    target: str
+    source_dataset: str | None = None
+    target_dataset: str | None = None
+    score: str | None = None
+    min_score: float | None = None
+    decimal: Literal[".", ","] | None = None
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.min_score is not None and self.score is None:
+            raise ValueError('minScore needs a score. Name its column in "score".')
+        if self.source == self.target:
+            raise ValueError("source and target must be two different columns.")
+        return self
+
+
+class Groups(Table):
+    id: str
+    group: str
+    dataset: str | None = None
+    no_group: Markers = None
+
+
+class Limits(Section):
+    group_size: int = Field(100_000, ge=2)
+    group_links: int = Field(5_000_000, ge=1)
+    field_length: int = Field(1_000_000, ge=1)
+
+
+class FieldConfig(Section):
+    type: FieldType
+    separator: str | None = Field(None, min_length=1)
+    decimal: Literal[".", ","] | None = None
+    day_first: bool | None = None
+    encoder: str | None = Field(None, min_length=1)
+    date_serials: bool | None = None
+    placeholders: Markers = None
+    not_placeholders: tuple[str, ...] | None = None
+
+    @property
+    def is_list(self) -> bool:
+        return self.type in LIST_TYPES
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        owners = {"separator": LIST_TYPES, "decimal": ("number",), "day_first": ("date",), "encoder": ("text",)}
+        owners |= {"date_serials": ("date",), "not_placeholders": ("name", "names", "text", "set", "category", "date")}
+        for option, types in owners.items():
+            if getattr(self, option) is not None and self.type not in types:
+                raise ValueError(f"{to_camel(option)} is an option of {', '.join(types)}, not of {self.type}.")
+        return self
+
+
+_MODELS = {model.model_fields["name"].default: model for model in get_args(ModelConfig)}
+
+
+class Config(Section):
+    records: Records | None = None
+    links: Links | None = None
+    groups: Groups | None = None
+    components: Records | None = None
+    fields: dict[str, FieldConfig]
+    model: ModelConfig = Field(PairGnnConfig(), discriminator="name")
+    training: Training = Training()
+    set_aside_bad_links: bool = False
+    limits: Limits = Limits()
+    # build_groups notes here, as in "fields.born", each decimal and dayFirst that the data showed and no user gave.
+    inferred_spellings: list[str] | None = None
+
+    @field_validator("fields", mode="before")
+    @classmethod
+    def _expand_bare_types(cls, fields: Any) -> Any:
+        if not isinstance(fields, dict):
+            return fields
+        return {name: {"type": field} if isinstance(field, str) else field for name, field in fields.items()}
+
+    @field_validator("model", mode="before")
+    @classmethod
+    def _name_the_model(cls, model: Any) -> Any:
+        if not isinstance(model, dict):
+            return model
+        model = {"name": PairGnnConfig().name, **model}
+        if str(model["name"]) not in _MODELS:
+            raise ValueError(f'unknown model "{model["name"]}". The models are {", ".join(_MODELS)}.')
+        return model
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if list(self.tables) not in (["records", "links"], ["records", "groups"], ["components"]):
+            raise ValueError(
+                "give records with links, records with groups, or components alone. "
+                f"This config has {' and '.join(self.tables) or 'none of them'}."
+            )
+        own = self.links or self.groups
+        datasets = [own.source_dataset, own.target_dataset] if isinstance(own, Links) else [own and own.dataset]
+        if any(bool(each) != bool(self.record_source.dataset) for each in datasets):
+            raise ValueError(
+                "records.dataset goes with links.sourceDataset and links.targetDataset, or with groups.dataset. "
+                "Give all of them, or none."
+            )
+        label = self.record_source.label
+        if label is not None and column_key(label) in map(column_key, self.fields):
+            raise ValueError(f'"{label}" is the label, so it cannot be a feature. Remove it from fields.')
+        return self
+
+    @property
+    def tables(self) -> dict[str, Table]:
+        tables = {"records": self.records, "links": self.links, "groups": self.groups, "components": self.components}
+        return {key: table for key, table in tables.items() if table is not None}
+
+    @property
+    def record_source(self) -> Records:
+        source = self.records or self.components
+        assert source is not None
+        return source
+
+    @property
+    def field_types(self) -> dict[str, FieldType]:
+        return {name: field.type for name, field in sorted(self.fields.items())}
+
+    @property
+    def encoders(self) -> dict[str, str]:
+        return {name: field.encoder for name, field in sorted(self.fields.items()) if field.encoder}
+
+    @property
+    def not_placeholders(self) -> dict[str, list[str]]:
+        return {name: list(own.not_placeholders) for name, own in sorted(self.fields.items()) if own.not_placeholders}
+
+    @property
+    def spelled_columns(self) -> dict[str, FieldConfig]:
+        """How each field and the score are read, by their keys in messages."""
+        score = FieldConfig(type="number", decimal=self.links.decimal if self.links else None)
+        return {f"fields.{name}": field for name, field in self.fields.items()} | {SCORE_KEY: score}
+
+    @property
+    def evidence(self) -> Evidence:
+        if self.groups:
+            return "groups"
+        return "scores" if self.links and self.links.score else "links"
+
+
+def column_key(name: str) -> str:
+    """Column names match whatever their letter case and spacing."""
+    return "_".join(name.casefold().split())
+
+
+def load_config(path: str) -> Config:
+    """The config at `path`, with its input paths made absolute."""
+    path = storage.absolute(path)
+    config = parse_config(read_config(path), path)
+    folder = storage.parent(path)
+    located = {
+        key: table.model_copy(update={"path": storage.absolute(table.path, folder)})
+        for key, table in config.tables.items()
+    }
+    fields = {name: _locate_encoder(field, folder) for name, field in config.fields.items()}
+    return config.model_copy(update={**located, "fields": fields, "training": config.training.located(folder)})
+
+
+def _locate_encoder(field: FieldConfig, folder: str) -> FieldConfig:
+    """An encoder is a folder where one of that name exists, and otherwise a name on the hub."""
+    if field.encoder and storage.exists(path := storage.absolute(field.encoder, folder)):
+        return field.model_copy(update={"encoder": path})
+    return field
+
+
+def parse_config(values: Any, origin: str) -> Config:
+    return parse_section(Config, values, origin)

@@ -1,0 +1,39 @@
+"""The `model` section of a config: which group model to train, and its size."""
+
+from typing import ClassVar, Literal
+
+from pydantic import Field
+
+from groupcheck.config.sections import Section
+
+
+class PairGnnConfig(Section):
+    default_learning_rate: ClassVar[float] = 0.005
+
+    name: Literal["pair-gnn"] = "pair-gnn"
+    hidden: int = Field(32, ge=1)
+    layers: int = Field(2, ge=1)
+    dropout: float = Field(0.1, ge=0, lt=1)
+    jitter: float = Field(0.25, ge=0)
+    ensemble: int = Field(2, ge=1)
+
+
+class GcnConfig(Section):
+    default_learning_rate: ClassVar[float] = 0.02
+
+    name: Literal["gcn"] = "gcn"
+    hidden: int = Field(5, ge=1)
+    layers: int = Field(3, ge=1)
+
+
+class GatLstmConfig(Section):
+    default_learning_rate: ClassVar[float] = 0.001
+
+    name: Literal["gat-lstm"] = "gat-lstm"
+    hidden: int = Field(32, ge=2)
+    layers: int = Field(3, ge=1)
+    heads: int = Field(1, ge=1)
+    dropout: float = Field(0.3, ge=0, lt=1)
+
+
+ModelConfig = PairGnnConfig | GcnConfig | GatLstmConfig

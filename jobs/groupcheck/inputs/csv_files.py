@@ -1,0 +1,145 @@
+"""CSV and TSV files as people and spreadsheets save them.
+
+Spark's reader can neither find a header below a title nor take each file's own column order, and it turns
+a ragged row to nulls. So each file is streamed through Python's csv module, on an executor.
+"""
+
+import csv
+import io
+import re
+from collections import Counter
+from collections.abc import Generator, Iterator, Sequence
+from contextlib import contextmanager
+from itertools import islice
+from typing import NamedTuple, TextIO
+
+from groupcheck.config import column_key
+from groupcheck.errors import InputError
+from groupcheck.store import storage
+
+DELIMITERS = ",;\t|"
+HEADER_WITHIN_LINES = 50
+_HEADER_CHARACTERS = 2**20
+MAX_CELL_CHARACTERS = 2**24
+MAX_LINE = 2**27  # of JSON too
+_QUOTE_OR_ESCAPE = re.compile(r'\\[\\"]|"')
+
+
+class Header(NamedTuple):
+    names: list[str]
+    line: int
+    delimiter: str
+    padded: bool  # a space follows each delimiter
+    title: Sequence[str] = ()  # the lines of text above it
+
+    def addressable_names(self) -> list[str]:
+        """A column with no name, such as the index that pandas writes, is called as pandas would read it."""
+        return [name or f"Unnamed: {at}" for at, name in enumerate(self.names)]
+
+
+def read_header(path: str, expected: Sequence[str]) -> Header | None:
+    """The first line that holds most of the expected names. None for a file with no text."""
+    with _open(path) as lines:
+        first = [line[:_HEADER_CHARACTERS] for line in islice(lines, HEADER_WITHIN_LINES)]
+    if (header := _find_header(first, expected)) is None:
+        return None
+    above = [line.strip(f"{header.delimiter} \r\n") for line in first[: header.line]]
+    nearest = [next(csv.reader([line], delimiter=header.delimiter), []) for line in above[-2:]]
+    if len(header.names) > 1 and [len(row) for row in nearest] == [len(header.names)] * 2:
+        raise InputError(
+            f"{path} has rows above its header, which is on line {header.line + 1}. Move the header to the top or, if "
+            "they are a title, put an empty line below them."
+        )
+    return header._replace(title=list(filter(None, above)))
+
+
+def read_rows(path: str, header: Header, escape: str | None = None) -> Generator[list[str], None, None]:
+    """The rows below the header, less empty ones and repeats of the header."""
+    width = len(header.names)
+    # Files joined end to end repeat their header. One-letter names, as in `a,b`, could be data.
+    keys = list(map(_header_key, header.names)) if any(len(name) > 1 for name in header.names) else []
+    hint = "" if escape else r' If Spark wrote it, with \" for a quote, set "escape": "\\".'
+    with _open(path) as text:
+        lines = islice(_with_doubled_quotes(text) if escape else text, header.line, None)
+        reader = csv.reader(lines, delimiter=header.delimiter, skipinitialspace=header.padded, strict=True)
+        start = header.line + 1
+        try:
+            next(reader)
+            for row in reader:
+                start = header.line + reader.line_num
+                if not "".join(row).strip():
+                    continue
+                if _header_key(row[0]) in keys and set(keys) <= set(again := list(map(_header_key, row))):
+                    if again[:width] == keys:
+                        continue
+                    raise InputError(f"{path}, line {start}: a second header has other columns. Give the files apart.")
+                if len(row) < width or "".join(row[width:]).strip():
+                    raise InputError(
+                        f"{path}, line {start}: {len(row)} cells where the header has {width}. Mend or remove the "
+                        f"row; a value that holds {header.delimiter!r} must be in double quotes.{hint}"
+                    )
+                yield row
+        except csv.Error as error:
+            raise InputError(f"{path}, after line {start}: {error}. Check the double quotes there.{hint}") from None
+
+
+def _header_key(cell: str) -> str:
+    return cell.strip('\ufeff" ').casefold()
+
+
+def _with_doubled_quotes(lines: Iterator[str]) -> Iterator[str]:
+    """Spark escapes only within quotes. The csv module's own option would drop every other backslash too."""
+    quoted = False
+
+    def doubled(found: re.Match[str]) -> str:
+        nonlocal quoted
+        quoted ^= found[0] == '"'
+        return {'\\"': '""', "\\\\": "\\"}.get(found[0], found[0]) if quoted else found[0]
+
+    return (_QUOTE_OR_ESCAPE.sub(doubled, line) for line in lines)
+
+
+def _find_header(lines: list[str], expected: Sequence[str]) -> Header | None:
+    wanted = set(map(column_key, expected))
+    candidates, widths = [], Counter[tuple[str, int]]()
+    for number, line in enumerate(lines):
+        for delimiter in DELIMITERS if line.strip() else ():
+            padded = line.count(delimiter) == line.count(f"{delimiter} ") > 0
+            names = [name.strip() for name in next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))]
+            width = delimiter, len(names)
+            widths[width] += 1
+            while names and not names[-1]:
+                names.pop()
+            header = Header(names, number, delimiter, padded)
+            # Any row with empty cells would pass for a header of unnamed columns, so only the first line may.
+            found = len(wanted & set(map(column_key, names if number else [*names, *header.addressable_names()])))
+            candidates.append((found, width, header))
+    # Where no name tells, as with columns given by position: the first full line of the width that most lines have.
+    ranked = (
+        ((found, len(own.names) > 1, -own.line if found else 0, widths[width], len(own.names), -own.line), own)
+        for found, width, own in candidates
+    )
+    return max(ranked, key=lambda candidate: candidate[0])[1] if candidates else None
+
+
+@contextmanager
+def _open(path: str) -> Iterator[Iterator[str]]:
+    csv.field_size_limit(MAX_CELL_CHARACTERS)
+    try:
+        with io.TextIOWrapper(storage.open_stream(path), encoding="utf-8-sig", newline="") as text:
+            yield _lines(text, path)
+    except UnicodeDecodeError:
+        raise InputError(f"{path} is not UTF-8 text. Save it as CSV in UTF-8.") from None
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error}") from None
+
+
+def _lines(text: TextIO, path: str) -> Iterator[str]:
+    while line := text.readline(MAX_LINE + 1):
+        check_line(len(line), path)
+        yield line
+
+
+def check_line(length: int, path: str) -> None:
+    if length > MAX_LINE:
+        raise InputError(f"{path} has a line of over {MAX_LINE // 2**20} MiB, the limit. Write one record a line.")

@@ -1,0 +1,155 @@
+"""The wanted columns of any format, as one kind of Arrow batch, and what was noticed on the way."""
+
+import json
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any, Literal
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from groupcheck.config import FieldConfig
+from groupcheck.errors import InputError
+from groupcheck.inputs import identifiers
+from groupcheck.inputs.cells import HoldsObjects, dotted_paths, find_cell, raw_cell, text_of
+from groupcheck.inputs.partitions import PartitionValues
+from groupcheck.inputs.table_files import WantedColumn
+from groupcheck.inputs.whole_numbers import FLOAT_SPELLING
+
+BATCH_ROWS, BATCH_BYTES = 10_000, 2**24
+NAMES_SHOWN = 40
+
+Finding = Literal["found", "other column", "marker", "thousands", "float ids", "totals"]
+# Counts by kind, and then by column and value where those apply. There are few, whatever the size of the table.
+Findings = Counter[tuple[Finding, str, str]]
+
+
+def field_of(want: WantedColumn) -> FieldConfig:
+    return want.field or FieldConfig(type="set" if want.is_list else "text")
+
+
+def raw_type(want: WantedColumn) -> pa.DataType:
+    if not want.is_list:
+        return pa.string()
+    return pa.list_(pa.float64() if field_of(want).type == "vector" else pa.string())
+
+
+def raw_schema(wanted: Sequence[WantedColumn]) -> pa.Schema:
+    return pa.schema({want.alias: raw_type(want) for want in wanted})
+
+
+class RawColumns:
+    """For one file. `origin` names it in messages."""
+
+    def __init__(self, wanted: Sequence[WantedColumn], origin: str, outer: PartitionValues, findings: Findings) -> None:
+        self.wanted, self.origin, self.outer, self.findings = wanted, origin, outer, findings
+        self._schema = raw_schema(wanted)
+        self._spellings: dict[str, set[str]] = {want.alias: set() for want in wanted}
+        self._has_listed_names = False
+
+    def of_rows(self, rows: Sequence[Mapping[str, Any]]) -> pa.RecordBatch:
+        if rows:
+            self.list_names(dotted_paths(rows[0]))
+        return self.batch([self._from_rows(rows, want) for want in self.wanted], len(rows))
+
+    def batch(self, columns: Sequence[pa.Array | None], rows: int) -> pa.RecordBatch:
+        """`columns` are of their raw types, or text. None is one that the file lacks, though a folder may name it."""
+        finished = []
+        for want, column in zip(self.wanted, columns, strict=True):
+            folder, value = find_cell(self.outer, want.name) if column is None and want.name else (None, None)
+            if column is not None or folder:
+                self.findings["found", want.alias, ""] = 1
+            column = pa.repeat(pa.scalar(value, pa.string()), rows) if column is None else column
+            finished.append(self._finished(column, want))
+        return pa.record_batch(finished, schema=self._schema)
+
+    def list_names(self, names: Any) -> None:
+        """For the message, should a wanted column be in no file."""
+        if not self._has_listed_names:
+            self._has_listed_names = True
+            self.findings.update(("other column", name, "") for name in list(names)[:NAMES_SHOWN])
+
+    def of_cells(self, cells: Sequence[Any], want: WantedColumn) -> pa.Array:
+        field = field_of(want)
+        with self._naming(want):
+            if want.role == "documents":
+                raw: list = [
+                    own if own is None or type(own) is str else json.dumps(own, default=text_of) for own in cells
+                ]
+            elif want.role:
+                raw = [own if type(own) is str else identifiers.id_text(own, want.key) for own in cells]
+            else:
+                raw = [raw_cell(own, field) for own in cells]
+        try:
+            return pa.array(raw, raw_type(want))
+        except UnicodeEncodeError:  # JSON may hold half of a surrogate pair, where an emoji was cut in two
+            return pa.array(json.loads(json.dumps(raw, ensure_ascii=False).encode(errors="replace")), raw_type(want))
+
+    def holds_objects(self, want: WantedColumn, key: Any) -> InputError:
+        example = f', such as "{want.name}.{key}"' if key else ""
+        return InputError(
+            f'"{want.name}" in {self.origin} holds objects. In {want.key}, name one of their keys{example}.'
+        )
+
+    @contextmanager
+    def _naming(self, want: WantedColumn) -> Iterator[None]:
+        try:
+            yield
+        except HoldsObjects as error:
+            raise self.holds_objects(want, error.key) from None
+        except ValueError as error:
+            raise InputError(f"{want.key}: {error}") from None
+
+    def _from_rows(self, rows: Sequence[Mapping[str, Any]], want: WantedColumn) -> pa.Array | None:
+        if want.name is None:
+            return None
+        found = [find_cell(row, want.name) for row in rows]
+        if all(spelling is None for spelling, _ in found):
+            return None
+        spellings = self._spellings[want.alias]
+        spellings.update(spelling for spelling, value in found if spelling is not None and value is not None)
+        if len(spellings) > 1:  # they may be two columns, of which each row lacks one
+            first, second, *_ = sorted(spellings, key=lambda own: (own != want.name, own))
+            raise InputError(
+                f'In {self.origin}, some rows have "{first}" and others "{second}". Spell them all one way.'
+            )
+        return self.of_cells([value for _, value in found], want)
+
+    def _finished(self, column: pa.Array, want: WantedColumn) -> pa.Array:
+        if want.is_list and column.type == pa.string():
+            encoded = column.dictionary_encode()
+            return self.of_cells(encoded.dictionary.to_pylist(), want).take(encoded.indices)
+        if want.role == "key":
+            return self._keys(column, want)
+        if want.role == "id":
+            for own in column.filter(pc.match_substring_regex(column, f"^{FLOAT_SPELLING}$")).unique().to_pylist():
+                identifiers.id_text(own, want.key)
+                self.findings["float ids", "", ""] = 1
+        # So that the search for a decimal mark or a date's order sees what the parser will.
+        return pc.utf8_trim_whitespace(column) if field_of(want).type in ("number", "date") else column
+
+    def _keys(self, column: pa.Array, want: WantedColumn) -> pa.Array:
+        encoded, keys = column.dictionary_encode(), list[str | None]()
+        counts = np.bincount(encoded.indices.drop_null().to_numpy(), minlength=len(encoded.dictionary)).tolist()
+        for written, count in zip(encoded.dictionary.to_pylist(), counts, strict=True):
+            own = identifiers.key_text(written, want.key)
+            if shape := identifiers.thousands_shape(written.strip()):
+                self.findings["thousands", want.alias, shape] = 1
+            if is_marker := own.lower() in want.markers and bool(own):
+                self.findings["marker", want.alias, own] += count
+            keys.append(None if is_marker else own or None)
+        return pa.array(keys, pa.string()).take(encoded.indices)
+
+
+def in_batches(rows: Iterator[tuple[Any, int]]) -> Iterator[list]:
+    """Each row comes with its length."""
+    batch, held = [], 0
+    for row, length in rows:
+        batch.append(row)
+        if (held := held + length) > BATCH_BYTES or len(batch) == BATCH_ROWS:
+            yield batch
+            batch, held = [], 0
+    if batch:
+        yield batch

@@ -1,0 +1,134 @@
+"""The columns that a config asks of its inputs, and a look for them that takes seconds and no Spark."""
+
+import json
+from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
+
+import pyarrow as pa
+
+from groupcheck.config import SCORE_KEY, Config, column_key
+from groupcheck.console import log
+from groupcheck.inputs import csv_files
+from groupcheck.inputs.cells import dotted_paths
+from groupcheck.inputs.identifiers import markers_for_none
+from groupcheck.inputs.parquet import column_paths, schema_of
+from groupcheck.inputs.table_files import TableFiles, WantedColumn
+from groupcheck.inputs.values import MISSING
+from groupcheck.store import storage
+from groupcheck.store.schemas import field_column
+
+DATASET_OF = "dataset_of_"
+COMPONENT_COLUMNS = [WantedColumn(name, name, "components", role="documents") for name in ("docs", "simrels")]
+# Any file or line may bring a new column. Past these, a missing one is left for Spark to find.
+_FILES = 200
+_JSON_BYTES = 32 * 2**20
+
+
+def wanted_columns(config: Config, labels_optional: bool) -> dict[str, list[WantedColumn]]:
+    key, records = next(iter(config.tables)), config.record_source
+    as_key = partial(WantedColumn, role="key", optional=labels_optional)
+    wanted = {
+        key: [
+            WantedColumn("record_id", records.id, f"{key}.id", role="id"),
+            as_key("label", records.label, f"{key}.label", markers=markers_for_none(records.no_label)),
+            as_key("split_by", records.split_by, f"{key}.splitBy", markers=frozenset(MISSING)),
+            *(
+                WantedColumn(field_column(name), name, f"fields.{name}", field.is_list, field=field)
+                for name, field in config.fields.items()
+            ),
+        ]
+    }
+    if links := config.links:
+        wanted["links"] = [
+            WantedColumn("source", links.source, "links.source", role="id"),
+            WantedColumn("target", links.target, "links.target", role="id"),
+            WantedColumn("score", links.score, SCORE_KEY, field=config.spelled_columns[SCORE_KEY]),
+        ]
+    if groups := config.groups:
+        wanted["groups"] = [
+            WantedColumn("record_id", groups.id, "groups.id", role="id"),
+            WantedColumn(
+                "group_id", groups.group, "groups.group", role="key", markers=markers_for_none(groups.no_group)
+            ),
+        ]
+    datasets = {
+        (key, "record_id", "dataset"): records.dataset,
+        ("links", "source", "sourceDataset"): links and links.source_dataset,
+        ("links", "target", "targetDataset"): links and links.target_dataset,
+        ("groups", "record_id", "dataset"): groups and groups.dataset,
+    }
+    for (table, alias, option), name in datasets.items():
+        if name:
+            wanted[table].append(WantedColumn(DATASET_OF + alias, name, f"{table}.{option}", role="key"))
+    return wanted
+
+
+def find_sources(config: Config, wanted: dict[str, list[WantedColumn]]) -> dict[str, TableFiles]:
+    sources = {key: TableFiles.find(table.path, key, table.escape) for key, table in config.tables.items()}
+    for key, source in sources.items():
+        own = COMPONENT_COLUMNS if key == "components" else wanted[key]
+        if source.format == "CSV":
+            _check_csv(source, own)
+        else:
+            _check_nested(source, own)
+    return sources
+
+
+def _check_csv(source: TableFiles, wanted: Sequence[WantedColumn]) -> None:
+    found = ((file, check_csv_header(file, wanted, source.partition_values(file))) for file in source.files[:_FILES])
+    if titles := [(file, line) for file, own in found if own for line in own[0].title]:
+        log.info(f"skipped {len(titles):,} lines above a header, such as {titles[0][1]!r:.100} in {titles[0][0]}")
+
+
+def check_csv_header(
+    file: str, wanted: Sequence[WantedColumn], partition_columns: Iterable[str] = ()
+) -> tuple[csv_files.Header, list[int | None]] | None:
+    """The header, and the position of each wanted column in it. The partition columns come after the header's."""
+    header = csv_files.read_header(file, [want.name for want in wanted if want.name])
+    if header is None:
+        return None
+    own = set(map(column_key, header.names))
+    outer = [name for name in partition_columns if column_key(name) not in own]
+    positions = []
+    for want in wanted:
+        names = (header.addressable_names() if want.name else header.names) + outer
+        positions.append(None if (name := want.among(names, file)) is None else names.index(name))
+    return header, positions
+
+
+def _check_nested(source: TableFiles, wanted: Sequence[WantedColumn]) -> None:
+    missing = {column_key(want.name) for want in wanted if want.name and not want.optional}
+    seen: dict[str, None] = {}
+    for names in _parquet_names(source) if source.format == "Parquet" else _json_names(source):
+        if names is None:
+            return
+        seen |= dict.fromkeys(names)
+        missing -= set(map(column_key, names))
+        if not missing:
+            return
+    for want in wanted if seen else ():
+        want.among(list(seen), source.path)
+
+
+def _parquet_names(source: TableFiles) -> Iterator[list[str] | None]:
+    """The columns of one file after another, then None if some files are left."""
+    for file in source.files[:_FILES]:
+        yield [*column_paths(pa.struct(schema_of(file))), *source.partition_values(file)]
+    if len(source.files) > _FILES:
+        yield None
+
+
+def _json_names(source: TableFiles) -> Iterator[list[str] | None]:
+    """The keys of one line after another, then None at the limit or at a line that Spark is to judge."""
+    left = _JSON_BYTES
+    for file in source.files:
+        try:
+            with storage.open_stream(file) as stream:
+                text = stream.read(left)
+            left -= len(text)
+            outer = source.partition_values(file)
+            yield from ([*dotted_paths(json.loads(line)), *outer] for line in text.splitlines() if line.strip())
+        except (OSError, ValueError, RecursionError):
+            left = 0
+        if not left:
+            yield None

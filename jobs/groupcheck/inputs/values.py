@@ -1,0 +1,181 @@
+"""The one parser of values, for the jobs and the Scorer: text, or a list of it, to a field's type.
+
+Empty values become null. `parse` takes a column and `parse_cells` a few values, and both read a value by `_reader`.
+"""
+
+import ast
+import json
+import math
+import re
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from groupcheck.config import FieldConfig, FieldType
+from groupcheck.errors import InputError
+from groupcheck.inputs import placeholders
+from groupcheck.inputs.dates import STANDARD_DATE as STANDARD_DATE
+from groupcheck.inputs.dates import read_date
+from groupcheck.inputs.whole_numbers import as_whole_number
+from groupcheck.store.formats import FEATURE_VERSION
+
+ARROW_TYPES: dict[FieldType, pa.DataType] = {
+    "name": pa.string(),
+    "names": pa.list_(pa.string()),
+    "text": pa.string(),
+    "set": pa.list_(pa.string()),
+    "category": pa.string(),
+    "number": pa.float64(),
+    "date": pa.string(),
+    "vector": pa.list_(pa.float32()),
+}
+# How R, pandas, databases and spreadsheets write a missing value. Not applied to ids or free text.
+MISSING = ("", "na", "n/a", "#n/a", "<na>", "nan", "nat", "null", "none", "\\n")
+_NOT_A_NUMBER = placeholders.ANY_CASE | set(MISSING)
+
+_QUOTED_ITEM = re.compile(r"""(?<!\\)('(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")(?:\s*,)?""")
+_WITH_EXPONENT = re.compile(r"[-+]?\d*\.\d+[eE][-+]?\d+")  # whose point is never a thousands mark
+
+Cell = str | list | None
+
+
+def parse(values: pa.Array, field: FieldConfig, key: str, version: int = FEATURE_VERSION) -> pa.Array:
+    """As ARROW_TYPES[field.type]. `key` names the config entry in messages, and `version` is that of the features."""
+    if pa.types.is_list(values.type) or pa.types.is_large_list(values.type):
+        if field.type != "vector" or not pa.types.is_floating(values.type.value_type):
+            return parse_cells(values.to_pylist(), field, key, version)
+        with _naming(key):
+            return _vectors(values)
+    text = values.cast(pa.string())
+    if field.type == "number" and field.decimal != "," and not field.placeholders:
+        with suppress(pa.ArrowInvalid):  # a shortcut for millions of scores in the standard spelling
+            numbers = text.cast(pa.float64())
+            return pc.if_else(pc.is_nan(numbers), None, numbers)
+    encoded = text.dictionary_encode()
+    return parse_cells(encoded.dictionary.to_pylist(), field, key, version).take(encoded.indices)
+
+
+def parse_cells(cells: Sequence[Cell], field: FieldConfig, key: str, version: int = FEATURE_VERSION) -> pa.Array:
+    read = _reader(field, version)
+    with _naming(key):
+        if not field.is_list:
+            return pa.array([read(cell) for cell in cells], ARROW_TYPES[field.type])
+        lists = [items_of(cell, field) if isinstance(cell, str) else cell or () for cell in cells]
+        if field.type == "vector":
+            return _vectors(pa.array([list(map(vector_item, own)) for own in lists], pa.list_(pa.float64())))
+        return pa.array([list(filter(None, map(read, own))) or None for own in lists], ARROW_TYPES[field.type])
+
+
+@contextmanager
+def _naming(key: str) -> Iterator[None]:
+    try:
+        yield
+    except ValueError as error:
+        raise InputError(f"{key}: {error}") from None
+
+
+@lru_cache(maxsize=256)
+def _reader(field: FieldConfig, version: int) -> Callable[[Any], Any]:
+    """Of one value, or one item of a list."""
+
+    def typed(text: str) -> Any:
+        if field.type == "number":
+            return None if text.lower() in _NOT_A_NUMBER else read_number(text, field.decimal)
+        # A model of version 1 was trained on 7.0 and on date serials as they were written.
+        text = as_whole_number(text) if version > 1 else text
+        if field.type != "date":
+            return text
+        serials = False if version == 1 and field.date_serials is None else field.date_serials
+        return None if text.lower() in MISSING else read_date(text, field.day_first, serials)
+
+    # A declared placeholder matches in any letter case, and in any other spelling of its number or date.
+    written, meant = _declared(field), set()
+    for own in field.placeholders or ():
+        with suppress(ValueError):
+            meant.add(typed(own) if isinstance(own, str) else own if field.type == "number" else typed(str(own)))
+
+    def read(text: str | None) -> Any:
+        if not text or not (text := text.strip()) or (written and text.casefold() in written):
+            return None
+        value = typed(text)
+        return None if meant and value in meant else value
+
+    return read
+
+
+def _declared(field: FieldConfig) -> set[str]:
+    return {str(own).strip().casefold() for own in field.placeholders or ()}
+
+
+def read_number(text: str, decimal: str | None) -> float | None:
+    if text.isdecimal() or _WITH_EXPONENT.fullmatch(text):
+        return float(text)
+    if decimal is None and re.fullmatch(r"[-+]?[1-9]\d{0,2},\d{3}", text):
+        raise ValueError(
+            f'{text!r} may have a decimal comma or a thousands comma. Set "decimal" to "," or to "." to say which.'
+        )
+    grouping = "." if decimal == "," else ","
+    digits, mark = text.replace("\u2212", "-"), rf"[{grouping}\s'\u2019]"
+    if re.match(rf"[-+]?[1-9]\d{{0,2}}{mark}", digits):  # 0,875 has no thousands
+        digits = re.sub(rf"(?<=\d){mark}(?=\d{{3}}(?!\d))", "", digits)
+    try:
+        if grouping in digits:
+            raise ValueError
+        number = float(digits.replace(",", "."))
+    except ValueError:
+        reading = f' when read with "decimal": "{decimal or "."}"' if grouping in text else ""
+        raise ValueError(f"{text!r} is not a number{reading}. Mend the value, or leave it empty.") from None
+    return None if math.isnan(number) else number
+
+
+def vector_item(item: Any) -> float:
+    try:
+        return math.nan if item is None else float(item)
+    except (ValueError, TypeError, OverflowError):
+        raise ValueError(f"a vector holds {item!r:.100}, which is not a number. Mend it.") from None
+
+
+def _vectors(values: pa.Array) -> pa.Array:
+    numbers = values.flatten().cast(pa.float32(), safe=False)
+    if not np.isfinite(numbers.to_numpy(zero_copy_only=False)).all():
+        raise ValueError("a vector holds an empty or infinite number. Mend it, or leave the whole vector empty.")
+    lengths = pc.list_value_length(values).fill_null(0).to_numpy()
+    offsets = np.cumulative_sum(lengths, dtype=np.int32, include_initial=True)
+    return pa.ListArray.from_arrays(offsets, numbers, mask=pa.array(lengths == 0))
+
+
+def items_of(text: str, field: FieldConfig) -> list[str]:
+    """Of a list that is written as text. It has none where the whole text stands for a missing value."""
+    text = text.strip()
+    if not text or text.casefold() in _declared(field) or (field.type == "vector" and text.lower() in _NOT_A_NUMBER):
+        return []
+    return split_items(text, field)
+
+
+def split_items(text: str, field: FieldConfig) -> list[str]:
+    if text.startswith("[") and text.endswith("]"):
+        for read in (json.loads, _python_list):
+            try:
+                return [str(item) for item in read(text) if item is not None]
+            except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+                continue
+        text = text[1:-1]
+    if field.separator:
+        return [item.strip() for item in text.split(field.separator)]
+    if field.type == "vector":
+        return re.split(r"[\s,;|]+", text.strip())
+    if re.search(r"[;|\n]", text):
+        return re.split(r"[;|\n]", text)
+    items = text.split(",")
+    is_one_name = field.type == "names" and len(items) == 2 and any(" " not in item.strip() for item in items)
+    return [text] if is_one_name else items
+
+
+def _python_list(text: str) -> list:
+    """As pandas writes one to CSV. A NumPy array has no commas, and Python would join its strings."""
+    return ast.literal_eval(_QUOTED_ITEM.sub(r"\1,", text))

@@ -1,0 +1,16 @@
+"""From a group model's config to its network."""
+
+from groupcheck.config.architectures import GatLstmConfig, GcnConfig, ModelConfig
+from groupcheck.features.state import FeatureState
+from groupcheck.models.base import GroupNetwork
+from groupcheck.models.gat_lstm import GatLstm
+from groupcheck.models.gcn import Gcn
+from groupcheck.models.pair_gnn import PairGnn
+
+
+def build_group_network(config: ModelConfig, features: FeatureState) -> GroupNetwork:
+    if isinstance(config, GcnConfig):
+        return Gcn(config, features)
+    if isinstance(config, GatLstmConfig):
+        return GatLstm(config, features)
+    return PairGnn(config, features)

@@ -1,0 +1,38 @@
+"""Scored groups to their proposed entities."""
+
+import numpy as np
+import pyarrow as pa
+
+from groupcheck.resolve.splitting import record_fits, scored_groups, split_group
+
+_RECORD = pa.struct({"record_id": pa.string(), "entity_id": pa.string(), "fit": pa.float64()})
+_CUT_PAIR = pa.struct({"source": pa.string(), "target": pa.string(), "p_same": pa.float64()})
+# One row a group. The cut pairs are the compared ones that now lie in two entities.
+REPAIRED_SCHEMA = pa.schema({"group_id": pa.string(), "records": pa.list_(_RECORD), "cut_pairs": pa.list_(_CUT_PAIR)})
+
+
+def repair_rows(rows: pa.RecordBatch, cut: float) -> pa.RecordBatch:
+    """An entity is named after its smallest record id."""
+    if not len(rows):
+        return pa.RecordBatch.from_pylist([], REPAIRED_SCHEMA)
+    records, cut_pairs, start = [], [], 0
+    for group in scored_groups(rows):
+        (entity,) = split_group(group, [cut])
+        crossing = entity[group.a] != entity[group.b]
+        records.append((start + entity, record_fits(group)))
+        cut_pairs.append((start + group.a[crossing], start + group.b[crossing], group.p_same[crossing]))
+        start += len(entity)
+    ids = rows["record_ids"].flatten()
+    entities, fits = map(np.concatenate, zip(*records, strict=True))
+    a, b, p_same = map(np.concatenate, zip(*cut_pairs, strict=True))
+    columns = [
+        rows["group_id"],
+        _lists(records, [ids, ids.take(entities), fits], _RECORD),
+        _lists(cut_pairs, [ids.take(a), ids.take(b), p_same.astype(np.float64)], _CUT_PAIR),
+    ]
+    return pa.record_batch(columns, schema=REPAIRED_SCHEMA)
+
+
+def _lists(by_group: list, columns: list, kind: pa.StructType) -> pa.Array:
+    offsets = np.cumulative_sum([len(own[0]) for own in by_group], dtype=np.int32, include_initial=True)
+    return pa.ListArray.from_arrays(offsets, pa.StructArray.from_arrays(columns, fields=list(kind)))

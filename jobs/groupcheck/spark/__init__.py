@@ -1,0 +1,1 @@
+"""Starting Spark and the training ranks, and the DataFrame functions that the steps are made of."""

@@ -1,0 +1,1 @@
+"""Connected components on Spark. `rounds.connected_components` is the entry point."""

@@ -1,0 +1,74 @@
+"""Shuffling Arrow tables whole, as blocks addressed to partitions.
+
+Spark spends microseconds on each row that it shuffles, sorts or joins. With thousands of rows in one binary value,
+it only copies bytes, and NumPy does the rest.
+"""
+
+from collections.abc import Callable, Iterable, Iterator
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
+
+from groupcheck.spark.tables import for_spark
+
+SCHEMA = pa.schema({"to": pa.int32(), "kind": pa.string(), "rows": pa.int64(), "body": pa.binary()})
+# Parquet looks at a row group's size only every hundred values, so a block stays small.
+BLOCK_BYTES = 2**19
+
+Blocks = Iterator[pa.RecordBatch]
+
+
+class Block(NamedTuple):
+    kind: str
+    rows: pa.Table
+
+
+def pack(kind: str, columns: dict[str, pa.Array | np.ndarray], addresses: np.ndarray) -> Blocks:
+    """Send each row to the partition at its place in `addresses`."""
+    order = np.argsort(addresses.astype(np.min_scalar_type(addresses.max(initial=0))), kind="stable")
+    table = pa.record_batch(columns).take(order)
+    most = max(BLOCK_BYTES * len(table) // max(table.nbytes, 1), 1)
+    bounds = np.cumulative_sum(np.bincount(addresses), include_initial=True).tolist()
+    for address, (first, end) in enumerate(pairwise(bounds)):
+        for start in range(first, end, most):
+            rows, sink = table[start : min(start + most, end)], pa.BufferOutputStream()
+            with pa.ipc.new_stream(sink, rows.schema) as writer:
+                writer.write_batch(rows)
+            yield pa.record_batch([[address], [kind], [len(rows)], [sink.getvalue().to_pybytes()]], schema=SCHEMA)
+
+
+def unpack(batches: Blocks) -> Iterator[Block]:
+    for batch in batches:
+        for kind, body in zip(batch["kind"].to_pylist(), batch["body"], strict=True):
+            yield Block(kind, pa.ipc.open_stream(body.as_py()).read_all())
+
+
+def by_kind(blocks: Iterable[Block]) -> dict[str, dict[str, pa.Array]]:
+    """The columns of each kind that came."""
+    tables: dict[str, list[pa.Table]] = {}
+    for kind, rows in blocks:
+        tables.setdefault(kind, []).append(rows)
+    whole = {kind: pa.concat_tables(own) for kind, own in tables.items()}
+    return {kind: {name: rows[name].combine_chunks() for name in rows.column_names} for kind, rows in whole.items()}
+
+
+def of_kind(blocks: DataFrame, kind: str) -> DataFrame:
+    return blocks.where(F.col("kind") == kind)
+
+
+def deliver(
+    blocks: DataFrame,
+    partitions: int,
+    handle: Callable[[Iterator[Block]], Iterator[pa.RecordBatch]],
+    result: pa.Schema = SCHEMA,
+    ordered: bool = False,
+) -> DataFrame:
+    """Have `handle` take each partition's blocks; if `ordered`, in an order that a retried task sees again."""
+    delivered = blocks.repartitionById(partitions, F.col("to"))
+    if ordered:
+        delivered = delivered.sortWithinPartitions("body")
+    return delivered.mapInArrow(lambda batches: handle(unpack(batches)), for_spark(result))

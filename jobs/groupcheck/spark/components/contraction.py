@@ -1,0 +1,170 @@
+"""What one task does in each stage of steps.components."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyspark import TaskContext
+from scipy.sparse import coo_array, csgraph
+
+from groupcheck.features.hashing import mix
+from groupcheck.spark.components.blocks import Block, Blocks, by_kind, pack
+
+LABELS = pa.schema({"vertex": pa.string(), "component": pa.string()})
+# The kinds of block. Each row goes to the home of its first column, but for the last two kinds.
+PIECES = "pieces"  # vertex, piece, is_source: a task found the vertex in that piece
+RENAMINGS = "renamings"  # name, vertex: what the vertex is called in the next round
+EDGES = "edges"  # source, target: between names, both ways
+ROOTS = "roots"  # vertex, root: what it is called after the last round
+CANDIDATES = "candidates"  # root, smallest, sender: the smallest id that one task has for the root
+MEMBERS = "members"  # root, vertex: back to the task that sent them
+ELECTED = "elected"  # root, smallest: to each sender
+_PIECE_BITS = 40  # the rest of a piece's number is its task's
+_ROWS_AT_ONCE = 100_000
+
+
+@dataclass(frozen=True)
+class Contraction:
+    partitions: int
+    task_edges: int
+
+    def first_pieces(self, batches: Iterator[pa.RecordBatch]) -> Blocks:
+        first = _partition() << _PIECE_BITS
+        for edges in _chunks(map(pa.table, batches), self.task_edges):
+            vertices, ends, piece = _local_components(edges)
+            homes = np.empty(len(vertices), np.int64)
+            homes[ends] = [edges["source_home"].to_numpy(), edges["target_home"].to_numpy()]
+            found = {"vertex": vertices, "piece": first + piece, "is_source": np.zeros(len(piece), bool)}
+            yield from pack(PIECES, found, homes)
+            first += len(piece)
+
+    def later_pieces(self, seed: int, blocks: Iterator[Block]) -> Blocks:
+        for edges in _chunks((block.rows for block in blocks), self.task_edges):
+            vertices, ends, piece = _local_components(edges)
+            is_source = np.zeros(len(vertices), bool)
+            is_source[ends[0]] = True
+            keys = mix(mix(vertices.to_numpy()) + np.uint64(seed))
+            names = vertices.take(_first_of_each(piece, np.argsort(keys))[piece])
+            yield from self._send(PIECES, vertex=vertices, piece=names, is_source=is_source)
+
+    def settle(self, blocks: Iterator[Block]) -> Blocks:
+        """A vertex may lie in pieces of several tasks. It takes its name from the task that holds its
+        neighbourhood, and its other pieces become edges to that name.
+        """
+        for found in by_kind(blocks).values():
+            vertices, vertex = _encode(found["vertex"])
+            piece, is_source = found["piece"].to_numpy(), found["is_source"].to_numpy(zero_copy_only=False)
+            names = piece[_first_of_each(vertex, np.argsort(~is_source, kind="stable"))]
+            yield from self._send(RENAMINGS, name=names, vertex=vertices)
+            ends = np.sort([names[vertex], piece], axis=0)
+            ends = ends[:, ends[0] != ends[1]]
+            distinct = pa.table(list(ends), ["a", "b"]).group_by(["a", "b"], use_threads=False).aggregate([])
+            a, b = (end.to_numpy() for end in distinct.columns)
+            yield from self._send(EDGES, source=np.r_[a, b], target=np.r_[b, a])
+
+    def finish(self, blocks: Iterator[Block]) -> Blocks:
+        edges = pa.concat_tables(block.rows.filter(pc.less(*block.rows.columns)) for block in blocks)
+        vertices, _, piece = _local_components(edges)
+        roots = vertices.take(_first_of_each(piece, np.argsort(vertices.to_numpy()))[piece])
+        yield from self._send(ROOTS, vertex=vertices, root=roots)
+
+    def hand_down(self, blocks: Iterator[Block]) -> Blocks:
+        if found := _with_roots(blocks):
+            yield from self._send(ROOTS, vertex=found[0], root=found[1])
+
+    def propose(self, blocks: Iterator[Block]) -> Blocks:
+        """A component may be too large for one task, so only each task's smallest id for it goes to one place."""
+        if found := _with_roots(blocks):
+            (ids, roots), own = found, _partition()
+            yield from pack(MEMBERS, {"root": roots, "vertex": ids}, np.full(len(ids), own))
+            distinct, smallest = _smallest_ids(roots, ids)
+            yield from self._send(CANDIDATES, root=distinct, smallest=smallest, sender=np.full(len(distinct), own))
+
+    def _send(self, kind: str, **columns: pa.Array | np.ndarray) -> Blocks:
+        hashes = mix(np.asarray(next(iter(columns.values()))))
+        return pack(kind, columns, (hashes % np.uint64(self.partitions)).astype(np.int64))
+
+
+def elect(blocks: Iterator[Block]) -> Blocks:
+    for found in by_kind(blocks).values():
+        distinct, smallest = _smallest_ids(found["root"], found["smallest"])
+        elected = smallest.take(pc.index_in(found["root"], distinct))
+        yield from pack(ELECTED, {"root": found["root"], "smallest": elected}, found["sender"].to_numpy())
+
+
+def label(blocks: Iterator[Block]) -> Iterator[pa.RecordBatch]:
+    if found := by_kind(blocks):
+        members, elected = found[MEMBERS], found[ELECTED]
+        yield from _labels(members["vertex"], elected["smallest"].take(pc.index_in(members["root"], elected["root"])))
+
+
+def solve_alone(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+    if held := list(batches):
+        vertices, _, piece = _local_components(pa.Table.from_batches(held))
+        yield from _labels(vertices, _smallest_ids(pa.array(piece), vertices)[1].take(piece))
+
+
+def _with_roots(blocks: Iterator[Block]) -> tuple[pa.Array, pa.Array] | None:
+    """The vertices of a round, and their roots. A name with no edges left is its own root."""
+    found = by_kind(blocks)
+    if RENAMINGS not in found:
+        return None
+    vertices, roots = found[RENAMINGS]["vertex"], found[RENAMINGS]["name"]
+    if later := found.get(ROOTS):
+        roots = pc.coalesce(later["root"].take(pc.index_in(roots, later["vertex"])), roots)
+    return vertices, roots
+
+
+def _local_components(edges: pa.Table) -> tuple[pa.Array, np.ndarray, np.ndarray]:
+    """The distinct vertices; the edges as 2 x n places among them; and each one's piece."""
+    ends = pa.chunked_array(edges["source"].chunks + edges["target"].chunks)
+    vertices, places = _encode((ends if ends.type == pa.int64() else ends.cast(pa.large_string())).combine_chunks())
+    places = places.reshape(2, -1)
+    graph = coo_array((np.ones(len(edges), bool), tuple(places)), shape=(len(vertices),) * 2)
+    return vertices, places, csgraph.connected_components(graph, directed=False)[1].astype(np.int64)
+
+
+def _encode(values: pa.Array) -> tuple[pa.Array, np.ndarray]:
+    encoded = values.dictionary_encode()
+    return encoded.dictionary, encoded.indices.to_numpy()
+
+
+def _first_of_each(owners: np.ndarray, order: np.ndarray) -> np.ndarray:
+    """For each owner from 0 up, its row that comes first in `order`."""
+    turns = np.full(owners.max() + 1, len(order))
+    np.minimum.at(turns, owners[order], np.arange(len(order)))
+    return order[turns]
+
+
+def _smallest_ids(keys: pa.Array, ids: pa.Array) -> tuple[pa.Array, pa.Array]:
+    """The keys in order, and the smallest id of each. Arrow orders strings by their UTF-8 bytes, as Spark does."""
+    found = pa.table({"key": keys, "id": ids}).group_by("key", use_threads=False).aggregate([("id", "min")])
+    found = found.sort_by("key")
+    return found["key"].combine_chunks(), found["id_min"].combine_chunks()
+
+
+def _chunks(tables: Iterable[pa.Table], size: int) -> Iterator[pa.Table]:
+    held: list[pa.Table] = []
+    rows = 0
+    for table in tables:
+        for start in range(0, len(table), size):
+            held.append(table.slice(start, size))
+            rows += len(held[-1])
+            if rows >= size:
+                yield pa.concat_tables(held)
+                held, rows = [], 0
+    if held:
+        yield pa.concat_tables(held)
+
+
+def _labels(vertices: pa.Array, components: pa.Array) -> Iterator[pa.RecordBatch]:
+    for batch in pa.table([vertices, components], LABELS.names).to_batches(_ROWS_AT_ONCE):
+        yield pa.concat_batches([batch]).cast(LABELS)
+
+
+def _partition() -> int:
+    context = TaskContext.get()
+    assert context
+    return context.partitionId()

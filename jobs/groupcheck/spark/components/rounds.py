@@ -1,0 +1,65 @@
+"""Connected components by randomised contraction (Bögeholz, Brand and Todor, ICDE 2020).
+
+In the paper, each round renames every vertex to the member of its neighbourhood with the smallest random key. That
+leaves at most 3/4 of the vertices on average, whatever the graph's shape, so the rounds are logarithmic.
+
+Here a task holds the neighbourhoods of many vertices, and renames whole connected pieces of what it holds, with
+scipy. That can only merge more. The first round contracts the partitions as they lie, which breaks up a giant star
+before its edges could all meet in one task, and numbers the pieces, so that later rounds move integers and not ids.
+A small enough remainder finishes in one task. The names are then handed back down, round by round.
+
+Hashes only choose partitions and names, so a collision cannot change the result.
+"""
+
+from functools import partial
+
+from pyspark.sql import DataFrame, Observation
+from pyspark.sql import functions as F
+
+from groupcheck.console import log
+from groupcheck.spark.components import blocks, contraction
+from groupcheck.spark.components.blocks import deliver, of_kind
+from groupcheck.spark.components.contraction import CANDIDATES, EDGES, LABELS, MEMBERS, RENAMINGS, Contraction
+from groupcheck.spark.tables import Scratch, for_spark
+
+# The most edges that a task holds at once, while their ends are ids.
+TASK_EDGES = 2_000_000
+# Edges between numbers take a fraction of the memory.
+NUMBERED_EDGES_EACH = 4
+
+
+def connected_components(
+    edges: DataFrame,
+    scratch: Scratch,
+    partitions: int,
+    single_task_edges: int = TASK_EDGES,
+    task_edges: int = TASK_EDGES,
+) -> DataFrame:
+    """`source`, `target` to `vertex`, `component`: every id that an edge names, and the smallest id connected to it."""
+    edges = edges.select("source", "target")
+    if (remaining := edges.count()) <= single_task_edges:
+        return edges.coalesce(1).mapInArrow(contraction.solve_alone, for_spark(LABELS))
+
+    tasks = Contraction(partitions, task_edges)
+    edges = edges.withColumns({f"{end}_home": F.pmod(F.xxhash64(end), partitions) for end in ("source", "target")})
+    # Kept, because a retried task might number its pieces otherwise.
+    pieces = scratch.keep_blocks(edges.mapInArrow(tasks.first_pieces, for_spark(blocks.SCHEMA)))
+    rounds: list[DataFrame] = []
+    while not rounds or remaining > NUMBERED_EDGES_EACH * single_task_edges:
+        log.info(f"contraction round {len(rounds) + 1}: {remaining:,} links")
+        if rounds:
+            find = partial(tasks.later_pieces, len(rounds))
+            pieces = deliver(of_kind(rounds[-1], EDGES), partitions, find, ordered=True)
+        settled, counted = deliver(pieces, partitions, tasks.settle), Observation()
+        both_ways = F.sum(F.when(F.col("kind") == EDGES, F.col("rows")).otherwise(0))
+        rounds.append(scratch.keep_blocks(settled.observe(counted, both_ways.alias("ends"))))
+        remaining = (counted.get["ends"] or 0) // 2
+
+    roots = of_kind(rounds[-1], EDGES)
+    if remaining:
+        roots = deliver(roots.withColumn("to", F.lit(0)), 1, tasks.finish)
+    for later in reversed(rounds[1:]):
+        roots = deliver(roots.union(of_kind(later, RENAMINGS)), partitions, tasks.hand_down)
+    members = scratch.keep_blocks(deliver(roots.union(of_kind(rounds[0], RENAMINGS)), partitions, tasks.propose))
+    elected = deliver(of_kind(members, CANDIDATES), partitions, contraction.elect)
+    return deliver(elected.union(of_kind(members, MEMBERS)), partitions, contraction.label, LABELS)

@@ -1,0 +1,165 @@
+"""Records, links and their groups to a data summary, in four queries whose results have a fixed size."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from pyspark.sql import Column, DataFrame, Window
+from pyspark.sql import functions as F
+
+from groupcheck.config import Config, FieldType, parse_config
+from groupcheck.console import log
+from groupcheck.drift.data_summary import (
+    COMMON_VALUES,
+    EMPTY_FIELD,
+    QUOTED_CHARACTERS,
+    SCORE_THRESHOLDS,
+    SKETCH_RECORDS,
+    DataSummary,
+    GroupScores,
+    Quotes,
+    Total,
+)
+from groupcheck.errors import InputError
+from groupcheck.spark import tables
+from groupcheck.spark.queries import aggregate
+from groupcheck.spark.session import Session
+from groupcheck.store import schemas
+from groupcheck.store.outputs import GROUPS, INPUTS
+from groupcheck.store.schemas import field_column
+from groupcheck.store.workdir import WorkDir
+
+# Link scores are binned by hundredths up to 1. Beyond it, as for match weights, bins grow by 2% each up to this.
+_LARGEST_SCORE, _BIN_GROWTH = 1e6, 1.02
+
+
+def summarize(groups: DataFrame, records: DataFrame, links: DataFrame, config: Config) -> tuple[DataSummary, Quotes]:
+    fields = config.field_types
+    members = groups.select("record_id", "group_id")
+    filled = {column: F.count(column) for column in map(field_column, fields)}
+    by_group = _by_group(records.join(members, "record_id"), filled)
+    linked = (
+        links.join(members.toDF("source", "group_id"), "source").groupBy("group_id").agg(F.count("*").alias("links"))
+    )
+    totals = _totals(by_group.join(linked, "group_id", "left"), ["links", *filled])
+    common, quotes = _common_values(records, fields)
+    summary: DataSummary = {
+        "records": totals["size"],
+        "groupedRecords": totals["grouped"],
+        "links": None if config.evidence == "groups" else totals["links"],
+        "linkScores": _score_histogram(links) if config.evidence == "scores" else [],
+        "fields": {
+            name: {"type": kind, "filled": totals[field_column(name)], "common": common[name]}
+            for name, kind in fields.items()
+        },
+        "sketch": _sketch(records, fields),
+    }
+    return summary, quotes
+
+
+def stored_summary(session: Session, manifest: dict[str, Any]) -> tuple[DataSummary, Quotes]:
+    """That of the output with this manifest. Format version 1 stored none, so it is worked out for those."""
+    if "dataSummary" in manifest:
+        return manifest["dataSummary"], manifest["commonValues"]
+    groups = tables.read(session.spark, session.work.path(GROUPS), schemas.GROUPS)
+    return summarize_what_is_left(groups, session.work, manifest["build"])
+
+
+def summarize_what_is_left(groups: DataFrame, work: WorkDir, build: str) -> tuple[DataSummary, Quotes]:
+    """Of the run that made `groups`, whose checkedInput/ may since have been deleted or replaced."""
+    try:
+        inputs = work.verify(INPUTS)
+    except InputError:
+        inputs = None
+    if inputs is None or inputs["build"] != build:
+        log.info(f"{work.path(INPUTS)} no longer holds the earlier input, so its links and fields are not compared")
+        return _summarize_groups(groups), {}
+    spark, config = groups.sparkSession, parse_config(inputs["config"], work.path(INPUTS))
+    records = tables.checked_records(spark, work.root, config.field_types)
+    return summarize(groups, records, tables.checked_links(spark, work.root), config)
+
+
+def _summarize_groups(groups: DataFrame) -> DataSummary:
+    totals = _totals(_by_group(groups, {}), [])
+    found = totals["size"], totals["grouped"]
+    return DataSummary(records=found[0], groupedRecords=found[1], links=None, linkScores=[], fields={}, sketch={})
+
+
+def count_group_scores(scores: DataFrame) -> GroupScores:
+    below = {str(threshold): F.count_if(F.col("p_correct") < threshold) for threshold in SCORE_THRESHOLDS}
+    found = aggregate(scores, below | {"groups": F.count("*")})
+    return {"groups": found["groups"], "below": [found[name] for name in below]}
+
+
+def _by_group(members: DataFrame, counts: dict[str, Column]) -> DataFrame:
+    named = (count.alias(name) for name, count in counts.items())
+    sizes = members.groupBy("group_id").agg(F.count("*").alias("size"), *named)
+    return sizes.withColumn("grouped", F.when(F.col("size") > 1, F.col("size")))
+
+
+def _totals(by_group: DataFrame, columns: Iterable[str]) -> dict[str, Total]:
+    """In whole numbers, whose sums do not depend on their order: the same data must give the same model file."""
+    figures = {}
+    for name in ("size", "grouped", *columns):
+        own = F.col(name).cast("decimal(18)")
+        figures[name] = F.array(F.sum(own), F.sum(own * own), F.sum(own * F.col("size").cast("decimal(18)")))
+    return {
+        name: Total(sum=int(total or 0), squares=int(squares or 0), timesSize=int(products or 0))
+        for name, (total, squares, products) in aggregate(by_group, figures).items()
+    }
+
+
+def _common_values(records: DataFrame, fields: dict[str, FieldType]) -> tuple[dict[str, dict[str, int]], Quotes]:
+    """Letter case aside. A list counts each of its items once, and a vector counts whole."""
+    common: dict[str, dict[str, int]] = {name: {} for name in fields}
+    quotes: Quotes = {name: {} for name in fields}
+    if not fields:
+        return common, quotes
+    items = F.array(*(_items(F.col(field_column(name)), kind) for name, kind in fields.items()))
+    values = records.select(F.posexplode(items).alias("field", "items")).select(
+        "field", F.explode("items").alias("text")
+    )
+    counts = (
+        values.where(F.col("text").isNotNull())
+        .groupBy("field", F.xxhash64(F.lower("text")).alias("hash"))
+        .agg(F.count("*").alias("records"), F.min(F.substring("text", 1, QUOTED_CHARACTERS + 1)).alias("text"))
+    )
+    place = F.row_number().over(Window.partitionBy("field").orderBy(F.desc("records"), "hash"))
+    commonest = counts.where("records > 1").withColumn("place", place).where(F.col("place") <= COMMON_VALUES)
+    names = list(fields)
+    for row in sorted(commonest.collect(), key=lambda own: own.place):
+        name, key = names[row.field], f"{row.hash % 2**64:016x}"
+        common[name][key] = row.records
+        text = row.text.removesuffix(".0") if fields[name] == "number" else row.text
+        quotes[name][key] = text[:QUOTED_CHARACTERS] + "…" * (len(text) > QUOTED_CHARACTERS)
+    return common, quotes
+
+
+def _items(value: Column, kind: FieldType) -> Column:
+    if kind not in ("names", "set"):
+        return F.array(value.cast("string"))
+    folded = F.transform(value, lambda item: F.lower(item))
+    return F.filter(value, lambda item, place: F.array_position(folded, F.lower(item)) == place + 1)
+
+
+def _score_histogram(links: DataFrame) -> list[list[float]]:
+    score = F.greatest(F.least("score", F.lit(_LARGEST_SCORE)), F.lit(-_LARGEST_SCORE))
+    steps = F.log(_BIN_GROWTH, F.abs(score))
+    edge = (
+        F.when(score > 1, F.pow(_BIN_GROWTH, F.floor(steps)))
+        .when(score < -1, -F.pow(_BIN_GROWTH, F.ceil(steps)))
+        .otherwise(F.floor(100 * score + 1e-9) / 100)  # 100 x 0.29 falls just short of 29
+    )
+    bins = links.where(F.col("score").isNotNull()).groupBy(F.round(edge, 4)).count()
+    return sorted(list(row) for row in bins.collect())
+
+
+def _sketch(records: DataFrame, fields: dict[str, FieldType]) -> dict[str, list[str]]:
+    def byte_of(column: str) -> Column:
+        return F.when(F.col(column).isNull(), EMPTY_FIELD).otherwise(F.hex(F.pmod(F.xxhash64(column), 256)))
+
+    key = F.lpad(F.hex(F.xxhash64("record_id")), 16, "0").alias("key")
+    hashed = records.select(key, F.array(*(byte_of(field_column(name)) for name in sorted(fields))))
+    # A second sort keeps the top-k merge on an executor; as the last operator, it would run on the driver.
+    return dict(
+        sorted(map(tuple, hashed.orderBy("key").limit(SKETCH_RECORDS).sortWithinPartitions(F.desc("key")).collect()))
+    )

@@ -1,0 +1,131 @@
+"""TorchDistributor, with our own torchrun command.
+
+Its own runs one CPU rank a task on a random port, hides torchrun's exit code, and keeps whatever
+CUDA_VISIBLE_DEVICES it finds, so that two tasks can land on one GPU.
+"""
+
+import os
+import socket
+import subprocess
+import sys
+from collections.abc import Callable
+from contextlib import redirect_stderr, redirect_stdout
+from functools import partial
+from typing import Any
+
+import psutil
+from pyspark import BarrierTaskContext
+from pyspark.ml.torch.distributor import TorchDistributor
+
+from groupcheck.config.training import TrainingSettings
+from groupcheck.errors import GroupcheckError, InputError
+from groupcheck.spark.executor_errors import input_errors_from_executors
+from groupcheck.spark.placement import VISIBLE_GPUS, Placement, gpus_at
+from groupcheck.spark.tether import Tether
+from groupcheck.training.plan import AnyPlan
+from groupcheck.training.supervise import MARK, RankOutput, explain_failure, supervised_rank
+
+_LOOPBACK = "lo0" if sys.platform == "darwin" else "lo"
+
+
+class Distributor(TorchDistributor):
+    def __init__(self, placement: Placement, settings: TrainingSettings) -> None:
+        super().__init__(placement.ranks, local_mode=placement.local, use_gpu=placement.gpu)
+        self.num_tasks = placement.tasks
+        self.logger.disabled = True
+        self._start_ranks = partial(_start_ranks, placement, settings)
+
+    def run(self, train_object: Callable | str, *args: Any, **kwargs: Any) -> Any:
+        return self._run(train_object, self._start_ranks, *args, **kwargs)
+
+
+def _start_ranks(placement: Placement, settings: TrainingSettings, given: dict[str, Any], script: str) -> None:
+    """Runs in each barrier task, or on the driver."""
+    task = None if placement.local else BarrierTaskContext.get()
+    say = _speaker(given.get("log_streaming_client"))
+    environment = {"OMP_NUM_THREADS": "1", "PYTHONUNBUFFERED": "1"}
+    if interface := settings.network_interface or (_LOOPBACK if placement.tasks == 1 else None):
+        environment |= dict.fromkeys(("GLOO_SOCKET_IFNAME", "NCCL_SOCKET_IFNAME"), interface)
+    if task:
+        environment[VISIBLE_GPUS] = _own_gpus(task) if placement.gpu else ""
+        first = task.partitionId() * placement.ranks_a_task
+        ranks = ", ".join(map(str, range(first, first + placement.ranks_a_task)))
+        gpus = f", GPU {environment[VISIBLE_GPUS]}" if placement.gpu else ""
+        say(f"{MARK}rank {ranks}: {socket.gethostname()}{gpus}")
+    command = [sys.executable, "-m", "torch.distributed.run", f"--nproc-per-node={placement.ranks_a_task}"]
+    command += [*_rendezvous(placement, settings, task), script]
+    with Tether():
+        pipes: dict[str, Any] = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
+        torchrun = subprocess.Popen(command, env=os.environ | environment, errors="replace", **pipes)
+        assert torchrun.stdout
+        for line in torchrun.stdout:
+            say(line.rstrip())
+        if torchrun.wait():
+            raise GroupcheckError(f"torchrun ended with code {torchrun.returncode}")
+
+
+def _speaker(client: Any) -> Callable[[str], None]:
+    """A task's lines go to its executor's log and, if it can be reached, to the driver."""
+    tried = False
+
+    def say(line: str) -> None:
+        nonlocal tried
+        print(line, flush=True)
+        if client and not (tried and client.failed):  # behind a firewall, it would wait ten seconds for each line
+            client.send(line)
+        tried = True
+
+    return say
+
+
+def _rendezvous(placement: Placement, settings: TrainingSettings, task: BarrierTaskContext | None) -> list[str]:
+    address = _address_of(settings.network_interface) if settings.network_interface else None
+    if placement.tasks == 1 and not settings.rendezvous_port:
+        return ["--standalone", "--local-addr=127.0.0.1"]  # these need no network, nor a host name that resolves
+    node = task.partitionId() if task else 0
+    port = settings.rendezvous_port or int(os.environ["MASTER_PORT"])
+    if node == 0 and settings.rendezvous_port:
+        _check_free(port)
+    address = task.allGather(address or os.environ["MASTER_ADDR"])[0] if task else "127.0.0.1"
+    return [f"--nnodes={placement.tasks}", f"--node-rank={node}", f"--master-addr={address}", f"--master-port={port}"]
+
+
+def _address_of(interface: str) -> str:
+    found = {
+        name: address.address
+        for name, addresses in psutil.net_if_addrs().items()
+        for address in reversed(addresses)
+        if address.family == socket.AF_INET
+    }
+    if interface not in found:
+        raise InputError(
+            f"{socket.gethostname()} has no IPv4 interface {interface}. "
+            f"Set training.networkInterface to one that every machine has; this one has {', '.join(found)}."
+        )
+    return found[interface]
+
+
+def _check_free(port: int) -> None:
+    try:
+        socket.create_server(("", port)).close()
+    except OSError as error:
+        reason = os.strerror(error.errno or 0)
+        raise InputError(
+            f"Cannot listen on port {port} of {socket.gethostname()}: {reason}. Choose another training.rendezvousPort."
+        ) from None
+
+
+def _own_gpus(task: BarrierTaskContext) -> str:
+    listed = psutil.Process().environ().get(VISIBLE_GPUS)  # as this process was started, before TorchDistributor set it
+    return ",".join(gpus_at(task.resources()["gpu"].addresses, listed, "the task's executor"))
+
+
+def distribute(plan: AnyPlan, placement: Placement, staged: str) -> None:
+    output = RankOutput()
+    try:
+        with redirect_stdout(output), redirect_stderr(output), input_errors_from_executors():
+            Distributor(placement, plan.training).run(supervised_rank, plan, staged, placement.gpu)
+    except InputError:
+        raise
+    except Exception as error:
+        raise explain_failure(staged, output, error) from None

@@ -1,0 +1,44 @@
+"""Keeping entity ids from one run to the next, and listing the splits and merges between the two."""
+
+from pyspark.sql import DataFrame, Window
+from pyspark.sql import functions as F
+
+from groupcheck.spark.tables import Scratch
+
+_SIDES = ("previous_entity_id", "entity_id")
+
+
+def keep_ids(entities: DataFrame, earlier: DataFrame, generation: int, scratch: Scratch) -> DataFrame:
+    """An entity takes an earlier one's id when what they share is at least half of each.
+
+    Only records that are in both runs count, so an entity that merely grows or shrinks keeps its id.
+    """
+    overlaps = scratch.keep(_overlaps(entities, earlier))
+    for side in _SIDES:
+        overlaps = overlaps.withColumn(f"{side}_total", F.sum("records").over(Window.partitionBy(side)))
+    heirs = overlaps.where(2 * F.col("records") >= F.greatest(*(f"{side}_total" for side in _SIDES)))
+    for side in _SIDES:  # two exact halves have an equal claim
+        place = F.row_number().over(Window.partitionBy(side).orderBy(*_SIDES))
+        heirs = heirs.withColumn("place", place).where("place = 1")
+    # A new id is marked by its members, so that one which once meant other records never comes back.
+    members = F.bit_xor(F.xxhash64("record_id", F.lit(generation))).over(Window.partitionBy("entity_id"))
+    coined = F.format_string("%s~%08x", "entity_id", F.pmod(members, F.lit(2**32)))
+    kept = F.coalesce("previous_entity_id", coined)
+    return (
+        entities.join(heirs.select(*_SIDES), "entity_id", "left").withColumn("entity_id", kept).select(entities.columns)
+    )
+
+
+def entity_changes(entities: DataFrame, earlier: DataFrame) -> DataFrame:
+    """A row for each part of an earlier entity that was split, and for each part of a new one that was merged."""
+    split, merge = (
+        F.when(F.count("*").over(Window.partitionBy(side)) > 1, change)
+        for side, change in zip(_SIDES, ("split", "merge"), strict=True)
+    )
+    found = _overlaps(entities, earlier).withColumn("changes", F.array(split, merge))
+    return found.withColumn("change", F.explode(F.array_compact("changes")))
+
+
+def _overlaps(entities: DataFrame, earlier: DataFrame) -> DataFrame:
+    before = earlier.select("record_id", F.col("entity_id").alias("previous_entity_id"))
+    return entities.join(before, "record_id").groupBy(*_SIDES).agg(F.count("*").alias("records"))

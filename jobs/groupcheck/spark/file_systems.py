@@ -1,0 +1,23 @@
+"""Checking that Spark has a connector for a path's file system."""
+
+from py4j.protocol import Py4JJavaError
+from pyspark.sql import SparkSession
+
+from groupcheck.errors import InputError
+from groupcheck.store import storage
+
+
+def check_file_system(spark: SparkSession, path: str) -> None:
+    if storage.is_local(path):
+        return
+    assert spark._jvm
+    hadoop = spark.sparkContext._jsc.hadoopConfiguration()
+    hadoop.setIfUnset("fs.s3.impl", "org.apache.hadoop.fs.s3a.S3AFileSystem")  # Hadoop itself knows only s3a://
+    scheme = path.partition(":")[0]
+    try:
+        spark._jvm.org.apache.hadoop.fs.FileSystem.getFileSystemClass(scheme, hadoop)
+    except Py4JJavaError:
+        raise InputError(
+            f"This Spark cannot read {scheme}:// paths. Add Hadoop's connector for them (hadoop-aws for S3) "
+            "to spark.jars.packages, or choose another --workingPath."
+        ) from None

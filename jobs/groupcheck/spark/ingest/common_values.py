@@ -1,0 +1,62 @@
+"""For `check`: the placeholders in each field, and values so common that they may be placeholders too."""
+
+from pyspark.sql import DataFrame, Window
+from pyspark.sql import functions as F
+
+from groupcheck.config import Config, FieldConfig
+from groupcheck.console import log
+from groupcheck.features.state import FeatureState
+from groupcheck.inputs import placeholders
+from groupcheck.inputs.whole_numbers import as_whole_number
+from groupcheck.store.schemas import field_column
+
+_LISTED = 6  # of each field: the commonest placeholders, and the commonest other values
+_SHOWN_CHARACTERS = 60
+# A value stands out when it is in this many groups, and in this many times as many as the last one listed.
+_FEWEST_GROUPS, _TIMES = 10, 5
+
+
+def report_common_values(records: DataFrame, groups: DataFrame, config: Config, model: FeatureState | None) -> None:
+    fields = {name: field for name, field in config.fields.items() if field.type != "vector"}
+    rows = _commonest(records.join(groups, "record_id"), fields).collect() if fields else []
+    real = model.not_placeholders if model else config.not_placeholders
+    for position, (name, field) in enumerate(fields.items()):
+        is_placeholder = placeholders.placeholder_test(field.type, real.get(name, ()))
+        own = sorted((row for row in rows if row.field == position), key=lambda row: (-row.groups, row.value))
+        if known := [row for row in own if is_placeholder(row.value)]:
+            listed = ", ".join(f"{row.value!r} in {row.records:,} records" for row in known)
+            if model and model.version == 1:
+                log.warning(
+                    f"warning: this older model takes the placeholders in {name} for values: {listed}. "
+                    f"Train again, or list them in fields.{name}.placeholders."
+                )
+            else:
+                log.info(f"  {name}: placeholders, compared as empty: {listed}")
+        if field.placeholders:
+            log.info(f"  {name}: declared placeholders, read as empty: {', '.join(map(repr, field.placeholders))}")
+        others = [row for row in own if row not in known][:_LISTED]
+        # A column of few values, such as a gender, has no such thing as an unusually common one.
+        least = max(_FEWEST_GROUPS, _TIMES * others[-1].groups) if len(others) == _LISTED else None
+        if least and field.type != "category" and (common := [row for row in others if row.groups >= least]):
+            listed = ", ".join(f"{as_whole_number(row.value)!r} in {row.records:,} records" for row in common)
+            log.warning(
+                f"warning: {name} has unusually common values: {listed}. "
+                f"If one stands for a missing value, list it in fields.{name}.placeholders."
+            )
+
+
+def _commonest(members: DataFrame, fields: dict[str, FieldConfig]) -> DataFrame:
+    """By groups, since the records of one large entity share their values with good reason."""
+    lists = [
+        F.array_distinct(field_column(name)) if field.is_list else F.array(F.col(field_column(name)).cast("string"))
+        for name, field in fields.items()
+    ]
+    cells = members.select("group_id", F.posexplode(F.array(*lists)).alias("field", "items"))
+    cells = cells.select("group_id", "field", F.explode(F.array_compact("items")).alias("value"))
+    counts = cells.groupBy("field", "value").agg(
+        F.count("*").alias("records"), F.count_distinct("group_id").alias("groups")
+    )
+    is_known = F.lower("value").isin(*placeholders.ANY_CASE, *placeholders.DATES)
+    place = F.row_number().over(Window.partitionBy("field", is_known).orderBy(F.desc("groups"), "value"))
+    commonest = counts.withColumn("place", place).where(F.col("place") <= _LISTED)
+    return commonest.withColumn("value", F.substring("value", 1, _SHOWN_CHARACTERS))

@@ -1,0 +1,42 @@
+"""Groups that the input itself gives, as `groups` or as `components`."""
+
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
+
+from groupcheck.config import Config
+from groupcheck.errors import InputError
+from groupcheck.spark.queries import examples, is_blank
+
+
+def clean_members(raw: DataFrame, records: DataFrame, config: Config) -> DataFrame:
+    """A row with no group leaves its record alone, as does no row."""
+    assert config.groups is not None
+    path = config.groups.path
+    unknown = raw.select("record_id").join(records, "record_id", "left_anti").distinct()
+    if not unknown.isEmpty():
+        raise InputError(
+            f'{path} names ids that no record has as its "{config.record_source.id}": {examples(unknown)}. '
+            "Add those records, or remove the rows that name them."
+        )
+    members = raw.where(~is_blank("group_id")).distinct()
+    in_several = members.groupBy("record_id").count().where("count > 1").select("record_id")
+    if not in_several.isEmpty():
+        raise InputError(f"In {path}, records are in more than one group: {examples(in_several)}. Keep one for each.")
+    return members
+
+
+def links_within_groups(members: DataFrame) -> DataFrame:
+    """Links that hold each group together, so that groups which share a record become one."""
+    first = members.groupBy("group_id").agg(F.min("record_id").alias("source"))
+    return members.join(first, "group_id").select("source", F.col("record_id").alias("target"))
+
+
+def groups_as_given(records: DataFrame, members: DataFrame) -> DataFrame:
+    """A record in no group is its own, under its id. Where a given group has that id, it gets a prefix."""
+    alone = records.join(members, "record_id", "left_anti").select("record_id", F.col("record_id").alias("group_id"))
+    taken = members.select("group_id")
+    while not (clashing := alone.join(taken, "group_id", "left_semi")).isEmpty():
+        members = members.unionByName(alone.join(taken, "group_id", "left_anti"))
+        taken = members.select("group_id")
+        alone = clashing.withColumn("group_id", F.concat(F.lit("record:"), "group_id"))
+    return members.unionByName(alone)

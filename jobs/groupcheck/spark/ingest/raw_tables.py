@@ -1,0 +1,101 @@
+"""The three input forms (links, groups, components) to the same raw tables."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import pyarrow as pa
+from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql import functions as F
+
+from groupcheck.config import DATASET_MARK, Config
+from groupcheck.inputs.findings import review
+from groupcheck.inputs.openaire import documents
+from groupcheck.inputs.raw_batches import Findings, RawColumns, raw_schema
+from groupcheck.inputs.required_columns import COMPONENT_COLUMNS, DATASET_OF, find_sources, wanted_columns
+from groupcheck.inputs.table_files import WantedColumn
+from groupcheck.models.file import ModelFile
+from groupcheck.spark.ingest.float_ids import with_matched_ids
+from groupcheck.spark.ingest.scan import keep_source, new_findings
+from groupcheck.spark.tables import Scratch, for_spark
+
+_LINK_ENDS = [
+    *(WantedColumn(end, end, "components", role="id") for end in ("source", "target")),
+    WantedColumn("score", None, ""),
+]
+
+
+@dataclass(frozen=True)
+class RawTables:
+    """The values of the fields and the score are not parsed yet."""
+
+    records: DataFrame  # record_id, label, split_by and the fields
+    links: DataFrame  # source, target, score
+    members: DataFrame | None = None  # record_id, group_id: the groups that the input itself gives
+
+
+class InputReader:
+    def __init__(self, config: Config, labels_optional: bool, model: ModelFile | None = None) -> None:
+        """Checks what can be checked without Spark. `model` is the one that will score this input, if it is known."""
+        self.model = model
+        self._wanted = wanted_columns(config, labels_optional)
+        self._sources = find_sources(config, self._wanted)
+
+    def read(self, spark: SparkSession, scratch: Scratch) -> RawTables:
+        read = self._read_components if "components" in self._sources else self._read_tables
+        raw, findings = read(spark, scratch)
+        if not findings["float ids", "", ""]:
+            return raw
+        links = scratch.keep(with_matched_ids(raw.links, ["source", "target"], raw.records))
+        members = raw.members and scratch.keep(with_matched_ids(raw.members, ["record_id"], raw.records))
+        return RawTables(raw.records, links, members)
+
+    def _read_tables(self, spark: SparkSession, scratch: Scratch) -> tuple[RawTables, Findings]:
+        found, findings = {}, Findings()
+        for key, source in self._sources.items():
+            kept, own = keep_source(spark, source, self._wanted[key], scratch)
+            found[key], findings = _with_datasets(kept), findings + own
+        links = found["links"] if "links" in found else _no_links(spark)
+        return RawTables(found["records"], links, found.get("groups")), findings
+
+    def _read_components(self, spark: SparkSession, scratch: Scratch) -> tuple[RawTables, Findings]:
+        source = self._sources["components"]
+        lines, _ = keep_source(spark, source, COMPONENT_COLUMNS, scratch)
+        lines = lines.withColumn("group_id", F.monotonically_increasing_id().cast("string"))
+        records, findings = _keep_documents(lines, "docs", self._wanted["components"], source.path, scratch)
+        links, more = _keep_documents(lines, "simrels", _LINK_ENDS, source.path, scratch)
+        raw = RawTables(records.drop("group_id"), links.drop("group_id"), records.select("record_id", "group_id"))
+        return raw, findings + more
+
+
+def _keep_documents(
+    lines: DataFrame, name: str, wanted: Sequence[WantedColumn], path: str, scratch: Scratch
+) -> tuple[DataFrame, Findings]:
+    """A row for each item of the lists in the column `name`, with the group_id of its line."""
+    origin, findings = f"{name} in {path}", new_findings(lines.sparkSession)
+    group_id = pa.field("group_id", pa.string())
+
+    def read(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+        columns = RawColumns(wanted, origin, {}, Counter())
+        for batch in batches:
+            lists = [documents(text, name, path) for text in batch[name].to_pylist()]
+            owners = [own for own, items in zip(batch["group_id"].to_pylist(), lists, strict=True) for _ in items]
+            rows = columns.of_rows([item for items in lists for item in items])
+            yield rows.append_column(group_id, pa.array(owners, pa.string()))
+        findings.add(columns.findings)
+
+    kept = scratch.keep(lines.select(name, "group_id").mapInArrow(read, for_spark(raw_schema(wanted).append(group_id))))
+    review(findings.value, wanted, origin)
+    return kept, findings.value
+
+
+def _with_datasets(frame: DataFrame) -> DataFrame:
+    """Where ids repeat from one dataset to the next, a record's id is the two together."""
+    for column in (name for name in frame.columns if name.startswith(DATASET_OF)):
+        own = column.removeprefix(DATASET_OF)
+        frame = frame.withColumn(own, F.concat(column, F.lit(DATASET_MARK), F.nullif(own, F.lit("")))).drop(column)
+    return frame
+
+
+def _no_links(spark: SparkSession) -> DataFrame:
+    return spark.range(0).select(*(F.lit(None).cast("string").alias(name) for name in ("source", "target", "score")))

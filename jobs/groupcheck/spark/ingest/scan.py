@@ -1,0 +1,80 @@
+"""Parquet, JSON lines and CSV to a DataFrame of the wanted columns, as text or as lists. Executors read the files."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+import pyarrow as pa
+from pyspark import Accumulator, AccumulatorParam
+from pyspark.sql import DataFrame, SparkSession
+
+from groupcheck.inputs import parquet
+from groupcheck.inputs.file_splits import pieces_of
+from groupcheck.inputs.findings import review
+from groupcheck.inputs.raw_batches import Findings, RawColumns, raw_schema
+from groupcheck.inputs.table_files import TableFiles, WantedColumn
+from groupcheck.spark import tables
+from groupcheck.spark.ingest.inferred_schema import parse_json as parse_json
+from groupcheck.spark.ingest.inferred_schema import read_nested as read_nested
+
+
+class _Sum(AccumulatorParam[Findings]):
+    def zero(self, value: Findings) -> Findings:
+        return Counter()
+
+    def addInPlace(self, value1: Findings, value2: Findings) -> Findings:
+        value1.update(value2)
+        return value1
+
+
+def new_findings(spark: SparkSession) -> Accumulator[Findings]:
+    return spark.sparkContext.accumulator(Counter(), _Sum())
+
+
+def read_source(
+    spark: SparkSession,
+    source: TableFiles,
+    wanted: Sequence[WantedColumn],
+    findings: Accumulator[Findings] | None = None,
+) -> DataFrame:
+    pieces = spark.sparkContext.broadcast(pieces_of(source))
+
+    def read(number: str) -> Iterator[pa.RecordBatch]:
+        own: Findings = Counter()
+        yield from pieces.value[int(number)].read(wanted, own)
+        if findings:
+            findings.add(own)
+
+    return tables.map_files(spark, list(map(str, range(len(pieces.value)))), read, raw_schema(wanted))
+
+
+def keep_source(
+    spark: SparkSession, source: TableFiles, wanted: Sequence[WantedColumn], scratch: tables.Scratch
+) -> tuple[DataFrame, Findings]:
+    """Reads it once, to the scratch folder, and reports what the readers noticed."""
+    findings = new_findings(spark)
+    with unchanged(source):
+        kept = scratch.keep(read_source(spark, source, wanted, findings))
+    review(findings.value, wanted, source.path)
+    return kept, findings.value
+
+
+@contextmanager
+def unchanged(source: TableFiles) -> Iterator[None]:
+    """A file that is replaced while it is read loses rows, or fails in a way that hides the cause."""
+    try:
+        yield
+    finally:
+        source.check_unchanged()
+
+
+def pick_columns(frame: DataFrame, wanted: Sequence[WantedColumn], path: str) -> DataFrame:
+    """As `read_source`, from a table that Spark has read."""
+    names = list(parquet.column_paths(pa.struct(frame.limit(0).toArrow().schema)))
+    for want in wanted if names else ():
+        want.among(names, path)
+
+    def pick(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+        return (parquet.pick(batch, RawColumns(wanted, path, {}, Counter())) for batch in batches)
+
+    return frame.mapInArrow(pick, tables.for_spark(raw_schema(wanted)))

@@ -1,0 +1,132 @@
+"""Where the ranks will run, and whether the cluster can give them that.
+
+Left to itself, Spark tries a barrier stage that is too large for ten minutes, and waits for a GPU for ever.
+"""
+
+import os
+import time
+from typing import NamedTuple
+
+from pyspark import SparkContext
+
+from groupcheck.config.training import TrainingSettings
+from groupcheck.errors import InputError
+from groupcheck.spark.masters import is_local_master
+
+_TASK_GPUS, _EXECUTOR_GPUS = "spark.task.resource.gpu.amount", "spark.executor.resource.gpu.amount"
+VISIBLE_GPUS = "CUDA_VISIBLE_DEVICES"
+_POLL_SECONDS = 0.25
+
+
+class Placement(NamedTuple):
+    tasks: int  # each starts one torchrun
+    ranks_a_task: int
+    local: bool  # on the driver's machine, rather than in barrier tasks
+    gpu: bool
+
+    @property
+    def ranks(self) -> int:
+        return self.tasks * self.ranks_a_task
+
+
+def place_ranks(conf: dict[str, str], settings: TrainingSettings) -> Placement:
+    """Use GPUs where Spark offers them: one rank for each, unless training.workers says how many."""
+    workers, a_node = settings.workers, settings.workers_per_node
+    if is_local_master(conf.get("spark.master", "local")):
+        gpus = int(conf.get("spark.driver.resource.gpu.amount", 0))
+        if float(conf.get(_TASK_GPUS, 0)) and not gpus:
+            raise InputError(
+                f"{_TASK_GPUS} is set, but a local Spark trains on the driver's GPUs. "
+                "Set spark.driver.resource.gpu.amount and .discoveryScript instead, or ask for no GPUs."
+            )
+        key, ranks = ("workers", workers) if workers else ("workersPerNode", a_node or gpus or 1)
+        if 0 < gpus < ranks:
+            raise InputError(f"training.{key} is {ranks}, but Spark offers {gpus} GPUs. Set it to {gpus} or fewer.")
+        return Placement(1, ranks, local=True, gpu=gpus > 0)
+
+    if conf.get("spark.dynamicAllocation.enabled", "").strip().lower() == "true":
+        raise InputError(
+            "Training needs all of its executors at once, which dynamic allocation does not promise. "
+            "Set spark.dynamicAllocation.enabled to false for this job."
+        )
+    executors, gpus = int(conf.get("spark.executor.instances", 1)), _gpus_a_task(conf, settings)
+    a_task = gpus or a_node or 1
+    if not workers:
+        tasks_an_executor = int(conf[_EXECUTOR_GPUS]) // gpus if gpus and not a_node else 1
+        workers = executors * tasks_an_executor * a_task if gpus or a_node else 1
+    return Placement(workers // a_task, a_task, local=False, gpu=gpus > 0)
+
+
+def _gpus_a_task(conf: dict[str, str], settings: TrainingSettings) -> int:
+    a_task, an_executor = float(conf.get(_TASK_GPUS, 0)), int(conf.get(_EXECUTOR_GPUS, 0))
+    wanted = settings.workers_per_node or 1
+    if not a_task and not an_executor:
+        return 0
+    if not a_task or not a_task.is_integer() or (settings.workers or 0) % a_task:
+        raise InputError(
+            f"Each rank needs a whole GPU, and {_TASK_GPUS} is {a_task:g}. Set it to {wanted} for this job."
+        )
+    if settings.workers_per_node and a_task != wanted:
+        raise InputError(
+            f"training.workersPerNode is {wanted}, and each rank needs a GPU. Set {_TASK_GPUS} to {wanted}."
+        )
+    if an_executor < a_task:
+        raise InputError(f"A task asks for {a_task:g} GPUs, but {_EXECUTOR_GPUS} is {an_executor}. Raise that.")
+    return int(a_task)
+
+
+def gpus_at(addresses: list[str], listed: str | None, process: str) -> list[str]:
+    """Where a process was started with a list of GPUs, Spark's addresses are places in that list."""
+    if listed is None:
+        return addresses
+    by_place = {str(place): gpu for place, gpu in enumerate(listed.split(",")) if gpu}
+    if not by_place.keys() >= set(addresses):
+        raise InputError(
+            f"Spark offers GPU {', '.join(addresses)}, but {process} runs with {VISIBLE_GPUS}={listed}. "
+            "Unset that, or have the discovery script number those GPUs from 0."
+        )
+    return [by_place[address] for address in addresses]
+
+
+def await_slots(context: SparkContext, settings: TrainingSettings) -> Placement:
+    """Returns once the executors that the ranks need have come."""
+    placement = place_ranks(dict(context.getConf().getAll()), settings)
+    if placement.local and placement.gpu and "gpu" in context.resources:
+        # TorchDistributor does the same look-up, and would end in an IndexError.
+        gpus_at(context.resources["gpu"].addresses, os.environ.get(VISIBLE_GPUS), "the driver")
+    deadline = time.monotonic() + settings.slot_wait_seconds
+    while not placement.local and (shortage := _shortage(context, placement, settings)):
+        if time.monotonic() > deadline:
+            raise InputError(f"{shortage} If executors are slow to start, raise training.slotWaitSeconds.")
+        time.sleep(_POLL_SECONDS)
+    return placement
+
+
+def _shortage(context: SparkContext, placement: Placement, settings: TrainingSettings) -> str | None:
+    scala = context._jsc.sc()
+    slots = scala.maxNumConcurrentTasks(scala.resourceProfileManager().defaultResourceProfile())
+    executors = scala.getExecutorIds().size()
+    if placement.gpu and slots < placement.tasks:
+        return (
+            f"Training needs {placement.ranks} GPUs, and the cluster gave {slots * placement.ranks_a_task}. "
+            f"Lower training.workers or {_EXECUTOR_GPUS}, or have the machines offer more: on a standalone cluster, "
+            "by spark.worker.resource.gpu.amount and .discoveryScript."
+        )
+    if not executors:
+        return (
+            "The cluster gave no executor. Check that it has workers that other jobs leave free, "
+            "and lower spark.executor.memory or spark.executor.cores to what they have."
+        )
+    # Spark deals a barrier stage's tasks out to the executors in turn.
+    if settings.workers_per_node and executors < placement.tasks:
+        return (
+            f"{placement.ranks} ranks at {placement.ranks_a_task} a machine need {placement.tasks} executors, and the "
+            f"cluster gave {executors}. Lower training.workers, or raise training.workersPerNode, "
+            "spark.executor.instances or spark.cores.max."
+        )
+    if slots < placement.tasks:
+        return (
+            f"Training needs {placement.tasks} task slots at once, and the cluster gave {slots}. "
+            "Lower training.workers, or raise spark.executor.instances, spark.executor.cores or spark.cores.max."
+        )
+    return None

@@ -1,0 +1,46 @@
+"""A run against the one before it, which may be of a format that stored no summary of its data."""
+
+from typing import Any
+
+from pyspark.sql import DataFrame, Window
+from pyspark.sql import functions as F
+
+from groupcheck.drift import Drift
+from groupcheck.drift.comparison import Overlap, against_previous
+from groupcheck.drift.data_summary import DataSummary, Quotes
+from groupcheck.spark.data_summary import summarize_what_is_left
+from groupcheck.spark.queries import aggregate
+from groupcheck.store import storage
+from groupcheck.store.previous import Previous
+from groupcheck.store.workdir import WorkDir
+
+
+def drift_since(
+    previous: Previous, earlier: DataFrame, entities: DataFrame, details: dict[str, Any], quotes: Quotes
+) -> list[Drift]:
+    """`earlier` is the table of `previous`. `details` are those of this run's manifest."""
+    manifest = previous.manifest()
+    work = WorkDir(storage.parent(previous.path))
+    then: DataSummary = manifest.get("dataSummary") or summarize_what_is_left(earlier, work, manifest["build"])[0]
+    # Another model scores differently, and another cut splits differently, with nothing wrong upstream. The matcher's
+    # groups depend on neither.
+    same_model = details["model"] is not None and manifest.get("model") == details["model"]
+    if not same_model:
+        then.pop("groupScores", None)
+    overlap = _overlap(earlier, entities, by_entity=same_model and manifest["cut"] == details["cut"])
+    return against_previous(then, details["dataSummary"], quotes, overlap)
+
+
+def _overlap(earlier: DataFrame, entities: DataFrame, by_entity: bool) -> Overlap:
+    """Records stayed together if they are over half of both their old set and their new one. Ids do not matter."""
+    key = "entity_id" if by_entity else "group_id"
+    both = earlier.select("record_id", F.col(key).alias("old")).join(
+        entities.select("record_id", F.col(key).alias("new")), "record_id"
+    )
+    cells, count = both.groupBy("old", "new").count(), F.col("count")
+    larger = F.greatest(*(F.sum(count).over(Window.partitionBy(side)) for side in ("old", "new")))
+    cells = cells.withColumn("moved", F.when(2 * count <= larger, count))
+    found = aggregate(
+        cells, {"shared": F.sum(count), "moved": F.sum("moved"), "squares": F.sum(F.col("moved") * count)}
+    )
+    return Overlap(found["shared"] or 0, found["moved"] or 0, found["squares"] or 0, "entity" if by_entity else "group")

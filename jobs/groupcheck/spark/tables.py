@@ -1,0 +1,119 @@
+"""Reading and writing Parquet tables with Spark. Each is checked against its schema on the way in and out."""
+
+import re
+from collections.abc import Callable, Iterable, Iterator
+from itertools import count
+from typing import Any
+
+import pyarrow as pa
+from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql.pandas.types import from_arrow_schema
+from pyspark.sql.types import StructType
+
+from groupcheck.config import FieldType
+from groupcheck.errors import GroupcheckError
+from groupcheck.inputs.values import ARROW_TYPES
+from groupcheck.store import outputs, storage
+from groupcheck.store.schemas import (
+    LINKS,
+    OVERSIZED,
+    field_column,
+)
+
+# A rank that streams reads a row group at a time, and shuffles several together.
+STREAMED_ROW_GROUP_BYTES = 4 * 2**20
+
+
+def records_schema(fields: dict[str, FieldType]) -> pa.Schema:
+    fixed = {"record_id": pa.string(), "label": pa.string(), "split_by": pa.string()}
+    return pa.schema(fixed | {field_column(name): ARROW_TYPES[kind] for name, kind in fields.items()})
+
+
+def for_spark(schema: pa.Schema) -> StructType:
+    return from_arrow_schema(schema)
+
+
+def uri(path: str) -> str:
+    """A bare path would mean HDFS on a Hadoop cluster, and the local disk to pyarrow."""
+    return f"file://{path}" if storage.is_local(path) else path
+
+
+def literal_uri(path: str) -> str:
+    """For reading, where Spark takes every path for a glob."""
+    return re.sub(r"([*?\[\]{}\\])", r"\\\1", uri(path))
+
+
+def read(spark: SparkSession, path: str, schema: pa.Schema) -> DataFrame:
+    """A step first holds the output to its manifest, by WorkDir.verify or check_same_build."""
+    reader = spark.read.option("parquet.page.verify-checksum.enabled", True)
+    return _checked(reader.parquet(literal_uri(path)), schema, path)
+
+
+def checked_records(spark: SparkSession, root: str, fields: dict[str, FieldType]) -> DataFrame:
+    return read(spark, f"{root}/{outputs.CHECKED_RECORDS}", records_schema(fields))
+
+
+def checked_links(spark: SparkSession, root: str) -> DataFrame:
+    return read(spark, f"{root}/{outputs.CHECKED_LINKS}", LINKS)
+
+
+def within_limits(groups: DataFrame, root: str, counts: dict[str, Any]) -> DataFrame:
+    """The rows of groups that are not oversized. `counts` are those of build_groups."""
+    if not counts.get("oversizedGroups"):
+        return groups
+    return groups.join(read(groups.sparkSession, f"{root}/{outputs.OVERSIZED}", OVERSIZED), "group_id", "left_anti")
+
+
+def map_files(
+    spark: SparkSession, files: list[str], read: Callable[[str], Iterable[pa.RecordBatch]], schema: pa.Schema
+) -> DataFrame:
+    """What `read` makes of each file, in the executors' Python workers."""
+
+    def read_files(numbers: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+        for batch in numbers:
+            for number in batch["id"].to_pylist():
+                yield from read(files[number])
+
+    tasks = min(len(files), 4 * spark.sparkContext.defaultParallelism)
+    return spark.range(len(files), numPartitions=tasks).mapInArrow(read_files, for_spark(schema))
+
+
+def write(frame: DataFrame, path: str, schema: pa.Schema, row_group_bytes: int = 2**27) -> DataFrame:
+    """Returns the table as written, so that later work does not compute it again."""
+    # A dictionary and statistics each keep copies of a feature matrix, which can take hundreds of megabytes.
+    options = {
+        f"parquet.{feature}#{field.name}": "false"
+        for field in schema
+        for feature in ("enable.dictionary", "column.statistics.enabled")
+        if field.type == pa.binary()
+    }
+    options["parquet.block.size"] = str(row_group_bytes)
+    _checked(frame, schema, path).write.options(**options).parquet(uri(path))
+    return frame.sparkSession.read.schema(for_spark(schema)).parquet(literal_uri(path))
+
+
+def _checked(frame: DataFrame, schema: pa.Schema, path: str) -> DataFrame:
+    found = dict(frame.dtypes)
+    for field in for_spark(schema):
+        if found.get(field.name) != field.dataType.simpleString():
+            raise GroupcheckError(f"{path} must have the column {field.simpleString()}, but has {frame.dtypes}.")
+    return frame.select(schema.names)
+
+
+class Scratch:
+    """Keeps interim tables as Parquet. That cuts their lineage and, unlike a cache, outlives an executor."""
+
+    def __init__(self, folder: str) -> None:
+        self.folder = folder
+        self._numbers = count()
+
+    def keep_blocks(self, frame: DataFrame) -> DataFrame:
+        """No block repeats, and a reader takes a whole row group of them at once."""
+        return self.keep(
+            frame, {"parquet.enable.dictionary": "false", "parquet.block.size": str(2**24), "compression": "none"}
+        )
+
+    def keep(self, frame: DataFrame, options: dict[str, str] | None = None) -> DataFrame:
+        path = f"{self.folder}/interim-{next(self._numbers)}"
+        frame.write.options(**options or {}).parquet(uri(path))
+        return frame.sparkSession.read.schema(frame.schema).parquet(literal_uri(path))

@@ -1,0 +1,1 @@
+"""The working path: files, the lock, manifests, table schemas and format versions."""

@@ -1,0 +1,1 @@
+"""Table and sequence networks, from their config to their predictor."""

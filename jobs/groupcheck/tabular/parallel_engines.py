@@ -1,0 +1,147 @@
+"""Engines for stacks of layers: one stack's layers on different ranks, and several stacks in one job."""
+
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+import torch
+import torch.distributed as dist
+from torch import Tensor, nn
+from torch.nn.functional import pad
+
+from groupcheck.config.training import TrainingSettings
+from groupcheck.errors import InputError
+from groupcheck.store import tensorfile
+from groupcheck.tabular.stacks import Stacks, TableBatch
+from groupcheck.training.engine import Engine
+from groupcheck.training.task import Task
+
+
+class MultiNetwork(Engine):
+    """Each network takes its turn, so that only one's activations are in memory. Ranks divide the data."""
+
+    @classmethod
+    def check(cls, network: nn.Module, settings: TrainingSettings, rank_count: int) -> None:
+        if not isinstance(network, Stacks):
+            raise InputError("multiNetwork trains table and sequence networks. Remove training.engine.")
+
+    def backward(self, batch: TableBatch, task: Task) -> Tensor:
+        losses = [self._backward_through(self.network, own, task) for own in batch.by_network()]
+        if self.ranks.count > 1:
+            gradients = [parameter.grad for parameter in self._parameters if parameter.grad is not None]
+            total = self.sharing.add_up(torch.cat([gradient.flatten() for gradient in gradients]))
+            for gradient, own in zip(gradients, total.split([each.numel() for each in gradients]), strict=True):
+                gradient.copy_(own.view_as(gradient))
+        return torch.stack(losses).sum()
+
+
+class ModelParallel(Engine):
+    """GPipe: each rank holds a stretch of the layers, and micro-batches follow one another through them."""
+
+    divides_data = False
+
+    @classmethod
+    def check(cls, network: nn.Module, settings: TrainingSettings, rank_count: int) -> None:
+        if not isinstance(network, Stacks) or len(network.chains) > 1:
+            raise InputError("modelParallel divides one table or sequence network. Remove training.engine.")
+        if settings.compression or settings.mixed_precision:
+            raise InputError("modelParallel takes neither training.compression nor .mixedPrecision. Remove them.")
+        layers = [layer for layer in next(iter(network.chains.values())) if _size(layer)]
+        if len(set(layers)) < len(layers):
+            raise InputError("modelParallel cannot use one layer twice. Give each layer a name of its own.")
+        if not 2 <= rank_count <= len(layers):
+            raise InputError(
+                f"modelParallel needs two ranks or more, and a layer for each. There are {len(layers)} layers and "
+                f"{rank_count} ranks. Change training.workers."
+            )
+
+    def place(self, network: nn.Module) -> nn.Module:
+        from torch.distributed.pipelining import PipelineStage, ScheduleGPipe  # here, as it takes seconds to import
+
+        assert isinstance(network, Stacks)
+        ((self._name, chain),) = network.chains.items()
+        stages = _stages(chain, self.ranks.count)
+        owners = {
+            name: rank for rank, stage in enumerate(stages) for name, own in network.layers.items() if own in stage
+        }
+        self._owners = {
+            f"layers.{name}.{key}": (rank, tensor.to("meta"))
+            for name, rank in owners.items()
+            for key, tensor in network.layers[name].state_dict().items()
+        }
+        for name, rank in owners.items():
+            if rank != self.ranks.rank:
+                del network.layers[name]
+        network.chains[self._name] = own = stages[self.ranks.rank]
+        network.to(self.ranks.device)
+
+        parts = min(network.config.training.micro_batches, self.settings.batch_size)
+        self._capacity = -(-self.settings.batch_size // parts) * parts
+        self._stage = _Stage(*own)
+        stage = PipelineStage(self._stage, self.ranks.rank, self.ranks.count, self.ranks.device)
+        self._pipeline = ScheduleGPipe(stage, parts, self._loss, scale_grads=False)
+        return network
+
+    def backward(self, batch: TableBatch, task: Task) -> Tensor:
+        total, self._at_hand = torch.zeros((), device=self.ranks.device), (batch, task)
+        for inputs, rows in self._loads(batch):
+            losses: list[Tensor] = []
+            self._pipeline.step(*inputs, target=rows, losses=losses, return_outputs=False)
+            total = total + sum(loss.detach() for loss in losses)
+        return total
+
+    @torch.no_grad()
+    def predict(self, batch: TableBatch) -> Any:
+        """Handed from rank to rank whole, as the pipeline would cut held-out rows into many small loads."""
+        rank, values = self.ranks.rank, batch.inputs[self._name]
+        shape = torch.zeros(3, dtype=torch.int64, device=self.ranks.device)
+        if rank:
+            dist.recv(shape, rank - 1)
+            dist.recv(values := values.new_empty(shape.tolist()), rank - 1)
+        values = self._stage(values)
+        if rank == self.ranks.count - 1:
+            return {self._name: values}
+        dist.send(shape.new_tensor(values.shape), rank + 1)
+        dist.send(values, rank + 1)
+        return None
+
+    def all_weights(self) -> tensorfile.Arrays:
+        weights, own = super().all_weights(), self.network.state_dict()
+        for name, (rank, like) in self._owners.items():
+            tensor = own[name] if name in own else torch.empty_like(like, device=self.ranks.device)
+            dist.broadcast(tensor, rank)
+            if self.ranks.rank == 0:  # which writes the file
+                weights[name] = tensor.cpu().numpy()
+        return weights
+
+    def _loads(self, batch: TableBatch) -> list[tuple[tuple[Tensor, ...], Tensor]]:
+        """The pipeline takes one shape only. So a batch goes in padded loads, each with the numbers of its rows."""
+        length = max(-(-batch.examples // self._capacity), 1) * self._capacity
+        inputs = pad(batch.inputs[self._name], (0, 0, 0, length - batch.examples)).split(self._capacity)
+        rows = torch.arange(length, device=self.ranks.device).split(self._capacity)
+        return [((own,) if self.ranks.rank == 0 else (), at) for own, at in zip(inputs, rows, strict=True)]
+
+    def _loss(self, output: Tensor, rows: Tensor) -> Tensor:
+        batch, task = self._at_hand
+        real = rows < batch.examples
+        return task.loss({self._name: output[real]}, batch.map(lambda matrix: matrix[rows[real]]))
+
+
+class _Stage(nn.Sequential):
+    def forward(self, input: Tensor) -> Tensor:
+        return super().forward(input).contiguous()  # as it must be to be sent, and a recurrent layer's is not
+
+
+def _stages(chain: list[nn.Module], count: int) -> list[list[nn.Module]]:
+    """Stretches of about as many parameters, and none without."""
+    layers = [at for at, module in enumerate(chain) if _size(module)]
+    before = np.cumsum([0, *(_size(chain[at]) for at in layers)])
+    firsts = [0]
+    for stage in range(1, count):
+        nearest = int(np.abs(before - before[-1] * stage / count).argmin())
+        firsts.append(min(max(nearest, firsts[-1] + 1), len(layers) - count + stage))
+    return [chain[start:end] for start, end in pairwise([0, *(layers[at] for at in firsts[1:]), len(chain)])]
+
+
+def _size(module: nn.Module) -> int:
+    return sum(parameter.numel() for parameter in module.parameters())

@@ -1,0 +1,1 @@
+"""Training a group model: its plan, its data, its loss and its held-out figures."""

@@ -1,0 +1,87 @@
+"""What one rank does for a group model, from reading its share to the model file."""
+
+import json
+from typing import Any
+
+import torch
+
+from groupcheck.console import log
+from groupcheck.features import state
+from groupcheck.models.architectures import build_group_network
+from groupcheck.models.base import GroupNetwork
+from groupcheck.models.file import ModelFile
+from groupcheck.store import storage
+from groupcheck.store.outputs import DATASET, METRICS_VERSION
+from groupcheck.store.workdir import WorkDir
+from groupcheck.training.engine import create_engine
+from groupcheck.training.groups.held_out import HeldOut
+from groupcheck.training.groups.plan import GroupPlan
+from groupcheck.training.groups.score_sample import sample_scores
+from groupcheck.training.groups.shard import GroupShard
+from groupcheck.training.groups.task import GroupTask
+from groupcheck.training.groups.tuning import CUTS, choose_cut, effective_groups, fit_calibration
+from groupcheck.training.loop import Trainer
+from groupcheck.training.process_group import Ranks, backend_for
+
+
+def train(plan: GroupPlan, ranks: Ranks) -> ModelFile:
+    setup = {"workers": ranks.count, "device": ranks.device.type, "backend": backend_for(ranks.device)}
+    log.info(f"training {plan.model.name}: " + ", ".join(f"{name} {value}" for name, value in setup.items()))
+    shards = read_shards(plan, ranks)
+    trainer, task = prepare(plan, shards, ranks)
+    trainer.fit()
+    network = task.network.eval()
+    network.load_state_dict(task.best_weights)
+
+    held_out = {split: HeldOut(network, shards[split], ranks) for split in ("validation", "test")}
+    calibration = fit_calibration(held_out["validation"], ranks)
+    f1_by_cut = held_out["validation"].f1_by_cut(calibration, CUTS)
+    cut = choose_cut(f1_by_cut, effective_groups(held_out["validation"].labelled, ranks))
+    metrics = {
+        "formatVersion": METRICS_VERSION,
+        **{split: own.tallies(calibration, cut).figures() for split, own in held_out.items()},
+        "cut": cut,
+        "validationF1ByCut": {str(each): f1 for each, f1 in f1_by_cut.items()},
+        "model": _describe(plan, network),
+        "training": plan.training.model_dump() | setup,
+        "gradientBytes": trainer.traffic(),
+        "bestEpoch": task.best_epoch,
+        "history": task.history,
+    }
+    log.info(f"kept epoch {task.best_epoch}; architecture:")
+    log.info(json.dumps(metrics["model"]))
+    features, weights = shards["train"].features, trainer.engine.all_weights()
+    summary = plan.data_summary
+    if summary:
+        dataset = WorkDir(plan.working_path).path(DATASET)
+        summary = summary | {"groupScores": sample_scores(dataset, network, calibration, features, ranks.device)}
+    return ModelFile(plan.model, plan.training, features, weights, calibration, cut, metrics, plan.data, summary)
+
+
+def read_shards(plan: GroupPlan, ranks: Ranks) -> dict[str, GroupShard]:
+    dataset, buffer_bytes = WorkDir(plan.working_path).path(DATASET), plan.training.buffer_mb * 2**20
+    features = state.FeatureState.from_bytes(storage.read(f"{dataset}/{state.FILE_NAME}"))
+    shards = {
+        split: GroupShard.read(dataset, split, ranks.rank, ranks.count, features, buffer_bytes)
+        for split in ("train", "validation", "test")
+    }
+    if shards["train"].streams:
+        log.info(f"streaming the groups through a buffer of {plan.training.buffer_mb} MB (training.bufferMb)")
+    return shards
+
+
+def prepare(plan: GroupPlan, shards: dict[str, GroupShard], ranks: Ranks) -> tuple[Trainer, GroupTask]:
+    work, settings = WorkDir(plan.working_path), plan.training
+    # DDP starts every rank from the weights of rank 0, so the offset only varies dropout.
+    torch.manual_seed(settings.seed + ranks.rank)
+    network = build_group_network(plan.model, shards["train"].features).to(ranks.device)
+    task = GroupTask(network, shards["train"], shards["validation"], settings, ranks)
+    engine = create_engine(network, task.learning(), settings, ranks)
+    return Trainer.create(engine, task, work, plan.model.name, plan.model.model_dump()), task
+
+
+def _describe(plan: GroupPlan, network: GroupNetwork) -> dict[str, Any]:
+    return plan.model.model_dump() | {
+        "inputs": {name: len(inputs.get_buffer("mean")) for name, inputs in network.standardize.items()},
+        "parameters": sum(parameter.numel() for parameter in network.parameters()),
+    }

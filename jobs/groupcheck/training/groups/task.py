@@ -1,0 +1,136 @@
+"""Training a group network: its batches and loss, and the choice of its best epoch."""
+
+import copy
+import hashlib
+import math
+from collections.abc import Callable, Iterator
+from itertools import islice
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.optim.lr_scheduler import CosineAnnealingLR, LRScheduler
+
+from groupcheck.config.training import Training
+from groupcheck.console import log
+from groupcheck.models.base import GroupNetwork, Standardize
+from groupcheck.models.batch import WRONG, GroupBatch, Prediction
+from groupcheck.models.figures import in_words
+from groupcheck.models.losses import mean_loss, summed_losses
+from groupcheck.training.engine import Learning
+from groupcheck.training.groups import intervals, metrics
+from groupcheck.training.groups.shard import GroupShard
+from groupcheck.training.loader import batch_jobs
+from groupcheck.training.loop import check_finite
+from groupcheck.training.process_group import Ranks
+from groupcheck.training.warm_start import warm_start
+
+WEIGHT_DECAY = 0.01
+MAX_GRADIENT_NORM = 1.0
+# Over the number of training groups, the penalty on squared logits: a few labels cannot justify certainty.
+CAUTION = 0.25
+FEWEST_TO_VALIDATE = 5  # wrong groups, and as many others
+_GROUPS_AT_ONCE = 256  # where no step is taken
+
+
+class GroupTask:
+    unit = "groups"
+    log_every = 10
+    saves_each_round = True
+    converged = False  # the learning rate falls to the last epoch
+
+    def __init__(
+        self, network: GroupNetwork, train: GroupShard, validation: GroupShard, settings: Training, ranks: Ranks
+    ) -> None:
+        self.network, self.settings, self.ranks = network, settings, ranks
+        self._train, self._validation = train, validation
+        self.steps_a_round = train.steps_an_epoch(settings.batch_size, ranks)
+        self.steps = self.steps_a_round * settings.epochs
+        self._caution = CAUTION / ranks.count_of(train)
+        self._content = hashlib.sha256()
+        self._fit_standardization()
+        self._tolerance = self._find_tolerance()
+        self.digest = self._content.digest() + warm_start(network, settings)
+        self.history: list[dict[str, Any]] = []
+        self._ranking: dict[str, Any] = {}  # of the last validation, with intervals for the log
+        self.best_epoch = 0
+        self.best_weights: dict[str, Tensor] = {}
+
+    def learning(self) -> Learning:
+        return Learning(self._schedule, MAX_GRADIENT_NORM)
+
+    def _schedule(self, _: nn.Module) -> LRScheduler:
+        assert self.settings.learning_rate is not None
+        groups, rate = self.network.parameter_groups(), self.settings.learning_rate
+        return CosineAnnealingLR(torch.optim.AdamW(groups, rate, weight_decay=WEIGHT_DECAY, fused=True), self.steps)
+
+    def batches(self, done: int) -> Iterator[Callable[[], GroupBatch]]:
+        ranks, seed = self.ranks, self.settings.seed
+        return islice(
+            batch_jobs(self._train, self.steps_a_round, done, seed, ranks, ranks.count > 1), self.steps - done
+        )
+
+    def loss(self, output: Prediction, batch: GroupBatch) -> Tensor:
+        # Dividing by the weight over all ranks makes every group count the same, however the shares fall.
+        return mean_loss(summed_losses(output, batch, self._caution), batch.total_weights)
+
+    def review(self, number: int, train_loss: float) -> dict[str, float | None]:
+        held_out = self.evaluate()
+        self.history.append({"epoch": number, "trainLoss": train_loss, "validation": held_out})
+        losses = [epoch["validation"]["loss"] or 0 for epoch in self.history]
+        if self._tolerance is None or losses[-1] <= min(losses) * self._tolerance:
+            self.best_epoch, self.best_weights = number, copy.deepcopy(self.network.state_dict())
+        line = f"epoch {number}/{self.settings.epochs}: loss {train_loss:.4f}"
+        if held_out["loss"] is not None:
+            line += f", validation loss {held_out['loss']:.4f}"
+        log.info(f"{line}, validation AUC {in_words(self._ranking, 'auc')}")
+        return {f"validation/{name}": figure for name, figure in held_out.items()}
+
+    @torch.no_grad()
+    def evaluate(self) -> dict[str, float | None]:
+        terms, logits, labels = [], [], []
+        for batch in self._validation.in_order(_GROUPS_AT_ONCE):
+            labels.append(batch.labels)
+            batch = batch.to(self.ranks.device)
+            prediction = self.network(batch)
+            terms.append(torch.stack([summed_losses(prediction, batch), batch.total_weights]))
+            logits.append(prediction.group_logits)
+        losses, weights = self.ranks.sum(torch.stack(terms).sum(0))[:, : 2 if self.network.judged_on_pairs else 1]
+        loss = check_finite(float(mean_loss(losses, weights)), "the validation loss") if weights.any() else None
+        counts = self.ranks.total(metrics.histogram(torch.cat(logits).cpu().numpy(), torch.cat(labels).numpy()))
+        figures = metrics.ranking_figures(counts)
+        self._ranking = figures | {"intervals": intervals.ranking_intervals(counts, figures)}
+        return {"loss": loss, "auc": figures["auc"], "ap": figures["ap"]}
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"history": self.history, "bestEpoch": self.best_epoch, "bestWeights": self.best_weights}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self.history, self.best_epoch, self.best_weights = state["history"], state["bestEpoch"], state["bestWeights"]
+
+    def _fit_standardization(self) -> None:
+        moments: dict[str, Any] = dict.fromkeys(self.network.standardize, 0)
+        for batch in self._digested(self._train):
+            moments = {name: total + Standardize.moments(getattr(batch, name)) for name, total in moments.items()}
+        for name, standardize in self.network.standardize.items():
+            assert isinstance(standardize, Standardize)
+            standardize.fit(self.ranks.sum(moments[name]))
+
+    def _find_tolerance(self) -> float | None:
+        """How far above the lowest validation loss a later epoch may be, by chance, and still count as the best.
+
+        None for too few groups to tell: their lowest loss often falls on an epoch that has hardly learnt anything.
+        """
+        wrong = torch.cat([batch.labels == WRONG for batch in self._digested(self._validation)])
+        counts = self.ranks.total(np.bincount(wrong, minlength=2))
+        return 1 + 2 / math.sqrt(counts.sum()) if counts.min() >= FEWEST_TO_VALIDATE else None
+
+    def _digested(self, shard: GroupShard) -> Iterator[GroupBatch]:
+        """The digest goes by content, as the same command builds the same dataset again in files of other names."""
+        for batch in shard.in_order(_GROUPS_AT_ONCE):
+            features = batch.node_features, batch.node_profiles, batch.pair_features, batch.pair_linked
+            for tensor in (batch.sizes, batch.labels, batch.pairs, batch.pair_labels, *features):
+                self._content.update(tensor.contiguous().numpy().data)
+            self._content.update(batch.visibility.half().numpy().data)  # computed, so its last bits may vary
+            yield batch
