@@ -12,8 +12,8 @@ from scipy.sparse import coo_array, csgraph
 from groupcheck import sample
 from groupcheck.config import Config
 from groupcheck.features import state
-from groupcheck.features.dataset import group_rows
 from groupcheck.inputs import values
+from groupcheck.resolve.truth import labelled_rows
 from groupcheck.store.outputs import DATASET
 
 _SPLITS = ("test", "validation", *["train"] * 8)
@@ -50,7 +50,7 @@ def write_dataset(working_path: Path, blocks: int, profiles: bool = False) -> No
         profiles=profiles,
     )
     ordered = {"source": pc.min_element_wise(first, second), "target": pc.max_element_wise(first, second)}
-    rows = group_rows(typed.filter(np.bincount(group)[group] > 1), pa.table(ordered | {"score": score}), features)
+    rows = labelled_rows(typed.filter(np.bincount(group)[group] > 1), pa.table(ordered | {"score": score}), features)
 
     folder = working_path / DATASET.name
     folder.mkdir(parents=True)

@@ -15,8 +15,8 @@ from benchmarks.figures import Figure, in_turns, require, seconds_of
 from benchmarks.generated import write_dataset
 from groupcheck.config.architectures import GcnConfig, ModelConfig
 from groupcheck.config.training import Training
-from groupcheck.features.dataset import UNKNOWN
 from groupcheck.models.batch import GroupBatch
+from groupcheck.resolve.truth import UNKNOWN
 from groupcheck.training.groups.fit import prepare, read_shards
 from groupcheck.training.groups.plan import GroupPlan
 from groupcheck.training.groups.task import GroupTask

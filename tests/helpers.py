@@ -15,9 +15,9 @@ import pyarrow.parquet as pq
 from groupcheck import console
 from groupcheck.cli import commands
 from groupcheck.config import FieldConfig, load_config
-from groupcheck.features.dataset import group_rows
 from groupcheck.features.state import UNLISTED_COUNT, FeatureState, count_tokens
 from groupcheck.inputs import values
+from groupcheck.resolve.truth import labelled_rows
 from groupcheck.steps.runner import run_steps
 from groupcheck.store import manifests, schemas
 from groupcheck.store.schemas import field_column
@@ -123,7 +123,7 @@ def fit_state(records, fields, evidence="scores", **options):
 
 def dataset_of(records, links, state):
     rows = [{"source": min(a, b), "target": max(a, b), "score": score} for a, b, score in links]
-    return group_rows(records_table(records, state.fields), pa.Table.from_pylist(rows, schemas.LINKS), state)
+    return labelled_rows(records_table(records, state.fields), pa.Table.from_pylist(rows, schemas.LINKS), state)
 
 
 def pair_matrix(row):

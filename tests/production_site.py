@@ -10,6 +10,7 @@ import pytest
 
 from groupcheck.config.flags import ParameterFile
 from groupcheck.errors import InputError
+from groupcheck.pipeline import outputs_of
 from groupcheck.production.home import Home
 from groupcheck.production.promotion import promote
 from groupcheck.production.publication import publish
@@ -17,8 +18,9 @@ from groupcheck.production.run import Run
 from groupcheck.production.settings import Settings, form_parameters
 from groupcheck.production.start import start_run
 from groupcheck.sample import write_sample
-from groupcheck.store import storage
-from groupcheck.store.outputs import outputs_of
+from groupcheck.store import lineage, storage
+from groupcheck.store.outputs import FOLDERS
+from groupcheck.store.workdir import WorkDir
 
 STORED = Path(__file__).parent / "stored/v1/work"
 
@@ -49,14 +51,22 @@ class Site:
         return done
 
     def leave_outputs(self, run, step, aucs):
+        """Publish the stored outputs as the step's own, so that they get a lineage in this run."""
         test = json.loads((STORED / "metrics.json").read_text())["test"]
-        for name in outputs_of(step):
-            storage.delete(run.work.path(name))
-            if (STORED / name).exists():
-                storage.copy(str(STORED / name), run.work.path(name))
-            else:
-                figures = {model: auc and test | {"auc": auc} for model, auc in aucs.items()}
-                Path(run.work.path(name)).write_text(json.dumps({"formatVersion": 1, "incomparable": None, **figures}))
+        stored, tables, files = WorkDir(str(STORED)), {}, []
+        with run.work.scratch() as staged:
+            for name in lineage.needed(stored.root, outputs_of(step)):
+                if (STORED / name).exists():
+                    storage.copy(stored.path(name), f"{staged}/{name}")
+                else:
+                    figures = {model: auc and test | {"auc": auc} for model, auc in aucs.items()}
+                    Path(staged, name).write_text(json.dumps({"formatVersion": 1, "incomparable": None, **figures}))
+                if name in FOLDERS:
+                    tables[FOLDERS[name]] = stored.manifest(FOLDERS[name])
+                    del tables[FOLDERS[name]]["lineage"]
+                else:
+                    files.append(name)
+            run.work.publish(staged, tables, files, step)
 
     def finished(self, kind, run_id, candidate=0.9, **values):
         run = self.start(kind, run_id, **values)

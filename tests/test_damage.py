@@ -50,17 +50,26 @@ def largest_part(folder):
         ("cutLinks", "report"),
     ],
 )
-@pytest.mark.parametrize("version", [1, 2])
+@pytest.mark.parametrize("version", [1, 3])
 def test_every_reader_refuses_a_table_that_lost_a_part(trained, tmp_path, table, step, version):
     work = shutil.copytree(VERSION_1 if version == 1 else trained.work, tmp_path / "work")
     largest_part(work / table).unlink()
     assert_refused(run_step(step, work, previous=work), table.split("/")[0], "is not whole")
 
 
+@pytest.mark.parametrize("step", ["train", "evaluate", "score", "repair", "report"])
+def test_no_step_goes_on_without_all_the_labels(work, step):
+    largest_part(work / "groupDataset/_knowledge").unlink()
+    assert_refused(run_step(step, work), "_knowledge is not whole")
+    shutil.rmtree(work / "groupDataset/_knowledge")
+    assert_refused(run_step(step, work), "Run build_dataset")
+
+
 def test_a_manifest_lists_every_file_with_its_rows(trained):
     for output in OUTPUTS:
         folder = trained.work / output.name
-        expected = {str(part.relative_to(folder)): len(pq.read_table(part)) for part in folder.rglob("*.parquet")}
+        parts = set(folder.rglob("*.parquet")) - set(folder.glob("_knowledge/*"))  # which has its own manifest
+        expected = {str(part.relative_to(folder)): len(pq.read_table(part)) for part in parts}
         files = WorkDir(str(trained.work)).verify(output)["files"]
         assert {name: own["rows"] for name, own in files.items() if "rows" in own} == expected
 

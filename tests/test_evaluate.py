@@ -34,9 +34,11 @@ def test_both_models_are_measured_on_the_same_test_groups(work):
 
     assert [run_step(step, work, model=EARLIER).code for step in ("build_dataset", "score")] == [0, 0]
     groups = pd.read_parquet(work / "groupDataset").merge(pd.read_parquet(work / "scores"), on="group_id")
-    test = groups[(groups.split == "test") & (groups.label != "unknown")]
+    test = groups[(groups.split == "test") & (groups.labels_prove != "unknown")]
     assert found["current"]["groups"] == found["candidate"]["groups"] == len(test)
-    assert found["current"]["auc"] == pytest.approx(roc_auc_score(test.label == "correct", test.p_correct), abs=1e-3)
+    assert found["current"]["auc"] == pytest.approx(
+        roc_auc_score(test.labels_prove == "correct", test.p_correct), abs=1e-3
+    )
 
 
 def test_a_current_model_that_cannot_read_the_input_is_reported(work, browser):

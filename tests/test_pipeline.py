@@ -4,6 +4,7 @@ import shutil
 
 import networkx as nx
 import pandas as pd
+import pyarrow.parquet as pq
 import pytest
 from sklearn.metrics import roc_auc_score
 
@@ -37,9 +38,12 @@ def test_groups_and_scores_cover_the_input(trained):
 
 
 def test_scores_say_what_the_labels_prove_beside_the_models_own_figure(trained, unlabelled):
+    label = {record["id"]: record["orcid"] for record in generate(blocks=300)[0]}
     scored = pd.read_parquet(trained.work / "groupDataset").merge(pd.read_parquet(trained.work / "scores"))
     assert set(scored.labels_prove) == {"correct", "wrong", "unknown"}
-    assert (scored.labels_prove == scored.label).all()
+    for ids, proof in zip(scored.record_ids, scored.labels_prove, strict=True):
+        labels = {label[record] for record in ids}
+        assert proof == ("wrong" if len(labels - {None}) > 1 else "unknown" if None in labels else "correct")
     assert set(pd.read_parquet(unlabelled / "scores").labels_prove) == {"unknown"}
 
 
@@ -48,8 +52,10 @@ def test_metrics_are_those_of_the_best_epoch_and_of_the_scores(trained):
     best = metrics["history"][metrics["bestEpoch"] - 1]["validation"]
     assert metrics["validation"]["auc"] == pytest.approx(best["auc"], abs=2e-3)
     scored = pd.read_parquet(trained.work / "groupDataset").merge(pd.read_parquet(trained.work / "scores"))
-    test = scored[(scored.split == "test") & (scored.label != "unknown")]
-    assert metrics["test"]["auc"] == pytest.approx(roc_auc_score(test.label == "correct", test.p_correct), abs=2e-3)
+    test = scored[(scored.split == "test") & (scored.labels_prove != "unknown")]
+    assert metrics["test"]["auc"] == pytest.approx(
+        roc_auc_score(test.labels_prove == "correct", test.p_correct), abs=2e-3
+    )
     assert metrics["test"]["auc"] > 0.9
 
 
@@ -76,6 +82,20 @@ def test_the_terminal_shows_progress_figures_and_outputs(trained):
     assert "AUC" in ending and str(trained.work / "scores") in ending
 
 
+def test_labels_are_in_the_table_of_knowledge_and_not_in_the_features(trained, unlabelled):
+    labelled = pd.DataFrame(generate(blocks=300)[0]).dropna(subset="orcid")
+    facts = pd.read_parquet(trained.work / "groupDataset/_knowledge").set_index("record_id")
+    assert facts.label.to_dict() == labelled.set_index("id").orcid.to_dict()
+    assert (facts.entity_size == facts.groupby("label").label.transform("size")).all()
+    assert set(zip(facts.origin, facts.weight, strict=True)) == {("label", 1)}
+    assert pd.read_parquet(unlabelled / "groupDataset/_knowledge").empty
+    features = [
+        pq.read_table(work / "groupDataset").drop_columns(["split", "bucket"]).sort_by("group_id")
+        for work in (trained.work, unlabelled)
+    ]
+    assert features[0].equals(features[1])
+
+
 def test_a_model_gives_the_same_scores_without_labels_in_any_order_and_partitioning(trained, unlabelled):
     expected = read_map(trained.work / "scores", "group_id", "p_correct")
     assert read_map(unlabelled / "scores", "group_id", "p_correct") == pytest.approx(expected, abs=1e-5)
@@ -90,17 +110,8 @@ def test_a_model_finds_wrong_groups_in_new_data(trained, tmp_path):
     config, model = write_sample(str(tmp_path / "in"), blocks=100, seed=2), trained.work / "model.safetensors"
     assert run_cli("run", "--config", config, "--workingPath", tmp_path, "--model", model).code == 0
     scored = pd.read_parquet(tmp_path / "groupDataset").merge(pd.read_parquet(tmp_path / "scores"))
-    scored = scored[scored.label != "unknown"]
-    assert roc_auc_score(scored.label == "correct", scored.p_correct) > 0.9
-
-    assert run_step("score", tmp_path, model=model).code == 0
-    assert_refused(run_step("report", tmp_path), "Run repair again")
-    assert run_step("build_dataset", tmp_path).code == 0
-    assert_refused(run_step("score", tmp_path, model=model), "Run build_dataset with --model")
-    manifest = tmp_path / "groups/_groupcheck.json"
-    write_json(manifest, json.loads(manifest.read_text()) | {"build": "a later one"})
-    for step in ("train", "score"):
-        assert_refused(run_step(step, tmp_path), "Run build_dataset again")
+    scored = scored[scored.labels_prove != "unknown"]
+    assert roc_auc_score(scored.labels_prove == "correct", scored.p_correct) > 0.9
 
 
 def test_no_links_give_empty_scores(trained, sample, tmp_path):

@@ -73,7 +73,7 @@ def test_a_step_that_failed_or_was_redone_alone_blocks_what_follows(site):
     with pytest.raises(InputError, match="Clear train"):
         promote(run, run.values)
     with run.doing("train", {}):
-        pass
+        site.leave_outputs(run, "train", {})
     with pytest.raises(InputError, match="Clear evaluate"):
         promote(run, run.values)
     assert site.home.current_model() is None

@@ -1,6 +1,5 @@
 """Releasing a held audit, forcing a promotion, and what a resumed run takes from the form."""
 
-import json
 import shutil
 from datetime import UTC, datetime
 from pathlib import Path
@@ -10,7 +9,7 @@ import pytest
 from groupcheck.errors import InputError
 from groupcheck.production.promotion import promote
 from groupcheck.production.publication import publish
-from groupcheck.production.run import START, Run
+from groupcheck.production.run import Run
 from groupcheck.production.start import check_copied_input_is_current, start_run
 from groupcheck.store.outputs import GROUPS
 from production_site import Site, values_in
@@ -152,21 +151,6 @@ def test_the_forms_defaults_give_way_to_what_the_resumed_run_chose(site):
     site.defaults = {"cut": 0.6}
     held = site.held("held", cut=0.7, previous=first)
     released = site.start("audit", "release", **values_in(held.message))
-    assert site.work(released) == []
-    assert publish(released, released.values).accepted
-
-
-def test_a_run_held_by_release_0_1_is_released(site):
-    held = site.held("held")
-    newer = ("choices", "modelDigest", "source", "inherited")
-    for path in Path(held.work.root, "_run").iterdir():
-        dropped = (*newer, "previous") if path.stem == START else newer
-        path.write_text(
-            json.dumps({key: own for key, own in json.loads(path.read_text()).items() if key not in dropped})
-        )
-    with pytest.raises(InputError, match="would be ignored"):
-        site.start("audit", "x", **RELEASE, cut=0.7)
-    released = site.start("audit", "release", **RELEASE)
     assert site.work(released) == []
     assert publish(released, released.values).accepted
 

@@ -16,7 +16,7 @@ from helpers import assert_refused, run_step
 
 HOLDER = """
 import sys
-from groupcheck import lock, workdir
+from groupcheck.store import lock, workdir
 
 lock.RENEW_SECONDS = 0.1
 work = workdir.WorkDir(sys.argv[1])

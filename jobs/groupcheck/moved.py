@@ -21,7 +21,7 @@ MODULES: dict[str, tuple[str, ...]] = {
     "config": ("config", "config.architectures", "config.training"),
     "console": ("console", "config.flags"),
     "delimited": ("inputs.csv_files",),
-    "features.dataset": ("features.dataset", "store.schemas"),
+    "features.dataset": ("features.dataset", "store.schemas", "resolve.truth"),
     "features.spelling": ("inputs.spelling",),
     "features.state": ("features.state", "store.schemas"),
     "features.transform": ("tabular.transform",),
@@ -54,7 +54,7 @@ MODULES: dict[str, tuple[str, ...]] = {
     "serving.groups": ("serving.groups",),
     "serving.tables": ("tabular.predictor",),
     "sources": ("inputs.table_files",),
-    "steps.build_dataset": ("steps.build_dataset", "spark.group_dataset"),
+    "steps.build_dataset": ("steps.build_dataset", "spark.group_dataset", "spark.knowledge"),
     "steps.cleaning": ("spark.ingest.record_cleaning",),
     "steps.components": ("spark.components.rounds",),
     "steps.contraction": ("spark.components.contraction",),
@@ -100,15 +100,15 @@ MODULES: dict[str, tuple[str, ...]] = {
     "training.stack_engines": ("tabular.parallel_engines",),
     "training.table_course": ("tabular.task",),
     "transform_spec": ("tabular.transform_spec",),
-    "workdir": ("store.workdir", "store.outputs", "store.formats", "store.previous"),
+    "workdir": ("store.workdir", "store.outputs", "store.formats", "store.previous", "pipeline"),
 }
 
 # By old module: the functions, classes and constants that have a new name.
 NAMES: dict[str, dict[str, str]] = {
     "config": {"Running": "TrainingSettings"},
-    "features.dataset": {"SCHEMA": "DATASET"},
+    "features.dataset": {"SCHEMA": "LABELLED_DATASET", "group_rows": "labelled_rows"},
     "models.file": {"NETWORK_KIND": "TABULAR_KIND"},
-    "models.linkage": {"SCORED_SCHEMA": "PAIR_SCORES"},
+    "models.linkage": {"SCORED_SCHEMA": "LABELLED_PAIR_SCORES"},
     "models.network_file": {"NetworkFile": "TabularModelFile"},
     "models.networks": {"build_network": "build_group_network"},
     "models.store": {"Source": "ModelSource"},

@@ -1,12 +1,108 @@
-"""The steps and their order. The command line and the DAGs both read them from here.
+"""The pipeline. Each step is declared here once, with what it reads and writes in the working path.
 
-Step `x` has its script in jobs/x.py, its flags in params/x_parameters.json and its code in groupcheck.steps.x.
+The command line, the DAGs, resuming, the check for stale outputs and the closing summary all work from this file.
+A step called `x` has its code in groupcheck.steps.x, its flags in params/x_parameters.json and its spark-submit
+script in jobs/x.py.
 """
 
+from dataclasses import dataclass
+from pathlib import Path
+
+from groupcheck import assets
+
+_KNOWLEDGE = "groupDataset/_knowledge"
+
+
+@dataclass(frozen=True)
+class Step:
+    name: str
+    reads: tuple[str, ...] = ()  # outputs of earlier steps, in the order in which they are made
+    writes: tuple[str, ...] = ()  # the main output first
+    internal: tuple[str, ...] = ()  # those of `writes` that only later steps need, and the summary leaves out
+    headline: tuple[str, ...] = ()  # the figures in the main output's manifest that sum the step up
+    baseline: str | None = None  # the flag that names an earlier result to compare with; a DAG fills it in
+    trains: bool = False  # whether it starts training ranks, and so may be given GPUs
+
+    @property
+    def flags(self) -> Path:
+        return assets.PARAMS / f"{self.name}_parameters.json"
+
+    @property
+    def script(self) -> Path:
+        return assets.JOBS / f"{self.name}.py"
+
+    @property
+    def module(self) -> str:
+        return f"groupcheck.steps.{self.name}"
+
+
+JOBS = (
+    Step(
+        "build_groups",
+        writes=("groups", "checkedInput"),
+        internal=("checkedInput",),
+        headline=("records", "links", "groups", "largestGroup", "oversizedGroups", "rejectedLinks"),
+    ),
+    Step(
+        "build_dataset",
+        reads=("checkedInput", "groups"),
+        writes=("groupDataset", _KNOWLEDGE),
+        internal=(_KNOWLEDGE,),
+    ),
+    Step(
+        "train",
+        reads=("groupDataset", _KNOWLEDGE),
+        writes=("model.safetensors", "metrics.json"),
+        trains=True,
+    ),
+    Step(
+        "evaluate",
+        reads=("checkedInput", "groups", "groupDataset", _KNOWLEDGE, "model.safetensors"),
+        writes=("evaluation.json", "report.html"),
+        baseline="against",
+    ),
+    # The model is not among its inputs, because --model may name one from anywhere.
+    Step(
+        "score",
+        reads=("groupDataset", _KNOWLEDGE),
+        writes=("pairScores", "scores"),
+        internal=("pairScores",),
+        headline=("groups", "likelyWrong"),
+    ),
+    Step(
+        "repair",
+        reads=("checkedInput", "groups", _KNOWLEDGE, "pairScores"),
+        writes=("entities", "cutLinks", "entityChanges"),
+        headline=("entities", "splitGroups", "recordsSplitOff", "cutLinks", "cut"),
+        baseline="previous",
+    ),
+    Step(
+        "report",
+        reads=("checkedInput", "groups", "groupDataset", _KNOWLEDGE, "pairScores", "entities", "cutLinks"),
+        writes=("report.html",),
+    ),
+    # A table or sequence network takes this one step. Its config decides which files it writes.
+    Step("train_network", trains=True),
+)
+# `groupcheck check` runs like a step, but keeps nothing and has no script.
+STEPS = {step.name: step for step in (*JOBS, Step("check"))}
+
+# `groupcheck run`.
 TRAINING_STEPS = ("build_groups", "build_dataset", "train", "score", "repair", "report")
-SCORING_STEPS = tuple(step for step in TRAINING_STEPS if step != "train")
-# A model that may replace the current one, and its comparison with it.
-CANDIDATE_STEPS = (*TRAINING_STEPS[: TRAINING_STEPS.index("train") + 1], "evaluate")
-# A table or sequence network takes one step.
+# `groupcheck run --model`, and the DAG groupcheck_audit.
+SCORING_STEPS = ("build_groups", "build_dataset", "score", "repair", "report")
+# The DAG groupcheck_train: a candidate model, and its comparison with the current one.
+CANDIDATE_STEPS = ("build_groups", "build_dataset", "train", "evaluate")
+# `groupcheck fit`, and the DAG groupcheck_network.
 NETWORK_STEP = "train_network"
-TRAINERS = ("train", NETWORK_STEP)
+
+TRAINERS = tuple(step.name for step in JOBS if step.trains)
+
+
+def outputs_of(step: str) -> list[str]:
+    return list(STEPS[step].writes) if step in STEPS else []
+
+
+def writer_of(output: str) -> str:
+    """The first step that writes this output."""
+    return next(step.name for step in JOBS if output in step.writes)

@@ -1,48 +1,77 @@
 """Which pairs of records to compare: all in a small group, a bounded number a record in a large one.
 
-Records are row numbers, sorted by group. Every choice hangs on the group's own ids and links, so it gets the
-same pairs whatever other groups share its batch.
+Records are row numbers, sorted by group. Every choice depends only on the group's own ids and links, so a group gets
+the same pairs whatever other groups are in its batch.
 """
 
 from typing import NamedTuple
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 from scipy.sparse import csr_array
 from scipy.sparse.csgraph import minimum_spanning_tree
 
 from groupcheck.config import Evidence
-from groupcheck.features.hashing import mix, ragged
+from groupcheck.features.hashing import hash_strings, mix, ragged
 
-ALL_PAIRS_UP_TO = 25  # which makes 12 pairs a record
+ALL_PAIRS_UP_TO = 25  # which makes 12 pairs per record
 STRONGEST_LINKS = 3
 RANDOM_PATHS = 9
 
 
 class Pairs(NamedTuple):
-    """Row numbers with a < b, sorted."""
+    """Two arrays of row numbers, with a < b. The two records of a pair may be in any groups."""
 
     a: np.ndarray
     b: np.ndarray
 
 
+_NO_PAIRS = Pairs(np.empty(0, np.int64), np.empty(0, np.int64))
+
+
 class Graph(NamedTuple):
-    """Whole groups, and the matcher's links in them."""
+    """Complete groups, and the matcher's links among their records.
+
+    A link from one group to another is kept apart. It is evidence about that one pair, and changes no other feature.
+    """
 
     group: np.ndarray  # of each record, ascending
     sizes: np.ndarray  # of each group
     id_hash: np.ndarray  # of each record
-    links: Pairs
+    links: Pairs  # inside a group, sorted
     scores: np.ndarray  # of each link; NaN where there is none
+    cross_links: Pairs = _NO_PAIRS
+    cross_scores: np.ndarray = np.empty(0)
+
+    @classmethod
+    def of(cls, record_ids: pa.Array, group_ids: pa.Array, links: pa.Table) -> "Graph":
+        """Build the graph of records that are sorted by group. A link to a record that is not among them is ignored."""
+        group = group_ids.dictionary_encode().indices.to_numpy().astype(np.int64)
+        a, b = np.sort([rows_of(links[end], record_ids) for end in ("source", "target")], axis=0)
+        order = np.lexsort((b, a))
+        order = order[a[order] >= 0]
+        a, b, scores = a[order], b[order], links["score"].to_numpy()[order]
+        inside = group[a] == group[b]
+        within, across = ((Pairs(a[kept], b[kept]), scores[kept]) for kept in (inside, ~inside))
+        return cls(group, np.bincount(group), hash_strings(record_ids), *within, *across)
 
     def with_only(self, evidence: Evidence) -> "Graph":
-        """A model sees no more of the matcher's evidence than it was trained with."""
+        """Drop the links or their scores if the model was trained without them."""
         if evidence == "groups":
-            return self._replace(links=Pairs(self.links.a[:0], self.links.b[:0]), scores=self.scores[:0])
-        return self if evidence == "scores" else self._replace(scores=np.full(len(self.scores), np.nan))
+            return Graph(self.group, self.sizes, self.id_hash, _NO_PAIRS, self.scores[:0])
+        if evidence == "scores":
+            return self
+        return self._replace(scores=self.scores + np.nan, cross_scores=self.cross_scores + np.nan)
+
+
+def rows_of(ids: pa.Array | pa.ChunkedArray, record_ids: pa.Array) -> np.ndarray:
+    """The row number of each id among `record_ids`, or -1."""
+    return pc.index_in(ids, record_ids).fill_null(-1).to_numpy().astype(np.int64)
 
 
 def choose_pairs(graph: Graph, alike: list[np.ndarray]) -> Pairs:
-    """`alike` are the pairs that features.partners found."""
+    """Choose the pairs to compare inside each group, sorted. `alike` are the pairs that features.partners found."""
     count = len(graph.group)
     small = graph.sizes[graph.group] <= ALL_PAIRS_UP_TO
     chosen = [_all_pairs(graph, small)]
@@ -59,7 +88,7 @@ def _all_pairs(graph: Graph, small: np.ndarray) -> np.ndarray:
 
 
 def _strongest_links(graph: Graph, small: np.ndarray) -> np.ndarray:
-    """A maximum spanning tree, which holds every bridge, and each record's best few links."""
+    """The links of a maximum spanning tree, which includes every bridge, plus each record's few best links."""
     large = ~small[graph.links.a]
     a, b, scores = graph.links.a[large], graph.links.b[large], graph.scores[large]
     order = np.lexsort((mix(graph.id_hash[a] ^ graph.id_hash[b]), -scores))

@@ -17,12 +17,12 @@ PAIR_FEATURES = (
     "higherLogDegree",
     "logGroupSize",
 )
-# Neighbourhoods are compared by the members with the smallest hashes, so a hub costs no more than any record.
+# Neighbourhoods are compared on a sample, the members with the smallest hashes, so that a hub stays cheap.
 NEIGHBOUR_SAMPLE = 64
 
 
 def degrees(graph: Graph) -> np.ndarray:
-    """A group that came without links counts as fully linked."""
+    """Each record's links inside its group. A group that came without links counts as fully linked."""
     degree = np.bincount(np.concatenate(graph.links), minlength=len(graph.group))
     has_links = np.bincount(graph.group[graph.links.a], minlength=len(graph.sizes)) > 0
     return np.where(has_links[graph.group], degree, graph.sizes[graph.group] - 1)
@@ -34,18 +34,20 @@ def node_features(graph: Graph) -> np.ndarray:
 
 
 def pair_features(graph: Graph, pairs: Pairs) -> np.ndarray:
-    """A row for each of PAIR_FEATURES."""
+    """A row for each of PAIR_FEATURES, and a column for each pair."""
+    group_a, group_b = graph.group[pairs.a], graph.group[pairs.b]
     linked, scores = _link_scores(graph, pairs)
     log_degree = np.log1p(degrees(graph))
     features = [
         linked,
-        # Scores may be probabilities or log-odds. The first form suits any scale, the second parts 0.99 from 0.9999.
+        # Scores may be probabilities or log-odds. arcsinh suits any scale, and logit tells 0.99 from 0.9999.
         np.arcsinh(scores.clip(-1e6, 1e6)),
         logit(scores.clip(1e-6, 1 - 1e-6)),
         *_neighbour_overlap(graph, pairs),
         np.minimum(log_degree[pairs.a], log_degree[pairs.b]),
         np.maximum(log_degree[pairs.a], log_degree[pairs.b]),
-        np.log(graph.sizes[graph.group[pairs.a]]),
+        # For a pair across two groups, the size of the group that joining them would make.
+        np.log(graph.sizes[group_a] + (group_a != group_b) * graph.sizes[group_b]),
     ]
     matrix = np.array(features, np.float32)
     matrix[np.isnan(matrix)] = 0  # a pair without a score
@@ -53,12 +55,13 @@ def pair_features(graph: Graph, pairs: Pairs) -> np.ndarray:
 
 
 def _link_scores(graph: Graph, pairs: Pairs) -> tuple[np.ndarray, np.ndarray]:
-    count = len(graph.group)
-    _, in_pairs, in_links = np.intersect1d(
-        pairs.a * count + pairs.b, graph.links.a * count + graph.links.b, assume_unique=True, return_indices=True
-    )
-    linked, scores = np.zeros(len(pairs.a), bool), np.full(len(pairs.a), np.nan)
-    linked[in_pairs], scores[in_pairs] = True, graph.scores[in_links]
+    count, wanted = len(graph.group), pairs.a * len(graph.group) + pairs.b
+    linked, scores = np.zeros(len(wanted), bool), np.full(len(wanted), np.nan)
+    for links, link_scores in ((graph.links, graph.scores), (graph.cross_links, graph.cross_scores)):
+        if len(keys := links.a * count + links.b):
+            at = np.minimum(keys.searchsorted(wanted), len(keys) - 1)
+            found = keys[at] == wanted
+            linked[found], scores[found] = True, link_scores[at[found]]
     return linked, scores
 
 

@@ -9,11 +9,12 @@ import torch
 from scipy.special import beta
 from torch import Tensor
 
-from groupcheck.features.dataset import UNKNOWN, pair_feature_names
+from groupcheck.features.dataset import pair_feature_names
 from groupcheck.features.hashing import utf8_bytes
 from groupcheck.features.profiles import profile_width
 from groupcheck.features.state import FeatureState
 from groupcheck.features.structure import NODE_FEATURES
+from groupcheck.resolve.truth import UNKNOWN, with_truth
 
 WRONG = 0
 _CONCENTRATION = 0.5
@@ -40,7 +41,7 @@ class GroupBatch(NamedTuple):
     def of_one(
         cls, nodes: np.ndarray, profiles: np.ndarray, pairs: np.ndarray, features: np.ndarray, linked: np.ndarray
     ) -> "GroupBatch":
-        """A group to score, so without labels."""
+        """A batch of one group that is only to be scored, and so has no labels."""
         unknown, nothing = np.full(len(features), UNKNOWN), np.zeros(len(features), np.float32)
         of_group = np.array([len(nodes)]), unknown[:1], nothing[:1]
         of_nodes = nodes, profiles, np.zeros(len(nodes), np.int64)
@@ -59,7 +60,7 @@ class GroupBatch(NamedTuple):
 
 
 class Prediction(NamedTuple):
-    """In training, an ensemble gives a row for each member."""
+    """A network's logits. In training, an ensemble gives one row for each of its members."""
 
     group_logits: Tensor  # of "correct"
     pair_logits: Tensor  # of "the same entity"
@@ -69,6 +70,7 @@ class GroupArrays:
     """Many groups in flat arrays, from which a few gathers make a batch of any of them."""
 
     def __init__(self, rows: pa.RecordBatch, features: FeatureState) -> None:
+        rows = with_truth(rows)  # rows that are only to be scored have nothing joined to them yet
         self._sizes, self._labels, self._visibility = rows["size"].to_numpy(), group_labels(rows), visibility(rows)
         self.pair_counts = pc.list_value_length(rows["pair_a"]).to_numpy().astype(np.int64)
         self._first_nodes, self._first_pairs = _starts(self._sizes), _starts(self.pair_counts)
@@ -78,10 +80,9 @@ class GroupArrays:
         self._pairs = np.stack([_flat(rows["pair_a"]), _flat(rows["pair_b"])])  # positions in their group
         self._pair_features = _matrix(rows["pair_features"], pairs, len(pair_feature_names(features)))
         self._pair_linked = _flat(rows["pair_linked"])
-        a, b = _flat(rows["record_entities"])[self._pairs + self._first_nodes.repeat(self.pair_counts)]
-        self._pair_labels = np.where((a == UNKNOWN) | (b == UNKNOWN), UNKNOWN, a == b).astype(np.int8)
-        # Unweighted, the pairs of a large group would drown all the rest.
-        self._pair_weights = (self._pair_labels != UNKNOWN) / self._sizes.astype(np.float32).repeat(self.pair_counts)
+        self._pair_labels = _flat(rows["pair_truth"])
+        # Divided by the group's size, or the pairs of a large group would drown all the rest.
+        self._pair_weights = _flat(rows["pair_weight"]) / self._sizes.astype(np.float32).repeat(self.pair_counts)
         of_pairs = np.bincount(np.arange(len(rows)).repeat(self.pair_counts), self._pair_weights, len(rows))
         self._weights = np.column_stack([self._visibility > 0, of_pairs]).astype(np.float64)
 
@@ -120,7 +121,7 @@ def group_labels(rows: pa.RecordBatch) -> np.ndarray:
 def visibility(rows: pa.RecordBatch) -> np.ndarray:
     """The chance that the labelled records are of several entities, given that the whole group is.
 
-    It takes labels to fall at random, and groups to divide into entities as in a Chinese restaurant process.
+    It assumes that labels fall at random, and that groups divide into entities as in a Chinese restaurant process.
     """
     counts = np.maximum([rows["labelled"].to_numpy(), rows["size"].to_numpy()], 1)
     mixed = np.where(counts > 1, 1 - _CONCENTRATION * beta(counts, _CONCENTRATION), 0)
@@ -132,7 +133,7 @@ def _starts(counts: np.ndarray) -> np.ndarray:
 
 
 def _spans(starts: np.ndarray, counts: np.ndarray) -> np.ndarray:
-    """Each start and the positions after it, one span after another."""
+    """Concatenate range(start, start + count) for each start and count."""
     shifts = (starts - _starts(counts)).repeat(counts)
     return shifts + np.arange(len(shifts))
 

@@ -14,7 +14,7 @@ from groupcheck.models.batch import make_batch
 from groupcheck.models.calibration import check_finite_scores
 from groupcheck.models.file import ModelFile
 from groupcheck.models.weights import restore
-from groupcheck.store.schemas import PAIR_SCORES
+from groupcheck.store.schemas import LABELLED_PAIR_SCORES, PAIR_SCORES, holds_labels
 
 PAIRS_AT_ONCE = 50_000
 
@@ -33,7 +33,7 @@ class GroupScorer:
 
 @lru_cache(maxsize=1)
 def scorer_for(model_bytes: bytes) -> GroupScorer:
-    """Spark reuses its Python workers, so each builds the network once, however many tasks it runs."""
+    """Build the scorer once per process. Spark reuses its Python workers, so later tasks find it ready."""
     torch.set_num_threads(1)  # Spark already runs a task on every core
     return GroupScorer(ModelFile.from_bytes(model_bytes, "the model"))
 
@@ -53,6 +53,5 @@ def predict(
 def with_scores(rows: pa.RecordBatch, p_correct: np.ndarray, p_same: np.ndarray) -> pa.RecordBatch:
     offsets = np.cumulative_sum(pc.list_value_length(rows["pair_a"]).to_numpy(), dtype=np.int32, include_initial=True)
     scores = {"p_correct": p_correct, "p_same": pa.ListArray.from_arrays(offsets, p_same)}
-    return pa.record_batch(
-        [scores[name] if name in scores else rows[name] for name in PAIR_SCORES.names], schema=PAIR_SCORES
-    )
+    schema = LABELLED_PAIR_SCORES if holds_labels(rows.schema) else PAIR_SCORES
+    return pa.record_batch([scores[name] if name in scores else rows[name] for name in schema.names], schema=schema)

@@ -4,11 +4,11 @@ from typing import Any, NamedTuple
 
 from groupcheck.config.flags import Arguments
 from groupcheck.errors import InputError
+from groupcheck.models.figures import too_few
 from groupcheck.production.home import Home
 from groupcheck.production.ledger import Entry
 from groupcheck.production.resumption import how_to_resume
 from groupcheck.production.run import Run
-from groupcheck.report.summary import too_few
 from groupcheck.store.formats import read_json
 from groupcheck.store.outputs import EVALUATION, EVALUATION_VERSION, METRICS, MODEL
 

@@ -6,17 +6,18 @@ what the resumed run was made with.
 
 from collections.abc import Collection, Sequence
 
+from groupcheck import pipeline
 from groupcheck.config import load_config
 from groupcheck.config.flags import Arguments, ParameterFile
 from groupcheck.errors import InputError
 from groupcheck.production.run import ACTIVITY, LAST_TASK, START, Run, choices_among
 from groupcheck.report.summary import headline
 from groupcheck.store import storage
-from groupcheck.store.outputs import outputs_of
+from groupcheck.store.publishing import copy_outputs
 
 
 def how_to_resume(run: Run, task: str, **more: object) -> str:
-    """The end of a sentence, and a line for each field to fill in."""
+    """Tell the user how to resume this run: the end of a sentence, then a line for each form field."""
     fields = {"config": run.start()["config"], "workingPath": run.home.root, "resumeFrom": task}
     fields |= {"resumeRun": _unique_name(run), **more}
     lines = (f"  {name}: {value}" for name, value in fields.items())
@@ -24,7 +25,7 @@ def how_to_resume(run: Run, task: str, **more: object) -> str:
 
 
 def run_to_resume(run: Run, steps: tuple[str, ...], values: Arguments, usual_configs: Collection[str | None]) -> Run:
-    """The run whose outputs stand for `steps`. `values` holds the config to look for."""
+    """Find the run whose outputs are to take the place of `steps`. `values` holds the config to look for."""
     others = [other for other in Run.all(run.home, run.kind) if other.name != run.name and other.note(START)]
     # A run that is cleared keeps its source, whichever runs have come since.
     name = (values.get("resumeRun") or "").strip().rstrip("/") or (run.note(START) or {}).get("source")
@@ -64,13 +65,13 @@ def config_to_resume_with(source: Run, steps: Sequence[str], given: str, usual: 
 
 
 def inherited_values(source: Run, steps: Sequence[str], values: Arguments, defaults: Arguments) -> Arguments:
-    """What the skipped steps were given, where the form differs. Refuses a choice that would have no effect."""
+    """The values that the skipped steps were given, where they differ from the form. Refuses one that is ignored."""
     inherited = {}
     for step in steps:
-        note, figures = source.note(step) or {}, headline(source.work, step) if step == "repair" else {}
+        note, figures = source.note(step) or {}, headline(source.work, step) if pipeline.STEPS[step].headline else {}
         for name in choices_among(dict.fromkeys(p.name for p in ParameterFile.of(step).parameters)):
             value, used = values.get(name), note.get(name, figures.get(name))
-            if name == "previous":  # which is the latest output unless the user chose one
+            if name == "previous":  # it is the latest output, unless the user chose another
                 chosen = value if value == used else source.start().get(name)
             else:  # a note of release 0.1 lists no choices
                 chosen = note["choices"].get(name) if "choices" in note else used
@@ -85,24 +86,22 @@ def inherited_values(source: Run, steps: Sequence[str], values: Arguments, defau
 
 
 def take_over(run: Run, source: Run, steps: tuple[str, ...]) -> None:
-    """Copies, so that either run can be redone or pruned without the other."""
+    """Copy the outputs and notes of `steps`. With copies, either run can be redone or pruned without the other."""
     run.forget(START)
     with run.home.locked(run.kind):  # or a prune could take the source away halfway
         source.start()
         for step in steps:
-            for output in outputs_of(step):
-                storage.delete(run.work.path(output))
-                storage.copy(source.work.path(output), run.work.path(output))
+            copy_outputs(source.work.root, run.work.root, source.outputs(step))
             run.write_note(step, source.note(step) or {})
 
 
 def _waiting_among(runs: Sequence[Run], config: str | None) -> list[Run]:
-    """The runs that a release or a forced promotion could mean. Of a result and its copies, the newest."""
+    """List the runs that a release or forced promotion could mean. Of a run and its copies, only the newest counts."""
     by_result: dict[str, Run] = {}
     for run in runs:
-        last = run.note(run.steps[-1])
-        if last and config in (None, run.start()["config"]) and not _is_superseded(run):
-            by_result.setdefault(last["token"], run)
+        result = run.result_id()
+        if result and config in (None, run.start()["config"]) and not _is_superseded(run):
+            by_result.setdefault(result, run)
     return list(by_result.values())
 
 
@@ -122,7 +121,7 @@ def _unique_name(run: Run) -> str:
 
 
 def _differ_only_in_training(path: str, other: str) -> bool:
-    if not storage.is_file(other):  # nothing to hold it to
+    if not storage.is_file(other):  # there is nothing to compare with
         return True
     first, second = (load_config(each).model_dump(exclude={"model", "training"}) for each in (path, other))
     return first == second

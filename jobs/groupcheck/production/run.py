@@ -1,37 +1,35 @@
-"""One run's folder, and its notes on what is done, so that a task can be run again at any time.
+"""One DAG run's folder, and its notes on what has been done, so that any task can be run again at any time.
 
-A step's note holds a digest of what the step was given, and a fresh token that the next step's digest includes. So
-a step that is redone makes all later ones due, and nothing else does.
+A step's note records the flags that the step was given. The step is due again if those have changed, or if its outputs
+are missing, damaged or stale. Staleness is decided by store.lineage, exactly as it is for a job that is run by hand.
 """
 
-import hashlib
-import json
-import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime
 from typing import Any
 
+from groupcheck import pipeline
 from groupcheck.config.flags import Arguments
 from groupcheck.errors import InputError
-from groupcheck.pipeline import CANDIDATE_STEPS, SCORING_STEPS
+from groupcheck.pipeline import CANDIDATE_STEPS, SCORING_STEPS, outputs_of
 from groupcheck.production.home import Home, Kind
 from groupcheck.production.ledger import Entry, now, read_json_if_there
-from groupcheck.store import storage
-from groupcheck.store.formats import to_json
-from groupcheck.store.outputs import OUTPUTS, outputs_of
+from groupcheck.store import lineage, manifests, storage
+from groupcheck.store.formats import digest, file_digest, to_json
+from groupcheck.store.outputs import FOLDERS
 from groupcheck.store.workdir import WorkDir
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 STEPS: dict[Kind, tuple[str, ...]] = {"train": CANDIDATE_STEPS, "audit": SCORING_STEPS}
 LAST_TASK: dict[Kind, str] = {"train": "promote", "audit": "publish"}
 # Two notes besides the steps': what the run was started on, and whether it is still at work.
 START, ACTIVITY = "start", "activity"
 NOTES = "_run"
-_NO_BEARING = ("workingPath", "numPartitions", "sparkLogLevel")
+_NO_EFFECT_ON_RESULTS = ("workingPath", "numPartitions", "sparkLogLevel")
 _FILES = ("config", "model")
-# What a step is compared with. Other runs change these.
-_BASELINES = ("against", "previous")
+# The flags that name what a step is compared with. Other runs change those things.
+_BASELINES = tuple(step.baseline for step in pipeline.JOBS if step.baseline)
 
 Note = dict[str, Any]
 
@@ -44,12 +42,12 @@ class Run:
 
     @classmethod
     def named(cls, home: Home, kind: Kind, run_id: str, due: datetime) -> "Run":
-        """A run id is the user's text, so only its digest goes into the path."""
+        """The run with this Airflow run id. That id is a user's text, so only its digest goes into the path."""
         return cls(home, kind, f"{due.astimezone(UTC):%Y%m%dT%H%M%SZ}-{digest(run_id)[:8]}")
 
     @classmethod
     def all(cls, home: Home, kind: Kind) -> list["Run"]:
-        """Newest first. Folders that no run made are left out."""
+        """List the runs, newest first. Folders that no run made are left out."""
         runs = (cls(home, kind, name) for name in storage.names_in(home.runs(kind)) if not name.startswith("_"))
         created = {run: note["created"] for run in runs if (note := run.note(ACTIVITY))}
         return sorted(created, key=created.__getitem__, reverse=True)
@@ -74,22 +72,23 @@ class Run:
                 f"{self.work.root} has not passed its check, or has been pruned. "
                 "Clear the whole run, or trigger a new one."
             )
-        return note
+        return {"inputDigest": note.get("token")} | note  # version 1 called it a token
 
     def entry(self) -> Entry | None:
-        """Where this run was promoted or published. From then on, others read its folder and nothing changes it."""
+        """The ledger entry that promoted or published this run, if any. After that, its folder must never change."""
         return next(
             (entry for entry in self.home.ledger(self.kind).entries() if entry.details["run"] == self.name), None
         )
 
     def flags(self, step: str, values: Arguments) -> Arguments:
-        """What the step is given: the run's own folder, config and model, and the rest of the user's values."""
+        """The flags for a step: the run's folder, config and model, and otherwise the values from the form."""
         start = self.start()
         values = values | start.get("inherited", {})
         own = {"workingPath": self.work.root, "config": start["config"], "model": start["model"]}
-        if step == "evaluate":
+        baseline = pipeline.STEPS[step].baseline
+        if baseline == "against":
             own["against"] = self.home.current_model()
-        if step == "repair":
+        if baseline == "previous":
             own["previous"] = values.get("previous") or self.home.latest_output()
         return values | own
 
@@ -97,19 +96,20 @@ class Run:
         is_copied, note = step in self.start()["resumed"], self.note(step)
         if note is None:
             return False
-        if is_copied:  # its digest is of another run's config and model, which this run may replace for later steps
+        if is_copied:  # its digest covers the other run's config and model, which this run may replace for later steps
             given = note.get("choices", {}) | {name: note[name] for name in _BASELINES if name in note}
             is_same = all(flags.get(name) == value for name, value in given.items())
         else:
             is_same = note["given"] == self._given(flags)
-        return is_same and self._is_whole(step) and self._damage(step) is None
+        return is_same and self._is_fresh(step) and self._damage(step) is None
 
     @contextmanager
     def doing(self, step: str, flags: Arguments) -> Iterator[None]:
+        """Wrap the work of a step. Its note is written only if the work succeeds."""
         self.check_finished(self.steps[: self.steps.index(step)])
-        note = {"given": self._given(flags), "after": self._token_before(step), "token": uuid.uuid4().hex}
+        note = {"given": self._given(flags), "inputDigest": self.start()["inputDigest"]}
         note |= {name: flags[name] for name in _BASELINES if name in flags}
-        with self.home.locked(self.kind):  # an ended run that is cleared may be pruned up to this moment
+        with self.home.locked(self.kind):  # a run that had ended and was cleared could be pruned up to this moment
             self.start()
             self.mark_active()
         self.forget(step)
@@ -117,12 +117,12 @@ class Run:
         self.write_note(step, note | {"choices": choices_among(flags)})
 
     def has_finished(self, steps: tuple[str, ...]) -> bool:
-        return self.note(START) is not None and all(map(self._is_whole, steps))
+        return self.note(START) is not None and all(map(self._is_fresh, steps))
 
     def check_finished(self, steps: tuple[str, ...]) -> None:
         self.start()
         for step in steps:
-            if not self._is_whole(step):
+            if not self._is_fresh(step):
                 raise InputError(
                     f"{step} has not finished in {self.work.root}, or an earlier step has been redone since. "
                     f"Clear {step} and the tasks after it."
@@ -130,41 +130,54 @@ class Run:
             if damage := self._damage(step):
                 raise InputError(f"{damage} Clear {step} and the tasks after it.")
 
+    def outputs(self, step: str) -> list[str]:
+        return lineage.needed(self.work.root, outputs_of(step))
+
+    def result_id(self) -> str | None:
+        """The id of the last step's run, which a copy of the outputs shares. None if that step has not finished."""
+        last = self.steps[-1]
+        if (note := self.note(last)) is None:
+            return None
+        return note.get("token") or lineage.of_output(self.work.root, outputs_of(last)[0]).get(last, self.name)
+
     def _damage(self, step: str) -> str | None:
-        """How a table of the step differs from its manifest, if one does."""
+        """Say how a table of the step differs from its manifest, if one does."""
         try:
-            for output in OUTPUTS:
-                if output.name in outputs_of(step):
-                    self.work.verify(output)
+            for name in FOLDERS.keys() & self.outputs(step):
+                self.work.verify(FOLDERS[name])
         except InputError as error:
             return str(error)
         return None
 
-    def _is_whole(self, step: str) -> bool:
-        note = self.note(step)
-        outputs = map(self.work.path, outputs_of(step))
-        return note is not None and note["after"] == self._token_before(step) and all(map(storage.exists, outputs))
+    def _is_fresh(self, step: str) -> bool:
+        """Whether the step has finished on the present input, and nothing that it was made from has been redone."""
+        if (note := self.note(step)) is None:
+            return False
+        try:
+            outputs = self.outputs(step)
+            if "token" in note:
+                exist = all(storage.exists(self.work.path(name)) for name in outputs)
+                return exist and self._follows_in_version_1(step, note)
+            return note["inputDigest"] == self.start()["inputDigest"] and all(
+                manifests.find(self.work.root, name) and not lineage.why_stale(self.work.root, name) for name in outputs
+            )
+        except InputError:  # a damaged manifest, which redoing the step replaces
+            return False
 
-    def _token_before(self, step: str) -> str | None:
-        note = self.note((START, *self.steps)[self.steps.index(step)])
-        return note["token"] if note else None
+    def _follows_in_version_1(self, step: str, note: Note) -> bool:
+        """Files had no lineage then. Instead, each note had a token, and repeated that of the note before it."""
+        if step == self.steps[0]:
+            return note["after"] == self.start()["inputDigest"]
+        return note["after"] == (self.note(self.steps[self.steps.index(step) - 1]) or {}).get("token")
 
     def _given(self, flags: Arguments) -> str:
         files = [file_digest(flags[name]) for name in _FILES if flags.get(name)]
-        return digest([{name: value for name, value in flags.items() if name not in _NO_BEARING}, files])
+        return digest([{name: value for name, value in flags.items() if name not in _NO_EFFECT_ON_RESULTS}, files])
 
     def _note_path(self, name: str) -> str:
         return self.work.path(f"{NOTES}/{name}.json")
 
 
 def choices_among(flags: Arguments) -> Arguments:
-    """The flags that bear on one step's result, as opposed to the whole run's."""
-    return {name: value for name, value in flags.items() if name not in (*_NO_BEARING, *_FILES)}
-
-
-def file_digest(path: str) -> str:
-    return hashlib.sha256(storage.read(path)).hexdigest()
-
-
-def digest(value: Any) -> str:
-    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()
+    """Keep the flags that affect one step's result, and drop those that belong to the whole run."""
+    return {name: value for name, value in flags.items() if name not in (*_NO_EFFECT_ON_RESULTS, *_FILES)}

@@ -9,8 +9,9 @@ from groupcheck.inputs.required_columns import find_sources, wanted_columns
 from groupcheck.models.file import ModelFile
 from groupcheck.production.ledger import now
 from groupcheck.production.resumption import config_to_resume_with, inherited_values, run_to_resume, take_over
-from groupcheck.production.run import LAST_TASK, START, Note, Run, digest, file_digest
+from groupcheck.production.run import LAST_TASK, START, Note, Run
 from groupcheck.store import storage
+from groupcheck.store.formats import digest, file_digest
 from groupcheck.store.previous import Previous
 from groupcheck.training.groups.plan import check_label_is_named
 
@@ -22,7 +23,7 @@ class NoModelYet(InputError):
 
 
 def config_path(run: Run, values: Arguments) -> str:
-    """An audit that is given no config takes the one that the current model was trained with."""
+    """The run's config. An audit that is given none takes the one that the current model was trained with."""
     if values.get("config"):
         return values["config"]
     if run.kind == "train":
@@ -35,7 +36,7 @@ def config_path(run: Run, values: Arguments) -> str:
 
 
 def start_run(run: Run, run_id: str, values: Arguments, defaults: Arguments | None = None) -> dict[str, Any]:
-    """Returns a few figures on what the run starts from. `defaults` are the values that the form starts with."""
+    """Check a run and write its first note. Returns a few figures to show. `defaults` are the form's defaults."""
     run.home.check_pointers_are_ours()
     path, defaults = config_path(run, values), defaults or {}
     tasks = (*run.steps, LAST_TASK[run.kind])
@@ -67,8 +68,8 @@ def start_run(run: Run, run_id: str, values: Arguments, defaults: Arguments | No
         run.mark_active()
     if source:
         take_over(run, source, resumed)
-    elif (earlier := run.note(START)) and earlier["token"] == inputs["token"]:
-        inputs = earlier
+    elif run.note(START) and run.start()["inputDigest"] == inputs["inputDigest"]:
+        inputs = run.start()
     own: Note = {"runId": run_id, "config": path, "model": model, "modelDigest": model and file_digest(model)}
     own |= {"previous": previous, "resumed": list(resumed), "source": source and source.name, "inherited": inherited}
     run.write_note(START, inputs | own)
@@ -77,11 +78,14 @@ def start_run(run: Run, run_id: str, values: Arguments, defaults: Arguments | No
 
 
 def check_copied_input_is_current(run: Run) -> None:
-    """Before a resumed run redoes its first step. A release would otherwise let through input that nobody has seen."""
+    """Refuse to redo a resumed run's first step on changed input, which would publish data that nobody has seen."""
     start = run.start()
     if not start["resumed"]:
         return
-    if _look_at_inputs(load_config(start["config"]), labels_optional=run.kind == "audit")["token"] != start["token"]:
+    if (
+        _look_at_inputs(load_config(start["config"]), labels_optional=run.kind == "audit")["inputDigest"]
+        != start["inputDigest"]
+    ):
         raise InputError(
             f"The outputs of {run.steps[0]} that this run copied are not whole, and the input has changed since they "
             "were made. Trigger a new run without resuming."
@@ -89,7 +93,7 @@ def check_copied_input_is_current(run: Run) -> None:
 
 
 def missing_flags(config: Config) -> list[str]:
-    """The _SUCCESS flags that are not there yet: one in an input's folder, or beside its files."""
+    """List the _SUCCESS flags that are still missing. Each input needs one in its folder, or beside its files."""
     flags = set()
     for table in config.tables.values():
         files = storage.data_files(table.path)
@@ -106,12 +110,17 @@ def _look_at_inputs(config: Config, labels_optional: bool) -> Note:
         for source in sources.values()
         for file, stamp in zip(source.files, storage.sizes_and_times(source.files), strict=True)
     ]
-    return {"token": digest(files), "inputSeen": now(), "files": len(files), "bytes": sum(file[1] for file in files)}
+    return {
+        "inputDigest": digest(files),
+        "inputSeen": now(),
+        "files": len(files),
+        "bytes": sum(file[1] for file in files),
+    }
 
 
 def _model_for_audit(run: Run, values: Arguments, defaults: Arguments, dataset_from: Run | None) -> str:
-    """Chosen once, so that a promotion cannot come between the steps of a run."""
-    if dataset_from:  # whose features are those of that run's model
+    """Choose the audit's model once, at its start, so that a promotion cannot change it between two steps."""
+    if dataset_from:  # the copied dataset has the features of that run's model
         model = dataset_from.start()["model"]
         if values.get("model") not in (None, defaults.get("model"), model):
             raise InputError(f"The run to resume was scored with {model}. For another, resume from build_dataset.")

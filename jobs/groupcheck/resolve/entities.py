@@ -1,4 +1,4 @@
-"""Scored groups to their proposed entities."""
+"""Turning a batch of scored groups into entities."""
 
 import numpy as np
 import pyarrow as pa
@@ -12,7 +12,7 @@ REPAIRED_SCHEMA = pa.schema({"group_id": pa.string(), "records": pa.list_(_RECOR
 
 
 def repair_rows(rows: pa.RecordBatch, cut: float) -> pa.RecordBatch:
-    """An entity is named after its smallest record id."""
+    """Split each scored group at the cut. The rows must hold labels. An entity's id is its smallest record id."""
     if not len(rows):
         return pa.RecordBatch.from_pylist([], REPAIRED_SCHEMA)
     records, cut_pairs, start = [], [], 0

@@ -13,11 +13,12 @@ import pyarrow as pa
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
-from groupcheck.features.dataset import UNKNOWN
+from groupcheck.resolve.truth import UNKNOWN
 
 # A group at or above this p_correct is judged correct.
 JUDGED_CORRECT = 0.5
-# A large entity is held together by its links, while its distant records are hardly alike. A plain mean splits it.
+# A linked pair counts this many times in the mean. A large entity is held together by its links, while its distant
+# records are hardly alike, so a plain mean would split it.
 LINK_WEIGHT = 3
 
 
@@ -37,9 +38,9 @@ def scored_groups(rows: pa.RecordBatch) -> Iterator[ScoredGroup]:
 
 
 def split_group(group: ScoredGroup, cuts: Sequence[float]) -> list[np.ndarray]:
-    """For each cut, each record's entity, as the position of the entity's first record.
+    """Split a group at each cut. Gives every record's entity, as the position of that entity's first record.
 
-    Labels come before the model: equal ones share an entity, and different ones never do.
+    Labels outrank the model: records with equal labels share an entity, and those with different labels never do.
     """
     size, labelled = len(group.labels), group.labels != UNKNOWN
     if group.p_correct >= JUDGED_CORRECT and len(np.unique(group.labels[labelled])) < 2:
@@ -55,7 +56,7 @@ def split_group(group: ScoredGroup, cuts: Sequence[float]) -> list[np.ndarray]:
 
 
 def _merges(group: ScoredGroup, start: np.ndarray, lowest: float) -> Iterator[tuple[int, int, float]]:
-    """Two clusters and their mean probability, from the highest down."""
+    """Yield each merge of two clusters with their mean probability, from the highest down to `lowest`."""
     # By cluster and neighbour: the weighted sum and the weight of their pairs, in one list that both sides share.
     between: list[dict[int, list[float]]] = [{} for _ in start]
     pairs = start[group.a], start[group.b], group.p_same, np.where(group.linked, LINK_WEIGHT, 1)

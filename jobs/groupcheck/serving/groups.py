@@ -10,7 +10,7 @@ import torch
 from groupcheck.config import DATASET_MARK, SCORE_KEY, Config, FieldConfig, Limits, Links, Records, parse_config
 from groupcheck.errors import InputError
 from groupcheck.features import structure
-from groupcheck.features.dataset import UNKNOWN, compare_records
+from groupcheck.features.dataset import compare_records
 from groupcheck.features.hashing import hash_strings
 from groupcheck.features.pairs import Graph, Pairs
 from groupcheck.features.profiles import profiles
@@ -21,6 +21,7 @@ from groupcheck.models.batch import GroupBatch
 from groupcheck.models.calibration import check_finite_scores
 from groupcheck.models.file import ModelFile
 from groupcheck.resolve.splitting import ScoredGroup, split_group
+from groupcheck.resolve.truth import UNKNOWN
 from groupcheck.serving.tracing import prepared
 
 Record = Mapping[str, Any]

@@ -1,4 +1,4 @@
-"""Records, links and their groups to a data summary, in four queries whose results have a fixed size."""
+"""Summarising records, links and groups for the drift checks, in four queries whose results have a fixed size."""
 
 from collections.abc import Iterable
 from typing import Any
@@ -24,6 +24,7 @@ from groupcheck.spark import tables
 from groupcheck.spark.queries import aggregate
 from groupcheck.spark.session import Session
 from groupcheck.store import schemas
+from groupcheck.store.lineage import Lineage
 from groupcheck.store.outputs import GROUPS, INPUTS
 from groupcheck.store.schemas import field_column
 from groupcheck.store.workdir import WorkDir
@@ -57,20 +58,21 @@ def summarize(groups: DataFrame, records: DataFrame, links: DataFrame, config: C
 
 
 def stored_summary(session: Session, manifest: dict[str, Any]) -> tuple[DataSummary, Quotes]:
-    """That of the output with this manifest. Format version 1 stored none, so it is worked out for those."""
+    """The data summary in an output's manifest. Format version 1 stored none, so then it is computed."""
     if "dataSummary" in manifest:
         return manifest["dataSummary"], manifest["commonValues"]
+    session.work.verify(GROUPS)
     groups = tables.read(session.spark, session.work.path(GROUPS), schemas.GROUPS)
-    return summarize_what_is_left(groups, session.work, manifest["build"])
+    return summarize_what_is_left(groups, session.work, manifest["lineage"])
 
 
-def summarize_what_is_left(groups: DataFrame, work: WorkDir, build: str) -> tuple[DataSummary, Quotes]:
-    """Of the run that made `groups`, whose checkedInput/ may since have been deleted or replaced."""
+def summarize_what_is_left(groups: DataFrame, work: WorkDir, made_from: Lineage) -> tuple[DataSummary, Quotes]:
+    """Summarise the run that made `groups`, as far as possible: its checkedInput/ may have been deleted or replaced."""
     try:
         inputs = work.verify(INPUTS)
     except InputError:
         inputs = None
-    if inputs is None or inputs["build"] != build:
+    if inputs is None or not inputs["lineage"].items() <= made_from.items():
         log.info(f"{work.path(INPUTS)} no longer holds the earlier input, so its links and fields are not compared")
         return _summarize_groups(groups), {}
     spark, config = groups.sparkSession, parse_config(inputs["config"], work.path(INPUTS))
@@ -97,7 +99,7 @@ def _by_group(members: DataFrame, counts: dict[str, Column]) -> DataFrame:
 
 
 def _totals(by_group: DataFrame, columns: Iterable[str]) -> dict[str, Total]:
-    """In whole numbers, whose sums do not depend on their order: the same data must give the same model file."""
+    """Sum each column over the groups. Integers make that exact in any order, so equal data gives equal model files."""
     figures = {}
     for name in ("size", "grouped", *columns):
         own = F.col(name).cast("decimal(18)")
@@ -109,7 +111,7 @@ def _totals(by_group: DataFrame, columns: Iterable[str]) -> dict[str, Total]:
 
 
 def _common_values(records: DataFrame, fields: dict[str, FieldType]) -> tuple[dict[str, dict[str, int]], Quotes]:
-    """Letter case aside. A list counts each of its items once, and a vector counts whole."""
+    """Find each field's commonest values, ignoring case. A list counts each item once, and a vector is one value."""
     common: dict[str, dict[str, int]] = {name: {} for name in fields}
     quotes: Quotes = {name: {} for name in fields}
     if not fields:

@@ -1,4 +1,4 @@
-"""A run against the one before it, which may be of a format that stored no summary of its data."""
+"""Measuring drift from the previous run, whose format may be too old to have stored a summary of its data."""
 
 from typing import Any
 
@@ -18,10 +18,10 @@ from groupcheck.store.workdir import WorkDir
 def drift_since(
     previous: Previous, earlier: DataFrame, entities: DataFrame, details: dict[str, Any], quotes: Quotes
 ) -> list[Drift]:
-    """`earlier` is the table of `previous`. `details` are those of this run's manifest."""
+    """Compare this run with `previous`, whose entities are `earlier`. `details` will go into this run's manifest."""
     manifest = previous.manifest()
     work = WorkDir(storage.parent(previous.path))
-    then: DataSummary = manifest.get("dataSummary") or summarize_what_is_left(earlier, work, manifest["build"])[0]
+    then: DataSummary = manifest.get("dataSummary") or summarize_what_is_left(earlier, work, manifest["lineage"])[0]
     # Another model scores differently, and another cut splits differently, with nothing wrong upstream. The matcher's
     # groups depend on neither.
     same_model = details["model"] is not None and manifest.get("model") == details["model"]
@@ -32,7 +32,7 @@ def drift_since(
 
 
 def _overlap(earlier: DataFrame, entities: DataFrame, by_entity: bool) -> Overlap:
-    """Records stayed together if they are over half of both their old set and their new one. Ids do not matter."""
+    """Count the records that moved. A set of records stayed if it is over half of both its old and its new cluster."""
     key = "entity_id" if by_entity else "group_id"
     both = earlier.select("record_id", F.col(key).alias("old")).join(
         entities.select("record_id", F.col(key).alias("new")), "record_id"

@@ -13,12 +13,14 @@ from pyspark.sql.types import StructType
 from groupcheck.config import FieldType
 from groupcheck.errors import GroupcheckError
 from groupcheck.inputs.values import ARROW_TYPES
-from groupcheck.store import outputs, storage
+from groupcheck.store import outputs, schemas, storage
+from groupcheck.store.outputs import Output
 from groupcheck.store.schemas import (
     LINKS,
     OVERSIZED,
     field_column,
 )
+from groupcheck.store.workdir import WorkDir
 
 # A rank that streams reads a row group at a time, and shuffles several together.
 STREAMED_ROW_GROUP_BYTES = 4 * 2**20
@@ -34,19 +36,28 @@ def for_spark(schema: pa.Schema) -> StructType:
 
 
 def uri(path: str) -> str:
-    """A bare path would mean HDFS on a Hadoop cluster, and the local disk to pyarrow."""
+    """Name a local path as a URI, because on a Hadoop cluster Spark would take a bare path to mean HDFS."""
     return f"file://{path}" if storage.is_local(path) else path
 
 
 def literal_uri(path: str) -> str:
-    """For reading, where Spark takes every path for a glob."""
+    """Escape a path for reading, because Spark treats every path that it reads as a glob."""
     return re.sub(r"([*?\[\]{}\\])", r"\\\1", uri(path))
 
 
 def read(spark: SparkSession, path: str, schema: pa.Schema) -> DataFrame:
-    """A step first holds the output to its manifest, by WorkDir.verify or check_same_build."""
+    """Read a table that the step has already checked against its manifest, with WorkDir.check_inputs_of."""
     reader = spark.read.option("parquet.page.verify-checksum.enabled", True)
     return _checked(reader.parquet(literal_uri(path)), schema, path)
+
+
+def read_groups(spark: SparkSession, work: WorkDir, output: Output) -> DataFrame:
+    """Read groupDataset/ or pairScores/, in the form that its manifest says that it has."""
+    forms = {
+        outputs.DATASET: (schemas.DATASET, schemas.LABELLED_DATASET),
+        outputs.PAIR_SCORES: (schemas.PAIR_SCORES, schemas.LABELLED_PAIR_SCORES),
+    }
+    return read(spark, work.path(output), forms[output][bool(work.manifest(output).get("holdsLabels"))])
 
 
 def checked_records(spark: SparkSession, root: str, fields: dict[str, FieldType]) -> DataFrame:
@@ -58,7 +69,7 @@ def checked_links(spark: SparkSession, root: str) -> DataFrame:
 
 
 def within_limits(groups: DataFrame, root: str, counts: dict[str, Any]) -> DataFrame:
-    """The rows of groups that are not oversized. `counts` are those of build_groups."""
+    """Leave out the records of oversized groups. `counts` are the figures in the manifest of groups/."""
     if not counts.get("oversizedGroups"):
         return groups
     return groups.join(read(groups.sparkSession, f"{root}/{outputs.OVERSIZED}", OVERSIZED), "group_id", "left_anti")
@@ -67,7 +78,7 @@ def within_limits(groups: DataFrame, root: str, counts: dict[str, Any]) -> DataF
 def map_files(
     spark: SparkSession, files: list[str], read: Callable[[str], Iterable[pa.RecordBatch]], schema: pa.Schema
 ) -> DataFrame:
-    """What `read` makes of each file, in the executors' Python workers."""
+    """Call `read` on each file in the executors' Python workers, and return the rows that it gives."""
 
     def read_files(numbers: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         for batch in numbers:
@@ -79,7 +90,7 @@ def map_files(
 
 
 def write(frame: DataFrame, path: str, schema: pa.Schema, row_group_bytes: int = 2**27) -> DataFrame:
-    """Returns the table as written, so that later work does not compute it again."""
+    """Write a table, and return it as read back, so that later work does not compute it again."""
     # A dictionary and statistics each keep copies of a feature matrix, which can take hundreds of megabytes.
     options = {
         f"parquet.{feature}#{field.name}": "false"
@@ -101,14 +112,14 @@ def _checked(frame: DataFrame, schema: pa.Schema, path: str) -> DataFrame:
 
 
 class Scratch:
-    """Keeps interim tables as Parquet. That cuts their lineage and, unlike a cache, outlives an executor."""
+    """Keeps interim tables as Parquet. That cuts Spark's query plan short and, unlike a cache, outlives an executor."""
 
     def __init__(self, folder: str) -> None:
         self.folder = folder
         self._numbers = count()
 
     def keep_blocks(self, frame: DataFrame) -> DataFrame:
-        """No block repeats, and a reader takes a whole row group of them at once."""
+        """Keep shuffle blocks. They never repeat, so need no dictionary, and are read a row group at a time."""
         return self.keep(
             frame, {"parquet.enable.dictionary": "false", "parquet.block.size": str(2**24), "compression": "none"}
         )

@@ -1,1 +1,1 @@
-"""The Spark side: one module a job, and the DataFrame functions that they are made of."""
+"""One module for each job that groupcheck.pipeline declares, and `runner`, which runs them in one Spark session."""

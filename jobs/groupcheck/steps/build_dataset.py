@@ -1,31 +1,31 @@
-"""groups/ to groupDataset/: one row for each group of two or more, with its graph, features, label and split."""
+"""The step build_dataset: write groupDataset/, with the pairs, features and split of each group of two or more.
+
+The labels go into a table of their own, which later steps join to the features.
+"""
 
 from groupcheck.config import parse_config
 from groupcheck.config.flags import Arguments
 from groupcheck.console import log
 from groupcheck.features import state
-from groupcheck.features.dataset import LABELS, pair_feature_names
+from groupcheck.features.dataset import pair_feature_names
 from groupcheck.features.structure import NODE_FEATURES
 from groupcheck.models.file import ModelFile
+from groupcheck.resolve.truth import LABELS
 from groupcheck.spark import tables
 from groupcheck.spark.data_summary import summarize
-from groupcheck.spark.group_dataset import (
-    PARTITION_RECORDS,
-    count_groups,
-    dataset_rows,
-    fit_features,
-    with_entity_sizes,
-)
+from groupcheck.spark.group_dataset import PARTITION_RECORDS, bucket_count, dataset_rows, fit_features
+from groupcheck.spark.knowledge import count_groups, facts_from_labels, labels_only, write_knowledge
 from groupcheck.spark.session import Session
 from groupcheck.spark.splits import assign_splits
 from groupcheck.store import schemas, storage
-from groupcheck.store.outputs import DATASET, GROUPS, INPUTS
+from groupcheck.store.formats import digest
+from groupcheck.store.outputs import DATASET, GROUPS, KNOWLEDGE
 
 
 def run(session: Session, arguments: Arguments) -> None:
     work = session.work
+    work.check_inputs_of("build_dataset")
     manifest = work.manifest(GROUPS)
-    work.check_same_build(INPUTS)
     config = parse_config(manifest["config"], work.path(GROUPS))
     features = None if arguments["model"] is None else ModelFile.load(arguments["model"]).features
     if features:
@@ -45,24 +45,29 @@ def run(session: Session, arguments: Arguments) -> None:
     with work.scratch() as folder:
         scratch = tables.Scratch(folder)
         several = groups.groupBy("group_id").count().where("count > 1")
-        records = with_entity_sizes(records).join(groups.join(several, "group_id", "left_semi"), "record_id")
-        splits = assign_splits(scratch.keep(records.select("group_id", "split_by")), scratch, partitions)
-        rows = dataset_rows(records.join(splits, "group_id"), links, groups, located, record_count, partitions)
-
-        staged = f"{folder}/{DATASET.name}"
-        counts = count_groups(tables.write(rows, staged, schemas.DATASET, tables.STREAMED_ROW_GROUP_BYTES))
+        members = records.drop("label").join(groups.join(several, "group_id", "left_semi"), "record_id")
+        splits = assign_splits(scratch.keep(members.select("group_id", "split_by")), scratch, partitions)
+        rows = dataset_rows(members.join(splits, "group_id"), links, groups, located, record_count, partitions)
+        staged, staged_knowledge = f"{folder}/{DATASET.name}", f"{folder}/{KNOWLEDGE.name}"
+        dataset = tables.write(rows, staged, schemas.DATASET, tables.STREAMED_ROW_GROUP_BYTES)
         storage.write(f"{staged}/{state.FILE_NAME}", features.to_bytes())
+
+        buckets = bucket_count(record_count, partitions)
+        write_knowledge(facts_from_labels(records), all_groups, buckets, staged_knowledge)
+        counts = count_groups(labels_only(dataset, staged_knowledge))
+
         details = {
-            "build": manifest["build"],
             "config": manifest["config"],
-            "groups": counts,
             "features": features.fingerprint(),
+            "buckets": buckets,
             "profiles": features.profiles,
             "nodeFeatures": NODE_FEATURES,
             "pairFeatures": pair_feature_names(features),
             "dataSummary": summary,
             "commonValues": quotes,
         }
-        work.publish(folder, {DATASET: details})
+        # These decide every row. So building the same dataset again leaves the model and the scores fresh.
+        run_id = digest([manifest["lineage"], details["features"], buckets])[:32]
+        work.publish(folder, {DATASET: details, KNOWLEDGE: {"groups": counts}}, run_id=run_id)
     for split, by_label in counts.items():
         log.info(f"{split}: " + ", ".join(f"{by_label[label]:,} {label}" for label in LABELS))

@@ -1,6 +1,8 @@
-"""Records and links to groups/. Later steps read the input from checkedInput/, so it cannot change under them."""
+"""The step build_groups: read and check the records and links, and close the links into groups/.
 
-import uuid
+It keeps the checked input in checkedInput/. Later steps read that copy, so the input cannot change under them.
+"""
+
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -41,7 +43,7 @@ def run(session: Session, arguments: Arguments) -> None:
 
     with work.scratch() as folder:
         built = Builder(session, folder).build(config, inputs)
-        details = {"build": uuid.uuid4().hex, "config": built.config.model_dump(), **built.counts}
+        details = {"config": built.config.model_dump(), **built.counts}
         work.publish(folder, {INPUTS: details, GROUPS: details})
     log.info(SUMMARY.format(**built.counts))
     for name, table in (("rejectedLinks", REJECTS), ("oversizedGroups", OVERSIZED)):
@@ -66,14 +68,17 @@ def _with_spellings(config: Config, raw: RawTables, model: ModelFile | None, ver
 
 
 class Built(NamedTuple):
-    config: Config  # with the spellings that the input showed, by which the Scorer reads too
+    config: Config  # with the decimal marks and date orders that the input showed, which the Scorer uses too
     records: DataFrame
     groups: DataFrame
     counts: dict[str, int]
 
 
 class Builder:
-    """Writes this step's tables to `folder`. Given a list of `problems`, it notes there those that it can go past."""
+    """Writes this step's tables to `folder`.
+
+    If it is given a list of `problems`, it adds each mistake in the input to that list and goes on, where it can.
+    """
 
     def __init__(self, session: Session, folder: str, problems: list[str] | None = None) -> None:
         self._session, self._folder, self._problems = session, folder, problems
@@ -145,7 +150,7 @@ class Builder:
         return found.select("record_id", F.coalesce("group_id", "record_id").alias("group_id"))
 
     def _count_groups(self, groups: DataFrame, links: DataFrame, link_count: int, limits: Limits) -> dict[str, int]:
-        """Those past a limit are listed, and later steps leave them as they are."""
+        """Count the groups, and list those past a limit. Later steps leave such groups as they are."""
         sizes, over = groups.groupBy("group_id").agg(F.count("*").alias("size")), F.col("size") > limits.group_size
         if link_count > limits.group_links:
             held = links.join(groups, links.source == groups.record_id).groupBy("group_id").count()

@@ -1,4 +1,4 @@
-"""`groupcheck check`: the work of build_groups, reported and thrown away. It goes on past problems where it can."""
+"""`groupcheck check`: do the work of build_groups, report on it and keep nothing. It lists all the problems it can."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -23,7 +23,7 @@ from groupcheck.store.schemas import field_column
 from groupcheck.training.groups.plan import GroupCounts, check_label_is_named, check_labels
 from groupcheck.training.plan import check_engine
 
-_FEW_GROUPS = 50  # then the tenth that validates has about five
+_FEW_GROUPS = 50  # with fewer, the validation split, which is a tenth, has under five
 
 
 def run(session: Session, arguments: Arguments) -> None:
@@ -64,7 +64,7 @@ def _noted(problems: list[str]) -> Iterator[None]:
 
 
 def _check_settings(session: Session, config: Config, model: ModelFile | None) -> None:
-    """What the steps after build_groups would refuse, whatever the data."""
+    """Raise for any setting that a step after build_groups would refuse, whatever the data."""
     session.work.check_inputs_are_safe(config)
     if model:
         model.features.with_encoders_of(config)
@@ -87,7 +87,7 @@ def _report_fill(built: Built) -> None:
 
 
 def _count_labels(members: DataFrame, scratch: tables.Scratch, session: Session) -> GroupCounts:
-    """As build_dataset would count the groups."""
+    """Count the groups by split and label, as build_dataset would."""
     figures = (
         F.count("*").alias("size"),
         F.count("label").alias("labelled"),

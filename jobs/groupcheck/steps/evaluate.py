@@ -1,4 +1,7 @@
-"""A newly trained model and the current one on the same test groups, to evaluation.json and a report."""
+"""The step evaluate: measure a newly trained model and the current one on the same test groups.
+
+It writes evaluation.json, on which promotion is decided, and a report.
+"""
 
 from collections.abc import Iterator
 from typing import Any
@@ -17,11 +20,12 @@ from groupcheck.models.file import ModelFile
 from groupcheck.models.weights import restore
 from groupcheck.report.page import render_model_page
 from groupcheck.spark import tables
-from groupcheck.spark.group_dataset import PARTITION_RECORDS, dataset_rows, with_entity_sizes
+from groupcheck.spark.group_dataset import PARTITION_RECORDS, dataset_rows
+from groupcheck.spark.knowledge import with_labels
 from groupcheck.spark.session import Session
 from groupcheck.store import schemas, storage
 from groupcheck.store.formats import to_json
-from groupcheck.store.outputs import DATASET, EVALUATION, EVALUATION_VERSION, GROUPS, INPUTS, MODEL, REPORT
+from groupcheck.store.outputs import DATASET, EVALUATION, EVALUATION_VERSION, GROUPS, KNOWLEDGE, MODEL, REPORT
 from groupcheck.training.groups.held_out import HeldOut, Tallies
 from groupcheck.training.groups.shard import GroupShard
 from groupcheck.training.process_group import Ranks
@@ -29,16 +33,16 @@ from groupcheck.training.process_group import Ranks
 
 def run(session: Session, arguments: Arguments) -> None:
     work = session.work
+    work.check_inputs_of("evaluate")
     manifest = work.manifest(DATASET)
-    work.check_same_build(INPUTS, DATASET)
     config = parse_config(manifest["config"], work.path(DATASET))
     candidate = ModelFile.load(work.path(MODEL))
     if candidate.features.fingerprint() != manifest["features"]:
         raise InputError(f"{work.path(MODEL)} was trained on another dataset than this one. Run train again.")
     current = None if arguments["against"] is None else ModelFile.load(arguments["against"])
 
-    dataset = tables.read(session.spark, work.path(DATASET), schemas.DATASET)
-    test = dataset.where((F.col("split") == "test") & (F.col("labelled") > 1))
+    test = tables.read_groups(session.spark, work, DATASET).where(F.col("split") == "test")
+    test = with_labels(test, work.path(KNOWLEDGE)).where(F.col("labelled") > 1)
     found: dict[str, Any] = {"candidate": held_out_figures(test, candidate), "current": None, "incomparable": None}
     if current:
         try:
@@ -53,22 +57,23 @@ def run(session: Session, arguments: Arguments) -> None:
     with work.scratch() as folder:
         storage.write(f"{folder}/{REPORT}", render_model_page(candidate.metrics, found))
         storage.write(f"{folder}/{EVALUATION}", to_json({"formatVersion": EVALUATION_VERSION, **found}))
-        work.publish(folder, {}, [REPORT, EVALUATION])
+        work.publish(folder, {}, [REPORT, EVALUATION], "evaluate")
 
 
 def rebuilt(session: Session, test: DataFrame, config: Config, features: FeatureState) -> DataFrame:
-    """The same groups with another model's features: each model weighs tokens by their rarity in its own data."""
+    """Compute the test groups again with another model's features, as each model has its own token rarities."""
     spark, work = session.spark, session.work
     groups = tables.read(spark, work.path(GROUPS), schemas.GROUPS).join(test.select("group_id", "split"), "group_id")
     records = tables.checked_records(spark, work.root, config.field_types)
     links = tables.checked_links(spark, work.root)
-    records = with_entity_sizes(records).join(groups, "record_id")
+    records = records.join(groups, "record_id")
     count = max(groups.count(), 1)
-    return dataset_rows(records, links, groups, features, count, session.partitions(count, PARTITION_RECORDS))
+    rows = dataset_rows(records, links, groups, features, count, session.partitions(count, PARTITION_RECORDS))
+    return rows.drop("bucket").join(test.select("group_id", *schemas.RECORD_TRUTH.names), "group_id")
 
 
 def held_out_figures(rows: DataFrame, model: ModelFile) -> dict[str, Any]:
-    """Executors tally their groups. Only the sums reach the driver, and their number is fixed."""
+    """Measure a model on labelled rows. Executors tally them, and only a fixed number of sums reaches the driver."""
     model_bytes = rows.sparkSession.sparkContext.broadcast(model.to_bytes())
 
     def tally(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:

@@ -1,4 +1,4 @@
-"""pairScores/ to entities/, cutLinks/ and entityChanges/."""
+"""The step repair: split the wrong groups. It writes entities/, cutLinks/ and entityChanges/."""
 
 from collections.abc import Iterator
 from contextlib import suppress
@@ -15,6 +15,7 @@ from groupcheck.resolve.entities import REPAIRED_SCHEMA, repair_rows
 from groupcheck.spark import tables
 from groupcheck.spark.data_summary import stored_summary
 from groupcheck.spark.entity_ids import entity_changes, keep_ids
+from groupcheck.spark.knowledge import with_labels
 from groupcheck.spark.previous_drift import drift_since
 from groupcheck.spark.queries import aggregate
 from groupcheck.spark.session import Session
@@ -24,7 +25,7 @@ from groupcheck.store.outputs import (
     ENTITIES,
     ENTITY_CHANGES,
     GROUPS,
-    INPUTS,
+    KNOWLEDGE,
     OVERSIZED,
     PAIR_SCORES,
     PREVIOUS_ENTITIES,
@@ -34,19 +35,22 @@ from groupcheck.store.previous import Previous
 
 def run(session: Session, arguments: Arguments) -> None:
     work = session.work
+    work.check_inputs_of("repair")
     scoring = work.manifest(PAIR_SCORES)
-    work.check_same_build(INPUTS, PAIR_SCORES)
     work.check_replaceable(ENTITIES)
     previous = None if arguments["previous"] is None else Previous.find(arguments["previous"], work)
     with suppress(InputError):  # there may be no entities/, or a damaged one that this run is to replace
         if not previous and work.manifest(ENTITIES)["generation"] > 1:
-            log.warning(f"warning: {ENTITIES.name}/ held earlier runs' ids. Without --previous, they are named afresh.")
+            log.warning(
+                f"warning: {ENTITIES.name}/ held ids that were carried over from earlier runs. "
+                "Without --previous, the entities get new ids."
+            )
     cut = scoring["cut"] if arguments["cut"] is None else arguments["cut"]
 
     spark = session.spark
     groups = tables.read(spark, work.path(GROUPS), schemas.GROUPS)
     links = tables.checked_links(spark, work.root)
-    pair_scores = tables.read(spark, work.path(PAIR_SCORES), schemas.PAIR_SCORES)
+    pair_scores = with_labels(tables.read_groups(spark, work, PAIR_SCORES), work.path(KNOWLEDGE))
     with work.scratch() as folder:
         scratch = tables.Scratch(folder)
         staged = {output: f"{folder}/{output.name}" for output in (ENTITY_CHANGES, CUT_LINKS, ENTITIES)}
@@ -63,7 +67,7 @@ def run(session: Session, arguments: Arguments) -> None:
 
         counts = count_entities(entities) | {"cutLinks": cut_links.count()}
         generation = previous.generation + 1 if previous else 1
-        details = {"build": scoring["build"], "scoring": scoring["scoring"], "cut": cut, "generation": generation}
+        details = {"cut": cut, "generation": generation}
         summary, quotes = stored_summary(session, scoring)
         compared = {"model": scoring.get("model"), "dataSummary": summary, "drift": scoring.get("drift", [])}
         if previous:
@@ -74,7 +78,7 @@ def run(session: Session, arguments: Arguments) -> None:
             tables.write(earlier, f"{folder}/{PREVIOUS_ENTITIES.name}", schemas.ENTITIES)
             kept = {PREVIOUS_ENTITIES: previous.manifest()}
         manifests = dict.fromkeys(staged, details | counts) | {ENTITIES: details | counts | compared}
-        work.publish(folder, kept | manifests)
+        work.publish(folder, kept | manifests, step="repair")
     log.info(
         "split {splitGroups:,} groups at a cut of {cut:g}: {recordsSplitOff:,} records left their group's largest "
         "entity, and {cutLinks:,} links are cut".format(cut=cut, **counts)
@@ -91,21 +95,23 @@ def repair_groups(pair_scores: DataFrame, cut: float) -> DataFrame:
 
 
 def entities_of(groups: DataFrame, repaired: DataFrame) -> DataFrame:
-    """Every record. One that is alone in its group is its own entity, and fits it."""
+    """Give every record its entity. A record that is alone in its group is an entity by itself, with a fit of 1."""
     found = groups.join(repaired.select(F.inline("records")), "record_id", "left").fillna({"fit": 1.0})
     return found.withColumn("entity_id", F.coalesce("entity_id", "record_id"))
 
 
 def kept_whole(entities: DataFrame, oversized: DataFrame) -> DataFrame:
-    """Each such group is one entity. Its records were not compared, so they have no fit."""
+    """Make each oversized group one entity. Its records were not compared, so their fit is null."""
     names = entities.join(oversized, "group_id").groupBy("group_id").agg(F.min("record_id").alias("whole"))
     changed = {"entity_id": F.coalesce("whole", "entity_id"), "fit": F.when(F.col("whole").isNull(), F.col("fit"))}
     return entities.join(names, "group_id", "left").withColumns(changed).drop("whole")
 
 
 def links_cut(links: DataFrame, entities: DataFrame, repaired: DataFrame) -> DataFrame:
-    """A large group's links are not all compared. One that was not takes the mean of the pairs between its two
-    entities, or else of all the group's cut pairs.
+    """List the links whose two records are now in different entities, each with the model's probability.
+
+    In a large group, not every link was compared. Such a link gets the mean probability of the compared pairs between
+    its two entities or, if there are none, of all the pairs that were cut in its group.
     """
 
     def with_entities(pairs: DataFrame) -> DataFrame:

@@ -1,11 +1,10 @@
-"""entities/ to report.html. Only a sample of fixed size reaches the driver."""
+"""The step report: write report.html. Only a sample of fixed size reaches the driver."""
 
 from pyspark.sql import Column, DataFrame, Window
 from pyspark.sql import functions as F
 
 from groupcheck.config import FieldType, parse_config
 from groupcheck.config.flags import Arguments
-from groupcheck.errors import InputError
 from groupcheck.features import state
 from groupcheck.features.state import FeatureState
 from groupcheck.report import limits
@@ -13,29 +12,27 @@ from groupcheck.report.groups import describe_groups
 from groupcheck.report.page import render_page
 from groupcheck.resolve.splitting import JUDGED_CORRECT
 from groupcheck.spark import tables
+from groupcheck.spark.knowledge import labels_only, with_labels_prove
 from groupcheck.spark.session import Session
-from groupcheck.steps.score import with_labels_prove
 from groupcheck.store import schemas, storage
-from groupcheck.store.outputs import CUT_LINKS, DATASET, ENTITIES, GROUPS, INPUTS, PAIR_SCORES, REPORT
+from groupcheck.store.outputs import CUT_LINKS, DATASET, ENTITIES, GROUPS, KNOWLEDGE, PAIR_SCORES, REPORT
 from groupcheck.store.schemas import field_column
 
 
 def run(session: Session, arguments: Arguments) -> None:
     work = session.work
+    work.check_inputs_of("report")
     repair, scoring, built = map(work.manifest, (ENTITIES, PAIR_SCORES, GROUPS))
-    work.check_same_build(INPUTS, DATASET, PAIR_SCORES, ENTITIES, CUT_LINKS)
-    if repair["scoring"] != scoring["scoring"]:
-        raise InputError(f"{ENTITIES.name}/ is older than the scores. Run repair again.")
     config = parse_config(built["config"], work.path(GROUPS))
     features = FeatureState.from_bytes(storage.read(f"{work.path(DATASET)}/{state.FILE_NAME}"))
 
     spark = session.spark
-    scores = with_labels_prove(tables.read(spark, work.path(PAIR_SCORES), schemas.PAIR_SCORES))
+    scores = with_labels_prove(labels_only(tables.read_groups(spark, work, PAIR_SCORES), work.path(KNOWLEDGE)))
     entities = tables.read(spark, work.path(ENTITIES), schemas.ENTITIES)
     cut_links = tables.read(spark, work.path(CUT_LINKS), schemas.CUT_LINKS)
     links = tables.checked_links(spark, work.root)
     records = tables.checked_records(spark, work.root, config.field_types)
-    # In the config's order, as the first one names a group in the list.
+    # The fields keep the config's order, because the first one gives each group its title in the list.
     readable = [name for name in config.fields if features.fields.get(name, "vector") != "vector"]
     fields = {name: features.fields[name] for name in readable[: limits.FIELDS]}
     with work.scratch() as folder:
@@ -54,17 +51,17 @@ def run(session: Session, arguments: Arguments) -> None:
         totals |= {name: built.get(name, 0) for name in ("oversizedGroups", "rejectedLinks", "largestGroup")}
         page = render_page(totals, scoring["metrics"], list(fields), groups, repair.get("drift", ()))
         storage.write(f"{folder}/{REPORT}", page)
-        work.publish(folder, {}, [REPORT])
+        work.publish(folder, {}, [REPORT], "report")
 
 
 def groups_to_show(scores: DataFrame) -> DataFrame:
-    """Those judged wrong, then those that the model passed though labels prove them wrong, then the closest calls."""
+    """Pick the groups judged wrong, then those passed although labels prove them wrong, then the closest calls."""
     missed = (F.col("labels_prove") == "wrong") & (F.col("p_correct") >= JUDGED_CORRECT)
     return scores.orderBy(F.when(missed, JUDGED_CORRECT).otherwise(F.col("p_correct")), "group_id").limit(limits.GROUPS)
 
 
 def records_to_show(members: DataFrame, cut_links: DataFrame) -> DataFrame:
-    """Of a large group: some of each of the largest entities, those with the most cut links first."""
+    """Pick each group's records. A large group shows some from each of its largest entities, most cut links first."""
     ends = cut_links.select(F.explode(F.array("source", "target")).alias("record_id"))
     members = members.join(ends.groupBy("record_id").agg(F.count("*").alias("cuts")), "record_id", "left")
     group, entity = Window.partitionBy("group_id"), Window.partitionBy("group_id", "entity_id")
@@ -83,7 +80,7 @@ def records_to_show(members: DataFrame, cut_links: DataFrame) -> DataFrame:
     members = members.where((F.col("size") <= limits.RECORDS) | (F.col("entity_place") <= limits.ENTITIES))
     turn = group.orderBy(F.col("place") / (1 + F.log("entity_size")), "record_id")
     members = members.withColumn("turn", F.row_number().over(turn))
-    # Numbers stand for the ids, which may be of any length, and so are shortened like other text.
+    # Ids may be of any length and are shortened for display, so their hashes serve as keys.
     keys = {"key": "record_id", "group_key": "group_id", "entity_key": "entity_id"}
     return members.where(F.col("turn") <= limits.RECORDS).withColumns({k: F.xxhash64(v) for k, v in keys.items()})
 

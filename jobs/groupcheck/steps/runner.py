@@ -14,17 +14,18 @@ from groupcheck import console
 from groupcheck.config import load_config
 from groupcheck.config.flags import Arguments, ParameterFile, describe, read_flags
 from groupcheck.console import log
+from groupcheck.pipeline import JOBS, STEPS
 from groupcheck.report.summary import print_summary
 from groupcheck.spark.executor_errors import input_errors_from_executors
 from groupcheck.spark.session import Session
-from groupcheck.store.outputs import PREVIOUS_ENTITIES
+from groupcheck.store.outputs import ENTITIES, PREVIOUS_ENTITIES
 from groupcheck.store.previous import Previous
 
 _PARENT_POLL_SECONDS = 0.2
 
 
 def submit(step: str) -> None:
-    """The whole of a spark-submit job."""
+    """Run one step as a spark-submit job. Each script in jobs/ only calls this."""
     if "PYSPARK_GATEWAY_PORT" in os.environ:
         threading.Thread(target=_end_with, args=(os.getppid(),), daemon=True).start()
     with console.command():
@@ -36,32 +37,33 @@ def run_steps(steps: Sequence[str], arguments: Arguments) -> None:
     for logger in ("DataFrameQueryContextLogger", "SQLQueryContextLogger"):
         logging.getLogger(logger).disabled = True
     session = Session(" ".join(steps), arguments)
-    if "train" in steps[1:]:
+    declared = [STEPS[name] for name in steps]
+    if any(step.trains for step in declared[1:]):
         session.will_train(load_config(arguments["config"]).training)
     # A mistyped --previous should not cost a whole run.
-    previous = arguments.get("previous") if "repair" in steps else None
+    previous = arguments.get("previous") if any(step.baseline == "previous" for step in declared) else None
     follows_itself = previous and Previous.lies_in(previous, session.work)
     if previous and not follows_itself:
         Previous.find(previous)
     with session.work.claimed(), closing(session):
-        if previous and follows_itself:  # only now, as the claim finishes the moves of a run that was killed
+        if previous and follows_itself:  # only now, because the claim finishes a killed run's moves
             Previous.find(previous, session.work)
-        for number, step in enumerate(steps, 1):
-            own = ParameterFile.of(step).resolve(arguments)
-            log.info(f"[{number}/{len(steps)}] {step} {describe(own)}")
+        for number, step in enumerate(declared, 1):
+            flags = ParameterFile.load(step.flags).resolve(arguments)
+            log.info(f"[{number}/{len(steps)}] {step.name} {describe(flags)}")
             started = time.perf_counter()
             with input_errors_from_executors():
-                import_module(f"groupcheck.steps.{step}").run(session, own)
-            if step != "check":  # which ends on its verdict
-                log.info(f"{step} took {time.perf_counter() - started:.0f} s\n")
+                import_module(step.module).run(session, flags)
+            if step in JOBS:  # the last line of `check` should be its conclusion
+                log.info(f"{step.name} took {time.perf_counter() - started:.0f} s\n")
         print_summary(session.work, steps)
         session.close()  # first, as stopping Spark takes long enough to be killed in
-        if {"repair", "report"} & set(steps):
+        if any(ENTITIES.name in (*step.reads, *step.writes) for step in declared):
             session.work.discard(PREVIOUS_ENTITIES)
 
 
 def _end_with(parent: int) -> None:
-    """Killing spark-submit kills only its JVM. This process would train on, and keep the working path locked."""
+    """Exit when the JVM does. Killing spark-submit would otherwise leave this process training, with the lock held."""
     while os.getppid() == parent:
         time.sleep(_PARENT_POLL_SECONDS)
     os._exit(1)

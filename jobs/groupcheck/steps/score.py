@@ -1,32 +1,31 @@
-"""groupDataset/ and a model to scores/, and to pairScores/ for repair."""
+"""The step score: run a model over groupDataset/. It writes scores/ for people, and pairScores/ for repair."""
 
-import uuid
 from collections.abc import Iterator
 
 import pyarrow as pa
 from pyspark.sql import DataFrame, SparkSession
-from pyspark.sql import functions as F
 
 from groupcheck.config.flags import Arguments
 from groupcheck.console import log
 from groupcheck.drift.data_summary import SCORE_THRESHOLDS
 from groupcheck.drift.training_data import drift_from_training
 from groupcheck.errors import InputError
-from groupcheck.features.dataset import UNKNOWN
 from groupcheck.models.file import ModelFile
 from groupcheck.resolve.splitting import JUDGED_CORRECT
 from groupcheck.spark import tables
 from groupcheck.spark.data_summary import count_group_scores, stored_summary
+from groupcheck.spark.knowledge import labels_only, with_labels_prove
 from groupcheck.spark.session import Session
 from groupcheck.store import schemas, storage, tensorfile
-from groupcheck.store.manifests import open_part
-from groupcheck.store.outputs import DATASET, MODEL, PAIR_SCORES, SCORES
+from groupcheck.store.outputs import DATASET, KNOWLEDGE, MODEL, PAIR_SCORES, SCORES
+from groupcheck.store.parquet import open_part
 
 
 def run(session: Session, arguments: Arguments) -> None:
     work = session.work
+    work.check_inputs_of("score")
     manifest = work.manifest(DATASET)
-    work.check_same_build(DATASET)
+    holds_labels = bool(manifest.get("holdsLabels"))
     model_path = work.path(MODEL) if arguments["model"] is None else arguments["model"]
     model = ModelFile.load(model_path)
     if model.features.fingerprint() != manifest["features"]:
@@ -39,14 +38,14 @@ def run(session: Session, arguments: Arguments) -> None:
     scored_groups = score_groups(session.spark, work.path(DATASET), model)
     with work.scratch() as folder:
         staged_pairs, staged = f"{folder}/{PAIR_SCORES.name}", f"{folder}/{SCORES.name}"
-        pair_scores = tables.write(scored_groups, staged_pairs, schemas.PAIR_SCORES)
-        group_scores = count_group_scores(
-            tables.write(with_labels_prove(pair_scores), staged, schemas.SCORES_WITH_LABELS)
-        )
+        pair_scores = tables.write(scored_groups, staged_pairs, _schemas(holds_labels)[1])
+        scores = with_labels_prove(labels_only(pair_scores, work.path(KNOWLEDGE)))
+        group_scores = count_group_scores(tables.write(scores, staged, schemas.SCORES_WITH_LABELS))
         scored, doubted = group_scores["groups"], group_scores["below"][SCORE_THRESHOLDS.index(JUDGED_CORRECT)]
         summary["groupScores"] = group_scores
-        details = {"build": manifest["build"], "scoring": uuid.uuid4().hex, "groups": scored, "likelyWrong": doubted}
+        details = {"groups": scored, "likelyWrong": doubted}
         for_later_steps = {
+            "holdsLabels": holds_labels,
             "cut": model.cut,
             "metrics": model.metrics,
             "model": tensorfile.digest(*model.parts()).hex(),
@@ -58,15 +57,11 @@ def run(session: Session, arguments: Arguments) -> None:
     log.info(f"scored {scored:,} groups; {doubted:,} are more likely wrong than correct")
 
 
-def with_labels_prove(pair_scores: DataFrame) -> DataFrame:
-    """What the labels prove of each group, as `label` in groupDataset/. The model does not see them."""
-    known = F.array_remove("record_entities", UNKNOWN)
-    proof = F.when(F.array_min(known) != F.array_max(known), "wrong").when(F.size(known) == F.col("size"), "correct")
-    return pair_scores.withColumn("labels_prove", proof.otherwise("unknown"))
-
-
 def score_groups(spark: SparkSession, dataset: str, model: ModelFile) -> DataFrame:
-    """Python reads the files itself. On their way through the JVM, a large group's features are copied many times."""
+    """Score every group. Python reads the files itself, as the JVM would copy a large group's features many times."""
+    files = storage.data_files(dataset)
+    with open_part(files[0]) as first:
+        stored, scored = _schemas(schemas.holds_labels(first.schema_arrow))
     model_bytes = spark.sparkContext.broadcast(model.to_bytes())
 
     def score(file: str) -> Iterator[pa.RecordBatch]:
@@ -74,7 +69,14 @@ def score_groups(spark: SparkSession, dataset: str, model: ModelFile) -> DataFra
 
         with open_part(file) as parquet:
             for number in range(parquet.num_row_groups):
-                rows = parquet.read_row_group(number, use_threads=False).cast(schemas.DATASET)
+                rows = parquet.read_row_group(number, use_threads=False).select(stored.names).cast(stored)
                 yield from map(scorer_for(model_bytes.value).score, rows.to_batches())
 
-    return tables.map_files(spark, storage.data_files(dataset), score, schemas.PAIR_SCORES)
+    return tables.map_files(spark, files, score, scored)
+
+
+def _schemas(holds_labels: bool) -> tuple[pa.Schema, pa.Schema]:
+    """The schemas of the dataset and of its scores. A dataset of an earlier format passes its labels on to them."""
+    if holds_labels:
+        return schemas.LABELLED_DATASET, schemas.LABELLED_PAIR_SCORES
+    return schemas.DATASET, schemas.PAIR_SCORES

@@ -1,4 +1,4 @@
-"""groupDataset/ to model.safetensors and metrics.json, with the ranks started by TorchDistributor."""
+"""The step train: fit a group model on ranks that TorchDistributor starts, and write the model and its metrics."""
 
 from groupcheck.config.flags import Arguments
 from groupcheck.spark.distributor import distribute

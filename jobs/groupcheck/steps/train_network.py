@@ -1,4 +1,4 @@
-"""A table or a stream to model.safetensors and metrics.json, with the ranks started by TorchDistributor."""
+"""The step train_network: fit a table or sequence network, and write the model and its metrics."""
 
 from groupcheck.config.flags import Arguments
 from groupcheck.models.export import load_weights
@@ -17,7 +17,7 @@ from groupcheck.training.plan import check_engine, publish_results
 def run(session: Session, arguments: Arguments) -> None:
     config = load_tabular_config(arguments["config"])
     settings = config.training
-    # What can be wrong without the data is refused before Spark starts, and the rest before the ranks do.
+    # Mistakes that show without the data are refused before Spark starts, and the others before the ranks start.
     check_engine(settings)
     for kind in {layer.type for network in config.named.values() for layer in network.layers}:
         _ = LAYERS[kind]

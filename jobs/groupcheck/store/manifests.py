@@ -1,41 +1,82 @@
-"""An output is its manifest: the files and row counts, written last. A reader holds the folder to them."""
+"""An output is its manifest, which lists its files and row counts and is written last. A reader trusts nothing else.
+
+A folder holds its own manifest. An output that is a single file has one under _manifests/.
+"""
 
 import posixpath
 from collections import Counter
-from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
-
-import pyarrow as pa
-import pyarrow.parquet as pq
 
 from groupcheck.errors import InputError
 from groupcheck.store import storage
-from groupcheck.store.formats import Stored
+from groupcheck.store.formats import Stored, file_digest, read_json
+from groupcheck.store.outputs import (
+    DATASET,
+    ENTITIES,
+    FILE_MANIFESTS,
+    FOLDERS,
+    GROUPS,
+    KNOWLEDGE,
+    MANIFEST,
+    MANIFEST_VERSION,
+    Output,
+)
+from groupcheck.store.parquet import open_part
 
 _FOOTERS_AT_ONCE = 16  # on a remote store, each is a round trip
 
 
-@contextmanager
-def open_part(file: str, footer: pq.FileMetaData | None = None) -> Iterator[pq.ParquetFile]:
-    """A Parquet file of an output, with the checksum of each page verified as it is read."""
-    with storage.open_file(file) as source:
-        try:
-            yield pq.ParquetFile(source, metadata=footer, page_checksum_verification=True)
-        except (OSError, pa.ArrowInvalid) as error:
-            if isinstance(error, OSError) and not storage.is_local(file) and "CRC" not in str(error):
-                raise  # a store may answer when it is asked again
-            reason = " ".join(str(error).split()).rstrip(".")
-            raise InputError(f"{file} is damaged: {reason}. Run the step that wrote it again.") from None
+def read(root: str, output: Output) -> Stored:
+    """The manifest of a folder in the working path `root`, upgraded to the present version."""
+    path = f"{root}/{output.name}/{MANIFEST}"
+    if not storage.is_file(path):
+        raise InputError(f"{root} has no {output.name}/. Run {output.step} with this --workingPath first.")
+    return read_json(path, output.version, output.upgrades)
+
+
+def find(root: str, name: str) -> Stored | None:
+    """The manifest of any output, or None if it has none.
+
+    A file has none if an earlier release wrote it, or if someone has put another file in its place.
+    """
+    if name in FOLDERS:
+        return read(root, FOLDERS[name]) if storage.is_file(f"{root}/{name}/{MANIFEST}") else None
+    if not (storage.is_file(f"{root}/{name}") and storage.is_file(path := f"{root}/{of_file(name)}")):
+        return None
+    manifest = read_json(path, MANIFEST_VERSION)
+    return manifest if manifest["sha256"] == file_digest(f"{root}/{name}") else None
+
+
+def of_file(name: str) -> str:
+    """Where the manifest of a single file lies, within the working path."""
+    return f"{FILE_MANIFESTS}/{name}.json"
+
+
+def verify(root: str, output: Output) -> Stored:
+    """Check that a folder holds exactly what its manifest lists, and return the manifest."""
+    manifest = read(root, output)
+    # Version 1 did not count the rows of entities/. There are as many as in the groups/ that it came from.
+    if output == ENTITIES and manifest["files"] is None and (groups := find(root, GROUPS.name)):
+        is_same_input = groups["lineage"].items() <= manifest["lineage"].items()
+        manifest["tableRows"] = groups["tableRows"] if is_same_input else {}
+    if problem := mismatch(f"{root}/{output.name}", manifest):
+        raise InputError(f"{root}/{output.name} is not whole: {problem}. Restore it, or run {output.step} again.")
+    return manifest
+
+
+def label_counts(root: str) -> dict[str, dict[str, int]]:
+    """How many groups the labels prove correct or wrong, or leave unknown, in each split."""
+    dataset = read(root, DATASET)
+    return (dataset if dataset.get("holdsLabels") else read(root, KNOWLEDGE))["groups"]
 
 
 def contents(folder: str) -> Stored:
-    """`files` has each file's bytes and rows. `tableRows` has the rows in each folder, where "" is this one."""
+    """List a folder for its manifest: the bytes and rows of each file, and the rows of each table ("" is the top)."""
     return _with_rows(folder, _sizes(folder))
 
 
 def mismatch(folder: str, manifest: Stored) -> str | None:
-    """How the folder differs from its manifest, if it does."""
+    """Say how the folder differs from its manifest, or return None if it does not."""
     sizes, listed = _sizes(folder), manifest["files"]
     if listed is not None:
         if lost := sorted(listed.keys() - sizes.keys()):
@@ -53,7 +94,7 @@ def mismatch(folder: str, manifest: Stored) -> str | None:
 
 
 def _sizes(folder: str) -> dict[str, int]:
-    """What Hadoop and file managers leave in a folder, such as _SUCCESS and .DS_Store, does not count."""
+    """The bytes of each file, without those that Hadoop and file managers add, such as _SUCCESS and .DS_Store."""
     found = storage.sizes_below(folder)
     return {
         name: size

@@ -1,12 +1,14 @@
-"""The names and format versions of everything in a working path."""
+"""The names and format versions of everything in a working path, and the upgrades from earlier versions."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from groupcheck.pipeline import NETWORK_STEP, writer_of
 from groupcheck.store.formats import Stored, Upgrades
 
-# Spark, pandas and pyarrow pass over names that start with an underscore when they read a table.
-MANIFEST = "_groupcheck.json"
+# Spark, pandas and pyarrow skip names that start with an underscore when they read a table.
+MANIFEST, MANIFEST_VERSION = "_groupcheck.json", 3
+FILE_MANIFESTS = "_manifests"  # a folder with the manifest of each output that is a single file
 MODEL = "model.safetensors"
 METRICS, METRICS_VERSION = "metrics.json", 1
 TEST_METRICS = "testMetrics.json"
@@ -14,6 +16,8 @@ EVALUATION, EVALUATION_VERSION = "evaluation.json", 1
 REPORT = "report.html"
 CHECKPOINTS = "_checkpoints"
 TENSORBOARD = "tensorboard"
+
+RowCounts = Callable[[Stored], dict[str, int]]
 
 
 @dataclass(frozen=True)
@@ -23,12 +27,22 @@ class Output:
     name: str
     version: int
     step: str
-    # Version 1 listed no files. This gives the rows of its tables from the counts that its manifest has.
-    rows_in_version_1: Callable[[Stored], dict[str, int]] = lambda _: {}
+    # A manifest of version 1 lists no files. This works out the rows of each table from the counts that it does have.
+    rows_in_version_1: RowCounts = lambda _: {}
 
     @property
     def upgrades(self) -> Upgrades:
-        return {1: lambda old: old | {"files": None, "tableRows": self.rows_in_version_1(old)}}
+        return {1: lambda old: old | {"files": None, "tableRows": self.rows_in_version_1(old)}, 2: _to_version_3}
+
+
+def _to_version_3(old: Stored) -> Stored:
+    """Versions 1 and 2 noted the runs of two steps, under keys of their own. Their rows held the records' labels."""
+    keys = {"build_groups": "build", "score": "scoring"}
+    return old | {"lineage": {step: old[key] for step, key in keys.items() if key in old}, "holdsLabels": True}
+
+
+def _folder(name: str, rows_in_version_1: RowCounts = lambda _: {}) -> Output:
+    return Output(name, MANIFEST_VERSION, writer_of(name), rows_in_version_1)
 
 
 def _input_rows(old: Stored) -> dict[str, int]:
@@ -40,23 +54,24 @@ def _dataset_rows(old: Stored) -> dict[str, int]:
     return {"": sum(split["correct"] + split["wrong"] + split["unknown"] for split in old["groups"].values())}
 
 
-INPUTS = Output("checkedInput", 2, "build_groups", _input_rows)
-GROUPS = Output("groups", 2, "build_groups", lambda old: {"": old["records"]})
-DATASET = Output("groupDataset", 2, "build_dataset", _dataset_rows)
-SCORES = Output("scores", 2, "score", lambda old: {"": old["groups"]})
-PAIR_SCORES = Output("pairScores", 2, "score", lambda old: {"": old["groups"]})
-ENTITIES = Output("entities", 2, "repair")
-CUT_LINKS = Output("cutLinks", 2, "repair", lambda old: {"": old["cutLinks"]})
-ENTITY_CHANGES = Output("entityChanges", 2, "repair")
-# The entities/ that a run replaces with --previous at its own working path. It is kept until that run ends.
-PREVIOUS_ENTITIES = Output("previousEntities", 2, "repair")
-OUTPUTS = (INPUTS, GROUPS, DATASET, SCORES, PAIR_SCORES, ENTITIES, CUT_LINKS, ENTITY_CHANGES)
+INPUTS = _folder("checkedInput", _input_rows)
+GROUPS = _folder("groups", lambda old: {"": old["records"]})
+DATASET = _folder("groupDataset", _dataset_rows)
+# A table with its own manifest, which can be replaced without touching the features. It lies in the dataset's folder
+# so that a copy of that one folder is enough to train on another machine.
+KNOWLEDGE = _folder("groupDataset/_knowledge")
+SCORES = _folder("scores", lambda old: {"": old["groups"]})
+PAIR_SCORES = _folder("pairScores", lambda old: {"": old["groups"]})
+ENTITIES = _folder("entities")
+CUT_LINKS = _folder("cutLinks", lambda old: {"": old["cutLinks"]})
+ENTITY_CHANGES = _folder("entityChanges")
+OUTPUTS = (INPUTS, GROUPS, DATASET, KNOWLEDGE, SCORES, PAIR_SCORES, ENTITIES, CUT_LINKS, ENTITY_CHANGES)
+FOLDERS = {output.name: output for output in OUTPUTS}
+
+# When --previous is the run's own working path, the entities/ that it started from are kept here until it ends.
+PREVIOUS_ENTITIES = Output("previousEntities", MANIFEST_VERSION, ENTITIES.step)
+TABULAR_DATASET = Output("networkDataset", MANIFEST_VERSION, NETWORK_STEP, lambda old: {"": sum(old["rows"].values())})
+
 CHECKED_RECORDS, CHECKED_LINKS = f"{INPUTS.name}/records", f"{INPUTS.name}/links"
-# These are there only when the manifest counts some, or the config asks for them.
+# These two exist only when the manifest counts some rows for them, or the config asks for them.
 REJECTS, OVERSIZED = f"{INPUTS.name}/rejects", f"{INPUTS.name}/oversized"
-TABULAR_DATASET = Output("networkDataset", 2, "train_network", lambda old: {"": sum(old["rows"].values())})
-
-
-def outputs_of(step: str) -> list[str]:
-    files = {"train": [MODEL, METRICS], "evaluate": [EVALUATION, REPORT], "report": [REPORT]}
-    return [output.name for output in OUTPUTS if output.step == step] + files.get(step, [])

@@ -4,7 +4,6 @@ from typing import Any, NamedTuple
 
 from groupcheck.errors import InputError
 from groupcheck.store import storage
-from groupcheck.store.formats import check_version as check_version
 from groupcheck.store.formats import read_json
 from groupcheck.store.outputs import (
     ENTITIES,
@@ -18,13 +17,14 @@ class Previous(NamedTuple):
     """The entities/ of an earlier run."""
 
     path: str
-    generation: int  # how many runs have handed their ids on, up to and with that one
+    generation: int  # how many runs in a row have handed their entity ids on, this one included
 
     @classmethod
     def find(cls, folder: str, following: WorkDir | None = None) -> "Previous":
-        """`folder` is that run's working path, or its entities/. `following` is the working path of the new run.
+        """Find the entities at `folder`, which is the earlier run's working path or its entities/.
 
-        Where the two are one, and the last run there did not end, it is the entities/ that that run started from.
+        `following` is the new run's working path. If the two are the same folder and the last run there was killed,
+        this returns the entities that the killed run started from.
         """
         folder = storage.absolute(folder)
         for work in _working_paths_meant_by(folder):

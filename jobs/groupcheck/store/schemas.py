@@ -2,19 +2,72 @@
 
 import pyarrow as pa
 
-
-def field_column(name: str) -> str:
-    """A field's column in the table of checked records. Users' names may hold what Spark would parse, such as dots."""
-    return "field_" + "".join(char if char.isascii() and char.isalnum() else f"_{ord(char):x}_" for char in name)
-
-
 LINKS = pa.schema({"source": pa.string(), "target": pa.string(), "score": pa.float64()})
 GROUPS = pa.schema({"record_id": pa.string(), "group_id": pa.string()})
 REJECTS = pa.schema([*LINKS, ("reason", pa.string())])
 OVERSIZED = pa.schema({"group_id": pa.string(), "size": pa.int64()})
+
+# One row is one fact: either a record's label, or whether two records are the same entity.
+KNOWLEDGE = pa.schema(
+    {
+        "record_id": pa.string(),
+        "label": pa.string(),  # null for a fact about a pair
+        "entity_size": pa.int64(),  # how many records have this label, in all groups
+        "other_id": pa.string(),  # the pair's other record, from any group; null for a label
+        "same": pa.bool_(),
+        "origin": pa.string(),  # who says so, such as "label" for the records' label column
+        "weight": pa.float32(),  # how much the fact counts in training; a label counts 1
+        "bucket": pa.int64(),  # the bucket of the record's group. The table is sorted by it.
+    }
+)
+
+# One row a group. Feature matrices are float32 bytes, row by row, because Spark moves a list one element at a time.
+GROUP_FEATURES = pa.schema(
+    {
+        "group_id": pa.string(),
+        "size": pa.int64(),
+        "split": pa.string(),
+        "record_ids": pa.list_(pa.string()),
+        "node_features": pa.binary(),
+        "node_profiles": pa.binary(),
+        "pair_a": pa.list_(pa.int32()),  # a position in record_ids, as is pair_b
+        "pair_b": pa.list_(pa.int32()),
+        "pair_linked": pa.list_(pa.bool_()),
+        "pair_features": pa.binary(),
+    }
+)
+DATASET = pa.schema([*GROUP_FEATURES, KNOWLEDGE.field("bucket")])
+
+# The columns that resolve.knowledge adds to a group's row: what the labels say, and what is known of each pair.
+RECORD_TRUTH = pa.schema(
+    {
+        "label": pa.string(),  # correct, wrong or unknown
+        "labelled": pa.int64(),  # how many of its records have a label
+        "record_entities": pa.list_(pa.int32()),  # the position of the first record with the same label, or -1
+        "record_entity_sizes": pa.list_(pa.int64()),
+    }
+)
+PAIR_TRUTH = pa.schema(
+    {
+        "known_pairs": pa.int64(),
+        "pair_truth": pa.list_(pa.int8()),  # 1 for the same entity, 0 for different ones, -1 for not known
+        "pair_weight": pa.list_(pa.float32()),
+    }
+)
+# Format versions 1 and 2 stored the dataset in this form.
+LABELLED_DATASET = pa.schema([*GROUP_FEATURES, *RECORD_TRUTH])
+TRAINING_ROWS = pa.schema([*LABELLED_DATASET, *PAIR_TRUTH])
+
+_SCORED = [
+    *map(DATASET.field, ("group_id", "size", "record_ids", "pair_a", "pair_b", "pair_linked")),
+    ("p_correct", pa.float64()),
+    ("p_same", pa.list_(pa.float32())),
+]
+PAIR_SCORES = pa.schema([*_SCORED, DATASET.field("bucket")])
+LABELLED_PAIR_SCORES = pa.schema([*_SCORED, RECORD_TRUTH.field("record_entities")])  # from a LABELLED_DATASET
+
 SCORES = pa.schema({"group_id": pa.string(), "size": pa.int64(), "p_correct": pa.float64()})
-# As scores/ is written. SCORES is the part that pairScores/ and format version 1 have too.
-SCORES_WITH_LABELS = pa.schema([*SCORES, ("labels_prove", pa.string())])
+SCORES_WITH_LABELS = pa.schema([*SCORES, ("labels_prove", pa.string())])  # format version 1 lacks the last column
 ENTITIES = pa.schema({"record_id": pa.string(), "group_id": pa.string(), "entity_id": pa.string(), "fit": pa.float64()})
 CUT_LINKS = pa.schema(
     [
@@ -28,26 +81,11 @@ ENTITY_CHANGES = pa.schema(
     {"change": pa.string(), "previous_entity_id": pa.string(), "entity_id": pa.string(), "records": pa.int64()}
 )
 
-# Feature matrices are float32 bytes, row by row: Spark moves a list one element at a time.
-DATASET = pa.schema(
-    {
-        "group_id": pa.string(),
-        "size": pa.int64(),
-        "label": pa.string(),
-        "labelled": pa.int64(),
-        "split": pa.string(),
-        "record_ids": pa.list_(pa.string()),
-        "record_entities": pa.list_(pa.int32()),
-        "record_entity_sizes": pa.list_(pa.int64()),
-        "node_features": pa.binary(),
-        "node_profiles": pa.binary(),
-        "pair_a": pa.list_(pa.int32()),
-        "pair_b": pa.list_(pa.int32()),
-        "pair_linked": pa.list_(pa.bool_()),
-        "pair_features": pa.binary(),
-    }
-)
 
-_KEPT = ("group_id", "size", "record_ids", "record_entities", "pair_a", "pair_b", "pair_linked")
-# A scored group: all that repair needs of it.
-PAIR_SCORES = pa.schema([*map(DATASET.field, _KEPT), ("p_correct", pa.float64()), ("p_same", pa.list_(pa.float32()))])
+def holds_labels(schema: pa.Schema) -> bool:
+    return "record_entities" in schema.names
+
+
+def field_column(name: str) -> str:
+    """The column of a field in the checked records. The user's name may hold a dot, which Spark would parse."""
+    return "field_" + "".join(char if char.isascii() and char.isalnum() else f"_{ord(char):x}_" for char in name)

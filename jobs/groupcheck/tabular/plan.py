@@ -1,13 +1,14 @@
 """A table or sequence network's training run, before it starts."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 import pyarrow as pa
 
 from groupcheck.config.sections import parse_section
 from groupcheck.errors import InputError
+from groupcheck.pipeline import NETWORK_STEP
 from groupcheck.store.outputs import METRICS, MODEL, TABULAR_DATASET, TEST_METRICS
 from groupcheck.store.workdir import WorkDir
 from groupcheck.tabular.config import TabularConfig, TabularTraining
@@ -28,6 +29,7 @@ class TabularPlan:
     working_path: str
     config: TabularConfig
     transform: Transform
+    step: ClassVar[str] = NETWORK_STEP
 
     @property
     def training(self) -> TabularTraining:

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from groupcheck.store.manifests import open_part
+from groupcheck.store.parquet import open_part
 
 
 class Piece(NamedTuple):
@@ -20,12 +20,18 @@ class Piece(NamedTuple):
 
 
 class Selection(NamedTuple):
+    """Which rows of a table to take."""
+
     condition: pc.Expression
-    columns: list[str]  # all that the condition needs
+    columns: list[str]  # all the stored columns that are needed to decide
+    refine: Callable[[pa.Table], pa.Table] = lambda rows: rows  # may add columns to the rows that pass, and drop more
+
+    def apply(self, rows: pa.Table) -> pa.Table:
+        return self.refine(rows.filter(self.condition))
 
 
 def own_pieces(files: Sequence[str], selection: Selection, rank: int, rank_count: int) -> Iterator[Piece]:
-    """The files lie end to end and each rank takes an equal stretch, so they need not divide evenly."""
+    """List this rank's pieces. Each rank takes an equal stretch of all the files, so a file may be divided."""
     start, end = Fraction(rank * len(files), rank_count), Fraction((rank + 1) * len(files), rank_count)
     for number, file in enumerate(files):
         if start < number + 1 and number < end:
@@ -33,22 +39,22 @@ def own_pieces(files: Sequence[str], selection: Selection, rank: int, rank_count
 
 
 def _pieces_of(file: str, selection: Selection, start: Fraction, end: Fraction) -> Iterator[Piece]:
-    """One for each row group, of the rows between those two shares of the file."""
+    """Make a piece of each row group, from the rows between the fractions `start` and `end` of the file."""
     with open_part(file) as parquet:
         passed = 0
-        first, last = (int(share * parquet.metadata.num_rows) for share in (start, end))
+        first, last = (int(fraction * parquet.metadata.num_rows) for fraction in (start, end))
         for number in range(parquet.num_row_groups):
             group = parquet.metadata.row_group(number)
             own = slice(*np.clip([first - passed, last - passed], 0, group.num_rows).tolist())
             passed += group.num_rows
             if own.start == own.stop:
                 continue
-            if rows := len(parquet.read_row_group(number, selection.columns)[own].filter(selection.condition)):
-                read = partial(_read, file, parquet.metadata, number, own, selection.condition)
+            if rows := len(selection.apply(parquet.read_row_group(number, selection.columns)[own])):
+                read = partial(_read, file, parquet.metadata, number, own, selection)
                 yield Piece(rows, group.total_byte_size * rows // group.num_rows, read)
 
 
-def _read(file: str, footer: pq.FileMetaData, row_group: int, own: slice, condition: pc.Expression) -> pa.Table:
+def _read(file: str, footer: pq.FileMetaData, row_group: int, own: slice, selection: Selection) -> pa.Table:
     with open_part(file, footer) as parquet:
         rows = parquet.read_row_group(row_group, use_threads=False)
-    return rows[own].filter(condition)
+    return selection.apply(rows[own])

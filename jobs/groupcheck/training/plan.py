@@ -18,6 +18,9 @@ class AnyPlan(Protocol):
     """All that a rank needs in order to train one model. The driver makes it, and sends it to every rank."""
 
     @property
+    def step(self) -> str: ...
+
+    @property
     def training(self) -> TrainingSettings: ...
 
     @property
@@ -38,6 +41,6 @@ def check_engine(settings: TrainingSettings) -> None:
 def publish_results(staged: str, work: WorkDir, plan: AnyPlan) -> None:
     if not all(storage.is_file(f"{staged}/{name}") for name in plan.results):
         raise GroupcheckError(f"Training ended but left no model in {staged}. Every rank must see the working path.")
-    work.publish(staged, {}, plan.results)
+    work.publish(staged, {}, plan.results, plan.step)
     if MODEL in plan.results:
         storage.delete(work.path(CHECKPOINTS))

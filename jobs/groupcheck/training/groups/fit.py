@@ -1,4 +1,4 @@
-"""What one rank does for a group model, from reading its share to the model file."""
+"""What one rank does for a group model, from reading its shard to the model file."""
 
 import json
 from typing import Any

@@ -1,4 +1,4 @@
-"""One rank's held-out groups with the network's answers, and the figures over all ranks."""
+"""Scoring each rank's held-out groups, and adding the results up into figures over all ranks."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
@@ -6,13 +6,13 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from groupcheck.features.dataset import UNKNOWN
 from groupcheck.models.base import GroupNetwork
 from groupcheck.models.batch import group_labels, visibility
 from groupcheck.models.calibration import Calibration
 from groupcheck.models.figures import Interval, too_few
 from groupcheck.models.scoring import predict, with_scores
 from groupcheck.resolve.splitting import ScoredGroup, scored_groups, split_group
+from groupcheck.resolve.truth import UNKNOWN
 from groupcheck.training.groups import intervals, metrics
 from groupcheck.training.groups.shard import GroupShard
 from groupcheck.training.process_group import Ranks
@@ -22,7 +22,7 @@ _SHAPES = ((2, metrics.BINS), (3, metrics.CALIBRATION_BINS), (2, intervals.CLUST
 
 
 class Tallies(NamedTuple):
-    """By size band. Those of several sets of groups add up."""
+    """The sums behind the held-out figures, for each size band. The tallies of several sets of groups add up."""
 
     ranked: np.ndarray
     calibrated: np.ndarray
@@ -40,14 +40,14 @@ class Tallies(NamedTuple):
 
     @classmethod
     def from_sparse(cls, positions: np.ndarray, values: np.ndarray) -> "Tallies":
-        """From the entries of `flat` that are not zero."""
+        """Rebuild the tallies from the entries of `flat` that are not zero."""
         ends = np.cumsum([len(SIZE_BANDS) * np.prod(shape) for shape in _SHAPES])
         parts = np.split(np.bincount(positions, values, ends[-1]), ends[:-1])
         return cls(*(part.reshape(-1, *shape) for part, shape in zip(parts, _SHAPES, strict=True)))
 
 
 class HeldOut:
-    """It keeps a few numbers a group. What it needs of their pairs, it works out again window by window."""
+    """A network's results on a held-out split. To bound memory it keeps none per pair, and scores pairs again."""
 
     def __init__(self, network: GroupNetwork, shard: GroupShard, ranks: Ranks) -> None:
         self._network, self._shard, self._ranks = network, shard, ranks
@@ -73,7 +73,7 @@ class HeldOut:
         return Tallies(ranked, calibrated, self._cluster_tallies(calibration, [cut]))
 
     def _cluster_tallies(self, calibration: Calibration, cuts: Sequence[float]) -> np.ndarray:
-        """By size band: for the groups as given, then for each cut. Repair does not see the labels that judge it."""
+        """Tally each size band, for the groups as given and then at each cut. Repair is not shown the labels."""
         tallies = np.zeros((len(SIZE_BANDS), 1 + len(cuts), intervals.CLUSTER_MOMENTS))
         for rows, logits, p_same in self._predictions():
             groups = scored_groups(with_scores(rows, calibration.p_correct(logits), p_same))
@@ -117,5 +117,5 @@ def _figures(ranked: np.ndarray, calibrated: np.ndarray, clusters: np.ndarray) -
 
 
 def _as_lists(found: dict[str, Interval | None]) -> dict[str, list[float] | None]:
-    """As JSON gives them back."""
+    """Turn the intervals into lists, which is how they come back from JSON."""
     return {name: None if bounds is None else list(bounds) for name, bounds in found.items()}

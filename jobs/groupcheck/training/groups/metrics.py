@@ -9,8 +9,8 @@ import numpy as np
 from scipy.special import expit
 from sklearn.metrics import average_precision_score, precision_recall_curve, roc_auc_score
 
-from groupcheck.features.dataset import UNKNOWN
 from groupcheck.models.batch import WRONG
+from groupcheck.resolve.truth import UNKNOWN
 
 BINS = 2**16
 CALIBRATION_BINS = 10

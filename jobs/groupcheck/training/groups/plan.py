@@ -8,8 +8,9 @@ from groupcheck.config.architectures import ModelConfig
 from groupcheck.config.training import Training
 from groupcheck.console import log
 from groupcheck.errors import InputError
-from groupcheck.store import storage
-from groupcheck.store.outputs import DATASET, GROUPS, METRICS, MODEL
+from groupcheck.pipeline import outputs_of
+from groupcheck.store import manifests
+from groupcheck.store.outputs import DATASET
 from groupcheck.store.workdir import WorkDir
 
 if TYPE_CHECKING:
@@ -27,20 +28,18 @@ class GroupPlan:
     training: Training
     data: dict[str, Any] | None = None
     data_summary: dict[str, Any] | None = None
-    results: ClassVar[list[str]] = [MODEL, METRICS]
+    step: ClassVar[str] = "train"
+    results: ClassVar[list[str]] = outputs_of(step)
 
     @classmethod
     def for_dataset(cls, work: WorkDir, config_path: str | None) -> "GroupPlan":
-        """Train as the dataset's config says, or with the `model` and `training` of another."""
+        """Plan with the config that the dataset was built from, or with `model` and `training` from `config_path`."""
+        work.check_inputs_of(cls.step)
         manifest = work.manifest(DATASET)
-        if storage.exists(work.path(GROUPS)):  # a dataset may also be copied to a trainer on its own
-            work.check_same_build(DATASET)
-        else:
-            work.verify(DATASET)
         stored = parse_config(manifest["config"], work.path(DATASET))
         config = load_config(config_path) if config_path else stored
         check_label_is_named(stored)
-        check_labels(manifest["groups"], stored)
+        check_labels(manifests.label_counts(work.root), stored)
         if config.model.name == "gat-lstm" and not manifest["profiles"]:
             raise InputError(
                 "gat-lstm reads features that are built only for it. "
@@ -66,7 +65,7 @@ def check_label_is_named(config: Config) -> None:
 
 
 def check_labels(counts: GroupCounts, config: Config) -> None:
-    # A group whose few labels agree teaches what a correct one does, only less.
+    # A partly labelled group whose labels agree counts as correct here: it teaches the same, only less.
     counts = {split: own | {"correct": own["correct"] + own["agreeing"]} for split, own in counts.items()}
     total = {label: sum(split[label] for split in counts.values()) for label in ("correct", "wrong", "unknown")}
     column = config.record_source.label

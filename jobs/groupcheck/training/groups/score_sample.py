@@ -12,8 +12,8 @@ from groupcheck.models.base import GroupNetwork
 from groupcheck.models.calibration import Calibration
 from groupcheck.models.scoring import predict
 from groupcheck.store import storage
-from groupcheck.store.manifests import open_part
-from groupcheck.store.schemas import DATASET
+from groupcheck.store.parquet import open_part
+from groupcheck.store.schemas import GROUP_FEATURES
 
 SAMPLED_GROUPS = 2000
 
@@ -21,7 +21,7 @@ SAMPLED_GROUPS = 2000
 def sample_scores(
     dataset: str, network: GroupNetwork, calibration: Calibration, features: FeatureState, device: torch.device
 ) -> GroupScores:
-    """Of groups with or without labels: the labelled ones are seldom a fair sample of what an audit meets."""
+    """Score a sample of all groups. The labelled ones alone are seldom a fair sample of what an audit meets."""
     scores: list[float] = []
     for rows in _shuffled_row_groups(dataset):
         scores += calibration.p_correct(predict(network, rows, features, device)[0]).tolist()
@@ -35,4 +35,6 @@ def _shuffled_row_groups(dataset: str) -> Iterator[pa.RecordBatch]:
     for file in generator.permutation(len(files)):
         with open_part(files[file]) as parquet:
             for number in generator.permutation(parquet.num_row_groups).tolist():
-                yield from filter(len, parquet.read_row_group(number).cast(DATASET).to_batches())
+                yield from filter(
+                    len, parquet.read_row_group(number).select(GROUP_FEATURES.names).cast(GROUP_FEATURES).to_batches()
+                )

@@ -1,33 +1,54 @@
-"""One rank's share of groupDataset/."""
+"""One rank's shard of groupDataset/, with what is known about its groups joined to it as it is read."""
 
 from collections.abc import Sequence
 from functools import partial
+from posixpath import basename
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from groupcheck.features.state import FeatureState
 from groupcheck.models.batch import GroupArrays
-from groupcheck.store import storage
-from groupcheck.store.schemas import DATASET
+from groupcheck.resolve.knowledge import Knowledge
+from groupcheck.resolve.truth import with_truth
+from groupcheck.store import schemas, storage
+from groupcheck.store.outputs import KNOWLEDGE
 from groupcheck.training.loader import Shard, Window
 from groupcheck.training.pieces import Piece, Selection, own_pieces
+
+# Enough to tell whether anything is known about a group, in any format version.
+_TO_SELECT = ["split", "bucket", "record_ids", "pair_a", "pair_b", *schemas.RECORD_TRUTH.names]
 
 
 class GroupShard(Shard):
     def __init__(self, pieces: Sequence[Piece], features: FeatureState, buffer_bytes: int) -> None:
         self.features = features
-        arrays = partial(GroupArrays, features=features)
-        super().__init__(pieces, lambda own: Window.read(own, DATASET, "group_id", arrays), buffer_bytes)
+        super().__init__(pieces, partial(_read_window, features), buffer_bytes)
 
     @classmethod
     def of(cls, rows: pa.Table, features: FeatureState) -> "GroupShard":
+        """A shard of rows that are in memory and already hold their labels."""
         return cls([Piece(len(rows), 0, lambda: rows)], features, 0)
 
     @classmethod
     def read(
         cls, folder: str, split: str, rank: int, rank_count: int, features: FeatureState, buffer_bytes: int
     ) -> "GroupShard":
-        """A split's groups that have labels to compare. There may be none."""
-        selection = Selection((pc.field("split") == split) & (pc.field("labelled") > 1), ["split", "labelled"])
+        """Take this rank's part of a split. Only groups with two labels or a known pair count; there may be none."""
+        knowledge = Knowledge(f"{folder}/{basename(KNOWLEDGE.name)}")
+
+        def with_something_known(rows: pa.Table) -> pa.Table:
+            return with_truth(rows, knowledge.about(rows)).filter(
+                (pc.field("labelled") > 1) | (pc.field("known_pairs") > 0)
+            )
+
+        selection = Selection(pc.field("split") == split, _TO_SELECT, with_something_known)
         return cls(list(own_pieces(storage.data_files(folder), selection, rank, rank_count)), features, buffer_bytes)
+
+
+def _read_window(features: FeatureState, pieces: Sequence[Piece]) -> Window:
+    def complete(piece: Piece) -> Piece:
+        return piece._replace(read=lambda: with_truth(piece.read()).select(schemas.TRAINING_ROWS.names))
+
+    arrays = partial(GroupArrays, features=features)
+    return Window.read(list(map(complete, pieces)), schemas.TRAINING_ROWS, "group_id", arrays)

@@ -28,10 +28,10 @@ from groupcheck.training.warm_start import warm_start
 
 WEIGHT_DECAY = 0.01
 MAX_GRADIENT_NORM = 1.0
-# Over the number of training groups, the penalty on squared logits: a few labels cannot justify certainty.
+# Squared logits are penalised by this divided by the number of training groups: few labels cannot justify certainty.
 CAUTION = 0.25
 FEWEST_TO_VALIDATE = 5  # wrong groups, and as many others
-_GROUPS_AT_ONCE = 256  # where no step is taken
+_GROUPS_AT_ONCE = 256  # in passes that do not train
 
 
 class GroupTask:
@@ -72,7 +72,7 @@ class GroupTask:
         )
 
     def loss(self, output: Prediction, batch: GroupBatch) -> Tensor:
-        # Dividing by the weight over all ranks makes every group count the same, however the shares fall.
+        # Dividing by the weight over all ranks makes every group count the same, however the shards fall.
         return mean_loss(summed_losses(output, batch, self._caution), batch.total_weights)
 
     def review(self, number: int, train_loss: float) -> dict[str, float | None]:
@@ -118,19 +118,22 @@ class GroupTask:
             standardize.fit(self.ranks.sum(moments[name]))
 
     def _find_tolerance(self) -> float | None:
-        """How far above the lowest validation loss a later epoch may be, by chance, and still count as the best.
+        """The factor by which a later epoch's validation loss may exceed the lowest, and still count as the best.
 
-        None for too few groups to tell: their lowest loss often falls on an epoch that has hardly learnt anything.
+        It is None if there are too few groups to tell, and then the last epoch wins. The lowest loss of a few groups
+        often falls on an epoch that has hardly learnt anything.
         """
         wrong = torch.cat([batch.labels == WRONG for batch in self._digested(self._validation)])
         counts = self.ranks.total(np.bincount(wrong, minlength=2))
         return 1 + 2 / math.sqrt(counts.sum()) if counts.min() >= FEWEST_TO_VALIDATE else None
 
     def _digested(self, shard: GroupShard) -> Iterator[GroupBatch]:
-        """The digest goes by content, as the same command builds the same dataset again in files of other names."""
+        """Yield every batch and add its content to the digest. File names would not do: they differ on each build."""
         for batch in shard.in_order(_GROUPS_AT_ONCE):
             features = batch.node_features, batch.node_profiles, batch.pair_features, batch.pair_linked
             for tensor in (batch.sizes, batch.labels, batch.pairs, batch.pair_labels, *features):
                 self._content.update(tensor.contiguous().numpy().data)
             self._content.update(batch.visibility.half().numpy().data)  # computed, so its last bits may vary
+            weights = (batch.pair_weights * batch.sizes[batch.pair_group]).half()
+            self._content.update(weights[(weights != 0) & (weights != 1)].numpy().data)  # plain labels add nothing
             yield batch

@@ -1,0 +1,106 @@
+"""Joining what is known to rows of groups, as the last thing before training, scoring or repair uses them.
+
+The facts are rows of schemas.KNOWLEDGE. A label says which entity a record belongs to, and so settles every pair of
+labelled records. A fact about a pair settles only that pair, and outranks what the labels say of it.
+"""
+
+from typing import TypeVar
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from groupcheck.features.dataset import as_lists, feature_rows
+from groupcheck.features.pairs import rows_of
+from groupcheck.features.state import FeatureState
+from groupcheck.store import schemas
+
+LABELS = ("correct", "wrong", "unknown")
+UNKNOWN = -1
+FROM_LABEL_COLUMN = "label"  # the origin of the facts that the config's records.label gives
+NO_FACTS = schemas.KNOWLEDGE.empty_table()
+
+Rows = TypeVar("Rows", pa.Table, pa.RecordBatch)
+
+
+def with_record_truth(rows: Rows, facts: pa.Table = NO_FACTS) -> Rows:
+    """Add the columns of schemas.RECORD_TRUTH, unless the rows already hold labels."""
+    if schemas.holds_labels(rows.schema):
+        return rows
+    ids, offsets = _flat(rows["record_ids"])
+    labels = _labels_of(ids, facts)
+    group = np.arange(len(rows)).repeat(np.diff(offsets))
+    entities = _first_with_same_label(labels["label"].combine_chunks(), group, offsets)
+    known = entities != UNKNOWN
+    labelled = np.bincount(group[known], minlength=len(rows))
+    distinct = np.bincount(group[entities == np.arange(len(ids)) - offsets[group]], minlength=len(rows))
+    columns = [
+        np.select([distinct > 1, labelled == np.diff(offsets)], ["wrong", "correct"], "unknown"),
+        labelled,
+        as_lists(offsets, entities.astype(np.int32)),
+        as_lists(offsets, labels["entity_size"].fill_null(0).to_numpy()),
+    ]
+    return _appended(rows, schemas.RECORD_TRUTH, columns)
+
+
+def with_truth(rows: Rows, facts: pa.Table = NO_FACTS) -> Rows:
+    """Add the columns of schemas.RECORD_TRUTH and schemas.PAIR_TRUTH, unless the rows already have them."""
+    if "pair_truth" in rows.schema.names:
+        return rows
+    rows = with_record_truth(rows, facts)
+    ids, record_offsets = _flat(rows["record_ids"])
+    (a, pair_offsets), (b, _) = _flat(rows["pair_a"]), _flat(rows["pair_b"])
+    group = np.arange(len(rows)).repeat(np.diff(pair_offsets))
+    pairs = np.stack([a.to_numpy(), b.to_numpy()]) + record_offsets[group]
+
+    entities = _flat(rows["record_entities"])[0].to_numpy()[pairs]
+    truth = np.where((entities == UNKNOWN).any(axis=0), UNKNOWN, entities[0] == entities[1]).astype(np.int8)
+    label_weights = _labels_of(ids, facts)["weight"].fill_null(1).to_numpy()
+    weights = label_weights[pairs].min(axis=0) * (truth != UNKNOWN)
+    places, about_pairs = _facts_on_compared_pairs(ids, pairs, facts)
+    truth[places], weights[places] = about_pairs["same"].to_numpy(), about_pairs["weight"].to_numpy()
+
+    known = np.bincount(group[truth != UNKNOWN], minlength=len(rows))
+    return _appended(rows, schemas.PAIR_TRUTH, [known, as_lists(pair_offsets, truth), as_lists(pair_offsets, weights)])
+
+
+def labelled_rows(records: pa.Table, links: pa.Table, state: FeatureState) -> pa.Table:
+    """Build rows of schemas.LABELLED_DATASET in memory, from records that also have label and entity_size."""
+    facts = records.select(["record_id", "label", "entity_size"]).append_column("other_id", pa.nulls(len(records)))
+    return with_record_truth(feature_rows(records, links, state), facts).cast(schemas.LABELLED_DATASET)
+
+
+def _labels_of(ids: pa.Array, facts: pa.Table) -> pa.Table:
+    """The fact that labels each of these records, or a row of nulls."""
+    labels = facts.filter(pc.is_null(facts["other_id"]))
+    return labels.take(pc.index_in(ids, labels["record_id"].combine_chunks()))
+
+
+def _first_with_same_label(labels: pa.Array, group: np.ndarray, offsets: np.ndarray) -> np.ndarray:
+    """For each record, the position in its group of the first record with the same label."""
+    codes = labels.dictionary_encode().indices.fill_null(UNKNOWN).to_numpy()
+    _, first, inverse = np.unique(group * (len(group) + 1) + codes + 1, return_index=True, return_inverse=True)
+    return np.where(codes == UNKNOWN, UNKNOWN, first[inverse] - offsets[group])
+
+
+def _facts_on_compared_pairs(ids: pa.Array, pairs: np.ndarray, facts: pa.Table) -> tuple[np.ndarray, pa.Table]:
+    """Find the facts about `pairs`, and their places among them. Of two facts about one pair, the heavier stands."""
+    facts = facts.filter(pc.is_valid(facts["same"])).sort_by([("weight", "descending"), ("same", "ascending")])
+    if not len(facts):
+        return np.empty(0, np.int64), facts
+    a, b = np.sort([rows_of(facts[end], ids) for end in ("record_id", "other_id")], axis=0)
+    # A record that is not here has -1, which makes a negative key that matches no pair.
+    _, places, chosen = np.intersect1d(pairs[0] * len(ids) + pairs[1], a * len(ids) + b, return_indices=True)
+    return places, facts.take(chosen)
+
+
+def _flat(lists: pa.Array | pa.ChunkedArray) -> tuple[pa.Array, np.ndarray]:
+    """The items of all the lists, and the offset at which each list starts."""
+    whole = lists.combine_chunks() if isinstance(lists, pa.ChunkedArray) else lists
+    return whole.flatten(), np.cumulative_sum(whole.value_lengths().to_numpy(), dtype=np.int64, include_initial=True)
+
+
+def _appended(rows: Rows, schema: pa.Schema, columns: list) -> Rows:
+    for field, column in zip(schema, columns, strict=True):
+        rows = rows.append_column(field, pa.array(column).cast(field.type))
+    return rows

@@ -1,0 +1,23 @@
+"""Opening the Parquet files of an output."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from groupcheck.errors import InputError
+from groupcheck.store import storage
+
+
+@contextmanager
+def open_part(file: str, footer: pq.FileMetaData | None = None) -> Iterator[pq.ParquetFile]:
+    """A Parquet file of an output, with the checksum of each page verified as it is read."""
+    with storage.open_file(file) as source:
+        try:
+            yield pq.ParquetFile(source, metadata=footer, page_checksum_verification=True)
+        except (OSError, pa.ArrowInvalid) as error:
+            if isinstance(error, OSError) and not storage.is_local(file) and "CRC" not in str(error):
+                raise  # a store may answer when it is asked again
+            reason = " ".join(str(error).split()).rstrip(".")
+            raise InputError(f"{file} is damaged: {reason}. Run the step that wrote it again.") from None
