@@ -46,6 +46,7 @@ MODULES: dict[str, tuple[str, ...]] = {
     "models.store": ("models.export", "serving.model_files"),
     "network_config": ("tabular.config",),
     "network_demos": ("cli.tabular_demos",),
+    "oozie.coordinator_action": ("oozie.coordinator_action", "oozie.coordinator_functions"),
     "params": ("config.flags",),
     "production.promotion": ("production.promotion",),
     "registry": ("config.registry",),

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from groupcheck.errors import suggest
 from groupcheck.oozie.basic_functions import BASIC
-from groupcheck.oozie.coordinator_action import known_functions
+from groupcheck.oozie.coordinator_functions import known_functions
 from groupcheck.oozie.document import Element, read_xml
 from groupcheck.oozie.el import Scope
 from groupcheck.oozie.el_syntax import faults
