@@ -1,8 +1,8 @@
 """Small Oozie apps, written for a test."""
 
 from groupcheck.oozie.app import App
-from groupcheck.oozie.launching import Stop
-from groupcheck.oozie.running import Runner
+from groupcheck.oozie.launcher import Stop
+from groupcheck.oozie.runner import Runner
 
 KILL = "<kill name='fail'><message>${wf:lastErrorNode()}: ${wf:errorMessage(wf:lastErrorNode())}</message></kill>"
 

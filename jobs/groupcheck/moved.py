@@ -47,6 +47,12 @@ MODULES: dict[str, tuple[str, ...]] = {
     "network_config": ("tabular.config",),
     "network_demos": ("cli.tabular_demos",),
     "oozie.coordinator_action": ("oozie.coordinator_action", "oozie.coordinator_functions"),
+    "oozie.hollow": ("oozie.empty_segments",),
+    "oozie.launching": ("oozie.launcher",),
+    "oozie.places": ("oozie.paths",),
+    "oozie.running": ("oozie.runner",),
+    "oozie.words": ("oozie.arguments",),
+    "oozie.work": ("oozie.action_plan",),
     "params": ("config.flags",),
     "production.promotion": ("production.promotion",),
     "registry": ("config.registry",),
@@ -119,6 +125,8 @@ NAMES: dict[str, dict[str, str]] = {
         "is_network_config": "is_tabular_config",
         "load_network_config": "load_tabular_config",
     },
+    "oozie.hollow": {"Hollow": "PathWithEmptySegment"},
+    "oozie.places": {"Places": "PathResolver"},
     "production.promotion": {"Verdict": "Decision"},
     "serving.groups": {"GroupJudge": "GroupPredictor"},
     "sources": {"Wanted": "WantedColumn", "Source": "TableFiles"},
@@ -139,6 +147,8 @@ NAMES: dict[str, dict[str, str]] = {
 # By present module: the arguments that have a new name, in all of its functions and methods.
 ARGUMENTS: dict[str, dict[str, str]] = {
     "groupcheck_airflow.run_tasks": {"verdict": "decision"},
+    "oozie.coordinator": {"places": "resolver"},
+    "oozie.job": {"places": "resolver"},
     "spark.components.blocks": {"parcels": "blocks"},
     "spark.components.contraction": {"parcels": "blocks"},
     "tabular.parallel_engines": {"course": "task"},
@@ -152,6 +162,7 @@ ARGUMENTS: dict[str, dict[str, str]] = {
 
 # By present module and class: the methods and attributes that have a new name.
 MEMBERS: dict[str, dict[str, dict[str, str]]] = {
+    "oozie.job": {"Job": {"places": "resolver"}},
     "spark.tables": {"Scratch": {"keep_parcels": "keep_blocks"}},
     "training.loop": {"Trainer": {"course": "task"}},
 }

@@ -9,12 +9,12 @@ from airflow.sdk import BaseHook
 from airflow.sdk.exceptions import AirflowException, AirflowNotFoundException
 
 from groupcheck.console import log
+from groupcheck.oozie.action_plan import Cluster, SparkJob
 from groupcheck.oozie.errors import ActionError
 from groupcheck.oozie.job import Job
-from groupcheck.oozie.launching import Stop, container
+from groupcheck.oozie.launcher import Stop, container
 from groupcheck.oozie.preview import shown
-from groupcheck.oozie.running import Runner
-from groupcheck.oozie.work import Cluster, SparkJob
+from groupcheck.oozie.runner import Runner
 from groupcheck_airflow.run_request import current_settings
 from groupcheck_airflow.step_operator import hide_secrets, spark_master, use_this_python
 

@@ -19,7 +19,7 @@ from groupcheck.oozie.app import App
 from groupcheck.oozie.coordinator_action import CoordinatorAction
 from groupcheck.oozie.errors import ActionError, Missing, Stopped
 from groupcheck.oozie.job import Job, Outcome
-from groupcheck.oozie.launching import Stop
+from groupcheck.oozie.launcher import Stop
 from groupcheck.oozie.preview import require_properties
 from groupcheck.oozie.workflow import Node
 from groupcheck.store import storage

@@ -14,7 +14,7 @@ from groupcheck.oozie.document import Element, read_xml
 from groupcheck.oozie.el_syntax import expressions
 from groupcheck.oozie.errors import ExpressionError, Missing, Refused
 from groupcheck.oozie.job import Definition, Job
-from groupcheck.oozie.places import COORDINATOR_PATH, WORKFLOW_PATH, Places, folder_of, split
+from groupcheck.oozie.paths import COORDINATOR_PATH, WORKFLOW_PATH, PathResolver, folder_of, split
 from groupcheck.oozie.preview import Preview
 from groupcheck.oozie.properties import Properties, configuration, read_properties
 from groupcheck.oozie.schedule import MINUTES, Schedule
@@ -52,13 +52,13 @@ class App:
         if os.path.isfile(defaults := f"{folder}/coord-config-default.xml"):
             properties = properties.with_defaults(read_properties(defaults))
         properties = properties.with_defaults(parameters(root)[1])
-        places, problems = Places.of(folder, properties), []
+        resolver, problems = PathResolver.of(folder, properties), []
         try:
-            coordinator = Coordinator.load(path, properties, places)
+            coordinator = Coordinator.load(path, properties, resolver)
         except Refused as refusal:
             coordinator, problems = Coordinator(root, {}), refusal.problems
         try:
-            definition = Definition.load(_workflow_of(coordinator, properties, places))
+            definition = Definition.load(_workflow_of(coordinator, properties, resolver))
         except Refused as refusal:
             problems += refusal.problems
         if problems:
@@ -97,8 +97,8 @@ class App:
         properties = (
             self.properties.with_defaults(self.definition.defaults).with_given(given).with_given(coordinated or {})
         )
-        places = Places.of(self.folder, properties).inside(self.definition.folder)
-        return Job(self.definition, properties, places, id, server=self.server(given))
+        resolver = PathResolver.of(self.folder, properties).inside(self.definition.folder)
+        return Job(self.definition, properties, resolver, id, server=self.server(given))
 
     def preview(self) -> Preview:
         """Of the first nominal time, if there is a coordinator."""
@@ -164,19 +164,19 @@ def _entry(folder: str, properties: Properties) -> str:
     raise InputError(f"{folder} has no workflow.xml and no coordinator.xml. Give the folder that holds one.")
 
 
-def _workflow_of(coordinator: Coordinator, properties: Properties, places: Places) -> str:
+def _workflow_of(coordinator: Coordinator, properties: Properties, resolver: PathResolver) -> str:
     """The graph must be known before a run, so the workflow is looked for in the apps' folder alone."""
     now = datetime.now(UTC)
     path = CoordinatorAction(coordinator, properties, now, now, "").app_path()
     file = posixpath.basename(path) if path.endswith(".xml") else "workflow.xml"
     name, (filesystem, inner) = posixpath.basename(folder_of(path)), split(folder_of(path))
-    local = os.path.join(places.folder, inner) if filesystem in ("", "file://") else None
+    local = os.path.join(resolver.folder, inner) if filesystem in ("", "file://") else None
     for folder in (
-        places.local_copy(folder_of(path)),
+        resolver.local_copy(folder_of(path)),
         local,
-        f"{places.folder}/{name}",
-        f"{places.folder}/../{name}",
-        places.folder if not places.deployed or "${" in path else None,
+        f"{resolver.folder}/{name}",
+        f"{resolver.folder}/../{name}",
+        resolver.folder if not resolver.deployed or "${" in path else None,
     ):
         if folder and os.path.isfile(found := os.path.normpath(f"{folder}/{file}")):
             return found

@@ -11,8 +11,8 @@ import javaproperties
 
 from groupcheck.oozie.el import Functions, check_length
 from groupcheck.oozie.el_values import is_null
+from groupcheck.oozie.empty_segments import joined
 from groupcheck.oozie.errors import ExpressionError
-from groupcheck.oozie.hollow import joined
 
 
 def configuration_xml(values: Mapping[str, str]) -> str:

@@ -5,12 +5,12 @@ from collections.abc import Iterator
 from dataclasses import replace
 from datetime import UTC
 
+from groupcheck.oozie.action_plan import Cluster, Command, Copy, Mail, SparkJob, SubWorkflow
 from groupcheck.oozie.app import App
 from groupcheck.oozie.errors import Missing
 from groupcheck.oozie.preview import NodePreview, Preview, shown
 from groupcheck.oozie.server import PROCESSING_TIMEZONE, RETRY_MAX, Server
 from groupcheck.oozie.times import time_in, zone_name
-from groupcheck.oozie.work import Cluster, Command, Copy, Mail, SparkJob, SubWorkflow
 from groupcheck.oozie.workflow import Node
 
 

@@ -13,7 +13,7 @@ from groupcheck.oozie.el import Scope
 from groupcheck.oozie.el_syntax import faults
 from groupcheck.oozie.el_values import as_long
 from groupcheck.oozie.errors import ExpressionError, Missing, Refused
-from groupcheck.oozie.places import Places
+from groupcheck.oozie.paths import PathResolver
 from groupcheck.oozie.properties import Properties
 from groupcheck.oozie.schedule import MINUTES, Schedule, frequency, period_functions
 from groupcheck.oozie.server import Server
@@ -45,12 +45,12 @@ class Coordinator:
     datasets: dict[str, Element]
 
     @classmethod
-    def load(cls, path: str, properties: Properties, places: Places) -> "Coordinator":
+    def load(cls, path: str, properties: Properties, resolver: PathResolver) -> "Coordinator":
         root = read_xml(path, "coordinator-app")
         problems, roots = _problems(root), []
         for include in (each for each in root.within("datasets") if each.tag == "include"):
             written = properties.expand(include.text.replace("${coord:user()}", "${user.name}"))
-            if not (found := places.resource(written)).startswith("/") or "${" in found:
+            if not (found := resolver.resource(written)).startswith("/") or "${" in found:
                 raise include.refusal(
                     f"{written} is not in the apps' folder. Copy it there, and include it from there."
                 )

@@ -10,8 +10,8 @@ from groupcheck.oozie.coordinator import Coordinator
 from groupcheck.oozie.coordinator_functions import action_functions, instance_functions
 from groupcheck.oozie.document import Element
 from groupcheck.oozie.el import Scope
+from groupcheck.oozie.empty_segments import PathWithEmptySegment
 from groupcheck.oozie.errors import ExpressionError
-from groupcheck.oozie.hollow import Hollow
 from groupcheck.oozie.properties import Properties, configuration
 from groupcheck.oozie.schedule import MINUTES, frequency, recurrence
 from groupcheck.oozie.times import parse_time
@@ -106,4 +106,4 @@ def _evaluated_twice(template: str, scope: Scope) -> str:
     """
     once = scope.text(template)
     twice = scope.text(once) if "${" in once else once
-    return Hollow(twice) if isinstance(once, Hollow) else twice
+    return PathWithEmptySegment(twice) if isinstance(once, PathWithEmptySegment) else twice

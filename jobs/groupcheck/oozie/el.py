@@ -10,8 +10,8 @@ from lark import Token, Tree
 from groupcheck.oozie import el_values
 from groupcheck.oozie.el_syntax import Expression, parse_template
 from groupcheck.oozie.el_values import UNSET, as_boolean, as_long, as_text, is_null
+from groupcheck.oozie.empty_segments import joined
 from groupcheck.oozie.errors import ExpressionError, Missing
-from groupcheck.oozie.hollow import joined
 from groupcheck.oozie.properties import MAX_VALUE_LENGTH, Properties
 
 Functions = Mapping[str, Callable[..., Any]]

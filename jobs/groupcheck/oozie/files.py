@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from groupcheck.oozie.errors import ActionError
-from groupcheck.oozie.places import split
+from groupcheck.oozie.paths import split
 from groupcheck.store import storage
 
 _GLOB = re.compile(r"[*?\[{]")

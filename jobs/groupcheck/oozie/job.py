@@ -15,7 +15,7 @@ from groupcheck.oozie.el import Functions, NotYetKnown, Scope, arities, property
 from groupcheck.oozie.el_syntax import faults
 from groupcheck.oozie.el_values import UNSET
 from groupcheck.oozie.errors import ActionError, ExpressionError, Refused
-from groupcheck.oozie.places import WORKFLOW_PATH, Places, split, uri
+from groupcheck.oozie.paths import WORKFLOW_PATH, PathResolver, split, uri
 from groupcheck.oozie.properties import Properties, read_properties
 from groupcheck.oozie.server import Server
 from groupcheck.oozie.times import time_in
@@ -70,7 +70,7 @@ class Definition:
 class Job:
     definition: Definition
     properties: Properties
-    places: Places
+    resolver: PathResolver
     id: str = ""
     preview: bool = False
     outcomes: dict[str, Outcome] = field(default_factory=dict)
@@ -102,7 +102,7 @@ class Job:
             return path if filesystem else name_node + path
         if name_node and not split(name_node)[0]:
             raise ActionError(f"The name-node {name_node!r} must be a URI, such as hdfs://name:8020 or file://.")
-        return self.places.on(name_node).data(path)
+        return self.resolver.on(name_node).data(path)
 
     def scope(self) -> Scope:
         return Scope(self.properties, workflow_functions(self), preview=self.preview)
@@ -113,10 +113,10 @@ class Job:
     def child(self, definition: Definition, values: dict[str, str], name: str) -> "Job":
         properties = Properties(values, values).with_defaults(definition.defaults)
         if storage.is_local(definition.folder):
-            places = self.places.inside(definition.folder)
+            resolver = self.resolver.inside(definition.folder)
         else:
-            places = replace(self.places, folder=definition.folder, deployed="")
-            places = places.on(definition.folder) if places.filesystem == "file://" else places
+            resolver = replace(self.resolver, folder=definition.folder, deployed="")
+            resolver = resolver.on(definition.folder) if resolver.filesystem == "file://" else resolver
         changed = (
             properties.get(key) for key in _FILESYSTEM_PROPERTIES if properties.get(key) != self.properties.get(key)
         )
@@ -129,7 +129,7 @@ class Job:
         return Job(
             definition,
             properties,
-            places.on(own_filesystem),
+            resolver.on(own_filesystem),
             f"{self.id}@{name}",
             self.preview,
             depth=self.depth + 1,

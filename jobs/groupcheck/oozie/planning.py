@@ -9,17 +9,7 @@ from dataclasses import replace
 from glob import escape, glob
 
 from groupcheck.oozie import files
-from groupcheck.oozie.basic_functions import configuration_xml
-from groupcheck.oozie.document import Element
-from groupcheck.oozie.el import Scope
-from groupcheck.oozie.errors import ActionError
-from groupcheck.oozie.files import FileCommand
-from groupcheck.oozie.hollow import Hollow
-from groupcheck.oozie.job import Job
-from groupcheck.oozie.places import split, uri
-from groupcheck.oozie.properties import configuration, read_properties
-from groupcheck.oozie.words import marked, shell_words, spark_options
-from groupcheck.oozie.work import (
+from groupcheck.oozie.action_plan import (
     FOLDER,
     OUTPUT_FILE,
     SETTINGS_FILE,
@@ -32,6 +22,16 @@ from groupcheck.oozie.work import (
     SubWorkflow,
     Work,
 )
+from groupcheck.oozie.arguments import marked, shell_words, spark_options
+from groupcheck.oozie.basic_functions import configuration_xml
+from groupcheck.oozie.document import Element
+from groupcheck.oozie.el import Scope
+from groupcheck.oozie.empty_segments import PathWithEmptySegment
+from groupcheck.oozie.errors import ActionError
+from groupcheck.oozie.files import FileCommand
+from groupcheck.oozie.job import Job
+from groupcheck.oozie.paths import split, uri
+from groupcheck.oozie.properties import configuration, read_properties
 from groupcheck.oozie.workflow import FILE_COMMANDS
 from groupcheck.store import storage
 
@@ -53,12 +53,12 @@ def _expanded(text: str, environment: dict[str, str]) -> str:
 
 class Planner:
     def __init__(self, job: Job, action: Element, scope: Scope) -> None:
-        self._job, self._action, self._scope, self._places = job, action, scope, job.places
+        self._job, self._action, self._scope, self._resolver = job, action, scope, job.resolver
         self._levels = (*job.global_sections, action)
         self._name_node = action.text_of("name-node") or job.name_node
         # Not yet an error if it has no value: apps name the cluster even where none of their paths needs it.
         lenient = scope if "(" in self._name_node else Scope(job.properties, {}, preview=True)
-        self._places = self._places.on(lenient.text(self._name_node))
+        self._resolver = self._resolver.on(lenient.text(self._name_node))
 
     def plan(self) -> Plan:
         before = [
@@ -89,19 +89,19 @@ class Planner:
         return self._job.data_path(path, self._scope, self._name_node)
 
     def _resource(self, path: str) -> str:
-        return path if self._scope.is_open(path) else self._places.resource(path)
+        return path if self._scope.is_open(path) else self._resolver.resource(path)
 
     def _file_command(self, element: Element) -> FileCommand:
         written = element["source" if element.tag == "move" else "path"]
         path = self._data(given := self._scope.text(written))
         if element.tag == "delete" and not self._scope.is_open(path):
             files.check_deletable(path)
-        is_parent = isinstance(given, Hollow) or posixpath.basename(given.rstrip("/ ")) in (".", "..")
+        is_parent = isinstance(given, PathWithEmptySegment) or posixpath.basename(given.rstrip("/ ")) in (".", "..")
         if element.tag in ("delete", "move") and is_parent and not self._scope.is_open(path):
             raise ActionError(f"Refused to {element.tag} {path}: a name in {written} is empty, or only dots.")
         argument = self._scope.text(element[_ARGUMENTS[element.tag]]) if element.tag in _ARGUMENTS else ""
         if element.tag == "move" and not self._scope.is_open(argument):
-            argument = self._places.on(split(uri(path))[0]).data(argument)
+            argument = self._resolver.on(split(uri(path))[0]).data(argument)
         if (
             element.tag not in ("chmod", "chgrp")
             or self._scope.text(element.attributes.get("dir-files", "")) == "false"
@@ -132,7 +132,7 @@ class Planner:
 
     def _settings_file(self) -> dict[str, str]:
         """It names the file system too, or a program would take bare paths for local ones that <prepare> did not."""
-        filesystem = self._places.filesystem
+        filesystem = self._resolver.filesystem
         default = {} if filesystem.endswith("//") or "${" in filesystem else {"fs.defaultFS": filesystem}
         return {SETTINGS_FILE: configuration_xml(default | self._settings())}
 
@@ -176,7 +176,7 @@ class Planner:
 
     def _library_folders(self) -> list[str]:
         extra = self._job.properties.get("oozie.libpath", "").split(",")
-        own = f"{self._places.folder}/lib"
+        own = f"{self._resolver.folder}/lib"
         there = os.path.isdir(own) or (not self._job.preview and storage.exists(own))
         return [own] * there + [self._resource(path) for path in extra if path.strip()]
 
@@ -212,7 +212,7 @@ class Planner:
 
     def _shell(self) -> Command:
         command = self._command([self._needed("exec"), *self._texts("argument")])
-        own = {posixpath.basename(path): path for path in glob(f"{escape(self._places.folder)}/lib/*")}
+        own = {posixpath.basename(path): path for path in glob(f"{escape(self._resolver.folder)}/lib/*")}
         return replace(command, files=own | command.files, texts=self._settings_file())
 
     def _java_options(self) -> list[str]:

@@ -5,12 +5,12 @@ import shlex
 from dataclasses import dataclass, field, replace
 
 from groupcheck.config.masking import masked
+from groupcheck.oozie.action_plan import Plan, SubWorkflow
 from groupcheck.oozie.el import Scope
 from groupcheck.oozie.errors import ActionError, ExpressionError, Missing, Refused
 from groupcheck.oozie.job import Definition, Job
 from groupcheck.oozie.planning import Planner
 from groupcheck.oozie.retries import retries_asked
-from groupcheck.oozie.work import Plan, SubWorkflow
 from groupcheck.oozie.workflow import Node, parameters
 
 

@@ -8,8 +8,8 @@ import javaproperties
 from groupcheck.config.masking import MASK, masked, secrets_in
 from groupcheck.errors import InputError
 from groupcheck.oozie.document import Element, read_bytes, read_xml
+from groupcheck.oozie.empty_segments import joined
 from groupcheck.oozie.errors import ExpressionError, Refused
-from groupcheck.oozie.hollow import joined
 
 MAX_VALUE_LENGTH = 2**20
 _MAX_REFERENCE_DEPTH = 20

@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple
 from urllib.parse import quote
 
 from groupcheck.oozie.files import FileCommand
-from groupcheck.oozie.places import uri
+from groupcheck.oozie.paths import uri
 from groupcheck.spark import masters
 
 SETTINGS_FILE, OUTPUT_FILE = "action.xml", "action-output.properties"

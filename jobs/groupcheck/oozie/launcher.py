@@ -16,9 +16,9 @@ from typing import IO, Any
 
 from groupcheck.console import log
 from groupcheck.errors import InputError
+from groupcheck.oozie.action_plan import OUTPUT_FILE, Command
 from groupcheck.oozie.errors import ActionError, Stopped
 from groupcheck.oozie.properties import parse_properties
-from groupcheck.oozie.work import OUTPUT_FILE, Command
 from groupcheck.spark.tether import Tether
 from groupcheck.store import storage
 

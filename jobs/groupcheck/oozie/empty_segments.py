@@ -10,7 +10,7 @@ from collections.abc import Sequence
 _EMPTY_NAME = re.compile(r"(^|/)[*?\s]*+\0[\0*?\s]*+(/|$)")  # \0 stands for an empty value
 
 
-class Hollow(str):
+class PathWithEmptySegment(str):
     pass
 
 
@@ -20,5 +20,7 @@ def joined(parts: Sequence[tuple[str, bool]]) -> str:
     if len(parts) > 1 and not parts[0][0] and parts[1][1]:  # ${prefix}${path} is whole without a prefix
         parts = parts[1:]
     shape = "".join("\0" if is_value and not own.strip() else own for own, is_value in parts)
-    is_hollow = ("/" in shape and _EMPTY_NAME.search(shape)) or any(isinstance(own, Hollow) for own, _ in parts)
-    return Hollow(text) if is_hollow else text
+    is_hollow = ("/" in shape and _EMPTY_NAME.search(shape)) or any(
+        isinstance(own, PathWithEmptySegment) for own, _ in parts
+    )
+    return PathWithEmptySegment(text) if is_hollow else text

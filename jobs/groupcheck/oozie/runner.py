@@ -10,14 +10,14 @@ from pathlib import Path
 
 from groupcheck.console import log
 from groupcheck.errors import InputError
-from groupcheck.oozie import files, launching
+from groupcheck.oozie import files, launcher
+from groupcheck.oozie.action_plan import Cluster, Command, Copy, Mail, SparkJob, SubWorkflow, Work
 from groupcheck.oozie.errors import ActionError, ExpressionError, Stopped
 from groupcheck.oozie.job import Definition, Job, Outcome
-from groupcheck.oozie.launching import Stop
+from groupcheck.oozie.launcher import Stop
 from groupcheck.oozie.planning import Planner
 from groupcheck.oozie.preview import choice, require_properties, shown
 from groupcheck.oozie.retries import Retries
-from groupcheck.oozie.work import Cluster, Command, Copy, Mail, SparkJob, SubWorkflow, Work
 from groupcheck.oozie.workflow import Node
 from groupcheck.store import storage
 
@@ -111,7 +111,7 @@ class Runner:
 
     def _launch(self, command: Command, job: Job, stop: Stop) -> dict[str, str]:
         log.info(job.properties.hide(shown(command.words)))
-        return launching.run(command, stop, job.properties.hide)
+        return launcher.run(command, stop, job.properties.hide)
 
 
 def _message(mail: Mail) -> EmailMessage:

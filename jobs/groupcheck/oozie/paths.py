@@ -35,13 +35,13 @@ def _from_root(path: str) -> str:
 
 
 @dataclass(frozen=True)
-class Places:
+class PathResolver:
     folder: str
     deployed: str  # the same folder as job.properties names it, if it does
     filesystem: str  # of paths that name none
 
     @classmethod
-    def of(cls, folder: str, properties: Properties) -> "Places":
+    def of(cls, folder: str, properties: Properties) -> "PathResolver":
         deployed = folder_of(properties.get(COORDINATOR_PATH) or properties.get(WORKFLOW_PATH, ""))
         return (
             cls(folder, deployed, "file://")
@@ -50,13 +50,13 @@ class Places:
             .on(properties.get("fs.defaultFS", ""))
         )
 
-    def on(self, name_node: str) -> "Places":
-        return Places(self.folder, self.deployed, split(name_node)[0] or self.filesystem)
+    def on(self, name_node: str) -> "PathResolver":
+        return PathResolver(self.folder, self.deployed, split(name_node)[0] or self.filesystem)
 
-    def inside(self, folder: str) -> "Places":
+    def inside(self, folder: str) -> "PathResolver":
         """For another app of the same deployment."""
         deployed = self.deployed and posixpath.join(self.deployed, os.path.relpath(folder, self.folder))
-        return Places(folder, deployed, self.filesystem)
+        return PathResolver(folder, deployed, self.filesystem)
 
     def data(self, path: str) -> str:
         """As `storage` takes it."""
