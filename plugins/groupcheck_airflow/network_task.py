@@ -7,6 +7,7 @@ from airflow.sdk import Context
 from groupcheck.pipeline import NETWORK_STEP
 from groupcheck.production.settings import check_keys
 from groupcheck.report.summary import tabular_headline
+from groupcheck.spark import private_api
 from groupcheck.store.workdir import WorkDir
 from groupcheck.tabular.config import load_tabular_config
 from groupcheck_airflow.run_request import absolute_path, current_settings
@@ -25,7 +26,8 @@ class TrainNetwork(GroupcheckOperator):
             check_keys(context["dag_run"].conf or {}, self.params, "this run's configuration")
             values |= {name: absolute_path(name, values[name]) for name in ("config", "workingPath")}
             testing = load_tabular_config(values["config"]).training.mode == "testing"
-            self._conn_id, self.spark_resources = settings.connection, settings.resources_of(self.step)
+            private_api.set_connection_id(self, settings.connection)
+            self.spark_resources = settings.resources_of(self.step)
             self.submit_step(context, values)
         for name, value in tabular_headline(WorkDir(values["workingPath"]), testing).items():
             context["ti"].xcom_push(name, value)

@@ -1,7 +1,6 @@
 """Oozie's spark and email actions, through Airflow's connections."""
 
 from email.message import EmailMessage
-from typing import Any
 
 from airflow.providers.apache.spark.hooks.spark_submit import SparkSubmitHook
 from airflow.providers.smtp.hooks.smtp import SmtpHook
@@ -15,43 +14,21 @@ from groupcheck.oozie.job import Job
 from groupcheck.oozie.launcher import Stop, container
 from groupcheck.oozie.preview import shown
 from groupcheck.oozie.runner import Runner
+from groupcheck.spark import private_api
 from groupcheck_airflow.run_request import current_settings
 from groupcheck_airflow.step_operator import hide_secrets, spark_master, use_this_python
-
-
-class _Submission(SparkSubmitHook):
-    """The hook follows a job on YARN or Kubernetes, and ends it there. The command is the action's own."""
-
-    words: list[str]
-
-    def _build_spark_submit_command(self, application: str) -> list[str]:
-        return self.words
-
-    def _mask_cmd(self, connection_cmd: Any) -> str:
-        return shown(self.words)
-
-    def cluster(self, master: str) -> Cluster:
-        own = self._connection
-        options = [word for name in ("queue", "keytab", "principal") if own[name] for word in (f"--{name}", own[name])]
-        if own["namespace"]:
-            options += ["--conf", f"spark.kubernetes.namespace={own['namespace']}"]
-        return Cluster(master, own["deploy_mode"] or "", tuple(options), own["spark_binary"])
-
-    def place(self, master: str, mode: str) -> None:
-        self._connection |= {"master": master, "deploy_mode": mode}
-        self._is_yarn, self._is_kubernetes = master == "yarn", master.startswith("k8s") and mode == "cluster"
-        self._should_track_driver_status = False  # on a standalone cluster, spark-submit itself waits
 
 
 class AirflowRunner(Runner):
     def submit(self, spark: SparkJob, job: Job, stop: Stop) -> None:
         connection = current_settings().connection
         master = "" if _has_no_host(connection) else spark_master(connection)
-        hook = _Submission(conn_id=connection)
-        cluster = hook.cluster(master)
+        hook = SparkSubmitHook(conn_id=connection)
+        cluster = _cluster(hook, master)
         command, (master, mode) = spark.command(cluster), spark.placed(cluster)
-        hook.words = command.words
-        hook.place(master, mode)
+        # The action supplies the command. The hook follows the job on YARN or Kubernetes, and can kill it there.
+        private_api.set_command(hook, command.words, master, mode)
+        private_api.set_masking(hook, lambda _: shown(command.words))
         use_this_python(hook)
         hide_secrets(dict(word.split("=", 1) for word in command.words if "=" in word))
         log.info(job.properties.hide(shown(command.words)))
@@ -59,9 +36,9 @@ class AirflowRunner(Runner):
             try:
                 hook.submit(cwd=folder, env=environment, errors="replace")
             except AirflowException:
-                code = hook._submit_sp and hook._submit_sp.returncode
-                causes = [line for line in hook._last_submit_log_lines if "Error" in line or "Exception" in line]
-                last = (causes or [*hook._last_submit_log_lines] or [""])[-1]
+                code, lines = private_api.exit_code_and_last_lines(hook)
+                causes = [line for line in lines if "Error" in line or "Exception" in line]
+                last = (causes or lines or [""])[-1]
                 raise ActionError(f"The Spark job failed, with exit code {code}. {last:.500}") from None
 
     def send(self, message: EmailMessage) -> None:
@@ -72,10 +49,19 @@ class AirflowRunner(Runner):
                 if not hook.from_email:
                     raise ActionError(f"Set from_email in the connection {oozie.smtp_connection}.")
                 message["From"] = hook.from_email
-                client: Any = hook._smtp_client  # the hook's own method sends nothing but HTML
-                client.send_message(message)
+                private_api.smtp_client(hook).send_message(message)
         except AirflowException as error:
             raise ActionError(f"Cannot send mail through the connection {oozie.smtp_connection}: {error}") from None
+
+
+def _cluster(hook: SparkSubmitHook, master: str) -> Cluster:
+    """Return what the Spark connection adds to an action's spark-submit command."""
+    connection = private_api.resolved_connection(hook)
+    names = ("queue", "keytab", "principal")
+    options = [word for name in names if connection[name] for word in (f"--{name}", connection[name])]
+    if connection["namespace"]:
+        options += ["--conf", f"spark.kubernetes.namespace={connection['namespace']}"]
+    return Cluster(master, connection["deploy_mode"] or "", tuple(options), connection["spark_binary"])
 
 
 def _has_no_host(connection: str) -> bool:

@@ -14,6 +14,7 @@ from groupcheck.production.publication import publish
 from groupcheck.production.retention import prune
 from groupcheck.production.run import ACTIVITY, LAST_TASK, Run
 from groupcheck.report.summary import headline
+from groupcheck.spark import private_api
 from groupcheck.store import storage
 from groupcheck_airflow.report_link import CHECK_TASK, FOLDER_KEY, ReportLink
 from groupcheck_airflow.run_request import MODEL_ASSET, RunRequest, current_settings
@@ -137,7 +138,8 @@ class Step(RunTask, GroupcheckOperator):
 
             check_copied_input_is_current(run)
         settings = current_settings()
-        self._conn_id, self.spark_resources = settings.connection, settings.resources_of(self.step)
+        private_api.set_connection_id(self, settings.connection)
+        self.spark_resources = settings.resources_of(self.step)
         with run.doing(self.step, flags):
             self.submit_step(context, flags)
 

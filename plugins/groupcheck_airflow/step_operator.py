@@ -19,7 +19,7 @@ from groupcheck.config.masking import masked, secrets_in
 from groupcheck.errors import GroupcheckError, InputError
 from groupcheck.pipeline import TRAINERS
 from groupcheck.production.resources import Resources
-from groupcheck.spark import masters
+from groupcheck.spark import masters, private_api
 from groupcheck.spark.tether import Tether
 from groupcheck_airflow.task_errors import errors_for_the_log
 
@@ -57,6 +57,7 @@ class GroupcheckOperator(SparkSubmitOperator):
         self.leave_out = tuple(leave_out)
         self.spark_resources = spark_resources or Resources()
         self._tether: Tether | None = None
+        self._driver_in_cluster = False
 
     def flags(self, params: Mapping[str, Any]) -> list[str]:
         given = {name: value for name, value in params.items() if value != "" and name not in self.leave_out}
@@ -68,30 +69,36 @@ class GroupcheckOperator(SparkSubmitOperator):
             self.submit_step(context, context["params"])
 
     def submit_step(self, context: Context, params: Mapping[str, Any]) -> None:
-        master = spark_master(self._conn_id)
+        """Run the step with these params and wait for it. An error that the job reports is raised again here."""
+        conn_id = private_api.connection_id(self)
+        master = spark_master(conn_id)
         self.application_args = self.flags(params)
         self.conf = self.spark_resources.spark_conf(master, training=self.step in TRAINERS) | (self.conf or {})
         for values in (params, self.conf, self.env_vars or {}, {"master": master}):
             hide_secrets(values)
-        self._hook = hook = self._get_hook()
-        if hook._connection["master"] != master:  # it read the connection again, and that may have failed
-            raise AirflowException(f"Could not read the connection {self._conn_id}.")
-        hook._mask_cmd = _masked_command  # type: ignore[method-assign, assignment]
+        hook = private_api.create_hook(self)
+        connection = private_api.resolved_connection(hook)
+        if connection["master"] != master:  # the hook read the connection again, and falls back to YARN if that fails
+            raise AirflowException(f"Could not read the connection {conn_id}.")
+        self._driver_in_cluster = connection["deploy_mode"] == "cluster"
+        private_api.set_masking(hook, _masked_command)
         use_this_python(hook)
         try:
             with Tether() as self._tether:
                 super().execute(context)
         except AirflowException:
-            messages = [line for line in hook._last_submit_log_lines if line.startswith(_MESSAGE_START)]
+            exit_code, lines = private_api.exit_code_and_last_lines(hook)
+            messages = [line for line in lines if line.startswith(_MESSAGE_START)]
             for error in (InputError, GroupcheckError):
-                if messages and hook._submit_sp and hook._submit_sp.returncode == error.exit_code:
+                if messages and exit_code == error.exit_code:
                     raise error(messages[-1].removeprefix(_MESSAGE_START)) from None
             raise
 
     def on_kill(self) -> None:
-        if self._tether and self._hook:
-            # A driver in the cluster is stopped through the cluster. One here is better asked than killed outright.
-            if self._hook._connection["deploy_mode"] == "cluster":
+        if self._tether:
+            # Only the provider can stop a driver that runs in the cluster. It would kill a local driver outright,
+            # whereas the tether sends SIGTERM first.
+            if self._driver_in_cluster:
                 super().on_kill()
             self._tether.cut()
 
@@ -106,7 +113,7 @@ def spark_master(conn_id: str) -> str:
             f"The Spark connection {conn_id} is missing or malformed. Add it under Admin, Connections, "
             f"or set AIRFLOW_CONN_{conn_id.upper()}='{example}'."
         ) from None
-    master = SparkSubmitHook(conn_id=conn_id)._connection["master"]
+    master = private_api.resolved_connection(SparkSubmitHook(conn_id=conn_id))["master"]
     if not masters.is_master(master):
         raise InputError(
             f"The connection {conn_id} gives the Spark master {master}. Set its host to {masters.EXAMPLES}."
@@ -129,5 +136,5 @@ def use_this_python(hook: SparkSubmitHook) -> None:
     scripts = str(Path(sys.executable).parent)
     if scripts not in os.get_exec_path():
         os.environ["PATH"] = os.pathsep.join([*os.get_exec_path(), scripts])
-    if hook._connection["deploy_mode"] != "cluster":
+    if private_api.resolved_connection(hook)["deploy_mode"] != "cluster":
         os.environ.setdefault("PYSPARK_DRIVER_PYTHON", os.environ.get("PYSPARK_PYTHON", sys.executable))

@@ -19,6 +19,7 @@ from pyspark.ml.torch.distributor import TorchDistributor
 
 from groupcheck.config.training import TrainingSettings
 from groupcheck.errors import GroupcheckError, InputError
+from groupcheck.spark import private_api
 from groupcheck.spark.executor_errors import input_errors_from_executors
 from groupcheck.spark.placement import VISIBLE_GPUS, Placement, gpus_at
 from groupcheck.spark.tether import Tether
@@ -36,7 +37,7 @@ class Distributor(TorchDistributor):
         self._start_ranks = partial(_start_ranks, placement, settings)
 
     def run(self, train_object: Callable | str, *args: Any, **kwargs: Any) -> Any:
-        return self._run(train_object, self._start_ranks, *args, **kwargs)
+        return private_api.run_with_launcher(self, self._start_ranks, train_object, *args, **kwargs)
 
 
 def _start_ranks(placement: Placement, settings: TrainingSettings, given: dict[str, Any], script: str) -> None:

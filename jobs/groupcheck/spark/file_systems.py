@@ -4,18 +4,19 @@ from py4j.protocol import Py4JJavaError
 from pyspark.sql import SparkSession
 
 from groupcheck.errors import InputError
+from groupcheck.spark import private_api
 from groupcheck.store import storage
 
 
 def check_file_system(spark: SparkSession, path: str) -> None:
+    """Refuse a path whose scheme Spark cannot read. Also maps s3:// to the S3A connector, unless it has another."""
     if storage.is_local(path):
         return
-    assert spark._jvm
-    hadoop = spark.sparkContext._jsc.hadoopConfiguration()
+    hadoop = private_api.hadoop_configuration(spark)
     hadoop.setIfUnset("fs.s3.impl", "org.apache.hadoop.fs.s3a.S3AFileSystem")  # Hadoop itself knows only s3a://
     scheme = path.partition(":")[0]
     try:
-        spark._jvm.org.apache.hadoop.fs.FileSystem.getFileSystemClass(scheme, hadoop)
+        private_api.java_packages(spark).org.apache.hadoop.fs.FileSystem.getFileSystemClass(scheme, hadoop)
     except Py4JJavaError:
         raise InputError(
             f"This Spark cannot read {scheme}:// paths. Add Hadoop's connector for them (hadoop-aws for S3) "

@@ -11,6 +11,7 @@ from pyspark import SparkContext
 
 from groupcheck.config.training import TrainingSettings
 from groupcheck.errors import InputError
+from groupcheck.spark import private_api
 from groupcheck.spark.masters import is_local_master
 
 _TASK_GPUS, _EXECUTOR_GPUS = "spark.task.resource.gpu.amount", "spark.executor.resource.gpu.amount"
@@ -103,9 +104,8 @@ def await_slots(context: SparkContext, settings: TrainingSettings) -> Placement:
 
 
 def _shortage(context: SparkContext, placement: Placement, settings: TrainingSettings) -> str | None:
-    scala = context._jsc.sc()
-    slots = scala.maxNumConcurrentTasks(scala.resourceProfileManager().defaultResourceProfile())
-    executors = scala.getExecutorIds().size()
+    """Return a message that says what the cluster still lacks, or None when the ranks can start."""
+    slots, executors = private_api.slots_and_executors(context)
     if placement.gpu and slots < placement.tasks:
         return (
             f"Training needs {placement.ranks} GPUs, and the cluster gave {slots * placement.ranks_a_task}. "

@@ -12,7 +12,7 @@ from groupcheck.errors import InputError
 from groupcheck.inputs import csv_files
 from groupcheck.inputs.raw_batches import BATCH_BYTES
 from groupcheck.inputs.table_files import TableFiles
-from groupcheck.spark import tables
+from groupcheck.spark import private_api, tables
 from groupcheck.store import storage
 
 _CORRUPT = "_corrupt_record"
@@ -62,7 +62,7 @@ def _check_lines(spark: SparkSession, files: list[str]) -> None:
 
 def _in_microseconds(frame: DataFrame) -> DataFrame:
     """pandas writes timestamps in nanoseconds, a type that Spark reads but for which PySpark has no class."""
-    as_json, found = re.subn(r'"timestamp_[nl]tz\(\d\)"', '"timestamp"', frame._jdf.schema().json())
+    as_json, found = re.subn(r'"timestamp_[nl]tz\(\d\)"', '"timestamp"', private_api.schema_json(frame))
     if not found:
         return frame
     fields = T.StructType.fromJson(json.loads(as_json))

@@ -1,0 +1,106 @@
+"""Starting and stopping Spark's JVM and its SparkSession, with Spark's log kept off the terminal."""
+
+import os
+import re
+import sys
+import tempfile
+from pathlib import Path
+
+from py4j.java_gateway import JavaGateway
+from py4j.protocol import Py4JJavaError, Py4JNetworkError
+from pyspark import SparkConf, SparkContext
+from pyspark.errors import PySparkException, PySparkRuntimeError
+from pyspark.java_gateway import launch_gateway
+from pyspark.sql import SparkSession
+
+from groupcheck.errors import GroupcheckError, InputError
+from groupcheck.spark import java, masters, private_api
+from groupcheck.store import storage
+from groupcheck.store.workdir import WorkDir
+
+_UNMET_RESOURCE = re.compile(r"(?:Exception|^): ((?:requirement failed: )?[^\n]*[Rr]esource[^\n]*)", re.MULTILINE)
+_LOCAL_DEFAULTS = {
+    "spark.driver.host": "127.0.0.1",
+    "spark.driver.bindAddress": "127.0.0.1",
+    "spark.ui.enabled": "false",
+}
+
+
+def start_jvm(work: WorkDir, master: str | None, log_level: str | None) -> SparkConf:
+    """Launch a JVM, or connect to that of spark-submit, and return its settings. No executor is requested yet."""
+    under_spark_submit = "PYSPARK_GATEWAY_PORT" in os.environ
+    gateway = launch_gateway() if under_spark_submit else _launch_java(work, master)
+    private_api.use_gateway(SparkContext, gateway)
+    # spark-submit logs to the terminal. A JVM that we launch logs to a file, where warnings are not in the way.
+    level = log_level or ("OFF" if under_spark_submit else "WARN")
+    conf = SparkConf().setIfMissing("spark.log.level", level).set("spark.ui.showConsoleProgress", "false")
+    _set_log_level(gateway, conf.get("spark.log.level") or level)
+    return conf
+
+
+def start_spark(conf: SparkConf, app_name: str) -> SparkSession:
+    """Start a SparkSession with the settings that start_jvm returned."""
+    if masters.is_local_master(conf.get("spark.master") or "local[*]"):
+        _prepare_local_workers(conf)
+    try:
+        return SparkSession.builder.config(conf=conf).appName(app_name).getOrCreate()
+    except (Py4JJavaError, PySparkException) as error:
+        if unmet := _UNMET_RESOURCE.search(str(error)):
+            raise InputError(
+                f"Spark cannot meet the request for GPUs: {unmet[1].rstrip('.')}. Check the amount and "
+                "discoveryScript under spark.driver.resource.gpu, spark.executor.resource.gpu and "
+                "spark.task.resource.gpu, or ask for no GPUs."
+            ) from None
+        raise GroupcheckError(f"Spark did not start on {conf.get('spark.master')}: {error}") from None
+
+
+def stop_spark(spark: SparkSession) -> None:
+    try:
+        spark.stop()
+    except (ConnectionError, Py4JNetworkError):
+        raise GroupcheckError(
+            "Spark's JVM has ended, most often for lack of memory. Raise spark.driver.memory or "
+            "SPARK_DRIVER_MEMORY. spark.log in the working path, or spark-submit's output, gives the cause."
+        ) from None
+
+
+def _launch_java(work: WorkDir, master: str | None) -> JavaGateway:
+    if problem := java.problem():
+        raise InputError(problem)
+    conf = SparkConf(loadDefaults=False)
+    if master:
+        if not masters.is_master(master):
+            raise InputError(f"--master {master} is not a Spark master. Try {masters.EXAMPLES}.")
+        conf.setMaster(master)
+    # A local Spark does all its work in the driver. spark.driver.memory, where it is set, overrides this.
+    os.environ.setdefault("SPARK_DRIVER_MEMORY", "4g")
+    os.environ.setdefault("PYSPARK_DRIVER_PYTHON", sys.executable)
+    work.create()
+    folder = work.root if storage.is_local(work.root) else tempfile.mkdtemp(prefix="groupcheck-")
+    log_file = Path(folder, "spark.log")
+    with log_file.open("wb") as log:
+        try:
+            return launch_gateway(conf, {"stdout": log, "stderr": log})
+        except PySparkRuntimeError:
+            raise GroupcheckError(f"Spark did not start:\n{log_file.read_text(errors='replace')}") from None
+
+
+def _set_log_level(gateway: JavaGateway, level: str) -> None:
+    """Set the log level at once. The spark.log.level setting takes effect only after Spark has logged its start."""
+    apache = gateway.jvm.org.apache
+    utils = getattr(getattr(apache.spark.util, "Utils$"), "MODULE$")
+    utils.log()  # Spark resets the levels when it first asks for a logger
+    utils.setLogLevel(apache.logging.log4j.Level.toLevel(level))
+
+
+def _prepare_local_workers(conf: SparkConf) -> None:
+    """Bind a local Spark to loopback, and give its Python workers this interpreter and this copy of the package."""
+    for key, value in _LOCAL_DEFAULTS.items():
+        conf.setIfMissing(key, value)
+    # Small data needs only about one shuffle partition per core, and adaptive execution merges them down to that.
+    conf.setIfMissing("spark.sql.shuffle.partitions", str(8 * (os.cpu_count() or 1)))
+    os.environ["PYSPARK_PYTHON"] = sys.executable
+    package_home = str(Path(__file__).resolve().parents[2])
+    os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [os.environ.get("PYTHONPATH"), package_home]))
+    conf.setIfMissing("spark.executorEnv.PYTHONPATH", os.environ["PYTHONPATH"])
+    conf.setIfMissing("spark.executorEnv.PYTHONWARNINGS", "ignore")
