@@ -1,1 +1,1 @@
-"""Speed and memory, each as a ratio to a peer in the same run. docs/benchmarks.md has the figures."""
+"""Benchmarks of speed and memory (docs/benchmarks.md) and of quality (docs/quality.md)."""

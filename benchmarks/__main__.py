@@ -1,4 +1,4 @@
-"""make bench, or python -m benchmarks [NAME ...]. It exits 1 when a figure misses its bound."""
+"""Run the benchmarks of speed and memory, and exit 1 if a figure misses its bound. `make bench` calls this."""
 
 import argparse
 import os
@@ -8,17 +8,18 @@ import tempfile
 from importlib import import_module
 from pathlib import Path
 
+from benchmarks.processes import use_loopback
+
 NAMES = ("components", "loader", "ranks", "sharing", "pipeline", "giant_group", "scorer")
 
 parser = argparse.ArgumentParser("python -m benchmarks")
-parser.add_argument("names", nargs="*", metavar="NAME", help=f"of {', '.join(NAMES)}; by default all")
-parser.add_argument("--config", help="the labelled data for the sharing benchmark; by default a generated sample")
+parser.add_argument("names", nargs="*", metavar="NAME", help=f"any of {', '.join(NAMES)}; by default all")
+parser.add_argument("--config", help="a config of labelled data for the sharing benchmark; by default a sample")
 options = parser.parse_args()
 if unknown := set(options.names) - set(NAMES):
     parser.error(f"there is no benchmark {unknown.pop()}")
 
-os.environ.setdefault("SPARK_LOCAL_IP", "127.0.0.1")
-os.environ.setdefault("GLOO_SOCKET_IFNAME", "lo0" if sys.platform == "darwin" else "lo")
+use_loopback()
 print(f"{os.cpu_count()} cores, {platform.machine()}, Python {platform.python_version()}", flush=True)
 all_hold = True
 for name in options.names or NAMES:

@@ -1,4 +1,4 @@
-"""Connected components, from Parquet to Parquet with 32-character ids, beside GraphX and Splink."""
+"""Time connected components against GraphX and Splink, from Parquet to Parquet with 32-character ids."""
 
 import logging
 import shutil
@@ -23,7 +23,8 @@ from groupcheck.spark.tables import Scratch
 
 MILLION = 1_000_000
 TREE_LINKS = 5
-Solver = Callable[[Session, str, Path], None]  # from the links' path to `vertex`, `component` in FOLDER/out
+# A solver reads the links at a path, and writes the columns `vertex` and `component` to `out` in the given folder.
+Solver = Callable[[Session, str, Path], None]
 
 
 def measure(folder: Path, _: Namespace) -> Iterator[Figure]:
@@ -32,7 +33,7 @@ def measure(folder: Path, _: Namespace) -> Iterator[Figure]:
     with closing(Session("benchmark", {"workingPath": str(folder)})) as session:
         bench = Bench(session, folder)
         rivals = {"ours": ours, "rounds": partial(ours, single_task_edges=0), "GraphX": graphx}
-        bench.race("trees", MILLION // 10, rivals | {"Splink": splink_on_spark}, 1)  # warms the JVM for all
+        bench.race("trees", MILLION // 10, rivals | {"Splink": splink_on_spark}, 1)  # warms up the JVM
         for count, rounds in ((MILLION, 3), (10 * MILLION, 1)):
             took = bench.race("trees", count, rivals, rounds)
             name = f"components of {count // MILLION}M links"
@@ -51,11 +52,13 @@ def measure(folder: Path, _: Namespace) -> Iterator[Figure]:
             yield Figure(f"one {shape} of 1M links, over small trees", took[shape] / took["trees"], behind, at_most=2)
 
 
-def _faster(name: str, took: dict[str, float], own: str, peer: str, at_least: float | None) -> Figure:
-    return Figure(name, took[peer] / took[own], f"{took[own]:.1f} s against {took[peer]:.1f} s", at_least)
+def _faster(name: str, took: dict[str, float], solver: str, peer: str, at_least: float | None) -> Figure:
+    return Figure(name, took[peer] / took[solver], f"{took[solver]:.1f} s against {took[peer]:.1f} s", at_least)
 
 
 class Bench:
+    """Times solvers on generated links, and checks each result."""
+
     def __init__(self, session: Session, folder: Path) -> None:
         self._session, self._folder = session, folder
 
@@ -63,19 +66,19 @@ class Bench:
         return in_turns({name: partial(self.time, solver, shape, count) for name, solver in solvers.items()}, rounds)
 
     def time(self, solver: Solver, shape: str, count: int) -> float:
-        spark, links, own = self._session.spark, self._folder / f"{shape}-{count}", self._folder / uuid.uuid4().hex
+        spark, links, work = self._session.spark, self._folder / f"{shape}-{count}", self._folder / uuid.uuid4().hex
         if not links.exists():
-            generated = generate(spark, shape, count).orderBy(F.rand(1))  # so that no partition holds whole trees
+            generated = generate(spark, shape, count).orderBy(F.rand(1))  # so that no partition holds complete trees
             generated.repartition(max(2, count // MILLION)).write.parquet(str(links))
-        own.mkdir()
+        work.mkdir()
         spark._jvm.System.gc()
-        seconds = seconds_of(lambda: solver(self._session, str(links), own))
-        require(_summary(spark.read.parquet(str(own / "out"))) == self._truth(shape, count), f"{solver} on a {shape}")
-        shutil.rmtree(own)
+        seconds = seconds_of(lambda: solver(self._session, str(links), work))
+        require(_summary(spark.read.parquet(str(work / "out"))) == self._truth(shape, count), f"{solver} on a {shape}")
+        shutil.rmtree(work)
         return seconds
 
     def _truth(self, shape: str, count: int) -> tuple:
-        """The generator knows the components."""
+        """Summarise the true components, which follow from how `generate` numbers the vertices."""
         size = TREE_LINKS + 1 if shape == "trees" else count + 1
         vertices = self._session.spark.range(count // (size - 1) * size)
         return _summary(
@@ -84,7 +87,7 @@ class Bench:
 
 
 def _summary(labels: DataFrame) -> tuple:
-    """The same for two tables just when they part the same vertices in the same way, whatever they call the parts."""
+    """Return a fingerprint of how the vertices are divided into components, whatever the components are called."""
     parts = labels.groupBy("component").agg(
         F.bit_xor(F.xxhash64("vertex")).alias("members"), F.count("*").alias("size")
     )
@@ -114,7 +117,7 @@ def ours(session: Session, links: str, folder: Path, single_task_edges: int = TA
 
 
 def graphx(session: Session, links: str, folder: Path) -> None:
-    """On 64-bit hashes of the ids, which stay in the JVM. Each component gets the id of the member that names it."""
+    """Run GraphX on 64-bit hashes of the ids, without leaving the JVM, and then join the ids back."""
     spark = session.spark
     java, edges = spark._jvm.org.apache.spark, spark.read.parquet(links)
     longs = java.sql.Encoders.tuple(java.sql.Encoders.LONG(), java.sql.Encoders.LONG())

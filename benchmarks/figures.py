@@ -7,9 +7,11 @@ from typing import NamedTuple
 
 
 class Figure(NamedTuple):
+    """One result of a benchmark, and the bound that it must meet, if any."""
+
     name: str
     value: float
-    behind: str  # the measurements that give it
+    behind: str  # the measurements that the value comes from
     at_least: float | None = None
     at_most: float | None = None
 
@@ -32,9 +34,9 @@ def seconds_of(action: Callable[[], object]) -> float:
 
 
 def in_turns(measurements: Mapping[str, Callable[[], float]], rounds: int) -> dict[str, float]:
-    """The median of each. They take turns, so that a slow spell of the machine falls on all."""
-    found = [{name: measure() for name, measure in measurements.items()} for _ in range(rounds)]
-    return {name: median(each[name] for each in found) for name in measurements}
+    """Return the median of each measurement. They take turns, so that a slow spell of the machine affects all alike."""
+    turns = [{name: measure() for name, measure in measurements.items()} for _ in range(rounds)]
+    return {name: median(turn[name] for turn in turns) for name in measurements}
 
 
 def require(condition: object, message: str) -> None:

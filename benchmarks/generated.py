@@ -20,7 +20,7 @@ _SPLITS = ("test", "validation", *["train"] * 8)
 
 
 def write_dataset(working_path: Path, blocks: int, profiles: bool = False) -> None:
-    """Enough of one for `read_shards`. A block has about 11 records and 1.2 groups."""
+    """Write the parts of a groupDataset/ that `read_shards` needs. A block has about 11 records and 1.2 groups."""
     config, (records, links) = Config.model_validate(sample.CONFIG), sample.generate(blocks)
     table = pa.Table.from_pylist(records)
     first, second, score = map(pa.array, zip(*links, strict=True))

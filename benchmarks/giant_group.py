@@ -1,4 +1,4 @@
-"""One group of 100,000 generated records, scored and repaired; then with links up to the limit, and past it."""
+"""Score and repair one group of 100,000 generated records. Then add links up to the limit, and past it."""
 
 import json
 import random
@@ -12,6 +12,7 @@ import pandas as pd
 
 from benchmarks.figures import Figure, require
 from benchmarks.processes import run_module
+from benchmarks.quality.metrics import b_cubed_terms
 from groupcheck.config import Limits
 from groupcheck.sample import generate, write_sample
 from groupcheck.store.outputs import ENTITIES, MODEL, SCORES
@@ -26,16 +27,16 @@ def measure(folder: Path, _: Namespace) -> Iterator[Figure]:
     config, truth = _write_giant(folder / "giant")
     flags = ["--config", config, "--workingPath", folder / "out", "--model", folder / "trained" / MODEL]
     usage = run_module("groupcheck", "run", *flags, SPARK_DRIVER_MEMORY="2g")
-    require(pd.read_parquet(folder / "out" / SCORES.name)["size"].tolist() == [RECORDS], "it is not one group")
+    require(
+        pd.read_parquet(folder / "out" / SCORES.name)["size"].tolist() == [RECORDS], "the records are not one group"
+    )
     found = pd.read_parquet(folder / "out" / ENTITIES.name)
     require(len(found) == RECORDS, "records are lost")
     labelled = found.assign(person=found.record_id.map(truth)).dropna(subset="person")
-    both, entity, person = (
-        labelled.groupby(keys).record_id.transform("size") for keys in (["entity_id", "person"], "entity_id", "person")
-    )
+    precision, recall = b_cubed_terms(labelled.person, labelled.entity_id).mean()
     behind = (
         f"{usage.seconds:.0f} s; split into {found.entity_id.nunique():,} entities, "
-        f"with B-cubed precision {(both / entity).mean():.3f} and recall {(both / person).mean():.3f}"
+        f"with B-cubed precision {precision:.3f} and recall {recall:.3f}"
     )
     yield Figure("one group of 100,000 records, GB in the largest process", usage.largest_gb, behind, at_most=4)
 
@@ -62,7 +63,10 @@ def _add_weak_links(path: Path, ids: list[str], count: int) -> None:
 
 
 def _write_giant(folder: Path) -> tuple[str, dict[str, str | None]]:
-    """A sample's own links, and a weak chain through all of its records. The labels are kept back."""
+    """Write a sample whose records a chain of weak links makes into one group.
+
+    Return its config and the labels, which are left out of the files.
+    """
     config = write_sample(str(folder), blocks=1)
     records, links = generate(RECORDS // 10, seed=2)
     truth = {record["id"]: record.pop("orcid") for record in records[:RECORDS]}

@@ -18,7 +18,7 @@ from benchmarks.loader import BLOCKS, Runs
 from groupcheck.config.architectures import GatLstmConfig, GcnConfig, ModelConfig, PairGnnConfig
 from groupcheck.training.process_group import Ranks, choose_device
 
-# Without chance, which a GPU draws differently.
+# These models use no dropout or jitter, since a GPU draws other random numbers than the CPU.
 STEADY = PairGnnConfig(dropout=0, jitter=0), GcnConfig(), GatLstmConfig(dropout=0)
 
 

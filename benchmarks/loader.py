@@ -1,4 +1,4 @@
-"""Training with our input queue, beside the same network, loss and optimiser on torch-geometric's DataLoader."""
+"""Time training with our input queue against torch-geometric's DataLoader, on the same network, loss and optimiser."""
 
 import uuid
 from argparse import Namespace
@@ -34,6 +34,8 @@ def measure(folder: Path, _: Namespace) -> Iterator[Figure]:
 
 
 class Runs:
+    """Short training runs on one dataset, with either loader."""
+
     def __init__(self, folder: Path, ranks: Ranks) -> None:
         self._folder, self._ranks = folder, ranks
         self._shards = read_shards(GroupPlan(str(folder), GcnConfig(), Training()), ranks)
@@ -43,13 +45,13 @@ class Runs:
         return prepare(GroupPlan(str(self._folder / uuid.uuid4().hex), model, training), self._shards, self._ranks)
 
     def ours(self, model: ModelConfig, **settings: Any) -> tuple[float, list[float]]:
-        """Groups a second as the log gives them, and each epoch's loss."""
+        """Train with our loader. Return the groups per second, as the log reports them, and each epoch's loss."""
         trainer, task = self.prepared(model, **settings)
         trainer.fit()
         return trainer.progress.overall.figures()[0], [epoch["trainLoss"] for epoch in task.history]
 
     def stock(self, graphs: list[Data], model: ModelConfig, **settings: Any) -> tuple[float, list[float]]:
-        """The same batches in the same order. Making `graphs`, which our loader does not need, is not timed."""
+        """Train with the stock loader, on the same batches in the same order. Building `graphs` is not timed."""
         (trainer, task), ranks, losses = self.prepared(model, **settings), self._ranks, []
 
         def train() -> None:
@@ -57,12 +59,12 @@ class Runs:
                 order = np.random.default_rng([task.settings.seed, ranks.rank, epoch]).permutation(len(graphs))
                 batches = [chosen.tolist() for chosen in np.array_split(order, task.steps_a_round)]
                 loader = DataLoader(
-                    graphs, batch_sampler=batches, pin_memory=ranks.device.type == "cuda", generator=own
+                    graphs, batch_sampler=batches, pin_memory=ranks.device.type == "cuda", generator=generator
                 )
                 steps = [trainer.engine.step(_for_our_network(batch, ranks), task) for batch in loader]
                 losses.append(float(ranks.sum(torch.stack(steps).mean())))
 
-        own = torch.Generator()  # or the loader would draw from that of dropout
+        generator = torch.Generator()  # otherwise the loader would draw from the generator that dropout uses
         return task.settings.epochs * ranks.count_of(graphs) / seconds_of(train), losses
 
     def against_stock_loader(self, model: ModelConfig, batch_size: int, at_least: float | None = None) -> Figure:
@@ -79,7 +81,7 @@ class Runs:
             },
             9,
         )
-        # A GPU adds up in no fixed order, and several ranks sort their batches.
+        # The losses match exactly only on one CPU rank: a GPU sums in no fixed order, and several ranks sort batches.
         exact = self._ranks.device.type == "cpu" and self._ranks.count == 1
         require(np.allclose(losses, losses[0], rtol=1e-5 if exact else 0.1), f"the losses are {losses}")
         name = f"training {model.name} at batch {batch_size}, times the groups/s of the stock loader"

@@ -1,4 +1,4 @@
-"""How many of a folder's Oozie apps pass `check` and load in Airflow, and how many D-Net parameter files load.
+"""Count the Oozie apps in a folder that pass `check` and load in Airflow, and the D-Net parameter files that load.
 
 Nothing in the apps is run or contacted.
 """
@@ -31,7 +31,7 @@ def count(what: str, paths: list, read: Callable) -> None:
 def load_in_airflow(root: Path, home: Path) -> None:
     (home / "settings.json").write_text(json.dumps({"oozie": {"apps": str(root)}}))
     os.environ |= {"AIRFLOW_HOME": str(home), "AIRFLOW__GROUPCHECK__SETTINGS": str(home / "settings.json")}
-    from airflow.dag_processing.dagbag import DagBag  # which reads those variables
+    from airflow.dag_processing.dagbag import DagBag  # imported late, since Airflow reads those variables on import
     from airflow.serialization.serialized_objects import DagSerialization
 
     bag = DagBag(assets.DAGS / "oozie_apps.py")

@@ -1,4 +1,4 @@
-"""groupcheck run on a million generated records beside 100,000, with a 2 GB driver."""
+"""Compare the time and memory of `groupcheck run` on a million generated records and on 100,000, with a 2 GB driver."""
 
 import re
 from argparse import Namespace
@@ -13,7 +13,7 @@ from groupcheck.sample import write_sample
 from groupcheck.store.outputs import ENTITIES, GROUPS
 from groupcheck.store.workdir import WorkDir
 
-BLOCKS = 9_300  # which hold 100,000 records
+BLOCKS = 9_300  # this many blocks hold about 100,000 records
 
 
 def measure(folder: Path, _: Namespace) -> Iterator[Figure]:

@@ -20,12 +20,19 @@ _TORCHRUN = ("torch.distributed.run", "--standalone", "--local-addr=127.0.0.1")
 
 class Usage(NamedTuple):
     seconds: float
-    all_gb: float  # the peak of the resident memory of all its processes together
-    largest_gb: float  # of any one of them
+    all_gb: float  # the peak resident memory of all the command's processes together
+    largest_gb: float  # the peak of the largest single process
     output: str
 
 
+def use_loopback() -> None:
+    """Make Spark and the ranks talk over the loopback interface, unless the environment names another."""
+    os.environ.setdefault("SPARK_LOCAL_IP", "127.0.0.1")
+    os.environ.setdefault("GLOO_SOCKET_IFNAME", "lo0" if sys.platform == "darwin" else "lo")
+
+
 def run_module(*words: object, **environment: str) -> Usage:
+    """Run `python -m WORDS` to its end. If it fails, exit with the end of its output."""
     command, started = [sys.executable, "-m", *map(str, words)], time.perf_counter()
     together = largest = 0
     with tempfile.TemporaryFile("w+") as output:
@@ -42,6 +49,7 @@ def run_module(*words: object, **environment: str) -> Usage:
 
 
 def _memory(main: psutil.Process) -> tuple[int, int]:
+    """Return the bytes that the process tree holds now, and the highest peak of any one of its processes."""
     sizes = [(0, 0)]
     for process in (main, *main.children(recursive=True)):
         with contextlib.suppress(psutil.Error, OSError, IndexError):
@@ -56,5 +64,6 @@ def torchrun(ranks: int, *words: object) -> Usage:
 
 
 def config_with(config: str, path: Path, **sections: Any) -> Path:
+    """Write a copy of the config to `path`, with the given sections replaced."""
     path.write_text(json.dumps(load_config(config).model_dump() | sections))
     return path

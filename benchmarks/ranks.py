@@ -1,4 +1,4 @@
-"""Two ranks beside one, each on one thread, training the default model."""
+"""Compare how fast two ranks and one rank train the default model, with one thread per rank."""
 
 import json
 import sys
@@ -31,7 +31,7 @@ def measure(folder: Path, _: Namespace) -> Iterator[Figure]:
 
 
 def take_turns(folder: Path, ranks: Ranks) -> dict[str, float]:
-    """In one pair of processes, as turns of a few seconds even out the machine's changes of speed."""
+    """Measure every rate in one pair of processes, in turns of a few seconds that even out the machine's speed."""
     alone, together, model = Runs(folder, Ranks.alone()), Runs(folder, ranks), PairGnnConfig()
     steady = PairGnnConfig(dropout=0, jitter=0)
     one, two = (runs.ours(steady, batchSize=10**6)[1] for runs in (alone, together))
@@ -49,8 +49,8 @@ def take_turns(folder: Path, ranks: Ranks) -> dict[str, float]:
 
 
 if __name__ == "__main__":
-    own = Ranks.join(use_gpu=False)
-    found = take_turns(Path(sys.argv[1]), own)
-    if own.rank == 0:
-        Path(sys.argv[1], RESULT).write_text(json.dumps(found))
-    own.leave()
+    joined = Ranks.join(use_gpu=False)
+    rates = take_turns(Path(sys.argv[1]), joined)
+    if joined.rank == 0:
+        Path(sys.argv[1], RESULT).write_text(json.dumps(rates))
+    joined.leave()

@@ -39,8 +39,8 @@ def measure_in(folder: Path) -> Iterator[Figure]:
 
     times: dict = {scorer.score_group: [], load_and_score: []}
     for _ in range(ROUNDS):
-        for score, own in times.items():
-            own += [1000 * seconds_of(partial(score, *group)) for group in groups.values()]
+        for score, milliseconds in times.items():
+            milliseconds += [1000 * seconds_of(partial(score, *group)) for group in groups.values()]
     os.sched_setaffinity(0, cores)
     prepared, loading = map(median, times.values())
     yield Figure("scoring 5 records, median ms", prepared, f"over {len(groups)} groups", at_most=5)
@@ -53,7 +53,7 @@ def _groups(folder: Path) -> dict[str, tuple[list, list]]:
     records, links = pd.read_json(folder / "in/records.jsonl", lines=True), pd.read_csv(folder / "in/links.csv")
     links_of = links.groupby(links.source.map(group_of))
     return {
-        name: (own.to_dict("records"), links_of.get_group(name).to_dict("records"))
-        for name, own in records.groupby(records.id.map(group_of))
-        if len(own) == RECORDS
+        name: (members.to_dict("records"), links_of.get_group(name).to_dict("records"))
+        for name, members in records.groupby(records.id.map(group_of))
+        if len(members) == RECORDS
     }

@@ -1,4 +1,4 @@
-"""Threshold sharing beside dense all-reduce, on two ranks."""
+"""Compare threshold sharing of gradients with dense all-reduce, on two ranks."""
 
 import json
 from argparse import Namespace
@@ -22,9 +22,9 @@ def measure(folder: Path, options: Namespace) -> Iterator[Figure]:
     run_module("groupcheck", "run", "--config", brief, "--workingPath", work)
 
     def train(seed: int, compression: dict | None) -> list[float]:
-        own = config_with(config, folder / "config.json", training={"seed": seed, "compression": compression})
+        seeded = config_with(config, folder / "config.json", training={"seed": seed, "compression": compression})
         before = _loopback_bytes()
-        seconds = torchrun(2, "groupcheck.training", "--workingPath", work, "--config", own).seconds
+        seconds = torchrun(2, "groupcheck.training", "--workingPath", work, "--config", seeded).seconds
         metrics = json.loads((work / METRICS).read_text())
         auc = (metrics["validation"]["auc"] + metrics["test"]["auc"]) / 2
         return [metrics["gradientBytes"]["sent"] / 1e6, (_loopback_bytes() - before) / 1e6, auc, seconds]
@@ -40,4 +40,4 @@ def measure(folder: Path, options: Namespace) -> Iterator[Figure]:
 
 
 def _loopback_bytes() -> int:
-    return sum(own.bytes_sent for name, own in psutil.net_io_counters(pernic=True).items() if name in ("lo", "lo0"))
+    return sum(nic.bytes_sent for name, nic in psutil.net_io_counters(pernic=True).items() if name in ("lo", "lo0"))
