@@ -2,14 +2,16 @@ import json
 import os
 import shutil
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
+from filelock import FileLock
 from selenium import webdriver
 
 from groupcheck.sample import write_sample
 from groupcheck.spark.session import Session
 from groupcheck.spark.tables import Scratch
-from helpers import run_cli
+from helpers import run_cli, write_json
 from object_store import s3_bucket
 
 os.environ["SPARK_LOCAL_IP"] = "127.0.0.1"
@@ -31,21 +33,43 @@ def scratch(tmp_path):
     return Scratch(str(tmp_path / "scratch"))
 
 
+def made_once(tmp_path_factory, name, make):
+    """Call `make` on a new folder in the first xdist worker that asks, and give every worker its JSON result."""
+    base = tmp_path_factory.getbasetemp()
+    common = base.parent if "PYTEST_XDIST_WORKER" in os.environ else base
+    folder, result = common / name, common / f"{name}.json"
+    with FileLock(common / f"{name}.lock"):
+        if not result.exists():
+            folder.mkdir(exist_ok=True)
+            write_json(result, make(folder))
+    return json.loads(result.read_text())
+
+
 @pytest.fixture(scope="session")
 def sample(tmp_path_factory):
-    """The config of a small generated sample, set to train briefly."""
-    config = Path(write_sample(str(tmp_path_factory.mktemp("sample")), blocks=300))
-    config.write_text(json.dumps(json.loads(config.read_text()) | {"training": {"epochs": 4}}))
-    return config
+    """The config of a small generated sample, set to train briefly.
+
+    All workers share one copy, because a model file names the input files that it was trained on.
+    """
+
+    def write(folder):
+        config = Path(write_sample(str(folder), blocks=300))
+        return str(write_json(config, json.loads(config.read_text()) | {"training": {"epochs": 4}}))
+
+    return Path(made_once(tmp_path_factory, "sample", write))
 
 
 @pytest.fixture(scope="session")
 def trained(spark, sample, tmp_path_factory):
-    """A whole run on the sample. Tests that write take a copy of its folder."""
-    work = tmp_path_factory.mktemp("trained") / "work [1] ü"
-    result = run_cli("run", "--config", sample, "--workingPath", work, "--numPartitions", 2)
+    """One `groupcheck run` on the sample, shared by all workers. Tests that write take a copy of its folder."""
+
+    def run(folder):
+        work = str(folder / "work [1] ü")
+        return vars(run_cli("run", "--config", sample, "--workingPath", work, "--numPartitions", 2)) | {"work": work}
+
+    result = SimpleNamespace(**made_once(tmp_path_factory, "trained", run))
     assert result.code == 0, result.err
-    result.work = work
+    result.work = Path(result.work)
     return result
 
 
@@ -79,5 +103,5 @@ def work(trained, tmp_path):
 
 @pytest.fixture
 def rounds():
-    """Of a parser's random test. Set GROUPCHECK_FUZZ_ROUNDS for a longer hunt."""
+    """The number of rounds in a parser's random test. Set GROUPCHECK_FUZZ_ROUNDS for a longer hunt."""
     return int(os.environ.get("GROUPCHECK_FUZZ_ROUNDS", 1500))

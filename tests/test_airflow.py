@@ -1,20 +1,66 @@
-"""One training run under a live Airflow. test_airflow_slow.py follows the audit that it starts, and has more."""
+"""A promotion and the whole audit that it starts, under a live Airflow. test_airflow_slow.py has more.
 
+The training run resumes from the outputs of the `trained` fixture, so that the model is not trained a second time.
+"""
+
+import contextlib
 import json
+import os
+import shlex
 import socket
+import sys
+from datetime import UTC, datetime
 from pathlib import Path
 from types import SimpleNamespace
 from urllib.parse import parse_qs, urlsplit
 
+import pandas as pd
 import psutil
 import pytest
 import requests
 
-from helpers import ROOT, assert_refused, run_cli, write_json
+from groupcheck import assets
+from groupcheck.config.flags import ParameterFile
+from groupcheck.production.home import Home
+from groupcheck.production.run import Run
+from groupcheck.production.settings import Settings
+from groupcheck.production.start import start_run
+from groupcheck.store import storage
+from groupcheck.store.lock import LOCK
+from groupcheck.store.outputs import MODEL, outputs_of
+from helpers import ROOT, assert_refused, metrics_of, run_cli, write_json
 from live_airflow import AUDIT, TRAIN, live_airflow, wait_for
 from oozie_apps import action, coordinator, note, notes, sh, write_app
 
+RELEASED_SCRIPT = ROOT / "tests/release_files/jobs/score.py"
 SECRETS = {"spark.hadoop.fs.s3a.access.key": "hunter2-key", "spark.some.url": "https://me:hunter2-pass@localhost/"}
+
+
+def path_that_submits(script, folder):
+    """Return a PATH whose spark-submit runs `script` in place of the job script of the same name."""
+    real = Path(sys.executable).with_name("spark-submit")
+    usual, other, submit = (shlex.quote(str(path)) for path in (assets.JOBS / script.name, script, real))
+    lines = [
+        "#!/bin/sh",
+        f'for word; do shift; [ "$word" = {usual} ] && word={other}; set -- "$@" "$word"; done',
+        f'exec {submit} "$@"',
+    ]
+    folder.mkdir()
+    (folder / real.name).write_text("\n".join(lines) + "\n")
+    (folder / real.name).chmod(0o755)
+    return os.pathsep.join([str(folder), os.environ["PATH"]])
+
+
+def seed_training_run(home, run_id, config, outputs):
+    """Leave a training run in `home` that has finished `train`, with copies of what is in the folder `outputs`."""
+    run = Run.named(Home(str(home)), "train", run_id, datetime.now(UTC))
+    values = Settings(config=str(config), workingPath=str(home)).defaults("train")
+    start_run(run, run_id, values, values)
+    bookkeeping = [path.name for path in outputs.glob("_*") if path.name != LOCK]
+    for step in run.steps[: run.steps.index("train") + 1]:
+        with run.doing(step, ParameterFile.of(step).resolve(run.flags(step, values))):
+            for name in (*outputs_of(step), *bookkeeping):
+                storage.copy(str(outputs / name), run.work.path(name))
 
 
 @pytest.fixture(scope="module")
@@ -28,28 +74,67 @@ def live(tmp_path_factory):
     write_app(folder / "apps/daily", *nodes, files={"coordinator.xml": daily}, dbPassword="hunter2-oozie")
     values = {"resources": {"default": {"conf": SECRETS}}, "notifier": notifier, "oozie": {"apps": "apps"}}
     settings = write_json(folder / "settings.json", values)
-    with live_airflow(folder / "home", "--settings", settings, "--master", "local[2]") as api:
+    env = {"PATH": path_that_submits(RELEASED_SCRIPT, folder / "bin")}
+    with live_airflow(folder / "home", "--settings", settings, "--master", "local[2]", env=env) as api:
         yield SimpleNamespace(api=api, folder=folder, settings=settings, work=folder / "{{ 7 * 7 }} $HOME")
 
 
 @pytest.fixture(scope="module")
-def runs(live, sample):
-    train = live.api.trigger(TRAIN, "by+hand:1", config=str(sample), workingPath=str(live.work), numPartitions=2)
-    wait_for(lambda: live.api.runs(AUDIT, "asset_triggered") or train.details()["state"] == "failed")
-    audits = live.api.runs(AUDIT, "asset_triggered")
-    wait_for(lambda: all(audit.states()["check"] in ("success", "failed") for audit in audits))
-    live.api.call(f"dags/{AUDIT}", "PATCH", is_paused=True)  # its Spark jobs would take minutes more
-    return SimpleNamespace(train=train.end(), audits=audits)
+def runs(live, sample, trained):
+    """The two ended runs, and what Airflow's processes ran and listened on meanwhile."""
+    seed_training_run(live.work, "seed", sample, trained.work)
+    values = {"config": str(sample), "workingPath": str(live.work), "numPartitions": 2}
+    train = live.api.trigger(TRAIN, "by+hand:1", **values, resumeFrom="evaluate")
+    listening, arguments = set(), set()
+
+    def has_ended(run):
+        for child in live.api.process.children(recursive=True):
+            with contextlib.suppress(psutil.NoSuchProcess):
+                listening.update(each.laddr.ip for each in child.net_connections() if each.status == psutil.CONN_LISTEN)
+                arguments.update(child.cmdline())
+        return run.details()["state"] in ("success", "failed")
+
+    wait_for(lambda: has_ended(train), pause=2)
+    assert train.end().states()["promote"] == "success"  # or no audit will start
+    (audit,) = wait_for(lambda: live.api.runs(AUDIT, "asset_triggered"))
+    wait_for(lambda: has_ended(audit), pause=2)
+    return SimpleNamespace(train=train, audit=audit.end(), listening=listening, arguments=arguments)
+
+
+def assert_promoted(run, home, trained):
+    """Check that `run` made a model equal to the command line's the current one."""
+    assert set(run.states().values()) == {"success"}
+    assert (home / "models/current" / MODEL).read_bytes() == (trained.work / MODEL).read_bytes()
+    assert run.figure("train", "auc") == metrics_of(trained.work)["test"]["auc"]
 
 
 def test_a_run_without_a_date_promotes_and_the_asset_starts_an_audit(live, runs, trained):
     assert runs.train.details()["logical_date"] is None
-    assert set(runs.train.states().values()) == {"success"}
-    model = "model.safetensors"
-    assert (live.work / "models/current" / model).read_bytes() == (trained.work / model).read_bytes()
-    assert runs.train.figure("train", "auc") == json.loads((trained.work / "metrics.json").read_text())["test"]["auc"]
-    (audit,) = runs.audits
-    assert Path(audit.figure("check", "folder")).is_relative_to(live.work)
+    assert_promoted(runs.train, live.work, trained)
+    assert "already done" in runs.train.log("train")
+    assert [run.id for run in live.api.runs(AUDIT, "asset_triggered")] == [runs.audit.id]
+    assert Path(runs.audit.figure("check", "folder")).is_relative_to(live.work)
+
+
+def test_the_audit_is_published_and_its_report_is_served(live, runs):
+    assert set(runs.audit.states().values()) == {"success"}
+    assert (live.work / "latest").resolve() == Path(runs.audit.figure("check", "folder"))
+    page = live.api.get(runs.audit.report_link("report"))
+    assert (page.status_code, page.content) == (200, (live.work / "latest/report.html").read_bytes())
+
+
+def test_the_audit_gives_the_entities_and_scores_of_the_command_line(live, runs, trained):
+    for table, key in (("entities", "record_id"), ("scores", "group_id")):
+        published, expected = (
+            pd.read_parquet(work / table).set_index(key).sort_index() for work in (live.work / "latest", trained.work)
+        )
+        pd.testing.assert_frame_equal(published, expected, rtol=0, atol=1e-5)
+    assert runs.audit.figure("score", "groups") == len(expected) > 0
+
+
+def test_a_job_script_copied_from_the_release_runs_under_spark_submit(runs):
+    assert str(RELEASED_SCRIPT) in runs.arguments
+    assert runs.audit.states()["score"] == "success"
 
 
 def test_the_report_needs_a_login_and_comes_only_from_the_run(live, runs, tmp_path):
@@ -74,13 +159,26 @@ def test_a_coordinator_runs_its_oozie_app_down_the_error_path(live):
     assert notes(live.folder / "apps/daily") == ["a 10"]
 
 
-def test_logs_hold_no_secret(live, runs):
-    assert "s3a.access.key=***" in runs.train.log("train")
+def assert_no_secret_is_logged(live, run, task):
+    assert "s3a.access.key=***" in run.log(task)
     assert not [log for log in (live.folder / "home/logs").rglob("*.log") if b"hunter2" in log.read_bytes()]
 
 
+def test_logs_hold_no_secret(live, runs):
+    assert_no_secret_is_logged(live, runs.train, "evaluate")
+
+
 @pytest.mark.slow
-def test_the_network_dag_trains_from_its_form(live, runs):
+def test_the_train_dag_gives_the_model_of_the_command_line_byte_for_byte(live, sample, trained):
+    live.api.call(f"dags/{AUDIT}", "PATCH", is_paused=True)  # another audit would take minutes more
+    home = live.folder / "{{ 6 * 7 }} $HOME"
+    run = live.api.trigger(TRAIN, "from the start", config=str(sample), workingPath=str(home), numPartitions=2).end()
+    assert_promoted(run, home, trained)
+    assert_no_secret_is_logged(live, run, "train")
+
+
+@pytest.mark.slow
+def test_the_network_dag_trains_from_its_form(live):
     values = {"config": str(ROOT / "params/xor.json"), "workingPath": str(live.folder / "network")}
     assert live.api.trigger("groupcheck_network", "xor", **values).end().figure("train_network", "main.accuracy") == 1
     assert (live.folder / "network/model.safetensors").exists()
@@ -98,18 +196,9 @@ def test_mistakes_fail_the_check_at_once_and_are_notified(live, runs, sample):
     assert second.startswith("unconnected check The Spark connection absent is missing")
 
 
-def test_only_loopback_is_open_and_only_the_owner_reads_the_login(live):
-    sockets = [each for child in live.api.process.children(recursive=True) for each in _sockets(child)]
-    listening = [each.laddr.ip for each in sockets if each.status == psutil.CONN_LISTEN]
-    assert {ip.removeprefix("::ffff:") for ip in listening} == {"127.0.0.1"}  # a JVM maps IPv4 into IPv6
+def test_only_loopback_is_open_and_only_the_owner_reads_the_login(live, runs):
+    assert {ip.removeprefix("::ffff:") for ip in runs.listening} == {"127.0.0.1"}  # a JVM maps IPv4 into IPv6
     assert (live.folder / "home/login.json").stat().st_mode & 0o077 == 0
-
-
-def _sockets(process):
-    try:
-        return process.net_connections()
-    except psutil.NoSuchProcess:
-        return []
 
 
 def test_mistakes_in_the_command_are_named_before_airflow_starts(tmp_path):

@@ -1,4 +1,5 @@
 import json
+import runpy
 import sys
 import zipfile
 
@@ -7,7 +8,7 @@ import pytest
 from groupcheck.pipeline import CANDIDATE_STEPS, NETWORK_STEP, TRAINING_STEPS
 from groupcheck.spark import java
 from groupcheck.spark.session import Session
-from helpers import ROOT, assert_refused, run_cli, run_program, run_step, write_json
+from helpers import ROOT, assert_refused, captured, run_cli, run_program, run_step, write_json
 
 
 @pytest.fixture
@@ -35,6 +36,18 @@ def test_a_job_script_exits_2_with_one_message():
     done = run_program(sys.executable, ROOT / "jobs/score.py", "--numPartitions", 2)
     assert (done.returncode, done.stderr.count("\n")) == (2, 1)
     assert "Missing --workingPath" in done.stderr
+
+
+@pytest.mark.parametrize(
+    "step", ["build_groups", "build_dataset", "train", "train_network", "evaluate", "score", "repair", "report"]
+)
+def test_a_job_script_copied_from_the_release_starts(step, monkeypatch):
+    """test_airflow.py runs one of these scripts through spark-submit."""
+    script = str(ROOT / f"tests/release_files/jobs/{step}.py")
+    monkeypatch.setattr(sys, "argv", [script, "--help"])
+    result = captured(lambda: runpy.run_path(script, run_name="__main__"))
+    assert (result.code, result.err) == (0, "")
+    assert result.out.startswith(f"usage: spark-submit jobs/{step}.py") and "--workingPath" in result.out
 
 
 def test_missing_java_gets_one_line(tmp_path):

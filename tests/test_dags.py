@@ -5,19 +5,32 @@ import sys
 
 import pytest
 
-from groupcheck.pipeline import CANDIDATE_STEPS, SCORING_STEPS
 from helpers import ROOT, run_program, write_json
 from oozie_apps import action, coordinator, note, properties_xml, write_app
 
+TASKS = {
+    "groupcheck_train": ["check", "build_groups", "build_dataset", "train", "evaluate", "promote", "prune"],
+    "groupcheck_audit": [
+        "wait_for_input",
+        "check",
+        "build_groups",
+        "build_dataset",
+        "score",
+        "repair",
+        "report",
+        "publish",
+        "prune",
+    ],
+}
 DESCRIBE = """
 import json, os, sys
 from airflow import plugins_manager
 from airflow.dag_processing.dagbag import DagBag
 from airflow.serialization.serialized_objects import DagSerialization
 
-def describe(settings):
+def describe(settings, folder=sys.argv[1]):
     os.environ["AIRFLOW__GROUPCHECK__SETTINGS"] = settings
-    bag = DagBag(sys.argv[1])
+    bag = DagBag(folder)
     return {"errors": list(bag.import_errors.values())} | {
         dag.dag_id: {
             "stored": DagSerialization.to_dict(dag)["dag"],
@@ -29,7 +42,8 @@ def describe(settings):
         for dag in bag.dags.values()
     }
 
-found = dict(zip(["bare", "configured", "broken"], map(describe, sys.argv[2:])))
+found = dict(zip(["bare", "configured", "broken"], map(describe, sys.argv[3:])))
+found["release"] = describe(sys.argv[4], sys.argv[2])
 plugins, errors = plugins_manager._get_plugins()
 found |= {"plugins": [plugin.name for plugin in plugins], "pluginErrors": errors}
 found["heavy"] = sorted({"torch", "pyspark", "scipy"} & set(sys.modules))
@@ -116,7 +130,8 @@ def found(tmp_path_factory):
         "AIRFLOW__CORE__PLUGINS_FOLDER": str(ROOT / "plugins"),
         "AIRFLOW__CORE__LOAD_EXAMPLES": "false",
     }
-    done = run_program(sys.executable, "-c", DESCRIBE, ROOT / "dags", *files, env=env)
+    folders = (ROOT / "dags", ROOT / "tests/release_files/dags")
+    done = run_program(sys.executable, "-c", DESCRIBE, *folders, *files, env=env)
     assert done.returncode == 0, done.stderr
     return json.loads(done.stdout.splitlines()[-1])
 
@@ -127,16 +142,15 @@ def test_loading_is_clean_and_light(found):
     assert "Cannot use the notifier no.such" in found["broken"]["errors"][0]
 
 
-@pytest.mark.parametrize(
-    ("dag", "tasks"),
-    [
-        ("groupcheck_train", ["check", *CANDIDATE_STEPS, "promote", "prune"]),
-        ("groupcheck_audit", ["wait_for_input", "check", *SCORING_STEPS, "publish", "prune"]),
-    ],
-)
-def test_house_rules(found, dag, tasks):
+def in_a_chain(tasks):
+    """Map each task to its upstream tasks, when they run one after another."""
+    return {task: tasks[:n][-1:] for n, task in enumerate(tasks)}
+
+
+@pytest.mark.parametrize("dag", TASKS)
+def test_house_rules(found, dag):
     own = found["configured"][dag]
-    assert own["after"] == {task: tasks[:n][-1:] for n, task in enumerate(tasks)}
+    assert own["after"] == in_a_chain(TASKS[dag])
     assert own["templated"] == []
     assert (own["stored"]["catchup"], own["stored"]["max_active_runs"]) == (False, 1)
     assert "hunter2" not in json.dumps(own["stored"])
@@ -150,6 +164,16 @@ def test_the_network_dag_keeps_them_too(found):
     assert (own["after"], own["templated"]) == ({"train_network": []}, [])
     assert list(own["form"]) == ["config", "workingPath", "numPartitions", "sparkLogLevel"]
     assert "hunter2" not in json.dumps(own["stored"])
+
+
+def test_dag_files_copied_from_the_release_give_the_same_tasks_in_the_same_order(found):
+    release, current = found["release"], found["configured"]
+    assert release["errors"] == []
+    assert release.keys() == current.keys()
+    for dag in release.keys() - {"errors"}:
+        assert "release_files" in release[dag]["stored"]["fileloc"]
+        for part in ("after", "retries", "form"):
+            assert release[dag][part] == current[dag][part], dag
 
 
 def test_schedules_come_with_a_config(found):

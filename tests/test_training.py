@@ -95,15 +95,22 @@ def test_a_run_resumes_after_a_kill_of_a_rank(work, sample, tmp_path, ranks, com
     assert 0 < traffic["sent"] <= traffic["dense"] / (1 if compression is None else 10)
 
 
+@pytest.mark.slow
 def test_the_same_seed_gives_the_same_file_on_s3_too(trained, bucket):
     storage.copy(str(trained.work / "groupDataset"), f"{bucket}/work/groupDataset")
     result = run_step("train", f"{bucket}/work".replace("s3:", "s3a:"))
     assert result.code == 0, result.err
     assert storage.read(f"{bucket}/work/model.safetensors") == (trained.work / "model.safetensors").read_bytes()
     assert storage.names_in(f"{bucket}/work") == ["groupDataset", "metrics.json", "model.safetensors", "tensorboard"]
-    assert_refused(run_step("score", f"{bucket}/work"), "has no groups/")
-    storage.copy(str(trained.work / "groups"), f"{bucket}/work/groups")
-    assert_refused(run_step("score", f"{bucket}/work"), "hadoop-aws")
+
+
+def test_scoring_on_s3_names_what_is_missing(trained, bucket):
+    work = f"{bucket}/scoring"
+    for name in ("groupDataset", "model.safetensors", "metrics.json"):
+        storage.copy(str(trained.work / name), f"{work}/{name}")
+    assert_refused(run_step("score", work), "has no groups/")
+    storage.copy(str(trained.work / "groups"), f"{work}/groups")
+    assert_refused(run_step("score", work), "hadoop-aws")
 
 
 @pytest.mark.parametrize(

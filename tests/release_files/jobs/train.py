@@ -1,0 +1,6 @@
+"""spark-submit jobs/train.py --workingPath DIR; --help lists the other flags."""
+
+from groupcheck.steps.runner import submit
+
+if __name__ == "__main__":
+    submit("train")
