@@ -1,4 +1,4 @@
-"""A layer of one's own, with a hand-written forward and backward: each input is scaled, then squashed."""
+"""An example of a custom layer that defines its own forward and backward. It scales each input, then squashes it."""
 
 from typing import Any
 

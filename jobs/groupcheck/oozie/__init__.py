@@ -1,1 +1,1 @@
-"""Oozie's workflows, coordinators, properties and EL as plain data, and the running of their actions. No Airflow."""
+"""Parses Oozie's workflows, coordinators, properties and EL, and runs their actions. It does not import Airflow."""

@@ -1,4 +1,4 @@
-"""What an action does, once its expressions are evaluated."""
+"""The plan of an action says what to run, with every expression evaluated. planning.py builds it from the XML."""
 
 import os
 import posixpath
@@ -24,7 +24,10 @@ class InFolder(str):
 
 @dataclass(frozen=True)
 class Command:
-    """It runs without a shell, in a fresh folder. Files and archives are copied there, under these names."""
+    """A program to run in a fresh folder, without a shell.
+
+    `files` and `archives` map names in that folder to the paths that they come from, and `texts` maps names to content.
+    """
 
     words: list[str]
     environment: dict[str, str] = field(default_factory=dict)
@@ -42,7 +45,7 @@ class Command:
 
 
 class Cluster(NamedTuple):
-    """What a Spark connection sets. It comes before the action's own."""
+    """The settings of Airflow's Spark connection, which take precedence over the action's."""
 
     master: str = ""
     mode: str = ""
@@ -62,13 +65,14 @@ class SparkJob:
     library_files: dict[str, str] = field(default_factory=dict)  # all that lib/ and oozie.libpath hold, by name
 
     def placed(self, cluster: Cluster) -> tuple[str, str]:
+        """Return the master and the deploy mode to submit with."""
         master, _, mode = self.master.partition("-") if self.master.startswith("yarn-") else (self.master, "", "")
         master = cluster.master or master
         return master, "client" if masters.is_local_master(master) else cluster.mode or mode or self.mode or "client"
 
     def command(self, cluster: Cluster) -> Command:
         master, mode = self.placed(cluster)
-        here = mode != "cluster"  # then the driver finds its files in its own folder, as it does under Oozie
+        here = mode != "cluster"  # the driver then finds its files in the action's folder, as under Oozie
         asked: dict[str, list[str]] = {flag: [] for flag in _SHIPPING_FLAGS}
         options, words = iter(self.options), [cluster.program]
         for word in options:
@@ -86,7 +90,7 @@ class SparkJob:
         return replace(self._folder(here), words=words + self.arguments)
 
     def _shipped(self, asked: dict[str, list[str]], here: bool) -> dict[str, list[str]]:
-        """By flag, the action's files and those that spark-opts asks for.
+        """Return the paths for --jars, --py-files, --files and --archives, from both the action and its spark-opts.
 
         Each name is shipped once: Spark refuses one name from two paths, and on YARN it drops the second.
         """
@@ -97,18 +101,18 @@ class SparkJob:
             name: entry for entries in libraries.values() for name, entry in entries.items() if name not in files
         }
         asked = {flag: [spelled.get(each.removeprefix("./"), each) for each in paths] for flag, paths in asked.items()}
-        own = {flag: [*entries.values()] for flag, entries in libraries.items()} | {"--archives": archives}
-        own["--files"][:0] = [name if here else f"{uri(path)}#{name}" for name, path in files.items()]
+        from_action = {flag: [*entries.values()] for flag, entries in libraries.items()} | {"--archives": archives}
+        from_action["--files"][:0] = [name if here else f"{uri(path)}#{name}" for name, path in files.items()]
         keytabs = [path for flag, path in pairwise(self.options) if flag == "--keytab"]
         taken = {flag: _names(paths) for flag, paths in asked.items()}
         taken["--files"] = _names(archives + keytabs).union(*taken.values())
         return {
-            flag: [each for each in own[flag] if _name(each) not in taken[flag]] + [*dict.fromkeys(asked[flag])]
+            flag: [each for each in from_action[flag] if _name(each) not in taken[flag]] + [*dict.fromkeys(asked[flag])]
             for flag in asked
         }
 
     def _libraries_by_flag(self, here: bool) -> dict[str, dict[str, str]]:
-        """Each by its name, as spark-submit takes it."""
+        """Group the libraries by the flag that ships them. Each name maps to the entry to give spark-submit."""
         found: dict[str, dict[str, str]] = {"--jars": {}, "--py-files": {}, "--files": {}}
         names = {path: name for name, path in self.library_files.items()}
         for path in self.libraries:
@@ -119,12 +123,15 @@ class SparkJob:
                 continue  # a <file> takes its place
             elif self._is_python_library(path):
                 found["--py-files"][name] = uri(path)
-            elif path in names and not re.search("[,#]", name):  # which spark-submit would take for separators
+            elif path in names and not re.search("[,#]", name):  # spark-submit reads , and # as separators
                 found["--files"][name] = name if here else quote(uri(path), ":/@")
         return found
 
     def _folder(self, here: bool) -> Command:
-        """What spark-submit finds around it. In cluster mode, a <file> is copied only if an option names it."""
+        """Return a command that has the files and environment for spark-submit, but no arguments yet.
+
+        In cluster mode, a <file> is copied to the action's folder only if an option names it.
+        """
         if not here:
             named = {part.removeprefix("./") for word in self.options for part in re.split("[,=#]", word)}
             files = {name: path for name, path in self.base.files.items() if name in named}
@@ -139,19 +146,21 @@ class SparkJob:
 
 
 def _name(entry: str) -> str:
-    """Of path#name, or of a path."""
+    """Return the name that a file is shipped under: the part after #, or else its base name."""
     path, _, alias = entry.partition("#")
     return alias or posixpath.basename(path)
 
 
 def _names(entries: list[str]) -> set[str]:
-    """Both before and after any renaming."""
-    return {_name(own) for entry in entries for own in (entry, entry.partition("#")[0])}
+    """Return the names of the entries, both with and without their #name aliases."""
+    return {_name(form) for entry in entries for form in (entry, entry.partition("#")[0])}
 
 
 class Copy(NamedTuple):
+    """A distcp action."""
+
     command: Command
-    plain: tuple[list[str], str, bool] | None  # what files.copy takes, if no option needs Hadoop
+    plain: tuple[list[str], str, bool] | None  # the arguments of files.copy, or None if an option needs Hadoop
 
 
 class Mail(NamedTuple):
@@ -170,5 +179,5 @@ Work = Command | SparkJob | Copy | Mail | SubWorkflow
 
 
 class Plan(NamedTuple):
-    before: list[FileCommand]
-    work: Work | None
+    before: list[FileCommand]  # the commands of <prepare>, or of an fs action
+    work: Work | None  # None for an fs action

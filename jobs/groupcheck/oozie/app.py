@@ -1,4 +1,4 @@
-"""An Oozie app as a folder: which of its files count, and the job that a run of it is."""
+"""Loads an Oozie app from a local folder, and makes the workflow job for each run of it."""
 
 import getpass
 import os
@@ -34,6 +34,8 @@ def find_apps(root: str) -> Iterator[str]:
 
 @dataclass(frozen=True)
 class App:
+    """An app is a workflow and its properties, with the coordinator that schedules it if there is one."""
+
     folder: str
     properties: Properties  # without the workflow's defaults, which a coordinator does not see
     definition: Definition
@@ -67,11 +69,12 @@ class App:
 
     @property
     def roots(self) -> list[Element]:
+        """Return the XML of the coordinator and its datasets, if there are any, and then that of the workflow."""
         coordinating = [self.coordinator.root, *self.coordinator.datasets.values()] if self.coordinator else []
         return [*coordinating, self.definition.workflow.root]
 
     def timing(self) -> tuple[Schedule, Controls] | None:
-        """Nothing without a coordinator, or while its schedule lacks a property."""
+        """Return the coordinator's schedule and controls, or None without a coordinator or if a property is missing."""
         if not self.coordinator:
             return None
         try:
@@ -88,12 +91,17 @@ class App:
     def action(
         self, given: Mapping[str, str], nominal: datetime, actual: datetime, id: str
     ) -> CoordinatorAction | None:
+        """Return the coordinator action for a nominal time, or None if there is no coordinator."""
         if not self.coordinator:
             return None
         return CoordinatorAction(self.coordinator, self.properties.with_given(given), nominal, actual, id)
 
     def job(self, given: Mapping[str, str], id: str = "", coordinated: Mapping[str, str] | None = None) -> Job:
-        """`coordinated` are the properties that the coordinator's action sets."""
+        """Make a workflow job.
+
+        `given` holds the properties given to the run, and `coordinated` those that the coordinator action sets, which
+        take precedence.
+        """
         properties = (
             self.properties.with_defaults(self.definition.defaults).with_given(given).with_given(coordinated or {})
         )
@@ -101,7 +109,7 @@ class App:
         return Job(self.definition, properties, resolver, id, server=self.server(given))
 
     def preview(self) -> Preview:
-        """Of the first nominal time, if there is a coordinator."""
+        """Preview the workflow job. If there is a coordinator, use the action of its first nominal time."""
         timing, now, coordinated = self.timing(), datetime.now(UTC), {}
         if action := self.action({}, (timing and timing[0].after(None)) or now, now, "${coord:actionId()}"):
             try:
@@ -115,17 +123,21 @@ class App:
         return Preview.of(self.job({}, coordinated=coordinated))
 
     def coordinator_lacks(self, given: Mapping[str, str] | None = None) -> set[str]:
+        """Return the properties that the coordinator needs and that have no value."""
         properties = self.properties.with_given(given or {})
         names = {name for root in self.roots[:-1] for name in [*_read_by(root), *parameters(root)[0]]}
         return {lacking for name in names for lacking in properties.lacks(name)} - _CONSTANTS
 
     def form(self) -> dict[str, tuple[str | None, str]]:
-        """Each property that a run can be given: its value as it is written, if it has one, and its description."""
+        """Return the fields of the trigger form.
+
+        Each maps a property to its unexpanded value, or None, and to its description.
+        """
         properties = self.job({}).properties
         descriptions = {name: text for root in self.roots for name, text in parameters(root)[0].items()}
         names = {name for root in self.roots for name in _read_by(root, by_name=True)} | properties.keys()
         names |= {lacking for name in properties for lacking in properties.lacks(name)}
-        # The coordinator's value would replace the form's, unless it is made from it.
+        # Hide a property that the coordinator would overwrite, unless the coordinator also reads it.
         replaced = self._coordinated() - {name for root in self.roots[:-1] for name in _read_by(root, by_name=True)}
         hidden = replaced | _CONSTANTS | SERVER_SETTINGS | {WORKFLOW_PATH, COORDINATOR_PATH, "user.name"}
         ordered = dict.fromkeys([*descriptions, *sorted(names)])
@@ -134,13 +146,17 @@ class App:
         }
 
     def _coordinated(self) -> set[str]:
+        """Return the names of the properties that the coordinator passes to the workflow."""
         written = configuration(self.coordinator.workflow.within("configuration")) if self.coordinator else {}
         return set(map(self.properties.expand, written))
 
 
 def _read_by(root: Element, by_name: bool = False) -> Iterator[str]:
-    """`by_name` adds the properties that are read through wf:conf and coord:conf, or only on some branch."""
-    for expression in (own for element in root.walk() for text in element.templates() for own in expressions(text)):
+    """Yield the properties that the expressions under `root` always read.
+
+    `by_name` adds those that are read through wf:conf and coord:conf, or only on some branch.
+    """
+    for expression in (each for element in root.walk() for text in element.templates() for each in expressions(text)):
         yield from expression.properties() if by_name else expression.variables()
 
 
@@ -149,12 +165,13 @@ def _properties_file(folder: str) -> str | None:
     if os.path.isfile(f"{folder}/coordinator.xml"):
         candidates.insert(0, f"{folder}/coordinator.properties")
     above = os.path.dirname(folder)
-    if not any(os.path.isfile(f"{above}/{name}") for name in _ENTRIES):  # or it would be that app's
+    if not any(os.path.isfile(f"{above}/{name}") for name in _ENTRIES):  # otherwise the file belongs to that app
         candidates.append(f"{above}/job.properties")
     return next(filter(os.path.isfile, candidates), None)
 
 
 def _entry(folder: str, properties: Properties) -> str:
+    """Return the XML file that defines the app: the one that the properties name, or else one with a usual name."""
     named = properties.get(COORDINATOR_PATH) or properties.get(WORKFLOW_PATH, "")
     only_workflow = WORKFLOW_PATH in properties and COORDINATOR_PATH not in properties
     usual = ["workflow.xml", "coordinator.xml"] if only_workflow else ["coordinator.xml", "workflow.xml"]
@@ -165,7 +182,7 @@ def _entry(folder: str, properties: Properties) -> str:
 
 
 def _workflow_of(coordinator: Coordinator, properties: Properties, resolver: PathResolver) -> str:
-    """The graph must be known before a run, so the workflow is looked for in the apps' folder alone."""
+    """Find the coordinator's workflow file. The DAG is built before any run, so only local folders are searched."""
     now = datetime.now(UTC)
     path = CoordinatorAction(coordinator, properties, now, now, "").app_path()
     file = posixpath.basename(path) if path.endswith(".xml") else "workflow.xml"

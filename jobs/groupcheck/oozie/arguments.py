@@ -1,6 +1,7 @@
-"""Cutting an option string into arguments. Only the app's own text is cut: a value in it stays within one argument.
+"""Splits option strings, such as spark-opts and java-opts, into command-line arguments.
 
-The exception is an expression that stands alone where an option would, such as ${extraOptions}.
+Only the literal text is split, so an expression's value stays within one argument. The exception is an expression that
+stands alone in place of an option, such as ${extraOptions}.
 """
 
 import re
@@ -15,14 +16,17 @@ _SWITCHES = ("--verbose", "--supervise", "--load-spark-defaults", "--help", "--v
 
 
 def marked(scope: Scope, template: str) -> tuple[str, Callable[[str], str]]:
-    """The text with a mark for each value, and a function that fills those in."""
+    """Return the template with a placeholder for each expression, and a function that fills in their values."""
     parts = scope.parts(template)
     text = "".join(f"\0{at}\0" if is_value else text for at, (text, is_value) in enumerate(parts))
-    return text, lambda own: _VALUE.sub(lambda found: parts[int(found[1])][0], own)
+    return text, lambda piece: _VALUE.sub(lambda found: parts[int(found[1])][0], piece)
 
 
 def shell_words(scope: Scope, template: str, spread: bool = True) -> list[str]:
-    """With a shell's quotes, and none of its expansions."""
+    """Split a template by a shell's quoting rules, without a shell's expansions.
+
+    If `spread` is set, the value of an unquoted expression that stands alone is split too.
+    """
     text, fill = marked(scope, template)
     words, unquoted = [], text.split()
     try:
@@ -30,12 +34,15 @@ def shell_words(scope: Scope, template: str, spread: bool = True) -> list[str]:
             alone = spread and _VALUE.fullmatch(word) and word in unquoted and not scope.is_open(fill(word))
             words += shlex.split(fill(word)) if alone else [fill(word)]
     except ValueError as error:
-        raise ActionError(f"Cannot cut {template!r:.200} into arguments: {error}.") from None
+        raise ActionError(f"Cannot split {template!r:.200} into arguments: {error}.") from None
     return words
 
 
 def spark_options(scope: Scope, template: str) -> list[str]:
-    """As in Oozie, a value runs up to the next option, and loses its double quotes if they enclose all of it."""
+    """Split spark-opts.
+
+    As in Oozie, an option's value runs up to the next option, and loses its double quotes if they enclose all of it.
+    """
     text, fill = marked(scope, template)
     options: list[list[str]] = []  # each is a flag and the words of its value
 
@@ -49,8 +56,10 @@ def spark_options(scope: Scope, template: str) -> list[str]:
             raise ActionError(f"spark-opts must start with an option, not with {fill(word)!r:.100}.")
 
     for word in _quoted_words(text):
-        awaited = options and len(options[-1]) == 1 and options[-1][0] not in _SWITCHES and "\0" not in options[-1][0]
-        if awaited or not _VALUE.fullmatch(word):
+        expects_value = (
+            options and len(options[-1]) == 1 and options[-1][0] not in _SWITCHES and "\0" not in options[-1][0]
+        )
+        if expects_value or not _VALUE.fullmatch(word):
             add(word)
         elif scope.is_open(fill(word)):
             options.append([word])
@@ -62,7 +71,7 @@ def spark_options(scope: Scope, template: str) -> list[str]:
     words = []
     for flag, *value in options:
         written = " ".join(value)
-        # The quotes may be a property's own.
+        # If the literal text has no quotes, strip those that came with a property's value.
         words += [fill(flag), fill(_unquoted(written)) if '"' in written else _unquoted(fill(written))][
             : 1 + bool(value)
         ]

@@ -1,4 +1,4 @@
-"""The EL functions that need no job."""
+"""Oozie's basic EL functions, such as concat and trim, which workflows and coordinators share."""
 
 import json
 import re
@@ -33,7 +33,7 @@ def _url_encode(text: str) -> str:
 
 
 def _replace_all(text: str, pattern: Any, replacement: str) -> str:
-    """The replacement is in Java's form: $1 or ${name} is a group, and a backslash keeps the next character."""
+    """Replace every match. As in Java, $1 or ${name} in the replacement is a group, and a backslash escapes."""
     if is_null(pattern):
         return text
     length = len(text)
@@ -41,7 +41,7 @@ def _replace_all(text: str, pattern: Any, replacement: str) -> str:
     def replaced(found: re.Match[str]) -> str:
         nonlocal length
         new = re.sub(
-            r"\\(.)|\$([0-9])|\$\{(\w+)\}", lambda own: own[1] or found[own[3] or int(own[2])] or "", replacement
+            r"\\(.)|\$([0-9])|\$\{(\w+)\}", lambda ref: ref[1] or found[ref[3] or int(ref[2])] or "", replacement
         )
         check_length(length := length + len(new) - len(found[0]))
         return new
@@ -56,7 +56,7 @@ def _append_all(text: str, suffix: str, delimiter: str) -> str:
     if not delimiter:
         return text
     parts = text.split(delimiter)
-    while len(parts) > 1 and not parts[-1]:  # as Java's split drops them
+    while len(parts) > 1 and not parts[-1]:  # Java's split drops trailing empty strings
         parts.pop()
     check_length(len(text) + len(parts) * len(suffix))
     return delimiter.join(part + suffix for part in parts)
@@ -64,7 +64,7 @@ def _append_all(text: str, suffix: str, delimiter: str) -> str:
 
 def _map(value: Any) -> dict[str, str]:
     if not is_null(value) and not isinstance(value, dict):
-        raise ExpressionError("This function takes a map, such as wf:actionData gives.")
+        raise ExpressionError("This function takes a map, such as the result of wf:actionData.")
     return value or {}
 
 

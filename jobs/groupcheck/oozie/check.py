@@ -1,4 +1,4 @@
-"""`groupcheck oozie check`: what an app would do."""
+"""`groupcheck oozie check` describes what an app would do, without running it."""
 
 import shlex
 from collections.abc import Iterator
@@ -15,7 +15,7 @@ from groupcheck.oozie.workflow import Node
 
 
 def describe(app: App) -> str:
-    """Raises Refused for an app that cannot run."""
+    """Describe the app's schedule, nodes, commands and missing properties. Raise Refused if it cannot run."""
     app = replace(app, properties=app.properties.without_secrets())
     preview = app.preview()
     required = preview.required() | app.coordinator_lacks()

@@ -1,4 +1,4 @@
-"""coordinator.xml: its schedule, controls and datasets."""
+"""Parses and checks coordinator.xml: its schedule, controls and datasets."""
 
 from collections.abc import Iterator
 from contextlib import suppress
@@ -34,7 +34,7 @@ _CHILDREN = {
 
 
 class Controls(NamedTuple):
-    timeout_minutes: int  # below 0 is without end
+    timeout_minutes: int  # a negative timeout waits forever
     concurrency: int
     execution: str
 
@@ -56,14 +56,14 @@ class Coordinator:
                 )
             roots.append(read_xml(found, "datasets"))
             problems += _problems(roots[-1])
-        datasets = {each["name"]: each for own in roots + root.all("datasets") for each in own.all("dataset")}
+        datasets = {each["name"]: each for group in roots + root.all("datasets") for each in group.all("dataset")}
         coordinator = cls(root, datasets)
         for event in root.within("input-events") + root.within("output-events"):
             try:
                 if event.tag in _CHILDREN:
                     coordinator.dataset_of(event, properties)
             except Missing:
-                pass  # a run's form may still name it
+                pass  # the trigger form may still give the property that names the dataset
             except ExpressionError as error:
                 problems.append(f"{event.where}: {error}")
         for template in (each.child("uri-template") for each in datasets.values()):
@@ -111,7 +111,10 @@ class Coordinator:
 
 
 def _readable(templates: list[str], scope: Scope) -> Iterator[str]:
-    """The others are reported where they are used, and an included dataset may never be."""
+    """Evaluate the templates, skipping any that fail.
+
+    A failure is reported where the value is used, and an included dataset may never be used.
+    """
     for template in templates:
         with suppress(ExpressionError):
             yield scope.text(template)

@@ -1,4 +1,4 @@
-"""A coordinator's action at one nominal time: its dataset instances and the properties of its workflow."""
+"""A coordinator action is the run for one nominal time. This resolves its dataset instances and properties."""
 
 from dataclasses import dataclass
 from datetime import datetime, timedelta, timezone
@@ -49,7 +49,7 @@ class CoordinatorAction:
         )
 
     def is_overtaken(self, now: datetime) -> bool:
-        """Whether the execution order skips it."""
+        """Return whether the execution order, LAST_ONLY or NONE, skips this action for being late."""
         execution = self.coordinator.controls(self.properties).execution
         if execution == "LAST_ONLY":
             following = self.coordinator.schedule(self.properties).after(self.nominal)
@@ -57,7 +57,7 @@ class CoordinatorAction:
         return execution == "NONE" and now > self.nominal + timedelta(minutes=1)
 
     def awaited(self, name: str) -> list[str]:
-        """The paths that must exist before the workflow starts."""
+        """Return the paths that must exist for the data-in `name` before the workflow starts."""
         event = self.coordinator.inputs[name]
         flag = Scope(self.properties, action_functions(self)).text(
             self._dataset(event).text_of("done-flag", "_SUCCESS")
@@ -76,7 +76,10 @@ class CoordinatorAction:
         return self.coordinator.dataset_of(event, self.properties)
 
     def _instances(self, event: Element) -> list[datetime]:
-        """A range comes newest first, and instances before the dataset's first are left out, as in Oozie."""
+        """Return the times of an event's instances.
+
+        As in Oozie, a range lists the newest first, and times before the dataset's initial instance are left out.
+        """
         dataset, plain = self._dataset(event), Scope(self.properties, BASIC)
         period = frequency(dataset["frequency"], self.properties)
         if not (times := recurrence(period, plain.text(dataset["initial-instance"]), plain.text(dataset["timezone"]))):
@@ -100,7 +103,7 @@ class CoordinatorAction:
 
 
 def _evaluated_twice(template: str, scope: Scope) -> str:
-    """Oozie evaluates a uri-template at submission, and the result again for each instance.
+    """Evaluate a uri-template twice, as Oozie does: at submission, and again for each instance.
 
     Apps rely on that to compute with the instance's time: ${"$"}{MONTH + 0} is the month without its leading zero.
     """

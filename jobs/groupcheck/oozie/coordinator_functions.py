@@ -50,7 +50,7 @@ def action_functions(action: ActionContext) -> Functions:
             if not found:
                 raise ExpressionError(f"<{tag}> has no event {name}.")
             uris = action.uris(found[0])
-            return uris[0] if len(uris) == 1 else ",".join(uris)  # a join would lose the mark of a hollow path
+            return uris[0] if len(uris) == 1 else ",".join(uris)  # join would drop the type PathWithEmptySegment
 
         return function
 
@@ -88,8 +88,8 @@ def instance_functions(action: ActionContext, times: Recurrence) -> Functions:
         return calendar.monthrange(local.year, local.month)[1]
 
     def zone_gap() -> int:
-        own = parse_zone(action.properties.expand(action.root["timezone"]))
-        dataset, coordinator = (action.nominal.astimezone(zone).replace(tzinfo=None) for zone in (times.zone, own))
+        app_zone = parse_zone(action.properties.expand(action.root["timezone"]))
+        dataset, coordinator = (action.nominal.astimezone(zone).replace(tzinfo=None) for zone in (times.zone, app_zone))
         return (dataset - coordinator) // timedelta(minutes=1)
 
     def end_of_nth(unit: str) -> Callable[[int], str]:
@@ -122,7 +122,7 @@ def _common_functions(action: ActionContext) -> Functions:
         return time_in(shifted(parse_time(time), count, unit, action.processing_zone), action.processing_zone)
 
     def zone_offset(time: str, zone: str) -> str:
-        """The clock time of `zone` with the server's offset, so that formatTime shows that clock time."""
+        """Write the local time in `zone` with the server's offset, so that formatTime shows that local time."""
         return time_text(parse_time(time).astimezone(parse_zone(zone)), action.processing_zone)
 
     def epoch(time: str, milliseconds: str) -> str:

@@ -1,4 +1,4 @@
-"""Oozie's cron. It is Quartz's without seconds: Sunday is 1, and days may use L, W and #."""
+"""Oozie's cron syntax, which is Quartz's without the seconds: Sunday is 1, and days may use L, W and #."""
 
 import calendar
 import re
@@ -14,7 +14,7 @@ _LONGEST_GAP_DAYS = 41 * 366  # between two fifth Mondays of February
 
 class Cron:
     def __init__(self, text: str, zone: timezone = UTC) -> None:
-        """`zone` is the server's processing zone, and not the coordinator's own."""
+        """Parse a cron frequency. `zone` is the server's processing time zone, not the coordinator's timezone."""
         try:
             minutes, hours, days, months, weekdays = text.upper().split()
             self._times = [(h, m) for h in sorted(_numbers(hours, 0, 23)) for m in sorted(_numbers(minutes, 0, 59))]
@@ -29,7 +29,10 @@ class Cron:
         self._text, self._zone = text, zone
 
     def after(self, time: datetime) -> datetime:
-        """Where both the day of the month and the weekday are set, either will do."""
+        """Return the first matching time after `time`.
+
+        If both the day of the month and the weekday are set, a day needs to match only one of them.
+        """
         for ahead in range(_LONGEST_GAP_DAYS):
             day = time.astimezone(self._zone).date() + timedelta(days=ahead)
             if day.month in self._months and (not self._days or any(fits(day) for fits in self._days)):
@@ -52,7 +55,7 @@ def _numbers(field: str, low: int, high: int) -> set[int]:
         last = int(parts[2] or (first if parts[1] and not parts[3] else high))
         if not (low <= first <= high and low <= last <= high):
             raise ValueError(part)
-        run = [*range(first, last + 1)] or [*range(first, high + 1), *range(low, last + 1)]  # 22-2 passes midnight
+        run = [*range(first, last + 1)] or [*range(first, high + 1), *range(low, last + 1)]  # 22-2 wraps around
         found.update(run[:: int(parts[3] or 1)])
     return found
 

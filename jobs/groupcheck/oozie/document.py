@@ -1,4 +1,7 @@
-"""An XML file as a tree of elements that know their file and line. Namespaces only carry versions, so they go."""
+"""Reads an XML file as a tree of elements that know their file and line.
+
+Namespaces are dropped, since Oozie uses them only for schema versions.
+"""
 
 import io
 from collections.abc import Collection, Iterator
@@ -21,7 +24,7 @@ MAX_DEPTH = 50
 class Element:
     tag: str
     attributes: dict[str, str]
-    where: str
+    where: str  # file:line
     text: str = ""
     children: list["Element"] = field(default_factory=list)
 
@@ -32,13 +35,14 @@ class Element:
         return next(iter(self.all(tag)), None)
 
     def within(self, tag: str) -> list["Element"]:
-        """The children of the child `tag`."""
+        """Return the children of every child named `tag`."""
         return [inner for child in self.all(tag) for inner in child.children]
 
     def text_of(self, tag: str, default: str = "") -> str:
         return child.text if (child := self.first(tag)) else default
 
     def child(self, tag: str) -> "Element":
+        """Return the first child named `tag`, and refuse the app if there is none."""
         if not (found := self.first(tag)):
             raise self.refusal(f"<{self.tag}> needs <{tag}>.")
         return found
@@ -54,11 +58,11 @@ class Element:
             yield from child.walk()
 
     def templates(self) -> list[str]:
-        """The texts that may hold expressions."""
+        """Return the element's text and attribute values, which may hold EL. A <description> holds none."""
         return [] if self.tag == "description" else [self.text, *self.attributes.values()]
 
     def others(self, known: Collection[str]) -> list[str]:
-        """A problem for each child that is not known."""
+        """Return an error message for each child whose tag is not in `known`."""
         names = ((child, "sla:info" if child.tag == "info" else child.tag) for child in self.children)
         return [
             f"{child.where}: <{name}> in <{self.tag}> is not supported." for child, name in names if name not in known
@@ -80,6 +84,7 @@ def read_bytes(path: str) -> bytes:
 
 
 def read_xml(path: str, *roots: str) -> Element:
+    """Read an XML file, whose root element must have one of the tags in `roots`."""
     builder = _Builder(path)
     try:
         defusedxml.sax.parse(io.BytesIO(read_bytes(path)), builder)

@@ -1,4 +1,4 @@
-"""Evaluating EL against a job's properties and a table of functions."""
+"""Evaluates Oozie's expression language (EL) against a job's properties and a table of functions."""
 
 import inspect
 import re
@@ -20,11 +20,15 @@ _COERCIONS: dict[Any, Callable[[Any], Any]] = {str: as_text, int: as_long}
 
 
 class NotYetKnown(Exception):
-    """In a preview: the value exists only once the job runs."""
+    """A function raises this in a preview when its value exists only once the job runs."""
 
 
 class Scope:
-    """A preview leaves what it cannot evaluate as it is written, and collects the properties that are `missing`."""
+    """Evaluates templates, which are texts that may hold ${...} expressions.
+
+    In a preview, an expression that cannot be evaluated yet stays as written, and the properties that it lacks are
+    collected in `missing`.
+    """
 
     def __init__(
         self, properties: Properties, functions: Functions, constants: Mapping[str, Any] = SIZES, preview: bool = False
@@ -34,7 +38,10 @@ class Scope:
         self._functions, self._constants = functions, constants
 
     def parts(self, template: str) -> list[tuple[str, bool]]:
-        """Each with whether it is a value, as opposed to the app's own text."""
+        """Evaluate a template piece by piece.
+
+        Each piece is paired with True for an expression's value, or False for literal text.
+        """
         return [
             (part, False) if isinstance(part, str) else (self._text(part), True) for part in parse_template(template)
         ]
@@ -43,7 +50,7 @@ class Scope:
         return joined(self.parts(template))
 
     def is_open(self, text: str) -> bool:
-        """Whether a preview left an expression in it."""
+        """Return whether a preview left an unevaluated expression in `text`."""
         return self.preview and "${" in text
 
     def _text(self, expression: Expression) -> str:

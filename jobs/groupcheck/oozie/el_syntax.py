@@ -1,4 +1,4 @@
-"""The grammar of the JSP expression language (EL), and the cutting of a text into its ${...} expressions."""
+"""Parses the JSP expression language (EL), and splits a text into literal parts and ${...} expressions."""
 
 import re
 from collections.abc import Iterator, Mapping
@@ -62,19 +62,22 @@ class Expression(NamedTuple):
     tree: Tree
 
     def calls(self) -> list[tuple[str, int]]:
-        """Each function's name, and how many arguments it is given."""
+        """Return the name and the number of arguments of each function call."""
         return [(str(call.children[0]), len(call.children) - 1) for call in self.tree.find_data("call")]
 
     def properties(self) -> set[str]:
-        """All that it may read, as far as their names are written out."""
+        """Return every property that may be read: the variables, and literal names in wf:conf and coord:conf."""
         calls = (call.children for call in self.tree.find_data("call") if str(call.children[0]).endswith(":conf"))
-        names = (own.children[0] for _, own, *_ in calls if isinstance(own, Tree) and own.data == "literal")
+        names = (first.children[0] for _, first, *_ in calls if isinstance(first, Tree) and first.data == "literal")
         return {str(name).strip("'\"") for name in names} | {
             str(each.children[0]) for each in self.tree.find_data("variable")
         }
 
     def variables(self) -> set[str]:
-        """Those that are read whatever the values are."""
+        """Return the variables that are always read, leaving out those that ?:,
+
+        or && may skip.
+        """
         found, pending = set(), [self.tree]
         while pending:
             tree = pending.pop()
@@ -108,7 +111,10 @@ def expressions(text: str) -> list[Expression]:
 
 
 def faults(root: Element, functions: Mapping[str, int]) -> Iterator[str]:
-    """Of every expression under `root`. `functions` gives the number of arguments that each one takes."""
+    """Yield an error message for each syntax error, unknown function or wrong number of arguments under `root`.
+
+    `functions` maps each known function to its number of arguments.
+    """
     for element in root.walk():
         for text in element.templates():
             try:

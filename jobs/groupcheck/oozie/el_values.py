@@ -1,4 +1,4 @@
-"""EL's coercions and operators, by section 2.3 of the JSP 2.0 specification. Numbers are Java's long and double."""
+"""EL's coercions and operators, following section 2.3 of JSP 2.0. Numbers behave as Java's long and double."""
 
 import math
 import operator
@@ -10,7 +10,11 @@ from groupcheck.oozie.errors import ExpressionError
 
 
 class _Unset(str):
-    """What wf:conf gives for no property. Oozie's spec says '' and its code says null, and apps test for both."""
+    """The result of wf:conf for a property that is not set.
+
+    It is both null and equal to '', because Oozie's specification says '', its code returns null, and apps test for
+    either.
+    """
 
 
 UNSET = _Unset()
@@ -85,7 +89,7 @@ def binary(name: str, left: Any, right: Any) -> Any:
     if name != "MOD":
         return _wrapped(_ARITHMETIC[name](whole, other))
     if not other:
-        raise ExpressionError("A remainder of a division by zero has no value.")
+        raise ExpressionError("The right side of % or mod is zero.")
     return abs(whole) % abs(other) * (-1 if whole < 0 else 1)
 
 

@@ -1,7 +1,8 @@
-"""Paths in which a value left a name empty, as in ${base}/${unset}.
+"""Tracks paths in which an empty value left a segment empty, as in ${base}/${unset}.
 
-Such a path stands for its parent folder, so it is never deleted or moved. The text alone cannot tell, since apps often
-end a path with a slash. So the mark goes with the value, through properties, concat and sub-workflows.
+Such a path points at its parent folder, so it is never deleted or moved. The text alone does not show the mistake,
+since apps often end a path with a slash. So the path gets a subclass of str, which it keeps through properties, concat
+and sub-workflows.
 """
 
 import re
@@ -11,16 +12,19 @@ _EMPTY_NAME = re.compile(r"(^|/)[*?\s]*+\0[\0*?\s]*+(/|$)")  # \0 stands for an 
 
 
 class PathWithEmptySegment(str):
-    pass
+    """A path that is unsafe to delete or move, because a value left one of its segments empty."""
 
 
 def joined(parts: Sequence[tuple[str, bool]]) -> str:
-    """Each part comes with whether it is a value, as opposed to the app's own text."""
-    text, parts = "".join(own for own, _ in parts), [part for part in parts if any(part)]
-    if len(parts) > 1 and not parts[0][0] and parts[1][1]:  # ${prefix}${path} is whole without a prefix
+    """Concatenate the parts, and return a PathWithEmptySegment if a value left a segment empty.
+
+    Each part is paired with True for an expression's value, or False for literal text.
+    """
+    text, parts = "".join(piece for piece, _ in parts), [part for part in parts if any(part)]
+    if len(parts) > 1 and not parts[0][0] and parts[1][1]:  # ${prefix}${path} is complete without a prefix
         parts = parts[1:]
-    shape = "".join("\0" if is_value and not own.strip() else own for own, is_value in parts)
-    is_hollow = ("/" in shape and _EMPTY_NAME.search(shape)) or any(
-        isinstance(own, PathWithEmptySegment) for own, _ in parts
+    shape = "".join("\0" if is_value and not piece.strip() else piece for piece, is_value in parts)
+    has_empty_segment = ("/" in shape and _EMPTY_NAME.search(shape)) or any(
+        isinstance(piece, PathWithEmptySegment) for piece, _ in parts
     )
-    return PathWithEmptySegment(text) if is_hollow else text
+    return PathWithEmptySegment(text) if has_empty_segment else text

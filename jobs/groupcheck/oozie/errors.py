@@ -1,4 +1,4 @@
-"""What can go wrong with an Oozie app."""
+"""The errors of loading and running an Oozie app."""
 
 from collections.abc import Iterable
 
@@ -14,10 +14,12 @@ class Refused(InputError):
 
 
 class ExpressionError(InputError):
-    """As in Oozie, it fails the whole job, and no error transition is taken."""
+    """An expression or value is invalid. As in Oozie, the whole job fails, and no error transition is taken."""
 
 
 class Missing(ExpressionError):
+    """The job needs properties that have no value."""
+
     def __init__(self, names: Iterable[str]) -> None:
         self.names = sorted(names)
         super().__init__(
@@ -26,7 +28,7 @@ class Missing(ExpressionError):
 
 
 class ActionError(GroupcheckError):
-    """The action takes its error transition."""
+    """An action failed, and takes its error transition."""
 
 
 class Stopped(GroupcheckError):

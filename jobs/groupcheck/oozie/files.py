@@ -1,4 +1,4 @@
-"""The commands of an fs action and of <prepare>, and distcp's plain copy, with Hadoop's rules."""
+"""Runs the commands of an fs action and of <prepare>, and copies files in place of distcp, by Hadoop's rules."""
 
 import fnmatch
 import os
@@ -22,7 +22,7 @@ class FileCommand:
     name: str
     path: str
     argument: str = ""  # the target, permissions, group or number of replicas
-    depth: int | None = 0  # how many levels of a folder's content are changed too; None is all
+    depth: int | None = 0  # how many levels below a folder are also changed; None means all
 
     def words(self) -> list[str]:
         return [self.name, self.path, *filter(None, [self.argument])]
@@ -44,10 +44,10 @@ class FileCommand:
 
     def _change(self, path: str) -> None:
         value = f"{_mode(self.argument):o}" if self.name == "chmod" else self.argument
-        if storage.is_object_store(path):  # which has none of these, so Hadoop's own client does nothing either
+        if storage.is_object_store(path):  # it has no modes, groups or replicas, so Hadoop does nothing either
             return
         paths = _below(path, self.depth)
-        if not storage.is_local(path):  # pyarrow.fs cannot
+        if not storage.is_local(path):  # pyarrow.fs has no chmod, chgrp or setrep
             if (
                 done := subprocess.run(["hadoop", "fs", f"-{self.name}", "--", value, *paths], capture_output=True)
             ).returncode:
@@ -64,11 +64,11 @@ class FileCommand:
 
 
 def check_sources(commands: list[FileCommand]) -> None:
-    """Before any of them runs, so that a delete does not go ahead of a move that must fail."""
+    """Check that the commands' sources exist before any runs, so that nothing is deleted ahead of a move that fails."""
     for command in commands:
         if command.name not in ("delete", "mkdir", "touchz"):
             _existing(command.path)
-        if command.name in ("mkdir", "touchz", "move"):  # which may make the later ones' sources
+        if command.name in ("mkdir", "touchz", "move"):  # these may create the sources of later commands
             break
 
 
@@ -81,7 +81,7 @@ def check_deletable(path: str) -> None:
 
 
 def matches(pattern: str) -> list[str]:
-    """The paths that exist. A name that exists as it is written is not read as a glob."""
+    """Return the existing paths that match a glob. A name that exists literally is not treated as a glob."""
     if not _GLOB.search(pattern) or storage.exists(pattern):
         return [pattern] if storage.exists(pattern) or os.path.islink(pattern) else []
     found: set[str] = set()
@@ -95,6 +95,7 @@ def matches(pattern: str) -> list[str]:
 
 
 def _alternatives(pattern: str) -> list[str]:
+    """Expand every {a,b} in a glob."""
     patterns = [pattern]
     while True:
         cut = [re.split(r"\{([^{}]*)\}", each, maxsplit=1) for each in patterns]
@@ -108,7 +109,8 @@ def _alternatives(pattern: str) -> list[str]:
 
 
 def _named(folder: str, pattern: str) -> list[str]:
-    if pattern in ("", ".", ".."):  # out of a {..,x} or a {,x}, past the checks on the whole path
+    """Return the names in `folder` that match one segment of a glob."""
+    if pattern in ("", ".", ".."):  # {..,x} or {,x} expands to these after the whole path has been checked
         return []
     if storage.exists(f"{folder}/{pattern}"):
         return [pattern]
@@ -135,7 +137,10 @@ def _below(path: str, depth: int | None) -> list[str]:
     if depth == 0 or not is_folder(path):
         return [path]
     inner = (f"{path}/{name}" for name in storage.names_in(path))
-    return [path, *(each for own in inner if not os.path.islink(own) for each in _below(own, depth and depth - 1))]
+    return [
+        path,
+        *(each for child in inner if not os.path.islink(child) for each in _below(child, depth and depth - 1)),
+    ]
 
 
 def _delete(path: str) -> None:
@@ -159,17 +164,17 @@ def _move(sources: list[str], target: str) -> None:
     if not is_folder(storage.parent(target)):
         raise ActionError(f"Cannot move to {target}, as its parent folder does not exist.")
     targets = [f"{target}/{Path(source).name}" if into else target for source in sources]
-    for source, own in zip(sources, targets, strict=True):
-        if split(source)[0] != split(own)[0]:
+    for source, destination in zip(sources, targets, strict=True):
+        if split(source)[0] != split(destination)[0]:
             raise ActionError(f"Cannot move {source} to another file system. Use distcp.")
-        if storage.exists(own) or targets.count(own) > 1 or own.startswith(f"{source}/"):
-            raise ActionError(f"Cannot move {source} to {own}, which is taken or inside it.")
-    for source, own in zip(sources, targets, strict=True):
+        if storage.exists(destination) or targets.count(destination) > 1 or destination.startswith(f"{source}/"):
+            raise ActionError(f"Cannot move {source} to {destination}, which is taken or inside it.")
+    for source, destination in zip(sources, targets, strict=True):
         if storage.is_object_store(source):
-            storage.copy(source, own)
+            storage.copy(source, destination)
             storage.delete(source)
         else:
-            storage.move(source, own)
+            storage.move(source, destination)
 
 
 def _mode(permissions: str) -> int:
@@ -182,14 +187,18 @@ def _mode(permissions: str) -> int:
 
 
 def copy(patterns: list[str], target: str, replaces: bool) -> None:
-    """As distcp does. Only -update and -overwrite replace files, and they take a folder's content, not the folder."""
+    """Copy files as distcp does.
+
+    `replaces` stands for -update or -overwrite, which replace existing files and copy a folder's content rather than
+    the folder itself.
+    """
     sources = [path for pattern in patterns for path in _existing(pattern)]
     into = len(sources) > 1 or is_folder(target)
     for source in sources:
-        own = f"{target}/{Path(source).name}" if into and not (replaces and is_folder(source)) else target
-        if f"{own}/".startswith(f"{source}/"):
+        destination = f"{target}/{Path(source).name}" if into and not (replaces and is_folder(source)) else target
+        if f"{destination}/".startswith(f"{source}/"):
             raise ActionError(f"Cannot copy {source} into itself.")
-        (storage.copy if replaces else _copy_absent)(source, own)
+        (storage.copy if replaces else _copy_absent)(source, destination)
 
 
 def _copy_absent(source: str, target: str) -> None:

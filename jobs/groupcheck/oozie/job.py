@@ -1,4 +1,4 @@
-"""One run of a workflow: its properties, what its nodes have done so far, and the wf: and fs: functions."""
+"""A workflow job is one run of a workflow. It has properties, its nodes' outcomes, and the wf: and fs: functions."""
 
 import getpass
 import time
@@ -23,16 +23,18 @@ from groupcheck.oozie.workflow import Node, Progress, Workflow, parameters, pars
 from groupcheck.store import storage
 
 _HADOOP_BLOCK_BYTES = 128 * 2**20
-_FILESYSTEM_PROPERTIES = ("fs.defaultFS", "nameNode")  # the first that is set counts
+_FILESYSTEM_PROPERTIES = ("fs.defaultFS", "nameNode")  # in order of precedence
 
 
 @dataclass(frozen=True)
 class Outcome:
-    to: str | None  # None fails the whole job
+    """How an action or a decision ended."""
+
+    to: str | None  # the node to go to next; None fails the whole job
     error: str = ""
     data: dict[str, str] = field(default_factory=dict)  # the captured output
     at: float = field(default_factory=time.time)
-    format: int = 1  # Airflow stores it
+    format: int = 1  # the version of these fields, since Airflow stores outcomes in XCom
 
 
 @dataclass(frozen=True)
@@ -74,9 +76,9 @@ class Job:
     id: str = ""
     preview: bool = False
     outcomes: dict[str, Outcome] = field(default_factory=dict)
-    depth: int = 0  # of sub-workflows
+    depth: int = 0  # how deeply it is nested as a sub-workflow
     server: Server = field(default_factory=Server)
-    inherited: tuple[Element, ...] = ()  # the <global> sections of its parents, from the outermost
+    inherited: tuple[Element, ...] = ()  # the <global> sections of its parent workflows, outermost first
 
     @property
     def workflow(self) -> Workflow:
@@ -84,17 +86,17 @@ class Job:
 
     @property
     def global_sections(self) -> tuple[Element, ...]:
-        """From the weakest."""
+        """Return the <global> sections that apply. Later ones override earlier ones."""
         return (*self.inherited, self.workflow.shared)
 
     @property
     def name_node(self) -> str:
-        """As it is written, for whatever has no <name-node> of its own."""
+        """Return the default name node, unevaluated. It applies wherever an action has no <name-node>."""
         written = (section.text_of("name-node") for section in reversed(self.global_sections))
         return next(filter(None, written), self.server.name_node)
 
     def data_path(self, path: str, scope: Scope | None = None, name_node: str = "") -> str:
-        """As `storage` takes it. Only a path that names no host needs the name node to have a value."""
+        """Resolve a data path for `storage`. The name node needs a value only if the path names no host."""
         scope, (filesystem, inner) = scope or self.scope(), split(path.strip())
         needs_host = not filesystem or (filesystem.endswith("//") and filesystem != "file://")
         name_node = scope.text(name_node or self.name_node).strip() if needs_host and inner.startswith("/") else ""
@@ -111,6 +113,7 @@ class Job:
         return self.workflow.progress({name: outcome.to for name, outcome in self.outcomes.items()})
 
     def child(self, definition: Definition, values: dict[str, str], name: str) -> "Job":
+        """Make the job that the sub-workflow action `name` starts, with `values` as its properties."""
         properties = Properties(values, values).with_defaults(definition.defaults)
         if storage.is_local(definition.folder):
             resolver = self.resolver.inside(definition.folder)
@@ -120,16 +123,16 @@ class Job:
         changed = (
             properties.get(key) for key in _FILESYSTEM_PROPERTIES if properties.get(key) != self.properties.get(key)
         )
-        own_filesystem = next(filter(None, changed), "")
+        child_filesystem = next(filter(None, changed), "")
         node = self.workflow.nodes.get(name)
         if node and node.action.first("propagate-configuration"):
             inherited = self.global_sections
         else:
-            inherited = () if own_filesystem or self.server.name_node else self._name_node_section()
+            inherited = () if child_filesystem or self.server.name_node else self._name_node_section()
         return Job(
             definition,
             properties,
-            resolver.on(own_filesystem),
+            resolver.on(child_filesystem),
             f"{self.id}@{name}",
             self.preview,
             depth=self.depth + 1,
@@ -138,13 +141,16 @@ class Job:
         )
 
     def _name_node_section(self) -> tuple[Element, ...]:
-        """For a child that inherits nothing. Oozie would fail its bare paths, which never mean the worker's disk."""
+        """Make a <global> section that holds only the name node, for a sub-workflow that inherits nothing.
+
+        Oozie would fail on that sub-workflow's paths without a scheme, so they cannot be meant for the worker's disk.
+        """
         name_node = Scope(self.properties, workflow_functions(self), preview=True).text(self.name_node)
         where = self.workflow.shared.where
         return (Element("global", {}, where, children=[Element("name-node", {}, where, name_node)]),)
 
     def failure(self, ending: Node | None) -> str | None:
-        """Why the job failed, if it did."""
+        """Return why a job that stopped at `ending` failed, or None if it succeeded."""
         if ending is None:
             return "The job reached no end node: a path through a fork never came to its join."
         if ending.kind == "end":
@@ -160,7 +166,7 @@ class Job:
 
 
 def workflow_functions(job: Any) -> Functions:
-    """Without a job, they can only be listed."""
+    """Return the EL functions of a workflow job. `job` may be None if they are listed and never called."""
 
     def running(function: Callable[..., Any]) -> Callable[..., Any]:
         @wraps(function)
@@ -202,7 +208,7 @@ def workflow_functions(job: Any) -> Functions:
         inner = (f"{path}/{name}" for name in storage.names_in(path))
         return sum(files.size(each) for each in inner if storage.is_file(each))
 
-    later: Functions = {
+    run_time_functions: Functions = {
         "timestamp": lambda: time_in(datetime.now(UTC), job.server.zone),
         "wf:id": lambda: job.id,
         "wf:lastErrorNode": last_error,
@@ -229,5 +235,5 @@ def workflow_functions(job: Any) -> Functions:
         "wf:user": lambda: conf("user.name"),
         "wf:group": lambda: conf("oozie.job.acl") or conf("group.name"),
         "wf:run": lambda: 0,
-        **{name: running(function) for name, function in later.items()},
+        **{name: running(function) for name, function in run_time_functions.items()},
     }

@@ -1,4 +1,4 @@
-"""Starting an action's program, and ending it when the job ends."""
+"""Does the work of Oozie's launcher: starts an action's program in a fresh folder, and stops it if the job ends."""
 
 import errno
 import os
@@ -26,7 +26,7 @@ MAX_CAPTURED_BYTES = 64 * 2**10
 
 
 class Stop(threading.Event):
-    """An event that also calls those who are busy and cannot wait for it."""
+    """An event that tells actions to stop. It also calls listeners, for code that is blocked and cannot wait on it."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -39,6 +39,7 @@ class Stop(threading.Event):
 
     @contextmanager
     def calling(self, listener: Callable[[], Any]) -> Iterator[None]:
+        """Call `listener` if the event is set during the block. Raise Stopped on entry or exit if it is set."""
         self._listeners.append(listener)
         try:
             self.check()
@@ -54,7 +55,10 @@ class Stop(threading.Event):
 
 @contextmanager
 def container(command: Command, stop: Stop) -> Iterator[tuple[Path, dict[str, str]]]:
-    """A fresh folder with the command's files, and its environment. Its processes do not outlive the block."""
+    """Yield a temporary folder that holds the command's files, and the environment to run it with.
+
+    Processes that are started with that environment are ended when the block exits.
+    """
     with tempfile.TemporaryDirectory(prefix="oozie-action-", ignore_cleanup_errors=True) as name:
         folder = Path(name)
         _localize(command, folder)
@@ -66,7 +70,7 @@ def container(command: Command, stop: Stop) -> Iterator[tuple[Path, dict[str, st
 
 
 def run(command: Command, stop: Stop, hide: Callable[[str], str]) -> dict[str, str]:
-    """Gives the captured output."""
+    """Run the command, and return its captured output. `hide` removes secrets from each line before it is logged."""
     last_lines: deque[str] = deque(maxlen=3)
 
     def relay(stream: IO[bytes]) -> None:
@@ -107,7 +111,7 @@ def _call(words: list[str], folder: Path, **options: Any) -> int:
     except OSError as error:
         if error.errno != errno.ENOEXEC:
             raise
-        return subprocess.call(["/bin/sh", program, *words[1:]], **options)  # Java runs a script without #! so
+        return subprocess.call(["/bin/sh", program, *words[1:]], **options)  # as Java does when there is no #!
 
 
 def _localize(command: Command, folder: Path) -> None:

@@ -1,4 +1,4 @@
-"""What the paths in an app mean, now that the app is in a local folder and not where it was deployed."""
+"""Resolves the paths in an app, which now runs from a local folder and not from where it was deployed for Oozie."""
 
 import os
 import posixpath
@@ -14,7 +14,7 @@ _PATH = re.compile(r"(?:([a-zA-Z][\w+.-]*):(?://([^/]*)|(?=/)))?(.*)", re.DOTALL
 
 
 def split(path: str) -> tuple[str, str]:
-    """The file system, such as hdfs://name or file://, or nothing, and the path within it."""
+    """Split a path into its file system, such as hdfs://name or file://, and the rest. The first may be empty."""
     found = _PATH.fullmatch(path)
     assert found
     scheme, host, inner = found.groups()
@@ -22,7 +22,7 @@ def split(path: str) -> tuple[str, str]:
 
 
 def uri(path: str) -> str:
-    """For Hadoop, which looks for a bare path on its default file system."""
+    """Put file:// before a local path, since Hadoop would look for it on its default file system."""
     return f"file://{path}" if path.startswith("/") else path
 
 
@@ -36,9 +36,11 @@ def _from_root(path: str) -> str:
 
 @dataclass(frozen=True)
 class PathResolver:
-    folder: str
-    deployed: str  # the same folder as job.properties names it, if it does
-    filesystem: str  # of paths that name none
+    """Turns the paths that an app names into paths that `storage` can open."""
+
+    folder: str  # where the app is now
+    deployed: str  # the folder of the application path in job.properties, or empty
+    filesystem: str  # the default, for paths without a scheme
 
     @classmethod
     def of(cls, folder: str, properties: Properties) -> "PathResolver":
@@ -51,15 +53,16 @@ class PathResolver:
         )
 
     def on(self, name_node: str) -> "PathResolver":
+        """Return a resolver whose default file system is that of `name_node`, if it names one."""
         return PathResolver(self.folder, self.deployed, split(name_node)[0] or self.filesystem)
 
     def inside(self, folder: str) -> "PathResolver":
-        """For another app of the same deployment."""
+        """Return the resolver for another app of the same deployment, which is in `folder`."""
         deployed = self.deployed and posixpath.join(self.deployed, os.path.relpath(folder, self.folder))
         return PathResolver(folder, deployed, self.filesystem)
 
     def data(self, path: str) -> str:
-        """As `storage` takes it."""
+        """Resolve the path of data, which must be absolute."""
         filesystem, inner = split(path.strip())
         if not inner.startswith("/"):
             raise ActionError(f"The path {path!r} must be absolute." if inner else "A path is empty.")
@@ -73,18 +76,19 @@ class PathResolver:
         return filesystem + inner
 
     def resource(self, path: str) -> str:
-        """A script, jar or app. The copy in the local folder comes before the deployed one. It contacts nothing."""
+        """Resolve the path of a script, jar or app, preferring a local copy. No remote file system is contacted."""
         filesystem, inner = split(path.strip())
         if not filesystem and not inner.startswith("/"):
             return os.path.normpath(os.path.join(self.folder, inner))
         return self.local_copy(path) or self.data(path)
 
     def local_copy(self, path: str) -> str | None:
+        """Return the local file or folder that mirrors a deployed path, or None if there is none."""
         if not self.deployed:
             return None
         inner, deployed = (_from_root(split(each.strip())[1]) for each in (path, self.deployed))
         relative = posixpath.relpath(inner, deployed)
-        # Past the app's neighbours, the local folders must have the deployed ones' names.
+        # If the path climbs above the app's parent folder, the folders that it leaves must match the deployed names.
         passed = slice(-max(relative.split("/").count(".."), 1), -1)
         if (
             posixpath.commonpath([inner, deployed]) == "/"

@@ -1,4 +1,4 @@
-"""From an action's XML to its plan. For a preview, this contacts nothing."""
+"""Evaluates an action's XML into a plan of what to run. In a preview, nothing remote is contacted."""
 
 import os
 import posixpath
@@ -36,7 +36,7 @@ from groupcheck.oozie.workflow import FILE_COMMANDS
 from groupcheck.store import storage
 
 _ARGUMENTS = {"move": "target", "chmod": "permissions", "chgrp": "group", "setrep": "replication-factor"}
-# Of the launcher's settings, these still mean something without a launcher.
+# These settings of Oozie's launcher job still apply when the action runs directly on the worker.
 _LAUNCHER_ENV = ("oozie.launcher.env", "oozie.launcher.mapreduce.map.env", "oozie.launcher.mapred.child.env")
 _LAUNCHER_OPTS = (
     "oozie.launcher.javaopts",
@@ -56,7 +56,7 @@ class Planner:
         self._job, self._action, self._scope, self._resolver = job, action, scope, job.resolver
         self._levels = (*job.global_sections, action)
         self._name_node = action.text_of("name-node") or job.name_node
-        # Not yet an error if it has no value: apps name the cluster even where none of their paths needs it.
+        # A name node without a value is not an error yet, since apps name one even where no path needs it.
         lenient = scope if "(" in self._name_node else Scope(job.properties, {}, preview=True)
         self._resolver = self._resolver.on(lenient.text(self._name_node))
 
@@ -110,17 +110,24 @@ class Planner:
         return FileCommand(element.tag, path, argument, None if element.first("recursive") else 1)
 
     def _templates(self) -> dict[str, str]:
+        """Return the unevaluated <configuration> of the <global> sections, overridden by that of the action."""
         return {
             name: text for level in self._levels for name, text in configuration(level.within("configuration")).items()
         }
 
     def _evaluated(self, templates: dict[str, str], but: tuple[str, ...] = ()) -> dict[str, str]:
-        """A name may be an expression too. Those that start with `but` are left out, and need no value."""
+        """Evaluate the names and values of a configuration.
+
+        Names with a prefix in `but` are left out, and their values are not evaluated.
+        """
         named = {self._scope.text(name): text for name, text in templates.items()}
         return {name: self._scope.text(text) for name, text in named.items() if not name.startswith(but)}
 
     def _settings(self) -> dict[str, str]:
-        """The action's Hadoop configuration. From the weakest: config-default.xml, any job-xml, whatever is inline."""
+        """Return the action's Hadoop configuration.
+
+        An inline <configuration> overrides any job-xml, which overrides config-default.xml.
+        """
         expand = self._job.properties.expand
         settings = {name: expand(value) for name, value in self._job.definition.config_default.items()}
         for element in (each for level in self._levels for each in level.all("job-xml")):
@@ -131,7 +138,11 @@ class Planner:
         return {name: value for name, value in settings.items() if not name.startswith("oozie.")}
 
     def _settings_file(self) -> dict[str, str]:
-        """It names the file system too, or a program would take bare paths for local ones that <prepare> did not."""
+        """Return the name and content of the action's configuration file.
+
+        It sets fs.defaultFS, so that the program and <prepare> look for a path without a scheme on the same file
+        system.
+        """
         filesystem = self._resolver.filesystem
         default = {} if filesystem.endswith("//") or "${" in filesystem else {"fs.defaultFS": filesystem}
         return {SETTINGS_FILE: configuration_xml(default | self._settings())}
@@ -140,8 +151,8 @@ class Planner:
         return (f"{name}={value}" for name, value in self._settings().items() if "." in name)
 
     def _launcher(self, tag: str, names: tuple[str, ...]) -> list[str]:
-        own = [each.text for level in self._levels for each in level.within("launcher") if each.tag == tag]
-        return own + [text for name, text in self._templates().items() if name in names]
+        from_elements = [each.text for level in self._levels for each in level.within("launcher") if each.tag == tag]
+        return from_elements + [text for name, text in self._templates().items() if name in names]
 
     def _command(self, words: list[str]) -> Command:
         files, archives = ({}, {}) if self._action.tag == "ssh" else map(self._shipped, ("file", "archive"))
@@ -161,11 +172,12 @@ class Planner:
         return Command(words, environment, files, archives, capture="stdout" if captures else None)
 
     def _shipped(self, tag: str) -> dict[str, str]:
+        """Map the name of each <file> or <archive> in the action's folder to the path that it is copied from."""
         found = {}
         for entry in (
-            own.strip()
+            piece.strip()
             for text in self._texts(tag)
-            for own in ([text] if self._scope.is_open(text) else text.split(","))
+            for piece in ([text] if self._scope.is_open(text) else text.split(","))
         ):
             path, _, name = entry.partition("#")
             name = name or posixpath.basename(path.rstrip("/"))
@@ -176,9 +188,9 @@ class Planner:
 
     def _library_folders(self) -> list[str]:
         extra = self._job.properties.get("oozie.libpath", "").split(",")
-        own = f"{self._resolver.folder}/lib"
-        there = os.path.isdir(own) or (not self._job.preview and storage.exists(own))
-        return [own] * there + [self._resource(path) for path in extra if path.strip()]
+        app_lib = f"{self._resolver.folder}/lib"
+        there = os.path.isdir(app_lib) or (not self._job.preview and storage.exists(app_lib))
+        return [app_lib] * there + [self._resource(path) for path in extra if path.strip()]
 
     def _libraries(self) -> Iterator[str]:
         for folder in self._library_folders():
@@ -188,10 +200,10 @@ class Planner:
                 yield from (f"{folder}/{name}" for name in storage.names_in(folder))
 
     def _library_files(self) -> dict[str, str]:
-        """By the name that each has in the action's folder. Of two with one name, the app's own counts."""
+        """Map each library's name in the action's folder to its path. The app's lib/ wins over oozie.libpath."""
         found: dict[str, str] = {}
         for path in self._libraries():
-            # The folders of a remote oozie.libpath are mostly Oozie's own sharelibs, which are large and of no use.
+            # Skip the subfolders of a remote oozie.libpath. They are mostly Oozie's sharelibs, large and unused here.
             is_wanted = self._job.preview or storage.is_local(path) or path.endswith(".jar") or storage.is_file(path)
             if is_wanted and not (name := posixpath.basename(path)).startswith("."):
                 found.setdefault(path if name == "*.jar" else name, path)  # a preview cannot list a remote folder
@@ -212,8 +224,8 @@ class Planner:
 
     def _shell(self) -> Command:
         command = self._command([self._needed("exec"), *self._texts("argument")])
-        own = {posixpath.basename(path): path for path in glob(f"{escape(self._resolver.folder)}/lib/*")}
-        return replace(command, files=own | command.files, texts=self._settings_file())
+        libraries = {posixpath.basename(path): path for path in glob(f"{escape(self._resolver.folder)}/lib/*")}
+        return replace(command, files=libraries | command.files, texts=self._settings_file())
 
     def _java_options(self) -> list[str]:
         written = [*self._launcher("java-opts", _LAUNCHER_OPTS), self._action.text_of("java-opts")]
@@ -224,15 +236,15 @@ class Planner:
         folders = {f"oozie-lib-{at}": folder for at, folder in enumerate(self._library_folders())}
         inherited = [os.environ.get("CLASSPATH", "")] * (not self._job.preview)
         path = os.pathsep.join(filter(None, [".", "*", *(f"{name}/*" for name in folders), *inherited]))
-        # Absolute, as programs read it as new Path("file:///", value), and Hadoop ignores a file that is not there.
-        own = [
+        # The paths must be absolute: programs open new Path("file:///", value), and Hadoop ignores a missing file.
+        flags = [
             InFolder(f"-Doozie.action.conf.xml={FOLDER}/{SETTINGS_FILE}"),
             InFolder(f"-Doozie.action.output.properties={FOLDER}/{OUTPUT_FILE}"),
         ]
         resources = {name: path for name, path in self._library_files().items() if not name.endswith(".jar")}
         return replace(
             command,
-            words=["java", *own, *self._java_options(), "-cp", path, self._needed("main-class"), *self._texts("arg")],
+            words=["java", *flags, *self._java_options(), "-cp", path, self._needed("main-class"), *self._texts("arg")],
             files=resources | folders | command.files,
             texts=self._settings_file(),
             capture="file" if command.capture else None,
@@ -267,7 +279,7 @@ class Planner:
         command = self._action.child("command").text
         remote = shell_words(self._scope, command, spread=len(self._scope.parts(command)) == 1)
         remote += [word for each in self._action.all("args") for word in shell_words(self._scope, each.text, False)]
-        # The far end has only a shell to give the command to, so every word is quoted.
+        # The remote host always passes the command to a shell, so every word is quoted.
         remote_line = shlex.join(remote + self._texts("arg"))
         return self._command(["ssh", "-o", "BatchMode=yes", "--", self._needed("host"), remote_line])
 
@@ -289,7 +301,7 @@ class Planner:
             if self._action.first("propagate-configuration")
             else {"user.name": properties["user.name"]}
         )
-        # As in Oozie, the global configuration joins the action's own, and so becomes properties of the child.
+        # As in Oozie, the global configuration is merged into the action's, so the child gets it as properties.
         values |= self._evaluated(self._templates(), _LAUNCHER_SETTINGS)
         values |= self._evaluated(configuration(self._action.within("configuration")))
         if properties.get("oozie.wf.subworkflow.classpath.inheritance", "").lower() == "true":

@@ -1,4 +1,4 @@
-"""What a job would do, as far as its properties tell, and which properties it lacks. This contacts nothing."""
+"""Works out from a job's properties what it would do and which properties it lacks. Nothing remote is contacted."""
 
 import os
 import shlex
@@ -18,11 +18,11 @@ from groupcheck.oozie.workflow import Node, parameters
 class NodePreview:
     missing: set[str]
     plan: Plan | None = None
-    chosen: str | None = None  # by a decision
-    failure: str = ""  # which it would meet with these properties
+    chosen: str | None = None  # the target that a decision takes, if it is known
+    failure: str = ""  # the error that the node would raise with these properties
     child: "Preview | None" = None
     ruled_out: set[str] = field(default_factory=set)  # the targets that a decision cannot take with these properties
-    capped_retries: int | None = None  # what the action asks for, if the server allows fewer
+    capped_retries: int | None = None  # the action's retry-max, if the server allows fewer
 
 
 @dataclass
@@ -32,6 +32,7 @@ class Preview:
 
     @classmethod
     def of(cls, job: Job, within: frozenset[str] = frozenset()) -> "Preview":
+        """Preview every node. `within` holds the paths of the parent workflows, which stops endless recursion."""
         preview, problems = cls(replace(job, preview=True)), []
         for name, node in job.workflow.nodes.items():
             try:
@@ -43,28 +44,28 @@ class Preview:
         return preview
 
     def required(self) -> set[str]:
-        """The missing properties that no run can succeed without."""
-        needs: dict[str, set[str] | None] = {}  # None is for a node from which the job cannot succeed
+        """Return the missing properties without which no run can succeed."""
+        needs: dict[str, set[str] | None] = {}  # None marks a node from which the job cannot succeed
         for name, node in reversed(self.job.workflow.nodes.items()):
-            own = self.nodes[name]
+            preview = self.nodes[name]
             onward = [node.target("ok")] if node.kind == "action" else self._possible_targets(node)
             after = [found for target in onward if (found := needs[target]) is not None]
             if node.kind == "decision":
-                needs[name] = own.missing | set.intersection(*after) if after else None
+                needs[name] = preview.missing | set.intersection(*after) if after else None
             else:
                 needs[name] = (
                     None
-                    if node.kind == "kill" or (onward and not after and not own.missing)
-                    else own.missing.union(*after)
+                    if node.kind == "kill" or (onward and not after and not preview.missing)
+                    else preview.missing.union(*after)
                 )
         return self._declared_missing() | (needs[self.job.workflow.start] or set())
 
     def missing(self) -> set[str]:
-        """On any path."""
+        """Return the properties that are missing on any path through the workflow."""
         return self._declared_missing().union(*(node.missing for node in self.nodes.values()))
 
     def reachable(self) -> set[str]:
-        """The nodes that a run with these properties may come to, also through an action's error."""
+        """Return the nodes that a run with these properties may reach, including through error transitions."""
         found = {self.job.workflow.start}
         for name, node in self.job.workflow.nodes.items():
             if name in found:
@@ -84,7 +85,7 @@ def require_properties(job: Job) -> None:
 
 
 def choice(node: Node, scope: Scope) -> str | None:
-    """Where a decision goes, unless a preview cannot tell."""
+    """Return the node that a decision goes to, or None if a preview cannot tell."""
     for predicate, target in node.transitions[:-1]:
         if scope.is_open(value := scope.text(predicate)):
             return None
@@ -94,7 +95,10 @@ def choice(node: Node, scope: Scope) -> str | None:
 
 
 def _ruled_out(node: Node, scope: Scope) -> set[str]:
-    """Even where one case is open, others may be known to be false, or to come after one that is true."""
+    """Return the targets that a decision cannot take.
+
+    Even if one case cannot be evaluated yet, others may be known to be false, or may follow a case that is true.
+    """
     possible: set[str] = set()
     for predicate, target in node.transitions[:-1]:
         try:
@@ -109,7 +113,7 @@ def _ruled_out(node: Node, scope: Scope) -> set[str]:
 
 
 def shown(words: list[str]) -> str:
-    """A command line without its secrets."""
+    """Format a command line for display, with its secrets masked."""
 
     def hidden(before: str, word: str) -> str:
         name, equals, value = word.partition("=")
@@ -126,7 +130,8 @@ def _preview_node(job: Job, node: Node, within: frozenset[str]) -> NodePreview:
     try:
         if node.kind == "decision":
             preview.chosen = choice(node, scope)
-            preview.ruled_out = _ruled_out(node, job.scope())  # whose later cases must not add to what is missing
+            # Use a new scope, so that properties that only later cases read are not counted as missing.
+            preview.ruled_out = _ruled_out(node, job.scope())
         elif node.kind == "action":
             attributes = {name: scope.text(text) for name, text in node.element.attributes.items()}
             preview.plan = Planner(job, node.action, scope).plan()

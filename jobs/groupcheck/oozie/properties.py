@@ -1,4 +1,4 @@
-"""A job's properties: their files, and the ${name} references between them, which follow Hadoop's rules."""
+"""Reads a job's properties, and expands the ${name} references between them by Hadoop's rules."""
 
 import re
 from collections.abc import Iterable, Iterator, Mapping
@@ -26,7 +26,7 @@ def parse_properties(data: bytes) -> dict[str, str]:
 
 
 def read_properties(path: str) -> dict[str, str]:
-    """From a .properties file or, as `oozie job -config` allows, an XML configuration."""
+    """Read a .properties file or, as `oozie job -config` allows, an XML configuration."""
     if path.endswith(".xml"):
         return configuration(read_xml(path, "configuration").children)
     data = read_bytes(path)
@@ -37,12 +37,12 @@ def read_properties(path: str) -> dict[str, str]:
 
 
 def configuration(elements: Iterable[Element]) -> dict[str, str]:
-    """The <property> elements that have a value."""
+    """Map the name of each <property> to its value, skipping any that has no <value>."""
     return {each.child("name").text: each.text_of("value") for each in elements if each.first("value")}
 
 
 class Properties(Mapping[str, str]):
-    """Values come with their references filled in. A reference to nothing stays as it is written."""
+    """Maps each property to its expanded value. A reference to an unknown property stays as it is written."""
 
     def __init__(self, written: Mapping[str, str], given: Iterable[str] = ()) -> None:
         self.written = dict(written)
@@ -60,6 +60,7 @@ class Properties(Mapping[str, str]):
         return Properties({name: masked(name, value) for name, value in self.written.items()}, self._given)
 
     def hide(self, text: str) -> str:
+        """Mask the secrets of these properties wherever they occur in `text`."""
         for name, value in self.written.items():
             for secret in secrets_in(name, value):
                 text = text.replace(secret, MASK) if len(secret) >= _SHORTEST_SECRET else text
@@ -78,7 +79,7 @@ class Properties(Mapping[str, str]):
         return len(self.written)
 
     def lacks(self, name: str) -> frozenset[str]:
-        """The properties that must be given before `name` has a whole value."""
+        """Return the properties that must still be given before `name` can be fully expanded."""
         return self._fill(name)[1] if name in self else frozenset([name])
 
     def expand(self, text: str) -> str:

@@ -1,4 +1,4 @@
-"""How often a failed action is tried again: what the action asks for, within what the server allows."""
+"""Decides how often a failed action is retried, from its retry attributes and the server's defaults and limit."""
 
 from typing import NamedTuple
 
@@ -9,8 +9,8 @@ from groupcheck.oozie.workflow import Node
 
 
 class Retries(NamedTuple):
-    most: int = 0
-    minutes: int = 0
+    most: int = 0  # retry-max, capped by the server's limit
+    minutes: int = 0  # retry-interval
     exponential: bool = False
 
     @classmethod
@@ -27,6 +27,6 @@ class Retries(NamedTuple):
 
 
 def retries_asked(node: Node, scope: Scope, server: Server) -> int:
-    """Before the server's cap."""
+    """Return the action's retry-max, or the server's default, before the server's limit is applied."""
     count = scope.text(node.element.attributes.get("retry-max", ""))
     return as_long(count) if count else server.retry_default

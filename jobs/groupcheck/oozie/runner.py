@@ -1,4 +1,4 @@
-"""Running one node of a job, or a whole job in this process, as a sub-workflow is."""
+"""Runs one node of a workflow job. It also runs a whole job in this process, which is how sub-workflows run."""
 
 import mimetypes
 import shlex
@@ -25,7 +25,7 @@ MAX_SUB_WORKFLOW_DEPTH = 50
 
 
 class Runner:
-    """Airflow's subclass brings the connections for Spark and mail."""
+    """Runs actions on this machine. The Airflow plugin overrides `submit` and `send` to use its connections."""
 
     def submit(self, spark: SparkJob, job: Job, stop: Stop) -> None:
         self._launch(spark.command(Cluster()), job, stop)
@@ -34,7 +34,7 @@ class Runner:
         raise ActionError("Mail is sent through Airflow's SMTP connection.")
 
     def run_node(self, job: Job, node: Node, stop: Stop, retry: bool = True) -> Outcome:
-        """An action or a decision."""
+        """Run an action, with its retries if `retry` is set, or evaluate a decision."""
         try:
             if node.kind == "decision":
                 return Outcome(choice(node, job.scope()))
@@ -52,23 +52,23 @@ class Runner:
             return Outcome(None, job.properties.hide(f"{node.name} ({node.element.where}): {error}"))
 
     def run_job(self, job: Job, stop: Stop) -> str | None:
-        """Gives why it failed, if it did."""
+        """Run a job to its end. Return why it failed, or None if it succeeded."""
         require_properties(job)
-        own = Stop()
+        stop_nodes = Stop()
         running: dict[Future[Outcome], str] = {}
-        with stop.calling(own.set), ThreadPoolExecutor(len(job.workflow.nodes)) as pool:
+        with stop.calling(stop_nodes.set), ThreadPoolExecutor(len(job.workflow.nodes)) as pool:
             try:
                 while not (progress := job.progress()).ending:
                     for name in progress.reached - job.outcomes.keys() - set(running.values()):
                         if (node := job.workflow.nodes[name]).kind in ("action", "decision"):
                             log.info(f"Starting {name} of {job.definition.path}")
-                            running[pool.submit(self.run_node, job, node, own)] = name
+                            running[pool.submit(self.run_node, job, node, stop_nodes)] = name
                     if not running:
                         break
                     for done in wait(running, return_when=FIRST_COMPLETED).done:
                         job.outcomes[running.pop(done)] = done.result()
             finally:
-                own.set()
+                stop_nodes.set()
         return job.failure(progress.ending)
 
     def _attempt(self, job: Job, node: Node, stop: Stop) -> Outcome:
@@ -119,7 +119,7 @@ def _message(mail: Mail) -> EmailMessage:
     for name, value in mail.headers.items():
         try:
             message[name] = value
-        except (IndexError, AttributeError):  # how the parser meets half an address
+        except (IndexError, AttributeError):  # the email parser raises these for an incomplete address
             raise ActionError(f"{name}: {value!r} is not a list of mail addresses.") from None
     message.set_content(mail.body, subtype=mail.content_type.partition(";")[0].strip().removeprefix("text/"))
     for path in mail.attachments:

@@ -25,7 +25,10 @@ _UNITS = {
 
 
 def period_functions(used: list[str]) -> Functions:
-    """Each gives minutes and, as in Oozie, leaves its name in `used`: a day is not always 1,440 of them."""
+    """Return coord:days and the other frequency functions, which all return minutes.
+
+    A day is not always 1,440 minutes, so each call also records its unit, as in Oozie, by appending its name to `used`.
+    """
 
     def period(name: str) -> Callable[[int], int]:
         def function(count: int) -> int:
@@ -38,7 +41,7 @@ def period_functions(used: list[str]) -> Functions:
 
 
 def frequency(template: str, properties: Properties) -> str:
-    """Cron, or a count and a unit such as `2 days`."""
+    """Evaluate a frequency attribute into a cron expression, or a count and a unit such as `2 days`."""
     used = ["minutes"]
     scope = Scope(properties, {**BASIC, **period_functions(used)}, MINUTES)
     text = scope.text(scope.text(template)).strip()  # a property may hold ${coord:days(1)}
@@ -51,7 +54,7 @@ def frequency(template: str, properties: Properties) -> str:
 
 
 def recurrence(frequency: str, first: str, timezone: str) -> Recurrence | None:
-    """Nothing for cron."""
+    """Return the times of a frequency such as `2 days`, or None for a cron expression."""
     count, _, name = frequency.partition(" ")
     if name not in _UNITS or not count.isdecimal():
         return None
@@ -66,7 +69,7 @@ class Schedule:
     start: str
     end: str
     timezone: str
-    processing_timezone: str = "UTC"  # the server's, which cron is in
+    processing_timezone: str = "UTC"  # the server's time zone, in which cron is evaluated
 
     @cached_property
     def _times(self) -> Recurrence | Cron:
@@ -74,13 +77,16 @@ class Schedule:
         return recurrence(self.frequency, self.start, self.timezone) or Cron(self.frequency, zone)
 
     def after(self, time: datetime | None) -> datetime | None:
-        """The next nominal time, or the first. The start may be one, and the end is not."""
+        """Return the next nominal time after `time`, or the first if `time` is None.
+
+        The start is inclusive and the end is exclusive. Past the end, the result is None.
+        """
         before_start = parse_time(self.start) - timedelta(seconds=1)
         found = self._times.after(max(time or before_start, before_start))
         return found if found < parse_time(self.end) else None
 
     def latest(self, time: datetime) -> datetime | None:
-        """The last nominal time that is not after `time`."""
+        """Return the last nominal time that is not after `time`, if there is one."""
         time, span = min(time, parse_time(self.end)), timedelta(minutes=1)
         while not ((found := self.after(time - span)) and found <= time):
             if time - span < parse_time(self.start):

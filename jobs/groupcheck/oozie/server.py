@@ -19,16 +19,20 @@ SERVER_SETTINGS = {PROCESSING_TIMEZONE, DEFAULT_NAME_NODE, RETRY_MAX, RETRY_DEFA
 
 @dataclass(frozen=True)
 class Server:
-    zone: timezone = UTC  # the processing time zone: that of cron, URI templates and every formatted time
+    zone: timezone = UTC  # the processing time zone, used for cron, URI templates and every formatted time
     name_node: str = ""
-    retry_max: int = 3  # whatever an action asks for
-    retry_default: int = 0  # this and the next two are for an action that does not say
+    retry_max: int = 3  # the limit on an action's retry-max
+    retry_default: int = 0  # this and the next two are the defaults of an action's retry attributes
     retry_minutes: int = 10
     retry_policy: str = "periodic"
 
     @classmethod
     def of(cls, properties: Properties, written_times: Iterable[str] = ()) -> "Server":
-        """`written_times` are the coordinator's start, end and initial instances."""
+        """Read the settings from properties.
+
+        `written_times` are the coordinator's start, end and initial instances, which show the processing time zone if
+        no property sets it.
+        """
         return cls(
             _processing_zone(properties, written_times),
             properties.get(DEFAULT_NAME_NODE, "").strip(),
@@ -48,9 +52,10 @@ def _count(properties: Properties, name: str, default: int) -> int:
 
 
 def _processing_zone(properties: Properties, written_times: Iterable[str]) -> timezone:
-    """Oozie accepts times only in its processing zone, so their offset tells which zone that was.
+    """Return the configured processing time zone, or else infer it from the offsets of the coordinator's times.
 
-    A time in Z tells less, as someone may have written it since, to say where to catch up from.
+    Oozie accepts times only in that zone. A time in Z gives way to any other offset, since someone may have written it
+    after leaving Oozie, to set where catching up starts.
     """
     if name := properties.get(PROCESSING_TIMEZONE, "").strip():
         if not (zone := parse_fixed_zone(name)):

@@ -1,4 +1,4 @@
-"""Oozie's times: how they are written, and how they recur across daylight-saving changes."""
+"""Parses and formats Oozie's times, and computes how they recur across daylight-saving changes."""
 
 import re
 from collections.abc import Callable
@@ -13,7 +13,7 @@ from groupcheck.oozie.errors import ExpressionError
 # The longest that each unit can be, in minutes.
 _UNITS = {"MINUTE": 1, "HOUR": 60, "DAY": 1440, "WEEK": 7 * 1440, "MONTH": 31 * 1440, "YEAR": 366 * 1440}
 _TIME = re.compile(r"(\d{4}-\d\d?-\d\d?)T(\d\d?):(\d\d?)(Z|[+-]\d\d:?\d\d)")
-# Java's ZoneId.SHORT_IDS. Some surprise: BST is Bangladesh, and PST has summer time while EST has none.
+# Java's ZoneId.SHORT_IDS. Note that BST is Bangladesh, and that PST has daylight saving while EST does not.
 _SHORT_ZONES = {
     "ACT": "Australia/Darwin",
     "AET": "Australia/Sydney",
@@ -57,18 +57,18 @@ def parse_time(text: str) -> datetime:
 
 
 def offset_of(text: str) -> timezone | None:
-    """The zone that a time is written in. Nothing if it is not a time."""
+    """Return the offset that a time is written with, or None if the text is not a time."""
     found = _TIME.fullmatch(text.strip())
     return parse_fixed_zone("GMT" + found[4].removeprefix("Z")) if found else None
 
 
 def time_text(time: datetime, zone: timezone = UTC) -> str:
-    """The time as its own clock shows it, followed by the offset of `zone`. `time_in` also converts it."""
+    """Format a time without converting it, and append the offset of `zone`. Use `time_in` to convert it too."""
     return time.strftime("%Y-%m-%dT%H:%M") + ("Z" if zone == UTC else _offset_text(zone))
 
 
 def time_in(time: datetime, zone: timezone) -> str:
-    """As a server with this processing zone writes it."""
+    """Convert a time to the processing time zone `zone`, and format it as Oozie does."""
     return time_text(time.astimezone(zone), zone)
 
 
@@ -81,7 +81,7 @@ def _offset_text(zone: timezone) -> str:
 
 
 def parse_fixed_zone(name: str) -> timezone | None:
-    """UTC or an offset from it. Nothing for any other name."""
+    """Parse UTC or an offset such as GMT+0800. Return None for any other name."""
     if name in ("UTC", "GMT"):
         return UTC
     if not (found := re.fullmatch(r"GMT([+-])([01]?\d|2[0-3]):?([0-5]\d)?", name)):
@@ -98,18 +98,18 @@ def parse_zone(name: str) -> tzinfo:
 
 
 def shifted(time: datetime, count: int, unit: str, zone: tzinfo = UTC) -> datetime:
-    """Minutes and hours are elapsed time. Longer units keep the time of day in `zone`."""
+    """Add `count` units to a time. Minutes and hours are elapsed time; longer units keep the time of day in `zone`."""
     if unit not in _UNITS:
         raise ExpressionError(f'"{unit}" is not a unit of time. The units are {", ".join(_UNITS)}.')
     try:
         start = time.astimezone(UTC if unit in ("MINUTE", "HOUR") else zone)
         return (start + relativedelta(**{f"{unit.lower()}s": count})).astimezone(UTC) if count else time  # type: ignore[arg-type]
     except (ValueError, OverflowError):
-        raise ExpressionError(f"{time_text(time)} and {count} {unit} is outside the calendar.") from None
+        raise ExpressionError(f"{time_text(time)} plus {count} {unit} is outside the calendar.") from None
 
 
 def end_of(unit: str, time: datetime, zone: tzinfo) -> datetime:
-    """The midnight that ends this day, week or month. Weeks start on Sunday."""
+    """Return the midnight that ends the day, week or month of `time`. Weeks start on Sunday."""
     steps = {
         "DAY": relativedelta(days=1),
         "WEEK": relativedelta(days=1, weekday=SU),
@@ -120,17 +120,22 @@ def end_of(unit: str, time: datetime, zone: tzinfo) -> datetime:
 
 @dataclass(frozen=True)
 class Recurrence:
+    """The times that repeat every `count` units from `first`."""
+
     first: datetime
     count: int
     unit: str
     zone: tzinfo
 
     def at(self, index: int) -> datetime:
-        """Counted from the first, so that a short month does not move the later ones."""
+        """Return the occurrence at `index`.
+
+        It is computed from the first, so a short month does not shift later ones.
+        """
         return shifted(self.first, index * self.count, self.unit, self.zone)
 
     def index_at(self, time: datetime) -> int:
-        """Of the last occurrence that is not after `time`."""
+        """Return the index of the last occurrence that is not after `time`."""
         index = (time - self.first) // timedelta(minutes=self.count * _UNITS[self.unit])
         while self.at(index) > time:
             index -= 1
@@ -143,7 +148,7 @@ class Recurrence:
 
 
 def format_time(time: datetime, pattern: str, zone: timezone = UTC) -> str:
-    """By a pattern of Java's SimpleDateFormat in the US locale."""
+    """Format a time with a pattern of Java's SimpleDateFormat, in the US locale."""
     time = time.astimezone(zone)
 
     def part(found: re.Match[str]) -> str:
@@ -178,7 +183,7 @@ def _formatted_zone(zone: timezone, letter: str, width: int) -> str:
 
 
 def _saturday(time: datetime) -> datetime:
-    """A week belongs to the year that it ends in."""
+    """Return the Saturday that ends the week of `time`. A week belongs to the year that it ends in."""
     return time + timedelta(days=6 - time.isoweekday() % 7)
 
 

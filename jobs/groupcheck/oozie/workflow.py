@@ -1,4 +1,4 @@
-"""workflow.xml as a graph of nodes, and how far a job has come through it."""
+"""Parses workflow.xml into a graph of nodes, and works out how far a job has come through it."""
 
 import re
 from collections.abc import Iterator, Mapping
@@ -42,7 +42,7 @@ _NEEDED = {
 
 
 class Transition(NamedTuple):
-    label: str  # ok, error, default, a case's predicate, or nothing
+    label: str  # ok, error, default or a case's predicate; empty for a fork or a join
     to: str
 
 
@@ -76,18 +76,23 @@ class Workflow:
     root: Element
     start: str
     end: str
-    nodes: dict[str, Node]  # the end and those that can be reached, each after all that lead to it
+    nodes: dict[str, Node]  # the reachable nodes and the end node, in topological order
 
     @property
     def shared(self) -> Element:
+        """Return the <global> section, or an empty one."""
         return self.root.first("global") or Element("global", {}, self.root.where)
 
     def progress(self, taken: Mapping[str, str | None]) -> Progress:
-        """From where each finished action and decision went. None stands for a node that failed the whole job."""
+        """Work out which nodes the job has reached, and whether it has ended.
+
+        `taken` maps each finished action and decision to the node that it went to, or to None if it failed the whole
+        job.
+        """
         progress, joins = Progress(), dict[str, str | None]()
 
         def follow(name: str | None, in_fork: bool) -> str | None:
-            """Gives the join that this path waits at."""
+            """Follow one path as far as it has come, and return the join that it waits at, if any."""
             while name:
                 node = self.nodes[name]
                 if node.kind == "join" and in_fork:
@@ -111,7 +116,7 @@ class Workflow:
         return progress
 
     def forked(self) -> dict[str, int]:
-        """In how many forks each node may run."""
+        """Return for each node the greatest number of nested forks that it may run inside."""
         depths = dict.fromkeys(self.nodes, 0)
         for name, node in self.nodes.items():
             for target in node.targets:
@@ -120,7 +125,7 @@ class Workflow:
 
 
 def parameters(root: Element) -> tuple[dict[str, str], dict[str, str]]:
-    """The descriptions and the defaults in a workflow's or coordinator's <parameters>."""
+    """Return the descriptions and the default values in a workflow's or coordinator's <parameters>."""
     declared = root.within("parameters")
     return {each.child("name").text: each.text_of("description") for each in declared}, configuration(declared)
 
@@ -141,7 +146,9 @@ def parse_workflow(root: Element) -> Workflow:
             problems.append(f"{element.where}: two nodes are named {node.name}.")
     start, end = root.child("start"), root.child("end")["name"]
     problems += [
-        f"{extra.where}: a workflow has one <{tag}>." for tag in ("start", "end") for extra in root.all(tag)[1:]
+        f"{extra.where}: a workflow may have only one <{tag}>."
+        for tag in ("start", "end")
+        for extra in root.all(tag)[1:]
     ]
     try:
         workflow = Workflow(root, start["to"], end, _in_order(start, nodes) | {end: nodes[end]})
@@ -158,12 +165,14 @@ def _unsupported(element: Element) -> Iterator[str]:
     if element.tag != "action":
         yield from element.others(_CHILDREN[element.tag])
     elif not element.children or element.children[0].tag in ("ok", "error"):
-        yield f"{element.where}: <action> must begin with what it runs."
+        yield f"{element.where}: <action> must begin with its type, such as <spark> or <shell>."
     elif (action := element.children[0]).tag not in ACTIONS:
         yield f"{action.where}: the {action.tag} action is not supported."
     else:
         yield from element.others([action.tag, "ok", "error"])
-        yield from (f"{extra.where}: <action> runs one thing." for extra in element.all(action.tag)[1:])
+        yield from (
+            f"{extra.where}: <action> may hold only one <{action.tag}>." for extra in element.all(action.tag)[1:]
+        )
         yield from action.others(ACTIONS[action.tag])
         for tag in _NEEDED.get(action.tag, ()):
             if not action.first(tag):
