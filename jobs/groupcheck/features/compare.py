@@ -28,7 +28,10 @@ def feature_names(name: str, kind: FieldType, encoded: bool) -> list[str]:
 
 
 def compare(fields: list[Field], pairs: Pairs) -> np.ndarray:
-    """A row for each of the fields' `feature_names`. A field's are all 0 for a pair in which either value is empty."""
+    """Return a matrix with a row for each of the fields' `feature_names`, and a column for each pair.
+
+    All of a field's features are 0 for a pair in which either value is empty.
+    """
     views = [view for field in fields for view in field.views]
     by_view = iter(_compare_bags(views, pairs, len(fields[0].values)) if views else ())
     features: list[np.ndarray] = []
@@ -47,9 +50,11 @@ def compare(fields: list[Field], pairs: Pairs) -> np.ndarray:
 
 
 def _compare_bags(views: list[View], pairs: Pairs, count: int) -> np.ndarray:
-    """By view: cosine; the rarity that both share; and the rarity that even the poorer record does not share.
+    """Return three measures for each view and pair: cosine, shared and conflict.
 
-    The last tells a contradiction (Kenji against Koichi) from mere silence (K. against Koichi).
+    Shared is the total rarity of the tokens that both records hold. Conflict is the total rarity of a record's unshared
+    tokens, for whichever record has less. It tells a contradiction (Kenji against Koichi) from missing information (K.
+    against Koichi).
     """
     rows, tokens, rarity = map(np.concatenate, zip(*((*view.bag, view.rarity) for view in views), strict=True))
     numbers = np.arange(len(views)).repeat([len(view.rarity) for view in views])
@@ -84,7 +89,7 @@ def _compare_numbers(numbers: Field, pairs: Pairs) -> list[np.ndarray]:
 
 def _compare_dates(field: Field, pairs: Pairs) -> list[np.ndarray]:
     dates = field.values
-    # Dirty data holds dates such as 1861-91-09, so the parts are weighed without asking a calendar.
+    # Dirty data holds dates such as 1861-91-09, so days are estimated from the parts without checking a calendar.
     parts = pc.extract_regex(dates, r"^(?P<year>-?\d{4})(?:-(?P<month>\d\d?))?(?:-(?P<day>\d\d?))?$").flatten()
     year, month, day = (
         pc.replace_substring_regex(part, "^$", "1").cast(pa.float64()).to_numpy(zero_copy_only=False) for part in parts
@@ -103,7 +108,7 @@ def _compare_vectors(matrix: np.ndarray, pairs: Pairs) -> list[np.ndarray]:
 
 
 class _Direct(NamedTuple):
-    """Comparisons of the values themselves, beside those of their tokens."""
+    """Comparisons that use the values themselves, in addition to the comparisons of their tokens."""
 
     names: tuple[str, ...]
     compare: Callable[[Field, Pairs], list[np.ndarray]]

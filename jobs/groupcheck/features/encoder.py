@@ -14,7 +14,7 @@ _PROBE = "Two records describe the same entity."
 
 class Encoder(NamedTuple):
     source: str  # a hub name or a folder
-    probe: np.ndarray  # its vector for a fixed sentence, which identifies it wherever it is kept
+    probe: np.ndarray  # the encoding of a fixed sentence, which identifies the encoder wherever it is stored
 
     @classmethod
     def at(cls, source: str) -> "Encoder":
@@ -25,7 +25,7 @@ class Encoder(NamedTuple):
 
 
 def encode(source: str, texts: pa.Array) -> np.ndarray:
-    """A unit vector for each text, and zeros for a null. Each distinct text is encoded once."""
+    """Return a unit vector for each text, and zeros for a null. Each distinct text is encoded once."""
     model, distinct = _load(source), texts.dictionary_encode()
     vectors = np.zeros((len(distinct.dictionary) + 1, model.get_embedding_dimension()), np.float32)
     if len(distinct.dictionary):

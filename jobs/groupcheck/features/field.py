@@ -14,8 +14,10 @@ from groupcheck.store.formats import FEATURE_VERSION
 
 
 class View(NamedTuple):
+    """One tokenisation of a field, such as its words or its trigrams."""
+
     bag: Bag
-    rarity: np.ndarray  # of each entry of the bag
+    rarity: np.ndarray  # the inverse document frequency of each token in the bag
 
 
 class Field(NamedTuple):
@@ -23,7 +25,7 @@ class Field(NamedTuple):
     values: pa.Array
     present: np.ndarray
     views: list[View]
-    vectors: np.ndarray | None  # a vector field's own, or an encoder's for the text; zero where the value is empty
+    vectors: np.ndarray | None  # a vector field's values, or the encoded text; zero where the value is empty
     version: int = FEATURE_VERSION
 
     def plain_names(self) -> list[str]:
@@ -35,19 +37,19 @@ def prepare_fields(
 ) -> list[Field]:
     kinds = {name: state.fields[name] for name in columns}
     columns = compared_values(kinds, columns, state.not_placeholders) if state.version > 1 else columns
-    found = bags(kinds, columns, state.version)
-    rarity = state.rarity(np.concatenate([np.empty(0, np.int64), *(bag.tokens for bag in found)]))
-    views, fields, start = iter(found), [], 0
+    all_bags = bags(kinds, columns, state.version)
+    rarity = state.rarity(np.concatenate([np.empty(0, np.int64), *(bag.tokens for bag in all_bags)]))
+    views, fields, start = iter(all_bags), [], 0
     for name, kind in kinds.items():
-        values, own = columns[name], []
+        values, field_views = columns[name], []
         for _ in view_names(kind):
             bag = next(views)
-            own.append(View(bag, rarity[start : (start := start + len(bag.rows))]))
+            field_views.append(View(bag, rarity[start : (start := start + len(bag.rows))]))
         present = values.is_valid().to_numpy(zero_copy_only=False) if values.null_count else np.ones(len(values), bool)
         vectors = _matrix(values, present) if kind == "vector" else None
         if name in encoded:
-            vectors = encoded[name] * present[:, None]  # a placeholder was encoded like any text
-        fields.append(Field(kind, values, present, own, vectors, state.version))
+            vectors = encoded[name] * present[:, None]  # zeroes placeholders, which were encoded like any text
+        fields.append(Field(kind, values, present, field_views, vectors, state.version))
     return fields
 
 

@@ -1,6 +1,6 @@
-"""Text as it is compared: whatever its letter case, accents, and the vowel marks that a script may leave out.
+"""Normalises text for comparison: removes letter case, accents, and the vowel marks that a script may leave out.
 
-Nothing is romanised, since 张 and 章 are two surnames though both are Zhang. Marks that spell another word stay too:
+Nothing is romanised, since 张 and 章 are two surnames though both are Zhang. Marks that change the word are kept too:
 the vowel signs of Indic scripts and Thai, and the voicing marks of kana.
 """
 
@@ -18,7 +18,7 @@ _OPTIONAL = regex.compile(
     r"[\p{Mn}&&[\p{Inherited}\p{Cyrillic}\p{Arabic}\p{Hebrew}\p{Syriac}\p{Samaritan}\p{Mandaic}\p{Ethiopic}]"
     r"--\p{ccc=Kana_Voicing}]]"
 )
-# Unicode does not take apart such letters as ł and ø. The others are apostrophes and dashes.
+# Replaced by ASCII: dashes, apostrophes, and Latin letters that Unicode does not decompose, such as ł and ø.
 _HAS_AN_ASCII_FORM = regex.compile(r"[\p{Latin}\p{Pd}\u02b9-\u02bf\u2018\u2019]")
 # Arabic and Persian keyboards give different code points for yeh, kaf, heh and alef.
 _SAME_LETTER = {"\u06cc": "\u064a", "\u0649": "\u064a", "\u06a9": "\u0643", "\u06d5": "\u0647", "\u0671": "\u0627"}
@@ -31,12 +31,12 @@ _GAP_IN_NAME = regex.compile(rf"(?<=[{_UNSPACED}\p{{Hangul}}])[\s\p{{P}}]+(?=[{_
 
 class _BaseLetters(dict[int, str]):
     def __missing__(self, code: int) -> str:
-        own = chr(code)
-        if _OPTIONAL.match(own):
-            own = ""
-        elif _HAS_AN_ASCII_FORM.match(own):
-            own = anyascii(own).lower() or own
-        self[code] = _SAME_LETTER.get(own, own)
+        letter = chr(code)
+        if _OPTIONAL.match(letter):
+            letter = ""
+        elif _HAS_AN_ASCII_FORM.match(letter):
+            letter = anyascii(letter).lower() or letter
+        self[code] = _SAME_LETTER.get(letter, letter)
         return self[code]
 
 
@@ -44,13 +44,13 @@ _BASE_LETTERS = _BaseLetters()
 
 
 def fold(text: str) -> str:
-    """Caseless, with no accents and single spaces."""
+    """Remove letter case and accents, and collapse spaces."""
     spaced = " ".join(_caseless(text).split())
     return spaced if spaced.isascii() else _SPACE_IN_UNSPACED.sub("", spaced)
 
 
 def plain(text: str) -> str:
-    """Folded, with punctuation turned to spaces. In a script with no spaces, each character is a word."""
+    """Fold the text, and turn punctuation into spaces. In a script with no spaces, each character becomes a word."""
     text = _caseless(text)
     return _words(text if text.isascii() else _UNSPACED_CHARACTER.sub(r" \g<0> ", text))
 
@@ -74,6 +74,8 @@ def _caseless(text: str) -> str:
 
 
 class Folding(NamedTuple):
+    """The text normalisers of one feature version."""
+
     fold: Callable[[str], str]
     plain: Callable[[str], str]
     plain_name: Callable[[str], str]

@@ -7,7 +7,7 @@ _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 
 
 def mix(values: np.ndarray) -> np.ndarray:
-    """The output function of SplitMix64."""
+    """Scramble 64-bit integers with the output function of SplitMix64."""
     values = values.astype(np.uint64) + _GOLDEN
     values = (values ^ (values >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     values = (values ^ (values >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
@@ -15,13 +15,13 @@ def mix(values: np.ndarray) -> np.ndarray:
 
 
 def ragged(lengths: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """For rows of these lengths laid end to end: each element's row, and its position in that row."""
+    """Return each element's row and its position in that row, for rows of these lengths laid end to end."""
     rows = np.repeat(np.arange(len(lengths)), lengths)
     return rows, np.arange(len(rows)) - (np.cumsum(lengths) - lengths)[rows]
 
 
 def utf8_bytes(strings: pa.Array) -> tuple[np.ndarray, np.ndarray]:
-    """The bytes of all strings end to end, and each string's length. Null counts as empty."""
+    """Return the bytes of all strings end to end, and each string's length. A null counts as empty."""
     strings = strings if strings.type == pa.large_string() else strings.cast(pa.large_binary())
     strings = strings.fill_null("") if strings.null_count else strings
     if len(strings) == 0:
@@ -32,7 +32,7 @@ def utf8_bytes(strings: pa.Array) -> tuple[np.ndarray, np.ndarray]:
 
 
 def hash_strings(strings: pa.Array) -> np.ndarray:
-    """The mixed sum of each byte's hash at its position, which needs no loop over the strings."""
+    """Hash each string by summing a hash of each byte and its position, which needs no loop over the strings."""
     encoded = strings.dictionary_encode(null_encoding="encode")
     data, lengths = utf8_bytes(encoded.dictionary)
     running = np.zeros(len(data) + 1, np.uint64)

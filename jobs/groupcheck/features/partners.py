@@ -1,6 +1,6 @@
-"""Records of a large group that are worth comparing because their values are alike.
+"""Finds pairs of records in a large group that are worth comparing because their values are alike.
 
-In a group of many entities, random pairs would hardly ever join two records of the same one.
+In a group of many entities, random pairs would hardly ever join two records of the same entity.
 """
 
 from collections.abc import Iterator
@@ -11,7 +11,7 @@ from groupcheck.features.field import Field, View
 from groupcheck.features.hashing import mix
 from groupcheck.features.pairs import ALL_PAIRS_UP_TO, Graph, first_of_each
 
-# Each round adds at most one pair a record.
+# Each round adds at most one pair per record.
 TOKEN_ROUNDS = 3
 TOKEN_ROUNDS_WITHOUT_LINKS = 9
 VECTOR_ROUNDS = 3
@@ -19,7 +19,10 @@ _SIGN_BITS = 32
 
 
 def alike_pairs(graph: Graph, fields: list[Field], has_links: bool) -> list[np.ndarray]:
-    """Arrays of 2 x n rows. The matcher's links do most of this work; without them, the search is wider."""
+    """Return pairs of similar records in the large groups, as 2 x n arrays of row numbers.
+
+    The matcher's links already supply most such pairs, so the search is wider where there are no links.
+    """
     large = graph.sizes[graph.group] > ALL_PAIRS_UP_TO
     if not large.any():
         return []
@@ -35,7 +38,7 @@ def alike_pairs(graph: Graph, fields: list[Field], has_links: bool) -> list[np.n
 
 
 def _sharing_tokens(graph: Graph, large: np.ndarray, views: list[View], rounds: int) -> Iterator[np.ndarray]:
-    """Weighted MinHash: the rarer a token that two records share, the likelier it pairs them."""
+    """Pair up records by weighted MinHash. The rarer a token that two records share, the likelier they are paired."""
     if not views:
         return
     rows, tokens, rarity = map(np.concatenate, zip(*((*view.bag, view.rarity) for view in views), strict=True))
@@ -52,7 +55,10 @@ def _sharing_tokens(graph: Graph, large: np.ndarray, views: list[View], rounds: 
 
 
 def _sort_keys(field: Field, rows: np.ndarray) -> Iterator[np.ndarray]:
-    """Orders that put close values side by side: a number's own, and for a vector the signs of random projections."""
+    """Yield sort keys that put close values side by side.
+
+    A number is its own key, and a vector's keys are the signs of random projections.
+    """
     if field.kind == "number":
         yield field.values.fill_null(0).to_numpy()[rows]
     if field.vectors is not None:

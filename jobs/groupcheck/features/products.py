@@ -1,4 +1,4 @@
-"""Products of the rows of many pairs. A matrix is sparse unless it is so small that scipy's overhead would rule."""
+"""Products of pairs of matrix rows. A matrix is sparse unless it is so small that scipy's overhead would dominate."""
 
 from itertools import pairwise
 from typing import TypeAlias
@@ -14,7 +14,7 @@ _VALUES_AT_ONCE = 2**22
 
 
 def matrix_of(values: np.ndarray, rows: np.ndarray, columns: np.ndarray, shape: tuple[int, int]) -> Matrix:
-    """No place may be given twice."""
+    """Build a matrix from its entries, sparse if it is large. No (row, column) may occur twice."""
     if shape[0] * shape[1] > _DENSE_UP_TO:
         return csr_array((values, (rows, columns)), shape=shape)
     matrix = np.zeros(shape)
@@ -27,7 +27,10 @@ def dense(matrix: Matrix) -> np.ndarray:
 
 
 def row_products(matrix: Matrix, pairs: Pairs, weights: Matrix | None = None) -> np.ndarray:
-    """(row a * row b) @ weights for each pair, in bounded memory. Without weights, one column of plain sums."""
+    """Compute (row a * row b) @ weights for each pair, in bounded memory.
+
+    Without weights, return one column that holds the dot products.
+    """
     weights = np.ones((matrix.shape[1], 1), matrix.dtype) if weights is None else weights
     widths = np.full(len(matrix), matrix.shape[1]) if isinstance(matrix, np.ndarray) else np.diff(matrix.indptr)
     cost = (widths[pairs.a] + widths[pairs.b]).cumsum()

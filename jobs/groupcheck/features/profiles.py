@@ -1,4 +1,4 @@
-"""What each record says by itself, as gat-lstm reads it: a text vector, the name's letters, and its betweenness."""
+"""The per-record features that gat-lstm reads: a text vector, the letter counts of the name, and betweenness."""
 
 import numpy as np
 import pyarrow as pa
@@ -11,7 +11,7 @@ from groupcheck.features.state import FeatureState
 
 HASHED_TEXT_WIDTH = 128
 LETTERS = 32
-# Betweenness is estimated from this many records a group, over paths of up to this length, to keep the cost linear.
+# To keep the cost linear, betweenness is estimated from this many records per group, over paths up to this length.
 SOURCES = 32
 LONGEST_PATH = 16
 
@@ -30,12 +30,14 @@ def profiles(fields: list[Field], graph: Graph) -> np.ndarray:
 
 
 def _hashed_text(fields: list[Field], count: int) -> np.ndarray:
-    """Every field's tokens, weighted by rarity and folded into a fixed width with random signs."""
+    """Hash every field's tokens into a vector of fixed width, with random signs and weighted by rarity."""
     text = np.zeros((count, HASHED_TEXT_WIDTH))
     for view in (field.views[0] for field in fields if field.views):
-        own = np.zeros_like(text)
-        np.add.at(own, (view.bag.rows, view.bag.tokens % HASHED_TEXT_WIDTH), view.rarity * np.sign(view.bag.tokens))
-        text += _unit_rows(own)
+        of_field = np.zeros_like(text)
+        np.add.at(
+            of_field, (view.bag.rows, view.bag.tokens % HASHED_TEXT_WIDTH), view.rarity * np.sign(view.bag.tokens)
+        )
+        text += _unit_rows(of_field)
     return _unit_rows(text)
 
 
@@ -53,11 +55,14 @@ def _letter_counts(fields: list[Field], count: int) -> np.ndarray:
 
 
 def betweenness(graph: Graph) -> np.ndarray:
-    """The share of a group's shortest paths that a record lies on, ends included. Brandes's method, level by level."""
+    """Estimate the share of its group's shortest paths that each record lies on, counting the ends of a path.
+
+    This is Brandes's algorithm, run one breadth-first level at a time.
+    """
     count, (a, b) = len(graph.group), graph.links
     linked = csr_array((np.ones(2 * len(a)), (np.r_[a, b], np.r_[b, a])), shape=(count, count))
     sources, used = first_of_each(graph.group, graph.id_hash, SOURCES), np.minimum(graph.sizes, SOURCES)
-    # Groups do not touch, so one column serves a source in each of them.
+    # No link crosses groups, so one column can hold a source from every group.
     paths, level = np.zeros((count, SOURCES)), np.full((count, SOURCES), -1, np.int8)
     start = sources, ragged(used)[1]
     paths[start], level[start] = 1, 0

@@ -1,4 +1,4 @@
-"""What features are fitted on: the fields, and how common each token is. A model file carries it."""
+"""The fitted state of the features: the fields, and how common each token is. It is stored in the model file."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -19,9 +19,10 @@ from groupcheck.store.formats import FEATURE_VERSION
 from groupcheck.store.schemas import field_column
 
 FILE_NAME = "_features.safetensors"
-# Only common tokens are listed, so the state has a fixed largest size whatever the size of the data.
+# Only common tokens are listed, so the size of the state is bounded however large the data is.
 MAX_TOKENS = 500_000
-# A token that two records share is in at least two, so a count of 2 or less tells no pair from another.
+# The count assumed for an unlisted token. Any token that a pair shares occurs in at least two records, so listing
+# counts of 2 or less would not tell one pair from another.
 UNLISTED_COUNT = 2
 
 
@@ -35,14 +36,14 @@ class FeatureState:
     encoders: dict[str, Encoder] = field(default_factory=dict)  # by field
     profiles: bool = False  # whether the dataset holds features.profiles, which only gat-lstm reads
     not_placeholders: dict[str, list[str]] = field(default_factory=dict)  # by field
-    version: int = FEATURE_VERSION  # 1 folds fewer scripts, and takes placeholders for values
+    version: int = FEATURE_VERSION  # version 1 folds fewer scripts, and treats placeholders as real values
 
     @cached_property
     def _unlisted_count(self) -> int:
         return self.counts.min() if len(self.tokens) == MAX_TOKENS else UNLISTED_COUNT
 
     def counts_of(self, tokens: np.ndarray | list[int]) -> np.ndarray:
-        """How many records held each token. For one that is not listed, the most that can have."""
+        """Return how many records held each token. An unlisted token gets the highest count that it could have had."""
         counts = np.full(len(tokens), self._unlisted_count)
         if len(self.tokens):
             at = np.minimum(np.searchsorted(self.tokens, tokens), len(self.tokens) - 1)
@@ -50,7 +51,7 @@ class FeatureState:
         return counts
 
     def rarity(self, tokens: np.ndarray) -> np.ndarray:
-        """Inverse document frequency, above zero."""
+        """Return each token's inverse document frequency, which is always above zero."""
         return np.log((self.record_count + UNLISTED_COUNT + 1) / self.counts_of(tokens))
 
     def check_fits(self, config: Config) -> None:
@@ -67,7 +68,7 @@ class FeatureState:
             raise InputError(f"The model was trained with {needed}. Give that too, or train a model without it.")
 
     def with_encoders_of(self, config: Config) -> "FeatureState":
-        """Encoders are loaded from where this config says, which may differ from where they were in training."""
+        """Load the encoders from where `config` says, and check that they match the ones used in training."""
         encoders = {name: Encoder.at(config.encoders[name]) for name in self.encoders}
         for name, trained_with in self.encoders.items():
             if not encoders[name].is_like(trained_with):
@@ -85,7 +86,8 @@ class FeatureState:
             "encoders": {name: encoder.source for name, encoder in self.encoders.items()},
             "profiles": self.profiles,
         }
-        if self.version > 1:  # stored datasets know a state of version 1 by a fingerprint that lacks these
+        # Version 1 must not gain these keys: stored datasets identify their state by a fingerprint made without them.
+        if self.version > 1:
             description |= {"version": self.version, "notPlaceholders": self.not_placeholders}
         probes = {f"probe.{name}": encoder.probe for name, encoder in self.encoders.items()}
         return description, {"rarity.tokens": self.tokens, "rarity.counts": self.counts} | probes
@@ -97,8 +99,10 @@ class FeatureState:
         encoders = {name: Encoder(source, arrays[f"probe.{name}"]) for name, source in description["encoders"].items()}
         if (version := description.get("version", 1)) not in FOLDINGS:
             raise InputError(f"These features are of version {version}, which this release lacks. Upgrade groupcheck.")
-        real = description.get("notPlaceholders", {})
-        return cls(fields, description["evidence"], *rarity, encoders, description["profiles"], real, version)
+        not_placeholders = description.get("notPlaceholders", {})
+        return cls(
+            fields, description["evidence"], *rarity, encoders, description["profiles"], not_placeholders, version
+        )
 
     def to_bytes(self) -> bytes:
         return tensorfile.pack(*self.parts())
@@ -114,6 +118,7 @@ class FeatureState:
 def compared_values(
     fields: Mapping[str, FieldType], columns: Mapping[str, pa.Array], not_placeholders: Mapping[str, Sequence[str]]
 ) -> dict[str, pa.Array]:
+    """Return the columns as they are compared, with placeholder values treated as empty."""
     return {
         name: without_placeholders(columns[name], kind, not_placeholders.get(name, ())) for name, kind in fields.items()
     }
@@ -122,7 +127,7 @@ def compared_values(
 def count_tokens(
     records: pa.RecordBatch, fields: dict[str, FieldType], not_placeholders: Mapping[str, Sequence[str]] | None = None
 ) -> pa.RecordBatch:
-    """How many of these records hold each token."""
+    """Count how many of these records hold each token."""
     columns = {name: records[field_column(name)] for name in fields}
     found = bags(fields, compared_values(fields, columns, not_placeholders or {}))
     held = [np.empty(0, np.int64), *(bag.tokens for bag in found)]

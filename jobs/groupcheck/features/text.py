@@ -1,6 +1,7 @@
-"""Text as models with features of version 1 compare it. Their scores depend on it, so it never changes.
+"""Text normalisation for features of version 1; `folding` has the current version.
 
-Plain Python: Arrow compiles a pattern anew for each call, which the Scorer cannot afford.
+Stored models' scores depend on this code, so it must never change. It is plain Python because Arrow compiles a pattern
+again on each call, which is too slow for the Scorer.
 """
 
 import re
@@ -20,12 +21,12 @@ PUNCTUATION_TO_SPACE = _PunctuationToSpace()
 
 
 def fold(text: str) -> str:
-    """Lower case, no accents, single spaces."""
+    """Lower-case the text, remove accents and collapse spaces."""
     return _SPACES.sub(" ", _lower(text)).strip()
 
 
 def plain(text: str) -> str:
-    """Folded, with punctuation turned to spaces."""
+    """Fold the text, and turn punctuation into spaces."""
     return " ".join(_lower(text).translate(PUNCTUATION_TO_SPACE).split())
 
 
@@ -37,6 +38,6 @@ def plain_name(name: str) -> str:
 
 def _lower(text: str) -> str:
     if not text.isascii():
-        # A capital sigma has one small form here, wherever it stands in its word.
+        # Always lower-case a capital sigma to the same letter. str.lower() would use another at the end of a word.
         text = _ACCENTS.sub("", unicodedata.normalize("NFKD", text)).replace("\u03a3", "\u03c3")
     return text.lower()

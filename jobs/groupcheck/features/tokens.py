@@ -1,4 +1,7 @@
-"""Fields' values as bags of hashed tokens. Each type has a few views: words, whole values, and so on."""
+"""Turns field values into bags of hashed tokens.
+
+Each field type is tokenised in a few ways, called views: by words, as a whole value, and so on.
+"""
 
 from collections.abc import Callable, Mapping
 from functools import lru_cache
@@ -41,7 +44,10 @@ def _initial_and_surname(name: str) -> list[str]:
 
 
 def _views(folding: Folding) -> dict[FieldType, tuple[Callable[[str], str], dict[str, Callable[[str], list[str]]]]]:
-    """For each type: how a value or an item is cleaned, and the views of it. A trigram view gives the text to cut."""
+    """Return, for each field type, the function that cleans a value or list item, and the tokeniser of each view.
+
+    A trigram view returns the text uncut, and `_hashed` cuts it.
+    """
     fold, plain, plain_name = folding
     return {
         "name": (plain_name, {"value": _whole, "words": _spelled_out, "initials": _initials}),
@@ -62,7 +68,10 @@ def view_names(kind: FieldType) -> list[str]:
 
 
 def bags(fields: Mapping[str, FieldType], columns: Mapping[str, pa.Array], version: int = FEATURE_VERSION) -> list[Bag]:
-    """Each view of each field, hashed all at once. A salt for each view lets one table count them all."""
+    """Return a Bag for each view of each field, hashing all tokens at once.
+
+    Each view salts its hashes, so one table can count the tokens of all views without mixing them up.
+    """
     names, cells = [], []  # a cell holds the tokens of one row in one view
     for name, kind in fields.items():
         if kind in _VIEWS[version]:
@@ -83,11 +92,12 @@ def bags(fields: Mapping[str, FieldType], columns: Mapping[str, pa.Array], versi
 
 @lru_cache(maxsize=64)
 def _traits(views: tuple[str, ...]) -> tuple[np.ndarray, np.ndarray]:
+    """Return each view's salt, and whether it is a trigram view."""
     return hash_strings(pa.array(views)), np.array([view.endswith("/trigrams") for view in views])
 
 
 def _hashed(cells: list[list[str]], of_trigrams: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each token's cell and hash."""
+    """Return the cell number and the hash of every token."""
     owners = np.arange(len(cells)).repeat(list(map(len, cells)))
     strings = np.array(list(chain.from_iterable(cells)), object)
     cut = of_trigrams[owners]

@@ -1,4 +1,4 @@
-"""From a group model's config to its network."""
+"""Builds the network that a group model's config names."""
 
 from groupcheck.config.architectures import GatLstmConfig, GcnConfig, ModelConfig
 from groupcheck.features.state import FeatureState

@@ -1,4 +1,4 @@
-"""What every group network has: standardised inputs and two heads."""
+"""The base classes of group networks. Each standardises its inputs, and has a group head and a pair head."""
 
 from collections.abc import Callable
 from typing import Any
@@ -12,7 +12,7 @@ from groupcheck.models.batch import GroupBatch, Prediction
 
 
 class Standardize(nn.Module):
-    """Scales features by their mean and spread in training, and mutes those that never varied there."""
+    """Scales features by their training mean and standard deviation, and zeroes any that were constant in training."""
 
     LIMIT = 6.0
     mean: Tensor
@@ -25,7 +25,7 @@ class Standardize(nn.Module):
 
     @staticmethod
     def moments(features: Tensor) -> Tensor:
-        """Count, sum and sum of squares, which add up over batches and ranks."""
+        """Return each feature's count, sum and sum of squares. These can be added up over batches and ranks."""
         features = features.double()
         return torch.stack([torch.ones_like(features).sum(0), features.sum(0), features.square().sum(0)])
 
@@ -40,24 +40,24 @@ class Standardize(nn.Module):
 
 
 class GroupNetwork(nn.Module):
-    """`forward` maps a GroupBatch, which may be empty, to a Prediction."""
+    """A network that scores groups: `forward` maps a GroupBatch, which may be empty, to a Prediction."""
 
-    # Whether the pair head's loss has a say in which epoch is the best.
+    # Whether the pair head's loss counts in choosing the best epoch.
     judged_on_pairs = True
-    standardize: nn.ModuleDict  # by the member of GroupBatch that each is fitted on
+    standardize: nn.ModuleDict  # keyed by the GroupBatch attribute that each one scales
 
     def standardized(self, batch: GroupBatch, name: str) -> Tensor:
         return self.standardize[name](getattr(batch, name))
 
     def parameter_groups(self) -> list[dict[str, Any]]:
-        """For the optimiser."""
+        """Return the optimiser's parameter groups."""
         return [{"params": list(self.parameters())}]
 
 
 class GroupOnlyNetwork(GroupNetwork):
     """A network that judges only whole groups. A logistic regression beside it gives repair its pair probabilities."""
 
-    PAIR_HEAD_RATE = 0.02  # whatever learning rate suits the network
+    PAIR_HEAD_RATE = 0.02  # the pair head's learning rate, independent of the network's
     judged_on_pairs = False
 
     def __init__(self, features: FeatureState) -> None:
@@ -71,20 +71,26 @@ class GroupOnlyNetwork(GroupNetwork):
         return Prediction(self.group_logits(batch), self.pair_head(self.standardized(batch, "pair_features"))[:, 0])
 
     def parameter_groups(self) -> list[dict[str, Any]]:
-        own = [parameter for name, parameter in self.named_parameters() if not name.startswith("pair_head.")]
-        return [{"params": own}, {"params": list(self.pair_head.parameters()), "lr": self.PAIR_HEAD_RATE}]
+        body = [parameter for name, parameter in self.named_parameters() if not name.startswith("pair_head.")]
+        return [{"params": body}, {"params": list(self.pair_head.parameters()), "lr": self.PAIR_HEAD_RATE}]
 
     def group_logits(self, batch: GroupBatch) -> Tensor:
         raise NotImplementedError
 
     def edges(self, batch: GroupBatch) -> tuple[Tensor, Tensor]:
-        """The links both ways, and which of the pairs they are. With no matcher's links, every pair is one."""
+        """Return the links in both directions, and a mask of the pairs that are links.
+
+        If the model uses no links from the matcher, every compared pair counts as a link.
+        """
         kept = batch.pair_linked if self._has_links else torch.ones_like(batch.pair_linked)
         links = batch.pairs[:, kept]
         return torch.cat([links, links.flip(0)], dim=1), kept
 
 
 def in_full_precision(recurrent: Callable[[torch.Tensor], Any], steps: torch.Tensor) -> torch.Tensor:
-    """A fused recurrent layer's states, outside autocast: on many CPUs torch's LSTM fails in bfloat16."""
+    """Run a fused recurrent layer outside autocast, and return its states.
+
+    On many CPUs, torch's LSTM fails in bfloat16.
+    """
     with torch.autocast(steps.device.type, enabled=False):
         return recurrent(steps.to(torch.promote_types(steps.dtype, torch.float32)))[0]

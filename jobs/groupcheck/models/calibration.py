@@ -1,4 +1,4 @@
-"""Turning a network's logit into a probability that means what it says."""
+"""Turns a network's logit into a calibrated probability."""
 
 from typing import NamedTuple
 
@@ -9,7 +9,7 @@ from groupcheck.errors import InputError
 
 
 def check_finite_scores(*scores: np.ndarray) -> None:
-    """NaN is below no threshold and above none, so repair would act on it without a word."""
+    """Raise if any score is not finite. NaN fails every comparison, so repair would silently act on it."""
     if not all(np.isfinite(own).all() for own in scores):
         raise InputError(
             "The model gives scores that are not finite. Either its file is damaged, so copy it again or train again; "
@@ -18,7 +18,7 @@ def check_finite_scores(*scores: np.ndarray) -> None:
 
 
 class Calibration(NamedTuple):
-    """Platt scaling."""
+    """Platt scaling: a linear map of the raw logit, fitted on the validation groups."""
 
     slope: float = 1.0
     intercept: float = 0.0

@@ -42,27 +42,27 @@ def read_model(source: ModelSource, build: Callable[[dict[str, Any], tensorfile.
 
 
 def load_weights(path: str) -> tensorfile.Arrays:
-    """Of a model, or of a folder that holds only parameters."""
+    """Load the weights of a model file, of an exported folder, or of a folder that holds only .npy parameters."""
     if not storage.exists(path) or storage.is_file(path) or storage.is_file(f"{path}/{DESCRIPTION}"):
-        found = read_model(path, lambda _, arrays: weights_in(arrays))
+        weights = read_model(path, lambda _, arrays: weights_in(arrays))
     else:
         with refusing(path):
-            found = _read_arrays(f"{path}/{PARAMETERS}") or _read_arrays(path)
-    if not found:
+            weights = _read_arrays(f"{path}/{PARAMETERS}") or _read_arrays(path)
+    if not weights:
         raise InputError(f"{path} holds no parameters. Give a {MODEL}, or a folder with a .npy file for each.")
-    return found
+    return weights
 
 
 def export_model(model: StoredModel, folder: str) -> None:
     if storage.is_file(folder) or storage.names_in(folder):
-        raise InputError(f"{folder} is in use. Export to a new or empty folder.")
+        raise InputError(f"{folder} is in use: it is a file or is not empty. Export to a new or empty folder.")
     description, arrays = model.parts()
     for name, array in arrays.items():
-        own, data = f"{folder}/{PARAMETERS if name.startswith(WEIGHTS) else STATE}", io.BytesIO()
+        subfolder, data = f"{folder}/{PARAMETERS if name.startswith(WEIGHTS) else STATE}", io.BytesIO()
         np.save(data, array, allow_pickle=False)
-        storage.make_folder(own)
-        storage.write(f"{own}/{quote(name.removeprefix(WEIGHTS), safe='')}.npy", data.getvalue())
-    storage.write(f"{folder}/{DESCRIPTION}", to_json(description))  # last, so that a folder that has it is whole
+        storage.make_folder(subfolder)
+        storage.write(f"{subfolder}/{quote(name.removeprefix(WEIGHTS), safe='')}.npy", data.getvalue())
+    storage.write(f"{folder}/{DESCRIPTION}", to_json(description))  # written last, to mark the export as complete
 
 
 def _read_arrays(folder: str) -> tensorfile.Arrays:

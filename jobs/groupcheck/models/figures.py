@@ -1,6 +1,6 @@
-"""Reading held-out figures for display: each with its interval, or withheld where it rests on too few groups.
+"""Prepares held-out figures for display: each gets its interval, or is withheld if it rests on too few groups.
 
-metrics.json keeps every raw value. Whatever shows one to a person goes through `estimate`.
+metrics.json keeps every raw value. All code that shows a figure to a person goes through `estimate`.
 """
 
 import math
@@ -8,11 +8,11 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 FEWEST_GROUPS = 20
-FEWEST_OF_A_CLASS = 5  # wrong groups, and as many correct ones
+FEWEST_OF_A_CLASS = 5  # at least this many wrong groups, and this many correct ones
 TOO_FEW = "too few to measure"
 RANKING_FIGURES = ("auc", "ap", "accuracy", "balancedAccuracy", "wrongPassed", "calibrationError")
 REPAIR_STAGES = ("beforeRepair", "afterRepair")
-Z = 1.959964  # for 95%
+Z = 1.959964  # the normal quantile for a 95% interval
 
 HeldOutFigures = Mapping[str, Any]  # such as `test` in metrics.json, or one of its size bands
 Interval = tuple[float, float]
@@ -24,7 +24,7 @@ class Estimate(NamedTuple):
 
     @property
     def bounds(self) -> str:
-        """Rounded outwards, so that a narrow interval does not look like certainty."""
+        """Format the interval, rounded outwards so that a narrow one does not look like certainty."""
         if self.interval is None:
             return ""
         low, high = (round(1000 * bound, 6) for bound in self.interval)
@@ -35,16 +35,19 @@ class Estimate(NamedTuple):
 
 
 def too_few(figures: HeldOutFigures | None) -> bool:
-    """Whether labels settle too few of these groups to say how well a model tells wrong ones from correct ones."""
+    """Return whether too few groups are known to be wrong or correct to measure how well a model tells them apart."""
     groups, wrong = ((figures or {}).get(name, 0) for name in ("groups", "wrong"))
     return groups < FEWEST_GROUPS or min(wrong, groups - wrong) < FEWEST_OF_A_CLASS
 
 
 def estimate(figures: HeldOutFigures | None, name: str, measure: str = "bCubed") -> Estimate | None:
-    """One of RANKING_FIGURES, or the F1 of `measure` at one of REPAIR_STAGES. None where the groups are too few."""
+    """Return a figure with its interval, or None if there are too few groups to measure it.
+
+    `name` is one of RANKING_FIGURES, or one of REPAIR_STAGES for the F1 of `measure` at that stage.
+    """
     if not figures or figures.get("groups", 0) < FEWEST_GROUPS:
         return None
-    if too_few(figures) and name not in ("accuracy", *REPAIR_STAGES):  # those need no groups of both classes
+    if too_few(figures) and name not in ("accuracy", *REPAIR_STAGES):  # these do not need both classes
         return None
     if name in REPAIR_STAGES:
         value, interval = figures[name][measure]["f1"], figures.get("intervals", {}).get(name, {}).get(measure)
@@ -59,25 +62,28 @@ def in_words(figures: HeldOutFigures | None, name: str) -> str:
 
 def why_too_few(figures: HeldOutFigures) -> str:
     return (
-        f"labels settle {figures['groups']:,} of them, {figures['wrong']:,} as wrong, and it takes {FEWEST_GROUPS}, "
-        f"with {FEWEST_OF_A_CLASS} wrong and {FEWEST_OF_A_CLASS} correct"
+        f"labels settle {figures['groups']:,} of them, {figures['wrong']:,} as wrong, but at least {FEWEST_GROUPS} "
+        f"are needed, including {FEWEST_OF_A_CLASS} wrong and {FEWEST_OF_A_CLASS} correct"
     )
 
 
 def intervals_from_counts(figures: HeldOutFigures) -> dict[str, Interval | None]:
-    """Those that need only the figures and the numbers of groups, which metrics of every format version hold.
+    """Compute the intervals that need only the figures and group counts, which every metrics format version has.
 
-    The variance of an AUC is at most that of a share of the smaller class. AP is taken as a share of the wrong
-    groups.
+    Each figure is treated as a proportion. The sample size for AUC is that of the smaller class, which gives an upper
+    bound on its variance. The sample size for AP is the number of wrong groups.
     """
     groups, wrong = figures["groups"], figures["wrong"]
     sample_sizes = {"auc": min(wrong, groups - wrong), "ap": wrong, "accuracy": groups, "wrongPassed": wrong}
-    found = {name: None if figures[name] is None else wilson(figures[name], n) for name, n in sample_sizes.items()}
-    return found | {"balancedAccuracy": _balanced_accuracy_interval(figures)}
+    bounds = {name: None if figures[name] is None else wilson(figures[name], n) for name, n in sample_sizes.items()}
+    return bounds | {"balancedAccuracy": _balanced_accuracy_interval(figures)}
 
 
 def _balanced_accuracy_interval(figures: HeldOutFigures) -> Interval | None:
-    """It is the mean of two independent shares, whose distances to their bounds add in squares."""
+    """Combine the Wilson intervals of the two classes' accuracies.
+
+    Balanced accuracy is the mean of these two independent proportions, so their margins add in quadrature.
+    """
     if (mean := figures["balancedAccuracy"]) is None:
         return None
     caught = 1 - figures["wrongPassed"]
@@ -87,7 +93,7 @@ def _balanced_accuracy_interval(figures: HeldOutFigures) -> Interval | None:
 
 
 def wilson(share: float, sample_size: float) -> Interval:
-    """Wilson's score interval. Unlike the normal one, it has a width at a share of 0 or 1."""
+    """Return Wilson's score interval for a proportion. Unlike the normal interval, it has a width even at 0 or 1."""
     share, weight = min(max(share, 0), 1), Z**2 / sample_size
     centre = (share + weight / 2) / (1 + weight)
     reach = math.sqrt(weight * share * (1 - share) + weight**2 / 4) / (1 + weight)

@@ -19,7 +19,7 @@ from groupcheck.store.formats import upgraded
 
 FORMAT_VERSION = 2
 WEIGHTS = "weights."
-TABULAR_KIND = "network"  # a file of no kind holds a group model
+TABULAR_KIND = "network"  # a file without a "kind" holds a group model
 
 
 class StoredModel(Protocol):
@@ -32,16 +32,18 @@ class StoredModel(Protocol):
     def metrics(self) -> dict[str, Any]: ...
 
     def parts(self) -> tuple[dict[str, Any], tensorfile.Arrays]:
-        """The JSON description and the arrays, as they are stored."""
+        """Return the JSON description and the arrays, as they are stored."""
 
     def to_bytes(self) -> bytes: ...
 
     def new_network(self) -> Any:
-        """A torch module of this model's architecture, with random weights."""
+        """Build a torch module of this model's architecture, with random weights."""
 
 
 @dataclass(frozen=True, eq=False)
 class ModelFile:
+    """A trained group model, with all that is needed to score and repair groups."""
+
     architecture: ModelConfig
     training: Training
     features: FeatureState
@@ -50,7 +52,7 @@ class ModelFile:
     cut: float  # repair keeps two clusters together when their mean pair probability reaches this
     metrics: dict[str, Any]  # as in metrics.json, so that a run that only scores can report them
     data: dict[str, Any] | None = None  # the input tables and fields of its config; older files lack them
-    data_summary: dict[str, Any] | None = None  # of its training data, for audits to compare with; not in version 1
+    data_summary: dict[str, Any] | None = None  # describes the training data, for drift checks; not in version 1
 
     def parts(self) -> tuple[dict[str, Any], tensorfile.Arrays]:
         features, arrays = self.features.parts()
@@ -71,7 +73,7 @@ class ModelFile:
         return tensorfile.pack(*self.parts())
 
     def new_network(self) -> Any:
-        from groupcheck.models.architectures import build_group_network  # here, as torch-geometric is slow to import
+        from groupcheck.models.architectures import build_group_network  # torch-geometric is slow to import
 
         return build_group_network(self.architecture, self.features)
 
@@ -105,11 +107,14 @@ class ModelFile:
 
 
 def checked(description: dict[str, Any], arrays: tensorfile.Arrays, origin: str) -> dict[str, Any]:
-    """The description in today's form. Exports and version 1 have no checksum, so the numbers are looked at too."""
+    """Upgrade a description to the current format, and refuse a model that holds NaN or infinity.
+
+    The numbers need checking because exports and files of version 1 have no checksum.
+    """
     description = upgraded(description, origin, FORMAT_VERSION)
     numbers = {"cut": description.get("cut", 0), **description.get("calibration", {}), **arrays}
-    for name, own in numbers.items():
-        if np.asarray(own).dtype.kind == "f" and not np.isfinite(own).all():
+    for name, value in numbers.items():
+        if np.asarray(value).dtype.kind == "f" and not np.isfinite(value).all():
             raise tensorfile.Damaged(f"{name.removeprefix(WEIGHTS)} holds a number that is not finite")
     return description
 
@@ -122,6 +127,7 @@ def read_model_bytes(path: str) -> bytes:
 
 @contextmanager
 def refusing(origin: str) -> Iterator[None]:
+    """Turn an error in reading a model into an InputError, which says that `origin` is damaged or is not a model."""
     try:
         yield
     except tensorfile.Damaged as error:
@@ -140,7 +146,7 @@ def weights_in(arrays: tensorfile.Arrays) -> tensorfile.Arrays:
 
 
 def without_secrets(value: Any, key: str = "") -> Any:
-    """A model gets passed around, and a path may hold a password."""
+    """Mask credentials in the paths of a description, because model files get passed around."""
     if isinstance(value, dict):
         return {name: without_secrets(own, name) for name, own in value.items()}
     return masked("", value) if key in ("path", "startFrom") and isinstance(value, str) else value

@@ -1,4 +1,7 @@
-"""After De Bonis, Minutella, Falchi and Manghi (TPDL 2023): graph attention over what each record says by itself."""
+"""The gat-lstm model: graph attention over each record's own content, then an LSTM over the layers' readouts.
+
+It follows De Bonis, Minutella, Falchi and Manghi (TPDL 2023).
+"""
 
 import torch
 from torch import nn
@@ -21,7 +24,7 @@ class GatLstm(GroupOnlyNetwork):
         name_fields = [name for name, kind in features.fields.items() if kind == "name"]
         self.name_similarities = [names.index(f"{name}.editSimilarity") for name in name_fields]
         width = config.hidden
-        # The LSTM needs readouts of one width, so the input is brought to that of the layers.
+        # The LSTM needs readouts of equal width, so the input is projected to the width of the layers.
         self.embed = nn.Linear(profile_width(features) - 1, width - 1, bias=False)
         self.dropout = nn.Dropout(config.dropout)
         self.attention = nn.ModuleList(
@@ -35,7 +38,7 @@ class GatLstm(GroupOnlyNetwork):
         edges, kept = self.edges(batch)
         weights = batch.pair_features[kept][:, self.name_similarities].sum(1, keepdim=True).repeat(2, 1)
         profiles, betweenness = batch.node_profiles[:, :-1], batch.node_profiles[:, -1:]
-        # Betweenness is also an input of its own, which the paper does not have and which raises the AUC.
+        # Unlike in the paper, betweenness is also a separate input, because that raises the AUC.
         states = [torch.cat([self.embed(self.dropout(profiles)) * betweenness, betweenness.clamp(min=1e-3).log()], 1)]
         for layer in self.attention:
             states.append(elu(layer(self.dropout(states[-1]), edges, weights)))
@@ -45,6 +48,6 @@ class GatLstm(GroupOnlyNetwork):
         ]
         logits = self.classify(in_full_precision(self.lstm, torch.stack(readouts))[-1]).squeeze(1)
         if not edges.numel():
-            # GATConv skips its edge weights here, and the other ranks would wait for their gradient.
+            # With no edges, GATConv does not use its edge parameters, and other ranks would wait for their gradient.
             return logits + 0 * sum(parameter.sum() for parameter in self.attention.parameters())
         return logits

@@ -1,4 +1,4 @@
-"""The classic: graph convolutions over the matcher's links, which see the shape of a group and no field."""
+"""The gcn model: graph convolutions over the matcher's links. It sees the shape of a group, but none of its fields."""
 
 import torch
 from torch import Tensor, nn
@@ -20,8 +20,10 @@ class Gcn(GroupOnlyNetwork):
         self.classify = nn.Linear(config.hidden, 2)
 
     def group_logits(self, batch: GroupBatch) -> Tensor:
-        """What GCNConv and mean pooling give, in far less time: the degrees are counted once for all layers, and
-        the records lie along the last axis, as five units are too few to vectorise over.
+        """Compute the same result as GCNConv and mean pooling, but much faster.
+
+        The degrees are counted once for all layers, and the records lie along the last axis, because the default five
+        hidden units are too few to vectorise over.
         """
         nodes, (edges, _) = self.standardized(batch, "node_features").T, self.edges(batch)
         scales = (torch.bincount(edges[1], minlength=nodes.shape[1]) + 1).rsqrt()
@@ -30,9 +32,9 @@ class Gcn(GroupOnlyNetwork):
         for convolution in self.convolutions:
             assert isinstance(convolution, GCNConv)
             sent = convolution.lin.weight @ nodes * scales
-            heard = sent.scatter_add(1, targets, sent.gather(1, sources))
+            received = sent.scatter_add(1, targets, sent.gather(1, sources))
             # With five units a layer, ReLU can leave all of them dead.
-            nodes = torch.addcmul(convolution.bias[:, None], heard, scales).tanh()
+            nodes = torch.addcmul(convolution.bias[:, None], received, scales).tanh()
         sums = nodes.new_zeros(width, len(batch.sizes)).scatter_add_(1, batch.node_group.expand(width, -1), nodes)
         wrong, correct = self.classify((sums / batch.sizes).T).unbind(1)
         return correct - wrong

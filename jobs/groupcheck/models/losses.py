@@ -8,7 +8,10 @@ from groupcheck.models.batch import WRONG, GroupBatch, Prediction
 
 
 def summed_losses(prediction: Prediction, batch: GroupBatch, caution: float = 0) -> Tensor:
-    """Of each head. They stay apart from their weights, so that ranks can divide by the weight over all."""
+    """Return the summed loss of the group head and of the pair head. `caution` penalises squared logits.
+
+    The sums are not yet divided by their weights, so that each rank can divide by the total weight of all ranks.
+    """
     logits = [own.float() for own in prediction]
     of_groups = group_losses(logits[0], batch.labels == WRONG, batch.visibility)
     same = (batch.pair_labels == 1).float().expand_as(logits[1])
@@ -23,10 +26,11 @@ def mean_loss(losses: Tensor, weights: Tensor) -> Tensor:
 
 
 def group_losses(logits: Tensor, shown_wrong: Tensor, visibility: Tensor) -> Tensor:
-    """The negative log-likelihood of what the labels show.
+    """Return each group's negative log-likelihood of what its labels show.
 
-    A group whose labels agree is either correct, or wrong in a way that they miss. Training only on the groups that
-    labels settle would teach that large groups are always wrong, as only small ones are ever labelled throughout.
+    A group whose labels agree is either correct, or wrong in a way that the labels miss. Training only on groups that
+    the labels prove correct or wrong would teach that large groups are always wrong, because only small groups are ever
+    fully labelled.
     """
     correct, wrong = logsigmoid(logits), logsigmoid(-logits)
     missed = torch.log1p(-visibility).clamp(min=-1e4)

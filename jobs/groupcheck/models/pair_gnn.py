@@ -1,4 +1,4 @@
-"""The default model. What tells a wrong group is how its records compare, so the state lives on pairs."""
+"""The default model, pair-gnn. A wrong group shows in how its records compare, so the hidden state is kept on pairs."""
 
 import torch
 from torch import Tensor, nn
@@ -17,7 +17,7 @@ def _mlp(inputs: int, hidden: int, outputs: int, dropout: float = 0) -> nn.Seque
 
 
 class PairRound(nn.Module):
-    """Each record pools its pairs, then each pair hears from its two records."""
+    """One round of message passing: each record pools its pairs, then each pair is updated from its two records."""
 
     def __init__(self, width: int, dropout: float) -> None:
         super().__init__()
@@ -50,7 +50,7 @@ class Member(nn.Module):
         mean, lowest = (
             scatter(pair_logits, batch.pair_group, dim_size=len(batch.sizes), reduce=how) for how in ("mean", "min")
         )
-        # A group is as sound as its worst pair; the head learns the correction to that.
+        # The group's logit starts from that of its worst pair, and the head learns a correction.
         group_logits = lowest + self.group_head(torch.cat([by_group.mean_and_max(state), mean, lowest], dim=1))
         return Prediction(group_logits.squeeze(1), pair_logits.squeeze(1))
 
@@ -75,13 +75,14 @@ class PairGnn(GroupNetwork):
             for member in self.members
         ]
         stacked = [torch.stack(logits) for logits in zip(*each, strict=True)]
-        # Each member learns from its own error. Only then does their mean gain from their differences.
+        # In training, each member gets its own loss. That keeps the members different, so averaging them helps.
         return Prediction(*(logits if self.training else logits.mean(0) for logits in stacked))
 
     def _disturbed(self, features: Tensor, batch: GroupBatch) -> Tensor:
-        """Blank some fields, or the matcher's evidence, and shift every feature, alike for all pairs of a group.
+        """Augment the features: blank random fields or the matcher's evidence, and shift every feature by noise.
 
-        The contrasts inside the group stay, but the network cannot learn it by heart.
+        All pairs of a group get the same change. The contrasts inside the group remain, but the network cannot memorise
+        the group.
         """
         blank = features.new_empty(len(batch.sizes), self.field_count + 1).uniform_() < self.config.dropout
         blank = blank[:, self.feature_fields]

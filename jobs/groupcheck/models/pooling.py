@@ -1,4 +1,4 @@
-"""Pooling rows by owner, for owners that stay the same over many layers."""
+"""Mean and max pooling of rows into their owners, such as pairs into their records or their group."""
 
 from typing import NamedTuple
 
@@ -9,19 +9,21 @@ from torch_geometric.utils import scatter
 
 
 def at_least_float32(values: Tensor) -> Tensor:
-    """For pooling under mixed precision, where autocast leaves scatters and embedding_bag in bfloat16.
+    """Upcast values before pooling, because autocast leaves scatters and embedding_bag in bfloat16.
 
-    CUDA has no bfloat16 backward pass for embedding_bag's maximum. And its scatters round after each addition, so that
-    a count in bfloat16 stops growing at 256.
+    CUDA has no bfloat16 backward pass for embedding_bag's maximum. Its scatters also round after each addition, so a
+    count in bfloat16 stops growing at 256.
     """
     return values.to(torch.promote_types(values.dtype, torch.float32))
 
 
 class Segments(NamedTuple):
+    """An index of which rows belong to which owner. It is built once per batch, and every layer reuses it."""
+
     owners: Tensor  # a column for each row, with the one or more owners that pool it
-    sizes: Tensor  # of each owner
-    sorted_rows: Tensor
-    starts: Tensor  # of each owner in sorted_rows
+    sizes: Tensor  # the number of rows of each owner
+    sorted_rows: Tensor  # row numbers, sorted by owner
+    starts: Tensor  # where each owner's rows start in sorted_rows
 
     @classmethod
     def of(cls, owners: Tensor, count: int) -> "Segments":

@@ -1,4 +1,4 @@
-"""Between stored weights and a live network of either kind."""
+"""Builds a torch network from a stored model of either kind, and loads or replaces its weights."""
 
 from dataclasses import replace
 from typing import Any
@@ -12,13 +12,13 @@ from groupcheck.store import tensorfile
 
 
 def untrained(model: StoredModel, seed: int) -> Any:
-    with torch.random.fork_rng(devices=[]):  # the caller's own random numbers go on as they would have
+    with torch.random.fork_rng(devices=[]):  # leaves the caller's random state untouched
         torch.default_generator.manual_seed(seed)
         return model.new_network()
 
 
 def restore(model: StoredModel) -> Any:
-    """The trained network, ready to score."""
+    """Build the network with its trained weights, ready to score."""
     network = untrained(model, 0)
     missing, extra = assign(network, model.weights), sorted(model.weights.keys() - network.state_dict().keys())
     if missing or extra:
@@ -28,17 +28,17 @@ def restore(model: StoredModel) -> Any:
 
 
 def assign(network: nn.Module, weights: tensorfile.Arrays) -> list[str]:
-    """Copy in those that it has a place for. Returns the names of the places that are left."""
-    own = network.state_dict()
-    for name in own.keys() & weights.keys():
-        given, needed = weights[name], tuple(own[name].shape)
+    """Copy the weights whose names match into the network, and return the names of its tensors that got none."""
+    state = network.state_dict()
+    for name in state.keys() & weights.keys():
+        given, needed = weights[name], tuple(state[name].shape)
         if given.shape != needed or given.dtype.kind not in "fiub":
             raise InputError(f"{name} must be numbers of shape {needed}, and is {given.dtype} of {given.shape}.")
-        own[name].copy_(torch.tensor(given))
-    return [name for name in own if name not in weights]
+        state[name].copy_(torch.tensor(given))
+    return [name for name in state if name not in weights]
 
 
 def randomized(model: Any, seed: int) -> Any:
-    """With fresh parameters, and so without its figures. What was fitted to the data's scale stays."""
+    """Return a copy of the model with random parameters and no metrics. The fitted standardisation is kept."""
     fresh = {name: parameter.detach().numpy() for name, parameter in untrained(model, seed).named_parameters()}
     return replace(model, weights=model.weights | fresh, metrics={})

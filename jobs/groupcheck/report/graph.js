@@ -1,6 +1,6 @@
 const RECORD_RADIUS = 10;
 
-// Each entity is a ring of its records, and the rings lie on an ellipse with room in proportion to their size.
+// Draw each entity as a ring of its records. The rings lie on an ellipse, and a larger ring gets more of its length.
 function layOut(group) {
   const members = group.entities.map(() => []);
   group.records.forEach((record, number) => members[record.entity].push(number));
@@ -40,7 +40,7 @@ function drawGraph(group, pick) {
   const lines = group.links.map(([a, b, score, pSame]) => {
     const facts = [`Link ${a + 1} – ${b + 1}`];
     if (score !== null) facts.push(`the matcher's score ${score}`);
-    if (pSame !== null) facts.push(`cut: ${percent(pSame)} likely the same entity`);
+    if (pSame !== null) facts.push(`cut: ${percent(pSame)} likely to be the same entity`);
     const ends = { x1: places[a][0], y1: places[a][1], x2: places[b][0], y2: places[b][1] };
     return svg("line", { ...ends, class: pSame === null ? "kept" : "cut" }, svg("title", {}, facts.join(", ")));
   });

@@ -21,7 +21,7 @@ function outcome(group) {
   return `${counted(group.size, "record")} ${result}`;
 }
 
-// The model's own figure stands beside what the labels prove, which it does not see.
+// Show the model's probability next to what the labels prove. The model does not see the labels, so they may disagree.
 function judgement(group) {
   const doubt = percent(1 - group.pCorrect);
   if (group.labelsProve === "unknown") return { short: `${doubt} wrong`, long: `${doubt} likely to be wrong` };
@@ -99,14 +99,14 @@ function showGroup(group) {
   }
   const facts = [judgement(group).long, outcome(group)];
   if (group.records.length < group.size) {
-    facts.push(`showing ${group.records.length} records${group.entities.length < group.parts ? " of the largest" : ""}`);
+    facts.push(`showing ${group.records.length} records${group.entities.length < group.parts ? " from the largest entities" : ""}`);
   }
   const legend = html(
     "p",
     { class: "note" },
     "Colours are the proposed entities. Lines are the matcher's links; ",
     html("span", { class: "bad" }, "dashed red ones are cut"),
-    ". Click a record to read it in full. Its fit is how likely it is the same entity as the rest of the group.",
+    ". Click a record to read it in full. Its fit is its mean probability of matching the records it was compared with.",
   );
   byId("detail").replaceChildren(
     html("h3", {}, `Group ${group.id}`),

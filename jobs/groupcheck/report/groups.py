@@ -1,4 +1,4 @@
-"""The sampled records and links to what the page shows of each group."""
+"""Turns the sampled records and links into the data that the page shows for each group."""
 
 import math
 from collections import defaultdict
@@ -22,7 +22,7 @@ _MEASURES = {"name": "editSimilarity", "date": "editSimilarity", "number": "gap"
 def describe_groups(
     records: pa.Table, links: pa.Table, fields: dict[str, FieldType], features: FeatureState
 ) -> list[dict[str, Any]]:
-    """The most doubted first."""
+    """Describe each group for the page's scripts, starting with the group most likely to be wrong."""
     if not len(records):
         return []
     records = records.sort_by([(key.lstrip("-"), "descending" if key[0] == "-" else "ascending") for key in _ORDER])
@@ -43,16 +43,16 @@ def describe_groups(
     for link in links.sort_by([("source_key", "ascending"), ("target_key", "ascending")]).to_pylist():
         (group, a), (_, b) = places[link["source_key"]], places[link["target_key"]]
         group["links"].append([a, b, _rounded(link["score"]), _rounded(link["p_same"])])
-    found = _disagreements(records, fields, features)
-    return [group | {"disagreements": found[number]} for number, group in enumerate(groups.values())]
+    disagreements = _disagreements(records, fields, features)
+    return [group | {"disagreements": disagreements[number]} for number, group in enumerate(groups.values())]
 
 
 def _disagreements(
     records: pa.Table, fields: dict[str, FieldType], features: FeatureState
 ) -> dict[int, list[dict[str, Any]]]:
-    """For each group, the fields on which its entities are less alike than the records of one entity usually are.
+    """Find, for each group, the fields on which its entities are less alike than records of one entity usually are.
 
-    In a group that stayed whole, all its pairs are weighed instead.
+    A group that was not split has only one entity, so all its pairs are compared instead.
     """
     group = records["group_key"].combine_chunks().dictionary_encode().indices.to_numpy()
     sizes, entity = np.bincount(group), records["entity_key"].to_numpy()
@@ -60,7 +60,7 @@ def _disagreements(
     pairs = Pairs(a, a + 1 + step)
     together = entity[pairs.a] == entity[pairs.b]
     weighed = ~together | (records["entities"].to_numpy()[pairs.a] == 1)
-    found = defaultdict(list)
+    by_group = defaultdict(list)
     for position, name in enumerate(fields):
         (field,) = prepare_fields({name: records[field_column(name)].combine_chunks()}, features, {})
         known, likeness = _likeness(name, field, pairs)
@@ -69,14 +69,14 @@ def _disagreements(
         totals, counts = np.bincount(owner, likeness[known & weighed]), np.bincount(owner)
         for number in np.flatnonzero(totals < usual * counts):
             across = round(totals[number] / counts[number], 3)
-            found[int(number)].append({"field": position, "across": across, "usual": round(usual, 3)})
-    for own in found.values():
-        own.sort(key=lambda each: each["across"] - each["usual"])
-    return found
+            by_group[int(number)].append({"field": position, "across": across, "usual": round(usual, 3)})
+    for gaps in by_group.values():
+        gaps.sort(key=lambda each: each["across"] - each["usual"])
+    return by_group
 
 
 def _likeness(name: str, field: Field, pairs: Pairs) -> tuple[np.ndarray, np.ndarray]:
-    """Whether both records have the field, and how alike they are in it, from 0 to 1."""
+    """Return, for each pair, whether both records have the field, and how alike their values are from 0 to 1."""
     names, features = compare.feature_names(name, field.kind, encoded=False), compare.compare([field], pairs)
     measure = features[names.index(f"{name}.{_MEASURES[field.kind]}") if field.kind in _MEASURES else 1]
     return features[0] > 0, 1 / (1 + measure) if field.kind == "number" else measure

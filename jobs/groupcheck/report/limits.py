@@ -1,13 +1,13 @@
 """How much the report holds, whatever the size of the data."""
 
 GROUPS = 300
-RECORDS = 40  # of a group
-ENTITIES = 9  # of a group that is not shown whole
+RECORDS = 40  # per group
+ENTITIES = 9  # per group, if the group has more than RECORDS records
 FIELDS = 30
-CHARACTERS = 240  # of a value
-ITEMS = 12  # of a list
+CHARACTERS = 240  # per value
+ITEMS = 12  # per list
 ITEM_CHARACTERS = 60
 DRIFT_MEASURES = 100
-DRIFT_CHARACTERS = 500  # of a measure's name or message
+DRIFT_CHARACTERS = 500  # per name or message of a drift measure
 EPOCHS = 500
 GROUP_BYTES = 9_000_000  # all groups together, which keeps the file under 10 MB

@@ -1,4 +1,7 @@
-"""The page: a template, its style and script, and the data as JSON. The script sets data only as text."""
+"""Renders a report as one HTML file: a template with its style, scripts and JSON data inlined.
+
+The scripts insert data only as text, never as markup.
+"""
 
 import base64
 import hashlib
@@ -25,6 +28,7 @@ def render_page(
     groups: list[dict[str, Any]],
     drift: Sequence[Drift] = (),
 ) -> bytes:
+    """Render the report of a repair. Groups beyond limits.GROUP_BYTES are left off the end of the list."""
     sizes = accumulate(len(_json(group).encode()) for group in groups)
     fitting = len(list(takewhile(lambda size: size <= limits.GROUP_BYTES, sizes)))
     data = {"fields": [name[: limits.CHARACTERS] for name in fields], "groups": groups[:fitting]}
@@ -34,6 +38,7 @@ def render_page(
 
 
 def render_model_page(metrics: dict[str, Any], evaluation: dict[str, Any]) -> bytes:
+    """Render the training report, which compares a candidate model with the current one."""
     return _render("model.html", (), metrics, {}, evaluation=evaluation)
 
 
@@ -59,7 +64,7 @@ def _render(
 
 
 def _plotted(metrics: dict[str, Any]) -> dict[str, Any]:
-    """A curve through too few groups would mislead as their figures do."""
+    """Return the data for the plots. Curves that rest on too few groups are withheld, as their figures are."""
     history = metrics["history"]
     return {
         "history": history[:: -(-len(history) // limits.EPOCHS)],

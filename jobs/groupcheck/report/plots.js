@@ -2,7 +2,7 @@
 function plot(id, xName, yName, [left, right], top, series) {
   series = series.map((own) => ({ ...own, points: own.points.filter(([, y]) => y !== null) }));
   if (!series.some((own) => own.points.length && !own.dashed)) {
-    byId(id).append(html("p", { class: "note" }, "The held-out groups with labels are too few to measure this."));
+    byId(id).append(html("p", { class: "note" }, "The labelled held-out groups are too few to measure this."));
     return;
   }
   const x = (value) => 46 + (260 * (value - left)) / (right - left || 1);
@@ -36,12 +36,12 @@ function plot(id, xName, yName, [left, right], top, series) {
 
 function drawPlots({ history, bestEpoch, validated, test }) {
   const epochs = [1, Math.max(history.at(-1).epoch, bestEpoch)];
-  const course = (name, pick) => ({ name, points: history.map((each) => [each.epoch, pick(each)]) });
+  const byEpoch = (name, pick) => ({ name, points: history.map((each) => [each.epoch, pick(each)]) });
   const kept = (top) => ({ name: "kept epoch", points: [[bestEpoch, 0], [bestEpoch, top]], dashed: true });
-  const losses = [course("training", (each) => each.trainLoss), course("validation", (each) => each.validation.loss)];
+  const losses = [byEpoch("training", (each) => each.trainLoss), byEpoch("validation", (each) => each.validation.loss)];
   const highest = Math.ceil(5 * Math.max(0.01, ...losses.flatMap(({ points }) => points.map(([, y]) => y)))) / 5;
   plot("loss", "epoch", "loss", epochs, highest, [...losses, kept(highest)]);
-  const ranking = [course("AUC", (each) => each.validation.auc), course("AP", (each) => each.validation.ap)];
+  const ranking = [byEpoch("AUC", (each) => each.validation.auc), byEpoch("AP", (each) => each.validation.ap)];
   plot("ranking", "epoch", "AUC and AP", epochs, 1, validated ? [...ranking, kept(1)] : []);
   if (!test) {
     for (const id of ["precision", "calibration"]) plot(id, "", "", [0, 1], 1, []);

@@ -1,1 +1,5 @@
-"""Scoring inside any Python process, with no Spark, JVM or Airflow."""
+"""Scoring inside any Python process, with no Spark, JVM or Airflow.
+
+Start with `scorer`, which holds the public Scorer. It hands group models to `groups`, and table and sequence networks
+to `groupcheck.tabular.predictor`.
+"""

@@ -14,15 +14,18 @@ from groupcheck.tabular.predictor import TablePredictor
 
 
 class Scorer:
+    """A trained model, ready to use. Call `score_group` on a group model, and `predict` on any other."""
+
     def __init__(self, model: Model, prepared: GroupPredictor | TablePredictor) -> None:
         self.model = model
         self._prepared: GroupPredictor | TablePredictor | None = prepared
 
     @classmethod
     def load(cls, source: ModelSource, config: str | os.PathLike | None = None) -> "Scorer":
-        """`source` is a path, a URI or a binary stream.
+        """Load a model from a path, a URI or a binary stream.
 
-        For a group model, `config` names other columns than those of its training, and its encoders.
+        For a group model, `config` is the path of a config whose column names, field options and encoders replace the
+        ones used in training.
         """
         model = load_model(source)
         if isinstance(model, TabularModelFile):
@@ -30,21 +33,27 @@ class Scorer:
         return cls(model, GroupPredictor(model, load_config(os.fspath(config)) if config else None))
 
     def score_group(self, records: Iterable[Record], links: Iterable[Link] | None = None) -> GroupScore:
-        """A link is a dict with the link table's columns, or a tuple of two ids and, if any, the score."""
+        """Score one group of records, and split it into entities.
+
+        A link is a dict with the link table's columns, or a tuple of two record ids and an optional score.
+        """
         prepared = self._open()
         if not isinstance(prepared, GroupPredictor):
             raise InputError("This model is a table or sequence network. Call predict.")
         return prepared.score(list(records), None if links is None else list(links))
 
     def predict(self, frame: Any = None, columns: Sequence[str] | None = None, decode: bool = True) -> Any:
-        """Rows of strings, pandas or Arrow, to the targets as the same kind.
+        """Predict the targets for rows of strings, a pandas frame or an Arrow table, and return them in the same form.
 
-        `columns` names the cells of such rows. Without `decode`, the outputs stay numbers, such as probabilities.
+        `columns` names the columns of `frame`. With `decode=False`, the outputs stay numbers, such as probabilities.
         """
         return self._predictor().predict(frame, columns, decode)
 
     def bind(self, frame: Any, columns: Sequence[str] | None = None) -> "Scorer":
-        """A scorer that keeps these columns, encoded once, for all its calls. One row stands for every row."""
+        """Return a scorer that encodes these input columns once, and reuses them in every call to `predict`.
+
+        A single bound row is repeated for every row of the call.
+        """
         return Scorer(self.model, self._predictor().bind(frame, columns))
 
     def close(self) -> None:

@@ -1,4 +1,4 @@
-"""A group network made ready for one group at a time, where Python's overhead outweighs the arithmetic."""
+"""Speeds up a group network for scoring one group at a time, where Python's overhead outweighs the arithmetic."""
 
 import threading
 import warnings
@@ -18,7 +18,10 @@ _TRACING = threading.Lock()  # the warning filters belong to the whole process
 
 
 def prepared(model: ModelFile) -> Callable[..., tuple[Tensor, Tensor]]:
-    """Takes the members of a GroupBatch. pair-gnn takes the same steps for any group, so they are recorded once."""
+    """Return a function that maps the tensors of a GroupBatch to group logits and pair logits.
+
+    pair-gnn runs the same operations for any group, so it is traced once with torch.jit. Other models run untraced.
+    """
     network = restore(model)
 
     def forward(*batch: Tensor) -> tuple[Tensor, Tensor]:
@@ -35,7 +38,7 @@ def prepared(model: ModelFile) -> Callable[..., tuple[Tensor, Tensor]]:
         traced = torch.jit.trace(forward, tuple(triangle), check_trace=False)
 
     def replay(*batch: Tensor) -> tuple[Tensor, Tensor]:
-        with torch.jit.optimized_execution(False):  # which would compile again for each size of group
+        with torch.jit.optimized_execution(False):  # optimising would compile again for each size of group
             return traced(*batch)
 
     return replay

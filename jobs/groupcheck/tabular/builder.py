@@ -1,4 +1,4 @@
-"""A network's config, written in Python. Options take the config's keys, in snake case."""
+"""Builds a table or sequence network's config in Python. Options are the config's keys, in snake case."""
 
 from typing import Any, Self
 
@@ -35,7 +35,7 @@ class NetworkBuilder:
         return self
 
     def output(self, target: ColumnName | list[ColumnName], **options: Any) -> Self:
-        """With `loss`, `loss_weight` and `output_steps`."""
+        """Set the target column or columns. The options are `loss`, `loss_weight` and `output_steps`."""
         self._current().update(_keys({"target": target, **options}))
         return self
 

@@ -11,13 +11,13 @@ from groupcheck.tabular.transform_spec import ColumnName, TransformSpec
 
 Activation = Literal["tanh", "relu", "sigmoid", "softmax", "identity"]
 Name = Annotated[str, Field(pattern=r"^[A-Za-z][A-Za-z0-9_-]*$")]
-MAIN = "main"  # the name of a network that stands alone
+MAIN = "main"  # the name of the network in a config with a single "network"
 RECURRENT = ("recurrent", "lstm", "gru")
 
 
 class Layer(Section):
     type: str = "dense"
-    size: int | None = Field(None, ge=1)  # the last layer's follows from the target
+    size: int | None = Field(None, ge=1)  # the last layer defaults to the width of the target
     activation: Activation = "identity"
     dropout: float = Field(0.0, ge=0, lt=1)
     name: Name | None = None
@@ -33,7 +33,7 @@ class Layer(Section):
 
 
 class Input(Section):
-    columns: list[ColumnName] | None = Field(None, min_length=1)  # by default, all that are no target
+    columns: list[ColumnName] | None = Field(None, min_length=1)  # by default, all columns except the targets
     dropout: float = Field(0.0, ge=0, lt=1)
     standardize: bool = False
 
@@ -110,8 +110,8 @@ class TabularTraining(TrainingSettings):
         return self
 
     def bearing_on_weights(self) -> dict[str, Any]:
-        own = type(self).model_fields.keys() - TrainingSettings.model_fields.keys() - {"log_every"}
-        return super().bearing_on_weights() | self.model_dump(include=own)
+        tabular_keys = type(self).model_fields.keys() - TrainingSettings.model_fields.keys() - {"log_every"}
+        return super().bearing_on_weights() | self.model_dump(include=tabular_keys)
 
 
 class TabularConfig(Section):
@@ -131,10 +131,11 @@ class TabularConfig(Section):
 
     @property
     def named(self) -> dict[str, Network]:
+        """Return the networks by name, whether the config has one "network" or several "networks"."""
         return {MAIN: self.network} if self.network else self.networks or {}
 
     def key_of(self, name: str) -> str:
-        """For messages."""
+        """Return the config key of the network called `name`, for use in messages."""
         return "network" if self.network else f"networks.{name}"
 
     def columns_named(self) -> list[ColumnName]:
@@ -147,7 +148,7 @@ def is_tabular_config(values: Any) -> bool:
 
 
 def load_tabular_config(path: str) -> TabularConfig:
-    """The config at `path`, with its paths made absolute."""
+    """Load the config at `path`, and make the paths in it absolute."""
     path = storage.absolute(path)
     config, folder = parse_section(TabularConfig, read_config(path), path), storage.parent(path)
     data = config.data.model_copy(update={"path": config.data.path and storage.absolute(config.data.path, folder)})

@@ -1,4 +1,4 @@
-"""A table to networkDataset/: each row encoded, with its split."""
+"""Builds networkDataset/ from a table: fits the transform, encodes each row and assigns it to a split."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -71,29 +71,35 @@ def build_dataset(session: Session, config: TabularConfig) -> None:
 
 
 def encoded(table: DataFrame, transform: Transform, dtype: np.dtype) -> DataFrame:
+    """Encode each row into one binary `values` cell, and drop the rows that data.transform.omit leaves out."""
     shared = table.sparkSession.sparkContext.broadcast(transform)
 
     def encode(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         for batch in batches:
-            own = {name: column.encode(batch[field_column(name)]) for name, column in shared.value.columns.items()}
-            matrix = np.hstack(list(own.values()))[shared.value.complete_rows(own, training=True)]
+            by_column = {
+                name: column.encode(batch[field_column(name)]) for name, column in shared.value.columns.items()
+            }
+            matrix = np.hstack(list(by_column.values()))[shared.value.complete_rows(by_column, training=True)]
             yield pa.record_batch({"values": matrix_rows(np.arange(len(matrix) + 1), matrix, dtype)})
 
     return table.mapInArrow(encode, "values binary")
 
 
 def with_splits(rows: DataFrame, config: TabularConfig) -> DataFrame:
-    """By content, so that the order of rows and files cannot matter. Rows that are alike fall each by its own lot."""
+    """Assign each row to a split by a hash of its content, so that the order of rows and files cannot matter.
+
+    Duplicate rows are numbered first, so each copy is assigned independently.
+    """
     rows = rows.withColumn("content", F.xxhash64("values"))
     key = F.xxhash64("content", F.row_number().over(Window.partitionBy("content").orderBy("content")))
-    lot, data = F.pmod(F.xxhash64("key"), _SHARE_STEPS) / _SHARE_STEPS, config.data
-    split = F.when(lot < (1 if config.training.mode == "testing" else data.test_share), "test")
-    split = split.when(lot < data.test_share + data.validation_share, "validation").otherwise("train")
+    draw, data = F.pmod(F.xxhash64("key"), _SHARE_STEPS) / _SHARE_STEPS, config.data
+    split = F.when(draw < (1 if config.training.mode == "testing" else data.test_share), "test")
+    split = split.when(draw < data.test_share + data.validation_share, "validation").otherwise("train")
     return rows.withColumn("key", key).withColumn("split", split).drop("content")
 
 
 def _columns_of(session: Session, source: TableFiles, config: TabularConfig) -> tuple[list[str], set[str]]:
-    """All of them, and those that hold lists."""
+    """Return the names of all the table's columns, and the names of those that hold lists."""
     if source.format == "CSV":
         header = csv_files.read_header(source.files[0], [own for own in config.columns_named() if isinstance(own, str)])
         names, lists = header.names if header else [], set()
@@ -105,17 +111,17 @@ def _columns_of(session: Session, source: TableFiles, config: TabularConfig) -> 
         names, lists = schema.names, {field.name for field in schema if isinstance(field.dataType, T.ArrayType)}
     if not names:
         raise InputError(f"{source.path} holds no rows. Check that it is the right file.")
-    # A partition column is an input by default only in a folder of Parquet. Elsewhere, the config must name it.
+    # Partition columns are included by default only for a folder of Parquet. Otherwise the config must name them.
     named = {column_key(own) for own in config.columns_named() if isinstance(own, str)}
     takes_all = source.format == "Parquet" and storage.exists(source.path)
     names += [own for own in source.partition_columns() if own not in names and (takes_all or column_key(own) in named)]
     return names, lists | {find_column(column, names, "data.lists", source.path) for column in config.data.lists}
 
 
-def _field(name: str, own: Treatment, is_list: bool, config: TabularConfig) -> FieldConfig:
-    if is_list and own._replace(omit=False) != Treatment():
+def _field(name: str, treatment: Treatment, is_list: bool, config: TabularConfig) -> FieldConfig:
+    if is_list and treatment._replace(omit=False) != Treatment():
         raise InputError(f'"{name}" holds lists of numbers, which data.transform can only omit. Remove it there.')
-    if is_list or own.is_text:
+    if is_list or treatment.is_text:
         return FieldConfig(type="vector" if is_list else "category")
     return FieldConfig(type="number", decimal=config.data.decimal)
 
@@ -123,7 +129,7 @@ def _field(name: str, own: Treatment, is_list: bool, config: TabularConfig) -> F
 def _read(
     session: Session, source: TableFiles, fields: dict[str, FieldConfig], scratch: tables.Scratch
 ) -> tuple[DataFrame, dict[str, FieldConfig]]:
-    """The table, and the fields with the spellings that it showed."""
+    """Return the parsed table, and the fields with the decimal marks that were detected in it."""
     wanted = [
         WantedColumn(field_column(name), name, "the config", own.is_list, field=own) for name, own in fields.items()
     ]
@@ -139,7 +145,10 @@ def _read(
 
 
 def _earlier_columns(config: TabularConfig, fields: dict[str, FieldConfig]) -> dict:
-    """Weights suit the codes that they were trained with. So a column that is treated as it was then keeps its fit."""
+    """Return the fitted columns of the training.startFrom model, if it has the same data.transform.
+
+    Its weights only make sense with the category codes that they were trained on, so those are not fitted again.
+    """
     path = config.training.start_from
     if not path or not (storage.is_file(path) or storage.is_file(f"{path}/{DESCRIPTION}")):
         return {}

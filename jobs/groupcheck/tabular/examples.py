@@ -1,4 +1,4 @@
-"""One rank's rows for a table or sequence network: its share of networkDataset/, or an endless stream."""
+"""One rank's rows for a table or sequence network: its shard of networkDataset/, or an endless stream."""
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
@@ -21,21 +21,25 @@ from groupcheck.training.loader import Shard, Window, batch_jobs
 from groupcheck.training.pieces import Piece, Selection, own_pieces
 from groupcheck.training.process_group import Ranks
 
-_ROWS_AT_ONCE = 1000  # where no step is taken
-# Fresh rows of a stream. Those called "train" only fit the standardisation.
+_ROWS_AT_ONCE = 1000  # the batch size outside training steps, such as in evaluation
+# How many rows a stream draws for each split. The "train" rows are used only to fit the standardisation.
 _DRAWN = {"train": 2000, "validation": 2000, "test": 10_000}
 
 
 class Examples(Protocol):
+    """A source of batches: `batches` gives them for training, and `in_order` makes one pass over a split."""
+
     steps_an_epoch: int | None
 
     def batches(self, done: int) -> Iterator[Callable[[], TableBatch]]:
-        """Without end."""
+        """Yield, without end, a function that makes the batch of each step after step `done`."""
 
     def in_order(self, split: str) -> Iterator[TableBatch]: ...
 
 
 class TableArrays:
+    """Rows of networkDataset/ as one matrix, from which a batch of any of the rows can be made."""
+
     def __init__(self, rows: pa.RecordBatch, transform: Transform, dtype: np.dtype) -> None:
         width = sum(column.length or 1 for column in transform.columns.values())
         self._matrix, self._transform = utf8_bytes(rows["values"])[0].view(dtype).reshape(len(rows), width), transform
@@ -70,7 +74,11 @@ class TableExamples:
 
 
 class StreamExamples:
-    """Each rank takes its part of the same draw, so a step's rows do not hang on how many ranks share them."""
+    """Batches from a generated stream.
+
+    Every rank draws the same rows and takes its slice, so a step's rows do not depend on how they are divided among
+    ranks.
+    """
 
     steps_an_epoch: int | None = None
 
@@ -87,5 +95,7 @@ class StreamExamples:
 
     def _draw(self, purpose: int, number: int, rows: int) -> TableBatch:
         drawn = self._stream(np.random.default_rng([self._plan.training.seed, purpose, number]), rows)
-        own = {name: column.reshape(rows, -1)[self._ranks.rank :: self._ranks.count] for name, column in drawn.items()}
-        return TableBatch.of(own, self._plan.transform, number_type(self._plan.config), rows)
+        local = {
+            name: column.reshape(rows, -1)[self._ranks.rank :: self._ranks.count] for name, column in drawn.items()
+        }
+        return TableBatch.of(local, self._plan.transform, number_type(self._plan.config), rows)

@@ -29,7 +29,7 @@ def train(plan: TabularPlan, ranks: Ranks) -> TabularModelFile:
     engine, task, setup = _prepare(plan, ranks)
     metrics: dict = {"formatVersion": METRICS_VERSION, "training": plan.training.model_dump() | setup}
     if engine.learning:
-        metrics |= _fit(Trainer.create(engine, task, WorkDir(plan.working_path), NAME, _bearing(plan)), task)
+        metrics |= _fit(Trainer.create(engine, task, WorkDir(plan.working_path), NAME, _model_config(plan)), task)
     metrics |= {split: task.evaluate(split) for split in ("validation", "test")}
     if metrics["test"]["rows"]:
         log.info(f"on {metrics['test']['rows']:,} test rows: {describe(metrics['test'])}")
@@ -75,7 +75,7 @@ def _prepare(plan: TabularPlan, ranks: Ranks) -> tuple[Engine, TabularTask, dict
 
 
 def _look_at_data(network: Stacks, examples: Examples, ranks: Ranks) -> bytes:
-    """One pass, which fits the standardisation, checks the targets and gives a digest."""
+    """Pass over the data once to fit the standardisation and check the targets, and return the data's digest."""
     content, config = hashlib.sha256(), network.config
     layers = {name: own for name, own in network.inputs.items() if isinstance(own, InputLayer)}
     moments = {name: torch.zeros(3, layer.shape[1], dtype=torch.float64) for name, layer in layers.items()}
@@ -97,5 +97,6 @@ def _look_at_data(network: Stacks, examples: Examples, ranks: Ranks) -> bytes:
     return content.digest()
 
 
-def _bearing(plan: TabularPlan) -> dict:
+def _model_config(plan: TabularPlan) -> dict:
+    """Return the parts of the config that define the networks. A checkpoint is resumed only if they are unchanged."""
     return plan.config.model_dump(include={"network", "networks", "double_precision"})

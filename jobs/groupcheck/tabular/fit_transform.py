@@ -1,4 +1,4 @@
-"""Fitting a transform spec to a table. Only figures and a capped number of categories reach the driver."""
+"""Fits a transform spec to a table on Spark. Only statistics and a capped number of categories reach the driver."""
 
 from typing import Any
 
@@ -21,7 +21,7 @@ from groupcheck.tabular.transform_spec import MAX_CODES, Treatment
 def fit_columns(
     table: DataFrame, treatments: dict[str, Treatment], fields: dict[str, FieldConfig], data: Data
 ) -> list[Column]:
-    """`table` holds the columns of `fields`, as those read them."""
+    """Fit a Column for each of `fields`. `table` must hold those columns, already parsed as the fields say."""
     for name in fields:
         if treatments[name].omit:
             table = table.where(F.col(field_column(name)).isNotNull())
@@ -30,64 +30,66 @@ def fit_columns(
         for name, field in fields.items()
         for key, figure in _figures(F.col(field_column(name)), treatments[name], field).items()
     }
-    found = aggregate(table, figures | {"rows": F.count("*")})
-    if not found["rows"]:
+    statistics = aggregate(table, figures | {"rows": F.count("*")})
+    if not statistics["rows"]:
         raise InputError(f"{data.path} holds no rows, or data.transform.omit leaves none. Check the file.")
     categories = _categories(table, [name for name in fields if treatments[name].recode])
 
     columns = []
     for name, field in fields.items():
-        own = treatments[name]
-        figure: dict[str, Any] = {key: found.get(f"{key} {name}") for key in _KEYS}
-        if not figure["filled"] and not (own.impute and own.impute.value is not None and not own.bin):
+        treatment = treatments[name]
+        figure: dict[str, Any] = {key: statistics.get(f"{key} {name}") for key in _KEYS}
+        if not figure["filled"] and not (treatment.impute and treatment.impute.value is not None and not treatment.bin):
             raise InputError(f'"{name}" is empty in every row. Leave it out of the input\'s columns.')
         if field.is_list and figure["lowest"] != figure["highest"]:
             raise InputError(
-                f'"{name}" holds lists of {figure["lowest"]} to {figure["highest"]}. Make them one length.'
+                f'"{name}" holds lists of {figure["lowest"]} to {figure["highest"]} numbers. Make them one length.'
             )
-        if own.bin and not np.isfinite([figure["lowest"], figure["highest"]]).all():
-            raise InputError(f'"{name}" holds an infinite number. Mend it, or leave it empty.')
-        impute = _imputed(name, own, field, figure["usual"])
+        if treatment.bin and not np.isfinite([figure["lowest"], figure["highest"]]).all():
+            raise InputError(f'"{name}" holds an infinite number. Fix it, or leave it empty.')
+        impute = _imputed(name, treatment, field, figure["usual"])
         fitted = {
             "length": figure["highest"] if field.is_list else None,
-            "categories": sorted({*categories[name], *([str(impute)] if impute else [])}) if own.recode else None,
-            "edges": _edges(own, figure),
-            "buckets": data.transform.k if own.hash else None,
+            "categories": sorted({*categories[name], *([str(impute)] if impute else [])}) if treatment.recode else None,
+            "edges": _edges(treatment, figure),
+            "buckets": data.transform.k if treatment.hash else None,
         }
-        columns.append(Column(name=name, dummycode=own.dummycode, omit=own.omit, impute=impute, **fitted))
+        columns.append(Column(name=name, dummycode=treatment.dummycode, omit=treatment.omit, impute=impute, **fitted))
     return columns
 
 
 _KEYS = ("filled", "lowest", "highest", "quantiles", "usual")
 
 
-def _figures(column: SparkColumn, own: Treatment, field: FieldConfig) -> dict[str, SparkColumn]:
+def _figures(column: SparkColumn, treatment: Treatment, field: FieldConfig) -> dict[str, SparkColumn]:
     figures = {"filled": F.count(column)}
-    if field.is_list or own.bin:
+    if field.is_list or treatment.bin:
         measured = F.array_size(column) if field.is_list else column
         figures |= {"lowest": F.min(measured), "highest": F.max(measured)}
-    if own.bin and own.bin.method == "equi-height":
-        figures["quantiles"] = F.percentile_approx(column, np.linspace(0, 1, own.bin.numbins + 1).tolist())
-    if own.impute and own.impute.method != "constant":
-        figures["usual"] = F.avg(column) if own.impute.method == "global_mean" else F.mode(column, deterministic=True)
+    if treatment.bin and treatment.bin.method == "equi-height":
+        figures["quantiles"] = F.percentile_approx(column, np.linspace(0, 1, treatment.bin.numbins + 1).tolist())
+    if treatment.impute and treatment.impute.method != "constant":
+        figures["usual"] = (
+            F.avg(column) if treatment.impute.method == "global_mean" else F.mode(column, deterministic=True)
+        )
     return figures
 
 
-def _imputed(name: str, own: Treatment, field: FieldConfig, usual: Any) -> str | float | None:
-    if own.impute and own.impute.value is not None:
-        constant = own.impute.value
-        if not own.is_text and not isinstance(constant, str):
+def _imputed(name: str, treatment: Treatment, field: FieldConfig, usual: Any) -> str | float | None:
+    if treatment.impute and treatment.impute.value is not None:
+        constant = treatment.impute.value
+        if not treatment.is_text and not isinstance(constant, str):
             return float(constant)
         key = f"data.transform.impute, for {name}"
         return values.parse(pa.array([str(constant)]), field, key, TABLE_PARSING)[0].as_py()
-    # The last digits of a mean hang on the order of its sum, and a resumed run must find the same data.
+    # The last digits of a mean depend on the order of its sum, and a resumed run must find the same data.
     return float(f"{usual:.12g}") if isinstance(usual, float) else usual
 
 
-def _edges(own: Treatment, figure: dict[str, Any]) -> list[float] | None:
-    if not own.bin:
+def _edges(treatment: Treatment, figure: dict[str, Any]) -> list[float] | None:
+    if not treatment.bin:
         return None
-    inner = figure["quantiles"] or np.linspace(figure["lowest"], figure["highest"], own.bin.numbins + 1).tolist()
+    inner = figure["quantiles"] or np.linspace(figure["lowest"], figure["highest"], treatment.bin.numbins + 1).tolist()
     return [figure["lowest"], *inner[1:-1], figure["highest"]]
 
 

@@ -22,7 +22,7 @@ ACTIVATIONS: dict[Activation, Callable[[], nn.Module]] = {
 
 
 class InputLayer(nn.Module):
-    """Folds a row into its steps."""
+    """Reshapes each flat row into steps x inputs, then applies standardisation (if configured) and dropout."""
 
     def __init__(self, network: Network, width: int) -> None:
         super().__init__()
@@ -45,7 +45,7 @@ class LastSteps(nn.Module):
 
 
 class _AnyActivation(nn.RNNBase):
-    """torch's fused cells know only tanh. With another activation in its place, they run step by step."""
+    """A recurrent layer with any activation. torch's fused cells are used for tanh; others run step by step."""
 
     def __init__(self, inputs: int, size: int, activation: Activation) -> None:
         super().__init__(inputs, size, batch_first=True)  # type: ignore[call-arg, arg-type]
@@ -89,7 +89,7 @@ LAYERS = Registry[Callable[..., nn.Module]]("layer", {"dense": nn.Linear, "recur
 
 
 def build_layer(layer: Layer, inputs: int, size: int) -> nn.Module:
-    """A recurrent layer has its activation inside. Any other is followed by it."""
+    """Build the module for one layer. A recurrent layer includes its activation; the caller adds that of any other."""
     make = LAYERS[layer.type]
     if layer.options and layer.type in LAYERS.built_in:
         raise InputError(f'A {layer.type} layer takes no "options". Remove them.')

@@ -29,7 +29,7 @@ class TabularModelFile:
             "formatVersion": FORMAT_VERSION,
             "kind": TABULAR_KIND,
             "config": without_secrets(self.config.model_dump()),
-            "networkOrder": list(self.config.named),  # which is that of the outputs; the file sorts its keys
+            "networkOrder": list(self.config.named),  # the order of the outputs, as the file sorts its keys
             **self.transform.to_json(),
             "decimals": self.transform.decimals,
             "metrics": without_secrets(self.metrics),
@@ -40,7 +40,7 @@ class TabularModelFile:
         return tensorfile.pack(*self.parts())
 
     def new_network(self) -> Any:
-        from groupcheck.tabular.stacks import Stacks  # here, so that reading the file needs no torch
+        from groupcheck.tabular.stacks import Stacks  # imported late, so that reading the file needs no torch
 
         return Stacks(self.config, self.transform)
 

@@ -1,4 +1,4 @@
-"""Engines for stacks of layers: one stack's layers on different ranks, and several stacks in one job."""
+"""The engines that only tabular networks use: one splits layers across ranks, the other trains several networks."""
 
 from itertools import pairwise
 from typing import Any
@@ -18,7 +18,7 @@ from groupcheck.training.task import Task
 
 
 class MultiNetwork(Engine):
-    """Each network takes its turn, so that only one's activations are in memory. Ranks divide the data."""
+    """Runs one network at a time in each step, so only its activations are in memory. Ranks divide the data."""
 
     @classmethod
     def check(cls, network: nn.Module, settings: TrainingSettings, rank_count: int) -> None:
@@ -36,7 +36,7 @@ class MultiNetwork(Engine):
 
 
 class ModelParallel(Engine):
-    """GPipe: each rank holds a stretch of the layers, and micro-batches follow one another through them."""
+    """Pipeline parallelism (GPipe): each rank holds consecutive layers, and micro-batches flow through the ranks."""
 
     divides_data = False
 
@@ -56,7 +56,7 @@ class ModelParallel(Engine):
             )
 
     def place(self, network: nn.Module) -> nn.Module:
-        from torch.distributed.pipelining import PipelineStage, ScheduleGPipe  # here, as it takes seconds to import
+        from torch.distributed.pipelining import PipelineStage, ScheduleGPipe  # takes seconds to import
 
         assert isinstance(network, Stacks)
         ((self._name, chain),) = network.chains.items()
@@ -83,8 +83,8 @@ class ModelParallel(Engine):
         return network
 
     def backward(self, batch: TableBatch, task: Task) -> Tensor:
-        total, self._at_hand = torch.zeros((), device=self.ranks.device), (batch, task)
-        for inputs, rows in self._loads(batch):
+        total, self._batch_and_task = torch.zeros((), device=self.ranks.device), (batch, task)
+        for inputs, rows in self._chunks(batch):
             losses: list[Tensor] = []
             self._pipeline.step(*inputs, target=rows, losses=losses, return_outputs=False)
             total = total + sum(loss.detach() for loss in losses)
@@ -92,7 +92,7 @@ class ModelParallel(Engine):
 
     @torch.no_grad()
     def predict(self, batch: TableBatch) -> Any:
-        """Handed from rank to rank whole, as the pipeline would cut held-out rows into many small loads."""
+        """Pass the complete batch from rank to rank. The pipeline would cut it into many small chunks."""
         rank, values = self.ranks.rank, batch.inputs[self._name]
         shape = torch.zeros(3, dtype=torch.int64, device=self.ranks.device)
         if rank:
@@ -106,34 +106,38 @@ class ModelParallel(Engine):
         return None
 
     def all_weights(self) -> tensorfile.Arrays:
-        weights, own = super().all_weights(), self.network.state_dict()
+        weights, local = super().all_weights(), self.network.state_dict()
         for name, (rank, like) in self._owners.items():
-            tensor = own[name] if name in own else torch.empty_like(like, device=self.ranks.device)
+            tensor = local[name] if name in local else torch.empty_like(like, device=self.ranks.device)
             dist.broadcast(tensor, rank)
-            if self.ranks.rank == 0:  # which writes the file
+            if self.ranks.rank == 0:  # only rank 0 writes the model file
                 weights[name] = tensor.cpu().numpy()
         return weights
 
-    def _loads(self, batch: TableBatch) -> list[tuple[tuple[Tensor, ...], Tensor]]:
-        """The pipeline takes one shape only. So a batch goes in padded loads, each with the numbers of its rows."""
+    def _chunks(self, batch: TableBatch) -> list[tuple[tuple[Tensor, ...], Tensor]]:
+        """Pad a batch and cut it into chunks of one size, because the pipeline accepts only one shape.
+
+        Each chunk comes with its row numbers, by which `_loss` tells real rows from padding.
+        """
         length = max(-(-batch.examples // self._capacity), 1) * self._capacity
         inputs = pad(batch.inputs[self._name], (0, 0, 0, length - batch.examples)).split(self._capacity)
         rows = torch.arange(length, device=self.ranks.device).split(self._capacity)
         return [((own,) if self.ranks.rank == 0 else (), at) for own, at in zip(inputs, rows, strict=True)]
 
     def _loss(self, output: Tensor, rows: Tensor) -> Tensor:
-        batch, task = self._at_hand
+        batch, task = self._batch_and_task
         real = rows < batch.examples
         return task.loss({self._name: output[real]}, batch.map(lambda matrix: matrix[rows[real]]))
 
 
 class _Stage(nn.Sequential):
     def forward(self, input: Tensor) -> Tensor:
-        return super().forward(input).contiguous()  # as it must be to be sent, and a recurrent layer's is not
+        # Only contiguous tensors can be sent to another rank, and a recurrent layer's output is not contiguous.
+        return super().forward(input).contiguous()
 
 
 def _stages(chain: list[nn.Module], count: int) -> list[list[nn.Module]]:
-    """Stretches of about as many parameters, and none without."""
+    """Cut the chain into `count` stages with similar numbers of parameters. Every stage gets some parameters."""
     layers = [at for at, module in enumerate(chain) if _size(module)]
     before = np.cumsum([0, *(_size(chain[at]) for at in layers)])
     firsts = [0]

@@ -1,4 +1,4 @@
-"""A table or sequence network's training run, before it starts."""
+"""The plan of a table or sequence network's training run: what the driver works out and sends to every rank."""
 
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from groupcheck.tabular.model_file import TabularModelFile
     from groupcheck.training.process_group import Ranks
 
-# `values` is a row's encoded columns, as little-endian floats. `key` orders the rows and settles their split.
+# `values` is a row's encoded columns, as little-endian floats. `key` orders the rows and decides their split.
 SCHEMA = pa.schema({"key": pa.int64(), "split": pa.string(), "values": pa.binary()})
 SPLITS = ("train", "validation", "test")
 
@@ -46,7 +46,10 @@ class TabularPlan:
 
     @classmethod
     def for_dataset(cls, work: WorkDir, config: TabularConfig | None) -> "TabularPlan":
-        """Train as the dataset's config says, or as another that reads the same columns in the same way."""
+        """Plan to train on networkDataset/ with `config`, or by default with the config that built the dataset.
+
+        A different config must read the same columns in the same way.
+        """
         if config and config.data.stream:
             return cls.for_stream(work, config)
         manifest = work.verify(TABULAR_DATASET)
@@ -62,6 +65,6 @@ class TabularPlan:
         return cls(work.root, config, transform)
 
     def train(self, ranks: "Ranks") -> "TabularModelFile":
-        from groupcheck.tabular import fit  # here, so that the driver does not import torch
+        from groupcheck.tabular import fit  # imported late, so that the driver does not load torch
 
         return fit.train(self, ranks)

@@ -1,4 +1,4 @@
-"""Rows of strings, pandas or Arrow through a table or sequence network, and back as the same kind."""
+"""Runs a table or sequence network on rows of strings, pandas or Arrow, and returns the result in the same form."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
@@ -20,11 +20,13 @@ from groupcheck.tabular.transform import TABLE_PARSING, Column, number_type
 
 _ROWS_AT_ONCE = 4096
 Encoded = dict[str, np.ndarray]
-Wrap = Callable[[pa.Table], Any]  # gives the result the kind of a frame
+Wrap = Callable[[pa.Table], Any]  # converts a result to the type of frame that the caller passed
 
 
 @dataclass(frozen=True, eq=False)
 class TablePredictor:
+    """The implementation of `Scorer.predict` and `Scorer.bind`. `bound` holds the columns that `bind` encoded."""
+
     model: TabularModelFile
     network: Stacks
     bound: Encoded = field(default_factory=dict)
@@ -45,7 +47,9 @@ class TablePredictor:
             raise InputError(f"The model needs {', '.join(map(repr, missing))}. Pass them, or use what bind returns.")
         count = len(next(iter(given.values()))) if given else max(map(len, encoded.values()))
         if other := set(map(len, encoded.values())) - {1, count}:
-            raise InputError(f"{other.pop():,} rows are bound, which do not go with {count:,}. Bind as many, or one.")
+            raise InputError(
+                f"{other.pop():,} rows are bound, but the other columns have {count:,}. Bind as many rows, or just one."
+            )
         encoded = {name: np.broadcast_to(own, (count, own.shape[1])) for name, own in encoded.items()}
         kept = transform.complete_rows(encoded, training=False)
         outputs = self._outputs(encoded, np.flatnonzero(kept))
@@ -63,16 +67,16 @@ class TablePredictor:
     @torch.inference_mode()
     def _outputs(self, encoded: Encoded, rows: np.ndarray) -> Encoded:
         transform, dtype = self.model.transform, number_type(self.model.config)
-        found: dict[str, list] = {name: [] for name in transform.roles}
+        outputs: dict[str, list] = {name: [] for name in transform.roles}
         for chosen in np.array_split(rows, len(rows) // _ROWS_AT_ONCE + 1):
-            own = {name: column[chosen] for name, column in encoded.items()}
+            chunk = {name: column[chosen] for name, column in encoded.items()}
             inputs = {
-                name: torch.from_numpy(transform.expand(own, roles.inputs, dtype))
+                name: torch.from_numpy(transform.expand(chunk, roles.inputs, dtype))
                 for name, roles in transform.roles.items()
             }
             for name, output in self.network(TableBatch(inputs, {}, len(chosen))).items():
-                found[name].append(self.network.activated(name, output).flatten(1).numpy())
-        return {name: np.concatenate(parts) for name, parts in found.items()}
+                outputs[name].append(self.network.activated(name, output).flatten(1).numpy())
+        return {name: np.concatenate(parts) for name, parts in outputs.items()}
 
     def _encode(self, frame: Any, names: Sequence[str] | None) -> tuple[Encoded, Wrap]:
         transform, (cells, wrap) = self.model.transform, self._columns_of(frame, names)
@@ -85,14 +89,14 @@ class TablePredictor:
         return encoded, wrap
 
     def _read(self, cells: Any, column: Column) -> pa.Array:
-        own = column.field(self.model.config.data.decimal)
+        configured = column.field(self.model.config.data.decimal)
         if not isinstance(cells, list):
             numbers = np.asarray(cells)
-            if own.type == "number" and numbers.dtype.kind in "fiub":
+            if configured.type == "number" and numbers.dtype.kind in "fiub":
                 return pa.array(numbers.astype(np.float64))
             cells = cells.to_pylist() if isinstance(cells, pa.Array | pa.ChunkedArray) else cells.tolist()
         trained = column.field(self.model.transform.decimals.get(column.name))
-        return read_cells(cells, own, f'"{column.name}"', trained, TABLE_PARSING)
+        return read_cells(cells, configured, f'"{column.name}"', trained, TABLE_PARSING)
 
     def _columns_of(self, frame: Any, names: Sequence[str] | None) -> tuple[dict[str, Any], Wrap]:
         if isinstance(frame, pd.DataFrame):
@@ -110,11 +114,15 @@ class TablePredictor:
         return self._named([[row[at] for row in rows] for at in range(width)], names), _as_strings
 
     def _named(self, columns: list, names: Sequence[str] | None) -> dict[str, Any]:
-        """Unnamed columns are the inputs that are not bound, or all inputs, or the whole training table."""
+        """Give the columns their names.
+
+        Without `names`, go by their number: try the unbound inputs, then all inputs, then all columns of the training
+        table.
+        """
         transform = self.model.transform
-        for own in [names] if names else [self._unbound(), transform.inputs, transform.table_columns]:
-            if len(own) == len(set(own)) == len(columns):
-                return dict(zip(own, columns, strict=True))
+        for candidate in [names] if names else [self._unbound(), transform.inputs, transform.table_columns]:
+            if len(candidate) == len(set(candidate)) == len(columns):
+                return dict(zip(candidate, columns, strict=True))
         expected = names or self._unbound() or transform.inputs
         raise InputError(f"The rows have {len(columns)} cells. Give one for each of {', '.join(expected)}.")
 
@@ -134,7 +142,7 @@ def _as_batch(table: pa.Table) -> pa.RecordBatch:
 
 
 def _as_strings(table: pa.Table) -> list[list[str | None]]:
-    """A number has the fewest digits that give it back."""
+    """Convert a table to rows of strings. A number gets the fewest digits that parse back to the same value."""
     columns = [
         pc.binary_join(column.cast(pa.list_(pa.string())), " ")
         if pa.types.is_fixed_size_list(column.type)

@@ -1,4 +1,4 @@
-"""One or several named stacks of layers, as one module. Layers of the same name are one layer."""
+"""One or several named stacks of layers, as one torch module. Layers with the same name share their weights."""
 
 from collections.abc import Callable, Iterator, Mapping
 from typing import NamedTuple
@@ -15,7 +15,7 @@ from groupcheck.tabular.transform import Transform
 
 
 class TableBatch(NamedTuple):
-    """Matrices of the same rows, by network."""
+    """A batch of rows, as an input matrix and a target matrix for each network."""
 
     inputs: dict[str, Tensor]
     targets: dict[str, Tensor]
@@ -48,7 +48,7 @@ class TableBatch(NamedTuple):
 
 
 class Stacks(nn.Module):
-    """Gives rows x output steps x size for each network in a batch. Under crossEntropy those are logits."""
+    """Maps a batch to rows x output steps x size for each network. With crossEntropy, the outputs are logits."""
 
     def __init__(self, config: TabularConfig, transform: Transform) -> None:
         super().__init__()
@@ -56,7 +56,7 @@ class Stacks(nn.Module):
         self.default_engine = "multiNetwork" if len(config.named) > 1 else None
         self.inputs, self.layers = nn.ModuleDict(), nn.ModuleDict()
         self.stateless = nn.ModuleList()
-        # Not registered, as their parts are: a shared layer's weights are then stored once.
+        # Plain lists of modules that are registered above, so that a shared layer's weights are stored only once.
         self.chains: dict[str, list[nn.Module]] = {}
         self._built_as: dict[str, tuple] = {}
         for name, network in config.named.items():
@@ -71,11 +71,12 @@ class Stacks(nn.Module):
         return outputs
 
     def activated(self, name: str, output: Tensor) -> Tensor:
+        """Apply the last layer's activation to an output, if `forward` left it out to return logits."""
         network = self.config.named[name]
         return ACTIVATIONS[network.layers[-1].activation]()(output) if network.loss == "crossEntropy" else output
 
     def summed_loss(self, name: str, output: Tensor, target: Tensor) -> Tensor:
-        """Over rows and output units. Output steps are averaged."""
+        """Return the loss, summed over rows and output units and averaged over output steps."""
         network = self.config.named[name]
         output, target = output.to(target.dtype), target.view_as(output)
         if network.loss == "squaredError":
@@ -89,13 +90,13 @@ class Stacks(nn.Module):
     def _chain(self, name: str, network: Network, width: int, target_width: int) -> list[nn.Module]:
         chain = [_add(self.inputs, name, InputLayer(network, width))]
         for number, layer in enumerate(network.layers, 1):
-            own = layer.name or (f"layer{number}" if self.config.network else f"{name}_layer{number}")
+            key = layer.name or (f"layer{number}" if self.config.network else f"{name}_layer{number}")
             size, is_recurrent = layer.size or target_width, layer.type in RECURRENT
             built_as = layer.type, width, size, is_recurrent and layer.activation, layer.options
-            if self._built_as.setdefault(own, built_as) != built_as:
-                raise InputError(f'The layers called "{own}" are one layer. Give them the same type, size and inputs.')
+            if self._built_as.setdefault(key, built_as) != built_as:
+                raise InputError(f'The layers called "{key}" are one layer. Give them the same type, size and inputs.')
             chain.append(
-                self.layers[own] if own in self.layers else _add(self.layers, own, build_layer(layer, width, size))
+                self.layers[key] if key in self.layers else _add(self.layers, key, build_layer(layer, width, size))
             )
             gives_logits = number == len(network.layers) and network.loss == "crossEntropy"
             after = [] if is_recurrent or gives_logits else [ACTIVATIONS[layer.activation]()]
@@ -113,7 +114,7 @@ def _add(modules: nn.ModuleDict, name: str, module: nn.Module) -> nn.Module:
 
 
 def _step_widths(config: TabularConfig, name: str, transform: Transform) -> tuple[int, int]:
-    """The numbers in a step of the input and of the target."""
+    """Return the width of one step of the input and of the target. Raise if the network does not fit its columns."""
     network, key, roles = config.named[name], config.key_of(name), transform.roles[name]
     widths = []
     for what, columns, steps in (

@@ -1,4 +1,4 @@
-"""Endless generated data. A stream draws that many rows, as columns of numbers or of vectors."""
+"""Endless generated data. A stream is a function that draws a number of rows, as columns of numbers or vectors."""
 
 from collections.abc import Callable
 

@@ -32,8 +32,10 @@ def schedule_for(settings: TabularTraining, network: nn.Module) -> LRScheduler:
 
 
 class TabularTask:
+    """The `training.task.Task` of a table or sequence network. It keeps the best weights, and stops early."""
+
     unit = "rows"
-    saves_each_round = False  # which may be a few steps
+    saves_each_round = False  # a round may be only a few steps long
 
     def __init__(self, engine: Engine, examples: Examples, settings: TabularTraining, digest: bytes) -> None:
         assert isinstance(engine.network, Stacks)
@@ -75,8 +77,10 @@ class TabularTask:
             self.best |= {"lossToBeat": loss * (1 - self.settings.tolerance), "idleChecks": 0}
         if step // self.log_every > logged and held_out["rows"]:
             log.info(f"check at step {step}: validation {describe(held_out)}")
-        own = {f"{name}/{key}": value for name, each in held_out["networks"].items() for key, value in each.items()}
-        return {f"validation/{key}": value for key, value in ({"loss": held_out["loss"]} | own).items()}
+        by_network = {
+            f"{name}/{key}": value for name, each in held_out["networks"].items() for key, value in each.items()
+        }
+        return {f"validation/{key}": value for key, value in ({"loss": held_out["loss"]} | by_network).items()}
 
     def evaluate(self, split: str) -> Figures:
         networks, ranks = self.network.config.named, self._engine.ranks
@@ -89,13 +93,13 @@ class TabularTask:
         rows = int(next(iter(totals.values()))[0])
         if not rows:
             return {"rows": 0, "loss": None, "networks": {}}
-        found = {}
+        by_network = {}
         for name, (_, loss, right, squares) in totals.items():
-            chooses = networks[name].layers[-1].activation in ("softmax", "sigmoid")
-            found[name] = {"loss": loss / rows, "accuracy": right / rows if chooses else None}
-            found[name]["rmse"] = None if chooses else math.sqrt(squares / rows)
-        loss = sum(networks[name].loss_weight * own["loss"] for name, own in found.items())
-        return {"rows": rows, "loss": check_finite(loss, f"the {split} loss"), "networks": found}
+            classifies = networks[name].layers[-1].activation in ("softmax", "sigmoid")
+            by_network[name] = {"loss": loss / rows, "accuracy": right / rows if classifies else None}
+            by_network[name]["rmse"] = None if classifies else math.sqrt(squares / rows)
+        loss = sum(networks[name].loss_weight * own["loss"] for name, own in by_network.items())
+        return {"rows": rows, "loss": check_finite(loss, f"the {split} loss"), "networks": by_network}
 
     def state_dict(self) -> dict[str, Any]:
         return {"history": self.history, "best": self.best, "bestWeights": self.best_weights}
@@ -104,7 +108,7 @@ class TabularTask:
         self.history, self.best, self.best_weights = state["history"], state["best"], state["bestWeights"]
 
     def _tally(self, name: str, output: Tensor, target: Tensor) -> Tensor:
-        """Rows, and the sums of their loss, their share of right answers and their mean squared error."""
+        """Return the number of rows, then the sums over those rows of loss, accuracy and mean squared error."""
         answer, target = self.network.activated(name, output), target.view_as(output)
         if self.network.config.named[name].layers[-1].activation == "softmax":
             right = answer.argmax(-1) == target.argmax(-1)

@@ -1,6 +1,7 @@
-"""Table columns to a network's numbers and back, as fitted. Spark and the Scorer both use it.
+"""A fitted transform, which turns table columns into a network's numbers and back. Spark and the Scorer share it.
 
-A column is first encoded compactly, with a category as one code from 1, and only a batch is expanded to one-hot form.
+A column is first encoded compactly, with a category as one code counted from 1. Codes are expanded to one-hot form only
+a batch at a time.
 """
 
 from collections.abc import Mapping, Sequence
@@ -19,17 +20,20 @@ from groupcheck.features.hashing import hash_strings
 from groupcheck.tabular.config import TabularConfig
 from groupcheck.tabular.transform_spec import find_column
 
-# What pandas adds to a table that it saves.
+# The index columns that pandas adds to a table when it saves it.
 _INDEX_COLUMNS = ("", "__index_level_0__")
-# The version of features.values that reads a table. It leaves 7.0 as it is, since a column matches it with 7 itself.
+# The version of inputs.values that parses a table. Version 1 leaves "7.0" as it is, which is enough because Column
+# itself matches "7.0" with "7".
 TABLE_PARSING = 1
 
 
 class Column(Section):
+    """One column's fitted transform, as the model file stores it."""
+
     name: str
-    length: int | None = None  # of a list of numbers
+    length: int | None = None  # set if each value is a list of numbers
     categories: list[str] | None = None
-    edges: list[float] | None = None  # of its bins, the outer two included
+    edges: list[float] | None = None  # the edges of its bins, including the outer two
     buckets: int | None = None
     dummycode: bool = False
     impute: str | float | None = None
@@ -37,7 +41,7 @@ class Column(Section):
 
     @property
     def codes(self) -> int:
-        """0 for a column that passes as numbers."""
+        """Return the number of categories, bins or hash buckets, or 0 for a column of plain numbers."""
         return len(self.categories or ()) or len(self.edges or [0]) - 1 or self.buckets or 0
 
     @property
@@ -45,14 +49,14 @@ class Column(Section):
         return self.codes if self.dummycode else self.length or 1
 
     def field(self, decimal: Literal[".", ","] | None) -> FieldConfig:
-        """How its text is read."""
+        """Return the FieldConfig that parses this column's text."""
         if self.length:
             return FieldConfig(type="vector")
         is_text = self.categories is not None or self.buckets
         return FieldConfig(type="category") if is_text else FieldConfig(type="number", decimal=decimal)
 
     def encode(self, values: pa.Array) -> np.ndarray:
-        """A row for each value, which `field` has read. What is missing and not imputed is NaN."""
+        """Encode values that were parsed with `field`, one row each. A missing value is NaN unless it is imputed."""
         if self.length:
             return self._vectors(values)
         encoded = self._encode(values)
@@ -61,13 +65,13 @@ class Column(Section):
         return encoded[:, None]
 
     def expand(self, encoded: np.ndarray) -> np.ndarray:
-        """A missing code becomes 0, or all zeros."""
+        """Turn encoded values into the network's numbers. A missing code becomes 0, or all zeros if one-hot."""
         if self.dummycode:
             return encoded == np.arange(1, self.codes + 1, dtype=encoded.dtype)
         return np.nan_to_num(encoded) if self.codes else encoded
 
     def decode(self, output: np.ndarray) -> pa.Array:
-        """A category as its text, and a bin as its middle."""
+        """Turn a network's output back into values: a category becomes its text, and a bin its midpoint."""
         if not self.codes:
             flat = pa.array(output.ravel())
             return pa.FixedSizeListArray.from_arrays(flat, self.length) if self.length else flat
@@ -88,7 +92,7 @@ class Column(Section):
             return np.where(values.is_valid().to_numpy(zero_copy_only=False), codes, np.nan)
         numbers = _floats(values)
         if np.isinf(numbers).any():
-            raise InputError(f'"{self.name}" holds an infinite number. Mend it, or leave it empty.')
+            raise InputError(f'"{self.name}" holds an infinite number. Fix it, or leave it empty.')
         if self.edges:  # a number beyond the outer edges falls in the nearest bin
             return np.where(np.isnan(numbers), np.nan, np.searchsorted(self.edges[1:-1], numbers) + 1)
         return numbers
@@ -108,7 +112,10 @@ class Column(Section):
 
 
 def _loosely(text: pa.Array) -> pa.Array:
-    """One table gives True and 7.0 as CSV, and true and 7 as Parquet."""
+    """Normalise letter case and a trailing .0.
+
+    The same table may give True and 7.0 as CSV, and true and 7 as Parquet.
+    """
     return pc.replace_substring_regex(pc.utf8_lower(text), r"^(-?\d+)\.0+$", r"\1")
 
 
@@ -117,7 +124,7 @@ def _floats(values: pa.Array) -> np.ndarray:
 
 
 class Roles(NamedTuple):
-    """One network's columns, in time order."""
+    """One network's input and target columns, in time order."""
 
     inputs: list[str]
     targets: list[str]
@@ -141,10 +148,12 @@ def find_roles(config: TabularConfig, names: Sequence[str], origin: str) -> dict
 
 @dataclass(frozen=True, eq=False)
 class Transform:
-    table_columns: list[str]  # all of the table that it was fitted on
-    columns: dict[str, Column]  # those that are read, in the table's order
+    """The fitted transforms of all the columns that a model reads, and which network uses which column."""
+
+    table_columns: list[str]  # every column of the table that it was fitted on
+    columns: dict[str, Column]  # the columns that the model reads, in the table's order
     roles: dict[str, Roles]  # by network
-    # By column, as the training data showed them. The numbers are the same either way, so `to_json` leaves them out.
+    # Each column's decimal mark in the training data. It does not affect the parsed numbers, so `to_json` omits it.
     decimals: dict[str, Literal[".", ","]] = field(default_factory=dict)
 
     @classmethod
@@ -170,7 +179,7 @@ class Transform:
         return sum(self.columns[name].width for name in names)
 
     def complete_rows(self, encoded: Mapping[str, np.ndarray], training: bool) -> np.ndarray:
-        """Which rows `omit` keeps. A number or a target that one of them still lacks is refused."""
+        """Return a mask of the rows that `omit` keeps. Raise if a kept row lacks a number or, in training, a target."""
         missing = {name: np.isnan(own[:, 0]) for name, own in encoded.items()}
         kept = ~np.any([own & self.columns[name].omit for name, own in missing.items()], axis=0)
         targets = {name for own in self.roles.values() for name in own.targets} if training else set()
@@ -186,7 +195,7 @@ class Transform:
         return np.concatenate([self.columns[name].expand(encoded[name]) for name in names], axis=1, dtype=dtype)
 
     def split(self, matrix: np.ndarray) -> dict[str, np.ndarray]:
-        """The encoded columns again, from side by side."""
+        """Split a matrix that holds the encoded columns side by side back into those columns."""
         ends = np.cumsum([column.length or 1 for column in self.columns.values()])
         return dict(zip(self.columns, np.split(matrix, ends[:-1], axis=1), strict=True))
 

@@ -11,7 +11,7 @@ from groupcheck.errors import InputError
 from groupcheck.inputs.table_files import WantedColumn
 
 ColumnName = StrictInt | str  # a position from 1, or a name
-MAX_CODES = 100_000  # of one column
+MAX_CODES = 100_000  # the most categories, bins or hash buckets per column
 _POSITION = re.compile(r"\d{1,9}")
 
 
@@ -47,7 +47,7 @@ class Impute(_OfColumn):
 
 
 class Treatment(NamedTuple):
-    """All that a spec says of one column."""
+    """Everything that a spec says about one column."""
 
     recode: bool = False
     dummycode: bool = False
@@ -78,31 +78,35 @@ class TransformSpec(Section):
         return self
 
     def entries(self) -> list[tuple[str, ColumnName, Any]]:
-        """Each as its key, its column and what it says."""
+        """Flatten the spec to (key, column, setting). The setting is a Bin, an Impute, or True for the other keys."""
         plain = [(key, own, True) for key in ("recode", "dummycode", "hash", "omit") for own in getattr(self, key)]
         found = plain + [(key, own.column, own) for key in ("bin", "impute") for own in getattr(self, key)]
         return [
-            (key, int(own) if self.ids and _POSITION.fullmatch(str(own)) else own, says) for key, own, says in found
+            (key, int(own) if self.ids and _POSITION.fullmatch(str(own)) else own, setting)
+            for key, own, setting in found
         ]
 
     def treatments(self, names: Sequence[str], origin: str) -> dict[str, Treatment]:
-        """For each of a table's columns."""
+        """Return the Treatment of each column in `names`. `origin` names the table in messages."""
         found: dict[str, dict[str, Any]] = {name: {} for name in names}
-        for key, column, says in self.entries():
+        for key, column, setting in self.entries():
             name = find_column(column, names, f"data.transform.{key}", origin)
-            if found[name].setdefault(key, says) != says:
+            if found[name].setdefault(key, setting) != setting:
                 raise InputError(f'data.transform.{key} names "{name}" twice. Keep one.')
         return {name: _settled(name, Treatment(**own)) for name, own in found.items()}
 
 
-def _settled(name: str, own: Treatment) -> Treatment:
+def _settled(name: str, treatment: Treatment) -> Treatment:
+    """Refuse treatments that conflict, and add the recode that dummycode implies unless it is binned or hashed."""
     for keys in (("recode", "bin", "hash"), ("omit", "impute")):
-        if len(given := [key for key in keys if getattr(own, key)]) > 1:
+        if len(given := [key for key in keys if getattr(treatment, key)]) > 1:
             raise InputError(f'data.transform has "{name}" in both {given[0]} and {given[1]}. Keep one.')
-    own = own._replace(recode=own.recode or (own.dummycode and not own.bin and not own.hash))
-    if own.is_text and own.impute and own.impute.method == "global_mean":
+    treatment = treatment._replace(
+        recode=treatment.recode or (treatment.dummycode and not treatment.bin and not treatment.hash)
+    )
+    if treatment.is_text and treatment.impute and treatment.impute.method == "global_mean":
         raise InputError(f'"{name}" holds categories, which have no mean. Impute it by global_mode or a constant.')
-    return own
+    return treatment
 
 
 def find_column(column: ColumnName, names: Sequence[str], key: str, origin: str) -> str:

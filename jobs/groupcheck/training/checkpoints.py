@@ -1,4 +1,4 @@
-"""The state of an unfinished training run: a file for each rank, in which nothing is pickled."""
+"""Checkpoints of an unfinished training run. Each rank writes its own file, and nothing is pickled."""
 
 import hashlib
 import json
@@ -17,13 +17,16 @@ State = dict[str, Any]
 
 
 def fingerprint(settings: dict[str, Any], own_digest: bytes, ranks: Ranks) -> str:
-    """Of all that the course of training hangs on: the settings, every rank's data and the kind of device."""
+    """Hash everything that the result of training depends on: the settings, every rank's data and the device type."""
     digests = ranks.gather(torch.tensor(list(own_digest), dtype=torch.uint8)).tolist()
     return hashlib.sha256(json.dumps([settings, digests, ranks.device.type], sort_keys=True).encode()).hexdigest()[:32]
 
 
 class Checkpoints:
-    """A checkpoint is deleted only once every rank has written the next, so a kill always leaves a whole one."""
+    """Saves and finds one rank's checkpoints.
+
+    A checkpoint is deleted only after every rank has written the next, so a killed run always leaves a complete one.
+    """
 
     def __init__(self, folder: str, fingerprint: str, ranks: Ranks) -> None:
         self._folder, self._fingerprint, self._ranks = folder, fingerprint, ranks
@@ -37,7 +40,7 @@ class Checkpoints:
         self._keep_only(step)
 
     def latest(self) -> tuple[int, State] | None:
-        """The last step that every rank saved, and this rank's state there."""
+        """Return the last step that every rank saved and this rank's state at that step, or None to start afresh."""
         step = self._ranks.min(max(self._own_steps(), default=0))
         state = self._read(step) if step else None
         if self._ranks.min(state is not None):
@@ -74,7 +77,10 @@ class Checkpoints:
 
 
 def _to_json(value: Any, arrays: tensorfile.Arrays) -> Any:
-    """Tensors go into `arrays`. A dict becomes a list of its items, which keeps their order and integer keys."""
+    """Convert state to JSON, moving its tensors into `arrays`.
+
+    A dict becomes a list of its items, which preserves their order and any integer keys.
+    """
     if isinstance(value, Tensor):
         arrays[name := str(len(arrays))] = value.detach().cpu().contiguous().numpy()
         return {"tensor": name}

@@ -1,4 +1,4 @@
-"""One update of the weights: in a single process, or on several ranks that each take a part of the data."""
+"""Engines perform one update of the weights, either in a single process or across several ranks."""
 
 from collections.abc import Callable
 from typing import Any, ClassVar, NamedTuple
@@ -20,14 +20,19 @@ _ONE_BUCKET_MB = 2**20
 
 
 class Learning(NamedTuple):
-    schedule: Callable[[nn.Module], LRScheduler]  # with its optimiser, for the parameters that this rank holds
+    """How an engine optimises: the optimiser with its learning rate schedule, and gradient clipping."""
+
+    schedule: Callable[[nn.Module], LRScheduler]  # builds the optimiser and schedule for this rank's parameters
     max_gradient_norm: float | None = None
 
 
 class Engine:
-    """A single process, and the base of the others. With no `learning` it only tests, and keeps no gradients."""
+    """The single-process engine, and the base class of the others.
 
-    divides_data: ClassVar[bool] = True  # or else every rank is given the same batches
+    If `learning` is None the engine only evaluates, and keeps no gradients.
+    """
+
+    divides_data: ClassVar[bool] = True  # if False, every rank is given the same batches
 
     def __init__(self, network: nn.Module, learning: Learning | None, settings: TrainingSettings, ranks: Ranks) -> None:
         self.check(network, settings, ranks.count)
@@ -46,16 +51,16 @@ class Engine:
 
     @classmethod
     def check(cls, network: nn.Module, settings: TrainingSettings, rank_count: int) -> None:
-        """Refuse what this engine cannot train."""
+        """Raise an InputError if this engine cannot train the network with these settings and ranks."""
         if rank_count > 1:
             raise InputError(f"This engine runs in one process, not {rank_count}. Remove training.engine or .workers.")
 
     def place(self, network: nn.Module) -> nn.Module:
-        """What this rank holds of the network, on its device."""
+        """Move this rank's part of the network to its device, and return that part."""
         return network.to(self.ranks.device)
 
     def backward(self, batch: Any, task: Task) -> Tensor:
-        """Leave the step's gradients in the parameters. Returns this rank's part of the loss."""
+        """Compute the step's gradients, leave them on the parameters, and return this rank's part of the loss."""
         return self._backward_through(self.network, batch, task)
 
     def step(self, batch: Any, task: Task) -> Tensor:
@@ -71,7 +76,7 @@ class Engine:
 
     @torch.no_grad()
     def predict(self, batch: Any) -> Any:
-        """None on a rank that does not see the output."""
+        """Return the network's output, or None on a rank that does not hold the output layer."""
         return self.network(batch)
 
     def all_weights(self) -> tensorfile.Arrays:
@@ -107,17 +112,19 @@ class Engine:
 
 
 class DataParallel(Engine):
+    """Each rank holds a copy of the network and trains on its own shard. Gradients are summed at every step."""
+
     def __init__(self, network: nn.Module, learning: Learning | None, settings: TrainingSettings, ranks: Ranks) -> None:
         super().__init__(network, learning, settings, ranks)
         self._replica = self.network
         if learning and ranks.count > 1:
             self._replica = DistributedDataParallel(network, bucket_cap_mb=_ONE_BUCKET_MB)
-            self._replica.broadcast_buffers = False  # the only buffers are fitted alike on every rank
+            self._replica.broadcast_buffers = False  # the buffers are fitted to the same values on every rank
             self._replica.register_comm_hook(self.sharing, DenseSharing.hook)
 
     @classmethod
     def check(cls, network: nn.Module, settings: TrainingSettings, rank_count: int) -> None:
-        """Any network, on any number of ranks."""
+        """Accept any network, on any number of ranks."""
 
     def backward(self, batch: Any, task: Task) -> Tensor:
         return self._backward_through(self._replica, batch, task)
@@ -134,12 +141,12 @@ ENGINES = Registry[type[Engine]](
 
 
 def engine_name(network: nn.Module, settings: TrainingSettings, rank_count: int) -> str:
-    """training.engine, or else the one that suits the network and the ranks."""
+    """Return training.engine if it is set, and otherwise the default for this network and number of ranks."""
     if name := settings.engine or getattr(network, "default_engine", None):
         return name
     return "dataParallel" if rank_count > 1 else "single"
 
 
 def create_engine(network: nn.Module, learning: Learning | None, settings: TrainingSettings, ranks: Ranks) -> Engine:
-    """Without `learning`, in testing mode."""
+    """Create the engine that `engine_name` chooses. If `learning` is None, the engine only evaluates."""
     return ENGINES[engine_name(network, settings, ranks.count)](network, learning, settings, ranks)

@@ -1,4 +1,4 @@
-"""TensorBoard's event files. Each is written whole, as an object store cannot append."""
+"""Writes TensorBoard's event files. Each flush writes a new file, because an object store cannot append."""
 
 import io
 import time
@@ -20,7 +20,7 @@ class Events:
         self._held: list[Event] = []
 
     def start(self, step: int) -> None:
-        """Drop what an earlier run wrote after that step, since this one takes those steps again."""
+        """Delete the events that an earlier run wrote after `step`, because this run repeats those steps."""
         storage.make_folder(self._folder)
         for name in storage.names_in(self._folder):
             if name > _name(step) and name.startswith(_PREFIX):

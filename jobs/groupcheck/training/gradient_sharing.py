@@ -1,4 +1,4 @@
-"""How ranks add up their gradients: all of every one, or only the entries beyond a threshold."""
+"""How ranks add up their gradients: either in full, or by sending only the entries beyond a threshold."""
 
 from typing import Any
 
@@ -12,13 +12,17 @@ from groupcheck.training.process_group import Ranks
 # The share of entries that a step should send. Past 1/16, a bitmap is smaller than their indices.
 DENSITY_BAND = (0.03, 0.06)
 THRESHOLD_FACTOR = 1.05
-# An entry sends one threshold a step at most. Without a limit, it would go on sending a gradient that is long stale.
+# An entry sends at most one threshold per step. Its residual is capped at this many thresholds, or it would go on
+# sending a gradient long after that became stale.
 RESIDUAL_THRESHOLDS = 2.0
 _SMALLEST_THRESHOLD = 1e-12
 
 
 class DenseSharing:
-    """All-reduce. `hook` is for DistributedDataParallel, with all gradients in one bucket."""
+    """Sums complete gradients by all-reduce.
+
+    `hook` plugs into DistributedDataParallel, which must keep all gradients in one bucket.
+    """
 
     def __init__(self, network: nn.Module, ranks: Ranks) -> None:
         self.ranks = ranks
@@ -26,7 +30,8 @@ class DenseSharing:
         self._parameters = [parameter for parameter in network.parameters() if parameter.requires_grad]
         self.size = sum(parameter.numel() for parameter in self._parameters)
         self._places: dict[tuple[int, ...], Tensor] = {}
-        # A ring passes on all but one part of the gradient twice: to add it up, and to hand out the sum.
+        # In a ring all-reduce, each rank sends all but one chunk of the gradient twice: to add it up, then to
+        # distribute the sum.
         self.dense_bytes_a_step = 2 * (ranks.count - 1) * sum(own.nbytes for own in self._parameters) // ranks.count
 
     def hook(self, bucket: dist.GradBucket) -> torch.futures.Future[Tensor]:
@@ -43,9 +48,10 @@ class DenseSharing:
         return self.ranks.sum(gradient)
 
     def _places_in(self, bucket: dist.GradBucket) -> Tensor:
-        """DDP reorders its bucket after the first step of every process, and a ring rounds each entry by its place.
+        """Return the indices that put the bucket's entries in the order of the network's parameters.
 
-        In the network's own order, a resumed run adds up exactly as an unbroken one does.
+        DDP reorders its bucket after the first step of every process, and a ring all-reduce rounds an entry differently
+        depending on its position. A fixed order makes a resumed run give exactly the same sums as an uninterrupted one.
         """
         layout = tuple(map(id, parameters := bucket.parameters()))
         if layout not in self._places:
@@ -61,9 +67,9 @@ class DenseSharing:
 
 
 class ThresholdSharing(DenseSharing):
-    """Strom (Interspeech 2015), with a threshold that adapts as in DL4J's SharedTrainingMaster.
+    """Compresses gradients as in Strom (Interspeech 2015), adapting the threshold like DL4J's SharedTrainingMaster.
 
-    An entry beyond the threshold travels as its index and sign, and stands for one threshold. The rest stays in the
+    An entry beyond the threshold is sent as its index and sign, and counts as one threshold. The rest stays in the
     residual for later steps. Every rank adds up the same messages in the same order, so replicas stay identical.
     """
 
@@ -80,7 +86,7 @@ class ThresholdSharing(DenseSharing):
         message, entries = encode(signs), int(signs.count_nonzero())
 
         headers = self._exchange(gradient.new_tensor([len(message), self.threshold], dtype=torch.float64)).tolist()
-        # The messages must be of one length. The padding travels too, so it is counted.
+        # All ranks' messages must have the same length. The padding is sent too, so it counts in bytes_sent.
         messages = self._exchange(pad(message, (0, int(max(length for length, _ in headers)) - len(message))))
         total = torch.zeros_like(gradient)
         for (length, threshold), received in zip(headers, messages, strict=True):
@@ -108,7 +114,10 @@ class ThresholdSharing(DenseSharing):
 
 
 def encode(signs: Tensor) -> Tensor:
-    """-1, 0 and 1 as 32-bit words: a signed index from 1 for each entry or, unless that is shorter, two bits each."""
+    """Pack a vector of -1, 0 and 1 into 32-bit words, in the shorter of two forms.
+
+    The sparse form has a signed index, counted from 1, for each nonzero entry. The bitmap has two bits for every entry.
+    """
     indices = signs.nonzero()[:, 0]
     if len(indices) < _bitmap_words(len(signs)):
         return ((indices + 1) * signs[indices].long()).int()

@@ -22,10 +22,12 @@ from groupcheck.training.prefetch import Prefetcher
 from groupcheck.training.progress import Progress
 from groupcheck.training.task import Batch, Task
 
-_STOCK_EVERY_STEPS = 10
+_SYNC_EVERY_STEPS = 10
 
 
 class Trainer:
+    """Trains a task with an engine, writes checkpoints, and resumes from the latest one that matches."""
+
     def __init__(
         self, engine: Engine, task: Task, settings: TrainingSettings, checkpoints: Checkpoints, progress: Progress
     ) -> None:
@@ -37,7 +39,11 @@ class Trainer:
 
     @classmethod
     def create(cls, engine: Engine, task: Task, work: WorkDir, name: str, model: dict[str, Any]) -> "Trainer":
-        """With checkpoints and events in the working path. `model` is all of the network's config."""
+        """Create a trainer that keeps its checkpoints and TensorBoard events in the working path.
+
+        `model` must be the network's complete config, because it goes into the fingerprint that decides whether to
+        resume.
+        """
         settings, ranks = engine.settings, engine.ranks
         key = fingerprint({"model": model, **settings.bearing_on_weights()}, task.digest, ranks)
         events = Events(f"{work.path(TENSORBOARD)}/{name}-{key[:8]}") if ranks.rank == 0 else None
@@ -49,7 +55,7 @@ class Trainer:
         jobs = self.task.batches(self.task.steps if self.task.converged else self.step)
         if self.ranks.device.type == "cuda":
             jobs = (partial(self._pinned, job) for job in jobs)
-        # Reading a loss makes a GPU wait, and adding it up makes the ranks wait. So both are done every few steps.
+        # Reading a loss synchronises the GPU, and summing it synchronises the ranks, so do both only every few steps.
         losses, examples = [], 0
         self.engine.network.train()
         with Prefetcher(jobs, self.settings.prefetch, self.settings.loader_threads) as queue:
@@ -58,16 +64,16 @@ class Trainer:
                 examples += batch.examples if self.engine.divides_data or self.ranks.rank == 0 else 0
                 self.step += 1
                 if self._round_is_over or not all(
-                    self.step % each for each in (_STOCK_EVERY_STEPS, self.task.log_every)
+                    self.step % each for each in (_SYNC_EVERY_STEPS, self.task.log_every)
                 ):
-                    self._take_stock(losses, examples, queue.waited_seconds)
+                    self._synchronize(losses, examples, queue.waited_seconds)
                     losses, examples, queue.waited_seconds = [], 0, 0.0
                     if self.task.converged:
                         break
         self.progress.finish()
 
     def traffic(self) -> dict[str, int]:
-        """The bytes of gradients over all ranks, and what dense all-reduce would take."""
+        """Return the bytes of gradients that all ranks sent, and the bytes that dense all-reduce would have sent."""
         sent = int(self.ranks.sum(torch.tensor(self.engine.sharing.bytes_sent)))
         dense = self.engine.sharing.dense_bytes_a_step * self.step * self.ranks.count
         if sent:
@@ -80,7 +86,8 @@ class Trainer:
     def _round_is_over(self) -> bool:
         return self.step % self.task.steps_a_round == 0 or self.step == self.task.steps
 
-    def _take_stock(self, own_losses: list[Tensor], own_examples: int, own_wait: float) -> None:
+    def _synchronize(self, own_losses: list[Tensor], own_examples: int, own_wait: float) -> None:
+        """Sum the recent losses over all ranks and log them. Then validate and save a checkpoint, if either is due."""
         overdue = time.monotonic() - self._saved_at >= self.settings.checkpoint_seconds
         own = torch.tensor([*torch.stack(own_losses).tolist(), own_examples, own_wait, overdue], dtype=torch.float64)
         *losses, examples, wait, any_overdue = self.ranks.sum(own).tolist()
@@ -100,6 +107,7 @@ class Trainer:
 
     def _save(self) -> None:
         self.progress.flush()
+        # The task's state is stored under "course". Existing checkpoints use that key, so it must not change.
         state = {"engine": self.engine.state_dict(), "course": self.task.state_dict()}
         self.checkpoints.save(self.step, state | {"roundLosses": torch.tensor(self._round_losses, dtype=torch.float64)})
         self._saved_at = time.monotonic()

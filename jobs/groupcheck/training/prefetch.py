@@ -14,7 +14,7 @@ _JOIN_SECONDS = 5.0
 
 
 class Prefetcher(Generic[Item]):
-    """Gives the results of `jobs` in their order, whichever thread ends first, and keeps at most `depth` ahead.
+    """Runs `jobs` on threads, at most `depth` ahead of the consumer, and yields their results in order.
 
     A job's error is raised when its turn comes. The threads are daemons, unlike a ThreadPoolExecutor's, so one that
     is stuck in a read cannot keep the process from ending.
@@ -33,7 +33,7 @@ class Prefetcher(Generic[Item]):
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._jobs = iter(())  # which closes a generator that has threads of its own
+        self._jobs = iter(())  # dropping the generator closes it, which stops any threads that it started
         for result in self._ahead:
             result.cancel()
         for _thread in self._threads:
@@ -67,4 +67,4 @@ class Prefetcher(Generic[Item]):
                     result.set_result(job())
                 except BaseException as error:
                     result.set_exception(error)
-            del job, result  # or an idle thread would keep them in memory
+            del job, result  # otherwise an idle thread would keep them in memory

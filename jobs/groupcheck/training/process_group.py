@@ -1,4 +1,4 @@
-"""This process among the ranks that torchrun started: its device, and sums over all ranks."""
+"""This process's place among the ranks that torchrun started: its device, and collective operations such as sums."""
 
 import os
 from collections.abc import Sized
@@ -14,6 +14,8 @@ from groupcheck.errors import InputError
 
 @dataclass(frozen=True)
 class Ranks:
+    """This process's rank and device, and the number of ranks. Every rank must call a collective method together."""
+
     rank: int
     count: int
     device: torch.device
@@ -24,7 +26,7 @@ class Ranks:
         if use_gpu:
             torch.cuda.set_device(device)
         # More threads would make the weights depend on the number of cores, and OpenMP's busy waiting slows
-        # training tenfold on a shared machine. More cores are put to work by more ranks.
+        # training tenfold on a shared machine. To use more cores, start more ranks.
         torch.set_num_threads(1)
         dist.init_process_group(backend_for(device), device_id=device if use_gpu else None)
         return cls(dist.get_rank(), dist.get_world_size(), device)
@@ -35,18 +37,18 @@ class Ranks:
         return cls(0, 1, torch.device("cpu"))
 
     def apart(self) -> "Ranks":
-        """This rank as if it were the only one."""
+        """Return a Ranks in which this process is the only rank, so that nothing is exchanged."""
         return Ranks(0, 1, self.device)
 
     def leave(self) -> None:
-        self.wait_for_all()  # or a rank could fail unseen after rank 0 has returned
+        self.wait_for_all()  # otherwise a rank could fail unnoticed after rank 0 has returned
         dist.destroy_process_group()
 
     def wait_for_all(self) -> None:
         self.max(0)
 
     def gather(self, values: Tensor) -> Tensor:
-        """Every rank's values, stacked."""
+        """Return every rank's values, stacked in rank order."""
         own = torch.stack([values.to(self.device)] * self.count)
         if self.count == 1 or not len(values):
             return own
@@ -59,7 +61,10 @@ class Ranks:
         return self._reduce(values, dist.ReduceOp.SUM)
 
     def total(self, values: np.ndarray) -> np.ndarray:
-        """Histograms are mostly zeros. Sent whole, they would outweigh the gradients of a small run."""
+        """Sum a NumPy array over all ranks, sending only its nonzero entries if they are few.
+
+        Histograms are mostly zeros, and sending them in full would take more traffic than the gradients of a small run.
+        """
         places = np.flatnonzero(values)
         longest = self.max(len(places))
         if self.count == 1 or longest * self.count >= values.size:
@@ -89,7 +94,7 @@ def backend_for(device: torch.device) -> str:
 
 
 def choose_device(use_gpu: bool, local_rank: int, visible_gpus: int) -> torch.device:
-    """Ranks that one torchrun starts see the same GPUs, and take one each."""
+    """Choose this rank's device. Ranks that one torchrun starts all see the same GPUs, and take one each."""
     if not use_gpu:
         return torch.device("cpu")
     if local_rank >= visible_gpus:

@@ -13,12 +13,14 @@ from groupcheck.training.task import Task
 
 @dataclass
 class Pace:
+    """Measures training speed since it was created."""
+
     examples: int = 0
     waited: float = 0
     started: float = field(default_factory=time.perf_counter)
 
     def figures(self) -> tuple[float, float]:
-        """Examples a second, and the share of the time spent waiting for them."""
+        """Return the examples per second, and the share of the time spent waiting for data."""
         seconds = time.perf_counter() - self.started
         return self.examples / seconds, min(self.waited / seconds, 1)
 
@@ -53,7 +55,7 @@ class Progress:
 
     @contextmanager
     def paused(self) -> Iterator[None]:
-        """Reviews and checkpoints are no part of the pace."""
+        """Leave the time spent in this block, such as on validation or a checkpoint, out of the measured speed."""
         started = time.perf_counter()
         yield
         for pace in (self._recent, self.overall):

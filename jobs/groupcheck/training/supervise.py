@@ -18,8 +18,8 @@ from groupcheck.store import storage
 from groupcheck.training.plan import AnyPlan
 
 MARK = "[groupcheck] "
-# As gloo, NCCL and the rendezvous store word it. The exception's class tells nothing: torch raises DistBackendError for
-# NCCL's own errors too, and DistNetworkError for a port that is taken.
+# How gloo, NCCL and the rendezvous store report a lost peer. The exception's class is no guide: torch also raises
+# DistBackendError for NCCL's own errors, and DistNetworkError for a port that is taken.
 _LOST_PEER = re.compile(
     r"Connection (closed|reset) by (remote )?peer|Connection was likely closed|Broken pipe"
     r"|ncclRemoteError|remote process exited|NCCL communicator was aborted"
@@ -29,7 +29,7 @@ _LOST_PEER = re.compile(
 def supervised_rank(plan: AnyPlan, staged: str, use_gpu: bool) -> None:
     show_progress(MARK)
     try:
-        from groupcheck.training.worker import train_rank  # here, so that the driver does not load torch
+        from groupcheck.training.worker import train_rank  # imported late, so that the driver does not load torch
 
         train_rank(plan, staged, use_gpu)
     except Exception as error:
@@ -43,7 +43,7 @@ def supervised_rank(plan: AnyPlan, staged: str, use_gpu: bool) -> None:
 
 
 class RankOutput(io.TextIOBase):
-    """Takes the ranks' output: logs the marked lines, and keeps the last of the others in case a rank dies."""
+    """Receives the ranks' output. It logs the marked lines, and keeps the last few others in case a rank dies."""
 
     def __init__(self) -> None:
         self.tail: deque[str] = deque(maxlen=30)
@@ -58,7 +58,7 @@ class RankOutput(io.TextIOBase):
 
 
 def explain_failure(staged: str, output: RankOutput, error: Exception) -> GroupcheckError:
-    """The error of the first rank to fail. Ranks that only lost their peer are not the cause."""
+    """Return the error of the first rank that failed, passing over ranks that only lost their connection to it."""
     reports = [json.loads(storage.read(file)) for file in storage.data_files(f"{staged}/failure-*.json")]
     reports.sort(key=lambda report: report["time"])
     causes = [report for report in reports if report["input"] or not _LOST_PEER.search(report["error"])]

@@ -11,7 +11,10 @@ from groupcheck.store import tensorfile
 
 
 def warm_start(network: nn.Module, settings: TrainingSettings) -> bytes:
-    """Returns a digest of them, as a checkpoint that grew from others must not be resumed."""
+    """Load the training.startFrom weights, if any, into the network, and return their digest.
+
+    The digest keeps a run from resuming a checkpoint that started from other weights.
+    """
     if not settings.start_from:
         return b""
     weights = load_weights(settings.start_from)
@@ -22,7 +25,7 @@ def warm_start(network: nn.Module, settings: TrainingSettings) -> bytes:
             f"{settings.start_from} lacks {', '.join(missing)}. Add them, "
             'or set training.missingParameters to "random".'
         )
-    log.info(f"starting from {settings.start_from}" + f"; at random: {', '.join(missing)}" * bool(missing))
+    log.info(f"starting from {settings.start_from}" + f"; left random: {', '.join(missing)}" * bool(missing))
     if unused := sorted(weights.keys() - network.state_dict().keys()):
         log.warning(f"warning: this network has no place for {', '.join(unused)}")
     return tensorfile.digest({}, weights)

@@ -1,4 +1,4 @@
-"""The whole life of one rank, for any kind of model."""
+"""The entry point of one rank, for any kind of model: join the other ranks, train, and write the results."""
 
 import logging
 

@@ -8,29 +8,29 @@ from scipy.stats import t as student
 from groupcheck.models.figures import HeldOutFigures, Interval, Z, intervals_from_counts, wilson
 from groupcheck.training.groups.metrics import CLUSTER_SUMS
 
-# A group's cluster tally, and then the products of every two of its entries.
+# The length of a group's cluster tally followed by the products of every two of its entries.
 CLUSTER_MOMENTS = CLUSTER_SUMS + CLUSTER_SUMS**2
-# Where a cluster tally holds the numerator and the denominator of precision, and those of recall.
+# The positions in a cluster tally of (numerator, denominator), for precision and then for recall.
 _RATIOS = {"bCubed": ((1, 0), (2, 0)), "pairwise": ((3, 4), (3, 5))}
 
 
 def ranking_intervals(counts: np.ndarray, figures: HeldOutFigures) -> dict[str, Interval | None]:
-    """Of `figures`, the `metrics.ranking_figures` of `counts`."""
+    """Return the intervals of `figures`, which must be the `metrics.ranking_figures` of `counts`."""
     return intervals_from_counts(figures) | {"auc": auc_interval(counts)}
 
 
 def auc_interval(counts: np.ndarray) -> Interval | None:
-    """Wilson's interval, at the sample size that DeLong's variance implies. `counts` is a `metrics.histogram`.
+    """Return Wilson's interval for the AUC, at the sample size that DeLong's variance implies.
 
-    That variance is zero when no group is misranked, and too small when few are. So the sample size is at most the
-    one that Hanley and McNeil's model of the scores gives, in Newcombe's symmetric form.
+    `counts` is a `metrics.histogram`. DeLong's variance is zero when no group is misranked, and too small when few are.
+    So the sample size is capped at the one from Hanley and McNeil's model of the scores, in Newcombe's symmetric form.
     """
     wrong, correct = counts.sum(axis=1).tolist()
     if not (wrong and correct):
         return None
     shares = counts[:, counts.any(axis=0)] / [[wrong], [correct]]
     below = shares.cumsum(axis=1) - shares / 2
-    # For a group in each bin: the share of the other class that it is ranked rightly against.
+    # For a group in each bin: the share of the other class that it is ranked correctly against.
     placements = np.stack([1 - below[1], below[0]])
     auc = float(shares[0] @ placements[0])
     variance = float((shares * (placements - auc) ** 2).sum(axis=1) @ [1 / max(n - 1, 1) for n in (wrong, correct)])
@@ -40,12 +40,12 @@ def auc_interval(counts: np.ndarray) -> Interval | None:
 
 
 def with_products(tally: np.ndarray) -> np.ndarray:
-    """One group's `metrics.cluster_tally`, followed by what the variance between groups needs."""
+    """Extend one group's `metrics.cluster_tally` by its outer product, which the variance between groups needs."""
     return np.concatenate([tally, np.outer(tally, tally).ravel()])
 
 
 def f1_intervals(moments: np.ndarray) -> dict[str, Interval | None]:
-    """Of B-cubed and pairwise F1. `moments` is the sum of `with_products` over the groups."""
+    """Return the intervals of B-cubed and pairwise F1. `moments` is the sum of `with_products` over the groups."""
     if len(moments) < CLUSTER_MOMENTS:
         return dict.fromkeys(_RATIOS)
     sums, products = moments[:CLUSTER_SUMS], moments[CLUSTER_SUMS:].reshape(CLUSTER_SUMS, CLUSTER_SUMS)
@@ -53,7 +53,7 @@ def f1_intervals(moments: np.ndarray) -> dict[str, Interval | None]:
 
 
 def _f1_interval(sums: np.ndarray, products: np.ndarray, ratios: tuple[tuple[int, int], ...]) -> Interval | None:
-    """The delta method for a cluster sample, widened for the kinds of group that a small sample has not met."""
+    """Apply the delta method for a cluster sample, and widen the result for kinds of group that the sample missed."""
     if not all(sums[whole] for _, whole in ratios):
         return None
     # Kish's sample size: a few large groups can hold most of the records, and so leave little evidence.
@@ -70,6 +70,6 @@ def _f1_interval(sums: np.ndarray, products: np.ndarray, ratios: tuple[tuple[int
     # The gradient is orthogonal to the sums, so the products need no centring.
     freedom = max(groups - 1, 1)
     error = float(student.ppf(0.975, freedom)) * math.sqrt(max(gradient @ products @ gradient, 0) * groups / freedom)
-    # A kind of group that makes up this share can be missed by the sample. It might score anything from 0 to 1.
+    # The sample may have missed a kind of group that makes up this share of the data, with any F1 from 0 to 1.
     unseen = Z**2 / (groups + Z**2)
     return max(f1 - math.hypot(error, unseen * f1), 0.0), min(f1 + math.hypot(error, unseen * (1 - f1)), 1.0)

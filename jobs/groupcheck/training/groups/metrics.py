@@ -1,6 +1,6 @@
-"""Held-out figures, from tallies that ranks can add up and that do not grow with the data.
+"""Held-out figures, computed from fixed-size tallies that ranks can add up.
 
-A figure that the groups cannot give is None.
+A figure is None where it is undefined, such as AUC when no group is wrong.
 """
 
 from typing import Any
@@ -20,14 +20,14 @@ _LOGIT_RANGE = 32.0
 
 
 def histogram(logits: np.ndarray, labels: np.ndarray) -> np.ndarray:
-    """Counts of wrong groups (row 0) and correct ones (row 1), by their logit of being correct."""
+    """Count the wrong groups (row 0) and the correct ones (row 1) in bins of their logit of being correct."""
     known = labels != UNKNOWN
     bins = ((logits[known].astype(np.float64) / _LOGIT_RANGE + 1) * BINS / 2).clip(0, BINS - 1).astype(np.int64)
     return np.bincount(labels[known] * BINS + bins, minlength=2 * BINS).reshape(2, BINS)
 
 
 def ranking_figures(counts: np.ndarray) -> dict[str, Any]:
-    """AUC and AP are for finding wrong groups."""
+    """Compute the classification figures from a `histogram`. AUC and AP take wrong groups as the positive class."""
     wrong, correct = map(int, counts.sum(axis=1))
     caught, passed = int(counts[0, : BINS // 2].sum()), int(counts[1, BINS // 2 :].sum())
     both = wrong and correct
@@ -56,9 +56,10 @@ def _ranking(counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def calibration_tally(logits: np.ndarray, labels: np.ndarray, visibility: np.ndarray) -> np.ndarray:
-    """By tenth of 1 - p_correct: the groups, how many their labels should show to be wrong, and how many they do.
+    """Tally the groups in ten bins of their predicted chance of being wrong, 1 - p_correct.
 
-    A partly labelled group counts as much as its labels could show.
+    The rows are the number of groups, how many the labels are expected to prove wrong, and how many they do prove
+    wrong. A partly labelled group is weighted by its `visibility`: the chance that its labels would reveal it as wrong.
     """
     doubt = expit(-logits)
     bins = np.minimum(doubt * CALIBRATION_BINS, CALIBRATION_BINS - 1).astype(np.int64)
@@ -79,7 +80,7 @@ def calibration_curve(tally: np.ndarray) -> list[dict[str, float]]:
 
 
 def cluster_tally(clusters: np.ndarray, labels: np.ndarray, entity_sizes: np.ndarray) -> np.ndarray:
-    """The sums behind `cluster_figures`, over the labelled records of one group."""
+    """Return the sums that `cluster_figures` needs, over the labelled records of one group."""
     known = labels != UNKNOWN
     clusters, labels, entity_sizes = clusters[known], labels[known], entity_sizes[known]
     _, inverse, counts = np.unique(clusters * len(known) + labels, return_inverse=True, return_counts=True)

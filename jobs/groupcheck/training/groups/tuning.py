@@ -1,4 +1,4 @@
-"""What is settled on the validation groups once the weights are: the calibration, and the cut for repair."""
+"""What is tuned on the validation groups after the weights are final: the calibration, and the cut for repair."""
 
 import numpy as np
 import torch
@@ -11,16 +11,16 @@ from groupcheck.training.groups.held_out import HeldOut
 from groupcheck.training.process_group import Ranks
 
 CUTS = tuple(round(0.05 * step, 2) for step in range(2, 19))
-# How far the log of the slope and the intercept are expected to stray from 0. A small validation split would
-# otherwise add more error than it takes away.
+# The standard deviations of a prior around 0, for the log of the slope and for the intercept. Without it, calibrating
+# on a small validation split would add more error than it removes.
 _CALIBRATION_SPREAD = torch.tensor([0.12, 0.2], dtype=torch.float64)
 _USUAL_CUT = 0.45
-# For the same reason, a cut 0.1 away from the usual one must gain 0.01 x this / sqrt(groups) in B-cubed F1.
+# Likewise, to be chosen, a cut 0.1 away from _USUAL_CUT must gain 0.01 x this / sqrt(groups) in B-cubed F1.
 _CUT_CAUTION = 3.0
 
 
 def fit_calibration(validation: HeldOut, ranks: Ranks) -> Calibration:
-    """Every rank sees the same sums, and so takes the same steps."""
+    """Fit Platt scaling. Every rank sees the same summed loss and gradient, so all reach the same result."""
     logits, wrong, visibility = map(
         torch.tensor, (validation.logits, validation.labels == WRONG, validation.visibility)
     )
@@ -37,12 +37,17 @@ def fit_calibration(validation: HeldOut, ranks: Ranks) -> Calibration:
 
 
 def effective_groups(labelled: np.ndarray, ranks: Ranks) -> float:
-    """Kish's sample size. B-cubed weighs a group by its records, so a few large ones leave little evidence."""
+    """Return Kish's effective sample size, given the number of labelled records in each group.
+
+    B-cubed weighs a group by its records, so a few large groups give little evidence.
+    """
     total, squares = ranks.total(np.array([labelled.sum(), np.square(labelled, dtype=np.float64).sum()]))
     return total**2 / max(squares, 1)
 
 
 def choose_cut(f1_by_cut: dict[float, float | None], groups: float) -> float:
+    """Choose the cut with the best F1, after a penalty for straying from the usual cut that shrinks with `groups`."""
+
     def merit(cut: float) -> float:
         return (f1_by_cut[cut] or 0) - _CUT_CAUTION * (cut - _USUAL_CUT) ** 2 / np.sqrt(max(groups, 1))
 
