@@ -1,6 +1,7 @@
 """Train a candidate model, and make it the current one if it is no worse on the same held-out groups.
 
-A refused candidate shows as a skipped `promote`, with both figures in its log. A promotion starts `groupcheck_audit`.
+If the candidate is refused, `promote` is skipped and its log gives both models' figures. A promotion starts
+`groupcheck_audit`.
 """
 
 from airflow.sdk import DAG, chain

@@ -17,14 +17,16 @@ from groupcheck_airflow.trigger_form import form_fields, trigger_form
 
 
 def dag_options(kind: Kind) -> dict[str, Any]:
+    """Return the DAG arguments of groupcheck_train or groupcheck_audit."""
     settings = current_settings()
-    # An audit that the Asset starts finds its working path in the event.
+    # An audit that the model Asset starts takes its working path from the Asset's event.
     may_be_empty = ["workingPath"] if kind == "audit" else []
     form = form_fields(form_parameters(kind), settings.defaults(kind), may_be_empty)
     return _common(settings, kind=kind) | {"schedule": _schedule(settings, kind), "params": form}
 
 
 def network_options() -> dict[str, Any]:
+    """Return the DAG arguments of groupcheck_network."""
     return _common(current_settings()) | {"schedule": None, "params": trigger_form([NETWORK_STEP])}
 
 
@@ -52,7 +54,7 @@ def _schedule(settings: Settings, kind: Kind) -> Any:
 
 
 def notification(settings: Settings) -> Callable[[Context], Any] | None:
-    """One of Airflow's notifier classes, or a function of the task's context."""
+    """Return the failure callback that the settings name: an Airflow notifier, or a function of the task's context."""
     if not (notifier := settings.notifier):
         return None
     try:

@@ -44,7 +44,7 @@ def oozie_dags() -> Iterator[DAG]:
 
 
 def _ids(root: str) -> dict[str, str]:
-    """From the folder's path alone, so that no other app can change an id."""
+    """Map DAG ids to app folders. An id depends only on its folder's path, so adding an app changes no other id."""
     ids: dict[str, str] = {}
     for folder in find_apps(root):
         path = Path(folder).relative_to(root).parts or (Path(root).name,)
@@ -65,6 +65,7 @@ def _options(*tags: str) -> dict[str, Any]:
 
 
 def _refused(dag_id: str, message: str) -> DAG:
+    """Return a stand-in DAG that shows why an app cannot run."""
     description = " ".join(message.split())[:1000]
     with DAG(dag_id, description=description, doc_md=_as_text(message), **_options("refused")) as dag:
         Refusal(task_id=f"{OWN_TASK}refused", message=message)
@@ -76,7 +77,7 @@ def _as_text(message: str) -> str:
 
 
 def _dag(dag_id: str, app: App, notify: Any) -> DAG:
-    app.preview()  # which refuses what a sub-workflow cannot run
+    app.preview()  # this also refuses what cannot run in a sub-workflow
     workflow, timing, options = app.definition.workflow, app.timing(), _options()
     about = f"The Oozie app in {app.folder}"
     if timing:
@@ -99,7 +100,8 @@ def _dag(dag_id: str, app: App, notify: Any) -> DAG:
             name: NodeTask(app=app, node=node, **_task_options(app, node)) for name, node in workflow.nodes.items()
         }
         tasks[workflow.start].set_upstream(waits or [start])
-        # Airflow judges a run by its last tasks. So the end node is the only one, and fails for a kill.
+        # Airflow takes a run's state from its leaf tasks. So the end node is the only leaf.
+        # It fails if the job reached a kill node.
         end = tasks[workflow.end]
         end.on_failure_callback = [notify] if notify else []
         for name, node in workflow.nodes.items():
@@ -110,12 +112,12 @@ def _dag(dag_id: str, app: App, notify: Any) -> DAG:
 def _task_options(app: App, node: Node) -> dict[str, Any]:
     nodes = app.definition.workflow.nodes.values()
     arrivals = [label for each in nodes for label, target in each.transitions if target == node.name]
-    # After a single way in, the scheduler can pass a node by without starting its task.
+    # If only one transition leads here, and not on error, the scheduler can skip the node without starting its task.
     follows_one = node.kind != "end" and len(arrivals) <= 1 and arrivals != ["error"]
     options: dict[str, Any] = {"trigger_rule": TriggerRule.ALL_SUCCESS if follows_one else TriggerRule.ALL_DONE}
     if node.kind != "action":
         return options
-    if any("${" in text for text in node.element.attributes.values()):  # a run's form may change them
+    if any("${" in text for text in node.element.attributes.values()):  # the retry settings may vary by run
         return options | {"retries_itself": True}
     retries = Retries.of(node, Scope(app.properties, {}), app.server())
     return options | {

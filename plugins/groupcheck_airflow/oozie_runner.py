@@ -1,4 +1,4 @@
-"""Oozie's spark and email actions, through Airflow's connections."""
+"""Running Oozie's spark and email actions through Airflow's connections."""
 
 from email.message import EmailMessage
 

@@ -1,7 +1,7 @@
 """The tasks of an Oozie app's DAG.
 
-Airflow's trigger rules cannot say "after the error of that one, or the success of this one". So a node's task starts
-once all that may lead to it are done, reads from their states whether the job came its way, and skips itself if not.
+Airflow's trigger rules cannot express "run if A fails or if B succeeds". So a node's task starts once all of its
+upstream tasks are done, works out from their states whether the workflow reached the node, and skips itself if not.
 """
 
 import json
@@ -27,7 +27,7 @@ from groupcheck_airflow.oozie_runner import AirflowRunner
 from groupcheck_airflow.oozie_timetable import plain_time
 from groupcheck_airflow.step_operator import hide_secrets, no_retry_on_bad_input
 
-OWN_TASK = "oozie."  # no node's name has a dot
+OWN_TASK = "oozie."  # the prefix of tasks that are not nodes; a node's name cannot contain a dot
 _WATCH_SECONDS = 5
 
 
@@ -48,7 +48,7 @@ class _AppTask(BaseOperator):
         return self.app.action(self.given(context), nominal, plain_time(run.start_date or nominal), run.run_id)
 
     def job(self, context: Context) -> Job:
-        """Each task works the properties out anew, so that their secrets are stored nowhere."""
+        """Build this run's Job. Each task resolves the properties again, so that their secrets are never stored."""
         console.log.setLevel(logging.INFO)
         action = self.action(context)
         job = self.app.job(
@@ -59,7 +59,7 @@ class _AppTask(BaseOperator):
 
 
 class Start(_AppTask):
-    """Names every required property that is missing, before any action starts."""
+    """Fails before any action starts if required properties are missing, and names them all."""
 
     def execute(self, context: Context) -> None:
         with no_retry_on_bad_input():
@@ -70,6 +70,8 @@ class Start(_AppTask):
 
 
 class WaitForData(_AppTask, BaseSensorOperator):
+    """Waits for the paths of one of a coordinator's input events, without holding a worker."""
+
     def __init__(self, *, event: str, **kwargs: Any) -> None:
         super().__init__(mode="reschedule", poke_interval=60, **kwargs)
         self.event = event
@@ -98,6 +100,8 @@ def _skip_if_overtaken(action: CoordinatorAction | None, context: Context) -> No
 
 
 class NodeTask(_AppTask):
+    """Runs one node of the workflow, or skips itself if the workflow took another path."""
+
     def __init__(self, *, node: Node, retries_itself: bool = False, **kwargs: Any) -> None:
         super().__init__(task_id=node.name, **kwargs)
         self.custom_operator_name = node.action.tag if node.kind == "action" else node.kind
@@ -135,7 +139,7 @@ class NodeTask(_AppTask):
 
     def _run(self, job: Job, context: Context) -> Outcome:
         self._stop = stop = Stop()
-        watches = job.workflow.forked()[self.task_id] > 0  # another path may end the job
+        watches = job.workflow.forked()[self.task_id] > 0  # inside a fork, another branch may end the job
         with ThreadPoolExecutor(1) as pool:
             try:
                 running = pool.submit(AirflowRunner().run_node, job, self.node, stop, self.retries_itself)
@@ -162,7 +166,10 @@ def _states(context: Context) -> dict[str, str | None]:
 
 
 def _read_outcomes(job: Job, states: dict[str, str | None], context: Context) -> None:
-    """A task's state comes before what it recorded: it may have been killed, or marked by hand."""
+    """Fill in job.outcomes from the tasks that have finished.
+
+    A task's state overrides the outcome that it recorded, since the task may have been killed or marked by hand.
+    """
     for name, node in job.workflow.nodes.items():
         if (
             name in job.outcomes

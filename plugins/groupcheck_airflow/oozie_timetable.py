@@ -9,7 +9,7 @@ from airflow.timetables.base import DagRunInfo, DataInterval, TimeRestriction, T
 
 from groupcheck.oozie.schedule import Schedule
 
-_FORMAT = 1  # Airflow stores the timetable with the DAG
+_FORMAT = 1  # the version of the serialized timetable, which Airflow stores with the DAG
 
 
 class CoordinatorTimetable(Timetable):
@@ -46,5 +46,5 @@ class CoordinatorTimetable(Timetable):
 
 
 def plain_time(time: datetime) -> datetime:
-    """Pendulum's arithmetic differs from Python's across a change of clocks."""
+    """Convert to a standard datetime in UTC. Pendulum's arithmetic differs across a daylight saving change."""
     return datetime.fromisoformat(time.isoformat()).astimezone(UTC)

@@ -19,7 +19,7 @@ def report_path(dag_id: str, run_id: str) -> str:
 
 
 def report_tab() -> dict[str, str]:
-    """Airflow fills in the two ids, and shows the tab on the runs of every DAG."""
+    """Describe the Report tab. Airflow fills in the two ids, and shows the tab on the runs of every DAG."""
     href = report_path("{DAG_ID}", "{RUN_ID}")
     return {"name": "Report", "href": href, "destination": "dag_run", "url_route": "groupcheck-report"}
 

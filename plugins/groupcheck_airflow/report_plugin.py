@@ -29,6 +29,7 @@ class GroupcheckPlugin(AirflowPlugin):
     timetables = [CoordinatorTimetable]  # noqa: RUF012
 
 
-# With the package installed and plugins/ mounted too, Airflow would report the second copy as an error.
+# If the package is installed and plugins/ is mounted too, Airflow would report the duplicate plugin as an error.
+# So the mounted copy withdraws.
 if not __package__ and entry_points(group="airflow.plugins", name=GroupcheckPlugin.name):
     del GroupcheckPlugin

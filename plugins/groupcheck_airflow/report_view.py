@@ -30,7 +30,7 @@ def report_app() -> Any:
 
     @app.exception_handler(HTTPException)
     async def refused(request: Request, error: HTTPException) -> Response:
-        """A browser is sent to the login, and from there back. A program gets Airflow's usual answer."""
+        """Redirect a browser to the login page, which then returns here. Other clients get the usual error."""
         if "text/html" not in request.headers.get("accept", "") or error.status_code not in (401, 403):
             return await http_exception_handler(request, error)
         if getattr(request.state, "user", None):  # signed in, so the login would only lead back here
@@ -65,11 +65,12 @@ def _read_report(dag_id: str, run_id: str) -> bytes | None:
         folder = session.scalar(select(XComModel.value).filter_by(**xcom))
     if due is None or not isinstance(folder, str):
         return None
-    # Users may be able to edit an XCom, so it gives only the working path.
+    # Users may be able to edit an XCom, so take only the working path from it and derive the run's folder again.
     home = Home(folder.rpartition("/runs/")[0] or "/")
     path = Run.named(home, _KINDS[dag_id], run_id, due).work.path(REPORT)
     if storage.is_local(path):
         runs = f"{home.root}/runs"
+        # Follow no symbolic link below runs/.
         if os.path.realpath(path) != os.path.realpath(runs) + path.removeprefix(runs):
             return None
     return storage.read(path) if storage.is_file(path) else None

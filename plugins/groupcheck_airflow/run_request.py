@@ -17,11 +17,16 @@ MODEL_ASSET = Asset("groupcheck_model", group="model")
 
 
 def current_settings() -> Settings:
-    """Each task reads them anew. On an operator, their secrets would be stored with the DAG and shown in the UI."""
+    """Read the settings file.
+
+    Each task reads it again: kept on an operator, its secrets would be stored with the DAG and shown in the UI.
+    """
     return load_settings(conf.get("groupcheck", "settings", fallback=None))
 
 
 class RunRequest(NamedTuple):
+    """The Run that a DAG run works in, and the values of its trigger form with the defaults filled in."""
+
     run: Run
     values: Arguments
 
@@ -35,12 +40,12 @@ class RunRequest(NamedTuple):
         events = sorted(dag_run.consumed_asset_events, key=lambda event: event.timestamp)
         promoted_in = [event.extra["workingPath"] for event in events if "workingPath" in event.extra]
         if promoted_in and values["workingPath"] not in promoted_in:
-            # A training run with a working path of its own is audited there, on its own input.
+            # The model that started this audit was promoted in another working path. Audit there, on its input.
             values |= dict.fromkeys(PATH_FIELDS) | {"workingPath": promoted_in[-1], "waitForInput": False}
         if values["workingPath"] is None:
             raise InputError("This run has no workingPath. Give it in the form, or in the settings file.")
         values |= {name: absolute_path(name, values[name]) for name in PATH_FIELDS if values.get(name)}
-        # Not the logical date, which runs started by hand or by an Asset may lack.
+        # The folder is named after run_after, because a run started by hand or by an Asset may have no logical date.
         return cls(Run.named(Home(values["workingPath"]), kind, dag_run.run_id, dag_run.run_after), values)
 
 

@@ -23,7 +23,7 @@ from groupcheck_airflow.task_errors import errors_for_the_log, short_lines
 
 
 class RunTask(BaseOperator):
-    """`kind` comes from the DAG's default_args."""
+    """The base class of these tasks, which implement `act`. `kind` comes from the DAG's default_args."""
 
     operator_extra_links = (ReportLink(),)
 
@@ -39,14 +39,17 @@ class RunTask(BaseOperator):
         raise NotImplementedError
 
     def show(self, context: Context, figures: dict[str, Any]) -> None:
-        """In the log, and on the task's XCom tab."""
+        """Write figures to the log and to the task's XCom tab."""
         figures = {name: value for name, value in figures.items() if value is not None}
         for name, value in figures.items():
             context["ti"].xcom_push(name, value)
             self.log.info("%s: %s", name, value)
 
     def conclude(self, context: Context, decision: Decision, must_pass: bool = False) -> None:
-        """A refusal skips the task, which so updates no Asset. It fails a run that was started only to get through."""
+        """Report the decision to promote or publish. A refusal skips the task, so that it updates no Asset.
+
+        With `must_pass`, a refusal fails the task instead: the run was resumed only in order to promote or publish.
+        """
         self.show(context, decision.figures)
         context["ti"].xcom_push("outcome", decision.message)
         if must_pass and not decision.accepted:
@@ -72,7 +75,7 @@ class WaitForInput(RunTask, BaseSensorOperator):
         try:
             self._config = load_config(config_path(run, values))
         except NoModelYet:
-            return  # for the check to deal with
+            return  # the Check task deals with this
         self.timeout = 60 * values["waitMinutes"]
         BaseSensorOperator.execute(self, context)
 
@@ -92,7 +95,7 @@ class Check(RunTask):
         super().__init__(task_id=task_id, **kwargs)
 
     def act(self, context: Context, request: RunRequest) -> None:
-        from groupcheck.production.start import NoModelYet, start_run  # here, to keep scipy out of DAG parsing
+        from groupcheck.production.start import NoModelYet, start_run  # keeps scipy out of DAG parsing
 
         run, values = request
         self.show(context, {FOLDER_KEY: run.work.root})
@@ -110,7 +113,7 @@ class Check(RunTask):
 
 
 class Step(RunTask, GroupcheckOperator):
-    """Submits a step in the run's folder, unless its work is there already."""
+    """Submits a step to Spark, unless the run's folder already holds its up-to-date output."""
 
     ui_color = GroupcheckOperator.ui_color
     template_fields = GroupcheckOperator.template_fields
@@ -170,7 +173,7 @@ class Publish(RunTask):
 
 
 class Prune(RunTask):
-    """Deletes old runs. As a teardown it follows a failure too, and does not decide the state of the run."""
+    """Deletes old runs. It is a teardown, so it also runs after a failure and does not decide the DAG run's state."""
 
     def __init__(self, *, task_id: str = "prune", **kwargs: Any) -> None:
         super().__init__(task_id=task_id, **kwargs)

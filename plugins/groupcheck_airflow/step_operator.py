@@ -27,12 +27,12 @@ _MESSAGE_START = "groupcheck: "
 
 
 def no_retry_on_bad_input() -> AbstractContextManager[None]:
-    """For a task whose form has none of the jobs' flags."""
+    """Report errors as errors_for_the_log does, in a task whose trigger form has no fields for the jobs' flags."""
     return errors_for_the_log()
 
 
 def hide_secrets(values: Mapping[str, Any]) -> None:
-    """From everything that this task logs, Spark's own output too."""
+    """Mask the secrets among these values in everything that this task logs, including Spark's output."""
     for name, value in values.items():
         for secret in secrets_in(name, str(value)):
             mask_secret(secret)
@@ -41,8 +41,8 @@ def hide_secrets(values: Mapping[str, Any]) -> None:
 class GroupcheckOperator(SparkSubmitOperator):
     """Submits jobs/<step>.py. Each flag in the step's parameter file takes the run's param of the same name.
 
-    The values are read when the task runs. Nothing is a template, which would run a user's text and turn None
-    into "None".
+    The values are read when the task runs. No argument is a Jinja template, because rendering would evaluate a user's
+    text and turn None into "None".
     """
 
     template_fields: Sequence[str] = ()
@@ -51,7 +51,7 @@ class GroupcheckOperator(SparkSubmitOperator):
         self, *, step: str, leave_out: Collection[str] = (), spark_resources: Resources | None = None, **kwargs: Any
     ) -> None:
         kwargs.setdefault("name", f"groupcheck {step}")
-        kwargs.setdefault("durable", False)  # which on YARN would need the address of its REST API
+        kwargs.setdefault("durable", False)  # on YARN, durable=True would need the address of YARN's REST API
         super().__init__(application=str(assets.JOBS / f"{step}.py"), **kwargs)
         self.step = step
         self.leave_out = tuple(leave_out)
@@ -104,7 +104,10 @@ class GroupcheckOperator(SparkSubmitOperator):
 
 
 def spark_master(conn_id: str) -> str:
-    """Where a connection is missing or malformed, Airflow's Spark hook quietly falls back to YARN."""
+    """Return the connection's Spark master, and refuse a connection that is missing or malformed.
+
+    Airflow's Spark hook would quietly fall back to YARN instead.
+    """
     example = '{"conn_type": "spark", "host": "local[2]"}'
     try:
         BaseHook.get_connection(conn_id)
@@ -122,7 +125,7 @@ def spark_master(conn_id: str) -> str:
 
 
 def _masked_command(words: str | list[str]) -> str:
-    """The hook's own hides only names that hold `secret` or `password`."""
+    """Return a command line without its secrets. The hook itself masks only names with `secret` or `password`."""
 
     def hide(word: str) -> str:
         name, equals, value = word.partition("=")
@@ -132,7 +135,10 @@ def _masked_command(words: str | list[str]) -> str:
 
 
 def use_this_python(hook: SparkSubmitHook) -> None:
-    """Airflow may run from an environment that was never activated. A spark-submit on the PATH comes first."""
+    """Let the hook find this environment's spark-submit and Python, even if the environment was never activated.
+
+    A spark-submit that is already on the PATH takes precedence.
+    """
     scripts = str(Path(sys.executable).parent)
     if scripts not in os.get_exec_path():
         os.environ["PATH"] = os.pathsep.join([*os.get_exec_path(), scripts])

@@ -1,4 +1,4 @@
-"""A failure as the reader of a task's log needs it: in short lines, and in terms of the trigger form."""
+"""Writing errors to a task's log in short lines, with fields of the trigger form in place of flags."""
 
 import logging
 import re
@@ -11,9 +11,9 @@ from airflow.sdk.exceptions import AirflowException, AirflowFailException
 from groupcheck.config.masking import masked
 from groupcheck.errors import GroupcheckError, InputError, disk_full_as_message
 
-# What fits beside the grid and a line's time in Airflow's log view, which does not wrap.
+# Airflow's log view does not wrap lines. This many characters fit beside the grid and the timestamp.
 _WIDTH = 80
-# A flag that stands as a word of its own, or else a command to type, whose flags stay flags.
+# Captures the name of a lone --flag. A command to type is matched whole and not captured, so it keeps its flags.
 _FLAG = re.compile(r"\b(?:groupcheck|torchrun|spark-submit)(?: [a-z]+)*(?: --\S+(?: [^-\s]\S*)?)+|(?<!\S)--(\w+)\b")
 _SENTENCE_END = re.compile(r"(?<=[.?]) (?=[A-Z])")
 
@@ -22,7 +22,10 @@ log = logging.getLogger("airflow.task.groupcheck")
 
 @contextmanager
 def errors_for_the_log(fields: Collection[str] = ()) -> Iterator[None]:
-    """Bad input is not retried. `fields` are those of the run's form."""
+    """Log a GroupcheckError and raise it as an Airflow exception. An InputError fails the task without a retry.
+
+    `fields` names the fields of the run's trigger form.
+    """
     try:
         with disk_full_as_message():
             yield
@@ -30,12 +33,15 @@ def errors_for_the_log(fields: Collection[str] = ()) -> Iterator[None]:
         message = in_terms_of_the_form(masked("", str(error)), fields)
         for line in short_lines(message):
             log.error("%s", line)
-        # The notifier gets the message unbroken. Airflow logs it so too, with a traceback, and this folds that away.
+        # The exception keeps the unwrapped message, for the notifier. Airflow logs it again with a traceback, which
+        # this marker folds away.
         log.info("::group::Traceback")
         raise (AirflowFailException if isinstance(error, InputError) else AirflowException)(message) from None
 
 
 def in_terms_of_the_form(message: str, fields: Collection[str]) -> str:
+    """Replace each flag that has a form field: "Check --config" becomes "Check the config field"."""
+
     def reword(found: re.Match[str]) -> str:
         name = found[1]
         if name == "model" and name not in fields and "promoteBy" in fields:
@@ -48,7 +54,7 @@ def in_terms_of_the_form(message: str, fields: Collection[str]) -> str:
 
 
 def short_lines(message: str) -> list[str]:
-    """Each sentence starts a line. An indented line is a value to copy, and is never broken."""
+    """Wrap a message, starting each sentence on a new line. An indented line is a value to copy, and stays intact."""
     lines = []
     for line in message.splitlines():
         if line.startswith(" "):

@@ -11,7 +11,7 @@ _TUNING = ("numPartitions", "sparkLogLevel")
 
 
 def trigger_form(steps: Sequence[str], leave_out: Collection[str] = ()) -> dict[str, Param]:
-    """For a DAG of your own: one field a flag."""
+    """Return the `params` for a DAG of your own, with one field per flag of the given steps."""
     return form_fields(ParameterFile.merged(steps, leave_out), {})
 
 

@@ -1,7 +1,7 @@
-"""TorchDistributor, with our own torchrun command.
+"""Starting the training ranks through Spark's TorchDistributor, with a torchrun command of our own.
 
-Its own runs one CPU rank a task on a random port, hides torchrun's exit code, and keeps whatever
-CUDA_VISIBLE_DEVICES it finds, so that two tasks can land on one GPU.
+TorchDistributor's command runs only one CPU rank per task, uses a random port, and hides torchrun's exit code. It also
+keeps whatever CUDA_VISIBLE_DEVICES it finds, so two tasks can land on one GPU.
 """
 
 import os
@@ -30,6 +30,8 @@ _LOOPBACK = "lo0" if sys.platform == "darwin" else "lo"
 
 
 class Distributor(TorchDistributor):
+    """A TorchDistributor that follows a Placement."""
+
     def __init__(self, placement: Placement, settings: TrainingSettings) -> None:
         super().__init__(placement.ranks, local_mode=placement.local, use_gpu=placement.gpu)
         self.num_tasks = placement.tasks
@@ -40,15 +42,15 @@ class Distributor(TorchDistributor):
         return private_api.run_with_launcher(self, self._start_ranks, train_object, *args, **kwargs)
 
 
-def _start_ranks(placement: Placement, settings: TrainingSettings, given: dict[str, Any], script: str) -> None:
-    """Runs in each barrier task, or on the driver."""
+def _start_ranks(placement: Placement, settings: TrainingSettings, input_params: dict[str, Any], script: str) -> None:
+    """Run `script` under torchrun and relay its output. This runs in each barrier task, or locally on the driver."""
     task = None if placement.local else BarrierTaskContext.get()
-    say = _speaker(given.get("log_streaming_client"))
+    say = _line_writer(input_params.get("log_streaming_client"))
     environment = {"OMP_NUM_THREADS": "1", "PYTHONUNBUFFERED": "1"}
     if interface := settings.network_interface or (_LOOPBACK if placement.tasks == 1 else None):
         environment |= dict.fromkeys(("GLOO_SOCKET_IFNAME", "NCCL_SOCKET_IFNAME"), interface)
     if task:
-        environment[VISIBLE_GPUS] = _own_gpus(task) if placement.gpu else ""
+        environment[VISIBLE_GPUS] = _gpus_of_task(task) if placement.gpu else ""
         first = task.partitionId() * placement.ranks_a_task
         ranks = ", ".join(map(str, range(first, first + placement.ranks_a_task)))
         gpus = f", GPU {environment[VISIBLE_GPUS]}" if placement.gpu else ""
@@ -65,14 +67,14 @@ def _start_ranks(placement: Placement, settings: TrainingSettings, given: dict[s
             raise GroupcheckError(f"torchrun ended with code {torchrun.returncode}")
 
 
-def _speaker(client: Any) -> Callable[[str], None]:
-    """A task's lines go to its executor's log and, if it can be reached, to the driver."""
+def _line_writer(client: Any) -> Callable[[str], None]:
+    """Return a function that writes a line to the executor's log, and also to the driver if that can be reached."""
     tried = False
 
     def say(line: str) -> None:
         nonlocal tried
         print(line, flush=True)
-        if client and not (tried and client.failed):  # behind a firewall, it would wait ten seconds for each line
+        if client and not (tried and client.failed):  # behind a firewall, every send would wait ten seconds
             client.send(line)
         tried = True
 
@@ -80,6 +82,7 @@ def _speaker(client: Any) -> Callable[[str], None]:
 
 
 def _rendezvous(placement: Placement, settings: TrainingSettings, task: BarrierTaskContext | None) -> list[str]:
+    """Return the torchrun options that tell the ranks where to find each other."""
     address = _address_of(settings.network_interface) if settings.network_interface else None
     if placement.tasks == 1 and not settings.rendezvous_port:
         return ["--standalone", "--local-addr=127.0.0.1"]  # these need no network, nor a host name that resolves
@@ -92,18 +95,18 @@ def _rendezvous(placement: Placement, settings: TrainingSettings, task: BarrierT
 
 
 def _address_of(interface: str) -> str:
-    found = {
+    ipv4 = {
         name: address.address
         for name, addresses in psutil.net_if_addrs().items()
         for address in reversed(addresses)
         if address.family == socket.AF_INET
     }
-    if interface not in found:
+    if interface not in ipv4:
         raise InputError(
             f"{socket.gethostname()} has no IPv4 interface {interface}. "
-            f"Set training.networkInterface to one that every machine has; this one has {', '.join(found)}."
+            f"Set training.networkInterface to one that every machine has; this one has {', '.join(ipv4)}."
         )
-    return found[interface]
+    return ipv4[interface]
 
 
 def _check_free(port: int) -> None:
@@ -116,12 +119,14 @@ def _check_free(port: int) -> None:
         ) from None
 
 
-def _own_gpus(task: BarrierTaskContext) -> str:
-    listed = psutil.Process().environ().get(VISIBLE_GPUS)  # as this process was started, before TorchDistributor set it
+def _gpus_of_task(task: BarrierTaskContext) -> str:
+    # psutil gives the environment that this process was started with, before TorchDistributor changed it.
+    listed = psutil.Process().environ().get(VISIBLE_GPUS)
     return ",".join(gpus_at(task.resources()["gpu"].addresses, listed, "the task's executor"))
 
 
 def distribute(plan: AnyPlan, placement: Placement, staged: str) -> None:
+    """Run the plan on all ranks, which write to the folder `staged`. If ranks fail, raise the underlying error."""
     output = RankOutput()
     try:
         with redirect_stdout(output), redirect_stderr(output), input_errors_from_executors():

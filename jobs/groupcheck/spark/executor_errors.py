@@ -16,7 +16,10 @@ _UNREADABLE_FILE = re.compile(r"\[(?:FAILED_READ_FILE|CANNOT_READ_FILE_FOOTER)[\
 
 @contextmanager
 def input_errors_from_executors() -> Iterator[None]:
-    """Spark hands an executor's exception to the driver as text."""
+    """Turn a Spark error into an InputError if an executor raised one or could not read a file.
+
+    Spark hands an executor's exception to the driver only as text, so the text is searched.
+    """
     try:
         yield
     except (PySparkException, Py4JJavaError) as error:
@@ -24,6 +27,6 @@ def input_errors_from_executors() -> Iterator[None]:
             raise InputError(found[1]) from None
         if found := _UNREADABLE_FILE.search(str(error)):
             raise InputError(
-                f"Cannot read {unquote(found[1])}. Check that it is whole, and in the format that its name says."
+                f"Cannot read {unquote(found[1])}. Check that it is complete, and in the format that its name says."
             ) from None
         raise

@@ -9,7 +9,7 @@ from groupcheck.store import storage
 
 
 def check_file_system(spark: SparkSession, path: str) -> None:
-    """Refuse a path whose scheme Spark cannot read. Also maps s3:// to the S3A connector, unless it has another."""
+    """Refuse a path whose scheme Spark cannot read. s3:// is given the S3A connector, unless another is set."""
     if storage.is_local(path):
         return
     hadoop = private_api.hadoop_configuration(spark)

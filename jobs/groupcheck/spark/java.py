@@ -1,4 +1,7 @@
-"""Spark needs Java. `make` runs this file before anything is installed, so it imports only the standard library."""
+"""Checking that the Java that Spark needs is installed.
+
+`make` runs this file before anything is installed, so it imports only the standard library.
+"""
 
 import os
 import re
@@ -9,7 +12,7 @@ MINIMUM = 17
 
 
 def problem() -> str | None:
-    """One line on what to install, or None when Java is fine. Looks where Spark looks: JAVA_HOME, else the PATH."""
+    """Return a message on what to install, or None if Java is fine. Like Spark, look in JAVA_HOME, else on the PATH."""
     home = os.environ.get("JAVA_HOME")
     try:
         answer = subprocess.run([f"{home}/bin/java" if home else "java", "-version"], capture_output=True, text=True)

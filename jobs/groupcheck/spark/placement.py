@@ -1,6 +1,6 @@
-"""Where the ranks will run, and whether the cluster can give them that.
+"""Deciding where the training ranks will run, and checking that the cluster has the slots and GPUs for them.
 
-Left to itself, Spark tries a barrier stage that is too large for ten minutes, and waits for a GPU for ever.
+Without these checks, Spark would retry an oversized barrier stage for ten minutes, and wait for a GPU forever.
 """
 
 import os
@@ -20,7 +20,9 @@ _POLL_SECONDS = 0.25
 
 
 class Placement(NamedTuple):
-    tasks: int  # each starts one torchrun
+    """How the training ranks are spread over Spark tasks."""
+
+    tasks: int  # each task starts one torchrun
     ranks_a_task: int
     local: bool  # on the driver's machine, rather than in barrier tasks
     gpu: bool
@@ -31,8 +33,11 @@ class Placement(NamedTuple):
 
 
 def place_ranks(conf: dict[str, str], settings: TrainingSettings) -> Placement:
-    """Use GPUs where Spark offers them: one rank for each, unless training.workers says how many."""
-    workers, a_node = settings.workers, settings.workers_per_node
+    """Work out the placement from Spark's settings, and refuse settings that cannot work.
+
+    Where Spark offers GPUs, each gets one rank, unless training.workers sets the number of ranks.
+    """
+    workers, per_node = settings.workers, settings.workers_per_node
     if is_local_master(conf.get("spark.master", "local")):
         gpus = int(conf.get("spark.driver.resource.gpu.amount", 0))
         if float(conf.get(_TASK_GPUS, 0)) and not gpus:
@@ -40,7 +45,7 @@ def place_ranks(conf: dict[str, str], settings: TrainingSettings) -> Placement:
                 f"{_TASK_GPUS} is set, but a local Spark trains on the driver's GPUs. "
                 "Set spark.driver.resource.gpu.amount and .discoveryScript instead, or ask for no GPUs."
             )
-        key, ranks = ("workers", workers) if workers else ("workersPerNode", a_node or gpus or 1)
+        key, ranks = ("workers", workers) if workers else ("workersPerNode", per_node or gpus or 1)
         if 0 < gpus < ranks:
             raise InputError(f"training.{key} is {ranks}, but Spark offers {gpus} GPUs. Set it to {gpus} or fewer.")
         return Placement(1, ranks, local=True, gpu=gpus > 0)
@@ -50,50 +55,53 @@ def place_ranks(conf: dict[str, str], settings: TrainingSettings) -> Placement:
             "Training needs all of its executors at once, which dynamic allocation does not promise. "
             "Set spark.dynamicAllocation.enabled to false for this job."
         )
-    executors, gpus = int(conf.get("spark.executor.instances", 1)), _gpus_a_task(conf, settings)
-    a_task = gpus or a_node or 1
+    executors, gpus = int(conf.get("spark.executor.instances", 1)), _gpus_per_task(conf, settings)
+    per_task = gpus or per_node or 1
     if not workers:
-        tasks_an_executor = int(conf[_EXECUTOR_GPUS]) // gpus if gpus and not a_node else 1
-        workers = executors * tasks_an_executor * a_task if gpus or a_node else 1
-    return Placement(workers // a_task, a_task, local=False, gpu=gpus > 0)
+        tasks_per_executor = int(conf[_EXECUTOR_GPUS]) // gpus if gpus and not per_node else 1
+        workers = executors * tasks_per_executor * per_task if gpus or per_node else 1
+    return Placement(workers // per_task, per_task, local=False, gpu=gpus > 0)
 
 
-def _gpus_a_task(conf: dict[str, str], settings: TrainingSettings) -> int:
-    a_task, an_executor = float(conf.get(_TASK_GPUS, 0)), int(conf.get(_EXECUTOR_GPUS, 0))
+def _gpus_per_task(conf: dict[str, str], settings: TrainingSettings) -> int:
+    per_task, per_executor = float(conf.get(_TASK_GPUS, 0)), int(conf.get(_EXECUTOR_GPUS, 0))
     wanted = settings.workers_per_node or 1
-    if not a_task and not an_executor:
+    if not per_task and not per_executor:
         return 0
-    if not a_task or not a_task.is_integer() or (settings.workers or 0) % a_task:
+    if not per_task or not per_task.is_integer() or (settings.workers or 0) % per_task:
         raise InputError(
-            f"Each rank needs a whole GPU, and {_TASK_GPUS} is {a_task:g}. Set it to {wanted} for this job."
+            f"Each rank needs a whole GPU, and {_TASK_GPUS} is {per_task:g}. Set it to {wanted} for this job."
         )
-    if settings.workers_per_node and a_task != wanted:
+    if settings.workers_per_node and per_task != wanted:
         raise InputError(
             f"training.workersPerNode is {wanted}, and each rank needs a GPU. Set {_TASK_GPUS} to {wanted}."
         )
-    if an_executor < a_task:
-        raise InputError(f"A task asks for {a_task:g} GPUs, but {_EXECUTOR_GPUS} is {an_executor}. Raise that.")
-    return int(a_task)
+    if per_executor < per_task:
+        raise InputError(f"A task asks for {per_task:g} GPUs, but {_EXECUTOR_GPUS} is {per_executor}. Raise that.")
+    return int(per_task)
 
 
 def gpus_at(addresses: list[str], listed: str | None, process: str) -> list[str]:
-    """Where a process was started with a list of GPUs, Spark's addresses are places in that list."""
+    """Translate Spark's GPU addresses into devices.
+
+    `listed` is the CUDA_VISIBLE_DEVICES that `process` was started with. If it is set, an address is an index into it.
+    """
     if listed is None:
         return addresses
-    by_place = {str(place): gpu for place, gpu in enumerate(listed.split(",")) if gpu}
-    if not by_place.keys() >= set(addresses):
+    by_index = {str(index): gpu for index, gpu in enumerate(listed.split(",")) if gpu}
+    if not by_index.keys() >= set(addresses):
         raise InputError(
             f"Spark offers GPU {', '.join(addresses)}, but {process} runs with {VISIBLE_GPUS}={listed}. "
             "Unset that, or have the discovery script number those GPUs from 0."
         )
-    return [by_place[address] for address in addresses]
+    return [by_index[address] for address in addresses]
 
 
 def await_slots(context: SparkContext, settings: TrainingSettings) -> Placement:
-    """Returns once the executors that the ranks need have come."""
+    """Wait until the cluster has the executors that the ranks need, for at most training.slotWaitSeconds."""
     placement = place_ranks(dict(context.getConf().getAll()), settings)
     if placement.local and placement.gpu and "gpu" in context.resources:
-        # TorchDistributor does the same look-up, and would end in an IndexError.
+        # Called only to check the addresses: TorchDistributor would fail on a bad one with a bare IndexError.
         gpus_at(context.resources["gpu"].addresses, os.environ.get(VISIBLE_GPUS), "the driver")
     deadline = time.monotonic() + settings.slot_wait_seconds
     while not placement.local and (shortage := _shortage(context, placement, settings)):
@@ -117,11 +125,11 @@ def _shortage(context: SparkContext, placement: Placement, settings: TrainingSet
             "The cluster gave no executor. Check that it has workers that other jobs leave free, "
             "and lower spark.executor.memory or spark.executor.cores to what they have."
         )
-    # Spark deals a barrier stage's tasks out to the executors in turn.
+    # Spark assigns a barrier stage's tasks to executors round-robin, so with enough executors no two share one.
     if settings.workers_per_node and executors < placement.tasks:
         return (
-            f"{placement.ranks} ranks at {placement.ranks_a_task} a machine need {placement.tasks} executors, and the "
-            f"cluster gave {executors}. Lower training.workers, or raise training.workersPerNode, "
+            f"{placement.ranks} ranks at {placement.ranks_a_task} per machine need {placement.tasks} executors, and "
+            f"the cluster gave {executors}. Lower training.workers, or raise training.workersPerNode, "
             "spark.executor.instances or spark.cores.max."
         )
     if slots < placement.tasks:

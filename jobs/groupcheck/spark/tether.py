@@ -1,8 +1,9 @@
 """Ending every process that a block of code started, even when the process that ran the block is killed.
 
 A process group will not do: PySpark's workers and torchrun's ranks each leave theirs, and outlive their parents.
-But all inherit the environment. So the block's children get a variable of their own, and a watcher ends the
-processes that have it once the pipe from their owner closes.
+But they all inherit the environment. So the block sets a unique environment variable, and starts a watcher process
+with a pipe to it. When the block ends or its process dies, the pipe closes, and the watcher ends every process that has
+the variable.
 """
 
 import contextlib
@@ -19,14 +20,17 @@ _POLL_SECONDS = 0.1
 
 
 class Tether:
+    """A context manager whose processes get SIGTERM when it ends, and SIGKILL `grace_seconds` later."""
+
     def __init__(self, grace_seconds: float = 3, environment: MutableMapping[str, str] = os.environ) -> None:
-        """With an `environment` of its own, it holds only the processes that are started with that."""
+        """Pass an `environment` to tether only the processes that are started with it."""
         self._environment = environment
         self._mark = f"GROUPCHECK_TETHER_{uuid.uuid4().hex}"
         self._grace_seconds = grace_seconds
 
     def __enter__(self) -> "Tether":
-        # In a session of its own, so that a signal to the owner's group spares it. -P keeps this folder off its path.
+        # The watcher gets its own session, so that a signal to our process group spares it.
+        # -P keeps this file's folder off its sys.path.
         command = [sys.executable, "-P", __file__, self._mark, str(self._grace_seconds)]
         self._watcher = subprocess.Popen(command, stdin=subprocess.PIPE, start_new_session=True)
         self._environment[self._mark] = "1"
@@ -38,7 +42,7 @@ class Tether:
         self._watcher.wait()
 
     def cut(self) -> None:
-        """Have the processes ended now. It does not wait, so a signal handler may call it."""
+        """Tell the watcher to end the processes now. This does not wait, so a signal handler may call it."""
         assert self._watcher.stdin
         self._watcher.stdin.close()
 
