@@ -8,7 +8,7 @@ import pytest
 
 from groupcheck.config import FieldConfig
 from groupcheck.errors import InputError
-from groupcheck.inputs import spelling, values
+from groupcheck.inputs import dates, spelling, values
 
 
 def parse(kind, texts, **options):
@@ -87,7 +87,7 @@ def test_partial_and_broken_dates_are_kept():
 
 def test_a_date_with_dots_is_day_first_unless_it_cannot_be():
     assert parse("date", ["01.02.2024", "12.25.2024"]) == ["2024-02-01", "2024-12-25"]
-    assert not re.match(values.STANDARD_DATE, *parse("date", ["12/25/2024"], dayFirst=True))
+    assert not re.match(dates.STANDARD_DATE, *parse("date", ["12/25/2024"], dayFirst=True))
 
 
 def test_a_standard_date_is_one_of_the_calendar():
@@ -97,7 +97,7 @@ def test_a_standard_date_is_one_of_the_calendar():
                 exists = bool(date(year, month, day))
             except ValueError:
                 exists = False
-            assert bool(re.match(values.STANDARD_DATE, f"{year:04}-{month:02}-{day:02}")) == exists
+            assert bool(re.match(dates.STANDARD_DATE, f"{year:04}-{month:02}-{day:02}")) == exists
 
 
 def test_date_serials_and_whole_numbers_written_as_floats():

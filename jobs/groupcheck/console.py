@@ -23,7 +23,7 @@ def show_progress(prefix: str = "") -> None:
 def command() -> Iterator[None]:
     """Run a command: show its progress, and turn its failure into a message and an exit code."""
     if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")  # a terminal that lacks a letter must not end the run
+        sys.stdout.reconfigure(errors="backslashreplace")  # an unprintable character must not end the run
     show_progress()
     try:
         with disk_full_as_message():

@@ -104,6 +104,7 @@ def _match(a: Record, b: Record) -> float | None:
 
 
 def generate(blocks: int = 1000, seed: int = 1) -> tuple[list[Record], list[tuple[str, str, float]]]:
+    """Return the records, and the links as (source, target, score). The same seed gives the same sample."""
     world = _World(seed)
     records, links = [], []
     for number in range(blocks):

@@ -1,4 +1,8 @@
-"""The `groupcheck` command and its subcommands."""
+"""The `groupcheck` command. Start with `commands.main`, which runs the subcommand that was asked for.
+
+The longer subcommands live apart, in `init`, `model_commands` and `tabular_demos`. `torchrun` is a separate entry
+point, for training without Spark.
+"""
 
 from groupcheck.cli.commands import main
 

@@ -1,4 +1,4 @@
-"""groupcheck model show|export|import|randomize."""
+"""The `groupcheck model` subcommands: show, export, import and randomize."""
 
 import json
 from typing import Any
@@ -26,8 +26,8 @@ def run(argv: list[str]) -> None:
     if len(paths) != _PATHS.get(action) or (flags and action != "randomize") or any(p.startswith("--") for p in paths):
         raise InputError(USAGE)
 
-    from groupcheck.models.export import export_model  # here, so that --help is answered at once
-    from groupcheck.serving.model_files import load_model  # here, so that --help is answered at once
+    from groupcheck.models.export import export_model  # imported late, to keep --help fast
+    from groupcheck.serving.model_files import load_model
 
     model, target = load_model(paths[0]), storage.absolute(paths[-1])
     if action == "show":
@@ -51,12 +51,13 @@ def run(argv: list[str]) -> None:
 
 
 def _shortened(description: dict[str, Any]) -> dict[str, Any]:
+    """Shorten a model's description for display, by cutting long lists and leaving out curves and hashes."""
     for column in description.get("columns", ()):
         if len(categories := column.get("categories", ())) > _SHOWN_CATEGORIES:
             column["categories"] = [*categories[:_SHOWN_CATEGORIES], f"... {len(categories):,} in all"]
     metrics = _headline(description["metrics"])
     for split in ("validation", "test"):
-        if "groups" in metrics.get(split, {}):  # a network's figures are of rows
+        if "groups" in metrics.get(split, {}):  # only group models; a tabular model's figures count rows
             metrics[split] = _as_measured(metrics[split])
     if summary := description.get("dataSummary"):  # the rest is mostly hashes
         counts = {name: summary[name] and summary[name]["sum"] for name in ("records", "groupedRecords", "links")}
@@ -66,7 +67,7 @@ def _shortened(description: dict[str, Any]) -> dict[str, Any]:
 
 
 def _as_measured(figures: dict[str, Any]) -> dict[str, Any]:
-    """With null for what rests on too few groups, and with intervals also where the file stores none."""
+    """Set the figures that rest on too few groups to null, and add intervals even if the model file stores none."""
     shown: dict[str, Any] = figures | {"tooFew": too_few(figures)}
     intervals: dict[str, Any] = {}
     for name in RANKING_FIGURES:
@@ -74,9 +75,9 @@ def _as_measured(figures: dict[str, Any]) -> dict[str, Any]:
         shown[name], intervals[name] = found or (None, None)
     for stage in REPAIR_STAGES:
         shown[stage], intervals[stage] = {}, {}
-        for measure, own in figures[stage].items():
+        for measure, stored in figures[stage].items():
             found = estimate(figures, stage, measure)
-            shown[stage][measure] = own if found else dict.fromkeys(own)
+            shown[stage][measure] = stored if found else dict.fromkeys(stored)
             intervals[stage][measure] = found.interval if found else None
     del intervals["calibrationError"]
     note = {"note": f"These groups are {TOO_FEW} the model: {why_too_few(figures)}."} if too_few(figures) else {}
@@ -86,4 +87,4 @@ def _as_measured(figures: dict[str, Any]) -> dict[str, Any]:
 def _headline(figures: Any) -> Any:
     if not isinstance(figures, dict):
         return figures
-    return {key: _headline(own) for key, own in figures.items() if key not in _LONG_FIGURES}
+    return {key: _headline(value) for key, value in figures.items() if key not in _LONG_FIGURES}

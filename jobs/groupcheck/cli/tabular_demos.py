@@ -1,4 +1,4 @@
-"""The two shipped networks. They train in this process, from generated streams."""
+"""The `xor` and `sum-sign` demos. Each trains a small network in this process, on a stream of generated data."""
 
 from itertools import product
 

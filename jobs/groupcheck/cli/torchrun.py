@@ -22,6 +22,7 @@ PROGRAM = "torchrun --standalone --nproc-per-node N -m groupcheck.training"
 
 
 def plan_for(work: WorkDir, config: str | None) -> AnyPlan:
+    """Choose between training a tabular model and a group model, from the config or else from the dataset present."""
     if config and is_tabular_config(read_config(storage.absolute(config))):
         return TabularPlan.for_dataset(work, load_tabular_config(config))
     if not config and storage.exists(work.path(TABULAR_DATASET)) and not storage.exists(work.path(DATASET)):

@@ -1,4 +1,9 @@
-"""The JSON config: its keys and their defaults."""
+"""The JSON config of a run: its keys, their defaults and their checks. Start with `Config` and `load_config`.
+
+This module defines the input tables and the fields. `architectures` and `training` define the `model` and `training`
+sections, and `sections` has their base class and reads the file. The package also holds `flags` (command-line flags),
+`masking` (hiding secrets in logs) and `registry` (looking up by name what a plugin can add).
+"""
 
 from typing import Any, Literal, Self, get_args
 
@@ -12,7 +17,7 @@ from groupcheck.store import storage
 
 FieldType = Literal["name", "names", "text", "set", "category", "number", "date", "vector"]
 LIST_TYPES = ("names", "set", "vector")
-# What the matcher says about pairs of records, from the least to the most.
+# What the input tells about pairs of records, from least to most: only groups, links, or links with scores.
 Evidence = Literal["groups", "links", "scores"]
 SCORE_KEY = "links.score"
 DATASET_MARK = "-__-"  # between a record's dataset and its id, as Splink writes it
@@ -65,6 +70,8 @@ class Limits(Section):
 
 
 class FieldConfig(Section):
+    """One entry of `fields`: a column's type, and the options for reading it."""
+
     type: FieldType
     separator: str | None = Field(None, min_length=1)
     decimal: Literal[".", ","] | None = None
@@ -92,6 +99,8 @@ _MODELS = {model.model_fields["name"].default: model for model in get_args(Model
 
 
 class Config(Section):
+    """The whole config of a run on groups. docs/config.md describes its keys."""
+
     records: Records | None = None
     links: Links | None = None
     groups: Groups | None = None
@@ -101,7 +110,7 @@ class Config(Section):
     training: Training = Training()
     set_aside_bad_links: bool = False
     limits: Limits = Limits()
-    # build_groups notes here, as in "fields.born", each decimal and dayFirst that the data showed and no user gave.
+    # Set by build_groups: the columns, such as "fields.born", whose decimal or dayFirst was inferred, not configured.
     inferred_spellings: list[str] | None = None
 
     @field_validator("fields", mode="before")
@@ -128,8 +137,10 @@ class Config(Section):
                 "give records with links, records with groups, or components alone. "
                 f"This config has {' and '.join(self.tables) or 'none of them'}."
             )
-        own = self.links or self.groups
-        datasets = [own.source_dataset, own.target_dataset] if isinstance(own, Links) else [own and own.dataset]
+        table = self.links or self.groups
+        datasets = (
+            [table.source_dataset, table.target_dataset] if isinstance(table, Links) else [table and table.dataset]
+        )
         if any(bool(each) != bool(self.record_source.dataset) for each in datasets):
             raise ValueError(
                 "records.dataset goes with links.sourceDataset and links.targetDataset, or with groups.dataset. "
@@ -161,11 +172,13 @@ class Config(Section):
 
     @property
     def not_placeholders(self) -> dict[str, list[str]]:
-        return {name: list(own.not_placeholders) for name, own in sorted(self.fields.items()) if own.not_placeholders}
+        return {
+            name: list(field.not_placeholders) for name, field in sorted(self.fields.items()) if field.not_placeholders
+        }
 
     @property
     def spelled_columns(self) -> dict[str, FieldConfig]:
-        """How each field and the score are read, by their keys in messages."""
+        """Return how to parse each field and the link score, by config key, such as "fields.born"."""
         score = FieldConfig(type="number", decimal=self.links.decimal if self.links else None)
         return {f"fields.{name}": field for name, field in self.fields.items()} | {SCORE_KEY: score}
 
@@ -177,12 +190,12 @@ class Config(Section):
 
 
 def column_key(name: str) -> str:
-    """Column names match whatever their letter case and spacing."""
+    """Normalise a column name, so that names match whatever their letter case and spacing."""
     return "_".join(name.casefold().split())
 
 
 def load_config(path: str) -> Config:
-    """The config at `path`, with its input paths made absolute."""
+    """Read and check the config at `path`, and make the paths in it absolute."""
     path = storage.absolute(path)
     config = parse_config(read_config(path), path)
     folder = storage.parent(path)
@@ -195,7 +208,7 @@ def load_config(path: str) -> Config:
 
 
 def _locate_encoder(field: FieldConfig, folder: str) -> FieldConfig:
-    """An encoder is a folder where one of that name exists, and otherwise a name on the hub."""
+    """Make the encoder's path absolute if it exists. Otherwise leave it, as a name on the Hugging Face hub."""
     if field.encoder and storage.exists(path := storage.absolute(field.encoder, folder)):
         return field.model_copy(update={"encoder": path})
     return field

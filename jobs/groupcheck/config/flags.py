@@ -30,6 +30,8 @@ Arguments = dict[str, Any]
 
 
 class Parameter(BaseModel):
+    """One flag, as a parameter file declares it."""
+
     model_config = ConfigDict(frozen=True)
 
     short_name: str = Field(alias="paramName")
@@ -60,7 +62,7 @@ class Parameter(BaseModel):
             raise InputError(f"--{self.name} takes a value of type {self.type}, not {text!r}.") from None
         if self.choices and value not in self.choices:
             raise InputError(f"--{self.name} must be one of {', '.join(map(str, self.choices))}, not {text!r}.")
-        if self.minimum is not None and not value >= self.minimum:  # which refuses NaN too
+        if self.minimum is not None and not value >= self.minimum:  # written with `not` so that NaN fails too
             raise InputError(f"--{self.name} must be at least {self.minimum}, not {text}.")
         if self.maximum is not None and value > self.maximum:
             raise InputError(f"--{self.name} must be at most {self.maximum}, not {text}.")
@@ -78,6 +80,8 @@ class Parameter(BaseModel):
 
 @dataclass(frozen=True)
 class ParameterFile:
+    """The flags of one command. It parses the command line and writes the --help text."""
+
     parameters: tuple[Parameter, ...]
 
     @classmethod
@@ -95,7 +99,7 @@ class ParameterFile:
 
     @classmethod
     def merged(cls, commands: Sequence[str], leave_out: Collection[str] = ()) -> dict[str, Parameter]:
-        """By name. Where files share a flag, the first to declare it describes it."""
+        """Collect the flags of several commands by name. If two declare the same flag, the first one wins."""
         found: dict[str, Parameter] = {}
         for command in commands:
             for parameter in cls.of(command).parameters:
@@ -106,7 +110,7 @@ class ParameterFile:
         return any(flag in argv and not self._named(flag) for flag in ("--help", "-h"))
 
     def parse(self, argv: Sequence[str]) -> Arguments:
-        """Every parameter by its long name, with defaults filled in."""
+        """Return the value of every flag by its long name, with defaults filled in."""
         given: Arguments = {}
         words = iter(argv)
         for word in words:
@@ -119,7 +123,7 @@ class ParameterFile:
         return self.resolve(given)
 
     def resolve(self, values: Mapping[str, Any]) -> Arguments:
-        """This file's share of `values`, with defaults filled in."""
+        """Pick this file's flags out of `values`, fill in defaults, and raise if a required flag is missing."""
         resolved = {p.name: p.default if values.get(p.name) is None else values[p.name] for p in self.parameters}
         missing = [p for p in self.parameters if p.required and resolved[p.name] is None]
         if missing:
@@ -156,7 +160,7 @@ class ParameterFile:
 
 
 def describe(arguments: Arguments) -> str:
-    """One line for the log, with secrets masked."""
+    """Format the arguments as one line for the log, with secrets masked."""
     return " ".join(f"{name}={masked(name, str(value))}" for name, value in arguments.items() if value is not None)
 
 
@@ -170,7 +174,7 @@ def read_flags(name: str, program: str, argv: Sequence[str]) -> Arguments:
 
 
 def read_words(name: str, program: str, count: int, argv: Sequence[str]) -> tuple[list[str], Arguments]:
-    """For a command that takes `count` plain words among its flags."""
+    """Parse a command line that has `count` positional arguments among its flags. Return those, and the flags."""
     words, flags, given = [], list[str](), iter(argv)
     for word in given:
         if word.startswith("-"):

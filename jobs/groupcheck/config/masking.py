@@ -12,7 +12,7 @@ _WITHIN = re.compile(
 
 
 def secrets_in(name: str, value: str) -> list[str]:
-    """The parts to hide of a flag's or a setting's value."""
+    """Return the parts of a flag's or setting's value that must be hidden."""
     if _SECRET_NAME.search(name) and value.lower() not in ("", "true", "false"):
         return [value]
     return [found[1] or found[2] for found in _WITHIN.finditer(value)]

@@ -1,4 +1,4 @@
-"""Things that a config names: groupcheck's own, and those that installed packages add through entry points."""
+"""Looking up things that a config names, whether built in or added by an installed package through an entry point."""
 
 from functools import cached_property
 from importlib.metadata import entry_points
@@ -13,7 +13,7 @@ Item = TypeVar("Item")
 
 class Registry(Generic[Item]):
     def __init__(self, kind: str, built_in: dict[str, Item], deferred: dict[str, str] | None = None) -> None:
-        """`deferred` are built-in items too, each given as "module:name" and imported when it is first asked for."""
+        """`deferred` holds more built-in items, each given as "module:name" and imported on first use."""
         self._deferred = deferred or {}
         self._kind, self._group, self.built_in = kind, f"groupcheck.{kind}s", built_in
 
@@ -31,14 +31,14 @@ class Registry(Generic[Item]):
         return self._added[name]
 
     def register(self, name: str, item: Item) -> None:
-        """For this process alone. Ranks and executors see only entry points."""
+        """Add an item in this process only. Training ranks and executors will not see it: they need an entry point."""
         if name in self.built_in or name in self._deferred:
             raise InputError(f'"{name}" is a built-in {self._kind}. Choose another name.')
         self._added[name] = item
 
     @cached_property
     def _added(self) -> dict[str, Item]:
-        """All of them at once, so that a name from a model file never decides what is imported."""
+        """Load all entry points at once, so that a name in a model file never decides what is imported."""
         added = {}
         for point in entry_points(group=self._group):
             try:

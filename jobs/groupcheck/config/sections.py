@@ -1,4 +1,4 @@
-"""Reading a JSON config or settings file, with messages for the ways in which it can be wrong."""
+"""Reading a JSON config or settings file, and turning whatever is wrong with it into a clear message."""
 
 import json
 from collections import Counter
@@ -14,11 +14,13 @@ from groupcheck.store import storage
 
 MAX_BYTES = 4 * 2**20
 MAX_DEPTH = 32
-# pydantic puts these in an error's path, though no file has them as keys.
+# pydantic adds these to an error's location, but they are not keys in the user's file, so messages leave them out.
 _UNION_MEMBERS = ("pair-gnn", "gcn", "gat-lstm", "int", "str", "float", "[key]")
 
 
 class Section(BaseModel):
+    """The base class of every config section: immutable, with camelCase keys, and refusing unknown keys."""
+
     model_config = ConfigDict(
         alias_generator=to_camel, serialize_by_alias=True, extra="forbid", frozen=True, allow_inf_nan=False
     )
@@ -43,6 +45,7 @@ def read_config(path: str) -> Any:
 
 
 def read_values(path: str) -> Any:
+    """Read a JSON file, refusing one that is too large, is nested too deeply or repeats a key."""
     try:
         with storage.open_stream(path) as stream:
             data = stream.read(MAX_BYTES + 1)
@@ -70,6 +73,7 @@ def _members(value: Any) -> Iterable[Any]:
 
 
 def parse_section(section: type[AnySection], values: Any, origin: str) -> AnySection:
+    """Validate JSON values as a section. `origin` says in error messages where they came from."""
     try:
         return section.model_validate(values)
     except ValidationError as error:

@@ -43,11 +43,15 @@ class TrainingSettings(Section):
         return self
 
     def bearing_on_weights(self) -> dict[str, Any]:
-        """The rest only says where and how fast training runs, and may change before it resumes."""
+        """Return the settings that the trained weights depend on.
+
+        The others only decide where and how fast training runs, so they may change before it resumes.
+        """
         keys = {"epochs", "batch_size", "seed", "learning_rate", "compression", "mixed_precision", "buffer_mb"}
         return self.model_dump(include=keys | ({"engine"} if self.engine else set()))
 
     def located(self, folder: str) -> Self:
+        """Return a copy in which a relative `startFrom` is resolved against `folder`."""
         return self.model_copy(update={"start_from": self.start_from and storage.absolute(self.start_from, folder)})
 
 

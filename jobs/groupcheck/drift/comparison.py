@@ -1,4 +1,4 @@
-"""Two data summaries to the entries of `drift`. docs/drift.md lists the measures."""
+"""Comparing two data summaries, with one `Drift` entry per measure. docs/drift.md lists the measures."""
 
 import json
 from collections.abc import Iterator
@@ -18,32 +18,34 @@ from groupcheck.drift.sizes import Sample, angle_gap, net_share, ratio_gap, shar
 
 Against = Literal["training", "previous"]
 _WHERE = {"training": "in the model's training data", "previous": "in the previous run"}
-# A share is judged by how much of it was lost or gained. One that is below this hardly matters, even if all goes.
+# A change in a share is divided by the larger share, but by at least this, so that losing a tiny share counts little.
 _SMALL_SHARE = 0.05
 
 
 class Overlap(NamedTuple):
     """How the records of two runs, and their entities or groups, correspond."""
 
-    shared: int  # records in both
-    moved: int  # of those, the ones that are now mostly with other records
-    moved_squares: int  # the sum of the squared sizes of the sets in which they moved
+    shared: int  # the number of records that are in both runs
+    moved: int  # how many of those changed entity or group
+    moved_squares: int  # the sum of the squared sizes of the sets of records that moved together
     unit: Literal["entity", "group"]
 
 
 def against_training(training: DataSummary, now: DataSummary, quotes: Quotes) -> list[Drift]:
-    """By rates, as an audit may be of any size."""
+    """Compare a run with the training data. Only rates are compared, since the two may differ in size."""
     comparison = _Comparison("training", training, now, estimate_turnover(training, now))
     return [*comparison.links_a_record(), *comparison.shares(quotes)]
 
 
 def against_previous(previous: DataSummary, now: DataSummary, quotes: Quotes, overlap: Overlap) -> list[Drift]:
+    """Compare a run with the previous one, by counts as well as rates."""
     turnover = 1 - 2 * overlap.shared / max(previous["records"]["sum"] + now["records"]["sum"], 1)
     comparison = _Comparison("previous", previous, now, turnover)
     return [comparison.records(overlap), *comparison.links(), *comparison.shares(quotes), *comparison.moves(overlap)]
 
 
 def entry(measure: str, against: Against, size: float, subject: str, then: str, now: str) -> Drift:
+    """Build a `Drift` entry, whose message says what `subject` was then and is now."""
     message = f"{subject} was {then} {_WHERE[against]}, and is {now} now."
     return {"measure": measure, "against": against, "size": round(min(size, 1.0), 4), "message": message}
 
@@ -53,19 +55,19 @@ def percent(share: float) -> str:
 
 
 def quoted(text: str) -> str:
-    return json.dumps(text, ensure_ascii=False)  # which keeps a message on one line
+    return json.dumps(text, ensure_ascii=False)  # escapes line breaks, so a message stays on one line
 
 
 class _Comparison(NamedTuple):
     against: Against
     then: DataSummary
     now: DataSummary
-    turnover: float
+    turnover: float  # the share of the two sets' records that are not in both
 
     def records(self, overlap: Overlap) -> Drift:
         before, after = self.then["records"]["sum"], self.now["records"]["sum"]
         gone, new = before - overlap.shared, after - overlap.shared
-        # With the noise of one record, which matters only on the smallest data.
+        # Allow a variance of one record as noise, which matters only on very small data.
         size = max(net_share(gone, 1, before), net_share(new, 1, after))
         found = entry("records", self.against, size, "The number of records", f"{before:,}", f"{after:,}")
         found["message"] = f"{found['message'][:-1]}, with {gone:,} gone and {new:,} new."
@@ -82,7 +84,7 @@ class _Comparison(NamedTuple):
             then, now = _rate(before, self.then["records"]), _rate(after, self.now["records"])
             # Links grow with the square of a group's size, so a set that has no large group understates their spread.
             then = then._replace(design_effect=max(then.design_effect, now.design_effect))
-            if not now.value:  # the evidence is then the number of links that these records should have had
+            if not now.value:  # with no links now, the sample size is the number that these records should have had
                 expected = then.value * self.now["records"]["sum"]
                 size = ratio_gap(then._replace(size=min(then.size, expected)), now, self.turnover)
             else:
@@ -120,7 +122,7 @@ class _Comparison(NamedTuple):
     def _common_values(
         self, name: str, before: FieldSummary, after: FieldSummary, quotes: dict[str, str]
     ) -> Iterator[Drift]:
-        """The value that moved most, as a share of the records that have the field."""
+        """Report the common value whose share changed most, among the records that have the field."""
         keys = sorted(before["common"].keys() | after["common"].keys())
         if not (keys and before["filled"]["sum"] and after["filled"]["sum"]):
             return
@@ -135,7 +137,7 @@ class _Comparison(NamedTuple):
         yield entry(f"values.{name}", self.against, size, subject, *shares)
 
     def _link_scores(self) -> Iterator[Drift]:
-        """Kolmogorov's distance: the largest gap between the shares of links that score below some threshold."""
+        """Report the Kolmogorov distance: the largest gap between the shares of links that score below a threshold."""
         before, after = self.then["links"], self.now["links"]
         if not (before and after and self.then["linkScores"] and self.now["linkScores"]):
             return
@@ -154,7 +156,7 @@ class _Comparison(NamedTuple):
         before, after = self.then.get("groupScores"), self.now.get("groupScores")
         if not (before and after and before["groups"] and after["groups"]):
             return
-        # Training scores only a sample of its groups, which varies by chance whatever records the two sets share.
+        # Training scores only a sample of its groups, so treat the sets as independent even if they share records.
         turnover = 1 if self.against == "training" else self.turnover
         moves = []
         for place, threshold in enumerate(SCORE_THRESHOLDS):
@@ -166,12 +168,12 @@ class _Comparison(NamedTuple):
 
 
 def _mean_cluster(total: Total) -> float:
-    """The design effect where all of a group's records or links are alike, which is the worst case."""
+    """Return the worst-case design effect, which applies when all of a group's records or links are alike."""
     return total["squares"] / total["sum"] if total["sum"] else 1
 
 
 def _spread(total: Total, records: Total) -> float:
-    """The sum over the groups of the squared difference between each one's number and what its size predicts."""
+    """Sum, over the groups, the squared difference between a group's count and the count that its size predicts."""
     rate = total["sum"] / max(records["sum"], 1)
     return total["squares"] - 2 * rate * total["timesSize"] + rate**2 * records["squares"]
 
@@ -183,19 +185,22 @@ def _rate(total: Total, records: Total) -> Sample:
 
 def _share(total: Total, records: Total) -> Sample:
     share = total["sum"] / max(records["sum"], 1)
-    # Where nearly all records are alike, they do not show how a change would fall among the groups.
+    # A share near 0 or 1 does not show how a change would cluster in groups, so assume the worst case.
     if min(total["sum"], records["sum"] - total["sum"]) < _mean_cluster(records):
         return Sample(share, records["sum"], _mean_cluster(records))
     return Sample(share, records["sum"], max(_spread(total, records) / (total["sum"] * (1 - share)), 1))
 
 
 def _unlisted(field: FieldSummary) -> int:
-    """The most records that can hold a value that is not listed."""
+    """Return the most records that can hold a value which is not among the field's listed common values."""
     return min(field["common"].values()) if len(field["common"]) == COMMON_VALUES else 1
 
 
 def _holding(key: str, field: FieldSummary, other: FieldSummary) -> Sample:
-    """A value that `field` does not list is taken to be as near to its share in `other` as it can be."""
+    """Return the share of records that hold a value, among those that have the field.
+
+    If `field` does not list the value, assume the possible share that is closest to its share in `other`.
+    """
     filled = field["filled"]["sum"]
     if key in field["common"]:
         share = field["common"][key] / filled
@@ -210,4 +215,4 @@ def _holding_in_words(key: str, field: FieldSummary) -> str:
 
 
 def _share_below(edge: float, histogram: list[list[float]]) -> float:
-    return sum(count for own, count in histogram if own < edge) / sum(count for _, count in histogram)
+    return sum(count for lower_edge, count in histogram if lower_edge < edge) / sum(count for _, count in histogram)

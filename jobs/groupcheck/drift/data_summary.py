@@ -1,29 +1,30 @@
-"""The summary of a set of records and links. Its size depends on the number of fields alone, and it holds no text.
+"""The summary of a set of records and links, from which drift is measured.
 
-It is stored as JSON: in the manifests from groupDataset/ on, and in the model file for the training data.
+Its size depends only on the number of fields, and it holds none of the records' text. It is stored as JSON in the
+manifests from groupDataset/ on and, for the training data, in the model file.
 """
 
 from collections.abc import Iterable
 from typing import NotRequired, TypedDict
 
-COMMON_VALUES = 20  # of each field
+COMMON_VALUES = 20  # per field
 QUOTED_CHARACTERS = 80
 SKETCH_RECORDS = 256
 SCORE_THRESHOLDS = (0.25, 0.5, 0.75)
-EMPTY_FIELD = "--"  # in a sketch
+EMPTY_FIELD = "--"  # stands in a sketch for the hash of an empty field
 
 
 class Total(TypedDict):
-    """Of something that each group has a number of. The last two give its variance between groups."""
+    """The total over all groups of a per-group count. The other two sums give its variance between groups."""
 
     sum: int
-    squares: int
-    timesSize: int
+    squares: int  # the sum of each group's count squared
+    timesSize: int  # the sum of each group's count times its number of records
 
 
 class FieldSummary(TypedDict):
     type: str
-    filled: Total  # records
+    filled: Total  # the records that have a value
     common: dict[str, int]  # how many records hold each of the commonest values or list items, by its hash
 
 
@@ -38,12 +39,12 @@ class DataSummary(TypedDict):
     links: Total | None  # None for input without links
     linkScores: list[list[float]]  # a histogram: each bin's lower edge and its number of links
     fields: dict[str, FieldSummary]
-    # The records with the smallest hashed ids, each with one byte of every field's hash, sorted by field name.
+    # A MinHash sketch: the smallest hashed record ids, each with one byte of every field's hash, in field name order.
     sketch: dict[str, list[str]]
     groupScores: NotRequired[GroupScores]
 
 
-# By field and hash, the text of the commonest values. It stays in the working path, out of the model file.
+# The text of the commonest values, by field and then by hash. It is kept in the working path, never in the model file.
 Quotes = dict[str, dict[str, str]]
 
 
@@ -53,9 +54,10 @@ def count_scores(p_correct: Iterable[float]) -> GroupScores:
 
 
 def estimate_turnover(then: DataSummary, now: DataSummary) -> float:
-    """The share of the two sets' records that are not in both, by MinHash.
+    """Estimate, by MinHash, the share of the two sets' records that are not in both.
 
-    Ids that are row numbers recur in unrelated sets, so half of a record's fields must be the same too.
+    Ids that are row numbers recur in unrelated sets, so a record counts as shared only if at least half of the fields
+    filled on both sides match too.
     """
     sketches = then["sketch"], now["sketch"]
     lowest = sorted(sketches[0].keys() | sketches[1].keys())[:SKETCH_RECORDS]
@@ -63,7 +65,9 @@ def estimate_turnover(then: DataSummary, now: DataSummary) -> float:
     def is_shared(key: str) -> bool:
         if not all(key in sketch for sketch in sketches):
             return False
-        before, after = (dict(zip(sorted(own["fields"]), own["sketch"][key], strict=True)) for own in (then, now))
+        before, after = (
+            dict(zip(sorted(summary["fields"]), summary["sketch"][key], strict=True)) for summary in (then, now)
+        )
         same = [
             before[name] == after[name]
             for name in before.keys() & after

@@ -1,4 +1,4 @@
-"""An audit against its model's training data."""
+"""Comparing a run's data with the data that its model was trained on."""
 
 from typing import cast
 
@@ -21,9 +21,12 @@ def drift_from_training(model: ModelFile, now: DataSummary, quotes: Quotes) -> l
 
 
 def _against_token_counts(features: FeatureState, now: DataSummary, quotes: Quotes) -> list[Drift]:
-    """A model with no summary still knows how many records held each token, and so which value has spread most."""
+    """Find the value in each field that has spread most, for an older model that has no data summary.
+
+    Such a model still knows how many training records held each token.
+    """
     records, found = now["records"], []
-    clustering = records["squares"] / max(records["sum"], 1)  # for the training data too, of which it is not known
+    clustering = records["squares"] / max(records["sum"], 1)  # unknown for the training data, so assume the same
     for name, kind in features.fields.items():
         moves = []
         for key, text in quotes.get(name, {}).items() if view_names(kind) else ():
@@ -41,8 +44,11 @@ def _against_token_counts(features: FeatureState, now: DataSummary, quotes: Quot
 
 
 def _most_records_holding(features: FeatureState, name: str, text: str) -> int | None:
-    """No more records held a value than its rarest token. None where its tokens are not known."""
-    if len(text) > QUOTED_CHARACTERS:  # cut short
+    """Return an upper bound on how many training records held a value: the count of its rarest token.
+
+    Return None if the value's tokens are not known.
+    """
+    if len(text) > QUOTED_CHARACTERS:  # the quote was truncated
         return None
     kind = features.fields[name]
     column = pa.array([[text] if pa.types.is_list(ARROW_TYPES[kind]) else text], ARROW_TYPES[kind])

@@ -1,1 +1,13 @@
-"""Reading users' tables into Arrow, a file at a time. The jobs do it on executors, and nothing here needs Spark."""
+"""Finding and reading users' tables, and parsing their values. Nothing here needs Spark.
+
+The jobs take a table through these modules, in this order. Start with `table_files`.
+
+- `table_files` turns a path into a list of files and a format.
+- `required_columns` lists the columns that the config needs, and checks that the files have them.
+- `file_splits` cuts the files into pieces, which executors read with `csv_files`, `json_lines` or `parquet`.
+- `raw_batches` gives the output of all three readers one form: Arrow batches of unparsed text.
+- `values` parses that text into each field's type.
+
+The Scorer gets Python objects instead of files. It calls `python_values`, which turns them into text with `cells` and
+then parses the text with `values`. Each of the other modules handles one quirk of real data, such as `dates`.
+"""

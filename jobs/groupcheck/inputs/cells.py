@@ -1,4 +1,8 @@
-"""Python's values as text, or lists of it, for features.values to parse. JSON and the Scorer both come this way."""
+"""Looking up a value in a dict, and turning a Python object into text, or a list of text.
+
+Nothing is parsed here: `values` does that next. The file readers and the Scorer share these functions, so the same
+object always gives the same text.
+"""
 
 import math
 from collections.abc import Iterator, Mapping
@@ -16,18 +20,20 @@ from groupcheck.inputs import values
 from groupcheck.inputs.table_files import match_column
 
 SEQUENCES = (list, tuple, np.ndarray, set, frozenset)
-# After a number that was not text. It makes the point a decimal one, whatever the field's `decimal` says.
+# Appended to a number that did not arrive as text, so that its point is read as decimal whatever `decimal` says.
 NO_EXPONENT = "e0"
 
 
 class HoldsObjects(InputError):
+    """Raised when a cell holds an object where a plain value or a list is needed."""
+
     def __init__(self, value: Mapping) -> None:
         super().__init__(f"{value!r:.100} is an object. Name one of its keys in the config, by a dotted path.")
         self.key = next(iter(value), None)
 
 
 def find_cell(row: Mapping[str, Any], name: str) -> tuple[str | None, Any]:
-    """The row's own spelling of the name, or None, and the value. A dotted name reaches into objects."""
+    """Return the name as the row spells it, and its value, or (None, None). A dotted name reaches into objects."""
     if name in row:
         return name, row[name]
     keys = tuple(row)
@@ -44,7 +50,7 @@ def find_cell(row: Mapping[str, Any], name: str) -> tuple[str | None, Any]:
 def _find_within(value: Any, name: str) -> tuple[str | None, Any]:
     if isinstance(value, SEQUENCES):
         found = [_find_within(item, name) for item in value]
-        return next((own for own, _ in found if own is not None), None), [inner for _, inner in found]
+        return next((spelling for spelling, _ in found if spelling is not None), None), [inner for _, inner in found]
     return find_cell(value, name) if isinstance(value, Mapping) else (None, None)
 
 
@@ -58,7 +64,7 @@ def cell_of(row: Mapping[str, Any], name: str) -> Any:
 
 
 def dotted_paths(value: Any) -> Iterator[str]:
-    """Every name by which `find_cell` reaches into a JSON value."""
+    """Yield every dotted name that `find_cell` can look up in a JSON value."""
     if isinstance(value, list):
         for item in value:
             yield from dotted_paths(item)
@@ -68,7 +74,7 @@ def dotted_paths(value: Any) -> Iterator[str]:
 
 
 def raw_cell(value: Any, field: FieldConfig) -> values.Cell:
-    """Text or, for the list types, a list. A vector's items are numbers."""
+    """Convert a value to text or, for a field of a list type, to a list. A vector's items become floats."""
     if not field.is_list:
         text = text_of(value)
         is_fraction = field.type == "number" and isinstance(value, float | np.floating | Decimal)
@@ -78,6 +84,7 @@ def raw_cell(value: Any, field: FieldConfig) -> values.Cell:
 
 
 def text_of(value: Any) -> str | None:
+    """Return a value as text, or None if it is missing. The items of a list are joined with spaces."""
     if value is None or isinstance(value, str):
         return value
     if isinstance(value, bool | np.bool_):
@@ -108,7 +115,7 @@ def text_of(value: Any) -> str | None:
 
 
 def _float_text(value: float | np.floating) -> str | None:
-    """pandas keeps a column of integers with gaps as floats. So 7.0 is 7, and NaN is a gap."""
+    """Write 7.0 as 7 and NaN as None, because pandas stores integers as floats when some are missing."""
     if math.isfinite(value):
         return str(int(value)) if value == int(value) else str(value)
     return None if math.isnan(value) else "Infinity" if value > 0 else "-Infinity"

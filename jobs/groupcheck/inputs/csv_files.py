@@ -1,7 +1,7 @@
-"""CSV and TSV files as people and spreadsheets save them.
+"""Reading CSV and TSV files as people and spreadsheets save them.
 
-Spark's reader can neither find a header below a title nor take each file's own column order, and it turns
-a ragged row to nulls. So each file is streamed through Python's csv module, on an executor.
+Spark's reader cannot find a header below a title or allow each file its own column order, and it turns a ragged row
+into nulls. So each file is streamed through Python's csv module, on an executor.
 """
 
 import csv
@@ -21,7 +21,7 @@ DELIMITERS = ",;\t|"
 HEADER_WITHIN_LINES = 50
 _HEADER_CHARACTERS = 2**20
 MAX_CELL_CHARACTERS = 2**24
-MAX_LINE = 2**27  # of JSON too
+MAX_LINE = 2**27  # applies to JSON lines too
 _QUOTE_OR_ESCAPE = re.compile(r'\\[\\"]|"')
 
 
@@ -30,15 +30,15 @@ class Header(NamedTuple):
     line: int
     delimiter: str
     padded: bool  # a space follows each delimiter
-    title: Sequence[str] = ()  # the lines of text above it
+    title: Sequence[str] = ()  # the non-empty lines above the header
 
     def addressable_names(self) -> list[str]:
-        """A column with no name, such as the index that pandas writes, is called as pandas would read it."""
+        """Return the names that a config can use. A column with no name is called "Unnamed: N", as in pandas."""
         return [name or f"Unnamed: {at}" for at, name in enumerate(self.names)]
 
 
 def read_header(path: str, expected: Sequence[str]) -> Header | None:
-    """The first line that holds most of the expected names. None for a file with no text."""
+    """Find the header: the first line with the most of the expected names. Return None if the file has no text."""
     with _open(path) as lines:
         first = [line[:_HEADER_CHARACTERS] for line in islice(lines, HEADER_WITHIN_LINES)]
     if (header := _find_header(first, expected)) is None:
@@ -54,9 +54,9 @@ def read_header(path: str, expected: Sequence[str]) -> Header | None:
 
 
 def read_rows(path: str, header: Header, escape: str | None = None) -> Generator[list[str], None, None]:
-    """The rows below the header, less empty ones and repeats of the header."""
+    """Yield the rows below the header, skipping empty rows and repeats of the header."""
     width = len(header.names)
-    # Files joined end to end repeat their header. One-letter names, as in `a,b`, could be data.
+    # Concatenated files repeat their header. A header of one-letter names, as in `a,b`, could be data, so it is kept.
     keys = list(map(_header_key, header.names)) if any(len(name) > 1 for name in header.names) else []
     hint = "" if escape else r' If Spark wrote it, with \" for a quote, set "escape": "\\".'
     with _open(path) as text:
@@ -72,10 +72,10 @@ def read_rows(path: str, header: Header, escape: str | None = None) -> Generator
                 if _header_key(row[0]) in keys and set(keys) <= set(again := list(map(_header_key, row))):
                     if again[:width] == keys:
                         continue
-                    raise InputError(f"{path}, line {start}: a second header has other columns. Give the files apart.")
+                    raise InputError(f"{path}, line {start}: a second header has other columns. Split the file there.")
                 if len(row) < width or "".join(row[width:]).strip():
                     raise InputError(
-                        f"{path}, line {start}: {len(row)} cells where the header has {width}. Mend or remove the "
+                        f"{path}, line {start}: {len(row)} cells where the header has {width}. Fix or remove the "
                         f"row; a value that holds {header.delimiter!r} must be in double quotes.{hint}"
                     )
                 yield row
@@ -88,7 +88,10 @@ def _header_key(cell: str) -> str:
 
 
 def _with_doubled_quotes(lines: Iterator[str]) -> Iterator[str]:
-    """Spark escapes only within quotes. The csv module's own option would drop every other backslash too."""
+    """Rewrite Spark's backslash-escaped quotes as the doubled quotes of standard CSV.
+
+    Spark escapes only inside quoted values, whereas the csv module's `escapechar` would drop backslashes everywhere.
+    """
     quoted = False
 
     def doubled(found: re.Match[str]) -> str:
@@ -111,10 +114,10 @@ def _find_header(lines: list[str], expected: Sequence[str]) -> Header | None:
             while names and not names[-1]:
                 names.pop()
             header = Header(names, number, delimiter, padded)
-            # Any row with empty cells would pass for a header of unnamed columns, so only the first line may.
+            # Only the first line may match "Unnamed: N", or any row with empty cells would pass for a header.
             found = len(wanted & set(map(column_key, names if number else [*names, *header.addressable_names()])))
             candidates.append((found, width, header))
-    # Where no name tells, as with columns given by position: the first full line of the width that most lines have.
+    # If no name matches, as when columns are given by position, take the first full line of the commonest width.
     ranked = (
         ((found, len(own.names) > 1, -own.line if found else 0, widths[width], len(own.names), -own.line), own)
         for found, width, own in candidates
@@ -142,4 +145,4 @@ def _lines(text: TextIO, path: str) -> Iterator[str]:
 
 def check_line(length: int, path: str) -> None:
     if length > MAX_LINE:
-        raise InputError(f"{path} has a line of over {MAX_LINE // 2**20} MiB, the limit. Write one record a line.")
+        raise InputError(f"{path} has a line of over {MAX_LINE // 2**20} MiB, the limit. Write one record per line.")

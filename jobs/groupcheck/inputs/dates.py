@@ -7,9 +7,10 @@ from dateutil import parser as date_parser
 
 _LEAP_YEAR = r"\d\d(0[48]|[2468][048]|[13579][26])|([02468][048]|[13579][26])00"
 _MONTH_AND_DAY = r"(0[1-9]|1[0-2])(-(0[1-9]|1\d|2[0-8]))?|(0[13-9]|1[0-2])-(29|30)|(0[13578]|1[02])-31"
-# A year, month or day of the calendar. It is valid in Java too.
+# Matches YYYY, YYYY-MM or YYYY-MM-DD, if the calendar has that date. Spark uses it, so it must be valid in Java too.
 STANDARD_DATE = rf"^-?(?!0000)(\d{{4}}(-({_MONTH_AND_DAY}))?|({_LEAP_YEAR})-02-29)$"
-# A spreadsheet's count of days, from 1927 to 2118, with any time of day. Four digits are a year.
+# A spreadsheet's date serial: five digits that count days (1927 to 2118), and an optional fraction for the time of day.
+# Shorter numbers are read as years by default.
 SERIAL = r"^[1-7]\d{4}([.,]\d+)?$"
 YEAR_OR_SERIAL = r"^\d{1,4}([.,]\d+)?$"
 
@@ -22,7 +23,10 @@ _LAST_SERIAL = 2_958_465  # 9999-12-31
 
 
 def read_date(text: str, day_first: bool | None, serials: bool | None) -> str:
-    """YYYY-MM-DD, or as much of it as is given. What is not a date stays as it is, and is compared as text."""
+    """Return the date as YYYY-MM-DD, or as much of that as is given.
+
+    Text that is not a date is returned unchanged, and is later compared as text.
+    """
     if match := _YEAR_FIRST.fullmatch(text) or _COMPACT.fullmatch(text):
         year, month, day = match.groups()
     elif match := _YEAR_LAST.fullmatch(text):
@@ -40,7 +44,7 @@ def read_date(text: str, day_first: bool | None, serials: bool | None) -> str:
 
 
 def _from_serial(days: int) -> str:
-    # Excel counts a 29 February 1900, as day 60.
+    # Excel counts 29 February 1900, which did not exist, as day 60.
     return (date(1899, 12, 30) + timedelta(days + (days < 60))).isoformat()
 
 
@@ -48,7 +52,7 @@ def _date_in_words(text: str) -> str:
     if not (re.search(r"[a-zA-Z]{3}", text) and re.search(r"\d{4}", text)):
         return text
     try:
-        # A part that follows the default was not in the text.
+        # Parse with two different defaults. A part that differs between the results was not in the text.
         one, other = (date_parser.parse(text, default=datetime(n, n, n), ignoretz=True) for n in (1, 3))
     except (ValueError, OverflowError):
         return text

@@ -1,4 +1,4 @@
-"""A table's files, cut into pieces that tasks can read side by side."""
+"""Cutting a table's files into pieces for parallel tasks, and reading each piece with the reader for its format."""
 
 from collections.abc import Iterator, Sequence
 from functools import partial
@@ -18,6 +18,8 @@ PIECE_BYTES = 32 * 2**20
 
 
 class FilePiece(NamedTuple):
+    """A unit of reading: some row groups of a Parquet file, a byte range of JSON lines, or a whole file."""
+
     file: str
     format: Format
     escape: str | None
@@ -37,12 +39,13 @@ class FilePiece(NamedTuple):
 
 
 def pieces_of(source: TableFiles) -> list[FilePiece]:
+    """Cut the files into pieces of up to about PIECE_BYTES. CSV and compressed JSON lines cannot be cut."""
     pieces = []
     for file, (size, *_) in zip(source.files, source.stamps or storage.stamps(source.files), strict=True):
         splits = source.format == "Parquet" or (source.format == "JSON lines" and json_lines.can_be_split(file))
         parts = size // PIECE_BYTES + 1 if splits else 1
-        own = file, source.format, source.escape, source.partition_values(file)
-        pieces += [FilePiece(*own, part, parts, size // parts) for part in range(parts)]
+        common = file, source.format, source.escape, source.partition_values(file)
+        pieces += [FilePiece(*common, part, parts, size // parts) for part in range(parts)]
     return pieces
 
 

@@ -1,4 +1,4 @@
-"""What the readers noticed in a whole table, to lines in the log or to a refusal."""
+"""Reporting what the readers noticed across a whole table, as log lines or as an error."""
 
 from collections.abc import Sequence
 
@@ -7,11 +7,12 @@ from groupcheck.errors import InputError
 from groupcheck.inputs.raw_batches import Findings
 from groupcheck.inputs.table_files import WantedColumn
 
-# By column: what a marker means there, and the key of the config that lists them.
+# For each column that can hold markers, such as -1 or NA: what they mean, and the config key that lists them.
 _MARKERS = {"label": ("no label", "noLabel"), "group_id": ("no group", "noGroup")}
 
 
 def review(findings: Findings, wanted: Sequence[WantedColumn], origin: str) -> None:
+    """Raise if a required column was in no file or a key is ambiguous. Log the markers and the skipped totals."""
     names = [name for kind, name, _ in findings if kind == "other column"]
     for want in wanted:
         if names and not findings["found", want.alias, ""]:  # a table with no rows may have no columns either

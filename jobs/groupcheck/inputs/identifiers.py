@@ -1,4 +1,4 @@
-"""Ids, which name records, and keys such as labels and clusters, which say what records go together."""
+"""Reading ids and keys. An id names one record. A key, such as a label or a cluster, says which records go together."""
 
 import re
 from collections import Counter
@@ -19,13 +19,14 @@ _USUAL_MARKERS = frozenset([*MISSING, *placeholders.ANY_CASE, "-1", "unassigned"
 
 
 def markers_for_none(declared: Markers) -> frozenset[str]:
+    """Return the lower-case values that mean "no label" or "no group": the declared ones, or else the defaults."""
     if declared is None:
         return _USUAL_MARKERS
-    return frozenset(as_whole_number(str(own).strip()).lower() for own in declared)
+    return frozenset(as_whole_number(str(marker).strip()).lower() for marker in declared)
 
 
 def id_text(value: Any, key: str) -> str | None:
-    """Refuses a number that a float has rounded, since several ids may have become that one."""
+    """Return an id as text. Raise if a float has rounded it, since different ids may then have become equal."""
     text = text_of(value)
     if isinstance(value, float | np.floating):
         is_rounded = abs(float(value)) >= (2**24 if isinstance(value, np.float32) else LARGEST_EXACT_FLOAT)
@@ -40,26 +41,35 @@ def id_text(value: Any, key: str) -> str | None:
 
 
 def key_text(value: Any, key: str) -> str:
-    """Empty where there is none. It may still be a marker for none."""
+    """Return a key as trimmed text, with 7.0 as 7, or "" if it is missing. Markers such as NA are not removed."""
     return as_whole_number((id_text(value, key) or "").strip())
 
 
 def whole_id(own: str) -> str:
+    """Rewrite an id such as 2.0 as 2, keeping any dataset prefix."""
     dataset, mark, rest = own.rpartition(DATASET_MARK)
     return dataset + mark + as_whole_number(rest)
 
 
 def matched_ids(named: Iterable[str | None], ids: Collection[str]) -> list[str | None]:
-    """Each as it is, where a record has that id. Otherwise 2.0 finds the one record called 2, and the reverse."""
+    """Return the record id that each of `named` refers to.
+
+    An exact match wins. Otherwise 2.0 matches 2, and the reverse, if only one record has that number. An id with no
+    match is returned unchanged.
+    """
     named = list(named)
-    if all(own is None or own in ids for own in named):
+    if all(each is None or each in ids for each in named):
         return named
     counts = Counter(map(whole_id, ids))
-    by_number = {whole_id(own): own for own in ids if counts[whole_id(own)] == 1}
-    return [own if own is None or own in ids else by_number.get(whole_id(own), own) for own in named]
+    by_number = {whole_id(each): each for each in ids if counts[whole_id(each)] == 1}
+    return [each if each is None or each in ids else by_number.get(whole_id(each), each) for each in named]
 
 
 def thousands_shape(text: str) -> str | None:
-    """1.000 is read as 1. Beside 1.001 it may mean 1000, which would weld two clusters."""
+    """Classify a key whose point may be a thousands mark: "round" for 1.000, "other" for 1.001, or else None.
+
+    The key 1.000 is read as 1, but in a column that also has 1.001 it may mean 1000, and reading it as 1 would merge
+    two clusters.
+    """
     found = re.fullmatch(r"[1-9]\d{0,2}\.(\d{3})", text)
     return found and ("round" if found[1] == "000" else "other")

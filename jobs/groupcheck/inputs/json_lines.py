@@ -1,4 +1,4 @@
-"""JSON lines, read as the Scorer reads dicts. No schema is inferred, so a key that is not wanted cannot matter."""
+"""Reading JSON lines the way the Scorer reads dicts. No schema is inferred, so unused keys cannot cause errors."""
 
 import ast
 import io
@@ -14,7 +14,7 @@ from groupcheck.inputs import csv_files
 from groupcheck.inputs.raw_batches import RawColumns, in_batches
 from groupcheck.store import storage
 
-_LONGEST_IN_SINGLE_QUOTES = 2**20  # Python's parser takes hundreds of bytes for each one that it reads
+_LONGEST_IN_SINGLE_QUOTES = 2**20  # ast.literal_eval needs hundreds of bytes of memory per byte of input
 
 
 def can_be_split(file: str) -> bool:
@@ -22,19 +22,19 @@ def can_be_split(file: str) -> bool:
 
 
 def read_batches(file: str, columns: RawColumns, start: int = 0, end: int | None = None) -> Iterator[pa.RecordBatch]:
-    """Of the lines that begin between those two bytes."""
+    """Read the lines that begin at or after byte `start` and before byte `end`."""
     rows = ((read_object(line, file), len(line)) for line in _lines(file, start, end) if line.strip())
     return map(columns.of_rows, in_batches(rows))
 
 
 def read_object(text: str, origin: str) -> dict[str, Any]:
     if not isinstance(found := read_json(text), dict):
-        raise InputError(f"{origin} holds a line that is not one whole JSON object: {text[:100]!r}. Mend or remove it.")
+        raise InputError(f"{origin} holds a line that is not one whole JSON object: {text[:100]!r}. Fix or remove it.")
     return found
 
 
 def read_json(text: str) -> Any:
-    """None if it is not JSON. Single quotes pass, as they do in Spark."""
+    """Parse JSON, or return None if the text is not JSON. Single quotes are accepted, as they are in Spark."""
     for read in (json.loads, ast.literal_eval) if len(text) < _LONGEST_IN_SINGLE_QUOTES else (json.loads,):
         with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
             return read(text)

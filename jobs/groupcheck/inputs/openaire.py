@@ -7,7 +7,7 @@ from groupcheck.inputs.json_lines import read_json, read_object
 
 
 def documents(text: str | None, name: str, path: str) -> list[dict[str, Any]]:
-    """The items of a JSON list, which may be objects or strings that hold them."""
+    """Return the objects in a JSON list. Each item may be an object, or a string that holds one as JSON."""
     items = read_json(text) if text else []
     if not isinstance(items, list) or not all(item is None or isinstance(item, str | dict) for item in items):
         raise InputError(f'"{name}" in {path} must be a list, as in the export of OpenAIRE.')

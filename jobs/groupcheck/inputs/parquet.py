@@ -1,7 +1,8 @@
-"""Parquet as any program writes it.
+"""Reading Parquet, whichever program wrote it.
 
-Spark wants one type for a column in all files, fails on a logical type that it lacks even in a column that nobody
-reads, and forgets a timestamp's zone. So each file is read by Arrow, by its own schema, and only in the wanted columns.
+Spark needs a column to have one type in all files, fails on a logical type that it does not support even in an unused
+column, and drops a timestamp's zone. So Arrow reads each file with that file's schema, and reads only the wanted
+columns.
 """
 
 from collections.abc import Iterator
@@ -31,7 +32,7 @@ def opened(file: str) -> Iterator[pq.ParquetFile]:
     except (OSError, pa.ArrowException) as error:
         raise InputError(
             f"Cannot read {file}: {' '.join(str(error).split()).rstrip('.'):.200}. "
-            "Check that it is whole, and in the format that its name says."
+            "Check that it is intact, and in the format that its name says."
         ) from None
 
 
@@ -46,7 +47,7 @@ def is_list(kind: pa.DataType) -> bool:
 
 
 def column_paths(kind: pa.DataType) -> dict[str, list[str]]:
-    """By its dotted name, the fields that lead to each column, through objects and lists of them."""
+    """Map each column's dotted name to the field names that lead to it, through structs and lists of structs."""
     if is_list(kind) and isinstance(kind, _LISTS):
         return column_paths(kind.value_type)
     fields = list(kind) if pa.types.is_struct(kind) else []
@@ -58,7 +59,7 @@ def column_paths(kind: pa.DataType) -> dict[str, list[str]]:
 
 
 def read_batches(file: str, columns: RawColumns, part: int = 0, parts: int = 1) -> Iterator[pa.RecordBatch]:
-    """Of every `parts`-th row group."""
+    """Read every `parts`-th row group, starting with number `part`."""
     with opened(file) as parquet:
         paths = _wanted_paths(parquet.schema_arrow, columns)
         names = list(dict.fromkeys(path[0] for path in paths if path))
@@ -70,6 +71,7 @@ def read_batches(file: str, columns: RawColumns, part: int = 0, parts: int = 1) 
 
 
 def pick(batch: pa.RecordBatch, columns: RawColumns) -> pa.RecordBatch:
+    """Convert the wanted columns of an Arrow batch to a raw batch."""
     return _picked(batch, _wanted_paths(batch.schema, columns), columns)
 
 
@@ -101,7 +103,7 @@ def _raw(array: pa.Array, path: list[str], want: WantedColumn, columns: RawColum
 def _leaves(
     array: pa.Array, path: list[str], want: WantedColumn, columns: RawColumns, listed: bool = False
 ) -> pa.Array:
-    """What lies at the end of the path, as text, within any lists that lie on the way."""
+    """Return the values at the end of `path` as text, keeping any lists that enclose them."""
     if isinstance(array, pa.DictionaryArray):
         array = array.dictionary_decode()
     if isinstance(array, pa.ExtensionArray) and array.type != pa.uuid():
@@ -116,16 +118,18 @@ def _leaves(
     if pa.types.is_nested(array.type):
         raise columns.holds_objects(want, array.type[0].name if pa.types.is_struct(array.type) else None)
     if listed and field_of(want).type == "vector" and pa.types.is_floating(array.type):
-        return array.cast(pa.float64())  # which would be slow as text
+        return array.cast(pa.float64())  # converting vectors to text would be slow
     return _as_text(array, want)
 
 
 def _as_text(array: pa.Array, want: WantedColumn) -> pa.Array:
-    """As cells.text_of writes the same values."""
+    """Convert a column to the same text that `cells.text_of` gives for each of its values."""
     kind, is_number = array.type, field_of(want).type == "number"
     if pa.types.is_floating(kind) and not is_number:
-        numbers = array.to_numpy(zero_copy_only=False)  # whose items keep their precision
-        return pa.array([id_text(own, want.key) if want.role else text_of(own) for own in numbers], pa.string())
+        numbers = array.to_numpy(zero_copy_only=False)  # unlike to_pylist, this keeps a float32 a float32
+        return pa.array(
+            [id_text(number, want.key) if want.role else text_of(number) for number in numbers], pa.string()
+        )
     if pa.types.is_timestamp(kind) or pa.types.is_time(kind):
         local = pc.local_timestamp(array) if pa.types.is_timestamp(kind) else array
         return pc.replace_substring_regex(local.cast(pa.string()), r"\.0*$|(\.\d*[1-9])0*$", r"\1")

@@ -1,7 +1,7 @@
-"""Values that stand in for a missing one. Two records that share one have nothing in common.
+"""Placeholders: values such as N/A that stand in for a missing one. Two records that share one are not alike.
 
-The list is fixed, so that the Scorer, which sees one group, takes the same values for empty as a job that sees all.
-Models are trained with it: a change needs a new version of the features.
+The list is fixed, not learned from the data, so that the Scorer, which sees one group, treats the same values as empty
+as a job that sees all groups. Models are trained with the list, so changing it needs a new feature version.
 """
 
 from collections.abc import Callable, Collection
@@ -20,7 +20,7 @@ WORDS = frozenset(
 # Na, Nan, Null and N.A. are names too. In a name, only the spellings that programs write are placeholders.
 SPELLINGS_IN_NAMES = frozenset(["NA", "n.a.", "NULL", "null", "None", "none", "NONE", "NaN", "nan", "NaT", "missing"])
 ANY_CASE = WORDS | {spelling.lower() for spelling in SPELLINGS_IN_NAMES}
-# The zeros and limits of databases, spreadsheets and Unix.
+# The zero, earliest and latest dates of databases, spreadsheets and Unix.
 DATES = frozenset(
     ["0000-00-00", "0001-01-01", "1753-01-01", "1899-12-30", "1899-12-31", "1900-01-00", "1900-01-01", "1970-01-01"]
 ) | {"9999-01-01", "9999-12-31", "9999-99-99"}
@@ -28,7 +28,10 @@ LONGEST = max(map(len, ANY_CASE))
 
 
 def placeholder_test(kind: FieldType, real_values: Collection[str] = ()) -> Callable[[str], bool]:
-    """Whether a value, or an item of a list, is one. `real_values` are the field's notPlaceholders."""
+    """Return a function that says whether a value or list item is a placeholder.
+
+    `real_values` are the field's notPlaceholders.
+    """
     real = {value.lower() for value in real_values}
     words = (WORDS if kind in ("name", "names") else ANY_CASE | DATES if kind == "date" else ANY_CASE) - real
     spellings = {spelling for spelling in SPELLINGS_IN_NAMES if spelling.lower() not in real}
@@ -36,7 +39,7 @@ def placeholder_test(kind: FieldType, real_values: Collection[str] = ()) -> Call
 
 
 def without_placeholders(values: pa.Array, kind: FieldType, real_values: Collection[str] = ()) -> pa.Array:
-    """A list loses such items, and is empty if it has no others."""
+    """Replace placeholders with null. A list loses its placeholder items, and becomes null if none are left."""
     if kind in ("number", "vector"):
         return values
     is_placeholder, cells = placeholder_test(kind, real_values), values.to_pylist()

@@ -1,4 +1,7 @@
-"""Python's values, through the same steps as a column of a file takes in the Spark jobs."""
+"""The Scorer's way into the parser: from a column of Python objects to a typed Arrow array, in one call.
+
+It chains `cells`, `spelling` and `values`, so the objects are read just as the Spark jobs read a column of a file.
+"""
 
 import re
 from collections.abc import Sequence
@@ -22,7 +25,11 @@ def read_cells(
     trained: FieldConfig | None = None,
     version: int = FEATURE_VERSION,
 ) -> pa.Array:
-    """`trained` is how the field was read in training, and `version` is that of the model's features."""
+    """Parse Python objects as the values of one field.
+
+    `key` names the field in messages, `trained` is how the field was read in training, and `version` is the model's
+    feature version.
+    """
     try:
         raw = [raw_cell(cell, field) for cell in cells]
     except ValueError as error:

@@ -1,4 +1,8 @@
-"""The wanted columns of any format, as one kind of Arrow batch, and what was noticed on the way."""
+"""The form that every file reader produces: Arrow batches of the wanted columns, as text or lists.
+
+Ids are checked and keys are normalised here, but fields stay unparsed ("raw") until `values` gets them. Anything worth
+reporting is counted in `Findings`, for `findings.review`.
+"""
 
 import json
 from collections import Counter
@@ -22,7 +26,7 @@ BATCH_ROWS, BATCH_BYTES = 10_000, 2**24
 NAMES_SHOWN = 40
 
 Finding = Literal["found", "other column", "marker", "thousands", "float ids", "totals"]
-# Counts by kind, and then by column and value where those apply. There are few, whatever the size of the table.
+# Counts keyed by (kind, column, value), with "" for a part that does not apply. It stays small however large the table.
 Findings = Counter[tuple[Finding, str, str]]
 
 
@@ -41,7 +45,10 @@ def raw_schema(wanted: Sequence[WantedColumn]) -> pa.Schema:
 
 
 class RawColumns:
-    """For one file. `origin` names it in messages."""
+    """Builds the raw batches of one file.
+
+    `origin` names the file in messages, and `outer` holds the values of its partition columns.
+    """
 
     def __init__(self, wanted: Sequence[WantedColumn], origin: str, outer: PartitionValues, findings: Findings) -> None:
         self.wanted, self.origin, self.outer, self.findings = wanted, origin, outer, findings
@@ -55,7 +62,11 @@ class RawColumns:
         return self.batch([self._from_rows(rows, want) for want in self.wanted], len(rows))
 
     def batch(self, columns: Sequence[pa.Array | None], rows: int) -> pa.RecordBatch:
-        """`columns` are of their raw types, or text. None is one that the file lacks, though a folder may name it."""
+        """Assemble a raw batch from one array per wanted column, each of its raw type or of text.
+
+        None stands for a column that the file lacks, which is filled with the partition value of that name, or else
+        with nulls.
+        """
         finished = []
         for want, column in zip(self.wanted, columns, strict=True):
             folder, value = find_cell(self.outer, want.name) if column is None and want.name else (None, None)
@@ -66,7 +77,7 @@ class RawColumns:
         return pa.record_batch(finished, schema=self._schema)
 
     def list_names(self, names: Any) -> None:
-        """For the message, should a wanted column be in no file."""
+        """Note the file's column names, to list in the error if a wanted column turns out to be in no file."""
         if not self._has_listed_names:
             self._has_listed_names = True
             self.findings.update(("other column", name, "") for name in list(names)[:NAMES_SHOWN])
@@ -76,12 +87,12 @@ class RawColumns:
         with self._naming(want):
             if want.role == "documents":
                 raw: list = [
-                    own if own is None or type(own) is str else json.dumps(own, default=text_of) for own in cells
+                    cell if cell is None or type(cell) is str else json.dumps(cell, default=text_of) for cell in cells
                 ]
             elif want.role:
-                raw = [own if type(own) is str else identifiers.id_text(own, want.key) for own in cells]
+                raw = [cell if type(cell) is str else identifiers.id_text(cell, want.key) for cell in cells]
             else:
-                raw = [raw_cell(own, field) for own in cells]
+                raw = [raw_cell(cell, field) for cell in cells]
         try:
             return pa.array(raw, raw_type(want))
         except UnicodeEncodeError:  # JSON may hold half of a surrogate pair, where an emoji was cut in two
@@ -110,7 +121,7 @@ class RawColumns:
             return None
         spellings = self._spellings[want.alias]
         spellings.update(spelling for spelling, value in found if spelling is not None and value is not None)
-        if len(spellings) > 1:  # they may be two columns, of which each row lacks one
+        if len(spellings) > 1:  # they could be two different columns, each missing from some rows
             first, second, *_ = sorted(spellings, key=lambda own: (own != want.name, own))
             raise InputError(
                 f'In {self.origin}, some rows have "{first}" and others "{second}". Spell them all one way.'
@@ -124,27 +135,27 @@ class RawColumns:
         if want.role == "key":
             return self._keys(column, want)
         if want.role == "id":
-            for own in column.filter(pc.match_substring_regex(column, f"^{FLOAT_SPELLING}$")).unique().to_pylist():
-                identifiers.id_text(own, want.key)
+            for float_id in column.filter(pc.match_substring_regex(column, f"^{FLOAT_SPELLING}$")).unique().to_pylist():
+                identifiers.id_text(float_id, want.key)
                 self.findings["float ids", "", ""] = 1
-        # So that the search for a decimal mark or a date's order sees what the parser will.
+        # Trim now, so that the search for the decimal mark or the date order sees the same text as the parser.
         return pc.utf8_trim_whitespace(column) if field_of(want).type in ("number", "date") else column
 
     def _keys(self, column: pa.Array, want: WantedColumn) -> pa.Array:
         encoded, keys = column.dictionary_encode(), list[str | None]()
         counts = np.bincount(encoded.indices.drop_null().to_numpy(), minlength=len(encoded.dictionary)).tolist()
         for written, count in zip(encoded.dictionary.to_pylist(), counts, strict=True):
-            own = identifiers.key_text(written, want.key)
+            key = identifiers.key_text(written, want.key)
             if shape := identifiers.thousands_shape(written.strip()):
                 self.findings["thousands", want.alias, shape] = 1
-            if is_marker := own.lower() in want.markers and bool(own):
-                self.findings["marker", want.alias, own] += count
-            keys.append(None if is_marker else own or None)
+            if is_marker := key.lower() in want.markers and bool(key):
+                self.findings["marker", want.alias, key] += count
+            keys.append(None if is_marker else key or None)
         return pa.array(keys, pa.string()).take(encoded.indices)
 
 
 def in_batches(rows: Iterator[tuple[Any, int]]) -> Iterator[list]:
-    """Each row comes with its length."""
+    """Group (row, length) pairs into lists of rows. A list ends at BATCH_ROWS rows, or once it passes BATCH_BYTES."""
     batch, held = [], 0
     for row, length in rows:
         batch.append(row)

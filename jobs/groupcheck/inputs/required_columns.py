@@ -1,4 +1,8 @@
-"""The columns that a config asks of its inputs, and a look for them that takes seconds and no Spark."""
+"""Which columns a config needs from each table, and an early check that the files have them.
+
+The check reads only headers, schemas and the first JSON lines, so a mistyped name fails in seconds, before Spark
+starts.
+"""
 
 import json
 from collections.abc import Iterable, Iterator, Sequence
@@ -19,12 +23,13 @@ from groupcheck.store.schemas import field_column
 
 DATASET_OF = "dataset_of_"
 COMPONENT_COLUMNS = [WantedColumn(name, name, "components", role="documents") for name in ("docs", "simrels")]
-# Any file or line may bring a new column. Past these, a missing one is left for Spark to find.
+# How much the early check reads. A later file or line may still add a column, so past these limits the job decides.
 _FILES = 200
 _JSON_BYTES = 32 * 2**20
 
 
 def wanted_columns(config: Config, labels_optional: bool) -> dict[str, list[WantedColumn]]:
+    """Return the columns to read from each table, by the table's key in the config."""
     key, records = next(iter(config.tables)), config.record_source
     as_key = partial(WantedColumn, role="key", optional=labels_optional)
     wanted = {
@@ -64,31 +69,35 @@ def wanted_columns(config: Config, labels_optional: bool) -> dict[str, list[Want
 
 
 def find_sources(config: Config, wanted: dict[str, list[WantedColumn]]) -> dict[str, TableFiles]:
+    """Find the files of each table in the config, and check that they have the wanted columns."""
     sources = {key: TableFiles.find(table.path, key, table.escape) for key, table in config.tables.items()}
     for key, source in sources.items():
-        own = COMPONENT_COLUMNS if key == "components" else wanted[key]
+        columns = COMPONENT_COLUMNS if key == "components" else wanted[key]
         if source.format == "CSV":
-            _check_csv(source, own)
+            _check_csv(source, columns)
         else:
-            _check_nested(source, own)
+            _check_nested(source, columns)
     return sources
 
 
 def _check_csv(source: TableFiles, wanted: Sequence[WantedColumn]) -> None:
     found = ((file, check_csv_header(file, wanted, source.partition_values(file))) for file in source.files[:_FILES])
-    if titles := [(file, line) for file, own in found if own for line in own[0].title]:
+    if titles := [(file, line) for file, checked in found if checked for line in checked[0].title]:
         log.info(f"skipped {len(titles):,} lines above a header, such as {titles[0][1]!r:.100} in {titles[0][0]}")
 
 
 def check_csv_header(
     file: str, wanted: Sequence[WantedColumn], partition_columns: Iterable[str] = ()
 ) -> tuple[csv_files.Header, list[int | None]] | None:
-    """The header, and the position of each wanted column in it. The partition columns come after the header's."""
+    """Return the header and the position of each wanted column, or None if the file has no text.
+
+    Raise if a required column is missing. Partition columns are numbered after the header's columns.
+    """
     header = csv_files.read_header(file, [want.name for want in wanted if want.name])
     if header is None:
         return None
-    own = set(map(column_key, header.names))
-    outer = [name for name in partition_columns if column_key(name) not in own]
+    in_header = set(map(column_key, header.names))
+    outer = [name for name in partition_columns if column_key(name) not in in_header]
     positions = []
     for want in wanted:
         names = (header.addressable_names() if want.name else header.names) + outer
@@ -111,7 +120,7 @@ def _check_nested(source: TableFiles, wanted: Sequence[WantedColumn]) -> None:
 
 
 def _parquet_names(source: TableFiles) -> Iterator[list[str] | None]:
-    """The columns of one file after another, then None if some files are left."""
+    """Yield the column names of each file, then None if some files were left unread."""
     for file in source.files[:_FILES]:
         yield [*column_paths(pa.struct(schema_of(file))), *source.partition_values(file)]
     if len(source.files) > _FILES:
@@ -119,7 +128,7 @@ def _parquet_names(source: TableFiles) -> Iterator[list[str] | None]:
 
 
 def _json_names(source: TableFiles) -> Iterator[list[str] | None]:
-    """The keys of one line after another, then None at the limit or at a line that Spark is to judge."""
+    """Yield the keys of each line. Yield None at the byte limit, or at a bad line, which the job will report."""
     left = _JSON_BYTES
     for file in source.files:
         try:

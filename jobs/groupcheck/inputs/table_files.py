@@ -1,4 +1,7 @@
-"""An input table before Spark starts: its files, their format, and which of its columns the config means."""
+"""Finding an input table: the files that its path names, and their format. No rows are parsed here.
+
+`WantedColumn`, the description of a column to read, is defined here too. `required_columns` makes those from a config.
+"""
 
 import re
 from collections.abc import Sequence
@@ -23,20 +26,21 @@ _SUFFIXES: dict[str, Format] = {
 
 
 class WantedColumn(NamedTuple):
-    """A column to read."""
+    """A column to read from an input table."""
 
-    alias: str
-    name: str | None  # in the input; None reads as null
-    key: str  # of the config, for messages
+    alias: str  # its name in the raw batches
+    name: str | None  # its name in the input; None gives a column of nulls
+    key: str  # the config key that names it, for messages
     is_list: bool = False
     optional: bool = False
     field: FieldConfig | None = None  # how its values will be parsed
     # An id names a record. A key, such as a label or a cluster, only says which records go together.
+    # Documents are the JSON lists in OpenAIRE's export.
     role: Literal["id", "key", "documents"] | None = None
-    markers: frozenset[str] = frozenset()  # in lower case: the values of a key that stand for none
+    markers: frozenset[str] = frozenset()  # the values, in lower case, that mean a record has no such key
 
     def among(self, names: Sequence[str], path: str) -> str | None:
-        """The input's own spelling of the name."""
+        """Return the one of `names` that means this column. If there is none, raise, unless the column is optional."""
         if self.name is None:
             return None
         found = match_column(self.name, names, path)
@@ -49,6 +53,7 @@ class WantedColumn(NamedTuple):
 
 
 def match_column(name: str, names: Sequence[str], path: str) -> str | None:
+    """Find `name` among `names`: exactly if possible, or else ignoring case and spacing. Raise if several match."""
     found = [other for other in names if other == name]
     found = found or [other for other in names if column_key(other) == column_key(name)]
     if len(found) > 1:
@@ -58,12 +63,14 @@ def match_column(name: str, names: Sequence[str], path: str) -> str | None:
 
 @dataclass(frozen=True)
 class TableFiles:
+    """The files of one input table, as they were when `find` listed them."""
+
     path: str
     files: list[str]
     format: Format
-    escape: str | None = None  # of a quote in CSV, where it is not doubled
-    stamps: list[tuple[int, ...]] = field(default_factory=list)  # of the files as they were found
-    logged: dict[str, PartitionValues] = field(default_factory=dict)  # by file, from the log of its Delta table
+    escape: str | None = None  # the character that escapes a quote in CSV, if quotes are not doubled
+    stamps: list[tuple[int, ...]] = field(default_factory=list)  # each file's size and time, to detect changes
+    logged: dict[str, PartitionValues] = field(default_factory=dict)  # each file's partition values in a Delta log
 
     @classmethod
     def find(cls, path: str, key: str, escape: str | None = None) -> "TableFiles":
@@ -72,7 +79,7 @@ class TableFiles:
             raise InputError(f"There is no file at {path!r}. Write {key}.path with /, not with a backslash.")
         if not files:
             raise InputError(
-                f"There is no file at {path}. Mend {key}.path; a relative one starts at the config's folder."
+                f"There is no file at {path}. Fix {key}.path; a relative one starts at the config's folder."
             )
         files, logged = table_formats.current_files(path, files)
         stamps = storage.stamps(files)
@@ -84,20 +91,26 @@ class TableFiles:
             )
         found = next(iter(named)) if named else _format_by_content(files)
         if found == "JSON lines" and _first_bytes(files[0]).startswith(b"["):
-            raise InputError(f"{files[0]} is a JSON array. Write one object a line: jq -c '.[]' does that.")
+            raise InputError(f"{files[0]} is a JSON array. Write one object per line: jq -c '.[]' does that.")
         return cls(path, files, found, escape, stamps, logged)
 
     def partition_values(self, file: str) -> PartitionValues:
         return values_in_path(file) | self.logged.get(file, {})
 
     def partition_columns(self) -> list[str]:
-        """Those of the table itself. A key=value folder above its path can be named too, but is not listed."""
+        """List the table's partition columns.
+
+        A key=value folder above the table's path is not listed, though a config may still name it as a column.
+        """
         start = storage.fixed_part(self.path)
         found = (values_in_path(file.removeprefix(start)) | self.logged.get(file, {}) for file in self.files)
-        return list(dict.fromkeys(name for own in found for name in own))
+        return list(dict.fromkeys(name for values in found for name in values))
 
     def check_unchanged(self) -> None:
-        """After it was read. A new version of a Delta table leaves the files of the one that was read as they are."""
+        """Raise if the files have changed since they were found. Call this after reading them.
+
+        A Delta table may gain files, since a new version leaves the files of the version that was read intact.
+        """
         try:
             same = storage.stamps(self.files) == self.stamps
         except FileNotFoundError:
@@ -111,7 +124,7 @@ def _format_by_name(file: str) -> Format | None:
 
 
 def _format_by_content(files: list[str]) -> Format:
-    """For names like Hadoop's part-00000.gz."""
+    """Detect the format from the first bytes, for files whose names do not show it, such as Hadoop's part-00000.gz."""
     start = next(filter(None, map(_first_bytes, files)), b"")
     if start.startswith((b"Obj\x01", b"ORC\n", b"ORC\x11")):
         raise InputError(f"{files[0]} is Avro or ORC. Give Parquet, JSON lines or CSV.")

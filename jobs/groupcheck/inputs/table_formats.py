@@ -1,4 +1,7 @@
-"""Tables whose log says which of their files count. Read as a plain folder, they would bring deleted rows back."""
+"""Table formats in which a log lists the current files: Delta is read, and Iceberg, Hudi and Paimon are refused.
+
+Reading such a table as a plain folder would bring deleted rows back.
+"""
 
 import os
 import re
@@ -17,7 +20,10 @@ _EXPORT = "Export its current version as plain Parquet, and give that."
 
 
 def current_files(path: str, files: list[str]) -> tuple[list[str], dict[str, PartitionValues]]:
-    """Of the files that `path` names, those that count, and the partition values of those in a Delta table."""
+    """Drop the files that are not in the current version of their Delta table.
+
+    Return the remaining files, and the partition values that the log gives for them.
+    """
     if files == [path]:  # one file, named in full
         return files, {}
     logged: dict[str, PartitionValues] = {}
@@ -28,14 +34,17 @@ def current_files(path: str, files: list[str]) -> tuple[list[str], dict[str, Par
         if lost := [file for file in current if file.startswith(f"{path}/") and file not in found]:
             raise InputError(f"The Delta table {root} lacks {lost[0]}, which its log lists. Restore that file.")
         files = [file for file in files if not file.startswith(f"{root}/") or file in current]
-        logged |= {file: own for file, own in current.items() if file in found}
+        logged |= {file: values for file, values in current.items() if file in found}
     if not files:
         raise InputError(f"No file at {path} is in the current version of its Delta table. Check the path.")
     return files, logged
 
 
 def _tables_holding(files: list[str], start: str) -> dict[str, str]:
-    """The format of each, by its folder. That may lie above the folder `start`, from which the files were found."""
+    """Map the root folder of each table that holds any of `files` to its format.
+
+    A root may lie above `start`, the folder in which the files were found.
+    """
 
     def format_at(folder: str) -> str | None:
         try:
@@ -43,7 +52,7 @@ def _tables_holding(files: list[str], start: str) -> dict[str, str]:
         except (OSError, InputError):
             if f"{folder}/".startswith(f"{start}/"):
                 raise
-            return None  # a folder above the user's own may be closed to them
+            return None  # the user may have no permission to read a folder above the given path
 
     folders = sorted({folder for file in files if _is_columnar(file) for folder in _folders_above(file)})
     with ThreadPoolExecutor(_FOLDERS_AT_ONCE) as pool:
@@ -70,9 +79,9 @@ def _format_at(folder: str) -> str | None:
 
 
 def _delta_files(root: str) -> dict[str, PartitionValues]:
-    from deltalake import DeltaTable  # here, as few inputs need it
+    from deltalake import DeltaTable  # imported late, as few inputs need it
 
-    # Arrow uses an endpoint without TLS if the environment names one, and delta-rs must be told to.
+    # Arrow accepts an http:// endpoint from the environment as it is, but delta-rs needs allow_http.
     plain_http = os.environ.get("AWS_ENDPOINT_URL", "").startswith("http://")
     try:
         table = DeltaTable(root, storage_options={"allow_http": "true"} if plain_http else None)

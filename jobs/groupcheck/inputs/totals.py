@@ -1,4 +1,4 @@
-"""The row of totals that a spreadsheet puts below its table."""
+"""Detecting the row of totals that a spreadsheet puts below its table, so that it does not become a record."""
 
 import math
 from collections.abc import Callable, Collection, Iterator
@@ -14,14 +14,18 @@ _WORDS = frozenset(
         *("total général", "total general", "somme", "suma", "totale", "totaal", "razem", "итого", "合计", "合計"),
     ]
 )
-# With fewer above it, a row with no such word could add up by chance, as the ids 0, 1, 2 and 3 do.
+# A row without one of those words is taken for totals only if it has at least this many rows above it.
+# Fewer rows could add up by chance, as the ids 0, 1, 2 and 3 do.
 _FEWEST_ROWS = 5
 
 
 def without_totals(
     read_rows: Callable[[], Iterator[Row]], id_columns: Collection[int], file: str, skipped: Callable[[], None]
 ) -> Iterator[Row]:
-    """A last row that adds up the others is skipped. One that only looks so, and would become a record, is refused."""
+    """Yield the rows, skipping the last if it sums the others.
+
+    Raise for a row that is not skipped but looks like totals, with a word such as "Total" and no real id.
+    """
     last, above = None, 0
     for row in read_rows():
         if last is not None:
@@ -52,24 +56,29 @@ def _refusal(row: Row, file: str) -> InputError:
 
 
 def _word_at(row: Row) -> int | None:
+    """Return the position of the row's first non-empty cell if that is a word such as "Total", or else None."""
     at = next(at for at, cell in enumerate(row) if cell.strip())
     return at if len(row[at]) < 20 and row[at].strip(" :").casefold() in _WORDS else None
 
 
 def _stands_for_an_id(row: Row, id_columns: Collection[int]) -> bool:
+    """Return whether the row is a word such as "Total" plus numbers, and an id column is empty or holds that word."""
     word = _word_at(row)
     return word is not None and any(at == word or not row[at] for at in id_columns) and _numbers_in(row) is not None
 
 
 def _numbers_in(row: Row) -> dict[int, str] | None:
-    """By position. None if the row holds other text than a word for a total."""
+    """Return the row's numbers by position, or None if it holds any text other than a word such as "Total"."""
     word = _word_at(row)
     cells = {at: cell.strip() for at, cell in enumerate(row) if cell.strip() and at != word}
     return cells if all(any(_number(cell, mark) is not None for mark in ".,") for cell in cells.values()) else None
 
 
 def _add_up(numbers: dict[int, str], rows: Iterator[Row], count: int, or_count: bool) -> list[bool]:
-    """For each number, whether it is the sum of its column in the first `count` rows, with either decimal mark."""
+    """Say for each number whether it is the sum of its column over the first `count` rows, with either decimal mark.
+
+    If `or_count` is set, a number that equals the row count passes too.
+    """
     sums = {(at, mark): 0.0 for at in numbers for mark in ".,"}
     for _, row in zip(range(count), rows, strict=False):
         for at, mark in sums:

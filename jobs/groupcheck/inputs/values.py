@@ -1,6 +1,7 @@
-"""The one parser of values, for the jobs and the Scorer: text, or a list of it, to a field's type.
+"""Parsing text, or lists of text, into a field's type. The jobs and the Scorer share this one parser.
 
-Empty values become null. `parse` takes a column and `parse_cells` a few values, and both read a value by `_reader`.
+Empty values become null. `parse` takes an Arrow column and `parse_cells` a Python list; both parse values with
+`_reader`.
 """
 
 import ast
@@ -19,7 +20,6 @@ import pyarrow.compute as pc
 from groupcheck.config import FieldConfig, FieldType
 from groupcheck.errors import InputError
 from groupcheck.inputs import placeholders
-from groupcheck.inputs.dates import STANDARD_DATE as STANDARD_DATE
 from groupcheck.inputs.dates import read_date
 from groupcheck.inputs.whole_numbers import as_whole_number
 from groupcheck.store.formats import FEATURE_VERSION
@@ -39,13 +39,16 @@ MISSING = ("", "na", "n/a", "#n/a", "<na>", "nan", "nat", "null", "none", "\\n")
 _NOT_A_NUMBER = placeholders.ANY_CASE | set(MISSING)
 
 _QUOTED_ITEM = re.compile(r"""(?<!\\)('(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")(?:\s*,)?""")
-_WITH_EXPONENT = re.compile(r"[-+]?\d*\.\d+[eE][-+]?\d+")  # whose point is never a thousands mark
+_WITH_EXPONENT = re.compile(r"[-+]?\d*\.\d+[eE][-+]?\d+")  # here the point is never a thousands mark
 
 Cell = str | list | None
 
 
 def parse(values: pa.Array, field: FieldConfig, key: str, version: int = FEATURE_VERSION) -> pa.Array:
-    """As ARROW_TYPES[field.type]. `key` names the config entry in messages, and `version` is that of the features."""
+    """Parse a column into ARROW_TYPES[field.type].
+
+    `key` names the config entry in messages, and `version` is the feature version.
+    """
     if pa.types.is_list(values.type) or pa.types.is_large_list(values.type):
         if field.type != "vector" or not pa.types.is_floating(values.type.value_type):
             return parse_cells(values.to_pylist(), field, key, version)
@@ -67,8 +70,8 @@ def parse_cells(cells: Sequence[Cell], field: FieldConfig, key: str, version: in
             return pa.array([read(cell) for cell in cells], ARROW_TYPES[field.type])
         lists = [items_of(cell, field) if isinstance(cell, str) else cell or () for cell in cells]
         if field.type == "vector":
-            return _vectors(pa.array([list(map(vector_item, own)) for own in lists], pa.list_(pa.float64())))
-        return pa.array([list(filter(None, map(read, own))) or None for own in lists], ARROW_TYPES[field.type])
+            return _vectors(pa.array([list(map(vector_item, items)) for items in lists], pa.list_(pa.float64())))
+        return pa.array([list(filter(None, map(read, items))) or None for items in lists], ARROW_TYPES[field.type])
 
 
 @contextmanager
@@ -81,12 +84,12 @@ def _naming(key: str) -> Iterator[None]:
 
 @lru_cache(maxsize=256)
 def _reader(field: FieldConfig, version: int) -> Callable[[Any], Any]:
-    """Of one value, or one item of a list."""
+    """Return the function that parses one value, or one item of a list, for this field."""
 
     def typed(text: str) -> Any:
         if field.type == "number":
             return None if text.lower() in _NOT_A_NUMBER else read_number(text, field.decimal)
-        # A model of version 1 was trained on 7.0 and on date serials as they were written.
+        # Models of feature version 1 were trained with 7.0 and date serials left as written.
         text = as_whole_number(text) if version > 1 else text
         if field.type != "date":
             return text
@@ -95,9 +98,11 @@ def _reader(field: FieldConfig, version: int) -> Callable[[Any], Any]:
 
     # A declared placeholder matches in any letter case, and in any other spelling of its number or date.
     written, meant = _declared(field), set()
-    for own in field.placeholders or ():
+    for given in field.placeholders or ():
         with suppress(ValueError):
-            meant.add(typed(own) if isinstance(own, str) else own if field.type == "number" else typed(str(own)))
+            meant.add(
+                typed(given) if isinstance(given, str) else given if field.type == "number" else typed(str(given))
+            )
 
     def read(text: str | None) -> Any:
         if not text or not (text := text.strip()) or (written and text.casefold() in written):
@@ -121,7 +126,7 @@ def read_number(text: str, decimal: str | None) -> float | None:
         )
     grouping = "." if decimal == "," else ","
     digits, mark = text.replace("\u2212", "-"), rf"[{grouping}\s'\u2019]"
-    if re.match(rf"[-+]?[1-9]\d{{0,2}}{mark}", digits):  # 0,875 has no thousands
+    if re.match(rf"[-+]?[1-9]\d{{0,2}}{mark}", digits):  # the comma in 0,875 cannot be a thousands mark
         digits = re.sub(rf"(?<=\d){mark}(?=\d{{3}}(?!\d))", "", digits)
     try:
         if grouping in digits:
@@ -129,7 +134,7 @@ def read_number(text: str, decimal: str | None) -> float | None:
         number = float(digits.replace(",", "."))
     except ValueError:
         reading = f' when read with "decimal": "{decimal or "."}"' if grouping in text else ""
-        raise ValueError(f"{text!r} is not a number{reading}. Mend the value, or leave it empty.") from None
+        raise ValueError(f"{text!r} is not a number{reading}. Fix the value, or leave it empty.") from None
     return None if math.isnan(number) else number
 
 
@@ -137,20 +142,20 @@ def vector_item(item: Any) -> float:
     try:
         return math.nan if item is None else float(item)
     except (ValueError, TypeError, OverflowError):
-        raise ValueError(f"a vector holds {item!r:.100}, which is not a number. Mend it.") from None
+        raise ValueError(f"a vector holds {item!r:.100}, which is not a number. Fix it.") from None
 
 
 def _vectors(values: pa.Array) -> pa.Array:
     numbers = values.flatten().cast(pa.float32(), safe=False)
     if not np.isfinite(numbers.to_numpy(zero_copy_only=False)).all():
-        raise ValueError("a vector holds an empty or infinite number. Mend it, or leave the whole vector empty.")
+        raise ValueError("a vector holds an empty or infinite number. Fix it, or leave the whole vector empty.")
     lengths = pc.list_value_length(values).fill_null(0).to_numpy()
     offsets = np.cumulative_sum(lengths, dtype=np.int32, include_initial=True)
     return pa.ListArray.from_arrays(offsets, numbers, mask=pa.array(lengths == 0))
 
 
 def items_of(text: str, field: FieldConfig) -> list[str]:
-    """Of a list that is written as text. It has none where the whole text stands for a missing value."""
+    """Split a list that is written as text into its items. Return none if the whole text stands for a missing value."""
     text = text.strip()
     if not text or text.casefold() in _declared(field) or (field.type == "vector" and text.lower() in _NOT_A_NUMBER):
         return []
@@ -177,5 +182,8 @@ def split_items(text: str, field: FieldConfig) -> list[str]:
 
 
 def _python_list(text: str) -> list:
-    """As pandas writes one to CSV. A NumPy array has no commas, and Python would join its strings."""
+    """Parse a list as pandas writes it to CSV.
+
+    A NumPy array is written without commas, so they are added first; otherwise Python would concatenate its strings.
+    """
     return ast.literal_eval(_QUOTED_ITEM.sub(r"\1,", text))

@@ -9,7 +9,7 @@ _SIDES = ("previous_entity_id", "entity_id")
 
 
 def keep_ids(entities: DataFrame, earlier: DataFrame, generation: int, scratch: Scratch) -> DataFrame:
-    """An entity takes an earlier one's id when what they share is at least half of each.
+    """Give each entity the id of an earlier entity if their common records are at least half of each, or else a new id.
 
     Only records that are in both runs count, so an entity that merely grows or shrinks keeps its id.
     """
@@ -17,10 +17,10 @@ def keep_ids(entities: DataFrame, earlier: DataFrame, generation: int, scratch: 
     for side in _SIDES:
         overlaps = overlaps.withColumn(f"{side}_total", F.sum("records").over(Window.partitionBy(side)))
     heirs = overlaps.where(2 * F.col("records") >= F.greatest(*(f"{side}_total" for side in _SIDES)))
-    for side in _SIDES:  # two exact halves have an equal claim
+    for side in _SIDES:  # two exact halves both qualify, so break the tie by id
         place = F.row_number().over(Window.partitionBy(side).orderBy(*_SIDES))
         heirs = heirs.withColumn("place", place).where("place = 1")
-    # A new id is marked by its members, so that one which once meant other records never comes back.
+    # A new id ends in a hash of its members and the generation, so an id that once meant other records is not reused.
     members = F.bit_xor(F.xxhash64("record_id", F.lit(generation))).over(Window.partitionBy("entity_id"))
     coined = F.format_string("%s~%08x", "entity_id", F.pmod(members, F.lit(2**32)))
     kept = F.coalesce("previous_entity_id", coined)
@@ -30,7 +30,7 @@ def keep_ids(entities: DataFrame, earlier: DataFrame, generation: int, scratch: 
 
 
 def entity_changes(entities: DataFrame, earlier: DataFrame) -> DataFrame:
-    """A row for each part of an earlier entity that was split, and for each part of a new one that was merged."""
+    """Return a row for each part of an earlier entity that was split, and for each part of a newly merged one."""
     split, merge = (
         F.when(F.count("*").over(Window.partitionBy(side)) > 1, change)
         for side, change in zip(_SIDES, ("split", "merge"), strict=True)

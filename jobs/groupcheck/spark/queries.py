@@ -1,4 +1,4 @@
-"""Small questions put to a DataFrame."""
+"""Small helpers for querying a DataFrame: blank values, named aggregates, and example rows for messages."""
 
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
@@ -11,10 +11,12 @@ def is_blank(name: str) -> Column:
 
 
 def aggregate(frame: DataFrame, figures: dict[str, Column]) -> dict:
+    """Compute several aggregates in one query, and return their values by name."""
     return dict(zip(figures, frame.agg(*figures.values()).collect()[0], strict=True))
 
 
 def examples(frame: DataFrame) -> str:
+    """Describe the rows for an error message: how many there are, and the first few in sorted order."""
     rows = frame.orderBy(frame.columns).take(_EXAMPLES)
     return f"{frame.count():,} in all, such as " + ", ".join(
         f"{row[0] if len(row) == 1 else tuple(row)!r:.300}" for row in rows

@@ -1,4 +1,4 @@
-"""Which groups train, validate and test. It is a hash, so it is the same on every run."""
+"""Assigning groups to the training, validation and test splits. A hash decides, so every run gives the same result."""
 
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
@@ -10,10 +10,10 @@ SPLITS = ("train", "validation", "test")
 
 
 def assign_splits(records: DataFrame, scratch: Scratch, partitions: int) -> DataFrame:
-    """`group_id`, `split_by` to `group_id`, `split`, 80 : 10 : 10.
+    """Return each group's `split`, in the ratio 80 : 10 : 10, from records with `group_id` and `split_by`.
 
-    A group that holds two values of splitBy ties them together, as neither may straddle two splits. Tied values
-    all take the hash of the smallest. A group with no value takes the hash of its id.
+    No value of splitBy may straddle two splits, so a group that holds two values ties them together. All tied values
+    use the hash of the smallest. A group with no value uses the hash of its id.
     """
     keys = records.groupBy("group_id").agg(F.min("split_by").alias("key"))
     ties = records.join(keys, "group_id").where(F.col("split_by") != F.col("key"))

@@ -1,4 +1,4 @@
-"""Looks at both tables, and writes the config."""
+"""The `init` command itself: sample both tables, write the suggested config, and print advice."""
 
 import json
 import os
@@ -21,7 +21,7 @@ def write_config(records: str, links: str, path: str) -> None:
     record_source, link_source = _find(records, "records"), _find(links, "links")
     sample = peek(record_source)
     config = suggest_config(sample, peek(link_source))
-    config, leaks = without_leaks(config, *(peek(own, ROWS_TO_MATCH) for own in (record_source, link_source)))
+    config, leaks = without_leaks(config, *(peek(source, ROWS_TO_MATCH) for source in (record_source, link_source)))
     for key in config.keys() - {"fields"}:
         config[key] = _table(record_source if key == "records" else link_source, path) | config[key]
     parse_config(config, "the suggested config")

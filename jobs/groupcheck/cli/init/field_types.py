@@ -1,4 +1,4 @@
-"""The type that suits a field."""
+"""Guessing a field's type from its column's name and values."""
 
 import re
 from collections import Counter
@@ -16,7 +16,7 @@ _DATE = (
 )
 _NUMBER = r"[-+]?(\d+([.,]\d+|\s\d{3})*|[.,]\d+)([eE][-+]?\d+)?"
 
-# Between two items: what could not be part of a name or a title. The reader knows ; | and commas without being told.
+# List separators that cannot be part of a name or a title. The parser splits at ; | and commas by default.
 _SEPARATOR = re.compile(r"(?<=[\w.)])\s*(\*{1,3}|\|\||;;|::|##?|//|\^\^?|~~?|@@|\$\$?|%%|&&|\+\+|\t|¦|•)\s*(?=[\w(])")
 _CODES = r"zip|post|code|phone|ssn|isbn|mail"
 
@@ -26,7 +26,10 @@ def names_a_code(words: str) -> bool:
 
 
 def list_separator(values: list[Any]) -> str | None:
-    """One that a fifth of the values hold, and some more than once, as a list's would."""
+    """Return the unusual separator that the values use as lists, if any.
+
+    At least a fifth of the values must contain it and, unless it is **, the number of times must vary between values.
+    """
     found = [_SEPARATOR.findall(own[:1000]) for own in values if isinstance(own, str) and "://" not in own]
     for mark, holders in Counter(mark for own in found for mark in set(own)).most_common(1):
         if holders >= len(values) / 5 and (mark == "**" or len({own.count(mark) for own in found}) > 1):
@@ -35,7 +38,7 @@ def list_separator(values: list[Any]) -> str | None:
 
 
 def field_type(words: str, values: list[Any]) -> FieldType | None:
-    """`words` is the column's name in lower case. None where there is nothing to compare."""
+    """Guess a column's type, or return None if it has nothing to compare. `words` is its name in lower case."""
     of_people = re.search(r"name|author|owner|person|member|creator", words)
     lists = [own for own in values if isinstance(own, list)]
     if lists and all(isinstance(item, float) for own in lists for item in own):
@@ -54,7 +57,7 @@ def field_type(words: str, values: list[Any]) -> FieldType | None:
         return "names" if of_people else "set"
     if share(_DATE) > 0.7 or (re.search(r"date|dob|birth|born", words) and share(rf"{_DATE}|\d{{8}}|\d{{5}}") > 0.7):
         return "date"
-    is_code = names_a_code(words) or re.search(r"(^|_)(id|key)$", words)  # near ids are no more alike than far ones
+    is_code = names_a_code(words) or re.search(r"(^|_)(id|key)$", words)  # close ids do not mean similar records
     if share(_NUMBER) == 1:
         return "name" if is_code or share(r"0\d+") else "number"
     length = mean(len(text.split()) for text in texts)

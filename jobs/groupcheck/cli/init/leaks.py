@@ -9,17 +9,20 @@ from groupcheck.cli.init.peeking import Sample
 from groupcheck.inputs.cells import text_of
 from groupcheck.inputs.whole_numbers import as_whole_number
 
-Pairs = list[tuple[int, int]]  # of rows of the records' sample
+Pairs = list[tuple[int, int]]  # row numbers in the sample of records
 _FEWEST_PAIRS = 20
-# Of the pairs that the matcher put together, the share that must agree. A name like leuven_id is a sign in itself.
+# A column leaks if this share of matched pairs agree on it. The bar is lower for a name like leuven_id.
 _AGREEMENT, _AGREEMENT_OF_AN_ID = 0.95, 0.7
-_CHANCE = 0.25  # a column that any two records agree on this often is a category
+_CHANCE = 0.25  # if two random records agree on a column this often, it is a category and not a leak
 _CODE = r"(?!-?\d+\.\d+$)[\w.:/|#~@+-]*\d[\w.:/|#~@+-]*"  # one word with a digit, and not a measurement
 _YEAR = r"1[5-9]\d\d|20\d\d"
 
 
 def matched_pairs(records: Sample, matched: Sample, record_id: str, table: dict[str, str]) -> Pairs:
-    """The stronger half of the links or, of given groups, each record with the one before it."""
+    """Return pairs of records that the matcher put together.
+
+    For links, these are the higher-scoring half. For groups, each record is paired with the previous one in its group.
+    """
     row_of = {own: row for row, own in _by_row(records, record_id).items()}
     if "group" in table:
         ids, latest, pairs = _by_row(matched, table.get("id", "")), dict[str, str](), []
@@ -36,7 +39,7 @@ def matched_pairs(records: Sample, matched: Sample, record_id: str, table: dict[
 
 
 def agreement(records: Sample, name: str, pairs: Pairs, is_named_as_an_id: bool) -> float | None:
-    """The share of matched pairs that agree on a column of codes, where that is too many for mere evidence."""
+    """Return the share of matched pairs that agree on a column of codes, if it is high enough to suggest a leak."""
     values = _by_row(records, name)
     both = [values[a] == values[b] for a, b in pairs if a in values and b in values]
     are_codes, are_years = (all(re.fullmatch(form, own) for own in values.values()) for form in (_CODE, _YEAR))

@@ -1,4 +1,4 @@
-"""The first rows of a table whose columns are not known yet."""
+"""Sampling the first rows of a table whose columns are not known yet."""
 
 import io
 import json
@@ -17,7 +17,7 @@ from groupcheck.inputs.totals import without_totals
 from groupcheck.store import storage
 
 ROWS = 2000
-# Enough that some links have both of their records among them.
+# The larger sample for finding leaks, which needs some links to have both of their records in it.
 ROWS_TO_MATCH = 50_000
 _FILES = 10
 _JSON_BYTES = 32 * 2**20
@@ -26,10 +26,10 @@ Row = dict[str, Any]
 
 
 class Sample(NamedTuple):
-    columns: dict[str, list[Any]]  # by dotted path, the values that are not empty
+    columns: dict[str, list[Any]]  # each column's non-empty values, by its dotted name
     rows: int
     filled_rows: Mapping[str, list[int]] = {}  # for each of those values, the number of its row
-    is_whole: bool = False
+    is_whole: bool = False  # the sample is known to hold every row of the table
 
 
 def peek(source: TableFiles, most_rows: int = ROWS) -> Sample:
@@ -37,8 +37,8 @@ def peek(source: TableFiles, most_rows: int = ROWS) -> Sample:
     columns: dict[str, list[Any]] = {}
     filled_rows: dict[str, list[int]] = {}
     partition_columns, count = source.partition_columns(), 0
-    has_header = source.format != "JSON lines"  # which comes as a row of empty values
-    # From several files, as one partition may not be like the others.
+    has_header = source.format != "JSON lines"  # CSV and Parquet yield the header as a row of None values
+    # Sample several files, as one partition may not be like the others.
     files = source.files[:: -(-len(source.files) // _FILES)]
 
     def rows_of(file: str) -> Iterator[Row]:
@@ -94,7 +94,7 @@ def _json_rows(file: str, source: TableFiles) -> Iterator[Row]:
             if line.strip() and (line.endswith(b"\n") or len(data) < _JSON_BYTES):
                 yield dict(json.loads(line).items())
     except (OSError, ValueError, AttributeError, RecursionError) as error:
-        raise InputError(f"Cannot read {file} as one JSON object a line: {error}") from None
+        raise InputError(f"Cannot read {file} as one JSON object per line: {error}") from None
 
 
 def _parquet_rows(file: str, source: TableFiles) -> Iterator[Row]:
@@ -106,7 +106,7 @@ def _parquet_rows(file: str, source: TableFiles) -> Iterator[Row]:
 
 
 def _python_values(column: pa.Array) -> list[Any]:
-    """A column that is no field, a map or one that Python cannot hold, counts as empty."""
+    """Return the column as a list. A map, or a column that Python cannot represent, cannot be a field: it is empty."""
     with suppress(ValueError, OverflowError, pa.ArrowException):
         if not pa.types.is_map(column.type):
             return column.to_pylist()

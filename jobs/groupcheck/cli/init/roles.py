@@ -1,4 +1,4 @@
-"""Which columns are the ids, the label, the score and the fields."""
+"""Guessing which columns are the ids, the label, the score and the fields."""
 
 import re
 from collections.abc import Iterable
@@ -10,12 +10,12 @@ from groupcheck.cli.init.peeking import Sample
 from groupcheck.errors import InputError
 from groupcheck.inputs.whole_numbers import as_whole_number
 
-# Of names in lower case, with _ between their words.
+# These patterns match column names as `_words` writes them: in lower case, with _ between words.
 _ID = r"(.*_)?(id|key|uid|uuid)"
 _LABEL = r"label|orcid|(true|gold|truth|ground_truth|known)(_.*)?|(entity|person|author)_id|entity|cluster"
 _GROUP = r"(z_)?(cluster|group|component|canon)(_id)?"
 _SCORES = ("match_probability", "match_weight", r"(.*_)?(score|similarity|probability|confidence|weight|prob|sim|p)")
-_INDEX = r"index(_level_\d+)?|level_\d+|unnamed_\d+"  # as pandas writes one that has no name
+_INDEX = r"index(_level_\d+)?|level_\d+|unnamed_\d+"  # the names that pandas gives to an unnamed index
 _MATCHERS_OWN = rf"z_.*|confidence_score|cluster_id|source_dataset|tf_.*|{_INDEX}|fold|split|"
 _ENDS = ("source", "target"), ("src", "dst"), ("from", "to"), ("left", "right"), ("l", "r"), ("a", "b"), ("1", "2")
 
@@ -23,35 +23,37 @@ Sections = dict[str, dict[str, Any]]
 
 
 def suggest_config(records: Sample, matched: Sample) -> Sections:
-    """All but the paths."""
+    """Guess the whole config except the paths. `matched` is the sample of the matcher's links or groups."""
     if not records.rows:
         raise InputError("The table of records has no rows.")
-    # recordlinkage keeps a pair in the index, beside a score for each field.
+    # The recordlinkage library keeps a pair's two ids in the pandas index, beside a score for each field.
     index = [name for name in matched.columns if _named([name], _INDEX)]
     ends = index if len(index) == 2 and _may_be_ends(matched, index) else _ends(matched.columns)
     group = None if ends else _named(matched.columns, _GROUP)
     if not ends and not group:
         ends = _first_two(matched.columns)
-    own = {"id": _id(records, matched, ends)}
+    of_records = {"id": _id(records, matched, ends)}
     if ends:
-        _check_ends(records, matched, own["id"], ends)
-    other = _groups(matched.columns, group, own["id"]) if group else _links(matched.columns, ends)
+        _check_ends(records, matched, of_records["id"], ends)
+    of_matched = _groups(matched.columns, group, of_records["id"]) if group else _links(matched.columns, ends)
 
     keys = {"dataset": ""} if group else {"sourceDataset": "_l", "targetDataset": "_r"}
     datasets = _given(**{key: _named(matched.columns, f"source_dataset{side}") for key, side in keys.items()})
     if datasets and (dataset := _named(records.columns, "source_dataset")):
-        own, other = own | {"dataset": dataset}, other | datasets
+        of_records, of_matched = of_records | {"dataset": dataset}, of_matched | datasets
 
-    left = {name: values for name, values in records.columns.items() if name not in (*own.values(), group)}
-    own |= _given(label=_label(left), splitBy=_named(left, r"block(ing)?(_key|_id)?"))
+    left = {name: values for name, values in records.columns.items() if name not in (*of_records.values(), group)}
+    of_records |= _given(label=_label(left), splitBy=_named(left, r"block(ing)?(_key|_id)?"))
     # A second label would give the answer away.
-    usable = [name for name in left if name not in own.values() and not _named([name], f"{_LABEL}|{_MATCHERS_OWN}")]
+    usable = [
+        name for name in left if name not in of_records.values() and not _named([name], f"{_LABEL}|{_MATCHERS_OWN}")
+    ]
     fields = {name: _field(kind, left[name]) for name in usable if (kind := field_type(_words(name), left[name]))}
-    return {"records": own, "groups" if group else "links": other, "fields": fields}
+    return {"records": of_records, "groups" if group else "links": of_matched, "fields": fields}
 
 
 def without_leaks(config: Sections, records: Sample, matched: Sample) -> tuple[Sections, list[str]]:
-    """Less the fields that follow the matcher's groups too well, and with a note on each."""
+    """Remove the fields that follow the matcher's groups too well. Return the config, and a note on each of them."""
     pairs = leaks.matched_pairs(records, matched, config["records"]["id"], config.get("links") or config["groups"])
     fields, notes = dict(config["fields"]), []
     for name, kind in config["fields"].items():
@@ -73,6 +75,7 @@ def _field(kind: str, values: list[Any]) -> str | dict[str, str]:
 
 
 def advice(config: Sections, records: Sample) -> list[str]:
+    """Return notes for the user on the columns that were left out and the keys still to set."""
     used, notes = {*config["records"].values(), *config["fields"], config.get("groups", {}).get("group")}, []
     if left := [name for name in records.columns if name and name not in used]:
         notes.append(f"Left out: {', '.join(left)}.")
@@ -90,8 +93,8 @@ def _links(names: Iterable[str], ends: list[str]) -> dict[str, str]:
 
 def _groups(names: Iterable[str], group: str, record_id: str) -> dict[str, str]:
     others = [name for name in names if name != group]
-    own = _named(others, re.escape(_words(record_id))) or _named(others, _ID) or next(iter(others), None)
-    return _given(id=own, group=group)
+    id_column = _named(others, re.escape(_words(record_id))) or _named(others, _ID) or next(iter(others), None)
+    return _given(id=id_column, group=group)
 
 
 def _label(columns: dict[str, list[Any]]) -> str | None:
@@ -112,7 +115,10 @@ def _given(**values: str | None) -> dict[str, str]:
 
 
 def _ends(columns: Iterable[str]) -> list[str]:
-    """Two names that differ as left and right do. Splink has such a pair for every field."""
+    """Find the columns of a link's two ends, by names that pair up like id_l and id_r.
+
+    Splink has such a pair for every field, so pairs named as ids come first.
+    """
     names = {_words(name): name for name in columns}
     pairs = [
         [name, names[twin]]
@@ -139,11 +145,15 @@ def _texts(sample: Sample, names: Iterable[str]) -> set[str]:
 
 
 def _may_be_ends(matched: Sample, names: list[str]) -> bool:
+    """Return False if the columns hold fractions such as 0.9, which are scores and not ids."""
     return not any(re.fullmatch(r"-?0[.,]\d+", text) for text in _texts(matched, names))
 
 
 def _check_ends(records: Sample, matched: Sample, record_id: str, ends: list[str]) -> None:
-    """Only a sample that holds every record can show that the ends name none."""
+    """Raise if the columns chosen as a link's ends do not hold record ids.
+
+    Finding none of their values among the records proves that only if the sample holds every record.
+    """
     ids, linked = _texts(records, [record_id]), _texts(matched, ends)
     name_no_record = records.is_whole and linked and not linked & ids
     if name_no_record or not (_may_be_ends(matched, ends) or linked <= ids):
@@ -155,7 +165,7 @@ def _check_ends(records: Sample, matched: Sample, record_id: str, ends: list[str
 
 def _id(records: Sample, matched: Sample, ends: list[str]) -> str:
     linked = _texts(matched, ends)
-    stem = _words(ends[0])[:-2] if ends and ends[0].endswith("_l") else None  # Splink names the id's column
+    stem = _words(ends[0])[:-2] if ends and ends[0].endswith("_l") else None  # Splink: unique_id_l means unique_id
 
     def likelihood(name: str) -> tuple[Any, ...]:
         values = _texts(records, [name])
@@ -164,7 +174,7 @@ def _id(records: Sample, matched: Sample, ends: list[str]) -> str:
 
     names = [name for name in records.columns if not _named([name], f"{_GROUP}|{_MATCHERS_OWN}")]
     best, index = max(names, key=likelihood, default=None), _named(records.columns, _INDEX)
-    # An index is the id where the links name more of its values than of the best other column's.
+    # Consider a pandas index as the id if the links name more of its values than of the best other column.
     if index and (not best or len(_texts(records, [index]) & linked) > len(_texts(records, [best]) & linked)):
         is_pair_of_indexes = bool(ends and _named(ends[:1], _INDEX))
         return index if is_pair_of_indexes or not best or not _named([best], _ID) else best

@@ -1,7 +1,7 @@
-"""Shuffling Arrow tables whole, as blocks addressed to partitions.
+"""Shuffling Arrow tables in blocks: many rows in one binary value, addressed to a partition.
 
-Spark spends microseconds on each row that it shuffles, sorts or joins. With thousands of rows in one binary value,
-it only copies bytes, and NumPy does the rest.
+Spark spends microseconds on each row that it shuffles, sorts or joins. With thousands of rows in one value, it only
+copies bytes, and NumPy does the rest.
 """
 
 from collections.abc import Callable, Iterable, Iterator
@@ -16,7 +16,7 @@ from pyspark.sql import functions as F
 from groupcheck.spark.tables import for_spark
 
 SCHEMA = pa.schema({"to": pa.int32(), "kind": pa.string(), "rows": pa.int64(), "body": pa.binary()})
-# Parquet looks at a row group's size only every hundred values, so a block stays small.
+# Blocks must be small, because Parquet's writer checks a row group's size only once per hundred values.
 BLOCK_BYTES = 2**19
 
 Blocks = Iterator[pa.RecordBatch]
@@ -28,7 +28,7 @@ class Block(NamedTuple):
 
 
 def pack(kind: str, columns: dict[str, pa.Array | np.ndarray], addresses: np.ndarray) -> Blocks:
-    """Send each row to the partition at its place in `addresses`."""
+    """Pack rows into blocks, so that row i goes to the partition `addresses[i]`."""
     order = np.argsort(addresses.astype(np.min_scalar_type(addresses.max(initial=0))), kind="stable")
     table = pa.record_batch(columns).take(order)
     most = max(BLOCK_BYTES * len(table) // max(table.nbytes, 1), 1)
@@ -48,11 +48,11 @@ def unpack(batches: Blocks) -> Iterator[Block]:
 
 
 def by_kind(blocks: Iterable[Block]) -> dict[str, dict[str, pa.Array]]:
-    """The columns of each kind that came."""
+    """Concatenate the blocks of each kind, and return their columns by kind and then by name."""
     tables: dict[str, list[pa.Table]] = {}
     for kind, rows in blocks:
         tables.setdefault(kind, []).append(rows)
-    whole = {kind: pa.concat_tables(own) for kind, own in tables.items()}
+    whole = {kind: pa.concat_tables(parts) for kind, parts in tables.items()}
     return {kind: {name: rows[name].combine_chunks() for name in rows.column_names} for kind, rows in whole.items()}
 
 
@@ -67,7 +67,10 @@ def deliver(
     result: pa.Schema = SCHEMA,
     ordered: bool = False,
 ) -> DataFrame:
-    """Have `handle` take each partition's blocks; if `ordered`, in an order that a retried task sees again."""
+    """Shuffle the blocks to their partitions, and call `handle` on each partition's blocks.
+
+    If `ordered` is set, they arrive in a fixed order, so a retried task sees the same input.
+    """
     delivered = blocks.repartitionById(partitions, F.col("to"))
     if ordered:
         delivered = delivered.sortWithinPartitions("body")

@@ -1,12 +1,13 @@
 """Connected components by randomised contraction (Bögeholz, Brand and Todor, ICDE 2020).
 
 In the paper, each round renames every vertex to the member of its neighbourhood with the smallest random key. That
-leaves at most 3/4 of the vertices on average, whatever the graph's shape, so the rounds are logarithmic.
+leaves at most 3/4 of the vertices on average, whatever the graph's shape, so O(log n) rounds are enough.
 
 Here a task holds the neighbourhoods of many vertices, and renames whole connected pieces of what it holds, with
-scipy. That can only merge more. The first round contracts the partitions as they lie, which breaks up a giant star
-before its edges could all meet in one task, and numbers the pieces, so that later rounds move integers and not ids.
-A small enough remainder finishes in one task. The names are then handed back down, round by round.
+scipy. That merges at least as much as the paper's rule. The first round contracts the input partitions without a
+shuffle, which shrinks a giant star before its edges could all meet in one task. It also numbers the pieces, so that
+later rounds move integers and not ids. Once few enough edges remain, one task finishes them. The final names are then
+passed back through the rounds to the original ids.
 
 Hashes only choose partitions and names, so a collision cannot change the result.
 """
@@ -22,9 +23,9 @@ from groupcheck.spark.components.blocks import deliver, of_kind
 from groupcheck.spark.components.contraction import CANDIDATES, EDGES, LABELS, MEMBERS, RENAMINGS, Contraction
 from groupcheck.spark.tables import Scratch, for_spark
 
-# The most edges that a task holds at once, while their ends are ids.
+# The most edges between string ids that a task holds at once.
 TASK_EDGES = 2_000_000
-# Edges between numbers take a fraction of the memory.
+# Edges between integers take less memory, so the finishing task may hold this many times more.
 NUMBERED_EDGES_EACH = 4
 
 
@@ -35,14 +36,17 @@ def connected_components(
     single_task_edges: int = TASK_EDGES,
     task_edges: int = TASK_EDGES,
 ) -> DataFrame:
-    """`source`, `target` to `vertex`, `component`: every id that an edge names, and the smallest id connected to it."""
+    """Label every id in the edges with the smallest id connected to it.
+
+    `edges` has the columns `source` and `target`, and the result has `vertex` and `component`.
+    """
     edges = edges.select("source", "target")
     if (remaining := edges.count()) <= single_task_edges:
         return edges.coalesce(1).mapInArrow(contraction.solve_alone, for_spark(LABELS))
 
     tasks = Contraction(partitions, task_edges)
     edges = edges.withColumns({f"{end}_home": F.pmod(F.xxhash64(end), partitions) for end in ("source", "target")})
-    # Kept, because a retried task might number its pieces otherwise.
+    # Written to scratch, because a retried task might number its pieces differently.
     pieces = scratch.keep_blocks(edges.mapInArrow(tasks.first_pieces, for_spark(blocks.SCHEMA)))
     rounds: list[DataFrame] = []
     while not rounds or remaining > NUMBERED_EDGES_EACH * single_task_edges:

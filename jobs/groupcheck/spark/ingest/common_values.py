@@ -1,4 +1,4 @@
-"""For `check`: the placeholders in each field, and values so common that they may be placeholders too."""
+"""The part of `groupcheck check` that lists each field's placeholders, and values common enough to be placeholders."""
 
 from pyspark.sql import DataFrame, Window
 from pyspark.sql import functions as F
@@ -10,9 +10,9 @@ from groupcheck.inputs import placeholders
 from groupcheck.inputs.whole_numbers import as_whole_number
 from groupcheck.store.schemas import field_column
 
-_LISTED = 6  # of each field: the commonest placeholders, and the commonest other values
+_LISTED = 6  # how many of a field's commonest placeholders are looked at, and how many of its other values
 _SHOWN_CHARACTERS = 60
-# A value stands out when it is in this many groups, and in this many times as many as the last one listed.
+# A value is unusually common if it is in at least _FEWEST_GROUPS groups, and _TIMES as many as the last value listed.
 _FEWEST_GROUPS, _TIMES = 10, 5
 
 
@@ -22,8 +22,8 @@ def report_common_values(records: DataFrame, groups: DataFrame, config: Config, 
     real = model.not_placeholders if model else config.not_placeholders
     for position, (name, field) in enumerate(fields.items()):
         is_placeholder = placeholders.placeholder_test(field.type, real.get(name, ()))
-        own = sorted((row for row in rows if row.field == position), key=lambda row: (-row.groups, row.value))
-        if known := [row for row in own if is_placeholder(row.value)]:
+        of_field = sorted((row for row in rows if row.field == position), key=lambda row: (-row.groups, row.value))
+        if known := [row for row in of_field if is_placeholder(row.value)]:
             listed = ", ".join(f"{row.value!r} in {row.records:,} records" for row in known)
             if model and model.version == 1:
                 log.warning(
@@ -34,7 +34,7 @@ def report_common_values(records: DataFrame, groups: DataFrame, config: Config, 
                 log.info(f"  {name}: placeholders, compared as empty: {listed}")
         if field.placeholders:
             log.info(f"  {name}: declared placeholders, read as empty: {', '.join(map(repr, field.placeholders))}")
-        others = [row for row in own if row not in known][:_LISTED]
+        others = [row for row in of_field if row not in known][:_LISTED]
         # A column of few values, such as a gender, has no such thing as an unusually common one.
         least = max(_FEWEST_GROUPS, _TIMES * others[-1].groups) if len(others) == _LISTED else None
         if least and field.type != "category" and (common := [row for row in others if row.groups >= least]):
@@ -46,7 +46,10 @@ def report_common_values(records: DataFrame, groups: DataFrame, config: Config, 
 
 
 def _commonest(members: DataFrame, fields: dict[str, FieldConfig]) -> DataFrame:
-    """By groups, since the records of one large entity share their values with good reason."""
+    """Find each field's commonest values.
+
+    They are ranked by groups, not records, because the records of one large entity rightly share their values.
+    """
     lists = [
         F.array_distinct(field_column(name)) if field.is_list else F.array(F.col(field_column(name)).cast("string"))
         for name, field in fields.items()

@@ -11,7 +11,10 @@ from groupcheck.inputs.identifiers import whole_id
 
 
 def with_matched_ids(table: DataFrame, columns: Sequence[str], records: DataFrame) -> DataFrame:
-    """Records keep their ids as written. Where two are spellings of one number, only the exact one finds each."""
+    """Rewrite the ids in `columns` to the spelling that the records use.
+
+    If two records' ids spell the same number, such as 2 and 2.0, only an exact match finds either.
+    """
     ids = _with_whole_id(records.select("record_id").distinct(), "record_id")
     only = ids.groupBy("whole").agg(F.min("record_id").alias("match"), F.count("*").alias("count")).where("count = 1")
     for name in columns:

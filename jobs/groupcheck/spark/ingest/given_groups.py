@@ -9,7 +9,10 @@ from groupcheck.spark.queries import examples, is_blank
 
 
 def clean_members(raw: DataFrame, records: DataFrame, config: Config) -> DataFrame:
-    """A row with no group leaves its record alone, as does no row."""
+    """Check the table of groups against the records, and return its distinct rows that name a group.
+
+    A record with an empty group, or with no row, stays alone.
+    """
     assert config.groups is not None
     path = config.groups.path
     unknown = raw.select("record_id").join(records, "record_id", "left_anti").distinct()
@@ -26,13 +29,16 @@ def clean_members(raw: DataFrame, records: DataFrame, config: Config) -> DataFra
 
 
 def links_within_groups(members: DataFrame) -> DataFrame:
-    """Links that hold each group together, so that groups which share a record become one."""
+    """Link each group's smallest id to all its members, so that groups which share a record become one component."""
     first = members.groupBy("group_id").agg(F.min("record_id").alias("source"))
     return members.join(first, "group_id").select("source", F.col("record_id").alias("target"))
 
 
 def groups_as_given(records: DataFrame, members: DataFrame) -> DataFrame:
-    """A record in no group is its own, under its id. Where a given group has that id, it gets a prefix."""
+    """Give every record a group.
+
+    A record in no group gets one of its own, named by the record's id, with the prefix "record:" if that name is taken.
+    """
     alone = records.join(members, "record_id", "left_anti").select("record_id", F.col("record_id").alias("group_id"))
     taken = members.select("group_id")
     while not (clashing := alone.join(taken, "group_id", "left_semi")).isEmpty():

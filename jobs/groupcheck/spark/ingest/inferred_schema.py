@@ -1,4 +1,4 @@
-"""A whole table with the schema that Spark infers, for when the config does not say which columns to read."""
+"""Reading a whole table with the schema that Spark infers, for when the config does not say which columns to read."""
 
 import json
 import re
@@ -19,7 +19,7 @@ _CORRUPT = "_corrupt_record"
 
 
 def read_nested(spark: SparkSession, source: TableFiles) -> DataFrame:
-    """Every column of Parquet or JSON lines."""
+    """Read every column of a Parquet or JSON lines table."""
     files = [tables.literal_uri(file) for file in source.files]
     if source.format == "JSON lines":
         _check_lines(spark, source.files)
@@ -36,7 +36,7 @@ def read_nested(spark: SparkSession, source: TableFiles) -> DataFrame:
 
 
 def _check_lines(spark: SparkSession, files: list[str]) -> None:
-    """Spark holds a line whole, however long it is."""
+    """Raise if a line is over the length limit, because Spark would load it into memory however long it is."""
 
     def check(file: str) -> list[pa.RecordBatch]:
         length = 0
@@ -51,7 +51,7 @@ def _check_lines(spark: SparkSession, files: list[str]) -> None:
         return []
 
     sizes = (size for size, _ in storage.sizes_and_times(files))
-    # Packed, a line can take a thousandth of its length.
+    # Skip files too small to hold such a line, as gzip shrinks text about 1000 times at most. bzip2 can do more.
     if large := [
         file
         for file, size in zip(files, sizes, strict=True)
@@ -61,7 +61,10 @@ def _check_lines(spark: SparkSession, files: list[str]) -> None:
 
 
 def _in_microseconds(frame: DataFrame) -> DataFrame:
-    """pandas writes timestamps in nanoseconds, a type that Spark reads but for which PySpark has no class."""
+    """Cast nanosecond timestamps, which pandas writes, to microseconds.
+
+    Spark reads that type, but PySpark has no class for it.
+    """
     as_json, found = re.subn(r'"timestamp_[nl]tz\(\d\)"', '"timestamp"', private_api.schema_json(frame))
     if not found:
         return frame
@@ -78,7 +81,7 @@ def parse_json(frame: DataFrame, column: str, path: str) -> DataFrame:
     if _CORRUPT in schema.names:
         example = frame.where(parsed[_CORRUPT].isNotNull()).select(F.substring(column, 1, 100)).first()
         shown = f": {example[0]!r}" if example else ""
-        raise InputError(f"{path} holds a line that is not one whole JSON object{shown}. Mend or remove it.")
+        raise InputError(f"{path} holds a line that is not one whole JSON object{shown}. Fix or remove it.")
     return frame.withColumn(column, parsed).select(*frame.drop(column).columns, f"{column}.*")
 
 

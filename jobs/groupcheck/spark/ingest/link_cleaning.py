@@ -1,4 +1,4 @@
-"""The matcher's links, checked against the records."""
+"""Checking the matcher's links against the records, and dropping the weak and repeated ones."""
 
 from collections.abc import Mapping
 
@@ -17,6 +17,7 @@ _FAULTS = {"emptyEnd": "have an empty end", "unknownRecord": "name an id that no
 
 
 def with_score_spelling(config: Config, raw: DataFrame, trained: Mapping[str, FieldConfig] | None = None) -> Config:
+    """Return the config with `links.decimal` filled in from the scores, if it was not set."""
     if not config.links or not config.links.score:
         return config
     _, score = settle_spellings(raw, _score(config), trained)["score"]
@@ -28,7 +29,7 @@ def _score(config: Config) -> Fields:
 
 
 def strong_links(raw: DataFrame, config: Config, scratch: tables.Scratch) -> DataFrame:
-    """With their scores as numbers, less those below minScore."""
+    """Parse the scores as numbers, and drop the links below minScore. Links with no score are kept."""
     settings = config.links
     if not settings or not settings.score:
         return raw.withColumn("score", F.col("score").cast("double"))
@@ -43,6 +44,7 @@ def strong_links(raw: DataFrame, config: Config, scratch: tables.Scratch) -> Dat
 
 
 def check_links(links: DataFrame, records: DataFrame, config: Config) -> None:
+    """Raise if any link has an empty end or names an id that no record has."""
     path = (config.links or config.record_source).path
     ends = links.select(F.explode(F.array("source", "target")).alias("record_id"))
     if ends.join(records, "record_id", "left_anti").isEmpty():
@@ -50,11 +52,14 @@ def check_links(links: DataFrame, records: DataFrame, config: Config) -> None:
     bad = with_faults(links, records).where(F.col("reason").isNotNull())
     by_reason = {reason: bad.where(F.col("reason") == reason).select("source", "target") for reason in _FAULTS}
     found = (f"links {_FAULTS[reason]}: {examples(own)}." for reason, own in by_reason.items() if not own.isEmpty())
-    raise InputError(f'In {path}, {" Also, ".join(found)} Mend them, or set "setAsideBadLinks": true in the config.')
+    raise InputError(f'In {path}, {" Also, ".join(found)} Fix them, or set "setAsideBadLinks": true in the config.')
 
 
 def check_some_link_is_sound(rejects: DataFrame, config: Config) -> None:
-    """When every link was set aside. Ids that match nowhere are the wrong column or spelling, and no stray rows."""
+    """Raise if any rejected link names an unknown id. Call this only when every link was set aside.
+
+    Ids that never match point to a wrong column or spelling, not to a few stray rows.
+    """
     unknown = rejects.where(F.col("reason") == "unknownRecord").select("source", "target")
     if not unknown.isEmpty():
         raise InputError(
@@ -64,7 +69,7 @@ def check_some_link_is_sound(rejects: DataFrame, config: Config) -> None:
 
 
 def with_faults(links: DataFrame, records: DataFrame) -> DataFrame:
-    """`reason` is empty for a sound link."""
+    """Add a column `reason` that says what is wrong with each link, and is null for a good one."""
     for end in ("source", "target"):
         links = links.join(records.select(F.col("record_id").alias(end), F.lit(True).alias(f"has_{end}")), end, "left")
     unknown = F.col("has_source").isNull() | F.col("has_target").isNull()
@@ -73,6 +78,6 @@ def with_faults(links: DataFrame, records: DataFrame) -> DataFrame:
 
 
 def distinct_links(links: DataFrame) -> DataFrame:
-    """Each link once, from the smaller id to the larger, with its highest score."""
+    """Keep each link once, from the smaller id to the larger, with its highest score. Drop self-links."""
     ends = F.least("source", "target").alias("source"), F.greatest("source", "target").alias("target")
     return links.where(F.col("source") != F.col("target")).groupBy(*ends).agg(F.max("score").alias("score"))

@@ -1,4 +1,4 @@
-"""Columns of text to their fields' types."""
+"""Parsing a DataFrame's text columns into their fields' types, by running `inputs.values` on the executors."""
 
 from collections.abc import Iterator, Mapping
 
@@ -13,15 +13,15 @@ from groupcheck.spark import tables
 from groupcheck.spark.queries import aggregate
 from groupcheck.store.formats import FEATURE_VERSION
 
-Fields = dict[str, tuple[str, FieldConfig]]  # by column: its name in messages, and how to read it
+Fields = dict[str, tuple[str, FieldConfig]]  # for each column: its config key, for messages, and how to read it
 
 
 def settle_spellings(
     raw: DataFrame, fields: Fields, trained: Mapping[str, FieldConfig] | None = None, version: int = FEATURE_VERSION
 ) -> Fields:
-    """With the `decimal` and `dayFirst` that the columns show, where the config gives none.
+    """Fill in each field's `decimal` or `dayFirst` from its values, where the config gives none.
 
-    `trained` is how the model's training data was read, by the names in messages.
+    `trained` says how the model's training data was read, by config key.
     """
     patterns = {name: _patterns(field, version) for name, (_, field) in fields.items()}
     searches = {

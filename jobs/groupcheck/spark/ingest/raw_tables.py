@@ -1,4 +1,4 @@
-"""The three input forms (links, groups, components) to the same raw tables."""
+"""Reading any of the three input forms (links, groups or components) into the same raw tables."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -27,7 +27,7 @@ _LINK_ENDS = [
 
 @dataclass(frozen=True)
 class RawTables:
-    """The values of the fields and the score are not parsed yet."""
+    """The input as DataFrames, with the fields and the score not parsed yet."""
 
     records: DataFrame  # record_id, label, split_by and the fields
     links: DataFrame  # source, target, score
@@ -35,8 +35,10 @@ class RawTables:
 
 
 class InputReader:
+    """Finds and checks a config's files when it is created, before Spark starts. `read` then loads them on Spark."""
+
     def __init__(self, config: Config, labels_optional: bool, model: ModelFile | None = None) -> None:
-        """Checks what can be checked without Spark. `model` is the one that will score this input, if it is known."""
+        """`model` is the model that will score this input, if that is known."""
         self.model = model
         self._wanted = wanted_columns(config, labels_optional)
         self._sources = find_sources(config, self._wanted)
@@ -53,8 +55,8 @@ class InputReader:
     def _read_tables(self, spark: SparkSession, scratch: Scratch) -> tuple[RawTables, Findings]:
         found, findings = {}, Findings()
         for key, source in self._sources.items():
-            kept, own = keep_source(spark, source, self._wanted[key], scratch)
-            found[key], findings = _with_datasets(kept), findings + own
+            kept, noticed = keep_source(spark, source, self._wanted[key], scratch)
+            found[key], findings = _with_datasets(kept), findings + noticed
         links = found["links"] if "links" in found else _no_links(spark)
         return RawTables(found["records"], links, found.get("groups")), findings
 
@@ -71,7 +73,7 @@ class InputReader:
 def _keep_documents(
     lines: DataFrame, name: str, wanted: Sequence[WantedColumn], path: str, scratch: Scratch
 ) -> tuple[DataFrame, Findings]:
-    """A row for each item of the lists in the column `name`, with the group_id of its line."""
+    """Explode the JSON lists in the column `name` into one row per item, each with the group_id of its line."""
     origin, findings = f"{name} in {path}", new_findings(lines.sparkSession)
     group_id = pa.field("group_id", pa.string())
 
@@ -79,7 +81,7 @@ def _keep_documents(
         columns = RawColumns(wanted, origin, {}, Counter())
         for batch in batches:
             lists = [documents(text, name, path) for text in batch[name].to_pylist()]
-            owners = [own for own, items in zip(batch["group_id"].to_pylist(), lists, strict=True) for _ in items]
+            owners = [owner for owner, items in zip(batch["group_id"].to_pylist(), lists, strict=True) for _ in items]
             rows = columns.of_rows([item for items in lists for item in items])
             yield rows.append_column(group_id, pa.array(owners, pa.string()))
         findings.add(columns.findings)
@@ -90,10 +92,10 @@ def _keep_documents(
 
 
 def _with_datasets(frame: DataFrame) -> DataFrame:
-    """Where ids repeat from one dataset to the next, a record's id is the two together."""
+    """Prefix each id with its dataset, where the config names one, since ids may repeat between datasets."""
     for column in (name for name in frame.columns if name.startswith(DATASET_OF)):
-        own = column.removeprefix(DATASET_OF)
-        frame = frame.withColumn(own, F.concat(column, F.lit(DATASET_MARK), F.nullif(own, F.lit("")))).drop(column)
+        ids = column.removeprefix(DATASET_OF)
+        frame = frame.withColumn(ids, F.concat(column, F.lit(DATASET_MARK), F.nullif(ids, F.lit("")))).drop(column)
     return frame
 
 

@@ -1,4 +1,4 @@
-"""Raw records to typed and checked ones. Whatever is dropped is counted in the log, and the rest is refused."""
+"""Parsing and checking the records. Exact repeats are dropped and counted in the log, and invalid records raise."""
 
 from collections.abc import Mapping
 
@@ -8,7 +8,7 @@ from pyspark.sql import functions as F
 from groupcheck.config import Config, FieldConfig
 from groupcheck.console import log
 from groupcheck.errors import InputError
-from groupcheck.inputs import values
+from groupcheck.inputs.dates import STANDARD_DATE
 from groupcheck.spark import tables
 from groupcheck.spark.ingest.parsing import Fields, parse_columns, settle_spellings
 from groupcheck.spark.queries import aggregate, examples, is_blank
@@ -19,6 +19,7 @@ from groupcheck.store.schemas import field_column
 def with_field_spellings(
     config: Config, raw: DataFrame, trained: Mapping[str, FieldConfig] | None = None, version: int = FEATURE_VERSION
 ) -> Config:
+    """Return the config with each field's `decimal` or `dayFirst` filled in from the data, if it was not set."""
     settled = settle_spellings(raw, _fields(config), trained, version)
     return config.model_copy(update={"fields": {name: settled[field_column(name)][1] for name in config.fields}})
 
@@ -47,6 +48,7 @@ def check_lengths(raw: DataFrame, config: Config) -> None:
 
 
 def check_records(records: DataFrame, raw_count: int, config: Config) -> None:
+    """Raise for missing or repeated ids and for vectors of unequal length. Warn of empty fields and invalid dates."""
     source = config.record_source
     figures = {
         "rows": F.count("*"),
@@ -57,8 +59,8 @@ def check_records(records: DataFrame, raw_count: int, config: Config) -> None:
         column = F.col(field_column(name))
         figures[f"filled {name}"] = F.count(column)
         if field.type == "date":
-            figures[f"odd {name}"] = F.count_if(~column.rlike(values.STANDARD_DATE))
-            figures[f"example {name}"] = F.min(F.when(~column.rlike(values.STANDARD_DATE), column))
+            figures[f"odd {name}"] = F.count_if(~column.rlike(STANDARD_DATE))
+            figures[f"example {name}"] = F.min(F.when(~column.rlike(STANDARD_DATE), column))
         if field.type == "vector":
             figures[f"shortest {name}"] = F.min(F.array_size(column))
             figures[f"longest {name}"] = F.max(F.array_size(column))

@@ -1,4 +1,4 @@
-"""Parquet, JSON lines and CSV to a DataFrame of the wanted columns, as text or as lists. Executors read the files."""
+"""Running the file readers on the executors, to get a DataFrame of a table's wanted columns as text or lists."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -14,7 +14,6 @@ from groupcheck.inputs.findings import review
 from groupcheck.inputs.raw_batches import Findings, RawColumns, raw_schema
 from groupcheck.inputs.table_files import TableFiles, WantedColumn
 from groupcheck.spark import tables
-from groupcheck.spark.ingest.inferred_schema import parse_json as parse_json
 from groupcheck.spark.ingest.inferred_schema import read_nested as read_nested
 
 
@@ -37,13 +36,14 @@ def read_source(
     wanted: Sequence[WantedColumn],
     findings: Accumulator[Findings] | None = None,
 ) -> DataFrame:
+    """Return a lazy DataFrame of the wanted columns. What the readers notice is added to `findings`."""
     pieces = spark.sparkContext.broadcast(pieces_of(source))
 
     def read(number: str) -> Iterator[pa.RecordBatch]:
-        own: Findings = Counter()
-        yield from pieces.value[int(number)].read(wanted, own)
+        noticed: Findings = Counter()
+        yield from pieces.value[int(number)].read(wanted, noticed)
         if findings:
-            findings.add(own)
+            findings.add(noticed)
 
     return tables.map_files(spark, list(map(str, range(len(pieces.value)))), read, raw_schema(wanted))
 
@@ -51,7 +51,7 @@ def read_source(
 def keep_source(
     spark: SparkSession, source: TableFiles, wanted: Sequence[WantedColumn], scratch: tables.Scratch
 ) -> tuple[DataFrame, Findings]:
-    """Reads it once, to the scratch folder, and reports what the readers noticed."""
+    """Read the table once, into the scratch folder, and report what the readers noticed."""
     findings = new_findings(spark)
     with unchanged(source):
         kept = scratch.keep(read_source(spark, source, wanted, findings))
@@ -61,7 +61,10 @@ def keep_source(
 
 @contextmanager
 def unchanged(source: TableFiles) -> Iterator[None]:
-    """A file that is replaced while it is read loses rows, or fails in a way that hides the cause."""
+    """Raise on exit if the table's files have changed.
+
+    Replacing a file while it is read loses rows, or fails in a way that hides the cause.
+    """
     try:
         yield
     finally:
@@ -69,7 +72,7 @@ def unchanged(source: TableFiles) -> Iterator[None]:
 
 
 def pick_columns(frame: DataFrame, wanted: Sequence[WantedColumn], path: str) -> DataFrame:
-    """As `read_source`, from a table that Spark has read."""
+    """Return the same columns as `read_source`, but from a DataFrame that Spark has already read."""
     names = list(parquet.column_paths(pa.struct(frame.limit(0).toArrow().schema)))
     for want in wanted if names else ():
         want.among(names, path)
