@@ -19,7 +19,7 @@ from groupcheck.config.masking import masked, secrets_in
 from groupcheck.errors import GroupcheckError, InputError
 from groupcheck.pipeline import TRAINERS
 from groupcheck.production.resources import Resources
-from groupcheck.spark import masters
+from groupcheck.spark import masters, private_api
 from groupcheck.spark.tether import Tether
 from groupcheck_airflow.task_errors import errors_for_the_log
 
@@ -27,12 +27,12 @@ _MESSAGE_START = "groupcheck: "
 
 
 def no_retry_on_bad_input() -> AbstractContextManager[None]:
-    """For a task whose form has none of the jobs' flags."""
+    """Report errors as errors_for_the_log does, in a task whose trigger form has no fields for the jobs' flags."""
     return errors_for_the_log()
 
 
 def hide_secrets(values: Mapping[str, Any]) -> None:
-    """From everything that this task logs, Spark's own output too."""
+    """Mask the secrets among these values in everything that this task logs, including Spark's output."""
     for name, value in values.items():
         for secret in secrets_in(name, str(value)):
             mask_secret(secret)
@@ -41,8 +41,8 @@ def hide_secrets(values: Mapping[str, Any]) -> None:
 class GroupcheckOperator(SparkSubmitOperator):
     """Submits jobs/<step>.py. Each flag in the step's parameter file takes the run's param of the same name.
 
-    The values are read when the task runs. Nothing is a template, which would run a user's text and turn None
-    into "None".
+    The values are read when the task runs. No argument is a Jinja template, because rendering would evaluate a user's
+    text and turn None into "None".
     """
 
     template_fields: Sequence[str] = ()
@@ -51,12 +51,13 @@ class GroupcheckOperator(SparkSubmitOperator):
         self, *, step: str, leave_out: Collection[str] = (), spark_resources: Resources | None = None, **kwargs: Any
     ) -> None:
         kwargs.setdefault("name", f"groupcheck {step}")
-        kwargs.setdefault("durable", False)  # which on YARN would need the address of its REST API
+        kwargs.setdefault("durable", False)  # on YARN, durable=True would need the address of YARN's REST API
         super().__init__(application=str(assets.JOBS / f"{step}.py"), **kwargs)
         self.step = step
         self.leave_out = tuple(leave_out)
         self.spark_resources = spark_resources or Resources()
         self._tether: Tether | None = None
+        self._driver_in_cluster = False
 
     def flags(self, params: Mapping[str, Any]) -> list[str]:
         given = {name: value for name, value in params.items() if value != "" and name not in self.leave_out}
@@ -68,36 +69,45 @@ class GroupcheckOperator(SparkSubmitOperator):
             self.submit_step(context, context["params"])
 
     def submit_step(self, context: Context, params: Mapping[str, Any]) -> None:
-        master = spark_master(self._conn_id)
+        """Run the step with these params and wait for it. An error that the job reports is raised again here."""
+        conn_id = private_api.connection_id(self)
+        master = spark_master(conn_id)
         self.application_args = self.flags(params)
         self.conf = self.spark_resources.spark_conf(master, training=self.step in TRAINERS) | (self.conf or {})
         for values in (params, self.conf, self.env_vars or {}, {"master": master}):
             hide_secrets(values)
-        self._hook = hook = self._get_hook()
-        if hook._connection["master"] != master:  # it read the connection again, and that may have failed
-            raise AirflowException(f"Could not read the connection {self._conn_id}.")
-        hook._mask_cmd = _masked_command  # type: ignore[method-assign, assignment]
+        hook = private_api.create_hook(self)
+        connection = private_api.resolved_connection(hook)
+        if connection["master"] != master:  # the hook read the connection again, and falls back to YARN if that fails
+            raise AirflowException(f"Could not read the connection {conn_id}.")
+        self._driver_in_cluster = connection["deploy_mode"] == "cluster"
+        private_api.set_masking(hook, _masked_command)
         use_this_python(hook)
         try:
             with Tether() as self._tether:
                 super().execute(context)
         except AirflowException:
-            messages = [line for line in hook._last_submit_log_lines if line.startswith(_MESSAGE_START)]
+            exit_code, lines = private_api.exit_code_and_last_lines(hook)
+            messages = [line for line in lines if line.startswith(_MESSAGE_START)]
             for error in (InputError, GroupcheckError):
-                if messages and hook._submit_sp and hook._submit_sp.returncode == error.exit_code:
+                if messages and exit_code == error.exit_code:
                     raise error(messages[-1].removeprefix(_MESSAGE_START)) from None
             raise
 
     def on_kill(self) -> None:
-        if self._tether and self._hook:
-            # A driver in the cluster is stopped through the cluster. One here is better asked than killed outright.
-            if self._hook._connection["deploy_mode"] == "cluster":
+        if self._tether:
+            # Only the provider can stop a driver that runs in the cluster. It would kill a local driver outright,
+            # whereas the tether sends SIGTERM first.
+            if self._driver_in_cluster:
                 super().on_kill()
             self._tether.cut()
 
 
 def spark_master(conn_id: str) -> str:
-    """Where a connection is missing or malformed, Airflow's Spark hook quietly falls back to YARN."""
+    """Return the connection's Spark master, and refuse a connection that is missing or malformed.
+
+    Airflow's Spark hook would quietly fall back to YARN instead.
+    """
     example = '{"conn_type": "spark", "host": "local[2]"}'
     try:
         BaseHook.get_connection(conn_id)
@@ -106,7 +116,7 @@ def spark_master(conn_id: str) -> str:
             f"The Spark connection {conn_id} is missing or malformed. Add it under Admin, Connections, "
             f"or set AIRFLOW_CONN_{conn_id.upper()}='{example}'."
         ) from None
-    master = SparkSubmitHook(conn_id=conn_id)._connection["master"]
+    master = private_api.resolved_connection(SparkSubmitHook(conn_id=conn_id))["master"]
     if not masters.is_master(master):
         raise InputError(
             f"The connection {conn_id} gives the Spark master {master}. Set its host to {masters.EXAMPLES}."
@@ -115,7 +125,7 @@ def spark_master(conn_id: str) -> str:
 
 
 def _masked_command(words: str | list[str]) -> str:
-    """The hook's own hides only names that hold `secret` or `password`."""
+    """Return a command line without its secrets. The hook itself masks only names with `secret` or `password`."""
 
     def hide(word: str) -> str:
         name, equals, value = word.partition("=")
@@ -125,9 +135,12 @@ def _masked_command(words: str | list[str]) -> str:
 
 
 def use_this_python(hook: SparkSubmitHook) -> None:
-    """Airflow may run from an environment that was never activated. A spark-submit on the PATH comes first."""
+    """Let the hook find this environment's spark-submit and Python, even if the environment was never activated.
+
+    A spark-submit that is already on the PATH takes precedence.
+    """
     scripts = str(Path(sys.executable).parent)
     if scripts not in os.get_exec_path():
         os.environ["PATH"] = os.pathsep.join([*os.get_exec_path(), scripts])
-    if hook._connection["deploy_mode"] != "cluster":
+    if private_api.resolved_connection(hook)["deploy_mode"] != "cluster":
         os.environ.setdefault("PYSPARK_DRIVER_PYTHON", os.environ.get("PYSPARK_PYTHON", sys.executable))

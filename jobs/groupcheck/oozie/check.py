@@ -1,21 +1,21 @@
-"""`groupcheck oozie check`: what an app would do."""
+"""`groupcheck oozie check` describes what an app would do, without running it."""
 
 import shlex
 from collections.abc import Iterator
 from dataclasses import replace
 from datetime import UTC
 
+from groupcheck.oozie.action_plan import Cluster, Command, Copy, Mail, SparkJob, SubWorkflow
 from groupcheck.oozie.app import App
 from groupcheck.oozie.errors import Missing
 from groupcheck.oozie.preview import NodePreview, Preview, shown
 from groupcheck.oozie.server import PROCESSING_TIMEZONE, RETRY_MAX, Server
 from groupcheck.oozie.times import time_in, zone_name
-from groupcheck.oozie.work import Cluster, Command, Copy, Mail, SparkJob, SubWorkflow
 from groupcheck.oozie.workflow import Node
 
 
 def describe(app: App) -> str:
-    """Raises Refused for an app that cannot run."""
+    """Describe the app's schedule, nodes, commands and missing properties. Raise Refused if it cannot run."""
     app = replace(app, properties=app.properties.without_secrets())
     preview = app.preview()
     required = preview.required() | app.coordinator_lacks()

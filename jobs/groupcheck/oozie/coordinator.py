@@ -1,4 +1,4 @@
-"""coordinator.xml: its schedule, controls and datasets."""
+"""Parses and checks coordinator.xml: its schedule, controls and datasets."""
 
 from collections.abc import Iterator
 from contextlib import suppress
@@ -7,13 +7,13 @@ from typing import NamedTuple
 
 from groupcheck.errors import suggest
 from groupcheck.oozie.basic_functions import BASIC
-from groupcheck.oozie.coordinator_action import known_functions
+from groupcheck.oozie.coordinator_functions import known_functions
 from groupcheck.oozie.document import Element, read_xml
 from groupcheck.oozie.el import Scope
 from groupcheck.oozie.el_syntax import faults
 from groupcheck.oozie.el_values import as_long
 from groupcheck.oozie.errors import ExpressionError, Missing, Refused
-from groupcheck.oozie.places import Places
+from groupcheck.oozie.paths import PathResolver
 from groupcheck.oozie.properties import Properties
 from groupcheck.oozie.schedule import MINUTES, Schedule, frequency, period_functions
 from groupcheck.oozie.server import Server
@@ -34,7 +34,7 @@ _CHILDREN = {
 
 
 class Controls(NamedTuple):
-    timeout_minutes: int  # below 0 is without end
+    timeout_minutes: int  # a negative timeout waits forever
     concurrency: int
     execution: str
 
@@ -45,25 +45,25 @@ class Coordinator:
     datasets: dict[str, Element]
 
     @classmethod
-    def load(cls, path: str, properties: Properties, places: Places) -> "Coordinator":
+    def load(cls, path: str, properties: Properties, resolver: PathResolver) -> "Coordinator":
         root = read_xml(path, "coordinator-app")
         problems, roots = _problems(root), []
         for include in (each for each in root.within("datasets") if each.tag == "include"):
             written = properties.expand(include.text.replace("${coord:user()}", "${user.name}"))
-            if not (found := places.resource(written)).startswith("/") or "${" in found:
+            if not (found := resolver.resource(written)).startswith("/") or "${" in found:
                 raise include.refusal(
                     f"{written} is not in the apps' folder. Copy it there, and include it from there."
                 )
             roots.append(read_xml(found, "datasets"))
             problems += _problems(roots[-1])
-        datasets = {each["name"]: each for own in roots + root.all("datasets") for each in own.all("dataset")}
+        datasets = {each["name"]: each for group in roots + root.all("datasets") for each in group.all("dataset")}
         coordinator = cls(root, datasets)
         for event in root.within("input-events") + root.within("output-events"):
             try:
                 if event.tag in _CHILDREN:
                     coordinator.dataset_of(event, properties)
             except Missing:
-                pass  # a run's form may still name it
+                pass  # the trigger form may still give the property that names the dataset
             except ExpressionError as error:
                 problems.append(f"{event.where}: {error}")
         for template in (each.child("uri-template") for each in datasets.values()):
@@ -111,7 +111,10 @@ class Coordinator:
 
 
 def _readable(templates: list[str], scope: Scope) -> Iterator[str]:
-    """The others are reported where they are used, and an included dataset may never be."""
+    """Evaluate the templates, skipping any that fail.
+
+    A failure is reported where the value is used, and an included dataset may never be used.
+    """
     for template in templates:
         with suppress(ExpressionError):
             yield scope.text(template)
