@@ -4,10 +4,9 @@ import random
 
 import pytest
 
-from groupcheck import assets
 from groupcheck.config.flags import MAX_DECOMPRESSED_BYTES, ParameterFile, describe
 from groupcheck.errors import InputError
-from groupcheck.pipeline import CANDIDATE_STEPS, TRAINING_STEPS
+from groupcheck.pipeline import JOBS
 from helpers import write_json
 
 
@@ -119,7 +118,18 @@ def test_secrets_are_masked():
     )
 
 
-@pytest.mark.parametrize("step", sorted({*TRAINING_STEPS, *CANDIDATE_STEPS}))
+def flags_of(command):
+    return [parameter.name for parameter in ParameterFile.of(command).parameters]
+
+
+@pytest.mark.parametrize("step", JOBS, ids=lambda step: step.name)
 def test_every_step_has_a_script_and_the_common_flags(step):
-    assert (assets.JOBS / f"{step}.py").is_file()
-    assert {"workingPath", "numPartitions"} <= {parameter.name for parameter in ParameterFile.of(step).parameters}
+    assert step.script.is_file()
+    assert {"workingPath", "numPartitions"} <= set(flags_of(step.name))
+
+
+def test_a_command_takes_the_flags_of_its_steps():
+    spark_flags = ["master", "numPartitions", "sparkLogLevel"]
+    assert flags_of("run") == ["config", "workingPath", "model", "cut", "previous", *spark_flags]
+    assert flags_of("fit") == ["config", "workingPath", *spark_flags]
+    assert "instead of training one" in ParameterFile.of("run").help("groupcheck run")

@@ -95,6 +95,8 @@ SCORING_STEPS = ("build_groups", "build_dataset", "score", "repair", "report")
 CANDIDATE_STEPS = ("build_groups", "build_dataset", "train", "evaluate")
 # `groupcheck fit`, and the DAG groupcheck_network.
 NETWORK_STEP = "train_network"
+# The commands that take all the flags of these steps. Their own parameter files only add to those.
+STEPS_OF_COMMAND = {"run": TRAINING_STEPS, "fit": (NETWORK_STEP,)}
 
 TRAINERS = tuple(step.name for step in JOBS if step.trains)
 

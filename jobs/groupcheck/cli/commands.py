@@ -1,4 +1,4 @@
-"""The groupcheck command."""
+"""The `groupcheck` command. Each subcommand imports what it needs only when it runs, so that --help is quick."""
 
 import sys
 import tempfile
@@ -78,7 +78,6 @@ def _run(argv: list[str]) -> None:
 
 
 def _run_pipeline(arguments: Arguments) -> None:
-    # Imported here so that --help and mistyped flags are answered at once.
     from groupcheck.config import load_config
     from groupcheck.steps.runner import run_steps
     from groupcheck.training.groups.plan import check_label_is_named

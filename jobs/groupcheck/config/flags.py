@@ -21,10 +21,12 @@ from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError,
 from groupcheck import assets
 from groupcheck.config.masking import masked
 from groupcheck.errors import InputError, suggest
+from groupcheck.pipeline import STEPS_OF_COMMAND
 
 MAX_FILE_BYTES = 4 * 2**20
 MAX_DECOMPRESSED_BYTES = 16 * 2**20
 _TYPES: dict[str, type] = {"string": str, "integer": int, "number": float, "boolean": bool}
+_SPARK_FLAGS = ("master", "numPartitions", "sparkLogLevel")  # --help lists these last
 
 Arguments = dict[str, Any]
 
@@ -95,7 +97,13 @@ class ParameterFile:
 
     @classmethod
     def of(cls, command: str) -> "ParameterFile":
-        return cls.load(assets.PARAMS / f"{command}_parameters.json")
+        """Return the flags of a step or a command. A command that runs steps also takes all of theirs."""
+        own = cls.load(assets.PARAMS / f"{command}_parameters.json")
+        if command not in STEPS_OF_COMMAND:
+            return own
+        inherited = cls.merged(STEPS_OF_COMMAND[command], leave_out=[p.name for p in own.parameters]).values()
+        in_order = sorted((*own.parameters, *inherited), key=lambda p: (not p.required, p.name in _SPARK_FLAGS))
+        return cls(tuple(in_order))
 
     @classmethod
     def merged(cls, commands: Sequence[str], leave_out: Collection[str] = ()) -> dict[str, Parameter]:

@@ -12,9 +12,7 @@ import pyarrow as pa
 from groupcheck.config import FieldConfig
 from groupcheck.errors import InputError
 from groupcheck.inputs import spelling, values
-from groupcheck.inputs.cells import cell_of as cell_of
 from groupcheck.inputs.cells import raw_cell
-from groupcheck.inputs.cells import text_of as text_of
 from groupcheck.store.formats import FEATURE_VERSION
 
 

@@ -1,4 +1,4 @@
-"""Why an audit is held back, and the limits that would let it through."""
+"""Deciding whether to hold an audit back, and working out the limits that would let it through."""
 
 import math
 from typing import Any, NamedTuple
@@ -11,13 +11,13 @@ from groupcheck.store.outputs import ENTITIES, GROUPS
 
 
 class Review(NamedTuple):
-    reasons: list[str]  # to hold the run back, a sentence each
-    limits: dict[str, float]  # the form's values with which there would be none
-    details: dict[str, Any]  # for the ledger
+    reasons: list[str]  # one sentence for each reason to hold the run back
+    limits: dict[str, float]  # the values to enter in the form to release the run
+    details: dict[str, Any]  # what the ledger records if the run is published
 
 
 def review(run: Run, values: Arguments, head: Entry | None) -> Review:
-    """`head` is the last published audit."""
+    """Compare a run with the limits in the form's `values`, and with `head`, the last published audit."""
     entities, groups = run.work.manifest(ENTITIES), run.work.manifest(GROUPS)
     max_share = values["maxSplitShare"]
     max_drift = MAX_DRIFT if values.get("maxDrift") is None else values["maxDrift"]
@@ -35,9 +35,9 @@ def review(run: Run, values: Arguments, head: Entry | None) -> Review:
         reasons.append("This run has no group of two or more, so every entity would dissolve. Check the links.")
         limits["maxSplitShare"] = 1
 
-    if max_share == 1:  # which has always meant "publish whatever it is"
+    if max_share == 1:  # 1 means "publish whatever the result is"
         max_drift = 1
-    # By content: a rollback gives the same model another path.
+    # Identify the model by its content, because a rollback gives the same model another path.
     model = run.start().get("modelDigest") or run.start()["model"]
     known = head.details["trainingDrift"] if head and head.details.get("model") == model else {}
     reasons += [move["message"] for move in _unreleased(entities, known, max_drift)]
@@ -45,7 +45,7 @@ def review(run: Run, values: Arguments, head: Entry | None) -> Review:
     while moves := _unreleased(entities, known, enough):
         limits["maxDrift"] = enough = _rounded_up(moves[0]["size"], 2)
 
-    # A released size stays the yardstick, so that a measure cannot creep on from it a little each day.
+    # Keep comparing with the size that was released. Otherwise a measure could creep further a little each day.
     training_drift = {
         move["measure"]: known[move["measure"]]
         if move["size"] > max_drift and move["measure"] in known
@@ -58,10 +58,10 @@ def review(run: Run, values: Arguments, head: Entry | None) -> Review:
 
 
 def _unreleased(manifest: dict[str, Any], known: dict[str, float], limit: float) -> list[Drift]:
-    """The moves past the limit, largest first, without those that someone has released for this model.
+    """Return the drifts that exceed the limit, largest first, except those that someone has released for this model.
 
-    The training data stays as it was, so a lasting change differs from it every day. `known` holds how far each
-    measure lay from it in the published output. A size past the limit can only have got there by a release.
+    The training data never changes, so a lasting change in the input would be held back every day. `known` says how
+    far each measure was from the training data in the published output. If that exceeds the limit, it was released.
     """
     moves = drifted(manifest, limit)
     moved_again = {move["measure"] for move in moves if move["against"] == "previous"}
@@ -74,6 +74,6 @@ def _unreleased(manifest: dict[str, Any], known: dict[str, float], limit: float)
 
 
 def _rounded_up(value: float, digits: int) -> float:
-    """A short number that is no less than `value`, even in its last bit."""
+    """Round up to `digits` decimals. The result is never below `value`, even after floating-point rounding."""
     steps = math.floor(value * 10**digits)
     return next(near for more in range(3) if (near := (steps + more) / 10**digits) >= value)

@@ -34,14 +34,14 @@ class Home:
         return f"{self.root}/runs/{kind}"
 
     def ledger(self, kind: Kind) -> Ledger:
-        """Where the runs of that kind leave their result."""
+        """Return the ledger in which runs of this kind record their result."""
         return self.models if kind == "train" else self.published
 
     @contextmanager
     def locked(self, kind: Kind) -> Iterator[None]:
-        """Promoting, publishing, resuming and pruning take turns, since a prune deletes what the others rely on.
+        """Make promoting, publishing, resuming and pruning take turns, since pruning deletes what the others rely on.
 
-        A holder that is killed keeps nobody out. Readers take no lock.
+        The lock is freed if its holder is killed. Readers do not take it.
         """
         folder = self.ledger(kind).folder
         storage.make_folder(folder)
@@ -60,7 +60,7 @@ class Home:
         return f"{self.runs('audit')}/{head.details['run']}" if head else None
 
     def run_behind_latest(self) -> str | None:
-        """The name of the run that `latest` points at, which lags behind the ledger after a publish was killed."""
+        """Name the run that `latest` points at. After a publish was killed, that can be older than the ledger's."""
         if storage.is_local(self._latest):
             target = os.readlink(self._latest) if os.path.islink(self._latest) else ""
         else:
@@ -86,14 +86,17 @@ def _wait_for_lock(folder: str) -> filelock.BaseFileLock | Lease:
     deadline = time.monotonic() + _WAIT_SECONDS
     while time.monotonic() < deadline:
         lock = filelock.FileLock(f"{folder}/{LOCK}", _WAIT_SECONDS) if storage.is_local(folder) else Lease(folder)
-        with suppress(filelock.Timeout, InputError):  # how each of the two says that it is taken
+        with suppress(filelock.Timeout, InputError):  # what the two kinds of lock raise when they are taken
             lock.acquire()
             return lock
     raise GroupcheckError(f"Another run has held {folder}/{LOCK} for an hour. End that run, and clear this task.")
 
 
 def _follow(ledger: Ledger, pointer: str, target: Callable[[Entry], str]) -> None:
-    """The ledger decides, and the pointer is for readers. Looking again keeps a slow writer from setting it back."""
+    """Point `pointer` at the ledger's last entry. The pointer is only a convenience for readers.
+
+    The ledger is read again afterwards, so that a slow writer cannot leave the pointer at an older entry.
+    """
     pointed = None
     while (head := ledger.head()) and head != pointed:
         storage.point(pointer, target(head))

@@ -1,7 +1,7 @@
 """A history of numbered folders, of which the highest is in force.
 
-An entry is staged whole and renamed to the next number. That fails when the number is taken, so of two writers
-that saw the same history only one succeeds. Old entries may be pruned while others read.
+An entry is written in a scratch folder and then renamed to the next number. The rename fails if that number is taken,
+so when two writers saw the same history, only one succeeds. Old entries may be pruned while others read.
 """
 
 import uuid
@@ -37,7 +37,7 @@ class Ledger:
 
     def head(self) -> Entry | None:
         while numbers := self._numbers():
-            if entry := self._entry(numbers[-1]):  # or else it has just been overtaken and pruned
+            if entry := self._entry(numbers[-1]):  # if it is gone, a newer one has just replaced it
                 return entry
         return None
 
@@ -57,14 +57,14 @@ class Ledger:
                 except OSError:
                     if not storage.exists(self._path(number)):
                         raise
-        # Read back, as HDFS does not fail: it moves a folder into one that has its name.
+        # Read the entry back. On HDFS, a rename to a taken name succeeds, and puts our folder inside the other.
         if (entry := self._entry(number)) and entry.details["id"] == own["id"]:
             return entry
         raise Overtaken(f"Another run has just changed {self.folder}. Try again.")
 
     def _numbers(self) -> list[int]:
         numbers = sorted(int(name) for name in storage.names_in(self.folder) if name.isdecimal())
-        if storage.is_object_store(self.folder):  # where an entry is copied in, its manifest last
+        if storage.is_object_store(self.folder):  # there an entry is copied file by file, manifest last
             return [number for number in numbers if storage.is_file(f"{self._path(number)}/{MANIFEST}")]
         return numbers
 
@@ -81,7 +81,7 @@ class Ledger:
 
 
 def read_json_if_there(path: str, version: int) -> dict[str, Any] | None:
-    """None for a file that is missing, or that a prune takes away just as it is read."""
+    """Read a JSON file. Return None if it is missing, or is pruned just as it is read."""
     try:
         return read_json(path, version) if storage.is_file(path) else None
     except (OSError, InputError):
@@ -91,5 +91,5 @@ def read_json_if_there(path: str, version: int) -> dict[str, Any] | None:
 
 
 def now() -> str:
-    """In a form that sorts by time."""
+    """Return the time as text that sorts chronologically."""
     return datetime.now(UTC).isoformat(timespec="microseconds")

@@ -1,6 +1,6 @@
 """`groupcheck airflow`: Airflow's components as child processes, on loopback and SQLite.
 
-`airflow standalone` will not do, as its log servers listen on every interface.
+`airflow standalone` is not used, because its log servers listen on every interface.
 """
 
 import json
@@ -34,7 +34,7 @@ _START_SECONDS, _STOP_SECONDS = 300, 10
 
 
 def serve(arguments: Arguments) -> None:
-    """Returns when it is interrupted, with all of its processes ended."""
+    """Run Airflow until this process is interrupted, and then end all of Airflow's processes."""
     _check(arguments)
     home = Path(storage.absolute(arguments["home"]))
     try:
@@ -47,7 +47,7 @@ def serve(arguments: Arguments) -> None:
     environment = _environment(home, address, settings, arguments)
 
     for stop in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-        if stop == signal.SIGINT or signal.getsignal(stop) != signal.SIG_IGN:  # as it is under nohup
+        if stop == signal.SIGINT or signal.getsignal(stop) != signal.SIG_IGN:  # nohup has us ignore SIGHUP
             signal.signal(stop, signal.default_int_handler)
     log.info(f"Starting Airflow. Its logs are in {home / 'logs'}")
     with Tether(_STOP_SECONDS):
@@ -113,7 +113,7 @@ def _settings_file(home: Path, arguments: Arguments) -> str:
 
 
 def _environment(home: Path, address: str, settings: str, arguments: Arguments) -> dict[str, str]:
-    """What the user's own AIRFLOW__ variables must not change: they may be those of another Airflow."""
+    """Return the variables that configure Airflow. They override the user's, which may be meant for another Airflow."""
     options = {
         "core.dags_folder": assets.DAGS,
         "core.plugins_folder": home / "plugins",
@@ -205,7 +205,7 @@ def _is_ready(address: str, password: str, started: datetime) -> bool:
         token = ask("/auth/token", json.dumps({"username": USER, "password": password}).encode())["access_token"]
         headers["Authorization"] = f"Bearer {token}"
         for error in ask("/api/v2/importErrors")["import_errors"]:
-            if datetime.fromisoformat(error["timestamp"]) > started:  # an older one is from the last start
+            if datetime.fromisoformat(error["timestamp"]) > started:  # an older error is from an earlier start
                 raise InputError(f"Airflow cannot load {error['filename']}: {error['stack_trace'].splitlines()[-1]}")
         dags = (
             dag

@@ -1,4 +1,4 @@
-"""Which model is the current one: promoting a candidate, and rolling back."""
+"""Changing the current model, by promoting a candidate or by rolling back."""
 
 from typing import Any, NamedTuple
 
@@ -12,7 +12,7 @@ from groupcheck.production.run import Run
 from groupcheck.store.formats import read_json
 from groupcheck.store.outputs import EVALUATION, EVALUATION_VERSION, METRICS, MODEL
 
-# Sums come from executors in any order, which moves the last digits of equal figures.
+# The executors' sums are added in no fixed order, so equal figures can differ in their last digits.
 _ROUNDING = 1e-9
 
 
@@ -38,7 +38,7 @@ def _promote(run: Run, values: Arguments) -> Decision:
                 "The current model has changed since the candidate was compared with it. "
                 f"Clear evaluate and the tasks after it, or {how_to_resume(run, 'evaluate')}"
             )
-        decision = _judge(run, values, has_rival=head is not None)
+        decision = _judge(run, values, has_current=head is not None)
         if not decision.accepted:
             return decision
         details = {"run": run.name, "config": run.start()["config"], "replaced": head.number if head else None}
@@ -51,12 +51,12 @@ def _promote(run: Run, values: Arguments) -> Decision:
     return Decision(True, f"Promoted as model {entry.number}. {entry.details['reason']}", figures)
 
 
-def _judge(run: Run, values: Arguments, has_rival: bool) -> Decision:
+def _judge(run: Run, values: Arguments, has_current: bool) -> Decision:
     evaluation = read_json(run.work.path(EVALUATION), EVALUATION_VERSION)
     figure = values["promoteBy"]
     candidate, current = (_measured(evaluation[model], figure) for model in ("candidate", "current"))
     figures = {"promoteBy": figure, "candidate": candidate, "current": current}
-    if not has_rival:
+    if not has_current:
         return Decision(True, "There was no current model.", figures)
     if evaluation["incomparable"]:
         accepted, reason = False, f"The current model cannot read this input. {evaluation['incomparable']}"
@@ -65,7 +65,7 @@ def _judge(run: Run, values: Arguments, has_rival: bool) -> Decision:
     else:
         accepted = candidate >= current - values["tolerance"] - _ROUNDING
         opening, tested = "On the same test groups,", evaluation["candidate"]
-        if too_few(tested):  # the figures still decide, so the reader is told them
+        if too_few(tested):  # the figures still decide, so show them with a warning
             counts = f"{tested['groups']:,}, with {tested['wrong']:,} wrong"
             opening = f"The test groups are too few to measure ({counts}), so it may be chance that"
         reason = f"{opening} {figure} is {candidate:.5f} for the candidate and {current:.5f} for the current model."
@@ -76,7 +76,7 @@ def _judge(run: Run, values: Arguments, has_rival: bool) -> Decision:
 
 
 def _measured(held_out: dict[str, Any] | None, figure: str) -> float | None:
-    """As it was measured, on however few groups."""
+    """Return the figure as it was measured, even if the groups were too few to trust it."""
     if held_out is None:
         return None
     return held_out["afterRepair"]["bCubed"]["f1"] if figure == "bCubedF1" else held_out[figure]
@@ -93,7 +93,7 @@ def roll_back(home: Home, number: int | None) -> Entry:
         raise InputError(f"Model {head.number} is the first, or a return to it. To choose another, give --to.")
     if number not in entries or number == head.number:
         raise InputError(f"--to must be the number of an earlier model than {head.number}. See groupcheck status.")
-    # It keeps that entry's `replaced`, so rolling back again goes further back.
+    # The new entry keeps the old one's `replaced`, so a second rollback goes further back.
     details = entries[number].details | {"reason": f"Rolled back to model {number}."}
     files = [f"{entries[number].folder}/{name}" for name in (MODEL, METRICS, EVALUATION)]
     with home.locked("train"):

@@ -1,4 +1,4 @@
-"""What a step may use of the cluster, as Spark settings."""
+"""The memory, cores and GPUs that a step may use, and the Spark settings that ask for them."""
 
 from typing import Annotated, Self
 
@@ -43,7 +43,7 @@ class Resources(Section):
             "spark.executor.cores": cores,
             "spark.executor.instances": self.executors,
         }
-        if standalone and self.executors and cores:  # it takes no count of executors, only of cores
+        if standalone and self.executors and cores:  # a standalone cluster counts cores, not executors
             conf["spark.cores.max"] = self.executors * cores
         if self.gpus:
             holder = "driver" if is_local_master(master) else "executor"

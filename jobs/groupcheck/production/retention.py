@@ -7,16 +7,16 @@ from groupcheck.production.run import ACTIVITY, NOTES, Run
 from groupcheck.store import storage
 from groupcheck.store.outputs import MANIFEST
 
-# A run that was killed never says that it has ended.
+# A run that was killed never records its end, so after this long it is taken to have ended.
 ABANDONED_AFTER = timedelta(days=7)
 _PRUNED = "_pruned-"
 
 
 def prune(run: Run, keep: int) -> list[str]:
-    """End `run`, and delete all but the newest `keep` of its kind. Returns their names."""
+    """Mark `run` as ended, and delete all but the newest `keep` runs of its kind. Return the deleted runs' names."""
     with run.home.locked(run.kind):
         names = _delete_old(run, keep)
-        if run.note(ACTIVITY):  # last, as a full disk has room only now
+        if run.note(ACTIVITY):  # written last, because a full disk has room only after the deletions
             run.mark_active(False)
     return names
 

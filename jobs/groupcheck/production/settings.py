@@ -16,7 +16,7 @@ from groupcheck.production.run import LAST_TASK, STEPS
 from groupcheck.store import storage
 
 PATH_FIELDS = ("config", "workingPath", "model", "previous")
-_USUAL_SCHEDULE = {"train": "@weekly", "audit": "@daily"}
+_DEFAULT_SCHEDULE = {"train": "@weekly", "audit": "@daily"}
 _FILLED_BY_THE_RUN = {"train": ("model", "against"), "audit": ()}
 
 
@@ -33,7 +33,7 @@ def check_keys(keys: Iterable[str], known: Collection[str], what: str) -> None:
 
 
 class DagSettings(Section):
-    schedule: str | None = None  # null means by hand only; left out, the usual one
+    schedule: str | None = None  # null means no schedule; without the key, the default schedule applies
     params: dict[str, str | bool | int | float | None] = Field(default_factory=dict)
 
 
@@ -84,7 +84,7 @@ class Settings(Section):
         except InputError as error:
             raise ValueError(str(error)) from None
         for step, own in self.resources.items():
-            self.resources_of(step)  # which may be at odds with the default
+            self.resources_of(step)  # raises if they conflict with the default resources
             if own.asks_for_gpus and step not in TRAINERS:
                 raise ValueError(
                     f"resources.{step} asks for GPUs, which only train and train_network use. Move them there."
@@ -92,7 +92,7 @@ class Settings(Section):
         return self
 
     def defaults(self, kind: Kind) -> Arguments:
-        """What a scheduled run is given, and the form starts with."""
+        """Return the values that a scheduled run gets, which are also the defaults of the trigger form."""
         form, params = form_parameters(kind), getattr(self, kind).params
         check_keys(params, form, f"{kind}.params")
         try:
@@ -106,14 +106,14 @@ class Settings(Section):
         own = getattr(self, kind)
         if not self.defaults(kind)["config"]:
             return None
-        return own.schedule if "schedule" in own.model_fields_set else _USUAL_SCHEDULE[kind]
+        return own.schedule if "schedule" in own.model_fields_set else _DEFAULT_SCHEDULE[kind]
 
     def resources_of(self, step: str) -> Resources:
         return self.resources.get(step, Resources()).over(self.resources.get("default", Resources()))
 
 
 def load_settings(path: str | None) -> Settings:
-    """The settings at `path`, with their paths made absolute. Without a file, nothing is scheduled."""
+    """Read a settings file, and make its paths absolute. Without a file, nothing is scheduled."""
     if not path:
         return Settings()
     path = storage.absolute(path)

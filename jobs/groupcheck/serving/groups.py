@@ -1,4 +1,4 @@
-"""One group of dicts, through the same features, network and repair as the Spark jobs."""
+"""Scoring one group of records, given as dicts, with the same features, network and repair as the Spark jobs."""
 
 from collections.abc import Mapping, Sequence, Sized
 from typing import Any, NamedTuple
@@ -16,7 +16,8 @@ from groupcheck.features.pairs import Graph, Pairs
 from groupcheck.features.profiles import profiles
 from groupcheck.inputs import spelling
 from groupcheck.inputs.identifiers import id_text, key_text, markers_for_none, matched_ids
-from groupcheck.inputs.python_values import cell_of, read_cells, text_of
+from groupcheck.inputs.cells import cell_of, text_of
+from groupcheck.inputs.python_values import read_cells
 from groupcheck.models.batch import GroupBatch
 from groupcheck.models.calibration import check_finite_scores
 from groupcheck.models.file import ModelFile
@@ -26,15 +27,15 @@ from groupcheck.serving.tracing import prepared
 
 Record = Mapping[str, Any]
 Link = Mapping[str, Any] | Sequence[Any]
-# Where a model does not say what its input's columns were called.
+# The column names to assume when a model does not record those of its input.
 _RECORDS = Records(path="-", id="id")
 _LINKS = Links(path="-", source="source", target="target", score="score")
 
 
 class GroupScore(NamedTuple):
     p_correct: float
-    entities: dict[str, str]  # each record's, named after its smallest record id
-    pairs: dict[tuple[str, str], float]  # the probability of one entity, for each compared pair; the smaller id first
+    entities: dict[str, str]  # the entity of each record; an entity's id is its smallest record id
+    pairs: dict[tuple[str, str], float]  # for each compared pair, smaller id first, the probability of a match
 
 
 class GroupPredictor:
@@ -81,7 +82,7 @@ class GroupPredictor:
         columns = {name: self._read(name, own) for name, own in cells.items()}
         fields, pairs, features = compare_records(graph, columns, self._features)
         if links is None and self._features.evidence != "groups":
-            features[:, : len(structure.PAIR_FEATURES)] = 0  # as training blanks the matcher's evidence now and then
+            features[:, : len(structure.PAIR_FEATURES)] = 0  # as in training, which sometimes hides the links
         linked = features[:, structure.PAIR_FEATURES.index("linked")] > 0
         own_profiles = profiles(fields, graph) if self._reads_profiles else np.empty((len(ids), 0), np.float32)
 
@@ -129,7 +130,7 @@ class GroupPredictor:
         return np.array([first.get(label, UNKNOWN) for label in labels])
 
     def _graph(self, ids: list[str], links: list[Link]) -> Graph:
-        """Each link once, with its highest score."""
+        """Build the group's graph. A link that is given several times counts once, with its highest score."""
         places, minimum, rows = {own: at for at, own in enumerate(ids)}, self._links.min_score, map(self._link, links)
         *ends, cells = zip(*rows, strict=True) if links else ((), (), ())
         sources, targets = (matched_ids(own, places) for own in ends)
@@ -165,7 +166,10 @@ class GroupPredictor:
 
 
 def _as_declared(trained: Config | None) -> dict[str, FieldConfig]:
-    """The training config as its user wrote it. Version 1 does not say, so there all spellings count as inferred."""
+    """Return the training config's columns as the user wrote them, without the spellings that were inferred.
+
+    A model of version 1 does not record which were inferred, so for such a model all are taken to be.
+    """
     if trained is None:
         return {}
     inferred = trained.spelled_columns if trained.inferred_spellings is None else trained.inferred_spellings

@@ -1,4 +1,4 @@
-"""One run at a time in a working path. A run that was killed never keeps the next one out."""
+"""Locks that allow one run at a time in a working path. A run that was killed never keeps the next one out."""
 
 import os
 import socket
@@ -13,7 +13,7 @@ from groupcheck.errors import GroupcheckError, InputError
 from groupcheck.store import storage
 
 LOCK = "_lock"
-# A killed run's processes take a moment to end.
+# How long to wait for the lock, since a killed run's processes take a moment to end.
 PATIENCE_SECONDS = 4.0
 RENEW_SECONDS = 2.0
 LAPSE_SECONDS = 20.0
@@ -23,7 +23,7 @@ class Lock(Protocol):
     def acquire(self) -> None: ...
 
     def check(self) -> None:
-        """Raises when another run has taken over."""
+        """Raise if another run has taken the lock over."""
 
     def release(self) -> None: ...
 
@@ -33,7 +33,7 @@ def lock_for(folder: str) -> Lock:
 
 
 class KernelLock:
-    """The operating system frees it when its process ends."""
+    """A file lock for local disks. The operating system frees it when its process ends."""
 
     def __init__(self, folder: str) -> None:
         self._folder = folder
@@ -48,16 +48,16 @@ class KernelLock:
             raise InputError(f"Cannot write in {self._folder}: {error}. Choose another --workingPath.") from None
 
     def check(self) -> None:
-        """Nothing can take it from a live process."""
+        """Do nothing, because a file lock cannot be taken from a live process."""
 
     def release(self) -> None:
         self._lock.release()
 
 
 class Lease:
-    """For HDFS and object stores: a file that its holder keeps rewriting, and that others may take once it stops.
+    """A lock for HDFS and object stores. Its holder keeps rewriting a file, and others may take over once that stops.
 
-    A newcomer watches for a change instead of reading a time, so clocks need not agree.
+    A waiting run watches the file for a change instead of reading a time from it, so clocks need not agree.
     """
 
     def __init__(self, folder: str) -> None:
@@ -74,7 +74,7 @@ class Lease:
                 raise _in_use(self._folder, f" ({now.partition(',')[0]})")
             seen = now
         self._renew()
-        time.sleep(RENEW_SECONDS / 2)  # of two runs that start together, the later write stands
+        time.sleep(RENEW_SECONDS / 2)  # if two runs start together, the one that wrote last wins
         if not self._is_held():
             raise _in_use(self._folder)
         self._renewer.start()

@@ -14,7 +14,7 @@ from groupcheck.errors import InputError
 
 UNFINISHED = "_unfinished-"
 _URI = re.compile(r"([a-zA-Z][\w+.-]*://[^/]*)(.*)", re.DOTALL)
-# These have no folders to rename, and a file in them appears whole.
+# These cannot rename a folder, but they write each file atomically.
 _OBJECT_STORES = ("s3", "gcs", "abfs")
 
 
@@ -23,7 +23,7 @@ def is_local(path: str) -> bool:
 
 
 def absolute(path: str, start: str | None = None) -> str:
-    """`path` as every process can find it. A relative one begins at `start`, or else at the current folder."""
+    """Make a path absolute. A relative path is taken from `start`, or else from the current folder."""
     path = os.path.expanduser(path.removeprefix("file://"))
     if start and is_local(path):
         path = posixpath.join(start, path)
@@ -31,7 +31,7 @@ def absolute(path: str, start: str | None = None) -> str:
 
 
 def is_same(path: str, other: str) -> bool:
-    """Also where a symbolic link leads from one to the other."""
+    """Whether two paths name the same place, following symbolic links."""
     return path == other or (is_local(path) and is_local(other) and os.path.realpath(path) == os.path.realpath(other))
 
 
@@ -66,7 +66,7 @@ def _info(path: str) -> fs.FileInfo:
         return filesystem.get_file_info(inner)
     except (OSError, pa.ArrowInvalid) as error:
         if not is_local(path):
-            raise  # a store may answer when it is asked again
+            raise  # not an InputError, because a remote store may answer on a retry
         raise InputError(f"Cannot use the path {path!r:.300}: {str(error)[-200:]}") from None
 
 
@@ -79,13 +79,13 @@ def is_file(path: str) -> bool:
 
 
 def open_stream(path: str) -> pa.NativeFile:
-    """The file's content, unpacked if its name ends in .gz or the like."""
+    """Open a file to read it from the start. It is decompressed if its name ends in .gz or the like."""
     filesystem, inner = locate(path)
     return filesystem.open_input_stream(inner)
 
 
 def open_file(path: str) -> pa.NativeFile:
-    """For reading at any offset."""
+    """Open a file for random access."""
     filesystem, inner = locate(path)
     return filesystem.open_input_file(inner)
 
@@ -96,14 +96,14 @@ def read(path: str) -> bytes:
 
 
 def write(path: str, data: bytes) -> None:
-    """Packed if the name ends in .gz or the like, though an empty file stays empty."""
+    """Write a file. It is compressed if its name ends in .gz or the like, unless it is empty."""
     filesystem, inner = locate(path)
     with filesystem.open_output_stream(inner, compression="detect" if data else None) as stream:
         stream.write(data)
 
 
 def replace(path: str, data: bytes) -> None:
-    """Write so that a reader finds the old content or the new, never a part."""
+    """Write a file atomically: a reader finds the old content or the new, never a part."""
     if is_object_store(path):
         write(path, data)
         return
@@ -117,7 +117,7 @@ def replace(path: str, data: bytes) -> None:
 
 
 def point(path: str, relative_target: str) -> None:
-    """Make `path` a symbolic link in one step or, where there are none, a text file that names the target."""
+    """Atomically make `path` a symbolic link. A remote store has none, so there write a file that names the target."""
     if not is_local(path):
         replace(path, f"{parent(path)}/{relative_target}\n".encode())
         return
@@ -141,7 +141,11 @@ def move(source: str, target: str) -> None:
 
 
 def move_folder(source: str, target: str, marker: str) -> None:
-    """At every moment, one of the two has the entry `marker`, and a folder that has it is whole."""
+    """Move a folder, in which the file `marker` shows that the folder is complete.
+
+    An object store moves one file at a time. The marker goes last, so at every moment at least one of the two folders
+    has it, and any folder that has it is complete.
+    """
     if not is_object_store(source):
         move(source, target)
         return
@@ -152,7 +156,10 @@ def move_folder(source: str, target: str, marker: str) -> None:
 
 
 def retire_folder(path: str, aside: str, marker: str) -> None:
-    """Take a folder away so that no part of it passes for the whole. The caller deletes `aside`."""
+    """Remove a folder in such a way that a half-deleted one is never taken for complete.
+
+    It is renamed to `aside`, which the caller then deletes. On an object store, its `marker` is deleted first.
+    """
     if is_object_store(path):
         delete(f"{path}/{marker}")
         delete(path)
@@ -161,14 +168,14 @@ def retire_folder(path: str, aside: str, marker: str) -> None:
 
 
 def copy(source: str, target: str) -> None:
-    """A file, or a folder with all that it holds."""
+    """Copy a file, or a folder with all that it holds."""
     (filesystem, inner), (target_filesystem, target_inner) = locate(source), locate(target)
     make_folder(parent(target) if is_file(source) else target)
     fs.copy_files(inner, target_inner, source_filesystem=filesystem, destination_filesystem=target_filesystem)
 
 
 def delete(path: str) -> None:
-    """A file, or a folder with all that it holds, if there is one."""
+    """Delete a file, or a folder with all that it holds. A missing path is not an error."""
     filesystem, inner = locate(path)
     if is_file(path):
         filesystem.delete_file(inner)
@@ -182,21 +189,24 @@ def names_in(folder: str) -> list[str]:
 
 
 def sizes_and_times(files: list[str]) -> list[tuple[int, int]]:
-    """Of files on one file system."""
+    """Return the size and modification time of each file. All must be on one file system."""
     filesystem, inner = locate(files[0])
     prefix = files[0].removesuffix(inner)
     return [(info.size, info.mtime_ns) for info in filesystem.get_file_info([f.removeprefix(prefix) for f in files])]
 
 
 def stamps(files: list[str]) -> list[tuple[int, ...]]:
-    """They change when a file is rewritten or replaced. On a local disk, even by one of the same size and time."""
+    """Return a stamp for each file, which changes when the file is rewritten or replaced.
+
+    On a local disk it includes the inode, to notice even a replacement with the same size and time.
+    """
     if not files or not is_local(files[0]):
         return list(sizes_and_times(files)) if files else []
     return [(own.st_size, own.st_mtime_ns, own.st_ino) for own in map(os.stat, files)]
 
 
 def sizes_below(folder: str) -> dict[str, int]:
-    """Of every file at any depth, by its path within the folder."""
+    """Return the size of every file at any depth, by its path within the folder."""
     filesystem, inner = locate(folder)
     below = filesystem.get_file_info(fs.FileSelector(inner, allow_not_found=True, recursive=True))
     return {info.path.removeprefix(inner).lstrip("/"): info.size for info in below if info.is_file}
@@ -234,5 +244,5 @@ def data_files(path: str) -> list[str]:
 
 
 def is_hidden(relative_path: str) -> bool:
-    """A partition folder such as _day=1 is not."""
+    """Whether any part of the path starts with `.` or `_`. A partition folder such as _day=1 does not count."""
     return any(part.startswith(".") or (part.startswith("_") and "=" not in part) for part in relative_path.split("/"))

@@ -18,18 +18,18 @@ class Damaged(ValueError):
 
 
 def pack(description: dict[str, Any], arrays: Arrays) -> bytes:
-    description = dict(json.loads(json.dumps(description)))  # as it will be read back, with every key as text
+    description = dict(json.loads(json.dumps(description)))  # the checksum must see it as it will be read back
     arrays = {name: np.asarray(array, order="C") for name, array in arrays.items()}  # safetensors ignores strides
     return _saved(description | {_CHECKSUM: _checksum(description, arrays)}, arrays)
 
 
 def digest(description: dict[str, Any], arrays: Arrays) -> bytes:
-    """Datasets and checkpoints store these, so the same content has the same digest in every release."""
+    """Hash the content. Datasets and checkpoints store this digest, so it must be the same in every release."""
     return hashlib.sha256(_saved(description, arrays)).digest()
 
 
 def unpack(data: bytes) -> tuple[dict[str, Any], Arrays]:
-    """Raises ValueError for a file that `pack` did not write, or that has changed since."""
+    """Return a file's description and arrays. Raise ValueError if `pack` did not write it, or it has changed since."""
     try:
         arrays = safetensors.numpy.load(data)
         # safetensors gives the metadata only of a file on disk.
@@ -53,7 +53,7 @@ def _saved(description: dict[str, Any], arrays: Arrays) -> bytes:
 
 
 def _checksum(description: dict[str, Any], arrays: Arrays) -> str:
-    """Of the content, so that it does not depend on how safetensors lays a file out."""
+    """Hash the content itself, so that the checksum does not depend on how safetensors lays a file out."""
     layout = {name: [array.dtype.str, array.shape] for name, array in arrays.items()}
     found = hashlib.sha256(json.dumps([description, layout], sort_keys=True).encode())
     for name in sorted(arrays):

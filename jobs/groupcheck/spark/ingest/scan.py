@@ -14,7 +14,6 @@ from groupcheck.inputs.findings import review
 from groupcheck.inputs.raw_batches import Findings, RawColumns, raw_schema
 from groupcheck.inputs.table_files import TableFiles, WantedColumn
 from groupcheck.spark import tables
-from groupcheck.spark.ingest.inferred_schema import read_nested as read_nested
 
 
 class _Sum(AccumulatorParam[Findings]):
