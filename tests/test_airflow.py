@@ -21,13 +21,13 @@ import requests
 
 from groupcheck import assets
 from groupcheck.config.flags import ParameterFile
+from groupcheck.pipeline import outputs_of
 from groupcheck.production.home import Home
 from groupcheck.production.run import Run
 from groupcheck.production.settings import Settings
 from groupcheck.production.start import start_run
-from groupcheck.store import storage
-from groupcheck.store.lock import LOCK
-from groupcheck.store.outputs import MODEL, outputs_of
+from groupcheck.store.outputs import MODEL
+from groupcheck.store.publishing import copy_outputs
 from helpers import ROOT, assert_refused, metrics_of, run_cli, write_json
 from live_airflow import AUDIT, TRAIN, live_airflow, wait_for
 from oozie_apps import action, coordinator, note, notes, sh, write_app
@@ -56,11 +56,9 @@ def seed_training_run(home, run_id, config, outputs):
     run = Run.named(Home(str(home)), "train", run_id, datetime.now(UTC))
     values = Settings(config=str(config), workingPath=str(home)).defaults("train")
     start_run(run, run_id, values, values)
-    bookkeeping = [path.name for path in outputs.glob("_*") if path.name != LOCK]
     for step in run.steps[: run.steps.index("train") + 1]:
         with run.doing(step, ParameterFile.of(step).resolve(run.flags(step, values))):
-            for name in (*outputs_of(step), *bookkeeping):
-                storage.copy(str(outputs / name), run.work.path(name))
+            copy_outputs(str(outputs), run.work.root, outputs_of(step))
 
 
 @pytest.fixture(scope="module")
