@@ -1,4 +1,4 @@
-"""A build hook that puts each spark-submit script in jobs/ into the wheel. pyproject.toml cannot name them by a glob."""
+"""A build hook that puts each script in jobs/ into the wheel, because pyproject.toml cannot name them by a glob."""
 
 from pathlib import Path
 from typing import Any

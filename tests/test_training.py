@@ -124,7 +124,7 @@ def test_scoring_on_s3_names_what_is_missing(trained, bucket):
     ],
 )
 def test_labels_that_cannot_teach_are_refused(work, train, held_out, fragment):
-    path = work / "groupDataset/_groupcheck.json"
+    path = work / "groupDataset/_knowledge/_groupcheck.json"
     counts = {"train": train, "validation": held_out, "test": held_out}
     names = ("correct", "wrong", "unknown", "agreeing")
     groups = {split: dict(zip(names, (*own, 0), strict=True)) for split, own in counts.items()}
