@@ -15,8 +15,8 @@ from groupcheck.features.hashing import hash_strings
 from groupcheck.features.pairs import Graph, Pairs
 from groupcheck.features.profiles import profiles
 from groupcheck.inputs import spelling
-from groupcheck.inputs.identifiers import id_text, key_text, markers_for_none, matched_ids
 from groupcheck.inputs.cells import cell_of, text_of
+from groupcheck.inputs.identifiers import id_text, key_text, markers_for_none, matched_ids
 from groupcheck.inputs.python_values import read_cells
 from groupcheck.models.batch import GroupBatch
 from groupcheck.models.calibration import check_finite_scores

@@ -18,8 +18,8 @@ from groupcheck.inputs.table_files import TableFiles, WantedColumn
 from groupcheck.models.export import DESCRIPTION, read_model
 from groupcheck.models.file import TABULAR_KIND
 from groupcheck.spark import tables
-from groupcheck.spark.ingest.parsing import parse_columns, settle_spellings
 from groupcheck.spark.ingest.inferred_schema import read_nested
+from groupcheck.spark.ingest.parsing import parse_columns, settle_spellings
 from groupcheck.spark.ingest.scan import keep_source
 from groupcheck.spark.queries import aggregate
 from groupcheck.spark.session import Session
