@@ -24,7 +24,7 @@ from groupcheck.training.process_group import Ranks
 from helpers import ROOT, read_map, run_step
 
 
-@pytest.fixture(params=["v1", "v2"])
+@pytest.fixture(params=["v1", "v2", "v3"])
 def stored(request):
     return ROOT / "tests/stored" / request.param
 
@@ -91,7 +91,7 @@ def test_a_stored_network_dataset_gives_its_models_figures(stored):
 
 def test_a_model_keeps_the_version_of_its_features_and_its_real_values(stored):
     features = ModelFile.load(str(stored / "work/model.safetensors")).features
-    expected = {"v1": (1, {}), "v2": (2, {"venue": ["NA"]})}[stored.name]
+    expected = (1, {}) if stored.name == "v1" else (2, {"venue": ["NA"]})
     assert (features.version, features.not_placeholders) == expected
 
 
