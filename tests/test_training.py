@@ -106,10 +106,9 @@ def test_the_same_seed_gives_the_same_file_on_s3_too(trained, bucket):
 
 def test_scoring_on_s3_names_what_is_missing(trained, bucket):
     work = f"{bucket}/scoring"
-    for name in ("groupDataset", "model.safetensors", "metrics.json"):
-        storage.copy(str(trained.work / name), f"{work}/{name}")
-    assert_refused(run_step("score", work), "has no groups/")
-    storage.copy(str(trained.work / "groups"), f"{work}/groups")
+    storage.copy(str(trained.work / "model.safetensors"), f"{work}/model.safetensors")
+    assert_refused(run_step("score", work), "has no groupDataset/")
+    storage.copy(str(trained.work / "groupDataset"), f"{work}/groupDataset")
     assert_refused(run_step("score", work), "hadoop-aws")
 
 
