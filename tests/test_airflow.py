@@ -170,7 +170,7 @@ def test_logs_hold_no_secret(live, runs):
 def test_the_train_dag_gives_the_model_of_the_command_line_byte_for_byte(live, sample, trained):
     live.api.call(f"dags/{AUDIT}", "PATCH", is_paused=True)  # another audit would take minutes more
     home = live.folder / "{{ 6 * 7 }} $HOME"
-    run = live.api.trigger(TRAIN, "from the start", config=str(sample), workingPath=str(home), numPartitions=2).end()
+    run = live.api.trigger(TRAIN, "from-the-start", config=str(sample), workingPath=str(home), numPartitions=2).end()
     assert_promoted(run, home, trained)
     assert_no_secret_is_logged(live, run, "train")
 

@@ -101,7 +101,8 @@ def test_the_same_seed_gives_the_same_file_on_s3_too(trained, bucket):
     result = run_step("train", f"{bucket}/work".replace("s3:", "s3a:"))
     assert result.code == 0, result.err
     assert storage.read(f"{bucket}/work/model.safetensors") == (trained.work / "model.safetensors").read_bytes()
-    assert storage.names_in(f"{bucket}/work") == ["groupDataset", "metrics.json", "model.safetensors", "tensorboard"]
+    left = ["_manifests", "groupDataset", "metrics.json", "model.safetensors", "tensorboard"]
+    assert storage.names_in(f"{bucket}/work") == left
 
 
 def test_scoring_on_s3_names_what_is_missing(trained, bucket):
