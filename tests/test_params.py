@@ -36,7 +36,8 @@ def parameters(tmp_path):
 
 
 def packed(data):
-    return base64.b64encode(gzip.compress(data)).decode()
+    # No time in the header: the value is part of a test id, and all xdist workers must collect the same ids.
+    return base64.b64encode(gzip.compress(data, mtime=0)).decode()
 
 
 def test_short_names_of_several_letters_and_h(parameters):
