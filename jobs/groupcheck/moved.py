@@ -78,6 +78,8 @@ MODULES: dict[str, tuple[str, ...]] = {
     "steps.parsing": ("spark.ingest.parsing",),
     "steps.placement": ("spark.placement",),
     "steps.reading": ("spark.ingest.scan", "spark.ingest.inferred_schema"),
+    "steps.repair": ("steps.repair", "spark.repairing"),
+    "steps.score": ("steps.score", "spark.group_scores"),
     "steps.session": ("spark.session",),
     "steps.splits": ("spark.splits",),
     "steps.tables": ("spark.tables", "store.schemas"),

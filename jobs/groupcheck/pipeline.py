@@ -10,7 +10,9 @@ from pathlib import Path
 
 from groupcheck import assets
 
-_KNOWLEDGE = "groupDataset/_knowledge"
+_KNOWLEDGE, _SPLITS = "groupDataset/_knowledge", "groupDataset/_splits"
+# Written only if the config has `merge`. The main output of their step then says so in its manifest.
+WITH_MERGE = (_SPLITS, "joins")
 
 
 @dataclass(frozen=True)
@@ -46,8 +48,8 @@ JOBS = (
     Step(
         "build_dataset",
         reads=("checkedInput", "groups"),
-        writes=("groupDataset", _KNOWLEDGE),
-        internal=(_KNOWLEDGE,),
+        writes=("groupDataset", _KNOWLEDGE, _SPLITS),
+        internal=(_KNOWLEDGE, _SPLITS),
     ),
     Step(
         "train",
@@ -57,7 +59,7 @@ JOBS = (
     ),
     Step(
         "evaluate",
-        reads=("checkedInput", "groups", "groupDataset", _KNOWLEDGE, "model.safetensors"),
+        reads=("checkedInput", "groups", "groupDataset", _KNOWLEDGE, _SPLITS, "model.safetensors"),
         writes=("evaluation.json", "report.html"),
         baseline="against",
     ),
@@ -72,13 +74,13 @@ JOBS = (
     Step(
         "repair",
         reads=("checkedInput", "groups", _KNOWLEDGE, "pairScores"),
-        writes=("entities", "cutLinks", "entityChanges"),
-        headline=("entities", "splitGroups", "recordsSplitOff", "cutLinks", "cut"),
+        writes=("entities", "cutLinks", "joins", "entityChanges"),
+        headline=("entities", "splitGroups", "recordsSplitOff", "cutLinks", "cut", "joins", "recordsJoined", "joinCut"),
         baseline="previous",
     ),
     Step(
         "report",
-        reads=("checkedInput", "groups", "groupDataset", _KNOWLEDGE, "pairScores", "entities", "cutLinks"),
+        reads=("checkedInput", "groups", "groupDataset", _KNOWLEDGE, "pairScores", "entities", "cutLinks", "joins"),
         writes=("report.html",),
     ),
     # A table or sequence network takes this one step. Its config decides which files it writes.

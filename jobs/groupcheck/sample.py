@@ -114,13 +114,13 @@ def generate(blocks: int = 1000, seed: int = 1) -> tuple[list[Record], list[tupl
     return records, links
 
 
-def write_sample(folder: str, blocks: int = 1000, seed: int = 1) -> str:
+def write_sample(folder: str, blocks: int = 1000, seed: int = 1, merge: bool = False) -> str:
     """Write the records, the links and a config for them. Returns the config's path."""
     records, links = generate(blocks, seed)
     files = {
         "records.jsonl": [json.dumps(record) for record in records],
         "links.csv": ["source,target,score", *(f"{source},{target},{score}" for source, target, score in links)],
-        "config.json": [json.dumps(CONFIG, indent=2)],
+        "config.json": [json.dumps(CONFIG | ({"merge": {}} if merge else {}), indent=2)],
     }
     storage.make_folder(folder)
     for name, lines in files.items():

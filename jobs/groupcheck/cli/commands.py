@@ -116,7 +116,7 @@ def _demo(argv: list[str]) -> None:
 
     work = WorkDir(arguments["workingPath"])
     work.create()
-    config = write_sample(work.path("generatedSample"))
+    config = write_sample(work.path("generatedSample"), merge=True)
     console.log.info(f"Generated a sample of author records. Its config is {config}")
     _run_pipeline(arguments | {"config": config})
 

@@ -39,6 +39,8 @@ def main() -> None:
         if os.environ["RANK"] == "0":
             with work.claimed(), work.scratch() as staged:
                 plan = plan_for(work, arguments["config"])
+                if isinstance(plan, GroupPlan) and plan.wants_joins:
+                    console.log.warning("warning: learning joins needs Spark, so this model will join only by labels")
                 train_rank(plan, staged, use_gpu)
                 publish_results(staged, work, plan)
         else:

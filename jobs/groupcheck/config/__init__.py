@@ -69,6 +69,15 @@ class Limits(Section):
     field_length: int = Field(1_000_000, ge=1)
 
 
+class Merge(Section):
+    within: tuple[str, ...] = ()  # columns of the records on which two must agree to be joined
+
+    @field_validator("within", mode="before")
+    @classmethod
+    def _accept_one_column(cls, within: Any) -> Any:
+        return [within] if isinstance(within, str) else within
+
+
 class FieldConfig(Section):
     """One entry of `fields`: a column's type, and the options for reading it."""
 
@@ -106,6 +115,7 @@ class Config(Section):
     groups: Groups | None = None
     components: Records | None = None
     fields: dict[str, FieldConfig]
+    merge: Merge | None = None
     model: ModelConfig = Field(PairGnnConfig(), discriminator="name")
     training: Training = Training()
     set_aside_bad_links: bool = False
@@ -149,6 +159,8 @@ class Config(Section):
         label = self.record_source.label
         if label is not None and column_key(label) in map(column_key, self.fields):
             raise ValueError(f'"{label}" is the label, so it cannot be a feature. Remove it from fields.')
+        if label is not None and column_key(label) in map(column_key, self.within):
+            raise ValueError(f'"{label}" is the label, so it cannot limit the joins. Remove it from merge.within.')
         return self
 
     @property
@@ -161,6 +173,10 @@ class Config(Section):
         source = self.records or self.components
         assert source is not None
         return source
+
+    @property
+    def within(self) -> tuple[str, ...]:
+        return self.merge.within if self.merge else ()
 
     @property
     def field_types(self) -> dict[str, FieldType]:

@@ -4,29 +4,34 @@ import numpy as np
 import pyarrow as pa
 
 from groupcheck.errors import InputError
-from groupcheck.features import compare, structure
+from groupcheck.features import compare, copies, structure
 from groupcheck.features.encoder import encode
 from groupcheck.features.field import Field, prepare_fields
 from groupcheck.features.pairs import Graph, Pairs, choose_pairs, rows_of
 from groupcheck.features.partners import alike_pairs
 from groupcheck.features.profiles import profiles
 from groupcheck.features.state import FeatureState
+from groupcheck.features.value_hashes import ordered_by_values
 from groupcheck.store.schemas import GROUP_FEATURES, field_column
 
 
 def pair_feature_names(state: FeatureState) -> list[str]:
-    by_field = [
+    return [*structure.PAIR_FEATURES, *field_feature_names(state), *[copies.FEATURE] * state.marks_copies]
+
+
+def field_feature_names(state: FeatureState) -> list[str]:
+    return [
         feature
         for name, kind in state.fields.items()
         for feature in compare.feature_names(name, kind, name in state.encoders)
     ]
-    return [*structure.PAIR_FEATURES, *by_field]
 
 
 def pair_feature_fields(state: FeatureState) -> list[int]:
     """For each pair feature, the position of the field that it compares, or -1 if it comes from the matcher's links."""
     widths = [len(compare.feature_names(name, kind, name in state.encoders)) for name, kind in state.fields.items()]
-    return np.repeat(np.arange(-1, len(widths)), [len(structure.PAIR_FEATURES), *widths]).tolist()
+    fields = np.repeat(np.arange(-1, len(widths)), [len(structure.PAIR_FEATURES), *widths]).tolist()
+    return fields + [-1] * state.marks_copies
 
 
 def feature_rows(records: pa.Table, links: pa.Table, state: FeatureState) -> pa.Table:
@@ -74,7 +79,8 @@ def compare_pairs(records: pa.Table, links: pa.Table, pairs: pa.Table, state: Fe
     if (faulty := np.flatnonzero((a < 0) | (a == b))).size:
         source, target = (pairs[end][faulty[0]].as_py() for end in ("source", "target"))
         raise InputError(f"The pair of {source!r} and {target!r} does not name two different records of the input.")
-    return _pair_features(graph, _prepared(_field_columns(column, state), state), Pairs(a, b))
+    fields = _prepared(_field_columns(column, state), state)
+    return _pair_features(ordered_by_values(graph, fields), fields, Pairs(a, b), state)
 
 
 def compare_records(
@@ -82,14 +88,16 @@ def compare_records(
 ) -> tuple[list[Field], Pairs, np.ndarray]:
     """Choose and compare the pairs inside each group. Returns the prepared fields, the pairs and their features."""
     fields = _prepared(columns, state)
+    graph = ordered_by_values(graph, fields)
     pairs = choose_pairs(graph, alike_pairs(graph, fields, has_links=state.evidence != "groups"))
-    return fields, pairs, _pair_features(graph, fields, pairs)
+    return fields, pairs, _pair_features(graph, fields, pairs, state)
 
 
-def _pair_features(graph: Graph, fields: list[Field], pairs: Pairs) -> np.ndarray:
-    return np.ascontiguousarray(
-        np.concatenate([structure.pair_features(graph, pairs), compare.compare(fields, pairs)]).T
-    )
+def _pair_features(graph: Graph, fields: list[Field], pairs: Pairs, state: FeatureState) -> np.ndarray:
+    features = [structure.pair_features(graph, pairs), compare.compare(fields, pairs)]
+    if state.marks_copies:
+        features.append(copies.copies(graph, fields, pairs, *features)[None].astype(np.float32))
+    return np.ascontiguousarray(np.concatenate(features).T)
 
 
 def _prepared(columns: dict[str, pa.Array], state: FeatureState) -> list[Field]:

@@ -84,4 +84,5 @@ class Folding(NamedTuple):
 FOLDINGS = {
     1: Folding(version_1.fold, version_1.plain, version_1.plain_name),
     2: Folding(fold, plain, plain_name),
+    3: Folding(fold, plain, plain_name),
 }

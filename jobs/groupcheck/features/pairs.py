@@ -1,6 +1,6 @@
 """Which pairs of records to compare: all in a small group, a bounded number a record in a large one.
 
-Records are row numbers, sorted by group. Every choice depends only on the group's own ids and links, so a group gets
+Records are row numbers, sorted by group. Every choice depends only on the group's own values and links, so a group gets
 the same pairs whatever other groups are in its batch.
 """
 
@@ -38,7 +38,7 @@ class Graph(NamedTuple):
 
     group: np.ndarray  # of each record, ascending
     sizes: np.ndarray  # of each group
-    id_hash: np.ndarray  # of each record
+    id_hash: np.ndarray  # of each record; it decides every random choice, and features.value_hashes replaces it
     links: Pairs  # inside a group, sorted
     scores: np.ndarray  # of each link; NaN where there is none
     cross_links: Pairs = _NO_PAIRS

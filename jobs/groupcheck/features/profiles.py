@@ -8,6 +8,7 @@ from groupcheck.features.field import Field
 from groupcheck.features.hashing import ragged, utf8_bytes
 from groupcheck.features.pairs import Graph, first_of_each
 from groupcheck.features.state import FeatureState
+from groupcheck.features.value_hashes import ordered_by_values
 
 HASHED_TEXT_WIDTH = 128
 LETTERS = 32
@@ -25,8 +26,8 @@ def profile_width(state: FeatureState) -> int:
 def profiles(fields: list[Field], graph: Graph) -> np.ndarray:
     count = len(graph.group)
     encoded = [field.vectors for field in fields if field.kind == "text" and field.vectors is not None]
-    parts = [*(encoded or [_hashed_text(fields, count)]), _letter_counts(fields, count), betweenness(graph)]
-    return np.column_stack(parts).astype(np.float32)
+    parts = [*(encoded or [_hashed_text(fields, count)]), _letter_counts(fields, count)]
+    return np.column_stack([*parts, betweenness(ordered_by_values(graph, fields))]).astype(np.float32)
 
 
 def _hashed_text(fields: list[Field], count: int) -> np.ndarray:

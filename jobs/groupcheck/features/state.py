@@ -36,11 +36,16 @@ class FeatureState:
     encoders: dict[str, Encoder] = field(default_factory=dict)  # by field
     profiles: bool = False  # whether the dataset holds features.profiles, which only gat-lstm reads
     not_placeholders: dict[str, list[str]] = field(default_factory=dict)  # by field
-    version: int = FEATURE_VERSION  # version 1 folds fewer scripts, and treats placeholders as real values
+    version: int = FEATURE_VERSION  # docs/outputs.md says how the earlier ones differ
 
     @cached_property
     def _unlisted_count(self) -> int:
         return self.counts.min() if len(self.tokens) == MAX_TOKENS else UNLISTED_COUNT
+
+    @property
+    def marks_copies(self) -> bool:
+        """Whether the last feature of a pair says that one record is a copy of the other."""
+        return self.version >= 3
 
     def counts_of(self, tokens: np.ndarray | list[int]) -> np.ndarray:
         """Return how many records held each token. An unlisted token gets the highest count that it could have had."""

@@ -21,7 +21,7 @@ from groupcheck.inputs.values import MISSING
 from groupcheck.store import storage
 from groupcheck.store.schemas import field_column
 
-DATASET_OF = "dataset_of_"
+DATASET_OF, WITHIN = "dataset_of_", "within_"
 COMPONENT_COLUMNS = [WantedColumn(name, name, "components", role="documents") for name in ("docs", "simrels")]
 # How much the early check reads. A later file or line may still add a column, so past these limits the job decides.
 _FILES = 200
@@ -43,6 +43,10 @@ def wanted_columns(config: Config, labels_optional: bool) -> dict[str, list[Want
             ),
         ]
     }
+    for place, name in enumerate(config.within):
+        wanted[key].append(
+            WantedColumn(f"{WITHIN}{place}", name, "merge.within", role="key", markers=frozenset(MISSING))
+        )
     if links := config.links:
         wanted["links"] = [
             WantedColumn("source", links.source, "links.source", role="id"),

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from pydantic import TypeAdapter
@@ -18,7 +18,8 @@ from groupcheck.store import storage, tensorfile
 from groupcheck.store.formats import upgraded
 
 FORMAT_VERSION = 2
-WEIGHTS = "weights."
+VERSION_WITH_JOIN = 3  # only a file that holds a join network needs it
+WEIGHTS, _JOIN_WEIGHTS = "weights.", "join."
 TABULAR_KIND = "network"  # a file without a "kind" holds a group model
 
 
@@ -40,6 +41,13 @@ class StoredModel(Protocol):
         """Build a torch module of this model's architecture, with random weights."""
 
 
+class Join(NamedTuple):
+    """A trained join network."""
+
+    weights: tensorfile.Arrays
+    cut: float  # a cluster joins its likeliest suitor if the confidence reaches this
+
+
 @dataclass(frozen=True, eq=False)
 class ModelFile:
     """A trained group model, with all that is needed to score and repair groups."""
@@ -53,6 +61,7 @@ class ModelFile:
     metrics: dict[str, Any]  # as in metrics.json, so that a run that only scores can report them
     data: dict[str, Any] | None = None  # the input tables and fields of its config; older files lack them
     data_summary: dict[str, Any] | None = None  # describes the training data, for drift checks; not in version 1
+    join: Join | None = None  # if it was trained with `merge`
 
     def parts(self) -> tuple[dict[str, Any], tensorfile.Arrays]:
         features, arrays = self.features.parts()
@@ -67,6 +76,9 @@ class ModelFile:
             "cut": self.cut,
             "metrics": self.metrics,
         }
+        if self.join:
+            description |= {"formatVersion": VERSION_WITH_JOIN, "joinCut": self.join.cut}
+            arrays |= {_JOIN_WEIGHTS + name: array for name, array in self.join.weights.items()}
         return without_secrets(description), arrays | {WEIGHTS + name: array for name, array in self.weights.items()}
 
     def to_bytes(self) -> bytes:
@@ -89,6 +101,9 @@ class ModelFile:
             description["metrics"],
             description.get("data"),
             description.get("dataSummary"),
+            Join(weights_in(arrays, _JOIN_WEIGHTS), float(description["joinCut"]))
+            if "joinCut" in description
+            else None,
         )
 
     @classmethod
@@ -111,8 +126,10 @@ def checked(description: dict[str, Any], arrays: tensorfile.Arrays, origin: str)
 
     The numbers need checking because exports and files of version 1 have no checksum.
     """
-    description = upgraded(description, origin, FORMAT_VERSION)
-    numbers = {"cut": description.get("cut", 0), **description.get("calibration", {}), **arrays}
+    description = upgraded(description, origin, VERSION_WITH_JOIN)
+    numbers = (
+        {name: description.get(name, 0) for name in ("cut", "joinCut")} | description.get("calibration", {}) | arrays
+    )
     for name, value in numbers.items():
         if np.asarray(value).dtype.kind == "f" and not np.isfinite(value).all():
             raise tensorfile.Damaged(f"{name.removeprefix(WEIGHTS)} holds a number that is not finite")
@@ -141,8 +158,8 @@ def refusing(origin: str) -> Iterator[None]:
         ) from None
 
 
-def weights_in(arrays: tensorfile.Arrays) -> tensorfile.Arrays:
-    return {name.removeprefix(WEIGHTS): array for name, array in arrays.items() if name.startswith(WEIGHTS)}
+def weights_in(arrays: tensorfile.Arrays, prefix: str = WEIGHTS) -> tensorfile.Arrays:
+    return {name.removeprefix(prefix): array for name, array in arrays.items() if name.startswith(prefix)}
 
 
 def without_secrets(value: Any, key: str = "") -> Any:

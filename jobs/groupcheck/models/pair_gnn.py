@@ -4,12 +4,22 @@ import torch
 from torch import Tensor, nn
 from torch_geometric.utils import scatter
 
-from groupcheck.config.architectures import PairGnnConfig
+from groupcheck.config.architectures import ModelConfig, PairGnnConfig
 from groupcheck.features.dataset import pair_feature_fields
 from groupcheck.features.state import FeatureState
+from groupcheck.features.structure import PAIR_FEATURES
 from groupcheck.models.base import GroupNetwork, Standardize
 from groupcheck.models.batch import GroupBatch, Prediction
 from groupcheck.models.pooling import Segments, at_least_float32
+
+# A pair's logit starts this far above 0 if the links say that it is true, and this far below if they say nothing.
+LINK_PRIOR = 2.0
+_LINKED, _OVERLAP, _GROUP_SIZE = map(PAIR_FEATURES.index, ("linked", "neighbourOverlap", "logGroupSize"))
+
+
+def learns_from_few_groups(config: ModelConfig, features: FeatureState) -> bool:
+    """A dataset of earlier features trains as it did when it was built, so that its checkpoints still resume."""
+    return isinstance(config, PairGnnConfig) and features.version >= 3
 
 
 def _mlp(inputs: int, hidden: int, outputs: int, dropout: float = 0) -> nn.Sequential:
@@ -42,11 +52,13 @@ class Member(nn.Module):
         self.pair_head = _mlp(width, width, 1)
         self.group_head = _mlp(2 * width + 2, width, 1, config.dropout)
 
-    def forward(self, features: Tensor, batch: GroupBatch, by_record: Segments, by_group: Segments) -> Prediction:
+    def forward(
+        self, features: Tensor, batch: GroupBatch, by_record: Segments, by_group: Segments, prior: Tensor | float = 0
+    ) -> Prediction:
         state = self.embed(features)
         for pair_round in self.rounds:
             state = pair_round(state, batch.pairs, by_record)
-        pair_logits = at_least_float32(self.pair_head(state))
+        pair_logits = at_least_float32(self.pair_head(state)) + prior
         mean, lowest = (
             scatter(pair_logits, batch.pair_group, dim_size=len(batch.sizes), reduce=how) for how in ("mean", "min")
         )
@@ -61,6 +73,8 @@ class PairGnn(GroupNetwork):
     def __init__(self, config: PairGnnConfig, features: FeatureState) -> None:
         super().__init__()
         self.config, self.field_count = config, len(features.fields)
+        self.learns_from_few_groups = learns_from_few_groups(config, features)
+        self._starts_from_links = self.learns_from_few_groups and features.evidence != "groups"
         feature_fields = torch.tensor(pair_feature_fields(features))
         self.register_buffer("feature_fields", feature_fields, persistent=False)
         self.standardize = nn.ModuleDict({"pair_features": Standardize(len(feature_fields))})
@@ -70,15 +84,21 @@ class PairGnn(GroupNetwork):
         features = self.standardized(batch, "pair_features")
         by_record = Segments.of(batch.pairs, batch.node_group.shape[0])
         by_group = Segments.of(batch.pair_group[None], len(batch.sizes))
-        each = [
-            member(self._disturbed(features, batch) if self.training else features, batch, by_record, by_group)
-            for member in self.members
-        ]
+        prior, each = self._prior(batch.pair_features), []
+        for member in self.members:
+            own, own_prior = self._disturbed(features, prior, batch) if self.training else (features, prior)
+            each.append(member(own, batch, by_record, by_group, own_prior))
         stacked = [torch.stack(logits) for logits in zip(*each, strict=True)]
         # In training, each member gets its own loss. That keeps the members different, so averaging them helps.
         return Prediction(*(logits if self.training else logits.mean(0) for logits in stacked))
 
-    def _disturbed(self, features: Tensor, batch: GroupBatch) -> Tensor:
+    def _prior(self, raw: Tensor) -> Tensor:
+        """What the matcher already says: two records that are linked, or have the same neighbours, are likely one."""
+        says = torch.maximum(raw[:, _LINKED], raw[:, _OVERLAP]) * 2 - 1
+        links_are_shown = raw[:, _GROUP_SIZE] > 0
+        return (says * links_are_shown * (LINK_PRIOR * self._starts_from_links))[:, None]
+
+    def _disturbed(self, features: Tensor, prior: Tensor, batch: GroupBatch) -> tuple[Tensor, Tensor]:
         """Augment the features: blank random fields or the matcher's evidence, and shift every feature by noise.
 
         All pairs of a group get the same change. The contrasts inside the group remain, but the network cannot memorise
@@ -88,4 +108,5 @@ class PairGnn(GroupNetwork):
         blank = blank[:, self.feature_fields]
         empty = self.standardize["pair_features"](features.new_zeros(features.shape[1]))
         shift = blank * empty + self.config.jitter * torch.randn_like(blank, dtype=features.dtype)
-        return torch.addcmul(shift[batch.pair_group], features, (~blank).to(features.dtype)[batch.pair_group])
+        kept = (~blank).to(features.dtype)[batch.pair_group]
+        return torch.addcmul(shift[batch.pair_group], features, kept), prior * kept[:, _LINKED, None]

@@ -14,9 +14,11 @@ from groupcheck.models.batch import make_batch
 from groupcheck.models.calibration import check_finite_scores
 from groupcheck.models.file import ModelFile
 from groupcheck.models.weights import restore
+from groupcheck.resolve.splitting import CERTAIN
 from groupcheck.store.schemas import LABELLED_PAIR_SCORES, PAIR_SCORES, holds_labels
 
 PAIRS_AT_ONCE = 50_000
+_NEARLY_CERTAIN = 1 - 1e-7
 
 
 class GroupScorer:
@@ -45,9 +47,20 @@ def predict(
     """Each group's logit before calibration, and each pair's probability."""
     chunk = np.cumsum(pc.list_value_length(rows["pair_a"]).to_numpy()) // PAIRS_AT_ONCE
     bounds = np.r_[0, np.flatnonzero(np.diff(chunk)) + 1, len(rows)]
-    found = [network(make_batch(rows[start:end], features).to(device)) for start, end in pairwise(bounds)]
-    group_logits, pair_logits = (torch.cat(logits).cpu() for logits in zip(*found, strict=True))
-    return group_logits.numpy(), pair_logits.sigmoid().numpy()
+    found = []
+    for start, end in pairwise(bounds):
+        batch = make_batch(rows[start:end], features).to(device)
+        group_logits, pair_logits = network(batch)
+        found.append((group_logits, pair_probabilities(pair_logits, batch.pair_features, features)))
+    logits, p_same = (torch.cat(own).cpu().numpy() for own in zip(*found, strict=True))
+    return logits, p_same
+
+
+def pair_probabilities(logits: torch.Tensor, pair_features: torch.Tensor, features: FeatureState) -> torch.Tensor:
+    """Copies are certain, and nothing else is."""
+    if not features.marks_copies:
+        return logits.sigmoid()
+    return torch.where(pair_features[:, -1] > 0, CERTAIN, logits.sigmoid().clamp(max=_NEARLY_CERTAIN))
 
 
 def with_scores(rows: pa.RecordBatch, p_correct: np.ndarray, p_same: np.ndarray) -> pa.RecordBatch:

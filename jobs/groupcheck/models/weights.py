@@ -19,8 +19,12 @@ def untrained(model: StoredModel, seed: int) -> Any:
 
 def restore(model: StoredModel) -> Any:
     """Build the network with its trained weights, ready to score."""
-    network = untrained(model, 0)
-    missing, extra = assign(network, model.weights), sorted(model.weights.keys() - network.state_dict().keys())
+    return load_all(untrained(model, 0), model.weights)
+
+
+def load_all(network: Any, weights: tensorfile.Arrays) -> Any:
+    """Give the network exactly these weights, and make it ready to score."""
+    missing, extra = assign(network, weights), sorted(weights.keys() - network.state_dict().keys())
     if missing or extra:
         problem = f"lacks {', '.join(missing)}" if missing else f"has no place for {', '.join(extra)}"
         raise InputError(f"The model {problem}. Its parameters are {', '.join(network.state_dict())}.")

@@ -9,6 +9,8 @@ from groupcheck.production.ledger import Entry
 from groupcheck.production.run import Run
 from groupcheck.store.outputs import ENTITIES, GROUPS
 
+MAX_JOIN_SHARE = 0.3  # as in params/publish_parameters.json, for a form that has no such field
+
 
 class Review(NamedTuple):
     reasons: list[str]  # one sentence for each reason to hold the run back
@@ -31,11 +33,22 @@ def review(run: Run, values: Arguments, head: Entry | None) -> Review:
             f"and maxSplitShare is {max_share:g}."
         )
         limits["maxSplitShare"] = _rounded_up(share, 4)
+    joined, max_joined = entities.get("recordsJoined", 0), values.get("maxJoinShare")
+    max_joined = MAX_JOIN_SHARE if max_joined is None else max_joined
+    join_share = joined / max(records, 1)
+    if entities.get("merge"):
+        limits["maxJoinShare"] = max_joined
+    if join_share > max_joined:
+        reasons.append(
+            f"{joined:,} of {records:,} records were joined to another group's, a share of {join_share:.4f}, "
+            f"and maxJoinShare is {max_joined:g}."
+        )
+        limits["maxJoinShare"] = _rounded_up(join_share, 4)
     if not groups["groups"] and head and head.details.get("groups") != 0 and max_share < 1:
         reasons.append("This run has no group of two or more, so every entity would dissolve. Check the links.")
         limits["maxSplitShare"] = 1
 
-    if max_share == 1:  # 1 means "publish whatever the result is"
+    if max_share == 1:  # 1 lets any drift through too
         max_drift = 1
     # Identify the model by its content, because a rollback gives the same model another path.
     model = run.start().get("modelDigest") or run.start()["model"]
@@ -54,7 +67,7 @@ def review(run: Run, values: Arguments, head: Entry | None) -> Review:
         if move["against"] == "training"
     }
     details = {"splitShare": share, "groups": groups["groups"], "model": model, "trainingDrift": training_drift}
-    return Review(reasons, limits, details)
+    return Review(reasons, limits, details | ({"joinShare": join_share} if entities.get("merge") else {}))
 
 
 def _unreleased(manifest: dict[str, Any], known: dict[str, float], limit: float) -> list[Drift]:

@@ -69,6 +69,11 @@ def _judge(run: Run, values: Arguments, has_current: bool) -> Decision:
             counts = f"{tested['groups']:,}, with {tested['wrong']:,} wrong"
             opening = f"The test groups are too few to measure ({counts}), so it may be chance that"
         reason = f"{opening} {figure} is {candidate:.5f} for the candidate and {current:.5f} for the current model."
+        whole = [(evaluation[model].get("wholeRepair") or {}).get("f1") for model in ("candidate", "current")]
+        if figure != "bCubedF1" and whole[0] is not None and whole[1] is not None:
+            # AUC and AP know nothing of joins.
+            accepted = accepted and whole[0] >= whole[1] - values["tolerance"] - _ROUNDING
+            reason += f" After splitting and joining, bCubedF1 is {whole[0]:.5f} and {whole[1]:.5f}."
     if accepted or values["force"]:
         return Decision(True, reason if accepted else f"{reason} It was forced.", figures)
     advice = f"To promote it all the same, {how_to_resume(run, 'promote', force='on')}"
@@ -79,7 +84,9 @@ def _measured(held_out: dict[str, Any] | None, figure: str) -> float | None:
     """Return the figure as it was measured, even if the groups were too few to trust it."""
     if held_out is None:
         return None
-    return held_out["afterRepair"]["bCubed"]["f1"] if figure == "bCubedF1" else held_out[figure]
+    if figure == "bCubedF1":
+        return (held_out.get("wholeRepair") or held_out["afterRepair"]["bCubed"])["f1"]
+    return held_out[figure]
 
 
 def roll_back(home: Home, number: int | None) -> Entry:

@@ -11,7 +11,7 @@ from rich.table import Table
 from groupcheck.drift import drifted
 from groupcheck.models.figures import TOO_FEW, estimate, in_words, too_few, why_too_few
 from groupcheck.pipeline import STEPS, outputs_of
-from groupcheck.store import manifests, storage
+from groupcheck.store import lineage, manifests, storage
 from groupcheck.store.outputs import (
     ENTITIES,
     EVALUATION,
@@ -62,6 +62,7 @@ def main_figures(held_out: dict[str, Any]) -> dict[str, float | None]:
 
 def print_summary(work: WorkDir, steps: Sequence[str]) -> None:
     written = [name for step in steps for name in STEPS[step].writes if name not in STEPS[step].internal]
+    written = lineage.needed(work.root, written)
     if METRICS in written:
         metrics = _read(work, METRICS)
         _print_figures("Held out", {split: metrics[split] for split in ("validation", "test")})

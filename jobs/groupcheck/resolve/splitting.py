@@ -17,9 +17,12 @@ from groupcheck.resolve.truth import UNKNOWN
 
 # A group at or above this p_correct is judged correct.
 JUDGED_CORRECT = 0.5
+NO_SPLITS = 0.0  # the cut that every pair reaches
 # A linked pair counts this many times in the mean. A large entity is held together by its links, while its distant
 # records are hardly alike, so a plain mean would split it.
 LINK_WEIGHT = 3
+# The probability of a record and its copy. They start out in one cluster, unless that would bring two labels together.
+CERTAIN = 1.0
 
 
 class ScoredGroup(NamedTuple):
@@ -45,14 +48,27 @@ def split_group(group: ScoredGroup, cuts: Sequence[float]) -> list[np.ndarray]:
     size, labelled = len(group.labels), group.labels != UNKNOWN
     if group.p_correct >= JUDGED_CORRECT and len(np.unique(group.labels[labelled])) < 2:
         return [np.zeros(size, np.int64) for _ in cuts]
-    start = np.where(labelled, group.labels, np.arange(size))
+    start = _with_copies(group, np.where(labelled, group.labels, np.arange(size)))
     merges = np.array(list(_merges(group, start, min(cuts)))).reshape(-1, 3)
     found = []
     for cut in cuts:
         ends = np.c_[[np.arange(size), start], merges[merges[:, 2] >= cut, :2].T.astype(np.int64)]
-        piece = connected_components(coo_array((np.ones(ends.shape[1]), tuple(ends)), shape=(size, size)), False)[1]
-        found.append(np.unique(piece, return_index=True)[1][piece])
+        found.append(_first_connected(ends, size))
     return found
+
+
+def _first_connected(ends: np.ndarray, size: int) -> np.ndarray:
+    piece = connected_components(coo_array((np.ones(ends.shape[1]), tuple(ends)), shape=(size, size)), False)[1]
+    return np.unique(piece, return_index=True)[1][piece]
+
+
+def _with_copies(group: ScoredGroup, start: np.ndarray) -> np.ndarray:
+    if not (certain := group.p_same >= CERTAIN).any():
+        return start
+    size = len(start)
+    joined = _first_connected(np.c_[[np.arange(size), start], [group.a[certain], group.b[certain]]], size)
+    labels = np.bincount(joined[np.unique(group.labels[group.labels != UNKNOWN])], minlength=size)
+    return np.where(labels[joined] > 1, start, joined)
 
 
 def _merges(group: ScoredGroup, start: np.ndarray, lowest: float) -> Iterator[tuple[int, int, float]]:
@@ -69,7 +85,7 @@ def _merges(group: ScoredGroup, start: np.ndarray, lowest: float) -> Iterator[tu
         (-p / n, a, b) for a, near in enumerate(between) for b, (p, n) in near.items() if a < b and p / n >= lowest
     ]
     heapq.heapify(queue)
-    labelled = (group.labels != UNKNOWN).tolist()
+    labelled = np.isin(np.arange(len(start)), start[group.labels != UNKNOWN]).tolist()
     while queue:
         priority, a, b = heapq.heappop(queue)
         now = between[a].get(b)

@@ -17,6 +17,7 @@ from groupcheck.store import schemas
 
 LABELS = ("correct", "wrong", "unknown")
 UNKNOWN = -1
+LARGE_GROUP = 100  # a group of more records is trained on in parts, and so holds many examples
 FROM_LABEL_COLUMN = "label"  # the origin of the facts that the config's records.label gives
 NO_FACTS = schemas.KNOWLEDGE.empty_table()
 

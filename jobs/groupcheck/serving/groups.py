@@ -21,6 +21,7 @@ from groupcheck.inputs.python_values import read_cells
 from groupcheck.models.batch import GroupBatch
 from groupcheck.models.calibration import check_finite_scores
 from groupcheck.models.file import ModelFile
+from groupcheck.models.scoring import pair_probabilities
 from groupcheck.resolve.splitting import ScoredGroup, split_group
 from groupcheck.resolve.truth import UNKNOWN
 from groupcheck.serving.tracing import prepared
@@ -88,7 +89,8 @@ class GroupPredictor:
 
         batch = GroupBatch.of_one(structure.node_features(graph), own_profiles, np.stack(pairs), features, linked)
         logits, pair_logits = self._network(*batch)
-        p_correct, p_same = float(self._model.calibration.p_correct(logits.numpy())[0]), pair_logits.sigmoid().numpy()
+        p_correct = float(self._model.calibration.p_correct(logits.numpy())[0])
+        p_same = pair_probabilities(pair_logits, batch.pair_features, self._features).numpy()
         check_finite_scores(logits.numpy(), p_same)
         group = ScoredGroup(p_correct, self._labels([by_id[own] for own in ids]), *pairs, linked, p_same)
         (entities,) = split_group(group, [self._model.cut])

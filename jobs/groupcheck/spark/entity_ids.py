@@ -8,17 +8,21 @@ from groupcheck.spark.tables import Scratch
 _SIDES = ("previous_entity_id", "entity_id")
 
 
-def keep_ids(entities: DataFrame, earlier: DataFrame, generation: int, scratch: Scratch) -> DataFrame:
+def keep_ids(
+    entities: DataFrame, earlier: DataFrame, generation: int, scratch: Scratch, through_joins: bool = False
+) -> DataFrame:
     """Give each entity the id of an earlier entity if their common records are at least half of each, or else a new id.
 
-    Only records that are in both runs count, so an entity that merely grows or shrinks keeps its id.
+    Only records that are in both runs count, so an entity that merely grows or shrinks keeps its id. With
+    `through_joins`, half of the earlier entity is enough, so a joined entity takes the id of its largest part.
     """
     overlaps = scratch.keep(_overlaps(entities, earlier))
     for side in _SIDES:
         overlaps = overlaps.withColumn(f"{side}_total", F.sum("records").over(Window.partitionBy(side)))
-    heirs = overlaps.where(2 * F.col("records") >= F.greatest(*(f"{side}_total" for side in _SIDES)))
-    for side in _SIDES:  # two exact halves both qualify, so break the tie by id
-        place = F.row_number().over(Window.partitionBy(side).orderBy(*_SIDES))
+    totals = [F.col(f"{side}_total") for side in _SIDES]
+    heirs = overlaps.where(2 * F.col("records") >= (totals[0] if through_joins else F.greatest(*totals)))
+    for side in _SIDES:  # several may qualify, such as two exact halves
+        place = F.row_number().over(Window.partitionBy(side).orderBy(F.desc("records"), *_SIDES))
         heirs = heirs.withColumn("place", place).where("place = 1")
     # A new id ends in a hash of its members and the generation, so an id that once meant other records is not reused.
     members = F.bit_xor(F.xxhash64("record_id", F.lit(generation))).over(Window.partitionBy("entity_id"))

@@ -8,7 +8,7 @@ from pyspark.sql import functions as F
 from pyspark.sql.types import StructType
 
 from groupcheck.resolve.knowledge import ROW_GROUP_BYTES, Knowledge
-from groupcheck.resolve.truth import FROM_LABEL_COLUMN, LABELS, UNKNOWN, with_record_truth
+from groupcheck.resolve.truth import FROM_LABEL_COLUMN, LABELS, LARGE_GROUP, UNKNOWN, with_record_truth
 from groupcheck.spark import tables
 from groupcheck.spark.group_dataset import bucket_of_group
 from groupcheck.spark.splits import SPLITS
@@ -69,8 +69,12 @@ def with_labels_prove(groups: DataFrame) -> DataFrame:
 
 
 def count_groups(dataset: DataFrame) -> dict[str, dict[str, int]]:
-    """Count the groups of each split by their label. `agreeing` are the unknown ones that have two or more labels."""
+    """Count the groups of each split by their label. `agreeing` are the unknown ones that have two or more labels.
+
+    `largeWrong` are the wrong ones with so many labels that they are trained on in parts.
+    """
     counts = {label: F.count_if(F.col("label") == label) for label in LABELS}
     counts["agreeing"] = F.count_if((F.col("label") == "unknown") & (F.col("labelled") > 1))
+    counts["largeWrong"] = F.count_if((F.col("label") == "wrong") & (F.col("labelled") > LARGE_GROUP))
     found = {split: figures for split, *figures in dataset.groupBy("split").agg(*counts.values()).collect()}
     return {split: dict(zip(counts, found.get(split, [0] * len(counts)), strict=True)) for split in SPLITS}

@@ -27,7 +27,8 @@ def drift_since(
     same_model = details["model"] is not None and manifest.get("model") == details["model"]
     if not same_model:
         then.pop("groupScores", None)
-    overlap = _overlap(earlier, entities, by_entity=same_model and manifest["cut"] == details["cut"])
+    same_cuts = all(manifest.get(name) == details.get(name) for name in ("cut", "joinCut"))
+    overlap = _overlap(earlier, entities, by_entity=same_model and same_cuts)
     return against_previous(then, details["dataSummary"], quotes, overlap)
 
 

@@ -1,24 +1,34 @@
 """Assigning groups to the training, validation and test splits. A hash decides, so every run gives the same result."""
 
-from pyspark.sql import DataFrame
+from pyspark.sql import DataFrame, Window
 from pyspark.sql import functions as F
 
+from groupcheck.resolve.truth import LARGE_GROUP
 from groupcheck.spark.components.rounds import connected_components
 from groupcheck.spark.tables import Scratch
 
 SPLITS = ("train", "validation", "test")
+_LARGEST_HELD_OUT = 0.25  # as a share of the records
 
 
-def assign_splits(records: DataFrame, scratch: Scratch, partitions: int) -> DataFrame:
+def assign_splits(records: DataFrame, scratch: Scratch, partitions: int, by_label: bool = False) -> DataFrame:
     """Return each group's `split`, in the ratio 80 : 10 : 10, from records with `group_id` and `split_by`.
 
     No value of splitBy may straddle two splits, so a group that holds two values ties them together. All tied values
-    use the hash of the smallest. A group with no value uses the hash of its id.
+    use the hash of the smallest. A group with no value uses the hash of its id. With `by_label`, the records' `label`
+    ties groups in the same way, so that no entity straddles two splits either.
+
+    Tied groups that hold over a quarter of the records always go to training, which would have too little without them.
     """
-    keys = records.groupBy("group_id").agg(F.min("split_by").alias("key"))
+    values = F.array("split_by", F.concat(F.lit("~label:"), "label")) if by_label else F.array("split_by")
+    keys = records.groupBy("group_id").agg(F.min(F.array_min(values)).alias("key"), F.count("*").alias("size"))
+    records = records.select("group_id", F.explode(values).alias("split_by"))
     ties = records.join(keys, "group_id").where(F.col("split_by") != F.col("key"))
     ties = scratch.keep(ties.select(F.col("key").alias("source"), F.col("split_by").alias("target")).distinct())
     smallest = connected_components(ties, scratch, partitions).toDF("key", "smallest")
-    tenth = F.pmod(F.xxhash64(F.coalesce("smallest", "key", "group_id")), 10)
-    split = F.when(tenth == 0, "test").when(tenth == 1, "validation").otherwise("train")
-    return keys.join(smallest, "key", "left").select("group_id", split.alias("split"))
+    tied = keys.join(smallest, "key", "left").withColumn("tie", F.coalesce("smallest", "key", "group_id"))
+    tied = tied.crossJoin(F.broadcast(keys.agg(F.sum("size").alias("total"))))
+    size, tenth = F.sum("size").over(Window.partitionBy("tie")), F.pmod(F.xxhash64("tie"), 10)
+    dominates = (size > LARGE_GROUP) & (size > _LARGEST_HELD_OUT * F.col("total"))
+    split = F.when(dominates | (tenth > 1), "train").when(tenth == 0, "test").otherwise("validation")
+    return tied.select("group_id", split.alias("split"))

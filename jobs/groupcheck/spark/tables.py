@@ -26,8 +26,10 @@ from groupcheck.store.workdir import WorkDir
 STREAMED_ROW_GROUP_BYTES = 4 * 2**20
 
 
-def records_schema(fields: dict[str, FieldType]) -> pa.Schema:
+def records_schema(fields: dict[str, FieldType], join_key: bool = False) -> pa.Schema:
     fixed = {"record_id": pa.string(), "label": pa.string(), "split_by": pa.string()}
+    if join_key:
+        fixed[schemas.JOIN_KEY] = pa.string()
     return pa.schema(fixed | {field_column(name): ARROW_TYPES[kind] for name, kind in fields.items()})
 
 
@@ -60,8 +62,8 @@ def read_groups(spark: SparkSession, work: WorkDir, output: Output) -> DataFrame
     return read(spark, work.path(output), forms[output][bool(work.manifest(output).get("holdsLabels"))])
 
 
-def checked_records(spark: SparkSession, root: str, fields: dict[str, FieldType]) -> DataFrame:
-    return read(spark, f"{root}/{outputs.CHECKED_RECORDS}", records_schema(fields))
+def checked_records(spark: SparkSession, root: str, fields: dict[str, FieldType], join_key: bool = False) -> DataFrame:
+    return read(spark, f"{root}/{outputs.CHECKED_RECORDS}", records_schema(fields, join_key))
 
 
 def checked_links(spark: SparkSession, root: str) -> DataFrame:

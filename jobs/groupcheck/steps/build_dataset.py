@@ -19,7 +19,7 @@ from groupcheck.spark.session import Session
 from groupcheck.spark.splits import assign_splits
 from groupcheck.store import schemas, storage
 from groupcheck.store.formats import digest
-from groupcheck.store.outputs import DATASET, GROUPS, KNOWLEDGE
+from groupcheck.store.outputs import DATASET, GROUPS, KNOWLEDGE, SPLITS
 
 
 def run(session: Session, arguments: Arguments) -> None:
@@ -46,11 +46,17 @@ def run(session: Session, arguments: Arguments) -> None:
         scratch = tables.Scratch(folder)
         several = groups.groupBy("group_id").count().where("count > 1")
         members = records.drop("label").join(groups.join(several, "group_id", "left_semi"), "record_id")
-        splits = assign_splits(scratch.keep(members.select("group_id", "split_by")), scratch, partitions)
+        if config.merge:  # joins are learnt from groups of one record too
+            everyone = scratch.keep(records.join(groups, "record_id").select("group_id", "split_by", "label"))
+            splits = scratch.keep(assign_splits(everyone, scratch, partitions, by_label=True))
+        else:
+            splits = assign_splits(scratch.keep(members.select("group_id", "split_by")), scratch, partitions)
         rows = dataset_rows(members.join(splits, "group_id"), links, groups, located, record_count, partitions)
         staged, staged_knowledge = f"{folder}/{DATASET.name}", f"{folder}/{KNOWLEDGE.name}"
         dataset = tables.write(rows, staged, schemas.DATASET, tables.STREAMED_ROW_GROUP_BYTES)
         storage.write(f"{staged}/{state.FILE_NAME}", features.to_bytes())
+        if config.merge:
+            tables.write(splits, f"{folder}/{SPLITS.name}", schemas.SPLITS)
 
         buckets = bucket_count(record_count, partitions)
         write_knowledge(facts_from_labels(records), all_groups, buckets, staged_knowledge)
@@ -59,6 +65,7 @@ def run(session: Session, arguments: Arguments) -> None:
         details = {
             "config": manifest["config"],
             "features": features.fingerprint(),
+            "merge": config.merge is not None,
             "buckets": buckets,
             "profiles": features.profiles,
             "nodeFeatures": NODE_FEATURES,
@@ -68,6 +75,7 @@ def run(session: Session, arguments: Arguments) -> None:
         }
         # These decide every row. So building the same dataset again leaves the model and the scores fresh.
         run_id = digest([manifest["lineage"], details["features"], buckets])[:32]
-        work.publish(folder, {DATASET: details, KNOWLEDGE: {"groups": counts}}, run_id=run_id)
+        manifests = {DATASET: details, KNOWLEDGE: {"groups": counts}} | ({SPLITS: {}} if config.merge else {})
+        work.publish(folder, manifests, run_id=run_id)
     for split, by_label in counts.items():
         log.info(f"{split}: " + ", ".join(f"{by_label[label]:,} {label}" for label in LABELS))

@@ -23,7 +23,15 @@ from groupcheck.spark.queries import aggregate, examples, is_blank
 from groupcheck.spark.session import Session
 from groupcheck.store import schemas
 from groupcheck.store.formats import FEATURE_VERSION
-from groupcheck.store.outputs import CHECKED_LINKS, CHECKED_RECORDS, GROUPS, INPUTS, OVERSIZED, REJECTS
+from groupcheck.store.outputs import (
+    CHECKED_LINKS,
+    CHECKED_RECORDS,
+    CHECKED_WEAK_LINKS,
+    GROUPS,
+    INPUTS,
+    OVERSIZED,
+    REJECTS,
+)
 
 SUMMARY = (
     "{records:,} records and {links:,} distinct links make {groups:,} groups of two or more; "
@@ -92,12 +100,12 @@ class Builder:
         version = inputs.model.features.version if inputs.model else FEATURE_VERSION
         config = _with_spellings(config, raw, inputs.model, version)
 
-        schema = tables.records_schema(config.field_types)
+        schema = tables.records_schema(config.field_types, bool(config.within))
         records = self._write(record_cleaning.clean_records(raw.records, config, version), CHECKED_RECORDS, schema)
         if not self._passes(lambda: record_cleaning.check_records(records, row_count, config)):
             records = records.where(~is_blank("record_id")).dropDuplicates(["record_id"])
 
-        given = link_cleaning.strong_links(raw.links, config, self._scratch)
+        given, weak = link_cleaning.strong_and_weak_links(raw.links, config, self._scratch)
         sound = not config.set_aside_bad_links and self._passes(
             lambda: link_cleaning.check_links(given, records, config)
         )
@@ -105,6 +113,11 @@ class Builder:
         if config.set_aside_bad_links and counts["rejectedLinks"] and not (counts["links"] or counts["selfLinks"]):
             rejects = tables.read(self._session.spark, f"{self._folder}/{REJECTS}", schemas.REJECTS)
             self._passes(lambda: link_cleaning.check_some_link_is_sound(rejects, config))
+
+        if config.merge and weak is not None:
+            counts["weakLinks"] = self._write(
+                link_cleaning.distinct_links(weak), CHECKED_WEAK_LINKS, schemas.LINKS
+            ).count()
 
         if config.groups and raw.members is not None:
             groups = given_groups.groups_as_given(records, given_groups.clean_members(raw.members, records, config))

@@ -13,6 +13,7 @@ from groupcheck.errors import InputError
 from groupcheck.features.encoder import Encoder
 from groupcheck.models.export import load_weights
 from groupcheck.models.file import ModelFile
+from groupcheck.resolve.truth import LARGE_GROUP
 from groupcheck.spark import tables
 from groupcheck.spark.ingest.common_values import report_common_values
 from groupcheck.spark.queries import aggregate
@@ -38,7 +39,7 @@ def run(session: Session, arguments: Arguments) -> None:
         _report_fill(built)
         report_common_values(built.records, built.groups, built.config, inputs.model.features if inputs.model else None)
         members = built.records.join(tables.within_limits(built.groups, folder, built.counts), "record_id")
-        counts = _count_labels(members, tables.Scratch(f"{folder}/labels"), session)
+        counts = _count_labels(members, tables.Scratch(f"{folder}/labels"), session, config.merge is not None)
         _report_labels(counts, for_training=inputs.model is None)
         if inputs.model is None:
             with _noted(against_training):
@@ -86,7 +87,7 @@ def _report_fill(built: Built) -> None:
         log.info(f"  {title}: filled in {own:,} of {count:,} records, {own / max(count, 1):.1%}")
 
 
-def _count_labels(members: DataFrame, scratch: tables.Scratch, session: Session) -> GroupCounts:
+def _count_labels(members: DataFrame, scratch: tables.Scratch, session: Session, merge: bool) -> GroupCounts:
     """Count the groups by split and label, as build_dataset would."""
     figures = (
         F.count("*").alias("size"),
@@ -95,12 +96,14 @@ def _count_labels(members: DataFrame, scratch: tables.Scratch, session: Session)
     )
     members = scratch.keep(members.select("group_id", "label", "split_by"))
     groups = members.groupBy("group_id").agg(*figures).where("size > 1")
-    splits = assign_splits(members.join(groups, "group_id", "left_semi"), scratch, session.partitions(1, 1))
+    split = members if merge else members.join(groups, "group_id", "left_semi")
+    splits = assign_splits(split, scratch, session.partitions(1, 1), by_label=merge)
     kinds = {
         "wrong": "wrong",
         "correct": "NOT wrong AND labelled = size",
         "unknown": "NOT wrong AND labelled < size",
         "agreeing": "NOT wrong AND labelled < size AND labelled > 1",
+        "largeWrong": f"wrong AND labelled > {LARGE_GROUP}",
     }
     tests = {f"{split} {kind}": f"split = '{split}' AND {test}" for split in SPLITS for kind, test in kinds.items()}
     found = aggregate(groups.join(splits, "group_id"), {key: F.count_if(F.expr(test)) for key, test in tests.items()})

@@ -1,14 +1,16 @@
 """The step evaluate: measure a newly trained model and the current one on the same test groups.
 
-It writes evaluation.json, on which promotion is decided, and a report.
+With `merge`, each model also repairs the whole input, blind to the labels, and is judged on the test records. The step
+writes evaluation.json, on which promotion is decided, and a report.
 """
 
 from collections.abc import Iterator
+from statistics import harmonic_mean
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
-from pyspark.sql import DataFrame
+from pyspark.sql import DataFrame, Window
 from pyspark.sql import functions as F
 
 from groupcheck.config import Config, parse_config
@@ -19,13 +21,17 @@ from groupcheck.features.state import FeatureState
 from groupcheck.models.file import ModelFile
 from groupcheck.models.weights import restore
 from groupcheck.report.page import render_model_page
+from groupcheck.resolve.joining import NO_JOINS
 from groupcheck.spark import tables
 from groupcheck.spark.group_dataset import PARTITION_RECORDS, dataset_rows
+from groupcheck.spark.group_scores import score_groups
 from groupcheck.spark.knowledge import with_labels
+from groupcheck.spark.queries import aggregate
+from groupcheck.spark.repairing import Repairer
 from groupcheck.spark.session import Session
 from groupcheck.store import schemas, storage
 from groupcheck.store.formats import to_json
-from groupcheck.store.outputs import DATASET, EVALUATION, EVALUATION_VERSION, GROUPS, KNOWLEDGE, MODEL, REPORT
+from groupcheck.store.outputs import DATASET, EVALUATION, EVALUATION_VERSION, GROUPS, KNOWLEDGE, MODEL, REPORT, SPLITS
 from groupcheck.training.groups.held_out import HeldOut, Tallies
 from groupcheck.training.groups.shard import GroupShard
 from groupcheck.training.process_group import Ranks
@@ -44,6 +50,7 @@ def run(session: Session, arguments: Arguments) -> None:
     test = tables.read_groups(session.spark, work, DATASET).where(F.col("split") == "test")
     test = with_labels(test, work.path(KNOWLEDGE)).where(F.col("labelled") > 1)
     found: dict[str, Any] = {"candidate": held_out_figures(test, candidate), "current": None, "incomparable": None}
+    measured = {"candidate": candidate}
     if current:
         try:
             current.features.check_fits(config)
@@ -54,22 +61,52 @@ def run(session: Session, arguments: Arguments) -> None:
         else:
             same = features.fingerprint() == manifest["features"]
             found["current"] = held_out_figures(test if same else rebuilt(session, test, config, features), current)
+            measured["current"] = current
     with work.scratch() as folder:
+        if config.merge:
+            repairer = Repairer.of(session, tables.Scratch(folder))
+            for name, model in measured.items():
+                found[name]["wholeRepair"] = whole_repair(repairer, model, f"{folder}/{name}")
         storage.write(f"{folder}/{REPORT}", render_model_page(candidate.metrics, found))
         storage.write(f"{folder}/{EVALUATION}", to_json({"formatVersion": EVALUATION_VERSION, **found}))
         work.publish(folder, {}, [REPORT, EVALUATION], "evaluate")
 
 
+def whole_repair(repairer: Repairer, model: ModelFile, staged: str) -> dict[str, Any]:
+    """B-cubed of the labelled test records, after splitting and joining. A join with any other split counts too."""
+    session, work, config = repairer.session, repairer.session.work, repairer.config
+    dataset = work.path(DATASET)
+    if model.features.fingerprint() != work.manifest(DATASET)["features"]:
+        groups = tables.read_groups(session.spark, work, DATASET)
+        rows = _with_features(session, groups, config, model.features.with_encoders_of(config))
+        tables.write(rows, dataset := staged, schemas.DATASET, tables.STREAMED_ROW_GROUP_BYTES)
+    join_cut = model.join.cut if model.join else NO_JOINS
+    scores = score_groups(session.spark, dataset, model)
+    entities = repairer.repair(scores, model.cut, model, join_cut, use_labels=False).entities
+
+    splits = tables.read(session.spark, work.path(SPLITS), schemas.SPLITS)
+    labelled = entities.join(repairer.labels, "record_id").join(splits, "group_id")
+    both, size = (F.count("*").over(Window.partitionBy("entity_id", *more)) for more in (["label"], []))
+    terms = labelled.withColumns({"precision": both / size, "recall": both / F.col("entity_size")})
+    means = {name: F.avg(name) for name in ("precision", "recall")}
+    found = aggregate(terms.where("split = 'test'"), {"records": F.count("*"), **means})
+    return found | {"f1": harmonic_mean([found[name] for name in means]) if found["records"] else None}
+
+
 def rebuilt(session: Session, test: DataFrame, config: Config, features: FeatureState) -> DataFrame:
     """Compute the test groups again with another model's features, as each model has its own token rarities."""
+    rows = _with_features(session, test, config, features).drop("bucket")
+    return rows.join(test.select("group_id", *schemas.RECORD_TRUTH.names), "group_id")
+
+
+def _with_features(session: Session, rows: DataFrame, config: Config, features: FeatureState) -> DataFrame:
     spark, work = session.spark, session.work
-    groups = tables.read(spark, work.path(GROUPS), schemas.GROUPS).join(test.select("group_id", "split"), "group_id")
+    groups = tables.read(spark, work.path(GROUPS), schemas.GROUPS).join(rows.select("group_id", "split"), "group_id")
     records = tables.checked_records(spark, work.root, config.field_types)
     links = tables.checked_links(spark, work.root)
     records = records.join(groups, "record_id")
     count = max(groups.count(), 1)
-    rows = dataset_rows(records, links, groups, features, count, session.partitions(count, PARTITION_RECORDS))
-    return rows.drop("bucket").join(test.select("group_id", *schemas.RECORD_TRUTH.names), "group_id")
+    return dataset_rows(records, links, groups, features, count, session.partitions(count, PARTITION_RECORDS))
 
 
 def held_out_figures(rows: DataFrame, model: ModelFile) -> dict[str, Any]:

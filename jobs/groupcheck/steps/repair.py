@@ -1,9 +1,10 @@
-"""The step repair: split the wrong groups. It writes entities/, cutLinks/ and entityChanges/."""
+"""The step repair: split the wrong groups and, with `merge`, join what was left apart.
 
-from collections.abc import Iterator
+It writes entities/, cutLinks/, joins/ and entityChanges/.
+"""
+
 from contextlib import suppress
 
-import pyarrow as pa
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
@@ -11,26 +12,30 @@ from groupcheck.config.flags import Arguments
 from groupcheck.console import log
 from groupcheck.drift import drifted
 from groupcheck.errors import InputError
-from groupcheck.resolve.entities import REPAIRED_SCHEMA, repair_rows
+from groupcheck.models.file import ModelFile
+from groupcheck.resolve.joining import NO_JOINS
 from groupcheck.spark import tables
 from groupcheck.spark.data_summary import stored_summary
 from groupcheck.spark.entity_ids import entity_changes, keep_ids
 from groupcheck.spark.knowledge import with_labels
 from groupcheck.spark.previous_drift import drift_since
 from groupcheck.spark.queries import aggregate
+from groupcheck.spark.repairing import Repairer
 from groupcheck.spark.session import Session
 from groupcheck.store import schemas, storage
+from groupcheck.store.formats import Stored
 from groupcheck.store.outputs import (
     CUT_LINKS,
     ENTITIES,
     ENTITY_CHANGES,
-    GROUPS,
+    JOINS,
     KNOWLEDGE,
-    OVERSIZED,
     PAIR_SCORES,
     PREVIOUS_ENTITIES,
+    SCORING_MODEL,
 )
 from groupcheck.store.previous import Previous
+from groupcheck.store.workdir import WorkDir
 
 
 def run(session: Session, arguments: Arguments) -> None:
@@ -48,26 +53,28 @@ def run(session: Session, arguments: Arguments) -> None:
     cut = scoring["cut"] if arguments["cut"] is None else arguments["cut"]
 
     spark = session.spark
-    groups = tables.read(spark, work.path(GROUPS), schemas.GROUPS)
     links = tables.checked_links(spark, work.root)
     pair_scores = with_labels(tables.read_groups(spark, work, PAIR_SCORES), work.path(KNOWLEDGE))
     with work.scratch() as folder:
         scratch = tables.Scratch(folder)
         staged = {output: f"{folder}/{output.name}" for output in (ENTITY_CHANGES, CUT_LINKS, ENTITIES)}
-        repaired = scratch.keep(repair_groups(pair_scores, cut))
-        entities = entities_of(groups, repaired)
-        if work.manifest(GROUPS).get("oversizedGroups"):
-            entities = kept_whole(entities, tables.read(spark, work.path(OVERSIZED), schemas.OVERSIZED))
+        repairer = Repairer.of(session, scratch)
+        merge = repairer.config.merge is not None
+        model, join_cut = _joiner(work, scoring, merge, arguments.get("joinCut"))
+        entities, repaired, edges = repairer.repair(pair_scores, cut, model, join_cut)
         earlier = tables.read(spark, previous.path, schemas.ENTITIES) if previous else entities.limit(0)
         if previous:
-            entities = keep_ids(scratch.keep(entities), earlier, previous.generation, scratch)
+            entities = keep_ids(scratch.keep(entities), earlier, previous.generation, scratch, through_joins=merge)
         entities = tables.write(entities, staged[ENTITIES], schemas.ENTITIES)
         tables.write(entity_changes(entities, earlier), staged[ENTITY_CHANGES], schemas.ENTITY_CHANGES)
         cut_links = tables.write(links_cut(links, entities, repaired), staged[CUT_LINKS], schemas.CUT_LINKS)
 
         counts = count_entities(entities) | {"cutLinks": cut_links.count()}
+        if edges is not None:
+            staged[JOINS] = f"{folder}/{JOINS.name}"
+            counts |= count_joins(tables.write(joins_made(edges, entities), staged[JOINS], schemas.JOINS), entities)
         generation = previous.generation + 1 if previous else 1
-        details = {"cut": cut, "generation": generation}
+        details = {"cut": cut, "generation": generation} | ({"merge": True, "joinCut": join_cut} if merge else {})
         summary, quotes = stored_summary(session, scoring)
         compared = {"model": scoring.get("model"), "dataSummary": summary, "drift": scoring.get("drift", [])}
         if previous:
@@ -79,32 +86,52 @@ def run(session: Session, arguments: Arguments) -> None:
             kept = {PREVIOUS_ENTITIES: previous.manifest()}
         manifests = dict.fromkeys(staged, details | counts) | {ENTITIES: details | counts | compared}
         work.publish(folder, kept | manifests, step="repair")
+    if not merge:
+        work.discard(JOINS)
     log.info(
         "split {splitGroups:,} groups at a cut of {cut:g}: {recordsSplitOff:,} records left their group's largest "
         "entity, and {cutLinks:,} links are cut".format(cut=cut, **counts)
     )
+    if merge:
+        log.info(
+            "made {joins:,} joins across groups, {joinsByLabel:,} of them by labels: {recordsJoined:,} records joined "
+            "a larger part of their entity".format(**counts)
+        )
     for moved in drifted(compared):
         log.warning(f"warning: {moved['message']}")
 
 
-def repair_groups(pair_scores: DataFrame, cut: float) -> DataFrame:
-    def repair(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-        return (repair_rows(rows, cut) for rows in batches)
+def _joiner(work: WorkDir, scoring: Stored, merge: bool, asked: float | None) -> tuple[ModelFile | None, float]:
+    """The model that holds the join network, if there is one, and the join cut to use."""
+    if "joinCut" in scoring:
+        return ModelFile.load(work.path(SCORING_MODEL)), scoring["joinCut"] if asked is None else asked
+    if asked not in (None, NO_JOINS):
+        lacking = "the model has no join network" if merge else 'the config has no "merge"'
+        raise InputError(
+            f'joinCut cannot apply, as {lacking}. Leave it out, or train with "merge": {{}} in the config.'
+        )
+    if merge:
+        log.warning("warning: the model has no join network, so only equal labels are joined. Train one with merge.")
+    return None, NO_JOINS
 
-    return pair_scores.mapInArrow(repair, tables.for_spark(REPAIRED_SCHEMA))
+
+def joins_made(edges: DataFrame, entities: DataFrame) -> DataFrame:
+    """List the joins across groups. One inside a group only takes back a split."""
+    entity_ids = entities.select("record_id", "entity_id").toDF("source", "entity_id")
+    return edges.where("source_group_id != target_group_id").join(entity_ids, "source")
 
 
-def entities_of(groups: DataFrame, repaired: DataFrame) -> DataFrame:
-    """Give every record its entity. A record that is alone in its group is an entity by itself, with a fit of 1."""
-    found = groups.join(repaired.select(F.inline("records")), "record_id", "left").fillna({"fit": 1.0})
-    return found.withColumn("entity_id", F.coalesce("entity_id", "record_id"))
-
-
-def kept_whole(entities: DataFrame, oversized: DataFrame) -> DataFrame:
-    """Make each oversized group one entity. Its records were not compared, so their fit is null."""
-    names = entities.join(oversized, "group_id").groupBy("group_id").agg(F.min("record_id").alias("whole"))
-    changed = {"entity_id": F.coalesce("whole", "entity_id"), "fit": F.when(F.col("whole").isNull(), F.col("fit"))}
-    return entities.join(names, "group_id", "left").withColumns(changed).drop("whole")
+def count_joins(joins: DataFrame, entities: DataFrame) -> dict[str, int]:
+    """A record counts as joined if another group holds more of its entity than its own does."""
+    parts = entities.groupBy("entity_id", "group_id").count().groupBy("entity_id")
+    by_entity = parts.agg((F.sum("count") - F.max("count")).alias("joined"))
+    of_entities = {
+        "entities": F.count("*"),
+        "joinedEntities": F.count_if(F.col("joined") > 0),
+        "recordsJoined": F.sum("joined"),
+    }
+    of_joins = {"joins": F.count("*"), "joinsByLabel": F.count_if(F.col("reason") == "label")}
+    return aggregate(by_entity, of_entities) | aggregate(joins, of_joins)
 
 
 def links_cut(links: DataFrame, entities: DataFrame, repaired: DataFrame) -> DataFrame:
@@ -120,11 +147,13 @@ def links_cut(links: DataFrame, entities: DataFrame, repaired: DataFrame) -> Dat
         ends = F.array_sort(F.array("source_entity_id", "target_entity_id"))
         return pairs.join(sources, "source").join(targets, "target").withColumn("between", ends)
 
-    pairs = with_entities(repaired.select(F.inline("cut_pairs")))
-    cut = with_entities(links).where(F.col("source_entity_id") != F.col("target_entity_id"))
+    pairs, cut = (
+        with_entities(own).where(F.col("source_entity_id") != F.col("target_entity_id"))
+        for own in (repaired.select(F.inline("cut_pairs")), links)
+    )
     cut = cut.join(pairs.select("source", "target", "p_same"), ["source", "target"], "left")
-    for key in ("between", "group_id"):
-        cut = cut.join(pairs.groupBy(key).agg(F.avg("p_same").alias(f"{key}_mean")), key, "left")
+    for name, keys in {"between": ["group_id", "between"], "group_id": ["group_id"]}.items():
+        cut = cut.join(pairs.groupBy(keys).agg(F.avg("p_same").alias(f"{name}_mean")), keys, "left")
     return cut.withColumns(
         {"compared": F.col("p_same").isNotNull(), "p_same": F.coalesce("p_same", "between_mean", "group_id_mean")}
     )

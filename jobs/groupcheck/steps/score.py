@@ -1,10 +1,5 @@
 """The step score: run a model over groupDataset/. It writes scores/ for people, and pairScores/ for repair."""
 
-from collections.abc import Iterator
-
-import pyarrow as pa
-from pyspark.sql import DataFrame, SparkSession
-
 from groupcheck.config.flags import Arguments
 from groupcheck.console import log
 from groupcheck.drift.data_summary import SCORE_THRESHOLDS
@@ -14,11 +9,11 @@ from groupcheck.models.file import ModelFile
 from groupcheck.resolve.splitting import JUDGED_CORRECT
 from groupcheck.spark import tables
 from groupcheck.spark.data_summary import count_group_scores, stored_summary
+from groupcheck.spark.group_scores import score_groups, stored_and_scored
 from groupcheck.spark.knowledge import labels_only, with_labels_prove
 from groupcheck.spark.session import Session
 from groupcheck.store import schemas, storage, tensorfile
-from groupcheck.store.outputs import DATASET, KNOWLEDGE, MODEL, PAIR_SCORES, SCORES
-from groupcheck.store.parquet import open_part
+from groupcheck.store.outputs import DATASET, KNOWLEDGE, MODEL, PAIR_SCORES, SCORES, SCORING_MODEL
 
 
 def run(session: Session, arguments: Arguments) -> None:
@@ -38,7 +33,7 @@ def run(session: Session, arguments: Arguments) -> None:
     scored_groups = score_groups(session.spark, work.path(DATASET), model)
     with work.scratch() as folder:
         staged_pairs, staged = f"{folder}/{PAIR_SCORES.name}", f"{folder}/{SCORES.name}"
-        pair_scores = tables.write(scored_groups, staged_pairs, _schemas(holds_labels)[1])
+        pair_scores = tables.write(scored_groups, staged_pairs, stored_and_scored(holds_labels)[1])
         scores = with_labels_prove(labels_only(pair_scores, work.path(KNOWLEDGE)))
         group_scores = count_group_scores(tables.write(scores, staged, schemas.SCORES_WITH_LABELS))
         scored, doubted = group_scores["groups"], group_scores["below"][SCORE_THRESHOLDS.index(JUDGED_CORRECT)]
@@ -53,30 +48,8 @@ def run(session: Session, arguments: Arguments) -> None:
             "commonValues": quotes,
             "drift": drift_from_training(model, summary, quotes),
         }
+        if manifest.get("merge") and model.join:
+            storage.write(f"{folder}/{SCORING_MODEL}", model.to_bytes())
+            for_later_steps["joinCut"] = model.join.cut
         work.publish(folder, {PAIR_SCORES: details | for_later_steps, SCORES: details})
     log.info(f"scored {scored:,} groups; {doubted:,} are more likely wrong than correct")
-
-
-def score_groups(spark: SparkSession, dataset: str, model: ModelFile) -> DataFrame:
-    """Score every group. Python reads the files itself, as the JVM would copy a large group's features many times."""
-    files = storage.data_files(dataset)
-    with open_part(files[0]) as first:
-        stored, scored = _schemas(schemas.holds_labels(first.schema_arrow))
-    model_bytes = spark.sparkContext.broadcast(model.to_bytes())
-
-    def score(file: str) -> Iterator[pa.RecordBatch]:
-        from groupcheck.models.scoring import scorer_for  # here, so that only executors load torch
-
-        with open_part(file) as parquet:
-            for number in range(parquet.num_row_groups):
-                rows = parquet.read_row_group(number, use_threads=False).select(stored.names).cast(stored)
-                yield from map(scorer_for(model_bytes.value).score, rows.to_batches())
-
-    return tables.map_files(spark, files, score, scored)
-
-
-def _schemas(holds_labels: bool) -> tuple[pa.Schema, pa.Schema]:
-    """The schemas of the dataset and of its scores. A dataset of an earlier format passes its labels on to them."""
-    if holds_labels:
-        return schemas.LABELLED_DATASET, schemas.LABELLED_PAIR_SCORES
-    return schemas.DATASET, schemas.PAIR_SCORES

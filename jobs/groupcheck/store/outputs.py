@@ -15,6 +15,7 @@ TEST_METRICS = "testMetrics.json"
 EVALUATION, EVALUATION_VERSION = "evaluation.json", 1
 REPORT = "report.html"
 CHECKPOINTS = "_checkpoints"
+JOIN_CHECKPOINTS = f"{CHECKPOINTS}/_join"
 TENSORBOARD = "tensorboard"
 
 RowCounts = Callable[[Stored], dict[str, int]]
@@ -60,12 +61,14 @@ DATASET = _folder("groupDataset", _dataset_rows)
 # A table with its own manifest, which can be replaced without touching the features. It lies in the dataset's folder
 # so that a copy of that one folder is enough to train on another machine.
 KNOWLEDGE = _folder("groupDataset/_knowledge")
+SPLITS = _folder("groupDataset/_splits")  # of every group, even of one record
 SCORES = _folder("scores", lambda old: {"": old["groups"]})
 PAIR_SCORES = _folder("pairScores", lambda old: {"": old["groups"]})
 ENTITIES = _folder("entities")
 CUT_LINKS = _folder("cutLinks", lambda old: {"": old["cutLinks"]})
+JOINS = _folder("joins")
 ENTITY_CHANGES = _folder("entityChanges")
-OUTPUTS = (INPUTS, GROUPS, DATASET, KNOWLEDGE, SCORES, PAIR_SCORES, ENTITIES, CUT_LINKS, ENTITY_CHANGES)
+OUTPUTS = (INPUTS, GROUPS, DATASET, KNOWLEDGE, SPLITS, SCORES, PAIR_SCORES, ENTITIES, CUT_LINKS, JOINS, ENTITY_CHANGES)
 FOLDERS = {output.name: output for output in OUTPUTS}
 
 # When --previous is the run's own working path, the entities/ that it started from are kept here until it ends.
@@ -73,5 +76,8 @@ PREVIOUS_ENTITIES = Output("previousEntities", MANIFEST_VERSION, ENTITIES.step)
 TABULAR_DATASET = Output("networkDataset", MANIFEST_VERSION, NETWORK_STEP, lambda old: {"": sum(old["rows"].values())})
 
 CHECKED_RECORDS, CHECKED_LINKS = f"{INPUTS.name}/records", f"{INPUTS.name}/links"
-# These two exist only when the manifest counts some rows for them, or the config asks for them.
+# A copy of the model, which pairScores/ holds if repair will need its join network.
+SCORING_MODEL = f"{PAIR_SCORES.name}/_{MODEL}"
+# These exist only when the manifest counts some rows for them, or the config asks for them.
+CHECKED_WEAK_LINKS = f"{INPUTS.name}/weakLinks"
 REJECTS, OVERSIZED = f"{INPUTS.name}/rejects", f"{INPUTS.name}/oversized"

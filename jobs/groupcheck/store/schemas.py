@@ -3,6 +3,7 @@
 import pyarrow as pa
 
 LINKS = pa.schema({"source": pa.string(), "target": pa.string(), "score": pa.float64()})
+SPLITS = pa.schema({"group_id": pa.string(), "split": pa.string()})
 GROUPS = pa.schema({"record_id": pa.string(), "group_id": pa.string()})
 REJECTS = pa.schema([*LINKS, ("reason", pa.string())])
 OVERSIZED = pa.schema({"group_id": pa.string(), "size": pa.int64()})
@@ -77,9 +78,50 @@ CUT_LINKS = pa.schema(
         *((name, pa.string()) for name in ("group_id", "source_entity_id", "target_entity_id")),
     ]
 )
+JOINS = pa.schema(
+    {
+        "source": pa.string(),
+        "target": pa.string(),
+        "p_same": pa.float64(),
+        "reason": pa.string(),  # "model" or "label"
+        **dict.fromkeys(("source_group_id", "target_group_id", "entity_id"), pa.string()),
+    }
+)
 ENTITY_CHANGES = pa.schema(
     {"change": pa.string(), "previous_entity_id": pa.string(), "entity_id": pa.string(), "records": pa.int64()}
 )
+
+# The rest are tables that pass between Spark and the join network, and are not kept.
+JOIN_KEY = "join_key"  # a column of the checked records: their values of merge.within, or null if one is missing
+# What splitting leaves of a group.
+CLUSTER = pa.struct(
+    {
+        "id": pa.string(),  # its smallest record id
+        "size": pa.int64(),
+        "group_id": pa.string(),
+        "group_size": pa.int64(),
+        "whole_id": pa.string(),  # the cluster that it would be part of at the plain cut
+        "split": pa.string(),
+        "label": pa.string(),  # its commonest
+        "labelled": pa.int64(),  # how many of its records have any label
+        "majority": pa.int64(),  # how many have the commonest
+        "entity_size": pa.int64(),  # how many have it in all groups
+    }
+)
+CLUSTER_PAIRS = pa.schema(
+    {
+        "own": CLUSTER,
+        "other": CLUSTER,
+        "source": pa.string(),  # of their candidate pairs, the two records that are most alike
+        "target": pa.string(),
+        "pairs": pa.int64(),
+        "own_records": pa.int64(),  # how many of its records are in those pairs
+        "other_records": pa.int64(),
+        "pooled": pa.binary(),
+    }
+)
+SUITOR = pa.struct([("place", pa.int32()), *(field for field in CLUSTER_PAIRS if field.name != "own")])
+SUITORS = pa.schema({"cluster_id": pa.string(), "split": pa.string(), "own": CLUSTER, "suitors": pa.list_(SUITOR)})
 
 
 def holds_labels(schema: pa.Schema) -> bool:

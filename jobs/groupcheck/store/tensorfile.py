@@ -43,7 +43,7 @@ def unpack(data: bytes) -> tuple[dict[str, Any], Arrays]:
         raise ValueError("another program wrote it")
     stored = description.pop(_CHECKSUM, None)
     # The first version of each format had no checksum.
-    if (stored or description.get("formatVersion") == 2) and stored != _checksum(description, arrays):
+    if (stored or description.get("formatVersion") in (2, 3)) and stored != _checksum(description, arrays):
         raise Damaged("its checksum does not match its content")
     return description, arrays
 

@@ -9,7 +9,7 @@ from contextlib import AbstractContextManager, contextmanager
 from typing import Any, Protocol
 
 from groupcheck.errors import InputError
-from groupcheck.pipeline import STEPS, outputs_of
+from groupcheck.pipeline import STEPS, WITH_MERGE, outputs_of
 from groupcheck.store import lineage, manifests, publishing, storage
 from groupcheck.store.formats import Stored
 from groupcheck.store.lock import LOCK, lock_for
@@ -56,6 +56,8 @@ class WorkDir:
     def check_inputs_are_safe(self, config: _Config) -> None:
         """Check, before the first step, that no output would take the place of the user's files."""
         for output in (*OUTPUTS, PREVIOUS_ENTITIES):
+            if output.name in WITH_MERGE and not getattr(config, "merge", None):
+                continue
             self.check_replaceable(output)
             for key, table in config.tables.items():
                 if f"{table.path}/".startswith(f"{self.path(output)}/"):

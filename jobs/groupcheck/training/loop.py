@@ -38,7 +38,9 @@ class Trainer:
         self._saved_at = time.monotonic()
 
     @classmethod
-    def create(cls, engine: Engine, task: Task, work: WorkDir, name: str, model: dict[str, Any]) -> "Trainer":
+    def create(
+        cls, engine: Engine, task: Task, work: WorkDir, name: str, model: dict[str, Any], checkpoints: str = CHECKPOINTS
+    ) -> "Trainer":
         """Create a trainer that keeps its checkpoints and TensorBoard events in the working path.
 
         `model` must be the network's complete config, because it goes into the fingerprint that decides whether to
@@ -47,7 +49,7 @@ class Trainer:
         settings, ranks = engine.settings, engine.ranks
         key = fingerprint({"model": model, **settings.bearing_on_weights()}, task.digest, ranks)
         events = Events(f"{work.path(TENSORBOARD)}/{name}-{key[:8]}") if ranks.rank == 0 else None
-        return cls(engine, task, settings, Checkpoints(work.path(CHECKPOINTS), key, ranks), Progress(task, events))
+        return cls(engine, task, settings, Checkpoints(work.path(checkpoints), key, ranks), Progress(task, events))
 
     def fit(self) -> None:
         self._resume()

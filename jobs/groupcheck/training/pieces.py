@@ -25,6 +25,7 @@ class Selection(NamedTuple):
     condition: pc.Expression
     columns: list[str]  # all the stored columns that are needed to decide
     refine: Callable[[pa.Table], pa.Table] = lambda rows: rows  # may add columns to the rows that pass, and drop more
+    count: Callable[[pa.Table], int] = len  # how many examples the selected rows will make
 
     def apply(self, rows: pa.Table) -> pa.Table:
         return self.refine(rows.filter(self.condition))
@@ -49,9 +50,9 @@ def _pieces_of(file: str, selection: Selection, start: Fraction, end: Fraction) 
             passed += group.num_rows
             if own.start == own.stop:
                 continue
-            if rows := len(selection.apply(parquet.read_row_group(number, selection.columns)[own])):
+            if len(rows := selection.apply(parquet.read_row_group(number, selection.columns)[own])):
                 read = partial(_read, file, parquet.metadata, number, own, selection)
-                yield Piece(rows, group.total_byte_size * rows // group.num_rows, read)
+                yield Piece(selection.count(rows), group.total_byte_size * len(rows) // group.num_rows, read)
 
 
 def _read(file: str, footer: pq.FileMetaData, row_group: int, own: slice, selection: Selection) -> pa.Table:

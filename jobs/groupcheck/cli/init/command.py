@@ -24,6 +24,7 @@ def write_config(records: str, links: str, path: str) -> None:
     config, leaks = without_leaks(config, *(peek(source, ROWS_TO_MATCH) for source in (record_source, link_source)))
     for key in config.keys() - {"fields"}:
         config[key] = _table(record_source if key == "records" else link_source, path) | config[key]
+    config["merge"] = {}
     parse_config(config, "the suggested config")
     text = json.dumps(config, indent=2, ensure_ascii=False) + "\n"
     try:

@@ -29,18 +29,29 @@ def _score(config: Config) -> Fields:
 
 
 def strong_links(raw: DataFrame, config: Config, scratch: tables.Scratch) -> DataFrame:
-    """Parse the scores as numbers, and drop the links below minScore. Links with no score are kept."""
+    return strong_and_weak_links(raw, config, scratch)[0]
+
+
+def strong_and_weak_links(
+    raw: DataFrame, config: Config, scratch: tables.Scratch
+) -> tuple[DataFrame, DataFrame | None]:
+    """Parse the scores as numbers, and set apart the links below minScore, if any. Links with no score are strong."""
     settings = config.links
     if not settings or not settings.score:
-        return raw.withColumn("score", F.col("score").cast("double"))
+        return raw.withColumn("score", F.col("score").cast("double")), None
     links = scratch.keep(parse_columns(raw, _score(config), schemas.LINKS))
     weak = F.coalesce(F.col("score") < F.lit(settings.min_score).cast("double"), F.lit(False))
     found = aggregate(links, {"weak": F.count_if(weak), "unscored": F.count_if(F.col("score").isNull())})
     if found["weak"]:
-        log.info(f"dropped {found['weak']:,} links below minScore")
+        fate = (
+            "kept {:,} links below minScore as candidates for joins"
+            if config.merge
+            else "dropped {:,} links below minScore"
+        )
+        log.info(fate.format(found["weak"]))
     if found["unscored"]:
         log.warning(f"warning: {found['unscored']:,} links have no score. They are kept.")
-    return links.where(~weak)
+    return links.where(~weak), links.where(weak) if found["weak"] else None
 
 
 def check_links(links: DataFrame, records: DataFrame, config: Config) -> None:

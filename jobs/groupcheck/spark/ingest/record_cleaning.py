@@ -9,11 +9,12 @@ from groupcheck.config import Config, FieldConfig
 from groupcheck.console import log
 from groupcheck.errors import InputError
 from groupcheck.inputs.dates import STANDARD_DATE
+from groupcheck.inputs.required_columns import WITHIN
 from groupcheck.spark import tables
 from groupcheck.spark.ingest.parsing import Fields, parse_columns, settle_spellings
 from groupcheck.spark.queries import aggregate, examples, is_blank
 from groupcheck.store.formats import FEATURE_VERSION
-from groupcheck.store.schemas import field_column
+from groupcheck.store.schemas import JOIN_KEY, field_column
 
 
 def with_field_spellings(
@@ -25,7 +26,11 @@ def with_field_spellings(
 
 
 def clean_records(raw: DataFrame, config: Config, version: int = FEATURE_VERSION) -> DataFrame:
-    return parse_columns(raw, _fields(config), tables.records_schema(config.field_types), version).distinct()
+    if within := [f"{WITHIN}{place}" for place in range(len(config.within))]:
+        values = F.array(*within)
+        raw = raw.withColumn(JOIN_KEY, F.when(F.size(F.array_compact(values)) == len(within), F.to_json(values)))
+    schema = tables.records_schema(config.field_types, bool(within))
+    return parse_columns(raw, _fields(config), schema, version).distinct()
 
 
 def _fields(config: Config) -> Fields:
@@ -36,6 +41,7 @@ def check_lengths(raw: DataFrame, config: Config) -> None:
     source, limit = config.record_source, config.limits.field_length
     names = {"record_id": source.id, "label": source.label, "split_by": source.split_by}
     names |= {field_column(name): name for name in config.fields}
+    names |= {f"{WITHIN}{place}": name for place, name in enumerate(config.within)}
     lengths = {"string": F.length, "array<string>": lambda column: F.length(F.array_join(column, ","))}
     over = {column: lengths.get(kind, F.array_size)(column) > limit for column, kind in raw.dtypes}
     found = aggregate(raw, {name: F.min(F.when(own, F.substring("record_id", 1, 100))) for name, own in over.items()})
@@ -55,6 +61,8 @@ def check_records(records: DataFrame, raw_count: int, config: Config) -> None:
         "ids": F.count_distinct("record_id"),
         "no id": F.count_if(is_blank("record_id")),
     }
+    if config.within:
+        figures["no join key"] = F.count_if(F.col(JOIN_KEY).isNull())
     for name, field in config.fields.items():
         column = F.col(field_column(name))
         figures[f"filled {name}"] = F.count(column)
@@ -77,6 +85,8 @@ def check_records(records: DataFrame, raw_count: int, config: Config) -> None:
         )
     if raw_count > found["rows"]:
         log.info(f"dropped {raw_count - found['rows']:,} exact repeats of a record")
+    if found.get("no join key"):
+        log.warning(f"warning: {found['no join key']:,} records lack a value of merge.within, so they carry no join")
     for name in config.fields:
         if found.get(f"shortest {name}") != found.get(f"longest {name}"):
             raise InputError(

@@ -10,6 +10,7 @@ from groupcheck.features import state
 from groupcheck.models.architectures import build_group_network
 from groupcheck.models.base import GroupNetwork
 from groupcheck.models.file import ModelFile
+from groupcheck.models.pair_gnn import learns_from_few_groups
 from groupcheck.store import storage
 from groupcheck.store.outputs import DATASET, METRICS_VERSION
 from groupcheck.store.workdir import WorkDir
@@ -61,8 +62,11 @@ def train(plan: GroupPlan, ranks: Ranks) -> ModelFile:
 def read_shards(plan: GroupPlan, ranks: Ranks) -> dict[str, GroupShard]:
     dataset, buffer_bytes = WorkDir(plan.working_path).path(DATASET), plan.training.buffer_mb * 2**20
     features = state.FeatureState.from_bytes(storage.read(f"{dataset}/{state.FILE_NAME}"))
+    parts = learns_from_few_groups(plan.model, features)
     shards = {
-        split: GroupShard.read(dataset, split, ranks.rank, ranks.count, features, buffer_bytes)
+        split: GroupShard.read(
+            dataset, split, ranks.rank, ranks.count, features, buffer_bytes, parts and split == "train"
+        )
         for split in ("train", "validation", "test")
     }
     if shards["train"].streams:

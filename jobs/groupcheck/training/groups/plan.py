@@ -50,6 +50,10 @@ class GroupPlan:
         training = config.training.model_copy(update={"learning_rate": rate})
         return cls(work.root, config.model, training, data, manifest.get("dataSummary"))
 
+    @property
+    def wants_joins(self) -> bool:
+        return (self.data or {}).get("merge") is not None
+
     def train(self, ranks: "Ranks") -> "ModelFile":
         from groupcheck.training.groups import fit  # here, so that the driver does not import torch
 
@@ -77,6 +81,8 @@ def check_labels(counts: GroupCounts, config: Config) -> None:
             "groups, both correct and wrong ones, or score with a trained model by --model."
         )
     needed = {"correct": "all of its records have the same label", "wrong": "two of its records have different labels"}
+    if config.model.name == "pair-gnn" and counts["train"].get("largeWrong"):
+        del needed["correct"]  # its parts show what belongs together
     for label, condition in needed.items():
         if not total[label]:
             raise InputError(

@@ -13,6 +13,7 @@ from groupcheck.resolve.knowledge import Knowledge
 from groupcheck.resolve.truth import with_truth
 from groupcheck.store import schemas, storage
 from groupcheck.store.outputs import KNOWLEDGE
+from groupcheck.training.groups.parts import count_parts, in_parts
 from groupcheck.training.loader import Shard, Window
 from groupcheck.training.pieces import Piece, Selection, own_pieces
 
@@ -21,9 +22,9 @@ _TO_SELECT = ["split", "bucket", "record_ids", "pair_a", "pair_b", *schemas.RECO
 
 
 class GroupShard(Shard):
-    def __init__(self, pieces: Sequence[Piece], features: FeatureState, buffer_bytes: int) -> None:
+    def __init__(self, pieces: Sequence[Piece], features: FeatureState, buffer_bytes: int, parts: bool = False) -> None:
         self.features = features
-        super().__init__(pieces, partial(_read_window, features), buffer_bytes)
+        super().__init__(pieces, partial(_read_window, features, parts), buffer_bytes)
 
     @classmethod
     def of(cls, rows: pa.Table, features: FeatureState) -> "GroupShard":
@@ -32,9 +33,19 @@ class GroupShard(Shard):
 
     @classmethod
     def read(
-        cls, folder: str, split: str, rank: int, rank_count: int, features: FeatureState, buffer_bytes: int
+        cls,
+        folder: str,
+        split: str,
+        rank: int,
+        rank_count: int,
+        features: FeatureState,
+        buffer_bytes: int,
+        parts: bool = False,
     ) -> "GroupShard":
-        """Take this rank's part of a split. Only groups with two labels or a known pair count; there may be none."""
+        """Take this rank's part of a split. Only groups with two labels or a known pair count; there may be none.
+
+        With `parts`, each large group is cut into several examples.
+        """
         knowledge = Knowledge(f"{folder}/{basename(KNOWLEDGE.name)}")
 
         def with_something_known(rows: pa.Table) -> pa.Table:
@@ -42,13 +53,21 @@ class GroupShard(Shard):
                 (pc.field("labelled") > 1) | (pc.field("known_pairs") > 0)
             )
 
-        selection = Selection(pc.field("split") == split, _TO_SELECT, with_something_known)
-        return cls(list(own_pieces(storage.data_files(folder), selection, rank, rank_count)), features, buffer_bytes)
+        selection = Selection(
+            pc.field("split") == split, _TO_SELECT, with_something_known, count_parts if parts else len
+        )
+        return cls(
+            list(own_pieces(storage.data_files(folder), selection, rank, rank_count)), features, buffer_bytes, parts
+        )
 
 
-def _read_window(features: FeatureState, pieces: Sequence[Piece]) -> Window:
+def _read_window(features: FeatureState, parts: bool, pieces: Sequence[Piece]) -> Window:
     def complete(piece: Piece) -> Piece:
-        return piece._replace(read=lambda: with_truth(piece.read()).select(schemas.TRAINING_ROWS.names))
+        def read() -> pa.Table:
+            rows = with_truth(piece.read()).select(schemas.TRAINING_ROWS.names)
+            return in_parts(rows) if parts else rows
+
+        return piece._replace(read=read)
 
     arrays = partial(GroupArrays, features=features)
     return Window.read(list(map(complete, pieces)), schemas.TRAINING_ROWS, "group_id", arrays)

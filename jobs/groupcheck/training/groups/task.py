@@ -31,6 +31,7 @@ MAX_GRADIENT_NORM = 1.0
 # Squared logits are penalised by this divided by the number of training groups: few labels cannot justify certainty.
 CAUTION = 0.25
 FEWEST_TO_VALIDATE = 5  # wrong groups, and as many others
+MAX_CLASS_WEIGHT = 10
 _GROUPS_AT_ONCE = 256  # in passes that do not train
 
 
@@ -50,6 +51,7 @@ class GroupTask:
         self._caution = CAUTION / ranks.count_of(train)
         self._content = hashlib.sha256()
         self._fit_standardization()
+        self._class_weights = self._balance_pairs() if network.learns_from_few_groups else (1.0, 1.0)
         self._tolerance = self._find_tolerance()
         self.digest = self._content.digest() + warm_start(network, settings)
         self.history: list[dict[str, Any]] = []
@@ -73,7 +75,7 @@ class GroupTask:
 
     def loss(self, output: Prediction, batch: GroupBatch) -> Tensor:
         # Dividing by the weight over all ranks makes every group count the same, however the shards fall.
-        return mean_loss(summed_losses(output, batch, self._caution), batch.total_weights)
+        return mean_loss(summed_losses(output, batch, self._caution, self._class_weights), batch.total_weights)
 
     def review(self, number: int, train_loss: float) -> dict[str, float | None]:
         held_out = self.evaluate()
@@ -94,7 +96,7 @@ class GroupTask:
             labels.append(batch.labels)
             batch = batch.to(self.ranks.device)
             prediction = self.network(batch)
-            terms.append(torch.stack([summed_losses(prediction, batch), batch.total_weights]))
+            terms.append(torch.stack([summed_losses(prediction, batch, 0, self._class_weights), batch.total_weights]))
             logits.append(prediction.group_logits)
         losses, weights = self.ranks.sum(torch.stack(terms).sum(0))[:, : 2 if self.network.judged_on_pairs else 1]
         loss = check_finite(float(mean_loss(losses, weights)), "the validation loss") if weights.any() else None
@@ -116,6 +118,20 @@ class GroupTask:
         for name, standardize in self.network.standardize.items():
             assert isinstance(standardize, Standardize)
             standardize.fit(self.ranks.sum(moments[name]))
+
+    def _balance_pairs(self) -> tuple[float, float]:
+        """Weigh the pairs of different entities by the square root of how much rarer they are, at the same total.
+
+        Behind a good matcher nearly every pair is true, and a few groups would teach little more than to split nothing.
+        """
+        weights = sum(
+            np.bincount(batch.pair_labels == 1, batch.pair_weights, 2)
+            for batch in self._train.in_order(_GROUPS_AT_ONCE)
+        )
+        different, same = self.ranks.total(np.asarray(weights, np.float64))
+        ratio = float(np.clip(math.sqrt(same / different), 1, MAX_CLASS_WEIGHT)) if different else 1.0
+        scale = float((different + same) / (ratio * different + same)) if different else 1.0
+        return ratio * scale, scale
 
     def _find_tolerance(self) -> float | None:
         """The factor by which a later epoch's validation loss may exceed the lowest, and still count as the best.

@@ -7,16 +7,19 @@ from scipy.optimize import minimize
 from groupcheck.models.batch import WRONG
 from groupcheck.models.calibration import Calibration
 from groupcheck.models.losses import group_losses
+from groupcheck.resolve.splitting import NO_SPLITS
 from groupcheck.training.groups.held_out import HeldOut
 from groupcheck.training.process_group import Ranks
 
-CUTS = tuple(round(0.05 * step, 2) for step in range(2, 19))
+CUTS = (NO_SPLITS, *(round(0.05 * step, 2) for step in range(2, 19)))
 # The standard deviations of a prior around 0, for the log of the slope and for the intercept. Without it, calibrating
 # on a small validation split would add more error than it removes.
 _CALIBRATION_SPREAD = torch.tensor([0.12, 0.2], dtype=torch.float64)
 _USUAL_CUT = 0.45
 # Likewise, to be chosen, a cut 0.1 away from _USUAL_CUT must gain 0.01 x this / sqrt(groups) in B-cubed F1.
 _CUT_CAUTION = 3.0
+# Leaving the groups as given does no harm, so it needs only as much evidence as a cut this far from the usual one.
+_NO_SPLITS_DISTANCE = 0.15
 
 
 def fit_calibration(validation: HeldOut, ranks: Ranks) -> Calibration:
@@ -49,6 +52,7 @@ def choose_cut(f1_by_cut: dict[float, float | None], groups: float) -> float:
     """Choose the cut with the best F1, after a penalty for straying from the usual cut that shrinks with `groups`."""
 
     def merit(cut: float) -> float:
-        return (f1_by_cut[cut] or 0) - _CUT_CAUTION * (cut - _USUAL_CUT) ** 2 / np.sqrt(max(groups, 1))
+        distance = _NO_SPLITS_DISTANCE if cut == NO_SPLITS else cut - _USUAL_CUT
+        return (f1_by_cut[cut] or 0) - _CUT_CAUTION * distance**2 / np.sqrt(max(groups, 1))
 
     return max(f1_by_cut, key=merit)

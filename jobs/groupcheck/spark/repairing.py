@@ -1,0 +1,114 @@
+"""The whole repair, from scored groups to entities: first split, then join. Training and evaluating use it too."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import pyarrow as pa
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
+
+from groupcheck.config import Config, parse_config
+from groupcheck.features.state import FeatureState
+from groupcheck.models.file import ModelFile
+from groupcheck.resolve.entities import REPAIRED_SCHEMA, repair_rows
+from groupcheck.resolve.joining import NO_JOINS, bolder
+from groupcheck.spark import tables
+from groupcheck.spark.group_dataset import PARTITION_RECORDS
+from groupcheck.spark.joins import trees
+from groupcheck.spark.joins.members import members_of
+from groupcheck.spark.joins.suitors import Wanted, suitor_rows
+from groupcheck.spark.session import Session
+from groupcheck.store import schemas
+from groupcheck.store.formats import Stored
+from groupcheck.store.outputs import CHECKED_WEAK_LINKS, GROUPS, KNOWLEDGE, OVERSIZED
+
+
+class Repaired(NamedTuple):
+    entities: DataFrame  # schemas.ENTITIES, each named by its smallest record id
+    splits: DataFrame  # REPAIRED_SCHEMA
+    edges: DataFrame | None  # trees.EDGES; None without `merge`
+
+
+@dataclass(frozen=True)
+class Repairer:
+    """Repairs the groups of one working path."""
+
+    session: Session
+    scratch: tables.Scratch
+    built: Stored  # the manifest of groups/
+    config: Config
+
+    @classmethod
+    def of(cls, session: Session, scratch: tables.Scratch) -> "Repairer":
+        built = session.work.manifest(GROUPS)
+        return cls(session, scratch, built, parse_config(built["config"], session.work.path(GROUPS)))
+
+    @property
+    def groups(self) -> DataFrame:
+        return self._read(GROUPS.name, schemas.GROUPS)
+
+    @property
+    def labels(self) -> DataFrame:
+        facts = self._read(KNOWLEDGE.name, schemas.KNOWLEDGE).where(F.col("other_id").isNull())
+        return facts.select("record_id", "label", "entity_size")
+
+    def repair(
+        self, pair_scores: DataFrame, cut: float, model: ModelFile | None, join_cut: float, use_labels: bool = True
+    ) -> Repaired:
+        """`model` is needed only for its join network. With `use_labels`, `pair_scores` must hold the labels."""
+        joiner = model if self.config.merge and model and model.join and join_cut < NO_JOINS else None
+        splits = self.scratch.keep(repair_groups(pair_scores, cut, bolder(cut) if joiner else cut))
+        entities = entities_of(self.groups, splits)
+        if self.built.get("oversizedGroups"):
+            entities = kept_whole(entities, self._read(OVERSIZED, schemas.OVERSIZED))
+        if not self.config.merge:
+            return Repaired(entities, splits, None)
+
+        features = joiner.features.with_encoders_of(self.config) if joiner else None
+        members = self.members(entities, features, use_labels)
+        edges = trees.joins_by_labels(members)
+        if joiner and features:
+            suitors = self.suitors(members, features, lambda cluster: cluster["labelled"] == 0)
+            edges = edges.unionByName(trees.joins_by_model(suitors, joiner, join_cut, self.scratch))
+        edges = self.scratch.keep(edges)
+        partitions = self.session.partitions(self.built["records"], PARTITION_RECORDS)
+        return Repaired(trees.joined(entities, edges, self.scratch, partitions), splits, edges)
+
+    def members(self, clustered: DataFrame, features: FeatureState | None, use_labels: bool = True) -> DataFrame:
+        """Store the table of spark.joins.members. Oversized groups stay as they are, and so are not in it."""
+        root = self.session.work.root
+        records = tables.checked_records(self.session.spark, root, self.config.field_types, bool(self.config.within))
+        labels = self.labels if use_labels else self.labels.limit(0)
+        return self.scratch.keep(
+            members_of(tables.within_limits(clustered, root, self.built), records, labels, features)
+        )
+
+    def suitors(self, members: DataFrame, features: FeatureState, wanted: Wanted) -> DataFrame:
+        links = tables.checked_links(self.session.spark, self.session.work.root)
+        if self.built.get("weakLinks"):
+            links = links.union(self._read(CHECKED_WEAK_LINKS, schemas.LINKS))
+        return suitor_rows(members, links, features, wanted, self.built["records"], self.scratch)
+
+    def _read(self, name: str, schema: pa.Schema) -> DataFrame:
+        return tables.read(self.session.spark, self.session.work.path(name), schema)
+
+
+def repair_groups(pair_scores: DataFrame, cut: float, bolder_cut: float | None = None) -> DataFrame:
+    def repair(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+        return (repair_rows(rows, cut, bolder_cut) for rows in batches)
+
+    return pair_scores.mapInArrow(repair, tables.for_spark(REPAIRED_SCHEMA))
+
+
+def entities_of(groups: DataFrame, repaired: DataFrame) -> DataFrame:
+    """Give every record its entity. A record that is alone in its group is an entity by itself, with a fit of 1."""
+    found = groups.join(repaired.select(F.inline("records")), "record_id", "left").fillna({"fit": 1.0})
+    return found.withColumns({name: F.coalesce(name, "record_id") for name in ("entity_id", "whole_id")})
+
+
+def kept_whole(entities: DataFrame, oversized: DataFrame) -> DataFrame:
+    """Make each oversized group one entity. Its records were not compared, so their fit is null."""
+    names = entities.join(oversized, "group_id").groupBy("group_id").agg(F.min("record_id").alias("whole"))
+    changed = {"entity_id": F.coalesce("whole", "entity_id"), "fit": F.when(F.col("whole").isNull(), F.col("fit"))}
+    return entities.join(names, "group_id", "left").withColumns(changed).drop("whole")

@@ -1,0 +1,62 @@
+"""What one rank does for the join network, from reading its shard to the model file."""
+
+from dataclasses import replace
+from functools import partial
+
+import pyarrow.compute as pc
+import torch
+
+from groupcheck.console import log
+from groupcheck.features.state import FeatureState
+from groupcheck.models.file import Join, ModelFile
+from groupcheck.models.join_network import JoinArrays, JoinNetwork
+from groupcheck.resolve.joining import NO_JOINS
+from groupcheck.store import schemas, storage
+from groupcheck.store.outputs import JOIN_CHECKPOINTS
+from groupcheck.store.workdir import WorkDir
+from groupcheck.training.engine import create_engine
+from groupcheck.training.joins.held_out import JoinTallies, choose_join_cut
+from groupcheck.training.joins.plan import JoinPlan
+from groupcheck.training.joins.task import JoinTask
+from groupcheck.training.loader import Shard, Window
+from groupcheck.training.loop import Trainer
+from groupcheck.training.pieces import Selection, own_pieces
+from groupcheck.training.process_group import Ranks
+
+FEWEST_EXAMPLES = 10  # of true suitors, and of false ones
+
+
+def train(plan: JoinPlan, ranks: Ranks) -> ModelFile:
+    model, settings = ModelFile.load(plan.group_model), plan.training
+    torch.manual_seed(settings.seed + ranks.rank)
+    network = JoinNetwork(model.features).to(ranks.device)
+    task = JoinTask(network, _read(plan, "train", model.features, ranks), settings, ranks)
+    metrics = {"candidates": plan.candidates, "examples": task.examples, "cut": NO_JOINS}
+    if min(task.examples.values()) < FEWEST_EXAMPLES:
+        log.warning(
+            "warning: the labels show {same:,} true and {different:,} false joins to train on".format(**task.examples)
+            + f", and {FEWEST_EXAMPLES} of each are needed. This model will join only by labels."
+        )
+        return replace(model, metrics=model.metrics | {"join": metrics})
+
+    log.info(f"training the join network: workers {ranks.count}, device {ranks.device.type}")
+    engine = create_engine(network, task.learning(), settings, ranks)
+    Trainer.create(engine, task, WorkDir(plan.working_path), "join", {"name": "join"}, JOIN_CHECKPOINTS).fit()
+    held_out = {
+        split: JoinTallies.of(network.eval(), _read(plan, split, model.features, ranks), ranks)
+        for split in ("validation", "test")
+    }
+    gains = held_out["validation"].gain_by_cut(plan.validation_records)
+    cut = choose_join_cut(gains, held_out["validation"].clusters)
+    if cut == NO_JOINS:
+        log.warning("warning: joining did harm on the validation split, so this model will join only by labels")
+    metrics |= {"cut": cut, "validationGainByCut": {str(each): gain for each, gain in gains.items()}}
+    metrics |= {split: tallies.figures(cut) for split, tallies in held_out.items()}
+    return replace(model, join=Join(engine.all_weights(), cut), metrics=model.metrics | {"join": metrics})
+
+
+def _read(plan: JoinPlan, split: str, features: FeatureState, ranks: Ranks) -> Shard:
+    selection = Selection(pc.field("split") == split, ["split"])
+    pieces = list(own_pieces(storage.data_files(plan.suitors), selection, ranks.rank, ranks.count))
+    read = partial(Window.read, schema=schemas.SUITORS, key="cluster_id", arrays=partial(JoinArrays, features=features))
+    return Shard(pieces, read, plan.training.buffer_mb * 2**20)

@@ -1,0 +1,28 @@
+"""The plan for training a join network, and for adding it to the group model's file."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, ClassVar
+
+from groupcheck.config.training import Training
+from groupcheck.pipeline import outputs_of
+
+if TYPE_CHECKING:
+    from groupcheck.models.file import ModelFile
+    from groupcheck.training.process_group import Ranks
+
+
+@dataclass(frozen=True)
+class JoinPlan:
+    working_path: str
+    group_model: str  # the path of its file
+    suitors: str  # a folder of schemas.SUITORS
+    training: Training
+    validation_records: int  # the labelled ones, with or without suitors
+    candidates: dict[str, int]  # the labelled misses, and how many of them the candidates cover
+    step: ClassVar[str] = "train"
+    results: ClassVar[list[str]] = outputs_of(step)
+
+    def train(self, ranks: "Ranks") -> "ModelFile":
+        from groupcheck.training.joins import fit  # here, so that the driver does not import torch
+
+        return fit.train(self, ranks)
