@@ -5,6 +5,7 @@ and real training data holds too few copies to teach otherwise.
 """
 
 import numpy as np
+from rapidfuzz.distance import OSA
 
 from groupcheck.features import compare, structure
 from groupcheck.features.field import Field
@@ -13,32 +14,54 @@ from groupcheck.features.value_hashes import field_hashes
 
 FEATURE = "copy"
 SURE_SCORE = 0.9999
-MOST_EDITED_FIELDS = 2
-_SIMILAR = 0.7
-_SIMILARITIES = (".cosine", ".editSimilarity")
+MOST_EDITED_FIELDS = 3
+MOST_EMPTIED_FIELDS = 2  # or one sparse record could be a copy of two different ones, and weld them
+_SIMILAR = 0.8
+_SHORTEST_WITH_A_TYPO = 3
 
 
 def copies(graph: Graph, fields: list[Field], pairs: Pairs, of_links: np.ndarray, of_fields: np.ndarray) -> np.ndarray:
     """Mark the copies among `pairs`, given their features from `structure` and from `compare`.
 
     An exact copy has the same values and is linked, unless its group came without links. An edited copy needs a
-    matcher that is sure of it. It may differ in two fields, of which one may hold something else altogether.
+    matcher that is sure of it, and no field that holds something else altogether: twins differ only in a first name.
     """
-    edited, replaced, agreeing = np.zeros((3, len(pairs.a)), np.int64)
+    linked, score = (of_links[structure.PAIR_FEATURES.index(name)] for name in ("linked", "score"))
+    sure = (score >= np.float32(np.arcsinh(SURE_SCORE))) & (score <= np.float32(np.arcsinh(1))) & bool(fields)
+    edited, emptied, filled = np.zeros((3, len(pairs.a)), np.int64)
     start = 0
     for field in fields:
         names = compare.feature_names("", field.kind, field.vectors is not None)
-        rows = [start + at for at, name in enumerate(names) if name.endswith(_SIMILARITIES) and "initials" not in name]
+        similar = _similar(dict(zip(names, of_fields[start : (start := start + len(names))], strict=True)))
         hashes, both = field_hashes(field), field.present[pairs.a] & field.present[pairs.b]
-        equal = hashes[pairs.a] == hashes[pairs.b]
-        similar = equal | (of_fields[rows].max(axis=0, initial=0) >= _SIMILAR)
-        edited += ~equal
-        replaced += both & ~similar
-        agreeing += both & similar
-        start += len(names)
+        differs = hashes[pairs.a] != hashes[pairs.b]
+        edited += differs
+        emptied += differs & ~both
+        filled += both
+        unlike = np.flatnonzero(sure & both & differs & ~similar)
+        sure[unlike] = _one_typo_apart(field, pairs.a[unlike], pairs.b[unlike])
 
-    linked, score = (of_links[structure.PAIR_FEATURES.index(name)] for name in ("linked", "score"))
-    sure = (score >= np.float32(np.arcsinh(SURE_SCORE))) & (score <= np.float32(np.arcsinh(1)))
     has_links = np.bincount(graph.group[graph.links.a], minlength=len(graph.sizes))[graph.group[pairs.a]] > 0
-    exact = (edited == 0) & (agreeing > 0) & ((linked > 0) | ~has_links)
-    return exact | (sure & bool(fields) & (edited <= MOST_EDITED_FIELDS) & (replaced <= np.minimum(agreeing, 1)))
+    exact = (edited == 0) & (filled > 0) & ((linked > 0) | ~has_links)
+    return exact | (sure & (edited <= MOST_EDITED_FIELDS) & (emptied <= filled.clip(1, MOST_EMPTIED_FIELDS)))
+
+
+def _similar(features: dict[str, np.ndarray]) -> np.ndarray:
+    """Whether two values are nearly the same, or one is the other with some words or items left out."""
+    similar = np.zeros(len(features[".known"]), bool)
+    for name, values in features.items():
+        if name.endswith((".cosine", ".editSimilarity")) and "initials" not in name:
+            similar |= values >= _SIMILAR
+        if name in (".words.conflict", ".items.conflict"):
+            similar |= (values < 1e-3) & (features[name.replace("conflict", "shared")] > 0)
+    return similar
+
+
+def _one_typo_apart(field: Field, a: np.ndarray, b: np.ndarray) -> list[bool]:
+    if not len(a):
+        return []
+    texts = ([str(value).casefold() for value in field.values.take(end).to_pylist()] for end in (a, b))
+    return [
+        max(len(one), len(other)) >= _SHORTEST_WITH_A_TYPO and OSA.distance(one, other, score_cutoff=1) <= 1
+        for one, other in zip(*texts, strict=True)
+    ]
