@@ -79,7 +79,7 @@ def compare_pairs(records: pa.Table, links: pa.Table, pairs: pa.Table, state: Fe
     if (faulty := np.flatnonzero((a < 0) | (a == b))).size:
         source, target = (pairs[end][faulty[0]].as_py() for end in ("source", "target"))
         raise InputError(f"The pair of {source!r} and {target!r} does not name two different records of the input.")
-    fields = _prepared(_field_columns(column, state), state)
+    fields = prepared_fields(_field_columns(column, state), state)
     return _pair_features(ordered_by_values(graph, fields), fields, Pairs(a, b), state)
 
 
@@ -87,7 +87,7 @@ def compare_records(
     graph: Graph, columns: dict[str, pa.Array], state: FeatureState
 ) -> tuple[list[Field], Pairs, np.ndarray]:
     """Choose and compare the pairs inside each group. Returns the prepared fields, the pairs and their features."""
-    fields = _prepared(columns, state)
+    fields = prepared_fields(columns, state)
     graph = ordered_by_values(graph, fields)
     pairs = choose_pairs(graph, alike_pairs(graph, fields, has_links=state.evidence != "groups"))
     return fields, pairs, _pair_features(graph, fields, pairs, state)
@@ -100,7 +100,7 @@ def _pair_features(graph: Graph, fields: list[Field], pairs: Pairs, state: Featu
     return np.ascontiguousarray(np.concatenate(features).T)
 
 
-def _prepared(columns: dict[str, pa.Array], state: FeatureState) -> list[Field]:
+def prepared_fields(columns: dict[str, pa.Array], state: FeatureState) -> list[Field]:
     encoded = {name: encode(encoder.source, columns[name]) for name, encoder in state.encoders.items()}
     return prepare_fields({name: columns[name] for name in state.fields}, state, encoded)
 

@@ -36,7 +36,7 @@ def node_features(graph: Graph) -> np.ndarray:
 def pair_features(graph: Graph, pairs: Pairs) -> np.ndarray:
     """A row for each of PAIR_FEATURES, and a column for each pair."""
     group_a, group_b = graph.group[pairs.a], graph.group[pairs.b]
-    linked, scores = _link_scores(graph, pairs)
+    linked, scores = link_scores(graph, pairs)
     log_degree = np.log1p(degrees(graph))
     features = [
         linked,
@@ -54,14 +54,14 @@ def pair_features(graph: Graph, pairs: Pairs) -> np.ndarray:
     return matrix
 
 
-def _link_scores(graph: Graph, pairs: Pairs) -> tuple[np.ndarray, np.ndarray]:
+def link_scores(graph: Graph, pairs: Pairs) -> tuple[np.ndarray, np.ndarray]:
     count, wanted = len(graph.group), pairs.a * len(graph.group) + pairs.b
     linked, scores = np.zeros(len(wanted), bool), np.full(len(wanted), np.nan)
-    for links, link_scores in ((graph.links, graph.scores), (graph.cross_links, graph.cross_scores)):
+    for links, own_scores in ((graph.links, graph.scores), (graph.cross_links, graph.cross_scores)):
         if len(keys := links.a * count + links.b):
             at = np.minimum(keys.searchsorted(wanted), len(keys) - 1)
             found = keys[at] == wanted
-            linked[found], scores[found] = True, link_scores[at[found]]
+            linked[found], scores[found] = True, own_scores[at[found]]
     return linked, scores
 
 

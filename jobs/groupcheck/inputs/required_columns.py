@@ -43,9 +43,9 @@ def wanted_columns(config: Config, labels_optional: bool) -> dict[str, list[Want
             ),
         ]
     }
-    for place, name in enumerate(config.within):
+    for place, column in enumerate(config.within):
         wanted[key].append(
-            WantedColumn(f"{WITHIN}{place}", name, "merge.within", role="key", markers=frozenset(MISSING))
+            WantedColumn(f"{WITHIN}{place}", column, "merge.within", role="key", markers=frozenset(MISSING))
         )
     if links := config.links:
         wanted["links"] = [

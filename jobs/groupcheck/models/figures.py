@@ -56,6 +56,24 @@ def estimate(figures: HeldOutFigures | None, name: str, measure: str = "bCubed")
     return None if value is None else Estimate(value, interval and (interval[0], interval[1]))
 
 
+def whole_repair(figures: HeldOutFigures) -> Estimate | None:
+    """The B-cubed F1 that evaluate measured after splitting and joining."""
+    whole = figures.get("wholeRepair")
+    return Estimate(whole["f1"], None) if whole and whole["records"] >= FEWEST_GROUPS else None
+
+
+def join_shares(join: Mapping[str, Any]) -> dict[str, tuple[int, int, Estimate | None]]:
+    """The figures under `join` in metrics.json, by name: a count, what it is a share of, and that share."""
+    counts = {"labelled misses among the candidates": (join["candidates"]["covered"], join["candidates"]["misses"])}
+    if test := join.get("test"):
+        counts["joins of test clusters that are right"] = test["right"], test["joins"]
+        counts["true joins found, of those among the candidates"] = test["right"], test["possible"]
+    return {
+        name: (part, whole, Estimate(part / whole, wilson(part / whole, whole)) if whole >= FEWEST_GROUPS else None)
+        for name, (part, whole) in counts.items()
+    }
+
+
 def in_words(figures: HeldOutFigures | None, name: str) -> str:
     return str(estimate(figures, name) or TOO_FEW)
 

@@ -36,7 +36,9 @@ def _publish(run: Run, values: Arguments) -> Decision:
             raise InputError("\n".join(["Held back:", *(f"* {reason}" for reason in reasons), advice]))
         entry = home.published.append(head, {"run": run.name, "inputSeen": seen} | details)
     home.point_at_latest_output()
-    figures = {name: entry.details[name] for name in ("splitShare", "joinShare") if name in entry.details}
+    figures: dict[str, float] = {
+        name: entry.details[name] for name in ("splitShare", "joinShare") if name in entry.details
+    }
     figures["output"] = entry.number
     if entry != home.published.head():
         return Decision(False, f"This run was published as number {entry.number}, and since replaced.", figures)

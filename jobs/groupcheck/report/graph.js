@@ -35,15 +35,17 @@ function viewBox(places) {
   return `${left} ${top} ${width} ${height}`;
 }
 
-function drawGraph(group, pick) {
+function drawGraph(group, pick, colours) {
   const places = layOut(group);
+  const line = (a, b, kind, title) =>
+    svg("line", { x1: places[a][0], y1: places[a][1], x2: places[b][0], y2: places[b][1], class: kind }, svg("title", {}, title));
   const lines = group.links.map(([a, b, score, pSame]) => {
     const facts = [`Link ${a + 1} – ${b + 1}`];
     if (score !== null) facts.push(`the matcher's score ${score}`);
     if (pSame !== null) facts.push(`cut: ${percent(pSame)} likely to be the same entity`);
-    const ends = { x1: places[a][0], y1: places[a][1], x2: places[b][0], y2: places[b][1] };
-    return svg("line", { ...ends, class: pSame === null ? "kept" : "cut" }, svg("title", {}, facts.join(", ")));
+    return line(a, b, pSame === null ? "kept" : "cut", facts.join(", "));
   });
+  const joins = (group.joins ?? []).map(([a, b, ...why]) => line(a, b, "joined", `Join ${a + 1} – ${b + 1}: ${joinReason(...why)}`));
   const records = group.records.map((record, number) => {
     const dot = svg(
       "g",
@@ -55,6 +57,6 @@ function drawGraph(group, pick) {
     dot.addEventListener("click", () => pick(number));
     return dot;
   });
-  const label = "The group's records, coloured by proposed entity, and the matcher's links";
-  return svg("svg", { class: "graph", viewBox: viewBox(places), role: "img", "aria-label": label }, lines, records);
+  const label = `The records and their links. Colours are ${colours}.`;
+  return svg("svg", { class: "graph", viewBox: viewBox(places), role: "img", "aria-label": label }, lines, joins, records);
 }

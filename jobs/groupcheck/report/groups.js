@@ -9,29 +9,10 @@ const ORDERS = {
 const FIELDS_NAMED = 3;
 
 const folded = (text) => text.normalize("NFKD").replace(/\p{M}/gu, "").toLowerCase();
-const searchWords = () => folded(byId("search").value).split(/\s+/).filter(Boolean);
+const part = (view, name) => byId(view.prefix + name);
+const searchWords = (view) => folded(part(view, "search").value).split(/\s+/).filter(Boolean);
 
-function percent(share) {
-  if (share < 0.01) return "under 1%";
-  return share > 0.99 ? "over 99%" : `${Math.round(100 * share)}%`;
-}
-
-function outcome(group) {
-  const result = group.parts > 1 ? `→ ${counted(group.parts, "entity", "entities")}` : "kept whole";
-  return `${counted(group.size, "record")} ${result}`;
-}
-
-// Show the model's probability next to what the labels prove. The model does not see the labels, so they may disagree.
-function judgement(group) {
-  const doubt = percent(1 - group.pCorrect);
-  if (group.labelsProve === "unknown") return { short: `${doubt} wrong`, long: `${doubt} likely to be wrong` };
-  return {
-    short: `proved ${group.labelsProve} (model: ${doubt} wrong)`,
-    long: `The labels prove it ${group.labelsProve} · the model alone finds it ${doubt} likely to be wrong`,
-  };
-}
-
-function disagreements(group) {
+function disagreements(view, group) {
   const bar = (name, value, kind) =>
     html("div", { class: "note" }, name, html("div", { class: kind, style: `width:${100 * value}%` }), value.toFixed(2));
   const gaps = group.disagreements.slice(0, FIELDS_NAMED).map(({ field, across, usual }) =>
@@ -39,7 +20,7 @@ function disagreements(group) {
       "div",
       { class: "gap" },
       html("b", {}, data.fields[field]),
-      bar(group.parts > 1 ? "between these entities" : "within this group", across, "bar low"),
+      bar(group.parts > 1 ? `between these ${view.parts}` : "within this group", across, "bar low"),
       bar("usual within an entity", usual, "bar"),
     ),
   );
@@ -47,7 +28,7 @@ function disagreements(group) {
   return html("div", {}, html("h4", {}, "Fields that disagree most"), html("p", { class: "note" }, note), gaps);
 }
 
-function recordTable(group, pick) {
+function recordTable(view, group, pick) {
   const named = group.disagreements.slice(0, FIELDS_NAMED).map(({ field }) => field);
   const filledIn = [...data.fields.keys()].filter((field) => group.records.some((record) => record.values[field]));
   const columns = [
@@ -60,14 +41,13 @@ function recordTable(group, pick) {
     ...(group.records.some((record) => record.label) ? [["known label", (record) => record.label ?? ""]] : []),
     ["record id", (record) => record.id],
   ];
-  const words = searchWords();
+  const words = searchWords(view);
   const cell = (text) => html("div", {}, words.some((word) => folded(text).includes(word)) ? html("mark", {}, text) : text);
   const body = html("tbody", {});
   group.records.forEach((record, number) => {
     if (record.entity !== group.records[number - 1]?.entity) {
-      const { id, size } = group.entities[record.entity];
       const heading = { colspan: columns.length + 1, style: `color:${colour(record.entity)}` };
-      body.append(html("tr", {}, html("th", heading, `Entity ${id} · ${counted(size, "record")}`)));
+      body.append(html("tr", {}, html("th", heading, view.partHeading(group.entities[record.entity]))));
     }
     const row = html(
       "tr",
@@ -83,60 +63,69 @@ function recordTable(group, pick) {
   return html("div", { class: "records scrolls" }, table);
 }
 
-function pickRecord(number) {
-  for (const element of document.querySelectorAll("[data-record]")) {
-    element.classList.toggle("picked", Number(element.dataset.record) === number);
-  }
-  document.querySelector("tr.picked").scrollIntoView({ block: "nearest" });
+function joinList(group) {
+  if (!group.joins?.length) return null;
+  const items = group.joins.map(([a, b, ...why]) => html("li", {}, `Records ${a + 1} and ${b + 1}: ${joinReason(...why)}`));
+  return html("div", {}, html("h4", {}, "Joins"), html("ul", { class: "joins" }, items));
 }
 
-function showGroup(group) {
-  for (const other of data.groups) other.button.setAttribute("aria-current", other === group);
+function showGroup(view, group) {
+  const detail = part(view, "detail");
+  for (const other of view.items) other.button.setAttribute("aria-current", other === group);
   if (!group) {
-    const reason = data.groups.length ? "No listed group matches the search." : "There is no group of two or more.";
-    byId("detail").replaceChildren(html("p", { class: "note" }, reason));
+    const reason = view.items.length ? `No listed ${view.nouns[0]} matches the search.` : view.none;
+    detail.replaceChildren(html("p", { class: "note" }, reason));
     return;
   }
-  const facts = [judgement(group).long, outcome(group)];
+  function pick(number) {
+    for (const element of detail.querySelectorAll("[data-record]")) {
+      element.classList.toggle("picked", Number(element.dataset.record) === number);
+    }
+    detail.querySelector("tr.picked").scrollIntoView({ block: "nearest" });
+  }
+  const facts = [view.judgement(group).long, view.outcome(group)];
   if (group.records.length < group.size) {
-    facts.push(`showing ${group.records.length} records${group.entities.length < group.parts ? " from the largest entities" : ""}`);
+    facts.push(`showing ${group.records.length} records${group.entities.length < group.parts ? ` from the largest ${view.parts}` : ""}`);
   }
   const legend = html(
     "p",
     { class: "note" },
-    "Colours are the proposed entities. Lines are the matcher's links; ",
-    html("span", { class: "bad" }, "dashed red ones are cut"),
-    ". Click a record to read it in full. Its fit is its mean probability of matching the records it was compared with.",
+    `Colours are ${view.colours}. Lines are the matcher's links; `,
+    view.marked(),
+    ". Click a record to read it in full. Its fit is its mean probability of matching the records of its group that it was compared with.",
   );
-  byId("detail").replaceChildren(
-    html("h3", {}, `Group ${group.id}`),
+  const reasons = html("div", {}, joinList(group), disagreements(view, group));
+  detail.replaceChildren(
+    html("h3", {}, `${view.title} ${group.id}`),
     html("p", { class: "note" }, facts.join(" · ")),
-    html("div", { class: "overview" }, html("div", {}, drawGraph(group, pickRecord), legend), disagreements(group)),
-    recordTable(group, pickRecord),
+    html("div", { class: "overview" }, html("div", {}, drawGraph(group, pick, view.colours), legend), reasons),
+    recordTable(view, group, pick),
   );
 }
 
-function listGroups() {
-  const [words, order] = [searchWords(), ORDERS[byId("sort").value]];
-  const found = data.groups.filter((group) => words.every((word) => group.text.includes(word)));
+function listGroups(view) {
+  const [words, order] = [searchWords(view), ORDERS[part(view, "sort").value]];
+  const found = view.items.filter((group) => words.every((word) => group.text.includes(word)));
   found.sort((one, other) => order(one) - order(other));
-  byId("list").replaceChildren(...found.map((group) => html("li", {}, group.button)));
-  byId("found").textContent = counted(found.length, "group");
-  showGroup(found[0]);
+  part(view, "list").replaceChildren(...found.map((group) => html("li", {}, group.button)));
+  part(view, "found").textContent = counted(found.length, ...view.nouns);
+  showGroup(view, found[0]);
 }
 
-for (const group of data.groups) {
-  const texts = group.records.flatMap((record) => [record.id, record.label ?? "", ...record.values]);
-  group.text = folded([group.id, ...group.entities.map(({ id }) => id), ...texts].join("\n"));
-  group.button = html(
-    "button",
-    {},
-    html("b", {}, group.records.find((record) => record.values[0])?.values[0] ?? group.id),
-    html("span", { class: "note" }, judgement(group).short),
-    html("span", { class: "note" }, outcome(group)),
-  );
-  group.button.addEventListener("click", () => showGroup(group));
+for (const view of [SPLITS, JOINS].filter(({ items }) => items)) {
+  for (const group of view.items) {
+    const texts = group.records.flatMap((record) => [record.id, record.label ?? "", ...record.values]);
+    group.text = folded([group.id, ...group.entities.map(({ id }) => id), ...texts].join("\n"));
+    group.button = html(
+      "button",
+      {},
+      html("b", {}, group.records.find((record) => record.values[0])?.values[0] ?? group.id),
+      html("span", { class: "note" }, view.judgement(group).short),
+      html("span", { class: "note" }, view.outcome(group)),
+    );
+    group.button.addEventListener("click", () => showGroup(view, group));
+  }
+  part(view, "search").addEventListener("input", () => listGroups(view));
+  part(view, "sort").addEventListener("change", () => listGroups(view));
+  listGroups(view);
 }
-byId("search").addEventListener("input", listGroups);
-byId("sort").addEventListener("change", listGroups);
-listGroups();

@@ -2,6 +2,7 @@
 
 import math
 from collections import defaultdict
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -15,36 +16,55 @@ from groupcheck.features.pairs import Pairs
 from groupcheck.features.state import FeatureState
 from groupcheck.store.schemas import field_column
 
+Described = dict[str, Any]
 _ORDER = ["p_correct", "group_id", "group_key", "-entity_size", "entity_id", "entity_key", "-fit", "record_id"]
 _MEASURES = {"name": "editSimilarity", "date": "editSimilarity", "number": "gap", "names": "surnames.cosine"}
 
 
 def describe_groups(
-    records: pa.Table, links: pa.Table, fields: dict[str, FieldType], features: FeatureState
+    records: pa.Table,
+    links: pa.Table,
+    fields: dict[str, FieldType],
+    features: FeatureState,
+    joins: pa.Table | None = None,
 ) -> list[dict[str, Any]]:
-    """Describe each group for the page's scripts, starting with the group most likely to be wrong."""
+    """Describe each group for the page's scripts, starting with the group most likely to be wrong.
+
+    With `joins`, the roles are exchanged: each "group" is a joined entity, and its "entities" are the groups in it.
+    """
     if not len(records):
         return []
     records = records.sort_by([(key.lstrip("-"), "descending" if key[0] == "-" else "ascending") for key in _ORDER])
     groups: dict[int, dict[str, Any]] = {}
-    entities: dict[int, int] = {}
+    entities: dict[tuple[int, int], int] = {}
     places: dict[int, tuple[dict[str, Any], int]] = {}
     for row in records.to_pylist():
         head = {"id": row["group_id"], "size": row["size"], "pCorrect": row["p_correct"], "parts": row["entities"]}
         head["labelsProve"] = row.get("labels_prove", "unknown")
         group = groups.setdefault(row["group_key"], head | {"entities": [], "records": [], "links": []})
-        if row["entity_key"] not in entities:
-            entities[row["entity_key"]] = len(group["entities"])
+        if (part := (row["group_key"], row["entity_key"])) not in entities:
+            entities[part] = len(group["entities"])
             group["entities"].append({"id": row["entity_id"], "size": row["entity_size"]})
         places[row["key"]] = group, len(group["records"])
-        record = {"id": row["record_id"], "entity": entities[row["entity_key"]], "label": row["label"]}
+        record = {"id": row["record_id"], "entity": entities[part], "label": row["label"]}
         values = [_text(row[field_column(name)]) for name in fields]
         group["records"].append(record | {"fit": round(row["fit"], 3), "values": values})
-    for link in links.sort_by([("source_key", "ascending"), ("target_key", "ascending")]).to_pylist():
-        (group, a), (_, b) = places[link["source_key"]], places[link["target_key"]]
-        group["links"].append([a, b, _rounded(link["score"]), _rounded(link["p_same"])])
+    for group, ends, link in _placed(links, places):
+        group["links"].append([*ends, _rounded(link["score"]), _rounded(link["p_same"])])
+    for group, ends, join in _placed(joins, places) if joins else ():
+        group.setdefault("joins", []).append([*ends, _rounded(join["p_same"]), join["reason"]])
     disagreements = _disagreements(records, fields, features)
     return [group | {"disagreements": disagreements[number]} for number, group in enumerate(groups.values())]
+
+
+def _placed(
+    pairs: pa.Table, places: dict[int, tuple[Described, int]]
+) -> Iterator[tuple[Described, list[int], Described]]:
+    """Yield each pair that lies inside one group, with that group and the places of the two records in it."""
+    for pair in pairs.sort_by([("source_key", "ascending"), ("target_key", "ascending")]).to_pylist():
+        (group, a), (other, b) = places[pair["source_key"]], places[pair["target_key"]]
+        if group is other:
+            yield group, [a, b], pair
 
 
 def _disagreements(

@@ -1,6 +1,6 @@
 """How much the report holds, whatever the size of the data."""
 
-GROUPS = 300
+GROUPS = 300  # and as many joined entities
 RECORDS = 40  # per group
 ENTITIES = 9  # per group, if the group has more than RECORDS records
 FIELDS = 30
@@ -10,4 +10,4 @@ ITEM_CHARACTERS = 60
 DRIFT_MEASURES = 100
 DRIFT_CHARACTERS = 500  # per name or message of a drift measure
 EPOCHS = 500
-GROUP_BYTES = 9_000_000  # all groups together, which keeps the file under 10 MB
+GROUP_BYTES = 9_000_000  # all groups and joined entities together, which keeps the file under 10 MB

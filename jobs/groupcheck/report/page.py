@@ -27,14 +27,21 @@ def render_page(
     fields: list[str],
     groups: list[dict[str, Any]],
     drift: Sequence[Drift] = (),
+    joined: list[dict[str, Any]] | None = None,
 ) -> bytes:
-    """Render the report of a repair. Groups beyond limits.GROUP_BYTES are left off the end of the list."""
-    sizes = accumulate(len(_json(group).encode()) for group in groups)
-    fitting = len(list(takewhile(lambda size: size <= limits.GROUP_BYTES, sizes)))
-    data = {"fields": [name[: limits.CHARACTERS] for name in fields], "groups": groups[:fitting]}
+    """Render the report of a repair. What exceeds limits.GROUP_BYTES is left off the end of the lists."""
+    joined = joined and _fitting(joined, limits.GROUP_BYTES // 2)
+    groups = _fitting(groups, limits.GROUP_BYTES - len(_json(joined).encode()))
+    data = {"fields": [name[: limits.CHARACTERS] for name in fields], "groups": groups, "joined": joined}
     measures = drifted({"drift": drift}, limit=-1)[: limits.DRIFT_MEASURES]
-    values = {"totals": totals, "listed": fitting, "drift": measures, "max_drift": MAX_DRIFT, "limits": limits}
-    return _render("groups.html", ("graph.js", "groups.js"), metrics, data, **values)
+    values = {"totals": totals, "drift": measures, "max_drift": MAX_DRIFT, "limits": limits}
+    values |= {"listed": len(groups), "listed_joined": len(joined or ())}
+    return _render("groups.html", ("views.js", "graph.js", "groups.js"), metrics, data, **values)
+
+
+def _fitting(groups: list[dict[str, Any]], room: int) -> list[dict[str, Any]]:
+    sizes = accumulate(len(_json(group).encode()) for group in groups)
+    return groups[: len(list(takewhile(lambda size: size <= room, sizes)))]
 
 
 def render_model_page(metrics: dict[str, Any], evaluation: dict[str, Any]) -> bytes:

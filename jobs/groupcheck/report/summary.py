@@ -9,7 +9,7 @@ from rich import box
 from rich.table import Table
 
 from groupcheck.drift import drifted
-from groupcheck.models.figures import TOO_FEW, estimate, in_words, too_few, why_too_few
+from groupcheck.models.figures import TOO_FEW, estimate, in_words, join_shares, too_few, whole_repair, why_too_few
 from groupcheck.pipeline import STEPS, outputs_of
 from groupcheck.store import lineage, manifests, storage
 from groupcheck.store.outputs import (
@@ -56,7 +56,7 @@ def tabular_headline(work: WorkDir, testing: bool) -> dict[str, Any]:
 def main_figures(held_out: dict[str, Any]) -> dict[str, float | None]:
     """The AUC, the AP and the B-cubed F1 after repair. A figure is None if it rests on too few groups."""
     found = {"auc": estimate(held_out, "auc"), "ap": estimate(held_out, "ap")}
-    found["bCubedF1"] = estimate(held_out, "afterRepair")
+    found["bCubedF1"] = whole_repair(held_out) if "wholeRepair" in held_out else estimate(held_out, "afterRepair")
     return {name: own.value if own else None for name, own in found.items()}
 
 
@@ -66,6 +66,11 @@ def print_summary(work: WorkDir, steps: Sequence[str]) -> None:
     if METRICS in written:
         metrics = _read(work, METRICS)
         _print_figures("Held out", {split: metrics[split] for split in ("validation", "test")})
+        if "join" in metrics:
+            print("The table is of splitting alone. Of joining:")
+            for name, (part, whole, share) in join_shares(metrics["join"]).items():
+                print(f"  {name}: {part:,} of {whole:,}, {share or TOO_FEW}")
+            print()
     if EVALUATION in written:
         found = _read(work, EVALUATION)
         _print_figures("Test groups", {model: found[model] for model in ("candidate", "current") if found[model]})
@@ -87,6 +92,8 @@ def _print_figures(title: str, columns: dict[str, dict[str, Any]]) -> None:
         table.add_row(count, *(f"{figures[count]:,}" for figures in columns.values()))
     for heading, name in _PRINTED.items():
         table.add_row(heading, *(in_words(figures, name) for figures in columns.values()))
+    if all("wholeRepair" in figures for figures in columns.values()):
+        table.add_row("B3 F1, joined too", *(str(whole_repair(figures) or TOO_FEW) for figures in columns.values()))
     rich.print(table)
     if any(estimate(figures, "accuracy") for figures in columns.values()):
         print("In brackets: 95% intervals.")

@@ -18,12 +18,14 @@ from groupcheck.inputs import spelling
 from groupcheck.inputs.cells import cell_of, text_of
 from groupcheck.inputs.identifiers import id_text, key_text, markers_for_none, matched_ids
 from groupcheck.inputs.python_values import read_cells
+from groupcheck.inputs.values import MISSING
 from groupcheck.models.batch import GroupBatch
 from groupcheck.models.calibration import check_finite_scores
 from groupcheck.models.file import ModelFile
 from groupcheck.models.scoring import pair_probabilities
 from groupcheck.resolve.splitting import ScoredGroup, split_group
 from groupcheck.resolve.truth import UNKNOWN
+from groupcheck.serving.joins import JoinPredictor, JoinScore, TwoEntities
 from groupcheck.serving.tracing import prepared
 
 Record = Mapping[str, Any]
@@ -61,26 +63,21 @@ class GroupPredictor:
         }
         self._limits = config.limits if config else Limits()
         self._network = prepared(model)
+        self._joiner = JoinPredictor(model, self._features) if model.join else None
+        self._within = config.within if config else ()
         self._reads_profiles = model.architecture.name == "gat-lstm"
         self._score = self._spelled.get(SCORE_KEY) or FieldConfig(type="number")
         self._no_label = markers_for_none(self._records.no_label) | {""}
 
     @torch.inference_mode()
     def score(self, records: list[Record], links: list[Link] | None) -> GroupScore:
-        if len(records) > self._limits.group_size or len(links or ()) > self._limits.group_links:
-            raise InputError(
-                f"A group may have {self._limits.group_size:,} records and {self._limits.group_links:,} links. "
-                "Pass a config with higher limits: Scorer.load(path, config)."
-            )
+        self._check_limits(records, links)
         by_id = self._by_id(records)
         ids = sorted(by_id)
         graph = self._graph(ids, links or [])
         if len(ids) == 1:
             return GroupScore(1.0, {ids[0]: ids[0]}, {})
-        cells = {name: [cell_of(by_id[own], name) for own in ids] for name in self._fields}
-        if cells and all(cell is None for own in cells.values() for cell in own):
-            raise InputError(f"The records have none of the model's fields, which are {', '.join(self._fields)}.")
-        columns = {name: self._read(name, own) for name, own in cells.items()}
+        columns = self._columns([by_id[own] for own in ids])
         fields, pairs, features = compare_records(graph, columns, self._features)
         if links is None and self._features.evidence != "groups":
             features[:, : len(structure.PAIR_FEATURES)] = 0  # as in training, which sometimes hides the links
@@ -99,6 +96,42 @@ class GroupPredictor:
             {own: ids[at] for own, at in zip(ids, entities.tolist(), strict=True)},
             {(ids[a], ids[b]): p for a, b, p in zip(pairs.a.tolist(), pairs.b.tolist(), p_same.tolist(), strict=True)},
         )
+
+    def score_join(self, one: list[Record], other: list[Record], links: list[Link] | None) -> JoinScore:
+        if self._joiner is None:
+            raise InputError('This model has no join network. Train one with "merge": {} in the config.')
+        self._check_limits(one + other, links)
+        first, second = self._by_id(one), self._by_id(other)
+        if shared := first.keys() & second.keys():
+            raise InputError(f"The record {min(shared)!r} is in both entities. Give each record to one of them.")
+        ids = sorted(first | second)
+        records = [first.get(own) or second[own] for own in ids]
+        entities = TwoEntities(
+            ids,
+            np.array([own in second for own in ids]),
+            self._columns(records),
+            self._graph(ids, links or [], keep_weak=True),
+            self._labels(records),
+            [self._join_key(record) for record in records],
+        )
+        return self._joiner.score(entities)
+
+    def _check_limits(self, records: list[Record], links: list[Link] | None) -> None:
+        if len(records) > self._limits.group_size or len(links or ()) > self._limits.group_links:
+            raise InputError(
+                f"A group may have {self._limits.group_size:,} records and {self._limits.group_links:,} links. "
+                "Pass a config with higher limits: Scorer.load(path, config)."
+            )
+
+    def _columns(self, records: list[Record]) -> dict[str, pa.Array]:
+        cells = {name: [cell_of(record, name) for record in records] for name in self._fields}
+        if cells and all(cell is None for own in cells.values() for cell in own):
+            raise InputError(f"The records have none of the model's fields, which are {', '.join(self._fields)}.")
+        return {name: self._read(name, own) for name, own in cells.items()}
+
+    def _join_key(self, record: Record) -> tuple[str, ...] | None:
+        values = tuple(key_text(cell_of(record, column), column) for column in self._within)
+        return None if any(not value or value.lower() in MISSING for value in values) else values
 
     def _read(self, name: str, cells: list[Any]) -> pa.Array:
         field, limit = self._fields[name], self._limits.field_length
@@ -131,7 +164,7 @@ class GroupPredictor:
         first = {label: at for at, label in reversed(list(enumerate(labels))) if label.lower() not in self._no_label}
         return np.array([first.get(label, UNKNOWN) for label in labels])
 
-    def _graph(self, ids: list[str], links: list[Link]) -> Graph:
+    def _graph(self, ids: list[str], links: list[Link], keep_weak: bool = False) -> Graph:
         """Build the group's graph. A link that is given several times counts once, with its highest score."""
         places, minimum, rows = {own: at for at, own in enumerate(ids)}, self._links.min_score, map(self._link, links)
         *ends, cells = zip(*rows, strict=True) if links else ((), (), ())
@@ -140,7 +173,7 @@ class GroupPredictor:
         scores = column.to_numpy(zero_copy_only=False).tolist()
         best: dict[tuple[int, int], float] = {}
         for source, target, score in zip(sources, targets, scores, strict=True):
-            if minimum is not None and score < minimum:
+            if minimum is not None and score < minimum and not keep_weak:
                 continue
             if source not in places or target not in places:
                 raise InputError(f"The link from {source!r} to {target!r} names no record of this group. Remove it.")

@@ -8,13 +8,14 @@ from groupcheck.config import load_config
 from groupcheck.errors import InputError
 from groupcheck.models.export import ModelSource
 from groupcheck.serving.groups import GroupPredictor, GroupScore, Link, Record
+from groupcheck.serving.joins import JoinScore
 from groupcheck.serving.model_files import Model, load_model
 from groupcheck.tabular.model_file import TabularModelFile
 from groupcheck.tabular.predictor import TablePredictor
 
 
 class Scorer:
-    """A trained model, ready to use. Call `score_group` on a group model, and `predict` on any other."""
+    """A trained model, ready to use. A group model has `score_group` and `score_join`, and any other `predict`."""
 
     def __init__(self, model: Model, prepared: GroupPredictor | TablePredictor) -> None:
         self.model = model
@@ -37,10 +38,16 @@ class Scorer:
 
         A link is a dict with the link table's columns, or a tuple of two record ids and an optional score.
         """
-        prepared = self._open()
-        if not isinstance(prepared, GroupPredictor):
-            raise InputError("This model is a table or sequence network. Call predict.")
-        return prepared.score(list(records), None if links is None else list(links))
+        return self._of_groups().score(list(records), None if links is None else list(links))
+
+    def score_join(
+        self, one: Iterable[Record], other: Iterable[Record], links: Iterable[Link] | None = None
+    ) -> JoinScore:
+        """Judge whether two entities, each a list of records, are one. The model must have been trained with `merge`.
+
+        `links` are the matcher's links between the two, such as those below minScore.
+        """
+        return self._of_groups().score_join(list(one), list(other), None if links is None else list(links))
 
     def predict(self, frame: Any = None, columns: Sequence[str] | None = None, decode: bool = True) -> Any:
         """Predict the targets for rows of strings, a pandas frame or an Arrow table, and return them in the same form.
@@ -64,6 +71,12 @@ class Scorer:
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+    def _of_groups(self) -> GroupPredictor:
+        prepared = self._open()
+        if not isinstance(prepared, GroupPredictor):
+            raise InputError("This model is a table or sequence network. Call predict.")
+        return prepared
 
     def _predictor(self) -> TablePredictor:
         prepared = self._open()

@@ -18,8 +18,8 @@ from groupcheck.spark.knowledge import count_groups, facts_from_labels, labels_o
 from groupcheck.spark.session import Session
 from groupcheck.spark.splits import assign_splits
 from groupcheck.store import schemas, storage
-from groupcheck.store.formats import digest
-from groupcheck.store.outputs import DATASET, GROUPS, KNOWLEDGE, SPLITS
+from groupcheck.store.formats import Stored, digest
+from groupcheck.store.outputs import DATASET, GROUPS, KNOWLEDGE, SPLITS, Output
 
 
 def run(session: Session, arguments: Arguments) -> None:
@@ -75,7 +75,7 @@ def run(session: Session, arguments: Arguments) -> None:
         }
         # These decide every row. So building the same dataset again leaves the model and the scores fresh.
         run_id = digest([manifest["lineage"], details["features"], buckets])[:32]
-        manifests = {DATASET: details, KNOWLEDGE: {"groups": counts}} | ({SPLITS: {}} if config.merge else {})
-        work.publish(folder, manifests, run_id=run_id)
+        manifests: dict[Output, Stored] = {DATASET: details, KNOWLEDGE: {"groups": counts}}
+        work.publish(folder, manifests | ({SPLITS: {}} if config.merge else {}), run_id=run_id)
     for split, by_label in counts.items():
         log.info(f"{split}: " + ", ".join(f"{by_label[label]:,} {label}" for label in LABELS))

@@ -15,8 +15,10 @@ from groupcheck.spark import tables
 from groupcheck.spark.knowledge import labels_only, with_labels_prove
 from groupcheck.spark.session import Session
 from groupcheck.store import schemas, storage
-from groupcheck.store.outputs import CUT_LINKS, DATASET, ENTITIES, GROUPS, KNOWLEDGE, PAIR_SCORES, REPORT
+from groupcheck.store.outputs import CUT_LINKS, DATASET, ENTITIES, GROUPS, JOINS, KNOWLEDGE, PAIR_SCORES, REPORT
 from groupcheck.store.schemas import field_column
+
+_OF_JOINS = ("joinCut", "joins", "joinsByLabel", "joinedEntities", "recordsJoined")
 
 
 def run(session: Session, arguments: Arguments) -> None:
@@ -36,20 +38,30 @@ def run(session: Session, arguments: Arguments) -> None:
     readable = [name for name in config.fields if features.fields.get(name, "vector") != "vector"]
     fields = {name: features.fields[name] for name in readable[: limits.FIELDS]}
     with work.scratch() as folder:
+        scratch = tables.Scratch(folder)
         doubted = groups_to_show(scores.select(schemas.SCORES_WITH_LABELS.names))
-        shown = tables.Scratch(folder).keep(records_to_show(entities.join(F.broadcast(doubted), "group_id"), cut_links))
+        shown = scratch.keep(records_to_show(entities.join(F.broadcast(doubted), "group_id"), cut_links))
         groups = describe_groups(
             with_values(shown, records, fields).toArrow(),
             links_among(shown, links, cut_links).toArrow(),
             fields,
             features,
         )
+        joined = None
+        if repair.get("merge"):
+            joins = tables.read(spark, work.path(JOINS), schemas.JOINS)
+            shown = scratch.keep(records_to_show(joined_entities_to_show(entities, joins), joins))
+            among = links_among(shown, links, cut_links).toArrow(), joins_among(shown, joins).toArrow()
+            joined = describe_groups(
+                with_values(shown, records, fields).toArrow(), among[0], fields, features, among[1]
+            )
         totals = {name: built[name] for name in ("records", "links", "groups")} | {
             "likelyWrong": scoring["likelyWrong"]
         }
         totals |= {name: repair[name] for name in ("cut", "splitGroups", "recordsSplitOff", "cutLinks")}
         totals |= {name: built.get(name, 0) for name in ("oversizedGroups", "rejectedLinks", "largestGroup")}
-        page = render_page(totals, scoring["metrics"], list(fields), groups, repair.get("drift", ()))
+        totals |= {name: repair[name] for name in _OF_JOINS if name in repair}
+        page = render_page(totals, scoring["metrics"], list(fields), groups, repair.get("drift", ()), joined)
         storage.write(f"{folder}/{REPORT}", page)
         work.publish(folder, {}, [REPORT], "report")
 
@@ -58,6 +70,21 @@ def groups_to_show(scores: DataFrame) -> DataFrame:
     """Pick the groups judged wrong, then those passed although labels prove them wrong, then the closest calls."""
     missed = (F.col("labels_prove") == "wrong") & (F.col("p_correct") >= JUDGED_CORRECT)
     return scores.orderBy(F.when(missed, JUDGED_CORRECT).otherwise(F.col("p_correct")), "group_id").limit(limits.GROUPS)
+
+
+def joined_entities_to_show(entities: DataFrame, joins: DataFrame) -> DataFrame:
+    """Pick the joined entities with the most to lose, and return their records with group and entity exchanged.
+
+    They are then shown as groups are: as a whole, coloured by its parts.
+    """
+    proof = F.when(F.bool_and(F.col("reason") == "label"), "correct").otherwise("unknown")
+    doubts = joins.groupBy("entity_id").agg(F.min("p_same").alias("p_correct"), proof.alias("labels_prove"))
+    parts = entities.join(doubts, "entity_id", "left_semi").groupBy("entity_id", "group_id").count()
+    sizes = parts.groupBy("entity_id").agg(F.sum("count").alias("size"), F.max("count").alias("largest"))
+    at_stake = (1 - F.col("p_correct")) * (F.col("size") - F.col("largest"))
+    chosen = doubts.join(sizes, "entity_id").orderBy(F.desc(at_stake), F.desc("size"), "entity_id").limit(limits.GROUPS)
+    found = entities.join(F.broadcast(chosen), "entity_id")
+    return found.withColumns({"group_id": F.col("entity_id"), "entity_id": F.col("group_id")})
 
 
 def records_to_show(members: DataFrame, cut_links: DataFrame) -> DataFrame:
@@ -105,7 +132,16 @@ def _shortened(text: Column, length: int = limits.CHARACTERS) -> Column:
 
 
 def links_among(shown: DataFrame, links: DataFrame, cut_links: DataFrame) -> DataFrame:
-    for end in ("source", "target"):
-        links = links.join(F.broadcast(shown.select("record_id", "key").toDF(end, f"{end}_key")), end)
-    found = links.join(cut_links.select("source", "target", "p_same"), ["source", "target"], "left")
+    found = _with_keys(shown, links).join(cut_links.select("source", "target", "p_same"), ["source", "target"], "left")
     return found.select("source_key", "target_key", "score", "p_same")
+
+
+def joins_among(shown: DataFrame, joins: DataFrame) -> DataFrame:
+    return _with_keys(shown, joins).select("source_key", "target_key", "p_same", "reason")
+
+
+def _with_keys(shown: DataFrame, pairs: DataFrame) -> DataFrame:
+    """Keep the pairs whose records are both shown."""
+    for end in ("source", "target"):
+        pairs = pairs.join(F.broadcast(shown.select("record_id", "key").toDF(end, f"{end}_key")), end)
+    return pairs

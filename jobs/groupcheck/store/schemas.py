@@ -120,6 +120,9 @@ CLUSTER_PAIRS = pa.schema(
         "pooled": pa.binary(),
     }
 )
+# The columns that change places when a pair is seen from its other cluster.
+REVERSED = {"own": "other", "source": "target", "own_records": "other_records"}
+REVERSED |= {second: first for first, second in REVERSED.items()}
 SUITOR = pa.struct([("place", pa.int32()), *(field for field in CLUSTER_PAIRS if field.name != "own")])
 SUITORS = pa.schema({"cluster_id": pa.string(), "split": pa.string(), "own": CLUSTER, "suitors": pa.list_(SUITOR)})
 

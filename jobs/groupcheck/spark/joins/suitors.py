@@ -18,8 +18,6 @@ from groupcheck.store import schemas
 MOST_SUITORS = 64
 # Records go to Python in buckets of about this many, with their candidates.
 BUCKET_RECORDS = 10_000
-_REVERSED = {"own": "other", "source": "target", "own_records": "other_records"}
-_REVERSED |= {second: first for first, second in _REVERSED.items()}
 
 Wanted = Callable[[Column], Column]  # of a schemas.CLUSTER
 
@@ -61,18 +59,20 @@ def _compare(pairs: pa.Table, records: pa.Table, features: FeatureState) -> pa.T
     if not kept.any():
         return schemas.CLUSTER_PAIRS.empty_table()
     used, ends = np.unique(np.r_[a[kept], b[kept]], return_inverse=True)
-    records, of_links = records.take(used), (pairs[name].to_numpy()[kept] for name in ("linked", "score"))
-    return compare_clusters(records, fields_of(records, features), Pairs(*ends.reshape(2, -1)), *of_links, features)
+    records, (linked, scores) = records.take(used), (pairs[name].to_numpy()[kept] for name in ("linked", "score"))
+    return compare_clusters(
+        records, fields_of(records, features), Pairs(*ends.reshape(2, -1)), linked, scores, features
+    )
 
 
 def _gathered(compared: DataFrame, wanted: Wanted) -> DataFrame:
     names = schemas.CLUSTER_PAIRS.names
-    reverse = F.struct(*(F.col(_REVERSED.get(name, name)).alias(name) for name in names))
+    reverse = F.struct(*(F.col(schemas.REVERSED.get(name, name)).alias(name) for name in names))
     both = compared.select(F.inline(F.array(F.struct(*names), reverse))).where(wanted(F.col("own")))
     most_pairs_first = Window.partitionBy("cluster_id").orderBy(F.desc("pairs"), F.desc("other.size"), "other.id")
     both = both.withColumn("cluster_id", F.col("own.id")).withColumn("place", F.row_number().over(most_pairs_first))
     # Sorted, so that a row does not depend on the order in which its suitors arrived.
     suitors = F.sort_array(F.collect_list(F.struct(*(field.name for field in schemas.SUITOR))))
-    rows = both.where(F.col("place") <= MOST_SUITORS).groupBy("cluster_id")
-    rows = rows.agg(F.first("own").alias("own"), suitors.alias("suitors"))
+    kept = both.where(F.col("place") <= MOST_SUITORS).groupBy("cluster_id")
+    rows = kept.agg(F.first("own").alias("own"), suitors.alias("suitors"))
     return rows.withColumn("split", F.col("own.split")).select(schemas.SUITORS.names)

@@ -57,8 +57,10 @@ def without_chains(edges: DataFrame) -> DataFrame:
 def joins_by_labels(members: DataFrame) -> DataFrame:
     """Return the EDGES from every labelled cluster to the largest one with that label and the same join key."""
     labelled = members.where(F.col("label").isNotNull() & F.col(JOIN_KEY).isNotNull())
-    own = labelled.groupBy("label", JOIN_KEY, F.col("cluster.id").alias("child"), "cluster.group_id", "cluster.size")
-    own = own.agg(F.min("record_id").alias("source"))
+    clusters = labelled.groupBy(
+        "label", JOIN_KEY, F.col("cluster.id").alias("child"), "cluster.group_id", "cluster.size"
+    )
+    own = clusters.agg(F.min("record_id").alias("source"))
     largest = F.min(F.struct(-F.col("size"), "child", "group_id", "source")).over(Window.partitionBy("label", JOIN_KEY))
     edges = own.withColumn("to", largest).withColumns(
         {

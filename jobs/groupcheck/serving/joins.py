@@ -1,0 +1,110 @@
+"""Judging whether two entities are one, with the same features and network as repair, but with no rivals in view."""
+
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import torch
+from scipy.special import expit
+
+from groupcheck.features.candidates import BY_LINKS, MOST_HOLDERS, best_candidates, search_keys
+from groupcheck.features.cluster_pairs import compare_clusters
+from groupcheck.features.dataset import prepared_fields
+from groupcheck.features.field import Field
+from groupcheck.features.hashing import mix, ragged
+from groupcheck.features.pairs import Graph, Pairs, first_of_each
+from groupcheck.features.state import FeatureState
+from groupcheck.features.structure import link_scores
+from groupcheck.features.value_hashes import record_hashes
+from groupcheck.models.file import ModelFile
+from groupcheck.models.join_network import JoinArrays, join_logits, restore_join
+from groupcheck.resolve.joining import reaches
+from groupcheck.resolve.truth import UNKNOWN
+from groupcheck.store import schemas
+
+
+class JoinScore(NamedTuple):
+    p_same: float  # the model's probability, which does not depend on labels or on merge.within
+    joined: bool  # whether to join them, by the labels, merge.within and the model's join cut
+    source: str  # the record of the first entity, and
+    target: str  # that of the second, which are most alike
+
+
+class TwoEntities(NamedTuple):
+    """The records of both, sorted by id."""
+
+    ids: list[str]
+    in_second: np.ndarray
+    columns: dict[str, pa.Array]
+    graph: Graph
+    labels: np.ndarray
+    join_keys: list[tuple[str, ...] | None]
+
+
+class JoinPredictor:
+    def __init__(self, model: ModelFile, features: FeatureState) -> None:
+        assert model.join
+        self._features, self._network, self._cut = features, restore_join(model), model.join.cut
+
+    def score(self, entities: TwoEntities) -> JoinScore:
+        ids, in_second = entities.ids, entities.in_second
+        fields = prepared_fields(entities.columns, self._features)
+        pairs = self._candidates(entities, fields)
+        linked, scores = link_scores(entities.graph, Pairs(*np.sort(pairs, axis=0)))
+        clusters = pa.array([_cluster(ids, side) for side in (~in_second, in_second)], schemas.CLUSTER)
+        records = pa.table({"record_id": ids, "cluster": clusters.take(in_second.astype(np.int64))})
+        (found,) = compare_clusters(records, fields, pairs, linked, scores, self._features).to_pylist()
+
+        # From both sides, so that the order of the two entities cannot matter.
+        views = found, {name: found[schemas.REVERSED.get(name, name)] for name in found}
+        rows = [{"own": view["own"], "suitors": [view | {"place": 1}]} for view in views]
+        arrays = JoinArrays(pa.RecordBatch.from_pylist(rows, schemas.SUITORS), self._features)
+        logits = np.full(2, join_logits(self._network, arrays, torch.device("cpu"))[0].mean())
+        by_model = bool(reaches(arrays.suitors.confidence(logits), self._cut)[0])
+        return JoinScore(float(expit(logits[0])), _decided(entities, by_model), found["source"], found["target"])
+
+    def _candidates(self, entities: TwoEntities, fields: list[Field]) -> Pairs:
+        """The pairs that repair would compare, from the first entity to the second. Failing those, the likest pair."""
+        side, hashes = entities.in_second, record_hashes(fields, len(entities.ids))
+        rows, keys, weights = search_keys(fields, self._features)
+        _, key, holders = np.unique(keys, return_inverse=True, return_counts=True)
+        is_rare = np.maximum(self._features.counts_of(keys), holders[key]) <= MOST_HOLDERS
+        # A few holders of each key on each side, which bounds the pairs that a common key makes.
+        kept = first_of_each(2 * key + side[rows], hashes[rows], MOST_HOLDERS)
+        counts = np.bincount(key[kept])
+        one, place = ragged(counts[key[kept]])
+        one, other = kept[one], kept[(counts.cumsum() - counts)[key[kept[one]]] + place]
+        across = side[rows[one]] != side[rows[other]]
+        a, b, weights, is_rare = rows[one[across]], rows[other[across]], weights[one[across]], is_rare[one[across]]
+
+        order = np.argsort(np.argsort(hashes, kind="stable"))
+        best = best_candidates(a[is_rare], order[b[is_rare]], np.zeros(is_rare.sum(), np.int64), weights[is_rare])
+        found = np.c_[[a[is_rare][best], b[is_rare][best]], _strongest_links(entities)]
+        if not found.size and len(a):
+            _, first, pair = np.unique(mix(order[a]) ^ order[b].view(np.uint64), return_index=True, return_inverse=True)
+            found = np.stack([a, b])[:, first[[np.bincount(pair, weights).argmax()]]]
+        if not found.size:
+            found = np.array([[np.flatnonzero(own)[order[own].argmin()]] for own in (~side, side)])
+        return Pairs(*np.unique(np.where(side[found[0]], found[::-1], found), axis=1))
+
+
+def _strongest_links(entities: TwoEntities) -> np.ndarray:
+    links, side = entities.graph.links, entities.in_second
+    across = side[links.a] != side[links.b]
+    ends = np.c_[links, links[::-1]][:, np.tile(across, 2)]
+    return ends[:, first_of_each(ends[0], -np.tile(entities.graph.scores[across], 2), BY_LINKS)]
+
+
+def _cluster(ids: list[str], members: np.ndarray) -> dict[str, str | int]:
+    """An entity as a schemas.CLUSTER: a whole group, of which nothing is known."""
+    names = dict.fromkeys(("id", "group_id", "whole_id"), ids[members.argmax()])
+    return {**names, "size": int(members.sum()), "group_size": int(members.sum()), "split": "", "labelled": 0}
+
+
+def _decided(entities: TwoEntities, by_model: bool) -> bool:
+    sides = ~entities.in_second, entities.in_second
+    keys = [{key for key, own in zip(entities.join_keys, side, strict=True) if own} - {None} for side in sides]
+    labels = [set(entities.labels[side].tolist()) - {UNKNOWN} for side in sides]
+    if not keys[0] & keys[1] or len(labels[0] | labels[1]) > 1:
+        return False
+    return bool(labels[0] and labels[1]) or by_model
