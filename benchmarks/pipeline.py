@@ -16,17 +16,22 @@ from groupcheck.store.workdir import WorkDir
 BLOCKS = 9_300  # this many blocks hold about 100,000 records
 
 
-def measure(folder: Path, _: Namespace) -> Iterator[Figure]:
-    small, large = (_run(folder / str(blocks), blocks) for blocks in (BLOCKS, 10 * BLOCKS))
-    name = "the pipeline on 1M records, over 100,000"
-    behind = f"{large.seconds:.0f} s ({_details(large)}) against {small.seconds:.0f} s ({_details(small)})"
+def measure(folder: Path, options: Namespace) -> Iterator[Figure]:
+    blocks = options.blocks or BLOCKS
+    yield from tenfold("the pipeline", *(run_on_sample(folder / str(own), own) for own in (blocks, 10 * blocks)))
+
+
+def tenfold(what: str, small: Usage, large: Usage) -> Iterator[Figure]:
+    name = f"{what}, on ten times the records"
+    behind = f"{large.seconds:.0f} s ({details(large)}) against {small.seconds:.0f} s ({details(small)})"
     yield Figure(f"{name}: time", large.seconds / small.seconds, behind, at_most=11)
     behind = f"{large.all_gb:.2f} GB against {small.all_gb:.2f} GB"
     yield Figure(f"{name}: peak memory", large.all_gb / small.all_gb, behind, at_most=2)
 
 
-def _run(folder: Path, blocks: int) -> Usage:
-    config = config_with(write_sample(str(folder / "in"), blocks), folder / "config.json", training={"workers": 2})
+def run_on_sample(folder: Path, blocks: int, merge: bool = False) -> Usage:
+    sample = write_sample(str(folder / "in"), blocks, merge=merge)
+    config = config_with(sample, folder / "config.json", training={"workers": 2})
     usage = run_module(
         "groupcheck", "run", "--config", config, "--workingPath", folder / "out", SPARK_DRIVER_MEMORY="2g"
     )
@@ -44,6 +49,6 @@ def _megabytes(folder: Path) -> float:
     return sum(file.stat().st_size for file in folder.rglob("*")) / 1e6
 
 
-def _details(usage: Usage) -> str:
+def details(usage: Usage) -> str:
     steps = re.findall(r"^(\w+) took (\d+ s)|^(trained at) (.+)", usage.output, re.MULTILINE)
     return ", ".join(" ".join(filter(None, words)) for words in steps)

@@ -1,7 +1,7 @@
-"""Score every group with the current model, split the wrong ones, and publish the result as `latest`.
+"""Score every group with the current model, repair the groups, and publish the result as `latest`.
 
-Entities keep their ids from the last published run. `publish` fails when too many records were split off or the data
-has drifted, and its log says how to release the run.
+Entities keep their ids from the last published run. `publish` fails when too many records were split off or joined,
+or the data has drifted, and its log says how to release the run.
 """
 
 from airflow.sdk import DAG, chain

@@ -4,14 +4,15 @@ import shutil
 from pathlib import Path
 from types import SimpleNamespace
 
+import pandas as pd
 import pytest
 from filelock import FileLock
 from selenium import webdriver
 
-from groupcheck.sample import write_sample
+from groupcheck.sample import generate, write_sample
 from groupcheck.spark.session import Session
 from groupcheck.spark.tables import Scratch
-from helpers import run_cli, write_json
+from helpers import run_cli, write_json, write_lines
 from object_store import s3_bucket
 
 os.environ["SPARK_LOCAL_IP"] = "127.0.0.1"
@@ -70,6 +71,28 @@ def trained(spark, sample, tmp_path_factory):
     result = SimpleNamespace(**made_once(tmp_path_factory, "trained", run))
     assert result.code == 0, result.err
     result.work = Path(result.work)
+    return result
+
+
+@pytest.fixture(scope="session")
+def joined(spark, tmp_path_factory):
+    """One `groupcheck run` with `merge`, on a sample in which a quarter of the blocks have their labels hidden."""
+
+    def run(folder):
+        config = Path(write_sample(str(folder), blocks=300, merge=True))
+        write_json(config, json.loads(config.read_text()) | {"training": {"epochs": 8}})
+        records = generate(blocks=300)[0]
+        hidden = {record["block"] for record in records[::40]}
+        write_lines(folder / "records.jsonl", [r | {"orcid": None} if r["block"] in hidden else r for r in records])
+        result = run_cli("run", "--config", config, "--workingPath", folder / "work", "--numPartitions", 2)
+        return vars(result) | {"folder": str(folder)}
+
+    result = SimpleNamespace(**made_once(tmp_path_factory, "joined", run))
+    assert result.code == 0, result.err
+    result.work, result.config = Path(result.folder, "work"), Path(result.folder, "config.json")
+    result.model = result.work / "model.safetensors"
+    result.records = pd.read_json(Path(result.folder, "records.jsonl"), lines=True, dtype=False).set_index("id")
+    result.records["truth"] = [record["orcid"] for record in generate(blocks=300)[0]]
     return result
 
 

@@ -31,6 +31,7 @@ class Site:
         self.root = folder / "home [1]"
         self.home = Home(str(self.root))
         self.defaults = {}
+        self.whole_repair = {}  # the F1 after joining that evaluate is to find, by model
 
     def start(self, kind, run_id, **values):
         run = Run.named(self.home, kind, run_id, datetime(2026, 1, 1, tzinfo=UTC))
@@ -60,6 +61,8 @@ class Site:
                     storage.copy(stored.path(name), f"{staged}/{name}")
                 else:
                     figures = {model: auc and test | {"auc": auc} for model, auc in aucs.items()}
+                    for model, f1 in self.whole_repair.items():
+                        figures[model]["wholeRepair"] = {"records": 100, "f1": f1}
                     Path(staged, name).write_text(json.dumps({"formatVersion": 1, "incomparable": None, **figures}))
                 if name in FOLDERS:
                     tables[FOLDERS[name]] = stored.manifest(FOLDERS[name])

@@ -1,4 +1,4 @@
-"""An audit whose data has drifted is held back, until someone releases it."""
+"""An audit that has drifted or joined too much is held back, until someone releases it. So is a worse model."""
 
 import json
 from pathlib import Path
@@ -7,9 +7,11 @@ import pytest
 
 from groupcheck.drift import MAX_DRIFT
 from groupcheck.errors import InputError
-from groupcheck.production.promotion import roll_back
+from groupcheck.production.holding import MAX_JOIN_SHARE
+from groupcheck.production.promotion import promote, roll_back
 from groupcheck.production.publication import publish
 from groupcheck.production.settings import Settings
+from groupcheck.store.outputs import GROUPS
 from production_site import STORED, Site, values_in
 
 
@@ -104,3 +106,24 @@ def test_a_release_is_for_its_model_under_any_number(site):
     assert held_for(audit(site, links=(0.5, 0)))
     roll_back(site.home, None)
     assert not held_for(audit(site, links=(0.5, 0)))
+
+
+def test_too_many_joins_are_held_back_until_the_limit_is_raised(site):
+    run = audit(site)
+    records = run.work.manifest(GROUPS)["records"]
+    amend(run, "entities", recordsJoined=int(records * MAX_JOIN_SHARE) + 1)
+    assert Settings().defaults("audit")["maxJoinShare"] == MAX_JOIN_SHARE
+    (reason,) = held_for(run)
+    assert "were joined" in reason and "maxJoinShare is 0.3" in reason
+    assert not held_for(run, maxJoinShare=values_in(run.message)["maxJoinShare"])
+
+
+@pytest.mark.parametrize(
+    ("by", "whole", "accepted"), [("auc", 0.91, True), ("auc", 0.89, False), ("bCubedF1", 0.89, False)]
+)
+def test_a_candidate_that_joins_worse_is_not_promoted_whatever_its_auc(site, by, whole, accepted):
+    run = site.start("train", "second", promoteBy=by)
+    site.whole_repair = {"candidate": whole, "current": 0.9}
+    site.work(run, candidate=0.99)
+    decision = promote(run, run.values)
+    assert decision.accepted == accepted and f"{whole:.5f}" in decision.message

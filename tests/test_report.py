@@ -93,3 +93,25 @@ def test_the_page_stays_under_10_mb_and_opens_with_no_groups(trained, browser, t
     browser.get((tmp_path / "empty.html").as_uri())
     assert "no group" in find(browser, "#detail")[0].text
     assert_quiet(browser)
+
+
+def test_joins_are_shown_as_the_tables_have_them(joined, browser):
+    browser.get((joined.work / "report.html").as_uri())
+    joins, entities = (pd.read_parquet(joined.work / name) for name in ("joins", "entities"))
+    assert f"{len(joins):,}" in find(browser, ".headline")[0].text
+    assert "labelled misses" in find(browser, "#join-quality")[0].text
+    weakest = joins.nsmallest(1, "p_same").iloc[0]
+    members = entities.query("entity_id == @weakest.entity_id")
+    assert find(browser, "#join-detail h3")[0].text == f"Entity {weakest.entity_id}"
+    assert len(find(browser, "#join-detail tr[data-record]")) == len(members)
+    assert len(find(browser, "#join-detail tbody th")) == members.group_id.nunique() > 1
+    count = (joins.entity_id == weakest.entity_id).sum()
+    assert len(find(browser, "#join-detail line.joined")) == len(find(browser, "#join-detail .joins li")) == count
+    find(browser, "#join-detail .record")[1].click()
+    assert len(find(browser, "#join-detail tr.picked")) == len(find(browser, "tr.picked")) == 1
+
+    by_labels = joins[joins.groupby("entity_id").reason.transform(lambda own: (own == "label").all())]
+    find(browser, "#join-search")[0].send_keys(by_labels.entity_id.value_counts().index[0])
+    assert "Joined by equal labels" in find(browser, "#join-detail")[0].text
+    assert len(find(browser, "#join-list li")) == 1 and len(find(browser, "#list li")) > 1
+    assert_quiet(browser)

@@ -100,3 +100,23 @@ def test_a_network_reads_numbers_as_its_training_data_spelled_them():
     row = pd.read_csv(ROOT / "tests/stored/v2/network/answers.csv", keep_default_na=False)[:1]
     written, meant = (scorer.predict(row.assign(area=own), decode=False) for own in ("1.234", 1234))
     pd.testing.assert_frame_equal(written, meant)
+
+
+def test_a_stored_run_with_joins_gives_its_entities_again(spark, tmp_path):
+    stored = ROOT / "tests/stored/v4"
+    work = shutil.copytree(stored / "work", tmp_path / "work")
+    assert_runs(work, "report", "repair")
+    assert_runs(work, "build_dataset", "score", "repair", model=work / "model.safetensors")
+    assert read_map(work / "entities", "record_id", "entity_id") == read_map(
+        stored / "work/entities", "record_id", "entity_id"
+    )
+    expected, found = (
+        pd.read_parquet(own / "joins").sort_values(["source", "target"], ignore_index=True)
+        for own in (stored / "work", work)
+    )
+    assert "model" in set(expected.reason)
+    pd.testing.assert_frame_equal(found, expected, atol=1e-3)
+
+    asked = json.loads((stored / "join.json").read_text())
+    answer = Scorer.load(stored / "work/model.safetensors").score_join(asked["one"], asked["other"])
+    assert answer.p_same == pytest.approx(asked["p_same"], abs=1e-3)

@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 
 from benchmarks.processes import use_loopback
-from benchmarks.quality import baselines, data, metrics, product
+from benchmarks.quality import baselines, copies, data, metrics, product
 from groupcheck.errors import InputError
 
 
@@ -20,13 +20,17 @@ def parse_options() -> argparse.Namespace:
     add("--groupsOnly", action="store_true", help="give groupcheck the groups in place of the links")
     add("--labelled", type=float, default=1, metavar="FRACTION", help="keep the labels of this fraction of the records")
     add("--baselines", action="store_true", help="measure the baselines and the ceiling in place of groupcheck")
+    add("--copies", action="store_true", help="count the records that repair parts from a copy of themselves")
     options = parser.parse_args()
     if not isinstance(options.set, dict):
         parser.error("--set must be a JSON object, in { }")
     if not 0 < options.labelled <= 1:
         parser.error("--labelled must be above 0 and at most 1")
-    if options.baselines and (options.model or options.blind or options.groupsOnly or options.labelled < 1):
+    of_folds = options.blind or options.groupsOnly or options.labelled < 1
+    if options.baselines and (options.model or options.copies or of_folds):
         parser.error("--baselines goes with no other flag but --set")
+    if options.copies and of_folds:
+        parser.error("--copies goes with no other flag but --set and --model")
     return options
 
 
@@ -39,6 +43,9 @@ def main() -> None:
     if options.baselines:
         for name, figures in baselines.measure(labelled):
             show(name, figures)
+    elif options.copies:
+        use_loopback()
+        print("parted from their copy: {exact} exact, {edited} edited".format(**copies.measure(labelled)))
     else:
         use_loopback()
         answers = product.cross_validate(labelled, options.blind, options.groupsOnly, options.labelled)

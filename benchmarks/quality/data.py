@@ -25,7 +25,7 @@ def load(folder: Path, changes: dict[str, Any]) -> LabelledData:
     """Read the data that the folder's config.json names, after merging `changes` into that config."""
     config = _read_config(folder / "config.json", changes)
     source = config.record_source
-    records = _read_table(source.path, [source.id, source.label])
+    records = read_table(source.path, [source.id, source.label])
     if unlabelled := records[source.label].isna().sum():
         raise InputError(f"{unlabelled:,} records in {source.path} have no label. Label them or remove them.")
     truth = pd.DataFrame({"id": records[source.id].astype(str), "label": records[source.label].astype(str)})
@@ -62,7 +62,7 @@ def _read_config(path: Path, changes: dict[str, Any]) -> Config:
     return config
 
 
-def _read_table(path: str, text_columns: list[str | None]) -> pd.DataFrame:
+def read_table(path: str, text_columns: list[str | None]) -> pd.DataFrame:
     suffixes = Path(path).suffixes
     if ".jsonl" in suffixes:
         with fsspec.open(path, compression="infer") as lines:  # pandas's reader would guess at dates
@@ -73,7 +73,7 @@ def _read_table(path: str, text_columns: list[str | None]) -> pd.DataFrame:
 
 
 def _read_links(source: Links, ids: pd.Series) -> pd.DataFrame:
-    table = _read_table(source.path, [source.source, source.target])
+    table = read_table(source.path, [source.source, source.target])
     row = pd.Series(np.arange(len(ids)), index=ids)
     a, b = (row[table[end].astype(str)].to_numpy() for end in (source.source, source.target))
     links = pd.DataFrame({"a": a, "b": b, "score": table[source.score] if source.score else 1.0})
@@ -84,6 +84,6 @@ def _read_links(source: Links, ids: pd.Series) -> pd.DataFrame:
 
 def _read_groups(source: Groups, ids: pd.Series) -> np.ndarray:
     """Number the groups. A record that the table puts in no group gets a group of its own."""
-    table = _read_table(source.path, [source.id, source.group])
+    table = read_table(source.path, [source.id, source.group])
     group = pd.factorize(ids.map(table[source.group].set_axis(table[source.id].astype(str))))[0]
     return np.where(group < 0, len(ids) + np.arange(len(ids)), group)

@@ -25,15 +25,15 @@ def cross_validate(data: LabelledData, blind: bool, groups_only: bool, labelled_
     for fold in range(folds.COUNT):
         held_out = (data.truth.fold == fold).to_numpy()
         with tempfile.TemporaryDirectory(prefix="groupcheck-bench-") as folder:
-            work = _run(data, keeps_label & ~held_out, groups_only, Path(folder, "labelled"))
+            work = run(data, keeps_label & ~held_out, groups_only, Path(folder, "labelled"))
             if blind:
-                work = _run(data, np.zeros_like(held_out), groups_only, Path(folder, "blind"), "--model", work / MODEL)
+                work = run(data, np.zeros_like(held_out), groups_only, Path(folder, "blind"), "--model", work / MODEL)
             held_out_answers.append(_read_answers(data.truth, work)[held_out])
         print(f"    fold {fold + 1} of {folds.COUNT} is done", flush=True)
     return pd.concat(held_out_answers, ignore_index=True)
 
 
-def _run(data: LabelledData, labelled: np.ndarray, groups_only: bool, folder: Path, *flags: object) -> Path:
+def run(data: LabelledData, labelled: np.ndarray, groups_only: bool, folder: Path, *flags: object) -> Path:
     """Run groupcheck with labels on the `labelled` records alone, and return its working path."""
     folder.mkdir()
     config, label = data.config.model_dump(exclude_unset=True), data.config.record_source.label

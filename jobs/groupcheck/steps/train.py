@@ -18,7 +18,7 @@ from groupcheck.spark.group_scores import score_groups
 from groupcheck.spark.joins.coverage import count_covered
 from groupcheck.spark.repairing import Repairer, entities_of, repair_groups
 from groupcheck.spark.session import Session
-from groupcheck.store import schemas
+from groupcheck.store import schemas, storage
 from groupcheck.store.outputs import DATASET, INPUTS, MODEL, SPLITS
 from groupcheck.training.groups.plan import GroupPlan
 from groupcheck.training.joins.plan import JoinPlan
@@ -32,11 +32,14 @@ def run(session: Session, arguments: Arguments) -> None:
     work = session.work
     plan = GroupPlan.for_dataset(work, arguments["config"])
     check_engine(plan.training)
-    if plan.wants_joins:
+    learns_joins = plan.wants_joins and storage.exists(work.path(INPUTS))
+    if learns_joins:
         work.check_same_build(INPUTS, DATASET, SPLITS)
+    elif plan.wants_joins:
+        log.warning(f"warning: learning joins needs {INPUTS.name}/ too, so this model will join only by labels")
     placement = session.place(plan.training)
     with work.scratch() as staged:
-        if plan.wants_joins:
+        if learns_joins:
             check_file_system(session.spark, work.root)
             with work.scratch() as folder:
                 distribute(plan, placement, folder)
