@@ -65,12 +65,12 @@ def test_no_step_goes_on_without_all_the_labels(work, step):
     assert_refused(run_step(step, work), "Run build_dataset")
 
 
-def test_a_manifest_lists_every_file_with_its_rows(trained):
+def test_a_manifest_lists_every_file_with_its_rows(joined):
     for output in OUTPUTS:
-        folder = trained.work / output.name
-        parts = set(folder.rglob("*.parquet")) - set(folder.glob("_knowledge/*"))  # which has its own manifest
+        folder = joined.work / output.name
+        parts = set(folder.rglob("*.parquet")) - set(folder.glob("_*/*"))  # which have their own manifests
         expected = {str(part.relative_to(folder)): len(pq.read_table(part)) for part in parts}
-        files = WorkDir(str(trained.work)).verify(output)["files"]
+        files = WorkDir(str(joined.work)).verify(output)["files"]
         assert {name: own["rows"] for name, own in files.items() if "rows" in own} == expected
 
 

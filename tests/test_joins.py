@@ -180,6 +180,7 @@ def test_the_scorer_tells_halves_of_a_person_from_other_people(joined):
     assert scorer.score_join(one, other, [(one[0]["id"], other[0]["id"], 0.3)]).p_same != same[0].p_same
     assert not scorer.score_join([one[0] | {"orcid": "a"}], [one[0] | {"id": "copy", "orcid": "b"}]).joined
     assert scorer.score_join([{"id": "a", "year": 1, "orcid": "x"}], [{"id": "b", "name": "B", "orcid": "x"}]).joined
+    assert scorer.score_join(one, [{"id": "empty"}])[:2] == (0, False)
     with pytest.raises(InputError, match="in both entities"):
         scorer.score_join(one, one)
     with pytest.raises(InputError, match="no join network"):

@@ -115,6 +115,9 @@ def test_sparse_copies_are_certain_but_twins_and_doubtful_links_are_left_to_the_
     assert p_same({"name": "J. Li"}, {"name": "j li"}, 0.3) == CERTAIN
     twin = {"name": "Anna Berg", "year": 1990, "venue": "Journal of Twins"}
     assert p_same(twin, twin | {"name": "Sofia Berg"}, 0.999999) < CERTAIN
+    assert p_same({"name": "Mark Berg", "year": 1960}, {"name": "Mary Berg", "year": 1990}, 1) < CERTAIN
+    assert p_same({"name": "Mark Berg"}, {"name": "Berg"}, 1) < CERTAIN
+    assert p_same({"name": "Mark Berg"}, {}, 0.999999) < CERTAIN
     assert p_same(twin, twin | {"name": "Anna Borg"}, 0.9) < CERTAIN
     assert p_same(twin, twin | {"name": "Anna Borg"}, 12.5) < CERTAIN  # log-odds, not a probability
 

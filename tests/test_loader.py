@@ -22,7 +22,7 @@ GROUPS = 60  # group n has n + 2 records, so a batch's sizes say which groups it
 def dataset(tmp_path_factory):
     pick, folder = random.Random(0), tmp_path_factory.mktemp("dataset")
     records = [
-        {"id": f"{n}-{at}", "group": f"g{n:02}", "label": pick.choice("ab"), "x": pick.choice("xyz")}
+        {"id": f"{n}-{at}", "group": f"g{n:02}", "label": pick.choice("ab"), "x": f"{pick.choice('xyz')}{at}"}
         | {"split": "train" if n % 6 else "test"}
         for n in range(GROUPS)
         for at in range(n + 2)

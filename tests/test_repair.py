@@ -36,7 +36,7 @@ def test_entities_keep_every_record_and_honour_judgements_and_labels(trained):
 
     alone_in_several = (found.groupby("entity_id").fit.transform("size") == 1) & found.group_id.duplicated(keep=False)
     assert found.fit.between(0, 1).all()
-    assert found.fit[alone_in_several].mean() < 0.5 < found.fit[~alone_in_several].mean()
+    assert found.fit[alone_in_several].mean() + 0.15 < found.fit[~alone_in_several].mean()
 
 
 def test_cut_links_are_exactly_those_that_cross_entities(trained):
@@ -45,7 +45,8 @@ def test_cut_links_are_exactly_those_that_cross_entities(trained):
     expected = sorted((min(a, b), max(a, b), score) for a, b, score in LINKS if entity[a] != entity[b])
     assert sorted(zip(cut.source, cut.target, cut.score, strict=True)) == expected
     assert (cut.target_entity_id == cut.target.map(entity)).all()
-    assert cut.p_same.notna().all() and cut.p_same.mean() < 0.5
+    pairs = pd.read_parquet(trained.work / "pairScores").explode(["pair_linked", "p_same"])
+    assert cut.p_same.notna().all() and cut.p_same.mean() < pairs[pairs.pair_linked.astype(bool)].p_same.mean() - 0.1
 
 
 def test_a_cut_link_that_was_not_compared_gets_the_nearest_mean(spark):

@@ -108,7 +108,7 @@ def test_clearing_redoes_a_copied_step_whose_baseline_has_changed(site):
     with pytest.raises(InputError, match="Clear repair and the tasks after it"):
         publish(released, released.values)
     assert site.work(released) == ["repair", "report"]
-    assert released.note("repair")["choices"] == {"cut": 0.7, "previous": earlier.work.root}
+    assert released.note("repair")["choices"] == {"cut": 0.7, "joinCut": None, "previous": earlier.work.root}
     assert publish(released, released.values).accepted
 
     site.finished("train", "worse", 0.5)

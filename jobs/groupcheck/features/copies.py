@@ -24,11 +24,12 @@ def copies(graph: Graph, fields: list[Field], pairs: Pairs, of_links: np.ndarray
     """Mark the copies among `pairs`, given their features from `structure` and from `compare`.
 
     An exact copy has the same values and is linked, unless its group came without links. An edited copy needs a
-    matcher that is sure of it, and no field that holds something else altogether: twins differ only in a first name.
+    matcher that is sure of it, and no field that holds something else altogether. A score of exactly 1 says less, as a
+    matcher that works by rules gives it to every link, so then most fields must be equal too.
     """
     linked, score = (of_links[structure.PAIR_FEATURES.index(name)] for name in ("linked", "score"))
     sure = (score >= np.float32(np.arcsinh(SURE_SCORE))) & (score <= np.float32(np.arcsinh(1))) & bool(fields)
-    edited, emptied, filled = np.zeros((3, len(pairs.a)), np.int64)
+    edited, emptied, filled, equal = np.zeros((4, len(pairs.a)), np.int64)
     start = 0
     for field in fields:
         names = compare.feature_names("", field.kind, field.vectors is not None)
@@ -38,12 +39,14 @@ def copies(graph: Graph, fields: list[Field], pairs: Pairs, of_links: np.ndarray
         edited += differs
         emptied += differs & ~both
         filled += both
+        equal += both & ~differs
         unlike = np.flatnonzero(sure & both & differs & ~similar)
         sure[unlike] = _one_typo_apart(field, pairs.a[unlike], pairs.b[unlike])
 
     has_links = np.bincount(graph.group[graph.links.a], minlength=len(graph.sizes))[graph.group[pairs.a]] > 0
     exact = (edited == 0) & (filled > 0) & ((linked > 0) | ~has_links)
-    return exact | (sure & (edited <= MOST_EDITED_FIELDS) & (emptied <= filled.clip(1, MOST_EMPTIED_FIELDS)))
+    sure &= (score < np.float32(np.arcsinh(1))) | (equal > edited)
+    return exact | (sure & (edited <= MOST_EDITED_FIELDS) & (emptied <= np.minimum(filled, MOST_EMPTIED_FIELDS)))
 
 
 def _similar(features: dict[str, np.ndarray]) -> np.ndarray:

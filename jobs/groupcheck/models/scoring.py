@@ -58,9 +58,8 @@ def predict(
 
 def pair_probabilities(logits: torch.Tensor, pair_features: torch.Tensor, features: FeatureState) -> torch.Tensor:
     """Copies are certain, and nothing else is."""
-    if not features.marks_copies:
-        return logits.sigmoid()
-    return torch.where(pair_features[:, -1] > 0, CERTAIN, logits.sigmoid().clamp(max=_NEARLY_CERTAIN))
+    p_same = logits.sigmoid().clamp(max=_NEARLY_CERTAIN)
+    return torch.where(pair_features[:, -1] > 0, CERTAIN, p_same) if features.marks_copies else p_same
 
 
 def with_scores(rows: pa.RecordBatch, p_correct: np.ndarray, p_same: np.ndarray) -> pa.RecordBatch:

@@ -50,6 +50,8 @@ class JoinPredictor:
         ids, in_second = entities.ids, entities.in_second
         fields = prepared_fields(entities.columns, self._features)
         pairs = self._candidates(entities, fields)
+        if not len(pairs.a):  # a run would not compare them either, and the network has seen no such pair
+            return JoinScore(0.0, _decided(entities, False), ids[in_second.argmin()], ids[in_second.argmax()])
         linked, scores = link_scores(entities.graph, Pairs(*np.sort(pairs, axis=0)))
         clusters = pa.array([_cluster(ids, side) for side in (~in_second, in_second)], schemas.CLUSTER)
         records = pa.table({"record_id": ids, "cluster": clusters.take(in_second.astype(np.int64))})
@@ -64,7 +66,7 @@ class JoinPredictor:
         return JoinScore(float(expit(logits[0])), _decided(entities, by_model), found["source"], found["target"])
 
     def _candidates(self, entities: TwoEntities, fields: list[Field]) -> Pairs:
-        """The pairs that repair would compare, from the first entity to the second. Failing those, the likest pair."""
+        """The pairs that repair would compare, or else the one that shares most. `a` is in the first entity."""
         side, hashes = entities.in_second, record_hashes(fields, len(entities.ids))
         rows, keys, weights = search_keys(fields, self._features)
         _, key, holders = np.unique(keys, return_inverse=True, return_counts=True)
@@ -83,8 +85,6 @@ class JoinPredictor:
         if not found.size and len(a):
             _, first, pair = np.unique(mix(order[a]) ^ order[b].view(np.uint64), return_index=True, return_inverse=True)
             found = np.stack([a, b])[:, first[[np.bincount(pair, weights).argmax()]]]
-        if not found.size:
-            found = np.array([[np.flatnonzero(own)[order[own].argmin()]] for own in (~side, side)])
         return Pairs(*np.unique(np.where(side[found[0]], found[::-1], found), axis=1))
 
 

@@ -58,7 +58,9 @@ class Repairer:
     ) -> Repaired:
         """`model` is needed only for its join network. With `use_labels`, `pair_scores` must hold the labels."""
         joiner = model if self.config.merge and model and model.join and join_cut < NO_JOINS else None
-        splits = self.scratch.keep(repair_groups(pair_scores, cut, bolder(cut) if joiner else cut))
+        splits = self.scratch.keep(
+            repair_groups(pair_scores, cut, self.cut_before_joining(cut, joiner) if joiner else cut)
+        )
         entities = entities_of(self.groups, splits)
         if self.built.get("oversizedGroups"):
             entities = kept_whole(entities, self._read(OVERSIZED, schemas.OVERSIZED))
@@ -74,6 +76,10 @@ class Repairer:
         edges = self.scratch.keep(edges)
         partitions = self.session.partitions(self.built["records"], PARTITION_RECORDS)
         return Repaired(trees.joined(entities, edges, self.scratch, partitions), splits, edges)
+
+    def cut_before_joining(self, cut: float, model: ModelFile) -> float:
+        """Split more boldly only if joins can put the parts back. Across values of merge.within, that takes links."""
+        return cut if self.config.within and model.features.evidence == "groups" else bolder(cut)
 
     def members(self, clustered: DataFrame, features: FeatureState | None, use_labels: bool = True) -> DataFrame:
         """Store the table of spark.joins.members. Oversized groups stay as they are, and so are not in it."""

@@ -1,6 +1,6 @@
 """Assigning groups to the training, validation and test splits. A hash decides, so every run gives the same result."""
 
-from pyspark.sql import DataFrame, Window
+from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from groupcheck.resolve.truth import LARGE_GROUP
@@ -27,8 +27,9 @@ def assign_splits(records: DataFrame, scratch: Scratch, partitions: int, by_labe
     ties = scratch.keep(ties.select(F.col("key").alias("source"), F.col("split_by").alias("target")).distinct())
     smallest = connected_components(ties, scratch, partitions).toDF("key", "smallest")
     tied = keys.join(smallest, "key", "left").withColumn("tie", F.coalesce("smallest", "key", "group_id"))
-    tied = tied.crossJoin(F.broadcast(keys.agg(F.sum("size").alias("total"))))
-    size, tenth = F.sum("size").over(Window.partitionBy("tie")), F.pmod(F.xxhash64("tie"), 10)
-    dominates = (size > LARGE_GROUP) & (size > _LARGEST_HELD_OUT * F.col("total"))
-    split = F.when(dominates | (tenth > 1), "train").when(tenth == 0, "test").otherwise("validation")
+    least = keys.agg(F.greatest(_LARGEST_HELD_OUT * F.sum("size"), F.lit(LARGE_GROUP)).alias("least"))
+    sizes = tied.groupBy("tie").agg(F.sum("size").alias("records")).crossJoin(F.broadcast(least))
+    dominant = sizes.where("records > least").select("tie", F.lit(True).alias("dominates"))
+    tied, tenth = tied.join(F.broadcast(dominant), "tie", "left"), F.pmod(F.xxhash64("tie"), 10)
+    split = F.when(F.col("dominates") | (tenth > 1), "train").when(tenth == 0, "test").otherwise("validation")
     return tied.select("group_id", split.alias("split"))

@@ -10,7 +10,6 @@ from pyspark.sql import functions as F
 from groupcheck.config.flags import Arguments
 from groupcheck.console import log
 from groupcheck.models.file import ModelFile
-from groupcheck.resolve.joining import bolder
 from groupcheck.spark import tables
 from groupcheck.spark.distributor import distribute
 from groupcheck.spark.file_systems import check_file_system
@@ -54,7 +53,8 @@ def plan_joins(session: Session, plan: GroupPlan, folder: str) -> JoinPlan:
     """Write the join network's examples into `folder`, which holds the group model. The split is blind to labels."""
     spark, work, model = session.spark, session.work, ModelFile.load(f"{folder}/{MODEL}")
     repairer = Repairer.of(session, tables.Scratch(folder))
-    splits = repair_groups(score_groups(spark, work.path(DATASET), model), model.cut, bolder(model.cut))
+    scores = score_groups(spark, work.path(DATASET), model)
+    splits = repair_groups(scores, model.cut, repairer.cut_before_joining(model.cut, model))
     groups = repairer.groups.join(tables.read(spark, work.path(SPLITS), schemas.SPLITS), "group_id")
     features = model.features.with_encoders_of(repairer.config)
     members = repairer.members(entities_of(groups, splits), features)

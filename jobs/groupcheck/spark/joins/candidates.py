@@ -40,7 +40,7 @@ def candidate_pairs(members: DataFrame, links: DataFrame, features: Broadcast[Fe
 
 
 def _by_links(members: DataFrame, links: DataFrame) -> DataFrame:
-    """Every link between two clusters, in both directions. Each record's strongest are `chosen`."""
+    """Every link between two clusters, for its score, and each record's strongest again as `chosen`."""
     for end, name in (("source", "a"), ("target", "b")):
         ends = members.select("record_id", "node", "cluster_hash", "cluster.group_id", JOIN_KEY)
         links = links.join(ends.toDF(end, name, f"{name}_cluster", f"{name}_group", f"{name}_key"), end)
@@ -48,7 +48,10 @@ def _by_links(members: DataFrame, links: DataFrame) -> DataFrame:
     reverse = "struct(b AS a, b_cluster AS a_cluster, a AS b, a_cluster AS b_cluster)"
     both = links.selectExpr(f"inline(array(struct(a, a_cluster, b, b_cluster), {reverse}))", "score")
     place = F.row_number().over(Window.partitionBy("a").orderBy(F.desc("score"), "b"))
-    return both.withColumns({"chosen": place <= BY_LINKS, "linked": F.lit(True)})
+    # As a filter, the limit applies before the shuffle, so a record with very many links makes no large task.
+    strongest = both.withColumn("place", place).where(F.col("place") <= BY_LINKS).drop("place")
+    found = strongest.withColumn("chosen", F.lit(True)).union(links.select(*both.columns, F.lit(False)))
+    return found.withColumn("linked", F.lit(True))
 
 
 def _by_keys(members: DataFrame, features: Broadcast[FeatureState], buckets: int) -> DataFrame:

@@ -61,9 +61,9 @@ def fields_of(members: pa.Table | pa.RecordBatch, features: FeatureState) -> lis
 
 
 def _node(fields: list[str]) -> Column:
-    """A hash of the record. Its high half comes from the values, so that those and not the ids break ties."""
-    of_values = F.shiftleft(F.xxhash64(JOIN_KEY, *fields), 32)
-    return of_values.bitwiseOR(F.shiftrightunsigned(F.xxhash64("record_id"), 32))
+    """A hash of the record. Its highest bits come from the values, so that those and not the ids break ties."""
+    of_values = F.shiftleft(F.xxhash64(JOIN_KEY, *fields), 48)
+    return of_values.bitwiseOR(F.shiftrightunsigned(F.xxhash64("record_id"), 16))
 
 
 def _with_encodings(members: DataFrame, features: FeatureState) -> DataFrame:

@@ -83,6 +83,7 @@ def check_labels(counts: GroupCounts, config: Config) -> None:
     needed = {"correct": "all of its records have the same label", "wrong": "two of its records have different labels"}
     if config.model.name == "pair-gnn" and counts["train"].get("largeWrong"):
         del needed["correct"]  # its parts show what belongs together
+    finer = ", or choose a splitBy with more distinct values" if config.record_source.split_by else ""
     for label, condition in needed.items():
         if not total[label]:
             raise InputError(
@@ -90,12 +91,15 @@ def check_labels(counts: GroupCounts, config: Config) -> None:
                 f"A group is {label} when {condition}; label some such groups."
             )
         if not counts["train"][label]:
-            finer = ", or choose a splitBy with more distinct values" if config.record_source.split_by else ""
             raise InputError(
                 f"The training split holds labels of one class at most: all {total[label]:,} {label} groups fell in "
                 f"the held-out splits. Label more groups{finer}."
             )
     if not (counts["validation"]["correct"] and counts["validation"]["wrong"]):
-        log.warning("warning: the validation split lacks correct or wrong groups to calibrate on. Label more groups.")
+        log.warning(
+            f"warning: the validation split lacks correct or wrong groups to calibrate on. Label more groups{finer}."
+        )
     if not (counts["test"]["correct"] > counts["test"]["agreeing"] and counts["test"]["wrong"]):
-        log.warning("warning: the test split lacks correct or wrong groups, so it gives no AUC. Label more groups.")
+        log.warning(
+            f"warning: the test split lacks correct or wrong groups, so it gives no AUC. Label more groups{finer}."
+        )
