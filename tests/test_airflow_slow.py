@@ -95,7 +95,8 @@ def test_a_killed_task_leaves_no_process_and_a_worse_model_is_refused(site):
         with contextlib.suppress(psutil.NoSuchProcess):
             for each in site.api.process.children(recursive=True):
                 if "org.apache.spark.deploy.SparkSubmit" in each.cmdline():
-                    below = each.children(recursive=True)
+                    # spark-class may leave a dead shell behind, whose environment cannot be read.
+                    below = [child for child in each.children(recursive=True) if alive([child])]
                     return [each, *below] if any("LOCAL_RANK" in child.environ() for child in below) else None
         return None
 
