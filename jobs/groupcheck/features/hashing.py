@@ -20,6 +20,13 @@ def ragged(lengths: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return rows, np.arange(len(rows)) - (np.cumsum(lengths) - lengths)[rows]
 
 
+def pairs_within(lengths: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Pair each element with every element of its row, itself included, for rows of these lengths laid end to end."""
+    rows = ragged(lengths)[0]
+    one, place = ragged(lengths[rows])
+    return one, (np.cumsum(lengths) - lengths)[rows[one]] + place
+
+
 def utf8_bytes(strings: pa.Array) -> tuple[np.ndarray, np.ndarray]:
     """Return the bytes of all strings end to end, and each string's length. A null counts as empty."""
     strings = strings if strings.type == pa.large_string() else strings.cast(pa.large_binary())

@@ -11,7 +11,7 @@ from groupcheck.features.candidates import BY_LINKS, MOST_HOLDERS, best_candidat
 from groupcheck.features.cluster_pairs import compare_clusters
 from groupcheck.features.dataset import prepared_fields
 from groupcheck.features.field import Field
-from groupcheck.features.hashing import mix, ragged
+from groupcheck.features.hashing import mix, pairs_within
 from groupcheck.features.pairs import Graph, Pairs, first_of_each
 from groupcheck.features.state import FeatureState
 from groupcheck.features.structure import link_scores
@@ -73,9 +73,7 @@ class JoinPredictor:
         is_rare = np.maximum(self._features.counts_of(keys), holders[key]) <= MOST_HOLDERS
         # A few holders of each key on each side, which bounds the pairs that a common key makes.
         kept = first_of_each(2 * key + side[rows], hashes[rows], MOST_HOLDERS)
-        counts = np.bincount(key[kept])
-        one, place = ragged(counts[key[kept]])
-        one, other = kept[one], kept[(counts.cumsum() - counts)[key[kept[one]]] + place]
+        one, other = (kept[end] for end in pairs_within(np.bincount(key[kept])))
         across = side[rows[one]] != side[rows[other]]
         a, b, weights, is_rare = rows[one[across]], rows[other[across]], weights[one[across]], is_rare[one[across]]
 

@@ -23,7 +23,7 @@ from groupcheck.training.groups.plan import GroupPlan
 from groupcheck.training.joins.plan import JoinPlan
 from groupcheck.training.plan import check_engine, publish_results
 
-# More labelled records than this teach the join network nothing more, so it gets a sample of the clusters.
+# With more labelled records than this, the join network gets a sample of the clusters, which bounds its cost.
 ENOUGH_RECORDS = 300_000
 
 

@@ -10,7 +10,7 @@ from pyspark.sql import functions as F
 
 from groupcheck.features.candidates import BY_LINKS, HOLDERS_READ, MOST_HOLDERS, best_candidates, search_keys
 from groupcheck.features.dataset import matrix_rows
-from groupcheck.features.hashing import hash_strings, mix, ragged, utf8_bytes
+from groupcheck.features.hashing import hash_strings, mix, pairs_within, ragged, utf8_bytes
 from groupcheck.features.state import FeatureState
 from groupcheck.spark.joins.members import fields_of
 from groupcheck.store.schemas import JOIN_KEY
@@ -88,8 +88,7 @@ def _offers(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         counts = batch["nodes"].value_lengths().to_numpy().astype(np.int64)
         nodes, clusters = (batch[name].flatten().to_numpy() for name in ("nodes", "clusters"))
         key = ragged(counts)[0]
-        holder, place = ragged(counts[key])
-        other = (counts.cumsum() - counts)[key[holder]] + place
+        holder, other = pairs_within(counts)
         apart = clusters[holder] != clusters[other]
         offsets = np.cumulative_sum(np.bincount(holder[apart], minlength=len(nodes)), include_initial=True)
         others = matrix_rows(offsets, np.c_[nodes[other[apart]], clusters[other[apart]]], "<i8")

@@ -18,8 +18,8 @@ _CALIBRATION_SPREAD = torch.tensor([0.12, 0.2], dtype=torch.float64)
 _USUAL_CUT = 0.45
 # Likewise, to be chosen, a cut 0.1 away from _USUAL_CUT must gain 0.01 x this / sqrt(groups) in B-cubed F1.
 _CUT_CAUTION = 3.0
-# Leaving the groups as given does no harm, so it needs only as much evidence as a cut this far from the usual one.
-_NO_SPLITS_DISTANCE = 0.15
+# Changing nothing does no harm, so it needs only as much evidence as a cut this far from the usual one.
+_OFF_DISTANCE = 0.15
 
 
 def fit_calibration(validation: HeldOut, ranks: Ranks) -> Calibration:
@@ -50,9 +50,18 @@ def effective_groups(labelled: np.ndarray, ranks: Ranks) -> float:
 
 def choose_cut(f1_by_cut: dict[float, float | None], groups: float) -> float:
     """Choose the cut with the best F1, after a penalty for straying from the usual cut that shrinks with `groups`."""
+    figures = {cut: f1 or 0 for cut, f1 in f1_by_cut.items()}
+    return best_near(_USUAL_CUT, NO_SPLITS, figures, _CUT_CAUTION, groups)
+
+
+def best_near(usual: float, off: float, figure_by_cut: dict[float, float], caution: float, sample_size: float) -> float:
+    """The cut with the highest figure, less `caution` x its squared distance from `usual` / sqrt(`sample_size`).
+
+    `off` is the cut that changes nothing.
+    """
 
     def merit(cut: float) -> float:
-        distance = _NO_SPLITS_DISTANCE if cut == NO_SPLITS else cut - _USUAL_CUT
-        return (f1_by_cut[cut] or 0) - _CUT_CAUTION * distance**2 / np.sqrt(max(groups, 1))
+        distance = _OFF_DISTANCE if cut == off else cut - usual
+        return figure_by_cut[cut] - caution * distance**2 / np.sqrt(max(sample_size, 1))
 
-    return max(f1_by_cut, key=merit)
+    return max(figure_by_cut, key=merit)

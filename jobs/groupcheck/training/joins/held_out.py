@@ -10,6 +10,7 @@ import numpy as np
 
 from groupcheck.models.join_network import JoinNetwork, join_logits
 from groupcheck.resolve.joining import NO_JOINS, Suitors, reaches
+from groupcheck.training.groups.tuning import best_near
 from groupcheck.training.loader import Shard
 from groupcheck.training.process_group import Ranks
 
@@ -17,8 +18,6 @@ JOIN_CUTS = (0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, NO_JOINS)
 _USUAL_CUT = 0.4
 # To be chosen, a cut 0.1 away from _USUAL_CUT must gain 0.01 x this / sqrt(clusters) in B-cubed F1.
 _CUT_CAUTION = 1.5
-# Joining nothing does no harm, so it needs only as much evidence as a cut this far from the usual one.
-_NO_JOINS_DISTANCE = 0.15
 
 
 class JoinTallies(NamedTuple):
@@ -61,11 +60,7 @@ class JoinTallies(NamedTuple):
 
 
 def choose_join_cut(gain_by_cut: dict[float, float], clusters: float) -> float:
-    def merit(cut: float) -> float:
-        distance = _NO_JOINS_DISTANCE if cut == NO_JOINS else cut - _USUAL_CUT
-        return gain_by_cut[cut] - _CUT_CAUTION * distance**2 / np.sqrt(max(clusters, 1))
-
-    return max(gain_by_cut, key=merit)
+    return best_near(_USUAL_CUT, NO_JOINS, gain_by_cut, _CUT_CAUTION, clusters)
 
 
 def _gains(suitors: Suitors) -> np.ndarray:

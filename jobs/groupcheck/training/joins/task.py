@@ -22,7 +22,7 @@ from groupcheck.training.process_group import Ranks
 LEARNING_RATE = 0.005
 BATCH_CLUSTERS = 128
 FEWEST_STEPS_AN_EPOCH = 10
-# The network is small, and more steps than this teach it nothing. Large data gets fewer epochs.
+# Bounds the time that this small network takes. Large data gets fewer epochs.
 ENOUGH_STEPS = 2000
 # Squared logits are penalised by this divided by the number of labelled entities.
 CAUTION = 1.0
