@@ -10,9 +10,12 @@ from pathlib import Path
 
 from groupcheck import assets
 
-_KNOWLEDGE, _SPLITS = "groupDataset/_knowledge", "groupDataset/_splits"
-# Written only if the config has `merge`. The main output of their step then says so in its manifest.
+_KNOWLEDGE, _SPLITS, _LOOK_ALIKES = "groupDataset/_knowledge", "groupDataset/_splits", "groupDataset/_lookAlikes"
+_OF_VERDICTS = ("questions", "conflicts", "usedVerdicts")
 WITH_MERGE = (_SPLITS, "joins")
+# Outputs that are not always written, or that earlier releases did not write. Each is there if the manifest of its
+# step's main output has this key set.
+OPTIONAL = dict.fromkeys(WITH_MERGE, "merge") | {_LOOK_ALIKES: "lookAlikes"} | dict.fromkeys(_OF_VERDICTS, "spotChecks")
 
 
 @dataclass(frozen=True)
@@ -24,6 +27,7 @@ class Step:
     headline: tuple[str, ...] = ()  # the figures in the main output's manifest that sum the step up
     baseline: str | None = None  # the flag that names an earlier result to compare with; a DAG fills it in
     trains: bool = False  # whether it starts training ranks, and so may be given GPUs
+    reads_verdicts: bool = False  # from where the config says, each time that it runs
 
     @property
     def flags(self) -> Path:
@@ -48,14 +52,15 @@ JOBS = (
     Step(
         "build_dataset",
         reads=("checkedInput", "groups"),
-        writes=("groupDataset", _KNOWLEDGE, _SPLITS),
-        internal=(_KNOWLEDGE, _SPLITS),
+        writes=("groupDataset", _KNOWLEDGE, _SPLITS, _LOOK_ALIKES),
+        internal=(_KNOWLEDGE, _SPLITS, _LOOK_ALIKES),
     ),
     Step(
         "train",
-        reads=("groupDataset", _KNOWLEDGE),
+        reads=("groupDataset", _KNOWLEDGE, _LOOK_ALIKES),
         writes=("model.safetensors", "metrics.json"),
         trains=True,
+        reads_verdicts=True,
     ),
     Step(
         "evaluate",
@@ -74,13 +79,29 @@ JOBS = (
     Step(
         "repair",
         reads=("checkedInput", "groups", _KNOWLEDGE, "pairScores"),
-        writes=("entities", "cutLinks", "joins", "entityChanges"),
-        headline=("entities", "splitGroups", "recordsSplitOff", "cutLinks", "cut", "joins", "recordsJoined", "joinCut"),
+        writes=("entities", "cutLinks", "joins", "entityChanges", *_OF_VERDICTS),
+        internal=("usedVerdicts",),
+        headline=(
+            *("entities", "splitGroups", "recordsSplitOff", "cutLinks", "cut", "joins", "recordsJoined", "joinCut"),
+            *("verdicts", "conflicts", "questions"),
+        ),
         baseline="previous",
+        reads_verdicts=True,
     ),
     Step(
         "report",
-        reads=("checkedInput", "groups", "groupDataset", _KNOWLEDGE, "pairScores", "entities", "cutLinks", "joins"),
+        reads=(
+            "checkedInput",
+            "groups",
+            "groupDataset",
+            _KNOWLEDGE,
+            "pairScores",
+            "entities",
+            "cutLinks",
+            "joins",
+            "questions",
+            "conflicts",
+        ),
         writes=("report.html",),
     ),
     # A table or sequence network takes this one step. Its config decides which files it writes.

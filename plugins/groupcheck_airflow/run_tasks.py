@@ -11,6 +11,7 @@ from groupcheck.errors import InputError
 from groupcheck.production.home import Kind
 from groupcheck.production.promotion import Decision, promote
 from groupcheck.production.publication import publish
+from groupcheck.production.resumption import revised
 from groupcheck.production.retention import prune
 from groupcheck.production.run import ACTIVITY, LAST_TASK, Run
 from groupcheck.report.summary import headline
@@ -124,6 +125,9 @@ class Step(RunTask, GroupcheckOperator):
 
     def act(self, context: Context, request: RunRequest) -> None:
         run = request.run
+        if run.entry() and run.has_new_verdicts(self.step):
+            run = revised(run, self.step)
+            self.log.info("The verdicts have changed, so this run goes on in %s", run.work.root)
         if run.entry():
             self.log.info("This run has been promoted or published, and stays as it is.")
         else:

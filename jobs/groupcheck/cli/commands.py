@@ -15,7 +15,7 @@ USAGE = """usage: groupcheck COMMAND [flags]
 
   init      Write a config for your records and links, with suggested columns and field types.
   check     Report the counts, label coverage and problems of a config's input.
-  run       Build the groups, train a model, score every group and split the wrong ones. --model skips training.
+  run       Build the groups, train a model with or without labels, and repair them. --model skips training.
   fit       Train a table or sequence network.
   demo      Try it on generated data: groups of author records, or the networks xor and sum-sign.
   model     Show, export, import or re-randomise a model file.
@@ -80,15 +80,12 @@ def _run(argv: list[str]) -> None:
 def _run_pipeline(arguments: Arguments) -> None:
     from groupcheck.config import load_config
     from groupcheck.steps.runner import run_steps
-    from groupcheck.training.groups.plan import check_label_is_named
     from groupcheck.training.plan import check_engine
 
     if arguments.get("model") is not None:
         run_steps(SCORING_STEPS, arguments)
     else:
-        config = load_config(arguments["config"])
-        check_label_is_named(config)
-        check_engine(config.training)
+        check_engine(load_config(arguments["config"]).training)
         run_steps(TRAINING_STEPS, arguments)
 
 

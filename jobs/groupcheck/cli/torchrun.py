@@ -2,6 +2,7 @@
 
 import os
 import sys
+from dataclasses import replace
 
 import torch
 
@@ -9,6 +10,9 @@ from groupcheck import console
 from groupcheck.config.flags import read_flags
 from groupcheck.config.sections import read_config
 from groupcheck.errors import InputError
+from groupcheck.inputs.verdicts import read_verdicts, verdict_source
+from groupcheck.resolve.truth import facts_from_verdicts
+from groupcheck.resolve.verdicts import records_of, settle
 from groupcheck.store import storage
 from groupcheck.store.outputs import DATASET, TABULAR_DATASET
 from groupcheck.store.workdir import WorkDir
@@ -27,7 +31,10 @@ def plan_for(work: WorkDir, config: str | None) -> AnyPlan:
         return TabularPlan.for_dataset(work, load_tabular_config(config))
     if not config and storage.exists(work.path(TABULAR_DATASET)) and not storage.exists(work.path(DATASET)):
         return TabularPlan.for_dataset(work, None)
-    return GroupPlan.for_dataset(work, config)
+    plan, given = GroupPlan.for_dataset(work, config), read_verdicts(verdict_source(work.manifest(DATASET), config))
+    # One on a record that is gone matches no pair, so it need not be looked for.
+    verdicts = settle(given, records_of(given))
+    return replace(plan, verdicts=facts_from_verdicts(verdicts.standing))
 
 
 def main() -> None:
@@ -40,7 +47,8 @@ def main() -> None:
             with work.claimed(), work.scratch() as staged:
                 plan = plan_for(work, arguments["config"])
                 if isinstance(plan, GroupPlan) and plan.wants_joins:
-                    console.log.warning("warning: learning joins needs Spark, so this model will join only by labels")
+                    lack = "learn none from answers" if plan.is_self_taught else "join only by labels"
+                    console.log.warning(f"warning: learning joins needs Spark, so this model will {lack}")
                 train_rank(plan, staged, use_gpu)
                 publish_results(staged, work, plan)
         else:

@@ -1,8 +1,8 @@
 """The JSON config of a run: its keys, their defaults and their checks. Start with `Config` and `load_config`.
 
-This module defines the input tables and the fields. `architectures` and `training` define the `model` and `training`
-sections, and `sections` has their base class and reads the file. The package also holds `flags` (command-line flags),
-`masking` (hiding secrets in logs) and `registry` (looking up by name what a plugin can add).
+This module defines the input tables and the fields. `architectures` defines the section `model`, `training` and
+`verdicts` define their own, and `sections` has their base class and reads the file. The package also holds `flags`
+(command-line flags), `masking` (hiding secrets in logs) and `registry` (looking up by name what a plugin can add).
 """
 
 from typing import Any, Literal, Self, get_args
@@ -13,6 +13,7 @@ from pydantic.alias_generators import to_camel
 from groupcheck.config.architectures import ModelConfig, PairGnnConfig
 from groupcheck.config.sections import Section, parse_section, read_config
 from groupcheck.config.training import Training
+from groupcheck.config.verdicts import VerdictSource
 from groupcheck.store import storage
 
 FieldType = Literal["name", "names", "text", "set", "category", "number", "date", "vector"]
@@ -116,6 +117,7 @@ class Config(Section):
     components: Records | None = None
     fields: dict[str, FieldConfig]
     merge: Merge | None = None
+    verdicts: VerdictSource | None = None
     model: ModelConfig = Field(PairGnnConfig(), discriminator="name")
     training: Training = Training()
     set_aside_bad_links: bool = False
@@ -174,6 +176,10 @@ class Config(Section):
         assert source is not None
         return source
 
+    def to_store(self) -> dict[str, Any]:
+        """Return the JSON to keep in a manifest."""
+        return self.model_copy(update={"verdicts": self.verdicts and self.verdicts.without_password()}).model_dump()
+
     @property
     def within(self) -> tuple[str, ...]:
         return self.merge.within if self.merge else ()
@@ -220,7 +226,11 @@ def load_config(path: str) -> Config:
         for key, table in config.tables.items()
     }
     fields = {name: _locate_encoder(field, folder) for name, field in config.fields.items()}
-    return config.model_copy(update={**located, "fields": fields, "training": config.training.located(folder)})
+    sections = {
+        "training": config.training.located(folder),
+        "verdicts": config.verdicts and config.verdicts.located(folder),
+    }
+    return config.model_copy(update={**located, "fields": fields, **sections})
 
 
 def _locate_encoder(field: FieldConfig, folder: str) -> FieldConfig:

@@ -36,4 +36,12 @@ class GatLstmConfig(Section):
     dropout: float = Field(0.3, ge=0, lt=1)
 
 
-ModelConfig = PairGnnConfig | GcnConfig | GatLstmConfig
+class SelfTaughtConfig(Section):
+    """The model that needs no labels. It takes the place of any other if the labels are too few."""
+
+    default_learning_rate: ClassVar[None] = None
+
+    name: Literal["self-taught"] = "self-taught"
+
+
+ModelConfig = PairGnnConfig | GcnConfig | GatLstmConfig | SelfTaughtConfig

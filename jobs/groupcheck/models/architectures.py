@@ -1,11 +1,12 @@
 """Builds the network that a group model's config names."""
 
-from groupcheck.config.architectures import GatLstmConfig, GcnConfig, ModelConfig
+from groupcheck.config.architectures import GatLstmConfig, GcnConfig, ModelConfig, SelfTaughtConfig
 from groupcheck.features.state import FeatureState
 from groupcheck.models.base import GroupNetwork
 from groupcheck.models.gat_lstm import GatLstm
 from groupcheck.models.gcn import Gcn
 from groupcheck.models.pair_gnn import PairGnn
+from groupcheck.models.self_taught import SelfTaught
 
 
 def build_group_network(config: ModelConfig, features: FeatureState) -> GroupNetwork:
@@ -13,4 +14,6 @@ def build_group_network(config: ModelConfig, features: FeatureState) -> GroupNet
         return Gcn(config, features)
     if isinstance(config, GatLstmConfig):
         return GatLstm(config, features)
+    if isinstance(config, SelfTaughtConfig):
+        return SelfTaught(features)
     return PairGnn(config, features)

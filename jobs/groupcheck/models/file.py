@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 from pydantic import TypeAdapter
 
-from groupcheck.config.architectures import ModelConfig
+from groupcheck.config.architectures import ModelConfig, SelfTaughtConfig
 from groupcheck.config.masking import masked
 from groupcheck.config.training import Training
 from groupcheck.errors import InputError
@@ -19,6 +19,7 @@ from groupcheck.store.formats import upgraded
 
 FORMAT_VERSION = 2
 VERSION_WITH_JOIN = 3  # only a file that holds a join network needs it
+VERSION_SELF_TAUGHT = 4
 WEIGHTS, _JOIN_WEIGHTS = "weights.", "join."
 TABULAR_KIND = "network"  # a file without a "kind" holds a group model
 
@@ -63,6 +64,10 @@ class ModelFile:
     data_summary: dict[str, Any] | None = None  # describes the training data, for drift checks; not in version 1
     join: Join | None = None  # if it was trained with `merge`
 
+    @property
+    def is_self_taught(self) -> bool:
+        return isinstance(self.architecture, SelfTaughtConfig)
+
     def parts(self) -> tuple[dict[str, Any], tensorfile.Arrays]:
         features, arrays = self.features.parts()
         description: dict[str, Any] = {
@@ -79,6 +84,8 @@ class ModelFile:
         if self.join:
             description |= {"formatVersion": VERSION_WITH_JOIN, "joinCut": self.join.cut}
             arrays |= {_JOIN_WEIGHTS + name: array for name, array in self.join.weights.items()}
+        if self.is_self_taught:
+            description["formatVersion"] = VERSION_SELF_TAUGHT
         return without_secrets(description), arrays | {WEIGHTS + name: array for name, array in self.weights.items()}
 
     def to_bytes(self) -> bytes:
@@ -126,7 +133,7 @@ def checked(description: dict[str, Any], arrays: tensorfile.Arrays, origin: str)
 
     The numbers need checking because exports and files of version 1 have no checksum.
     """
-    description = upgraded(description, origin, VERSION_WITH_JOIN)
+    description = upgraded(description, origin, VERSION_SELF_TAUGHT)
     numbers = (
         {name: description.get(name, 0) for name in ("cut", "joinCut")} | description.get("calibration", {}) | arrays
     )

@@ -60,6 +60,12 @@ def _judge(run: Run, values: Arguments, has_current: bool) -> Decision:
         return Decision(True, "There was no current model.", figures)
     if evaluation["incomparable"]:
         accepted, reason = False, f"The current model cannot read this input. {evaluation['incomparable']}"
+    elif (self_taught := evaluation.get("selfTaught", {})).get("candidate") and too_few(evaluation["candidate"]):
+        # It starts afresh from newer data and verdicts, and the audit's limits still hold back a result that leaps.
+        accepted = self_taught["current"]
+        reason = "Nothing has been measured, as too few test groups are labelled. A self-taught model " + (
+            "then replaces a self-taught one." if accepted else "does not then replace one that was trained on labels."
+        )
     elif candidate is None or current is None:
         accepted, reason = False, f"The test groups give no {figure}, as they lack correct or wrong ones."
     else:

@@ -95,6 +95,17 @@ def take_over(run: Run, source: Run, steps: tuple[str, ...]) -> None:
             run.write_note(step, source.note(step) or {})
 
 
+def revised(run: Run, step: str) -> Run:
+    """Start a revision of a promoted or published run, whose folder must never change, to redo `step` in."""
+    revision, steps, start = run.revision(), run.steps[: run.steps.index(step)], run.start()
+    revision.work.create()
+    with run.home.locked(run.kind):
+        revision.mark_active()
+    take_over(revision, run, steps)
+    revision.write_note(START, start | {"resumed": list(steps), "source": run.name})
+    return revision
+
+
 def _waiting_among(runs: Sequence[Run], config: str | None) -> list[Run]:
     """List the runs that a release or forced promotion could mean. Of a run and its copies, only the newest counts."""
     by_result: dict[str, Run] = {}

@@ -1,7 +1,7 @@
 """One DAG run's folder, and its notes on what has been done, so that any task can be run again at any time.
 
-A step's note records the flags that the step was given. The step is due again if those have changed, or if its outputs
-are missing, damaged or stale. Staleness is decided by store.lineage, exactly as it is for a job that is run by hand.
+A step's note records the flags that the step was given. The step is due again if those or its verdicts have changed,
+or if its outputs are missing, damaged or stale. store.lineage decides what is stale, as for a job that is run by hand.
 """
 
 from collections.abc import Iterator
@@ -10,6 +10,7 @@ from datetime import UTC, datetime
 from typing import Any
 
 from groupcheck import pipeline
+from groupcheck.config import load_config
 from groupcheck.config.flags import Arguments
 from groupcheck.errors import InputError
 from groupcheck.pipeline import CANDIDATE_STEPS, SCORING_STEPS, outputs_of
@@ -26,6 +27,7 @@ LAST_TASK: dict[Kind, str] = {"train": "promote", "audit": "publish"}
 # Two notes besides the steps': what the run was started on, and whether it is still at work.
 START, ACTIVITY = "start", "activity"
 NOTES = "_run"
+_REVISION = "-r"  # between a run's name and the number of its revision
 _NO_EFFECT_ON_RESULTS = ("workingPath", "numPartitions", "sparkLogLevel")
 _FILES = ("config", "model")
 # The flags that name what a step is compared with. Other runs change those things.
@@ -42,8 +44,15 @@ class Run:
 
     @classmethod
     def named(cls, home: Home, kind: Kind, run_id: str, due: datetime) -> "Run":
-        """The run with this Airflow run id. That id is a user's text, so only its digest goes into the path."""
-        return cls(home, kind, f"{due.astimezone(UTC):%Y%m%dT%H%M%SZ}-{digest(run_id)[:8]}")
+        """The run with this Airflow run id, in its latest revision.
+
+        That id is a user's text, so only its digest goes into the path.
+        """
+        first = f"{due.astimezone(UTC):%Y%m%dT%H%M%SZ}-{digest(run_id)[:8]}"
+        names = (name.partition(_REVISION) for name in storage.names_in(home.runs(kind)))
+        numbers = sorted(int(number) for name, _, number in names if name == first and number.isdecimal())
+        revisions = (cls(home, kind, f"{first}{_REVISION}{number}") for number in reversed(numbers))
+        return next((run for run in revisions if run.note(START)), cls(home, kind, first))
 
     @classmethod
     def all(cls, home: Home, kind: Kind) -> list["Run"]:
@@ -100,14 +109,25 @@ class Run:
             given = note.get("choices", {}) | {name: note[name] for name in _BASELINES if name in note}
             is_same = all(flags.get(name) == value for name, value in given.items())
         else:
-            is_same = note["given"] == self._given(flags)
+            is_same = note["given"] == self._given(flags) and not self.has_new_verdicts(step)
         return is_same and self._is_fresh(step) and self._damage(step) is None
+
+    def has_new_verdicts(self, step: str) -> bool:
+        """Whether the step was done here, on other verdicts than there are now."""
+        note = self.note(step)
+        return note is not None and note.get("verdicts") != self._verdicts_digest(step)
+
+    def revision(self) -> "Run":
+        """The run that takes this one's place if new verdicts are applied after it was promoted or published."""
+        name, _, number = self.name.partition(_REVISION)
+        return Run(self.home, self.kind, f"{name}{_REVISION}{int(number or 1) + 1}")
 
     @contextmanager
     def doing(self, step: str, flags: Arguments) -> Iterator[None]:
         """Wrap the work of a step. Its note is written only if the work succeeds."""
         self.check_finished(self.steps[: self.steps.index(step)])
         note = {"given": self._given(flags), "inputDigest": self.start()["inputDigest"]}
+        note |= {"verdicts": self._verdicts_digest(step)}
         note |= {name: flags[name] for name in _BASELINES if name in flags}
         with self.home.locked(self.kind):  # a run that had ended and was cleared could be pruned up to this moment
             self.start()
@@ -173,6 +193,14 @@ class Run:
     def _given(self, flags: Arguments) -> str:
         files = [file_digest(flags[name]) for name in _FILES if flags.get(name)]
         return digest([{name: value for name, value in flags.items() if name not in _NO_EFFECT_ON_RESULTS}, files])
+
+    def _verdicts_digest(self, step: str) -> str | None:
+        if not pipeline.STEPS[step].reads_verdicts:
+            return None
+        from groupcheck.inputs.verdicts import read_verdicts  # keeps the readers out of DAG parsing
+
+        verdicts = read_verdicts(load_config(self.start()["config"]).verdicts)
+        return digest(verdicts) if verdicts else None
 
     def _note_path(self, name: str) -> str:
         return self.work.path(f"{NOTES}/{name}.json")

@@ -6,6 +6,7 @@ from groupcheck.config import Config, load_config
 from groupcheck.config.flags import Arguments
 from groupcheck.errors import InputError
 from groupcheck.inputs.required_columns import find_sources, wanted_columns
+from groupcheck.inputs.verdicts import read_verdicts
 from groupcheck.models.file import ModelFile
 from groupcheck.production.ledger import now
 from groupcheck.production.resumption import config_to_resume_with, inherited_values, run_to_resume, take_over
@@ -13,7 +14,6 @@ from groupcheck.production.run import LAST_TASK, START, Note, Run
 from groupcheck.store import storage
 from groupcheck.store.formats import digest, file_digest
 from groupcheck.store.previous import Previous
-from groupcheck.training.groups.plan import check_label_is_named
 
 SUCCESS_FLAG = "_SUCCESS"
 
@@ -56,9 +56,8 @@ def start_run(run: Run, run_id: str, values: Arguments, defaults: Arguments | No
         Previous.find(previous)
 
     model = None
-    if run.kind == "train":
-        check_label_is_named(config)
-    else:
+    read_verdicts(config.verdicts)
+    if run.kind == "audit":
         model = _model_for_audit(run, values, defaults, source if "build_dataset" in resumed else None)
         ModelFile.load(model).features.check_fits(config)
     inputs = source.start() if source else _look_at_inputs(config, labels_optional=run.kind == "audit")

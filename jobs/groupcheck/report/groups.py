@@ -57,6 +57,17 @@ def describe_groups(
     return [group | {"disagreements": disagreements[number]} for number, group in enumerate(groups.values())]
 
 
+def describe_questions(questions: pa.Table, records: pa.Table, fields: dict[str, FieldType]) -> list[Described]:
+    """Give each question its two records. `records` has their whole id as `key`."""
+    by_id = {
+        row["key"]: {"id": row["record_id"], "values": [_text(row[field_column(name)]) for name in fields]}
+        for row in records.to_pylist()
+    }
+    return [
+        {"rank": own["rank"], "records": [by_id[own["source"]], by_id[own["target"]]]} for own in questions.to_pylist()
+    ]
+
+
 def _placed(
     pairs: pa.Table, places: dict[int, tuple[Described, int]]
 ) -> Iterator[tuple[Described, list[int], Described]]:

@@ -28,14 +28,21 @@ def render_page(
     groups: list[dict[str, Any]],
     drift: Sequence[Drift] = (),
     joined: list[dict[str, Any]] | None = None,
+    questions: Sequence[dict[str, Any]] = (),
+    conflicts: Sequence[dict[str, Any]] = (),
 ) -> bytes:
     """Render the report of a repair. What exceeds limits.GROUP_BYTES is left off the end of the lists."""
     joined = joined and _fitting(joined, limits.GROUP_BYTES // 2)
     groups = _fitting(groups, limits.GROUP_BYTES - len(_json(joined).encode()))
     data = {"fields": [name[: limits.CHARACTERS] for name in fields], "groups": groups, "joined": joined}
     measures = drifted({"drift": drift}, limit=-1)[: limits.DRIFT_MEASURES]
-    values = {"totals": totals, "drift": measures, "max_drift": MAX_DRIFT, "limits": limits}
-    values |= {"listed": len(groups), "listed_joined": len(joined or ())}
+    values = {"totals": totals, "drift": measures, "max_drift": MAX_DRIFT, "limits": limits, "fields": data["fields"]}
+    values |= {
+        "listed": len(groups),
+        "listed_joined": len(joined or ()),
+        "questions": questions,
+        "conflicts": conflicts,
+    }
     return _render("groups.html", ("views.js", "graph.js", "groups.js"), metrics, data, **values)
 
 
@@ -52,7 +59,7 @@ def render_model_page(metrics: dict[str, Any], evaluation: dict[str, Any]) -> by
 def _render(
     template: str, scripts: tuple[str, ...], metrics: dict[str, Any], data: dict[str, Any], **values: Any
 ) -> bytes:
-    data = data | {"plots": _plotted(metrics) if "test" in metrics else None}
+    data = data | {"plots": _plotted(metrics) if metrics.get("history") else None}
     script = "\n".join(map(_asset, ("dom.js", "plots.js", *scripts)))
     environment = Environment(loader=FunctionLoader(_asset), autoescape=True, trim_blocks=True, lstrip_blocks=True)
     environment.filters["count"] = "{:,}".format

@@ -9,7 +9,17 @@ from rich import box
 from rich.table import Table
 
 from groupcheck.drift import drifted
-from groupcheck.models.figures import TOO_FEW, estimate, in_words, join_shares, too_few, whole_repair, why_too_few
+from groupcheck.models.figures import (
+    TOO_FEW,
+    estimate,
+    in_words,
+    is_unmeasured,
+    join_shares,
+    spot_check_shares,
+    too_few,
+    whole_repair,
+    why_too_few,
+)
 from groupcheck.pipeline import STEPS, outputs_of
 from groupcheck.store import lineage, manifests, storage
 from groupcheck.store.outputs import (
@@ -18,6 +28,7 @@ from groupcheck.store.outputs import (
     FOLDERS,
     KNOWLEDGE,
     METRICS,
+    QUESTIONS,
     TEST_METRICS,
 )
 from groupcheck.store.workdir import WorkDir
@@ -65,7 +76,10 @@ def print_summary(work: WorkDir, steps: Sequence[str]) -> None:
     written = lineage.needed(work.root, written)
     if METRICS in written:
         metrics = _read(work, METRICS)
-        _print_figures("Held out", {split: metrics[split] for split in ("validation", "test")})
+        if is_unmeasured(metrics):
+            print("The model taught itself. There are too few labels to measure it on held-out groups.\n")
+        else:
+            _print_figures("Held out", {split: metrics[split] for split in ("validation", "test")})
         if "join" in metrics:
             print("The table is of splitting alone. Of joining:")
             for name, (part, whole, share) in join_shares(metrics["join"]).items():
@@ -73,12 +87,26 @@ def print_summary(work: WorkDir, steps: Sequence[str]) -> None:
             print()
     if EVALUATION in written:
         found = _read(work, EVALUATION)
-        _print_figures("Test groups", {model: found[model] for model in ("candidate", "current") if found[model]})
+        if found["candidate"]["groups"]:
+            _print_figures("Test groups", {model: found[model] for model in ("candidate", "current") if found[model]})
+        else:
+            print("No test group is labelled, so nothing has been measured.\n")
+    if QUESTIONS.name in written:
+        _print_answers(work.manifest(ENTITIES))
     # Repair warns of drift too, but if another step followed, that has scrolled out of view.
     if ENTITIES.name in written and steps[-1] != ENTITIES.step and (moved := drifted(work.manifest(ENTITIES))):
         print(f"warning: the data has drifted, in {len(moved)} of the measures that the report lists. The largest:")
         print(f"  {moved[0]['message']}\n")
     print_outputs(work, written)
+
+
+def _print_answers(repair: dict[str, Any]) -> None:
+    for kind, (counts, share) in spot_check_shares(repair["spotChecks"]).items():
+        print(f"Of the {kind} asked about at random, {counts}: a share of {share}.")
+    if repair["conflicts"]:
+        print(f"warning: {repair['conflicts']:,} verdicts could not be honoured. See conflicts/.")
+    if repair["questions"]:
+        print(f"{repair['questions']:,} questions are waiting. Answers to them improve the repair, and measure it.\n")
 
 
 def print_outputs(work: WorkDir, names: Sequence[str]) -> None:

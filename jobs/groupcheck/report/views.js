@@ -42,6 +42,7 @@ const JOINS = {
   outcome: (entity) => `${counted(entity.size, "record")} from ${counted(entity.parts, "group")}`,
   judgement(entity) {
     if (entity.labelsProve === "correct") return { short: "joined by labels", long: "Joined by equal labels" };
+    if (entity.pCorrect === 1) return { short: "joined by verdicts", long: "Joined by verdicts" };
     const chance = percent(entity.pCorrect);
     return { short: `weakest join: ${chance} likely`, long: `The model finds its weakest join ${chance} likely to be right` };
   },
@@ -49,4 +50,5 @@ const JOINS = {
   marked: () => html("span", { class: "good" }, "thick green ones are the joins"),
 };
 
-const joinReason = (pSame, reason) => (reason === "label" ? "equal labels" : `${percent(pSame)} likely, by the model`);
+const joinReason = (pSame, reason) =>
+  ({ label: "equal labels", verdict: "a verdict" })[reason] ?? `${percent(pSame)} likely, by the model`;

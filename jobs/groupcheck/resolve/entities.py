@@ -12,7 +12,9 @@ _CUT_PAIR = pa.struct({"source": pa.string(), "target": pa.string(), "p_same": p
 REPAIRED_SCHEMA = pa.schema({"group_id": pa.string(), "records": pa.list_(_RECORD), "cut_pairs": pa.list_(_CUT_PAIR)})
 
 
-def repair_rows(rows: pa.RecordBatch, cut: float, bolder_cut: float | None = None) -> pa.RecordBatch:
+def repair_rows(
+    rows: pa.RecordBatch, cut: float, bolder_cut: float | None = None, votes: pa.Table | None = None
+) -> pa.RecordBatch:
     """Split each scored group at the cut. An entity's id is its smallest record id.
 
     Rows that hold no labels are split by the model alone. With a `bolder_cut`, that one gives the entities,
@@ -21,7 +23,7 @@ def repair_rows(rows: pa.RecordBatch, cut: float, bolder_cut: float | None = Non
     if not len(rows):
         return pa.RecordBatch.from_pylist([], REPAIRED_SCHEMA)
     records, cut_pairs, start = [], [], 0
-    for group in scored_groups(with_record_truth(rows)):
+    for group in scored_groups(with_record_truth(rows), votes):
         found = split_group(group, sorted({cut, bolder_cut or cut}))
         whole, entity = found[0], found[-1]
         crossing = entity[group.a] != entity[group.b]

@@ -53,9 +53,9 @@ class Suitors:
         """Whether only the bolder cut has parted the two."""
         return self.agree_on("whole_id")
 
-    def confidence(self, logits: np.ndarray) -> np.ndarray:
+    def confidence(self, logits: np.ndarray, size_caution: float = SIZE_CAUTION) -> np.ndarray:
         """What is compared with the join cut: the probability, lowered for large clusters."""
-        return expit(logits - SIZE_CAUTION * np.log(self.both("size").min(axis=0)) * ~self.were_together)
+        return expit(logits - size_caution * np.log(self.both("size").min(axis=0)) * ~self.were_together)
 
     def may_join(self, use_labels: bool) -> np.ndarray:
         """Whether the suitor outranks the cluster: by having a label, else by its size, else by a smaller id."""

@@ -13,6 +13,7 @@ import pyarrow as pa
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
+from groupcheck.features.pairs import rows_of
 from groupcheck.resolve.truth import UNKNOWN
 
 # A group at or above this p_correct is judged correct.
@@ -23,6 +24,7 @@ NO_SPLITS = 0.0  # the cut that every pair reaches
 LINK_WEIGHT = 3
 # The probability of a record and its copy. They start out in one cluster, unless that would bring two labels together.
 CERTAIN = 1.0
+_NO_VOTES = np.empty((0, 3), np.int64)
 
 
 class ScoredGroup(NamedTuple):
@@ -32,21 +34,38 @@ class ScoredGroup(NamedTuple):
     b: np.ndarray
     linked: np.ndarray  # by the matcher
     p_same: np.ndarray
+    votes: np.ndarray = _NO_VOTES  # a row for each verdict: two records, and 1 for same, -1 for different or 0
 
 
-def scored_groups(rows: pa.RecordBatch) -> Iterator[ScoredGroup]:
+def votes_among(ids: pa.Array, votes: pa.Table) -> np.ndarray:
+    """The votes whose two records are both among `ids`, by their positions there and in ascending order."""
+    a, b = np.sort([rows_of(votes[end], ids) for end in ("source", "target")], axis=0)
+    return np.unique(np.c_[a, b, votes["vote"].to_numpy()][a >= 0], axis=0)
+
+
+def scored_groups(rows: pa.RecordBatch, votes: pa.Table | None = None) -> Iterator[ScoredGroup]:
+    by_group = [_NO_VOTES] * len(rows)
+    if votes:
+        starts = np.cumulative_sum(rows["record_ids"].value_lengths().to_numpy(), include_initial=True)
+        found = votes_among(rows["record_ids"].flatten(), votes)
+        group, other = starts.searchsorted(found[:, :2].T, "right") - 1
+        found[:, :2] -= starts[group, None]
+        by_group = np.split(found[group == other], group[group == other].searchsorted(np.arange(1, len(rows))))
     lists = (rows[name] for name in ("record_entities", "pair_a", "pair_b", "pair_linked", "p_same"))
-    for p_correct, *own in zip(rows["p_correct"].to_pylist(), *lists, strict=True):
-        yield ScoredGroup(p_correct, *(each.values.to_numpy(zero_copy_only=False) for each in own))
+    for p_correct, own_votes, *own in zip(rows["p_correct"].to_pylist(), by_group, *lists, strict=True):
+        labels, a, b, linked, p_same = (each.values.to_numpy(zero_copy_only=False) for each in own)
+        yield ScoredGroup(p_correct, labels, a, b, linked, p_same, own_votes)
 
 
 def split_group(group: ScoredGroup, cuts: Sequence[float]) -> list[np.ndarray]:
     """Split a group at each cut. Gives every record's entity, as the position of that entity's first record.
 
     Labels outrank the model: records with equal labels share an entity, and those with different labels never do.
+    Two clusters also stay apart if most verdicts between them say so. resolve.binding sees to the rest of the verdicts.
     """
     size, labelled = len(group.labels), group.labels != UNKNOWN
-    if group.p_correct >= JUDGED_CORRECT and len(np.unique(group.labels[labelled])) < 2:
+    is_known_wrong = len(np.unique(group.labels[labelled])) > 1 or (group.votes[:, 2] < 0).any()
+    if group.p_correct >= JUDGED_CORRECT and not is_known_wrong:
         return [np.zeros(size, np.int64) for _ in cuts]
     start = _with_copies(group, np.where(labelled, group.labels, np.arange(size)))
     merges = np.array(list(_merges(group, start, min(cuts)))).reshape(-1, 3)
@@ -73,35 +92,40 @@ def _with_copies(group: ScoredGroup, start: np.ndarray) -> np.ndarray:
 
 def _merges(group: ScoredGroup, start: np.ndarray, lowest: float) -> Iterator[tuple[int, int, float]]:
     """Yield each merge of two clusters with their mean probability, from the highest down to `lowest`."""
-    # By cluster and neighbour: the weighted sum and the weight of their pairs, in one list that both sides share.
+    # By cluster and neighbour: their pairs' weighted sum, weight and votes, in one list that both sides share.
     between: list[dict[int, list[float]]] = [{} for _ in start]
     pairs = start[group.a], start[group.b], group.p_same, np.where(group.linked, LINK_WEIGHT, 1)
     for a, b, p, weight in zip(*(column.tolist() for column in pairs), strict=True):
         if a != b:
-            total = between[b][a] = between[a].setdefault(b, [0.0, 0])
+            total = between[b][a] = between[a].setdefault(b, [0.0, 0, 0])
             total[0] += p * weight
             total[1] += weight
     queue = [
-        (-p / n, a, b) for a, near in enumerate(between) for b, (p, n) in near.items() if a < b and p / n >= lowest
+        (-p / n, a, b) for a, near in enumerate(between) for b, (p, n, _) in near.items() if a < b and p / n >= lowest
     ]
     heapq.heapify(queue)
+    for a, b, vote in np.c_[start[group.votes[:, :2]], group.votes[:, 2]].tolist():
+        if a != b:
+            total = between[b][a] = between[a].setdefault(b, [0.0, 0, 0])
+            total[2] += vote
     labelled = np.isin(np.arange(len(start)), start[group.labels != UNKNOWN]).tolist()
     while queue:
         priority, a, b = heapq.heappop(queue)
         now = between[a].get(b)
-        if now is None or -now[0] / now[1] != priority or (labelled[a] and labelled[b]):
+        if now is None or -now[0] / now[1] != priority or now[2] < 0 or (labelled[a] and labelled[b]):
             continue
         yield a, b, -priority
         if len(between[a]) < len(between[b]):
             a, b = b, a
         labelled[a] = labelled[a] or labelled[b]
         del between[a][b], between[b][a]
-        for other, (p, n) in between[b].items():
+        for other, (p, n, votes) in between[b].items():
             del between[other][b]
-            total = between[other][a] = between[a].setdefault(other, [0.0, 0])
+            total = between[other][a] = between[a].setdefault(other, [0.0, 0, 0])
             total[0] += p
             total[1] += n
-            if total[0] / total[1] >= lowest:
+            total[2] += votes
+            if total[1] and total[0] / total[1] >= lowest:
                 heapq.heappush(queue, (-total[0] / total[1], a, other))
         between[b] = {}
 

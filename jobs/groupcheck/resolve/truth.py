@@ -4,6 +4,7 @@ The facts are rows of schemas.KNOWLEDGE. A label says which entity a record belo
 labelled records. A fact about a pair settles only that pair, and outranks what the labels say of it.
 """
 
+from collections.abc import Iterable
 from typing import TypeVar
 
 import numpy as np
@@ -13,12 +14,15 @@ import pyarrow.compute as pc
 from groupcheck.features.dataset import as_lists, feature_rows
 from groupcheck.features.pairs import rows_of
 from groupcheck.features.state import FeatureState
+from groupcheck.inputs.verdicts import Verdict
 from groupcheck.store import schemas
 
 LABELS = ("correct", "wrong", "unknown")
 UNKNOWN = -1
 LARGE_GROUP = 100  # a group of more records is trained on in parts, and so holds many examples
 FROM_LABEL_COLUMN = "label"  # the origin of the facts that the config's records.label gives
+# In training on labels, a verdict counts as much as the labelled pairs of one record in a large group.
+VERDICT_WEIGHT = 12
 NO_FACTS = schemas.KNOWLEDGE.empty_table()
 
 Rows = TypeVar("Rows", pa.Table, pa.RecordBatch)
@@ -63,6 +67,16 @@ def with_truth(rows: Rows, facts: pa.Table = NO_FACTS) -> Rows:
 
     known = np.bincount(group[truth != UNKNOWN], minlength=len(rows))
     return _appended(rows, schemas.PAIR_TRUTH, [known, as_lists(pair_offsets, truth), as_lists(pair_offsets, weights)])
+
+
+def facts_from_verdicts(verdicts: Iterable[Verdict]) -> pa.Table:
+    facts = [
+        {"record_id": own.source, "other_id": own.target, "same": own.vote > 0}
+        | {"origin": "verdict", "weight": VERDICT_WEIGHT}
+        for own in verdicts
+        if own.vote
+    ]
+    return pa.Table.from_pylist(facts, schemas.KNOWLEDGE)
 
 
 def labelled_rows(records: pa.Table, links: pa.Table, state: FeatureState) -> pa.Table:

@@ -17,7 +17,8 @@ from groupcheck.features.state import FeatureState
 from groupcheck.features.structure import link_scores
 from groupcheck.features.value_hashes import record_hashes
 from groupcheck.models.file import ModelFile
-from groupcheck.models.join_network import JoinArrays, join_logits, restore_join
+from groupcheck.models.join_batch import JoinArrays
+from groupcheck.models.join_network import join_logits, restore_join
 from groupcheck.resolve.joining import reaches
 from groupcheck.resolve.truth import UNKNOWN
 from groupcheck.store import schemas
@@ -62,7 +63,7 @@ class JoinPredictor:
         rows = [{"own": view["own"], "suitors": [view | {"place": 1}]} for view in views]
         arrays = JoinArrays(pa.RecordBatch.from_pylist(rows, schemas.SUITORS), self._features)
         logits = np.full(2, join_logits(self._network, arrays, torch.device("cpu"))[0].mean())
-        by_model = bool(reaches(arrays.suitors.confidence(logits), self._cut)[0])
+        by_model = bool(reaches(arrays.suitors.confidence(logits, self._network.size_caution), self._cut)[0])
         return JoinScore(float(expit(logits[0])), _decided(entities, by_model), found["source"], found["target"])
 
     def _candidates(self, entities: TwoEntities, fields: list[Field]) -> Pairs:

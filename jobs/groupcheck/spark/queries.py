@@ -15,6 +15,11 @@ def aggregate(frame: DataFrame, figures: dict[str, Column]) -> dict:
     return dict(zip(figures, frame.agg(*figures.values()).collect()[0], strict=True))
 
 
+def as_dict(frame: DataFrame) -> dict:
+    """Collect a small table of keys and values."""
+    return {row[0]: row[1] for row in frame.collect()}
+
+
 def examples(frame: DataFrame) -> str:
     """Describe the rows for an error message: how many there are, and the first few in sorted order."""
     rows = frame.orderBy(frame.columns).take(_EXAMPLES)

@@ -1,4 +1,4 @@
-"""The whole repair, from scored groups to entities: first split, then join. Training and evaluating use it too."""
+"""The whole repair of scored groups: split, join and obey the verdicts. Training and evaluating use it too."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -13,21 +13,26 @@ from groupcheck.features.state import FeatureState
 from groupcheck.models.file import ModelFile
 from groupcheck.resolve.entities import REPAIRED_SCHEMA, repair_rows
 from groupcheck.resolve.joining import NO_JOINS, bolder
+from groupcheck.resolve.verdicts import NO_VERDICTS, Settled
 from groupcheck.spark import tables
 from groupcheck.spark.group_dataset import PARTITION_RECORDS
 from groupcheck.spark.joins import trees
 from groupcheck.spark.joins.members import members_of
 from groupcheck.spark.joins.suitors import Wanted, suitor_rows
 from groupcheck.spark.session import Session
+from groupcheck.spark.verdicts import NOTHING_TOUCHED, Binder, Touched
 from groupcheck.store import schemas
 from groupcheck.store.formats import Stored
-from groupcheck.store.outputs import CHECKED_WEAK_LINKS, GROUPS, KNOWLEDGE, OVERSIZED
+from groupcheck.store.outputs import GROUPS, KNOWLEDGE, OVERSIZED
 
 
 class Repaired(NamedTuple):
     entities: DataFrame  # schemas.ENTITIES, each named by its smallest record id
     splits: DataFrame  # REPAIRED_SCHEMA
-    edges: DataFrame | None  # trees.EDGES; None without `merge`
+    edges: DataFrame | None  # trees.EDGES; None with neither `merge` nor verdicts
+    bolder_cut: float  # at which the groups were split
+    choices: DataFrame | None = None  # trees.CHOICES, if a join network ran
+    touched: Touched = NOTHING_TOUCHED
 
 
 @dataclass(frozen=True)
@@ -54,32 +59,52 @@ class Repairer:
         return facts.select("record_id", "label", "entity_size")
 
     def repair(
-        self, pair_scores: DataFrame, cut: float, model: ModelFile | None, join_cut: float, use_labels: bool = True
+        self,
+        pair_scores: DataFrame,
+        cut: float,
+        model: ModelFile | None,
+        join_cut: float,
+        use_labels: bool = True,
+        verdicts: Settled = NO_VERDICTS,
     ) -> Repaired:
         """`model` is needed only for its join network. With `use_labels`, `pair_scores` must hold the labels."""
         joiner = model if self.config.merge and model and model.join and join_cut < NO_JOINS else None
-        splits = self.scratch.keep(
-            repair_groups(pair_scores, cut, self.cut_before_joining(cut, joiner) if joiner else cut)
-        )
+        bolder_cut = self.cut_before_joining(cut, joiner) if joiner else cut
+        splits = self.scratch.keep(repair_groups(pair_scores, cut, bolder_cut, verdicts.votes()))
         entities = entities_of(self.groups, splits)
         if self.built.get("oversizedGroups"):
             entities = kept_whole(entities, self._read(OVERSIZED, schemas.OVERSIZED))
-        if not self.config.merge:
-            return Repaired(entities, splits, None)
+        if not (self.config.merge or verdicts.standing):
+            return Repaired(entities, splits, None, bolder_cut)
 
+        entities = self.scratch.keep(entities)
+        edges, choices = self._joins(entities, joiner, join_cut, use_labels)
+        binder = Binder(verdicts, entities, self.labels, edges)
+        edges = binder.with_verdicts(edges)
+        partitions = self.session.partitions(self.built["records"], PARTITION_RECORDS)
+        entities = trees.joined(entities, edges, self.scratch, partitions)
+        entities, moves = binder.with_records_moved(entities, self.scratch)
+        return Repaired(entities, splits, edges.unionByName(moves), bolder_cut, choices, binder.touched)
+
+    def _joins(
+        self, clustered: DataFrame, joiner: ModelFile | None, join_cut: float, use_labels: bool
+    ) -> tuple[DataFrame, DataFrame | None]:
+        """Return the trees.EDGES that the labels and the network make, and the network's trees.CHOICES."""
+        if not self.config.merge:
+            return tables.from_rows(self.session.spark, [], trees.EDGES), None
         features = joiner.features.with_encoders_of(self.config) if joiner else None
-        members = self.members(entities, features, use_labels)
-        edges = trees.joins_by_labels(members)
+        members = self.members(clustered, features, use_labels)
+        edges, choices = trees.joins_by_labels(members), None
         if joiner and features:
             suitors = self.suitors(members, features, lambda cluster: cluster["labelled"] == 0)
-            edges = edges.unionByName(trees.joins_by_model(suitors, joiner, join_cut, self.scratch))
-        edges = self.scratch.keep(edges)
-        partitions = self.session.partitions(self.built["records"], PARTITION_RECORDS)
-        return Repaired(trees.joined(entities, edges, self.scratch, partitions), splits, edges)
+            choices = self.scratch.keep(trees.choices_of_model(suitors, joiner, join_cut))
+            edges = edges.unionByName(trees.without_chains(choices.where("is_made").select(trees.EDGES.names)))
+        return self.scratch.keep(edges), choices
 
     def cut_before_joining(self, cut: float, model: ModelFile) -> float:
         """Split more boldly only if joins can put the parts back. Across values of merge.within, that takes links."""
-        return cut if self.config.within and model.features.evidence == "groups" else bolder(cut)
+        is_final = model.is_self_taught or (self.config.within and model.features.evidence == "groups")
+        return cut if is_final else bolder(cut)
 
     def members(self, clustered: DataFrame, features: FeatureState | None, use_labels: bool = True) -> DataFrame:
         """Store the table of spark.joins.members. Oversized groups stay as they are, and so are not in it."""
@@ -91,18 +116,20 @@ class Repairer:
         )
 
     def suitors(self, members: DataFrame, features: FeatureState, wanted: Wanted) -> DataFrame:
-        links = tables.checked_links(self.session.spark, self.session.work.root)
-        if self.built.get("weakLinks"):
-            links = links.union(self._read(CHECKED_WEAK_LINKS, schemas.LINKS))
+        links = tables.strong_and_weak_links(self.session.spark, self.session.work.root, self.built)
         return suitor_rows(members, links, features, wanted, self.built["records"], self.scratch)
 
     def _read(self, name: str, schema: pa.Schema) -> DataFrame:
         return tables.read(self.session.spark, self.session.work.path(name), schema)
 
 
-def repair_groups(pair_scores: DataFrame, cut: float, bolder_cut: float | None = None) -> DataFrame:
+def repair_groups(
+    pair_scores: DataFrame, cut: float, bolder_cut: float | None = None, votes: pa.Table | None = None
+) -> DataFrame:
+    shared = pair_scores.sparkSession.sparkContext.broadcast(votes)
+
     def repair(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-        return (repair_rows(rows, cut, bolder_cut) for rows in batches)
+        return (repair_rows(rows, cut, bolder_cut, shared.value) for rows in batches)
 
     return pair_scores.mapInArrow(repair, tables.for_spark(REPAIRED_SCHEMA))
 

@@ -1,7 +1,7 @@
 """Reading and writing Parquet tables with Spark. Each is checked against its schema on the way in and out."""
 
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import count
 from typing import Any
 
@@ -70,6 +70,12 @@ def checked_links(spark: SparkSession, root: str) -> DataFrame:
     return read(spark, f"{root}/{outputs.CHECKED_LINKS}", LINKS)
 
 
+def strong_and_weak_links(spark: SparkSession, root: str, counts: dict[str, Any]) -> DataFrame:
+    """The links, with those below minScore if they were kept. `counts` are the figures in the manifest of groups/."""
+    links = checked_links(spark, root)
+    return links.union(read(spark, f"{root}/{outputs.CHECKED_WEAK_LINKS}", LINKS)) if counts.get("weakLinks") else links
+
+
 def within_limits(groups: DataFrame, root: str, counts: dict[str, Any]) -> DataFrame:
     """Leave out the records of oversized groups. `counts` are the figures in the manifest of groups/."""
     if not counts.get("oversizedGroups"):
@@ -89,6 +95,12 @@ def map_files(
 
     tasks = min(len(files), 4 * spark.sparkContext.defaultParallelism)
     return spark.range(len(files), numPartitions=tasks).mapInArrow(read_files, for_spark(schema))
+
+
+def from_rows(spark: SparkSession, rows: Iterable[Sequence[Any]], schema: pa.Schema) -> DataFrame:
+    """A small table that the driver holds. Each row has the schema's columns in order."""
+    table = pa.Table.from_pylist([dict(zip(schema.names, row, strict=True)) for row in rows], schema)
+    return spark.createDataFrame(table, for_spark(schema)).coalesce(1)
 
 
 def write(frame: DataFrame, path: str, schema: pa.Schema, row_group_bytes: int = 2**27) -> DataFrame:

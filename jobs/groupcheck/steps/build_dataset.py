@@ -1,6 +1,7 @@
 """The step build_dataset: write groupDataset/, with the pairs, features and split of each group of two or more.
 
-The labels go into a table of their own, which later steps join to the features.
+The labels go into a table of their own, which later steps join to the features. If they are too few to train on, it
+also samples the look-alikes that a self-taught model needs.
 """
 
 from groupcheck.config import parse_config
@@ -10,16 +11,19 @@ from groupcheck.features import state
 from groupcheck.features.dataset import pair_feature_names
 from groupcheck.features.structure import NODE_FEATURES
 from groupcheck.models.file import ModelFile
+from groupcheck.pipeline import OPTIONAL
 from groupcheck.resolve.truth import LABELS
 from groupcheck.spark import tables
 from groupcheck.spark.data_summary import summarize
 from groupcheck.spark.group_dataset import PARTITION_RECORDS, bucket_count, dataset_rows, fit_features
+from groupcheck.spark.joins.look_alikes import look_alikes
 from groupcheck.spark.knowledge import count_groups, facts_from_labels, labels_only, write_knowledge
 from groupcheck.spark.session import Session
 from groupcheck.spark.splits import assign_splits
 from groupcheck.store import schemas, storage
 from groupcheck.store.formats import Stored, digest
-from groupcheck.store.outputs import DATASET, GROUPS, KNOWLEDGE, SPLITS, Output
+from groupcheck.store.outputs import DATASET, GROUPS, KNOWLEDGE, LOOK_ALIKES, SPLITS, Output
+from groupcheck.training.groups.plan import why_self_taught
 
 
 def run(session: Session, arguments: Arguments) -> None:
@@ -61,11 +65,16 @@ def run(session: Session, arguments: Arguments) -> None:
         buckets = bucket_count(record_count, partitions)
         write_knowledge(facts_from_labels(records), all_groups, buckets, staged_knowledge)
         counts = count_groups(labels_only(dataset, staged_knowledge))
+        teaches_itself = arguments["model"] is None and why_self_taught(counts, config) is not None
+        if teaches_itself:
+            sample = look_alikes(session, groups, config, located, manifest, scratch)
+            tables.write(sample, f"{folder}/{LOOK_ALIKES.name}", schemas.LOOK_ALIKES)
 
         details = {
             "config": manifest["config"],
             "features": features.fingerprint(),
             "merge": config.merge is not None,
+            "lookAlikes": teaches_itself,
             "buckets": buckets,
             "profiles": features.profiles,
             "nodeFeatures": NODE_FEATURES,
@@ -76,6 +85,7 @@ def run(session: Session, arguments: Arguments) -> None:
         # These decide every row. So building the same dataset again leaves the model and the scores fresh.
         run_id = digest([manifest["lineage"], details["features"], buckets])[:32]
         manifests: dict[Output, Stored] = {DATASET: details, KNOWLEDGE: {"groups": counts}}
-        work.publish(folder, manifests | ({SPLITS: {}} if config.merge else {}), run_id=run_id)
+        manifests |= {output: {} for output in (SPLITS, LOOK_ALIKES) if details[OPTIONAL[output.name]]}
+        work.publish(folder, manifests, run_id=run_id)
     for split, by_label in counts.items():
         log.info(f"{split}: " + ", ".join(f"{by_label[label]:,} {label}" for label in LABELS))

@@ -14,6 +14,7 @@ from groupcheck.config import Config, Limits, load_config, parse_config
 from groupcheck.config.flags import Arguments
 from groupcheck.console import log
 from groupcheck.errors import InputError
+from groupcheck.inputs.verdicts import read_verdicts
 from groupcheck.models.file import ModelFile
 from groupcheck.spark import tables
 from groupcheck.spark.components.rounds import TASK_EDGES, connected_components
@@ -51,7 +52,7 @@ def run(session: Session, arguments: Arguments) -> None:
 
     with work.scratch() as folder:
         built = Builder(session, folder).build(config, inputs)
-        details = {"config": built.config.model_dump(), **built.counts}
+        details = {"config": built.config.to_store(), **built.counts}
         work.publish(folder, {INPUTS: details, GROUPS: details})
     log.info(SUMMARY.format(**built.counts))
     for name, table in (("rejectedLinks", REJECTS), ("oversizedGroups", OVERSIZED)):
@@ -64,6 +65,7 @@ def open_inputs(arguments: Arguments) -> tuple[Config, InputReader]:
     model = None if arguments["model"] is None else ModelFile.load(arguments["model"])
     if model:
         model.features.check_fits(config)
+    read_verdicts(config.verdicts)  # later steps read them afresh, but a mistake should not cost a whole run
     return config, InputReader(config, labels_optional=model is not None, model=model)
 
 

@@ -11,6 +11,7 @@ from groupcheck.config.flags import Arguments
 from groupcheck.console import log
 from groupcheck.errors import InputError
 from groupcheck.features.encoder import Encoder
+from groupcheck.inputs.verdicts import read_verdicts
 from groupcheck.models.export import load_weights
 from groupcheck.models.file import ModelFile
 from groupcheck.resolve.truth import LARGE_GROUP
@@ -19,9 +20,10 @@ from groupcheck.spark.ingest.common_values import report_common_values
 from groupcheck.spark.queries import aggregate
 from groupcheck.spark.session import Session
 from groupcheck.spark.splits import SPLITS, assign_splits
+from groupcheck.spark.verdicts import settled_among
 from groupcheck.steps.build_groups import SUMMARY, Builder, Built, open_inputs
 from groupcheck.store.schemas import field_column
-from groupcheck.training.groups.plan import GroupCounts, check_label_is_named, check_labels
+from groupcheck.training.groups.plan import GroupCounts, check_labels, why_self_taught
 from groupcheck.training.plan import check_engine
 
 _FEW_GROUPS = 50  # with fewer, the validation split, which is a tenth, has under five
@@ -37,13 +39,17 @@ def run(session: Session, arguments: Arguments) -> None:
         built = Builder(session, folder, problems).build(config, inputs)
         log.info(SUMMARY.format(**built.counts))
         _report_fill(built)
+        if config.verdicts:
+            verdicts = settled_among(built.groups, read_verdicts(config.verdicts))
+            log.info(f"{len(verdicts.standing):,} verdicts stand, and {len(verdicts.conflicts):,} are in conflict")
         report_common_values(built.records, built.groups, built.config, inputs.model.features if inputs.model else None)
         members = built.records.join(tables.within_limits(built.groups, folder, built.counts), "record_id")
         counts = _count_labels(members, tables.Scratch(f"{folder}/labels"), session, config.merge is not None)
-        _report_labels(counts, for_training=inputs.model is None)
+        _report_labels(counts, for_training=inputs.model is None and not why_self_taught(counts, config))
         if inputs.model is None:
             with _noted(against_training):
-                check_label_is_named(config)
+                if reason := why_self_taught(counts, config):
+                    log.info(f"the model will teach itself, as {reason}")
                 check_labels(counts, config)
     if problems:
         raise InputError("\n  ".join(["A run would stop at these problems:", *problems, *against_training]))

@@ -62,8 +62,9 @@ def run(session: Session, arguments: Arguments) -> None:
             same = features.fingerprint() == manifest["features"]
             found["current"] = held_out_figures(test if same else rebuilt(session, test, config, features), current)
             measured["current"] = current
+    found["selfTaught"] = {"candidate": candidate.is_self_taught, "current": bool(current and current.is_self_taught)}
     with work.scratch() as folder:
-        if config.merge:
+        if config.merge and config.record_source.label:
             repairer = Repairer.of(session, tables.Scratch(folder))
             for name, model in measured.items():
                 found[name]["wholeRepair"] = whole_repair(repairer, model, f"{folder}/{name}")

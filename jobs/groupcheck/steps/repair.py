@@ -1,6 +1,7 @@
 """The step repair: split the wrong groups and, with `merge`, join what was left apart.
 
-It writes entities/, cutLinks/, joins/ and entityChanges/.
+The verdicts have the last word. It writes entities/, cutLinks/, joins/ and entityChanges/, and for the curators
+questions/ and conflicts/.
 """
 
 from contextlib import suppress
@@ -12,27 +13,35 @@ from groupcheck.config.flags import Arguments
 from groupcheck.console import log
 from groupcheck.drift import drifted
 from groupcheck.errors import InputError
+from groupcheck.inputs.verdicts import verdict_source
 from groupcheck.models.file import ModelFile
 from groupcheck.resolve.joining import NO_JOINS
 from groupcheck.spark import tables
+from groupcheck.spark.curator_tables import write_for_curators
 from groupcheck.spark.data_summary import stored_summary
 from groupcheck.spark.entity_ids import entity_changes, keep_ids
 from groupcheck.spark.knowledge import with_labels
 from groupcheck.spark.previous_drift import drift_since
 from groupcheck.spark.queries import aggregate
+from groupcheck.spark.questions import questions_for
 from groupcheck.spark.repairing import Repairer
 from groupcheck.spark.session import Session
+from groupcheck.spark.verdicts import settled_verdicts
 from groupcheck.store import schemas, storage
 from groupcheck.store.formats import Stored
 from groupcheck.store.outputs import (
+    CONFLICTS,
     CUT_LINKS,
     ENTITIES,
     ENTITY_CHANGES,
+    GROUPS,
     JOINS,
     KNOWLEDGE,
     PAIR_SCORES,
     PREVIOUS_ENTITIES,
+    QUESTIONS,
     SCORING_MODEL,
+    USED_VERDICTS,
 )
 from groupcheck.store.previous import Previous
 from groupcheck.store.workdir import WorkDir
@@ -42,7 +51,8 @@ def run(session: Session, arguments: Arguments) -> None:
     work = session.work
     work.check_inputs_of("repair")
     scoring = work.manifest(PAIR_SCORES)
-    work.check_replaceable(ENTITIES)
+    for output in (ENTITIES, QUESTIONS, CONFLICTS, USED_VERDICTS):
+        work.check_replaceable(output)
     previous = None if arguments["previous"] is None else Previous.find(arguments["previous"], work)
     with suppress(InputError):  # there may be no entities/, or a damaged one that this run is to replace
         if not previous and work.manifest(ENTITIES)["generation"] > 1:
@@ -52,6 +62,7 @@ def run(session: Session, arguments: Arguments) -> None:
             )
     cut = scoring["cut"] if arguments["cut"] is None else arguments["cut"]
 
+    verdicts = settled_verdicts(session, verdict_source(work.manifest(GROUPS), arguments.get("config")))
     spark = session.spark
     links = tables.checked_links(spark, work.root)
     pair_scores = with_labels(tables.read_groups(spark, work, PAIR_SCORES), work.path(KNOWLEDGE))
@@ -61,18 +72,25 @@ def run(session: Session, arguments: Arguments) -> None:
         repairer = Repairer.of(session, scratch)
         merge = repairer.config.merge is not None
         model, join_cut = _joiner(work, scoring, merge, arguments.get("joinCut"))
-        entities, repaired, edges = repairer.repair(pair_scores, cut, model, join_cut)
+        repaired = repairer.repair(pair_scores, cut, model, join_cut, verdicts=verdicts)
+        entities, edges = scratch.keep(repaired.entities), repaired.edges
+        questions = questions_for(pair_scores, repaired._replace(entities=entities), cut, verdicts, scratch)
         earlier = tables.read(spark, previous.path, schemas.ENTITIES) if previous else entities.limit(0)
         if previous:
-            entities = keep_ids(scratch.keep(entities), earlier, previous.generation, scratch, through_joins=merge)
+            entities = keep_ids(entities, earlier, previous.generation, scratch, through_joins=edges is not None)
         entities = tables.write(entities, staged[ENTITIES], schemas.ENTITIES)
         tables.write(entity_changes(entities, earlier), staged[ENTITY_CHANGES], schemas.ENTITY_CHANGES)
-        cut_links = tables.write(links_cut(links, entities, repaired), staged[CUT_LINKS], schemas.CUT_LINKS)
+        cut_links = tables.write(links_cut(links, entities, repaired.splits), staged[CUT_LINKS], schemas.CUT_LINKS)
 
         counts = count_entities(entities) | {"cutLinks": cut_links.count()}
-        if edges is not None:
+        if merge and edges is not None:
             staged[JOINS] = f"{folder}/{JOINS.name}"
             counts |= count_joins(tables.write(joins_made(edges, entities), staged[JOINS], schemas.JOINS), entities)
+        elif edges is not None:
+            counts["entities"] = entities.select("entity_id").distinct().count()  # verdicts may join across groups
+        asked_in = [work.root, *([storage.parent(previous.path)] if previous else [])]
+        counts |= write_for_curators(spark, folder, questions, verdicts, asked_in)
+        staged |= {output: f"{folder}/{output.name}" for output in (QUESTIONS, CONFLICTS, USED_VERDICTS)}
         generation = previous.generation + 1 if previous else 1
         details = {"cut": cut, "generation": generation} | ({"merge": True, "joinCut": join_cut} if merge else {})
         summary, quotes = stored_summary(session, scoring)
@@ -97,6 +115,8 @@ def run(session: Session, arguments: Arguments) -> None:
             "made {joins:,} joins across groups, {joinsByLabel:,} of them by labels: {recordsJoined:,} records joined "
             "a larger part of their entity".format(**counts)
         )
+    if verdicts.given:
+        log.info(f"obeyed {len(verdicts.decisive):,} verdicts")
     for moved in drifted(compared):
         log.warning(f"warning: {moved['message']}")
 
@@ -117,8 +137,11 @@ def _joiner(work: WorkDir, scoring: Stored, merge: bool, asked: float | None) ->
 
 def joins_made(edges: DataFrame, entities: DataFrame) -> DataFrame:
     """List the joins across groups. One inside a group only takes back a split."""
-    entity_ids = entities.select("record_id", "entity_id").toDF("source", "entity_id")
-    return edges.where("source_group_id != target_group_id").join(entity_ids, "source")
+    sources, targets = (
+        entities.select("record_id", "entity_id").toDF(end, "entity_id") for end in ("source", "target")
+    )
+    across = edges.where("source_group_id != target_group_id").join(sources, "source")
+    return across.join(targets, ["target", "entity_id"], "left_semi")
 
 
 def count_joins(joins: DataFrame, entities: DataFrame) -> dict[str, int]:
@@ -131,6 +154,7 @@ def count_joins(joins: DataFrame, entities: DataFrame) -> dict[str, int]:
         "recordsJoined": F.sum("joined"),
     }
     of_joins = {"joins": F.count("*"), "joinsByLabel": F.count_if(F.col("reason") == "label")}
+    of_joins["joinsByVerdict"] = F.count_if(F.col("reason") == "verdict")
     return aggregate(by_entity, of_entities) | aggregate(joins, of_joins)
 
 
@@ -138,7 +162,8 @@ def links_cut(links: DataFrame, entities: DataFrame, repaired: DataFrame) -> Dat
     """List the links whose two records are now in different entities, each with the model's probability.
 
     In a large group, not every link was compared. Such a link gets the mean probability of the compared pairs between
-    its two entities or, if there are none, of all the pairs that were cut in its group.
+    its two entities or, if there are none, of all the pairs that were cut in its group. If only a verdict parted
+    its two records, it gets 0.
     """
 
     def with_entities(pairs: DataFrame) -> DataFrame:
@@ -154,9 +179,8 @@ def links_cut(links: DataFrame, entities: DataFrame, repaired: DataFrame) -> Dat
     cut = cut.join(pairs.select("source", "target", "p_same"), ["source", "target"], "left")
     for name, keys in {"between": ["group_id", "between"], "group_id": ["group_id"]}.items():
         cut = cut.join(pairs.groupBy(keys).agg(F.avg("p_same").alias(f"{name}_mean")), keys, "left")
-    return cut.withColumns(
-        {"compared": F.col("p_same").isNotNull(), "p_same": F.coalesce("p_same", "between_mean", "group_id_mean")}
-    )
+    p_same = F.coalesce("p_same", "between_mean", "group_id_mean", F.lit(0.0))
+    return cut.withColumns({"compared": F.col("p_same").isNotNull(), "p_same": p_same})
 
 
 def count_entities(entities: DataFrame) -> dict[str, int]:

@@ -8,17 +8,31 @@ from groupcheck.config.flags import Arguments
 from groupcheck.features import state
 from groupcheck.features.state import FeatureState
 from groupcheck.report import limits
-from groupcheck.report.groups import describe_groups
+from groupcheck.report.groups import describe_groups, describe_questions
 from groupcheck.report.page import render_page
 from groupcheck.resolve.splitting import JUDGED_CORRECT
 from groupcheck.spark import tables
 from groupcheck.spark.knowledge import labels_only, with_labels_prove
 from groupcheck.spark.session import Session
+from groupcheck.spark.verdicts import about
 from groupcheck.store import schemas, storage
-from groupcheck.store.outputs import CUT_LINKS, DATASET, ENTITIES, GROUPS, JOINS, KNOWLEDGE, PAIR_SCORES, REPORT
+from groupcheck.store.outputs import (
+    CONFLICTS,
+    CUT_LINKS,
+    DATASET,
+    ENTITIES,
+    GROUPS,
+    JOINS,
+    KNOWLEDGE,
+    PAIR_SCORES,
+    QUESTIONS,
+    REPORT,
+)
+from groupcheck.store.parquet import read_whole
 from groupcheck.store.schemas import field_column
 
-_OF_JOINS = ("joinCut", "joins", "joinsByLabel", "joinedEntities", "recordsJoined")
+_OF_JOINS = ("joinCut", "joins", "joinsByLabel", "joinsByVerdict", "joinedEntities", "recordsJoined")
+_OF_VERDICTS = ("verdicts", "conflicts", "questions", "spotChecks")
 
 
 def run(session: Session, arguments: Arguments) -> None:
@@ -60,10 +74,20 @@ def run(session: Session, arguments: Arguments) -> None:
         }
         totals |= {name: repair[name] for name in ("cut", "splitGroups", "recordsSplitOff", "cutLinks")}
         totals |= {name: built.get(name, 0) for name in ("oversizedGroups", "rejectedLinks", "largestGroup")}
-        totals |= {name: repair[name] for name in _OF_JOINS if name in repair}
-        page = render_page(totals, scoring["metrics"], list(fields), groups, repair.get("drift", ()), joined)
+        totals |= {name: repair[name] for name in (*_OF_JOINS, *_OF_VERDICTS) if name in repair}
+        asked = for_curators(session, records, fields) if "spotChecks" in repair else ()
+        page = render_page(totals, scoring["metrics"], list(fields), groups, repair.get("drift", ()), joined, *asked)
         storage.write(f"{folder}/{REPORT}", page)
         work.publish(folder, {}, [REPORT], "report")
+
+
+def for_curators(session: Session, records: DataFrame, fields: dict[str, FieldType]) -> tuple[list, list]:
+    """Return the first questions with their records, and the first conflicts."""
+    questions = read_whole(session.work.path(QUESTIONS), schemas.QUESTIONS).sort_by("rank")[: limits.QUESTIONS]
+    named = about(records, {*questions["source"].to_pylist(), *questions["target"].to_pylist()})
+    ids = F.col("record_id").alias("key"), _shortened(F.col("record_id")).alias("record_id")
+    conflicts = read_whole(session.work.path(CONFLICTS), schemas.CONFLICTS)[: limits.QUESTIONS]
+    return describe_questions(questions, named.select(*ids, *_values(fields)).toArrow(), fields), conflicts.to_pylist()
 
 
 def groups_to_show(scores: DataFrame) -> DataFrame:
@@ -117,8 +141,11 @@ def with_values(shown: DataFrame, records: DataFrame, fields: dict[str, FieldTyp
     kept = ["key", "group_key", "entity_key", "size", "p_correct", "entities", "entity_size", "fit"]
     kept += {"labels_prove"}.intersection(shown.columns)
     texts = [_shortened(F.col(name)).alias(name) for name in ("record_id", "group_id", "entity_id", "label")]
-    values = [_value(field_column(name), kind).alias(field_column(name)) for name, kind in fields.items()]
-    return found.select(*kept, *texts, *values)
+    return found.select(*kept, *texts, *_values(fields))
+
+
+def _values(fields: dict[str, FieldType]) -> list[Column]:
+    return [_value(field_column(name), kind).alias(field_column(name)) for name, kind in fields.items()]
 
 
 def _value(column: str, kind: FieldType) -> Column:

@@ -8,7 +8,7 @@ import uuid
 from collections.abc import Sequence
 
 from groupcheck.errors import InputError
-from groupcheck.pipeline import STEPS, WITH_MERGE, writer_of
+from groupcheck.pipeline import OPTIONAL, STEPS, writer_of
 from groupcheck.store import manifests
 from groupcheck.store.outputs import DATASET, FOLDERS, KNOWLEDGE, PAIR_SCORES
 
@@ -54,17 +54,17 @@ def check_fresh(root: str, names: Sequence[str]) -> None:
 def needed(root: str, names: Sequence[str]) -> list[str]:
     """`names`, without the outputs that this working path does not use.
 
-    Those are the outputs of joining, if the config has no `merge`; and the table of knowledge, for a dataset of format
-    version 1 or 2 and the scores that are made from one, as those hold the labels themselves.
+    Those are the optional outputs that were not written; and the table of knowledge, for a dataset of format version 1
+    or 2 and the scores that are made from one, as those hold the labels themselves.
     """
     joined_to = [manifests.find(root, output.name) for output in (DATASET, PAIR_SCORES) if output.name in names]
     is_spare = bool(joined_to) and all(manifest and manifest.get("holdsLabels") for manifest in joined_to)
     names = [name for name in names if not (is_spare and name == KNOWLEDGE.name)]
-    return [name for name in names if name not in WITH_MERGE or _ran_with_merge(root, writer_of(name))]
+    return [name for name in names if name not in OPTIONAL or _was_written(root, name)]
 
 
-def _ran_with_merge(root: str, step: str) -> bool:
-    return bool((manifests.find(root, STEPS[step].writes[0]) or {}).get("merge"))
+def _was_written(root: str, name: str) -> bool:
+    return bool((manifests.find(root, STEPS[writer_of(name)].writes[0]) or {}).get(OPTIONAL[name]))
 
 
 def _shown(name: str) -> str:

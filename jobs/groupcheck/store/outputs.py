@@ -62,13 +62,18 @@ DATASET = _folder("groupDataset", _dataset_rows)
 # so that a copy of that one folder is enough to train on another machine.
 KNOWLEDGE = _folder("groupDataset/_knowledge")
 SPLITS = _folder("groupDataset/_splits")  # of every group, even of one record
+LOOK_ALIKES = _folder("groupDataset/_lookAlikes")  # what a self-taught model learns false pairs from
 SCORES = _folder("scores", lambda old: {"": old["groups"]})
 PAIR_SCORES = _folder("pairScores", lambda old: {"": old["groups"]})
 ENTITIES = _folder("entities")
 CUT_LINKS = _folder("cutLinks", lambda old: {"": old["cutLinks"]})
 JOINS = _folder("joins")
 ENTITY_CHANGES = _folder("entityChanges")
-OUTPUTS = (INPUTS, GROUPS, DATASET, KNOWLEDGE, SPLITS, SCORES, PAIR_SCORES, ENTITIES, CUT_LINKS, JOINS, ENTITY_CHANGES)
+QUESTIONS, CONFLICTS, USED_VERDICTS = _folder("questions"), _folder("conflicts"), _folder("usedVerdicts")
+OUTPUTS = (
+    *(INPUTS, GROUPS, DATASET, KNOWLEDGE, SPLITS, LOOK_ALIKES, SCORES, PAIR_SCORES),
+    *(ENTITIES, CUT_LINKS, JOINS, ENTITY_CHANGES, QUESTIONS, CONFLICTS, USED_VERDICTS),
+)
 FOLDERS = {output.name: output for output in OUTPUTS}
 
 # When --previous is the run's own working path, the entities/ that it started from are kept here until it ends.

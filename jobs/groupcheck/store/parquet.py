@@ -21,3 +21,12 @@ def open_part(file: str, footer: pq.FileMetaData | None = None) -> Iterator[pq.P
                 raise  # a store may answer when it is asked again
             reason = " ".join(str(error).split()).rstrip(".")
             raise InputError(f"{file} is damaged: {reason}. Run the step that wrote it again.") from None
+
+
+def read_whole(folder: str, schema: pa.Schema) -> pa.Table:
+    """Read a table of bounded size into memory, without Spark."""
+    parts = [schema.empty_table()]
+    for file in storage.data_files(folder):
+        with open_part(file) as parquet:
+            parts.append(parquet.read(schema.names).cast(schema))
+    return pa.concat_tables(parts)

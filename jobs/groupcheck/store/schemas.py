@@ -38,6 +38,8 @@ GROUP_FEATURES = pa.schema(
     }
 )
 DATASET = pa.schema([*GROUP_FEATURES, KNOWLEDGE.field("bucket")])
+# A sample of the candidate pairs across groups: whether the matcher linked them, and how their fields compare.
+LOOK_ALIKES = pa.schema({"linked": pa.bool_(), "features": pa.binary()})
 
 # The columns that resolve.knowledge adds to a group's row: what the labels say, and what is known of each pair.
 RECORD_TRUTH = pa.schema(
@@ -83,12 +85,20 @@ JOINS = pa.schema(
         "source": pa.string(),
         "target": pa.string(),
         "p_same": pa.float64(),
-        "reason": pa.string(),  # "model" or "label"
+        "reason": pa.string(),  # "model", "label" or "verdict"
         **dict.fromkeys(("source_group_id", "target_group_id", "entity_id"), pa.string()),
     }
 )
 ENTITY_CHANGES = pa.schema(
     {"change": pa.string(), "previous_entity_id": pa.string(), "entity_id": pa.string(), "records": pa.int64()}
+)
+QUESTIONS = pa.schema(
+    {"rank": pa.int64(), "source": pa.string(), "target": pa.string(), "p_same": pa.float64(), "reason": pa.string()}
+)
+CONFLICTS = pa.schema(dict.fromkeys(("source", "target", "verdict", "reason"), pa.string()))
+# `asked_as` is the reason of the question that a verdict answers, if that was drawn at random.
+USED_VERDICTS = pa.schema(
+    {"place": pa.int64(), **dict.fromkeys(("source", "target", "verdict", "asked_as"), pa.string())}
 )
 
 # The rest are tables that pass between Spark and the join network, and are not kept.

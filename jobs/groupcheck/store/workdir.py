@@ -55,12 +55,14 @@ class WorkDir:
 
     def check_inputs_are_safe(self, config: _Config) -> None:
         """Check, before the first step, that no output would take the place of the user's files."""
+        paths = {key: table.path for key, table in config.tables.items()}
+        paths["verdicts"] = getattr(getattr(config, "verdicts", None), "path", None)
         for output in (*OUTPUTS, PREVIOUS_ENTITIES):
             if output.name in WITH_MERGE and not getattr(config, "merge", None):
                 continue
             self.check_replaceable(output)
-            for key, table in config.tables.items():
-                if f"{table.path}/".startswith(f"{self.path(output)}/"):
+            for key, path in paths.items():
+                if f"{path}/".startswith(f"{self.path(output)}/"):
                     raise InputError(
                         f"{key}.path lies in {self.path(output)}, which this run replaces. "
                         "Choose another --workingPath."

@@ -57,6 +57,12 @@ class Ranks:
         dist.all_to_all_single(rows, own)
         return rows
 
+    def concatenated(self, rows: np.ndarray) -> np.ndarray:
+        """Return every rank's rows of a matrix, in rank order."""
+        counts = self.gather(torch.tensor([len(rows)])).flatten().tolist()
+        padded = self.gather(torch.tensor(np.pad(rows, ((0, max(counts) - len(rows)), (0, 0))))).cpu().numpy()
+        return np.concatenate([own[:count] for own, count in zip(padded, counts, strict=True)])
+
     def sum(self, values: Tensor) -> Tensor:
         return self._reduce(values, dist.ReduceOp.SUM)
 

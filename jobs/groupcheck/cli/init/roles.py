@@ -80,7 +80,7 @@ def advice(config: Sections, records: Sample) -> list[str]:
     if left := [name for name in records.columns if name and name not in used]:
         notes.append(f"Left out: {', '.join(left)}.")
     if "label" not in config["records"]:
-        notes.append("No column looks like a label. To train, set records.label to the one that holds the true entity.")
+        notes.append("No column looks like a label, so the model will teach itself. If one is, set records.label.")
     if config.get("links", {}).get("score") in ("match_probability", "match_weight"):
         notes.append("Splink also writes the pairs that it rejects. Set links.minScore to your threshold.")
     return notes

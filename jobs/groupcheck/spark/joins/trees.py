@@ -9,6 +9,7 @@ from pyspark.sql import functions as F
 from scipy.special import expit
 
 from groupcheck.models.file import ModelFile
+from groupcheck.resolve.doubts import DOUBTS, log_odds
 from groupcheck.resolve.joining import reaches
 from groupcheck.spark import tables
 from groupcheck.spark.components.rounds import connected_components
@@ -18,16 +19,19 @@ from groupcheck.store.schemas import JOIN_KEY, JOINS
 EDGES = pa.schema(
     [*(field for field in JOINS if field.name != "entity_id"), ("child", pa.string()), ("parent", pa.string())]
 )
+# Each cluster's likeliest suitor, whether or not it reaches the join cut.
+CHOICES = pa.schema([*EDGES, ("is_made", pa.bool_()), *(DOUBTS.field(name) for name in DOUBTS.names[-3:])])
 
 
-def joins_by_model(suitors: DataFrame, model: ModelFile, join_cut: float, scratch: tables.Scratch) -> DataFrame:
-    """Return the EDGES that the network chooses for these rows of schemas.SUITORS."""
+def choices_of_model(suitors: DataFrame, model: ModelFile, join_cut: float) -> DataFrame:
+    """Return the CHOICES of the network for these rows of schemas.SUITORS."""
     model_bytes = suitors.sparkSession.sparkContext.broadcast(model.to_bytes())
 
     def choose(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         import torch  # here, so that only executors load it
 
-        from groupcheck.models.join_network import JoinArrays, join_logits, restore_join
+        from groupcheck.models.join_batch import JoinArrays
+        from groupcheck.models.join_network import join_logits, restore_join
 
         torch.set_num_threads(1)  # Spark already runs a task on every core
         own = ModelFile.from_bytes(model_bytes.value, "the model")
@@ -35,13 +39,15 @@ def joins_by_model(suitors: DataFrame, model: ModelFile, join_cut: float, scratc
         for rows in batches:
             arrays = JoinArrays(rows, own.features)
             found, logits = arrays.suitors, join_logits(network, arrays, torch.device("cpu"))[1]
-            confidence = found.confidence(logits)
-            best = found.best(confidence, found.may_join(True) & reaches(confidence, join_cut))
+            confidence = found.confidence(logits, network.size_caution)
+            best = found.best(confidence, found.may_join(True) & ~(found.agree_on("group_id") & own.is_self_taught))
             carriers = (found.entries.field(end).take(best) for end in ("source", "target"))
             sides = (side.field(name).take(best) for name in ("group_id", "id") for side in (found.own, found.other))
-            yield pa.record_batch([*carriers, expit(logits[best]), np.full(len(best), "model"), *sides], schema=EDGES)
+            edges = [*carriers, expit(logits[best]), np.full(len(best), "model"), *sides]
+            is_made, margin = reaches(confidence[best], join_cut), log_odds(confidence[best]) - log_odds(join_cut)
+            yield pa.record_batch([*edges, is_made, margin, *found.both("size")[:, best]], schema=CHOICES)
 
-    return without_chains(scratch.keep(suitors.mapInArrow(choose, tables.for_spark(EDGES))))
+    return suitors.mapInArrow(choose, tables.for_spark(CHOICES))
 
 
 def without_chains(edges: DataFrame) -> DataFrame:

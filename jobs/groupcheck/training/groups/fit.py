@@ -1,6 +1,7 @@
 """What one rank does for a group model, from reading its shard to the model file."""
 
 import json
+from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -9,9 +10,10 @@ from groupcheck.console import log
 from groupcheck.features import state
 from groupcheck.models.architectures import build_group_network
 from groupcheck.models.base import GroupNetwork
+from groupcheck.models.calibration import Calibration
 from groupcheck.models.file import ModelFile
 from groupcheck.models.pair_gnn import learns_from_few_groups
-from groupcheck.store import storage
+from groupcheck.store import storage, tensorfile
 from groupcheck.store.outputs import DATASET, METRICS_VERSION
 from groupcheck.store.workdir import WorkDir
 from groupcheck.training.engine import create_engine
@@ -26,8 +28,7 @@ from groupcheck.training.process_group import Ranks, backend_for
 
 
 def train(plan: GroupPlan, ranks: Ranks) -> ModelFile:
-    setup = {"workers": ranks.count, "device": ranks.device.type, "backend": backend_for(ranks.device)}
-    log.info(f"training {plan.model.name}: " + ", ".join(f"{name} {value}" for name, value in setup.items()))
+    log.info(f"training {plan.model.name}: " + ", ".join(f"{name} {value}" for name, value in _setup(ranks).items()))
     shards = read_shards(plan, ranks)
     trainer, task = prepare(plan, shards, ranks)
     trainer.fit()
@@ -38,38 +39,58 @@ def train(plan: GroupPlan, ranks: Ranks) -> ModelFile:
     calibration = fit_calibration(held_out["validation"], ranks)
     f1_by_cut = held_out["validation"].f1_by_cut(calibration, CUTS)
     cut = choose_cut(f1_by_cut, effective_groups(held_out["validation"].labelled, ranks))
-    metrics = {
-        "formatVersion": METRICS_VERSION,
-        **{split: own.tallies(calibration, cut).figures() for split, own in held_out.items()},
-        "cut": cut,
+    details = {
         "validationF1ByCut": {str(each): f1 for each, f1 in f1_by_cut.items()},
-        "model": _describe(plan, network),
-        "training": plan.training.model_dump() | setup,
         "gradientBytes": trainer.traffic(),
         "bestEpoch": task.best_epoch,
         "history": task.history,
     }
+    model = measured_model(plan, network, trainer.engine.all_weights(), held_out, calibration, cut, details, ranks)
     log.info(f"kept epoch {task.best_epoch}; architecture:")
-    log.info(json.dumps(metrics["model"]))
-    features, weights = shards["train"].features, trainer.engine.all_weights()
-    summary = plan.data_summary
+    log.info(json.dumps(model.metrics["model"]))
+    return model
+
+
+def measured_model(
+    plan: GroupPlan,
+    network: GroupNetwork,
+    weights: tensorfile.Arrays,
+    held_out: dict[str, HeldOut],
+    calibration: Calibration,
+    cut: float,
+    details: dict[str, Any],
+    ranks: Ranks,
+) -> ModelFile:
+    """Measure a finished network, and put it in a model file. `details` go into its metrics."""
+    metrics = {
+        "formatVersion": METRICS_VERSION,
+        **{split: own.tallies(calibration, cut).figures() for split, own in held_out.items()},
+        "cut": cut,
+        "model": _describe(plan, network),
+        "training": plan.training.model_dump() | _setup(ranks),
+        **details,
+    }
+    dataset, summary = WorkDir(plan.working_path).path(DATASET), plan.data_summary
+    features = _features_of(dataset)
     if summary:
-        dataset = WorkDir(plan.working_path).path(DATASET)
         summary = summary | {"groupScores": sample_scores(dataset, network, calibration, features, ranks.device)}
     return ModelFile(plan.model, plan.training, features, weights, calibration, cut, metrics, plan.data, summary)
 
 
-def read_shards(plan: GroupPlan, ranks: Ranks) -> dict[str, GroupShard]:
+def read_shards(
+    plan: GroupPlan, ranks: Ranks, splits: Sequence[str] = ("train", "validation", "test")
+) -> dict[str, GroupShard]:
+    """Only the training split gets the verdicts. They are no random sample, so they would skew the calibration."""
     dataset, buffer_bytes = WorkDir(plan.working_path).path(DATASET), plan.training.buffer_mb * 2**20
-    features = state.FeatureState.from_bytes(storage.read(f"{dataset}/{state.FILE_NAME}"))
-    parts = learns_from_few_groups(plan.model, features)
+    features = _features_of(dataset)
+    to_train: dict[str, Any] = {"parts": learns_from_few_groups(plan.model, features), "verdicts": plan.verdicts}
     shards = {
         split: GroupShard.read(
-            dataset, split, ranks.rank, ranks.count, features, buffer_bytes, parts and split == "train"
+            dataset, split, ranks.rank, ranks.count, features, buffer_bytes, **(to_train if split == "train" else {})
         )
-        for split in ("train", "validation", "test")
+        for split in splits
     }
-    if shards["train"].streams:
+    if "train" in shards and shards["train"].streams:
         log.info(f"streaming the groups through a buffer of {plan.training.buffer_mb} MB (training.bufferMb)")
     return shards
 
@@ -89,3 +110,11 @@ def _describe(plan: GroupPlan, network: GroupNetwork) -> dict[str, Any]:
         "inputs": {name: len(inputs.get_buffer("mean")) for name, inputs in network.standardize.items()},
         "parameters": sum(parameter.numel() for parameter in network.parameters()),
     }
+
+
+def _setup(ranks: Ranks) -> dict[str, Any]:
+    return {"workers": ranks.count, "device": ranks.device.type, "backend": backend_for(ranks.device)}
+
+
+def _features_of(dataset: str) -> state.FeatureState:
+    return state.FeatureState.from_bytes(storage.read(f"{dataset}/{state.FILE_NAME}"))

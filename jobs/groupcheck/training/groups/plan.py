@@ -1,14 +1,17 @@
 """The plan for training a group model. The driver makes it, so that mistakes are found before any rank starts."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, ClassVar
 
+import pyarrow as pa
+
 from groupcheck.config import Config, load_config, parse_config
-from groupcheck.config.architectures import ModelConfig
+from groupcheck.config.architectures import ModelConfig, SelfTaughtConfig
 from groupcheck.config.training import Training
 from groupcheck.console import log
 from groupcheck.errors import InputError
 from groupcheck.pipeline import outputs_of
+from groupcheck.resolve.truth import NO_FACTS
 from groupcheck.store import manifests
 from groupcheck.store.outputs import DATASET
 from groupcheck.store.workdir import WorkDir
@@ -19,6 +22,8 @@ if TYPE_CHECKING:
 
 # Groups of two or more, by split and then by label. `agreeing` counts the unknown ones with two or more labels.
 GroupCounts = dict[str, dict[str, int]]
+# With fewer correct or wrong groups to train on, the model teaches itself, and the labels correct it.
+ENOUGH_GROUPS = 50
 
 
 @dataclass(frozen=True)
@@ -28,6 +33,7 @@ class GroupPlan:
     training: Training
     data: dict[str, Any] | None = None
     data_summary: dict[str, Any] | None = None
+    verdicts: pa.Table = field(default_factory=lambda: NO_FACTS)  # rows of schemas.KNOWLEDGE
     step: ClassVar[str] = "train"
     results: ClassVar[list[str]] = outputs_of(step)
 
@@ -38,17 +44,29 @@ class GroupPlan:
         manifest = work.manifest(DATASET)
         stored = parse_config(manifest["config"], work.path(DATASET))
         config = load_config(config_path) if config_path else stored
-        check_label_is_named(stored)
-        check_labels(manifests.label_counts(work.root), stored)
+        counts, asked = manifests.label_counts(work.root), stored.model_copy(update={"model": config.model})
+        check_labels(counts, asked)
+        if reason := why_self_taught(counts, asked):
+            if not manifest.get("lookAlikes"):
+                raise InputError(
+                    f"The model must teach itself, as {reason}. {work.path(DATASET)} was not built for that. "
+                    "Run build_groups and build_dataset with this config, and without --model."
+                )
+            log.info(f"the model teaches itself, as {reason}")
+            config = config.model_copy(update={"model": SelfTaughtConfig()})
         if config.model.name == "gat-lstm" and not manifest["profiles"]:
             raise InputError(
                 "gat-lstm reads features that are built only for it. "
                 "Run build_groups and build_dataset with a config that names it."
             )
         rate = config.training.learning_rate or config.model.default_learning_rate
-        data = stored.model_dump(exclude={"model", "training"}, exclude_none=True)
+        data = stored.model_dump(exclude={"model", "training", "verdicts"}, exclude_none=True)
         training = config.training.model_copy(update={"learning_rate": rate})
         return cls(work.root, config.model, training, data, manifest.get("dataSummary"))
+
+    @property
+    def is_self_taught(self) -> bool:
+        return isinstance(self.model, SelfTaughtConfig)
 
     @property
     def wants_joins(self) -> bool:
@@ -56,50 +74,51 @@ class GroupPlan:
 
     def train(self, ranks: "Ranks") -> "ModelFile":
         from groupcheck.training.groups import fit  # here, so that the driver does not import torch
+        from groupcheck.training.self_taught import fit as self_taught
 
-        return fit.train(self, ranks)
+        return (self_taught if self.is_self_taught else fit).train(self, ranks)
 
 
 def check_label_is_named(config: Config) -> None:
+    """For programs that want a model trained on labels or none at all. The steps themselves need no labels."""
     if config.record_source.label is None:
         raise InputError(
-            f"Training needs labels, and the config names none. Set {next(iter(config.tables))}.label to the column "
+            f"The config names no labels. Set {next(iter(config.tables))}.label to the column "
             "that holds the true entity, or score with a trained model by --model."
         )
 
 
-def check_labels(counts: GroupCounts, config: Config) -> None:
+def why_self_taught(counts: GroupCounts, config: Config) -> str | None:
+    """Say why the model must teach itself, or return None if the labels are enough to train on."""
+    if isinstance(config.model, SelfTaughtConfig):
+        return "the config asks for it"
     # A partly labelled group whose labels agree counts as correct here: it teaches the same, only less.
-    counts = {split: own | {"correct": own["correct"] + own["agreeing"]} for split, own in counts.items()}
-    total = {label: sum(split[label] for split in counts.values()) for label in ("correct", "wrong", "unknown")}
-    column = config.record_source.label
-    if not any(total.values()):
+    train = counts["train"]
+    correct, wrong, unknown = train["correct"] + train["agreeing"], train["wrong"], train["unknown"] - train["agreeing"]
+    if not any(own["correct"] or own["wrong"] or own["agreeing"] for own in counts.values()):
+        return "there are no labels" if config.record_source.label is None else "the labels settle no group"
+    has_parts = config.model.name == "pair-gnn" and train.get("largeWrong")  # they show what belongs together
+    if min(correct, wrong) >= ENOUGH_GROUPS or (wrong and (correct or has_parts) and correct + wrong >= unknown):
+        return None
+    return (
+        f"the labels are too few: they show {correct:,} training groups to be correct and {wrong:,} wrong, "
+        f"and {config.model.name} needs {ENOUGH_GROUPS} of each, or both kinds and most groups labelled"
+    )
+
+
+def check_labels(counts: GroupCounts, config: Config) -> None:
+    """Refuse a dataset with nothing to train on, and warn if labelled training will lack held-out groups."""
+    if not any(own[label] for own in counts.values() for label in ("correct", "wrong", "unknown")):
         raise InputError("There is no group of two or more records to train on. Check the links, minScore and limits.")
-    if not total["correct"] and not total["wrong"]:
-        raise InputError(
-            f'No labels to train on: "{column}" settles none of the {total["unknown"]:,} groups. Label some whole '
-            "groups, both correct and wrong ones, or score with a trained model by --model."
-        )
-    needed = {"correct": "all of its records have the same label", "wrong": "two of its records have different labels"}
-    if config.model.name == "pair-gnn" and counts["train"].get("largeWrong"):
-        del needed["correct"]  # its parts show what belongs together
+    if why_self_taught(counts, config):
+        return
     finer = ", or choose a splitBy with more distinct values" if config.record_source.split_by else ""
-    for label, condition in needed.items():
-        if not total[label]:
-            raise InputError(
-                f'The labels in "{column}" are of one class: no group is known to be {label}. '
-                f"A group is {label} when {condition}; label some such groups."
-            )
-        if not counts["train"][label]:
-            raise InputError(
-                f"The training split holds labels of one class at most: all {total[label]:,} {label} groups fell in "
-                f"the held-out splits. Label more groups{finer}."
-            )
-    if not (counts["validation"]["correct"] and counts["validation"]["wrong"]):
+    validation, test = counts["validation"], counts["test"]
+    if not (validation["correct"] + validation["agreeing"] and validation["wrong"]):
         log.warning(
             f"warning: the validation split lacks correct or wrong groups to calibrate on. Label more groups{finer}."
         )
-    if not (counts["test"]["correct"] > counts["test"]["agreeing"] and counts["test"]["wrong"]):
+    if not (test["correct"] and test["wrong"]):
         log.warning(
             f"warning: the test split lacks correct or wrong groups, so it gives no AUC. Label more groups{finer}."
         )

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from groupcheck.features.state import FeatureState
 from groupcheck.models.batch import GroupArrays
 from groupcheck.resolve.knowledge import Knowledge
-from groupcheck.resolve.truth import with_truth
+from groupcheck.resolve.truth import NO_FACTS, with_truth
 from groupcheck.store import schemas, storage
 from groupcheck.store.outputs import KNOWLEDGE
 from groupcheck.training.groups.parts import count_parts, in_parts
@@ -41,15 +41,16 @@ class GroupShard(Shard):
         features: FeatureState,
         buffer_bytes: int,
         parts: bool = False,
+        verdicts: pa.Table = NO_FACTS,
     ) -> "GroupShard":
         """Take this rank's part of a split. Only groups with two labels or a known pair count; there may be none.
 
-        With `parts`, each large group is cut into several examples.
+        With `parts`, each large group is cut into several examples. `verdicts` are facts beside the stored ones.
         """
         knowledge = Knowledge(f"{folder}/{basename(KNOWLEDGE.name)}")
 
         def with_something_known(rows: pa.Table) -> pa.Table:
-            return with_truth(rows, knowledge.about(rows)).filter(
+            return with_truth(rows, pa.concat_tables([knowledge.about(rows), verdicts])).filter(
                 (pc.field("labelled") > 1) | (pc.field("known_pairs") > 0)
             )
 

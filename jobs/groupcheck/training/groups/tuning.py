@@ -15,8 +15,8 @@ CUTS = (NO_SPLITS, *(round(0.05 * step, 2) for step in range(2, 19)))
 # The standard deviations of a prior around 0, for the log of the slope and for the intercept. Without it, calibrating
 # on a small validation split would add more error than it removes.
 _CALIBRATION_SPREAD = torch.tensor([0.12, 0.2], dtype=torch.float64)
-_USUAL_CUT = 0.45
-# Likewise, to be chosen, a cut 0.1 away from _USUAL_CUT must gain 0.01 x this / sqrt(groups) in B-cubed F1.
+USUAL_CUT = 0.45
+# Likewise, to be chosen, a cut 0.1 away from USUAL_CUT must gain 0.01 x this / sqrt(groups) in B-cubed F1.
 _CUT_CAUTION = 3.0
 # Changing nothing does no harm, so it needs only as much evidence as a cut this far from the usual one.
 _OFF_DISTANCE = 0.15
@@ -51,7 +51,7 @@ def effective_groups(labelled: np.ndarray, ranks: Ranks) -> float:
 def choose_cut(f1_by_cut: dict[float, float | None], groups: float) -> float:
     """Choose the cut with the best F1, after a penalty for straying from the usual cut that shrinks with `groups`."""
     figures = {cut: f1 or 0 for cut, f1 in f1_by_cut.items()}
-    return best_near(_USUAL_CUT, NO_SPLITS, figures, _CUT_CAUTION, groups)
+    return best_near(USUAL_CUT, NO_SPLITS, figures, _CUT_CAUTION, groups)
 
 
 def best_near(usual: float, off: float, figure_by_cut: dict[float, float], caution: float, sample_size: float) -> float:

@@ -1,5 +1,6 @@
 """What one rank does for the join network, from reading its shard to the model file."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -9,7 +10,8 @@ import torch
 from groupcheck.console import log
 from groupcheck.features.state import FeatureState
 from groupcheck.models.file import Join, ModelFile
-from groupcheck.models.join_network import JoinArrays, JoinNetwork
+from groupcheck.models.join_batch import JoinArrays
+from groupcheck.models.join_network import JoinNetwork
 from groupcheck.resolve.joining import NO_JOINS
 from groupcheck.store import schemas, storage
 from groupcheck.store.outputs import JOIN_CHECKPOINTS
@@ -26,11 +28,11 @@ from groupcheck.training.process_group import Ranks
 FEWEST_EXAMPLES = 10  # of true suitors, and of false ones
 
 
-def train(plan: JoinPlan, ranks: Ranks) -> ModelFile:
-    model, settings = ModelFile.load(plan.group_model), plan.training
+def train(plan: JoinPlan, model: ModelFile, ranks: Ranks) -> ModelFile:
+    settings = plan.training
     torch.manual_seed(settings.seed + ranks.rank)
     network = JoinNetwork(model.features).to(ranks.device)
-    task = JoinTask(network, _read(plan, "train", model.features, ranks), settings, ranks)
+    task = JoinTask(network, read_shard(plan, ["train"], model.features, ranks), settings, ranks)
     metrics = {"candidates": plan.candidates, "examples": task.examples, "cut": NO_JOINS}
     if min(task.examples.values()) < FEWEST_EXAMPLES:
         log.warning(
@@ -43,7 +45,7 @@ def train(plan: JoinPlan, ranks: Ranks) -> ModelFile:
     engine = create_engine(network, task.learning(), settings, ranks)
     Trainer.create(engine, task, WorkDir(plan.working_path), "join", {"name": "join"}, JOIN_CHECKPOINTS).fit()
     held_out = {
-        split: JoinTallies.of(network.eval(), _read(plan, split, model.features, ranks), ranks)
+        split: JoinTallies.of(network.eval(), read_shard(plan, [split], model.features, ranks), ranks)
         for split in ("validation", "test")
     }
     gains = held_out["validation"].gain_by_cut(plan.validation_records)
@@ -55,8 +57,9 @@ def train(plan: JoinPlan, ranks: Ranks) -> ModelFile:
     return replace(model, join=Join(engine.all_weights(), cut), metrics=model.metrics | {"join": metrics})
 
 
-def _read(plan: JoinPlan, split: str, features: FeatureState, ranks: Ranks) -> Shard:
-    selection = Selection(pc.field("split") == split, ["split"])
+def read_shard(plan: JoinPlan, splits: Sequence[str], features: FeatureState, ranks: Ranks) -> Shard:
+    selection = Selection(pc.field("split").isin(splits), ["split"])
     pieces = list(own_pieces(storage.data_files(plan.suitors), selection, ranks.rank, ranks.count))
-    read = partial(Window.read, schema=schemas.SUITORS, key="cluster_id", arrays=partial(JoinArrays, features=features))
+    arrays = partial(JoinArrays, features=features, votes=plan.votes)
+    read = partial(Window.read, schema=schemas.SUITORS, key="cluster_id", arrays=arrays)
     return Shard(pieces, read, plan.training.buffer_mb * 2**20)

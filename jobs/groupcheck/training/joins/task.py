@@ -13,7 +13,8 @@ from torch.optim.lr_scheduler import CosineAnnealingLR, LRScheduler
 
 from groupcheck.config.training import Training
 from groupcheck.models.base import Standardize
-from groupcheck.models.join_network import JoinBatch, JoinNetwork
+from groupcheck.models.join_batch import JoinBatch
+from groupcheck.models.join_network import JoinNetwork
 from groupcheck.training.engine import Learning
 from groupcheck.training.groups.task import MAX_GRADIENT_NORM, WEIGHT_DECAY
 from groupcheck.training.loader import Shard, batch_jobs
@@ -71,7 +72,7 @@ class JoinTask:
 
     def _count_entities(self) -> float:
         shares = (
-            rows["own"].field("majority").to_numpy() / rows["own"].field("entity_size").to_numpy()
+            rows["own"].field("majority").to_numpy() / rows["own"].field("entity_size").to_numpy().clip(1)
             for rows, _ in self._train.windows()
         )
         return float(self._ranks.total(np.array([sum(own.sum() for own in shares)], np.float64))[0])

@@ -1,0 +1,89 @@
+"""Choosing and ranking the questions for a curator.
+
+A question's worth is the chance that its answer changes something, times the records that it would move. Every fifth
+is drawn at random from the model's splits and joins instead, so that resolve.spot_checks can measure those.
+"""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import chain, islice, zip_longest
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.special import expit
+
+from groupcheck.resolve.binding import Cluster, votes_between
+from groupcheck.resolve.verdicts import Settled
+
+COUNT = 300
+RANDOM_EVERY = 5
+RANDOM_SPLIT, RANDOM_JOIN = "random split", "random join"
+# The chance that a decision is wrong falls with its margin over these. A split's margin comes from many pairs, and a
+# join's from a few, so it is trusted less.
+SPLIT_TEMPERATURE, JOIN_TEMPERATURE = 0.5, 2.0
+# Below 1, as an answer on small entities also teaches the model, whatever it moves.
+STAKE_POWER = 0.6
+# A question loses this factor for each higher one about the same entity.
+_OVERLAP = 0.8
+_VOTE_LOG_ODDS = 3.0  # as if one answer in twenty were a slip
+
+
+class Question(NamedTuple):
+    source: str
+    target: str
+    p_same: float
+    reason: str
+    worth: float = 0.0
+    source_entity: str = ""
+    target_entity: str = ""
+
+    @property
+    def pair(self) -> tuple[str, str]:
+        return min(self.source, self.target), max(self.source, self.target)
+
+
+def worth(one_size: Any, other_size: Any, chance_wrong: Any) -> Any:
+    """For numbers, or for Spark's columns. The harmonic mean of the sizes is what B-cubed stands to lose."""
+    return (2 * one_size * other_size / (one_size + other_size)) ** STAKE_POWER * chance_wrong
+
+
+def second_opinions(
+    verdicts: Settled, cluster_of: Mapping[str, str], clusters: Mapping[str, Cluster], entity_of: Mapping[str, str]
+) -> Iterator[Question]:
+    """Ask about two clusters again, with other records. Only between large clusters does that earn a high rank."""
+    for (first, second), votes in votes_between(verdicts.decisive, cluster_of).items():
+        one, other, log_odds = clusters[first], clusters[second], _VOTE_LOG_ODDS * votes
+        if one.spare and other.spare:
+            value = worth(one.size, other.size, float(expit(-abs(log_odds))))
+            entities = entity_of[one.spare], entity_of[other.spare]
+            yield Question(one.spare, other.spare, float(expit(log_odds)), "second opinion", value, *entities)
+
+
+def ranked(doubts: Iterable[Question], drawn: Sequence[Iterable[Question]], verdicts: Settled) -> list[Question]:
+    """Return the best COUNT questions, in order. `drawn` holds the splits and the joins, each in random order."""
+    seen = {own.pair for own in verdicts.given}
+
+    def is_new(question: Question) -> bool:
+        if question.pair in seen or verdicts.constraints.implied(*question.pair) is not None:
+            return False
+        seen.add(question.pair)
+        return True
+
+    in_turn = filter(None, chain(*zip_longest(*(filter(is_new, own) for own in drawn))))
+    random = list(islice(in_turn, COUNT // RANDOM_EVERY))
+    questions = list(islice(_unlike_each_other([own for own in doubts if is_new(own)]), COUNT - len(random)))
+    for number, question in enumerate(random, 1):
+        questions.insert(number * RANDOM_EVERY - 1, question)
+    return questions
+
+
+def _unlike_each_other(questions: list[Question]) -> Iterator[Question]:
+    questions = sorted(questions, key=lambda own: (-own.worth, own.pair))
+    values = np.array([own.worth for own in questions]) + 1e-12
+    names = [(own.source_entity or own.source, own.target_entity or own.target) for own in questions]
+    entities = np.unique(np.array(names, object), return_inverse=True)[1].reshape(-1, 2)
+    for _ in questions:
+        best = values.argmax()
+        yield questions[best]
+        values[best] = -1
+        for entity in entities[best]:
+            values[(entities == entity).any(axis=1)] *= _OVERLAP

@@ -1,0 +1,42 @@
+"""Measuring repair from the answers to the questions that were drawn at random.
+
+Each was drawn before its answer was known, from what the model had split or joined by itself. So the answers are a fair
+test, even though later runs obey them and learn from them. Other verdicts were chosen for being hard, and do not count.
+"""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from scipy.special import betaincinv
+
+from groupcheck.inputs.verdicts import Verdict
+from groupcheck.resolve.questions import RANDOM_JOIN, RANDOM_SPLIT
+
+_TAIL = 0.025  # of a 95% interval
+_RIGHT_VOTES = {"splits": (RANDOM_SPLIT, -1), "joins": (RANDOM_JOIN, 1)}
+
+Drawn = Mapping[tuple[str, str], str]  # the reason of each pair that was asked at random
+
+
+def spot_checks(given: Iterable[Verdict], drawn: Drawn) -> dict[str, dict[str, Any]]:
+    """Count the right, wrong and unsure among the splits and the joins. A pair's last verdict counts."""
+    votes = Counter((drawn.get(pair), own.vote) for pair, own in {own.pair: own for own in given}.items())
+    return {
+        kind: share_right(votes[reason, right], votes[reason, -right], votes[reason, 0])
+        for kind, (reason, right) in _RIGHT_VOTES.items()
+    }
+
+
+def share_right(right: int, wrong: int, unsure: int) -> dict[str, Any]:
+    """Give the share with Clopper and Pearson's interval, which keeps its coverage however few the answers are.
+
+    Curators are unsure of the hard cases, so leaving those out would flatter repair. They count as wrong for the lower
+    bound, and as right for the upper.
+    """
+    counts = {"right": right, "wrong": wrong, "unsure": unsure}
+    if not right + wrong:
+        return counts | {"share": None, "interval": None}
+    low = betaincinv(right, wrong + unsure + 1, _TAIL) if right else 0
+    high = betaincinv(right + unsure + 1, wrong, 1 - _TAIL) if wrong else 1
+    return counts | {"share": right / (right + wrong), "interval": [float(low), float(high)]}

@@ -1,0 +1,114 @@
+"""Sampling the examples from a dataset. A hash of their content decides, so the number of ranks cannot matter."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from groupcheck.features.dataset import field_feature_names, pair_feature_names
+from groupcheck.features.hashing import mix, utf8_bytes
+from groupcheck.features.state import FeatureState
+from groupcheck.models.self_taught import GROUP_SIZE, LINKED, OVERLAP
+from groupcheck.resolve.knowledge import Knowledge
+from groupcheck.resolve.truth import UNKNOWN, with_truth
+from groupcheck.store import schemas, storage
+from groupcheck.store.outputs import DATASET, KNOWLEDGE, LOOK_ALIKES
+from groupcheck.store.parquet import read_whole
+from groupcheck.store.workdir import WorkDir
+from groupcheck.training.pieces import Selection, own_pieces
+from groupcheck.training.process_group import Ranks
+
+SAMPLE_SIZE = 20_000
+_SURE_OVERLAP = 0.5
+
+
+class Sample:
+    """Keeps the SAMPLE_SIZE rows with the smallest hashes."""
+
+    def __init__(self, width: int) -> None:
+        self._rows, self._keys = np.empty((0, width), np.float32), np.empty(0, np.uint64)
+
+    def add(self, rows: np.ndarray) -> None:
+        rows = np.ascontiguousarray(rows, np.float32)
+        keys = np.r_[self._keys, mix(rows.view(np.uint32) @ mix(np.arange(rows.shape[1])))]
+        kept = np.argsort(keys, kind="stable")[:SAMPLE_SIZE]
+        self._rows, self._keys = np.r_[self._rows, rows][kept], keys[kept]
+
+    def of_all(self, ranks: Ranks) -> np.ndarray:
+        whole = Sample(self._rows.shape[1])
+        whole.add(ranks.concatenated(self._rows))
+        return whole._rows
+
+
+class Known(NamedTuple):
+    """Pairs that a verdict or the labels settle."""
+
+    inputs: np.ndarray
+    same: np.ndarray
+    weights: np.ndarray
+
+    @classmethod
+    def from_rows(cls, rows: np.ndarray) -> "Known":
+        return cls(rows[:, :-2], rows[:, -2] > 0, rows[:, -1])
+
+
+class Examples(NamedTuple):
+    """Rows of pair features, but only the fields' features for the look-alikes."""
+
+    typical: np.ndarray  # any pairs inside a group
+    sure: np.ndarray  # those whose records have mostly the same neighbours
+    missed: np.ndarray  # those of them that the matcher did not link
+    look_alikes: np.ndarray  # from two groups
+    weakly_linked: np.ndarray  # whether the matcher linked a look-alike, below minScore
+    known: Known
+
+
+def sample_examples(work: WorkDir, features: FeatureState, verdicts: pa.Table, ranks: Ranks) -> Examples:
+    """`verdicts` are rows of schemas.KNOWLEDGE."""
+    width = len(pair_feature_names(features))
+    typical, sure, missed = (Sample(width) for _ in range(3))
+    by_labels, by_verdicts = Sample(width + 2), Sample(width + 2)
+    for rows, labels in _own_groups(work, ranks):
+        pairs = _matrix(rows["pair_features"], width)
+        is_open = pairs[:, -1] == 0  # copies stay together whatever the model says
+        is_sure = is_open & ((pairs[:, OVERLAP] >= _SURE_OVERLAP) | (features.evidence == "groups"))
+        typical.add(pairs[is_open])
+        sure.add(pairs[is_sure])
+        missed.add(pairs[is_sure & (pairs[:, LINKED] == 0)])
+        answered, labelled = with_truth(rows, verdicts), with_truth(rows, labels)
+        answers, truth = (pc.list_flatten(own["pair_truth"]).to_numpy() for own in (answered, labelled))
+        by_verdicts.add(np.c_[pairs, answers, np.ones(len(pairs))][answers != UNKNOWN])
+        # Labels on n records settle about n squared pairs, but say only as much as n - 1 answers.
+        shares = (labelled["labelled"].to_numpy() - 1) / np.maximum(labelled["known_pairs"].to_numpy(), 1)
+        teaches = pc.equal(rows["split"], "train").to_numpy()
+        weights = (np.minimum(shares, 1) * teaches).repeat(pc.list_value_length(rows["pair_a"]).to_numpy())
+        by_labels.add(np.c_[pairs, truth, weights][(truth != UNKNOWN) & (answers == UNKNOWN) & (weights > 0)])
+    known = Known.from_rows(np.r_[by_verdicts.of_all(ranks), by_labels.of_all(ranks)])
+    look_alikes, linked = _look_alikes(work, features)
+    return Examples(typical.of_all(ranks), sure.of_all(ranks), missed.of_all(ranks), look_alikes, linked, known)
+
+
+def group_weights(pairs: np.ndarray) -> np.ndarray:
+    """Weigh down the pairs of large groups, which are both many and less likely to be true."""
+    return np.exp(-pairs[:, GROUP_SIZE] / 2)
+
+
+def _own_groups(work: WorkDir, ranks: Ranks) -> Iterator[tuple[pa.Table, pa.Table]]:
+    knowledge, everything = Knowledge(work.path(KNOWLEDGE)), Selection(pc.field("size") > 0, ["size"])
+    for piece in own_pieces(storage.data_files(work.path(DATASET)), everything, ranks.rank, ranks.count):
+        rows = piece.read().select(schemas.DATASET.names).cast(schemas.DATASET)
+        yield rows, knowledge.about(rows)
+
+
+def _look_alikes(work: WorkDir, features: FeatureState) -> tuple[np.ndarray, np.ndarray]:
+    rows = read_whole(work.path(LOOK_ALIKES), schemas.LOOK_ALIKES).sort_by(
+        [("features", "ascending"), ("linked", "ascending")]
+    )
+    width = len(field_feature_names(features))
+    return _matrix(rows["features"], width) if width else np.empty((len(rows), 0)), rows["linked"].to_numpy()
+
+
+def _matrix(blobs: pa.ChunkedArray, width: int) -> np.ndarray:
+    return utf8_bytes(blobs.combine_chunks())[0].view("<f4").reshape(-1, width)
