@@ -32,9 +32,13 @@ class Site:
         self.home = Home(str(self.root))
         self.defaults = {}
         self.whole_repair = {}  # the F1 after joining that evaluate is to find, by model
+        self.evaluation = {}  # keys of evaluation.json to replace
+
+    def named(self, kind, run_id):
+        return Run.named(self.home, kind, run_id, datetime(2026, 1, 1, tzinfo=UTC))
 
     def start(self, kind, run_id, **values):
-        run = Run.named(self.home, kind, run_id, datetime(2026, 1, 1, tzinfo=UTC))
+        run = self.named(kind, run_id)
         defaults = Settings(config=self.config, workingPath=self.home.root).defaults(kind) | self.defaults
         run.values = defaults | values
         start_run(run, run_id, run.values, defaults)
@@ -63,6 +67,7 @@ class Site:
                     figures = {model: auc and test | {"auc": auc} for model, auc in aucs.items()}
                     for model, f1 in self.whole_repair.items():
                         figures[model]["wholeRepair"] = {"records": 100, "f1": f1}
+                    figures |= self.evaluation
                     Path(staged, name).write_text(json.dumps({"formatVersion": 1, "incomparable": None, **figures}))
                 if name in FOLDERS:
                     tables[FOLDERS[name]] = stored.manifest(FOLDERS[name])

@@ -148,3 +148,27 @@ def test_a_scheduled_audit_waits_for_its_flag_is_held_back_and_is_released(site)
     assert json.loads((site.work / "latest/entities/_groupcheck.json").read_text())["generation"] == 2
     again = site.api.trigger(AUDIT, resumeFrom="publish", resumeRun=run.id, maxSplitShare=1).end("failed")
     assert "cannot be released" in again.log("check")
+
+
+def test_both_dags_run_without_labels_and_a_cleared_audit_takes_a_new_verdict(sample, tmp_path):
+    folder = shutil.copytree(sample.parent, tmp_path.resolve() / "input")
+    sections = {"records": {"path": "records.jsonl", "id": "id"}, "merge": {}, "verdicts": {"path": "v.csv"}}
+    write_json(folder / "config.json", json.loads(sample.read_text()) | sections)
+    (folder / "v.csv").write_text("source,target,verdict\n")
+    by_hand = {"schedule": None}
+    values = {"config": "config.json", "workingPath": "out", "train": by_hand, "audit": by_hand}
+    with live_airflow(tmp_path / "home", "--settings", write_json(folder / "settings.json", values)) as api:
+        api.trigger(TRAIN).end()
+        audit = wait_for(lambda: api.runs(AUDIT, "asset_triggered"))[0].end()
+        first = (folder / "out/latest").resolve()
+        assert "Nothing has been measured yet" in (first / "report.html").read_text()
+
+        before = read_map(first / "entities", "record_id", "entity_id")
+        one, other = min(before), max(before)
+        (folder / "v.csv").write_text(f"source,target,verdict\n{one},{other},same\n")
+        audit.clear().end()
+        after = read_map(folder / "out/latest/entities", "record_id", "entity_id")
+        assert after[one] == after[other] and before[one] != before[other]
+        assert read_map(first / "entities", "record_id", "entity_id") == before
+        assert "spark-submit" not in audit.log("build_dataset") and audit.figure("repair", "verdicts") == 1
+        assert "1 by verdicts" in api.get(audit.report_link("report")).text

@@ -117,13 +117,13 @@ def test_scoring_on_s3_names_what_is_missing(trained, bucket):
     ("train", "held_out", "fragment"),
     [
         ((0, 0, 0), (0, 0, 0), "no group of two or more"),
-        ((0, 0, 9), (0, 0, 1), "No labels"),
-        ((9, 0, 9), (1, 0, 1), "one class: no group is known to be wrong"),
-        ((0, 9, 9), (0, 1, 1), "one class: no group is known to be correct"),
-        ((9, 0, 9), (1, 1, 1), "fell in the held-out splits"),
+        ((0, 0, 9), (0, 0, 1), "should teach itself, as the labels settle no group"),
+        ((9, 0, 9), (1, 0, 1), "9 training groups to be correct and 0 wrong"),
+        ((0, 9, 9), (0, 1, 1), "0 training groups to be correct and 9 wrong"),
+        ((9, 0, 9), (1, 1, 1), "Run build_groups and build_dataset"),
     ],
 )
-def test_labels_that_cannot_teach_are_refused(work, train, held_out, fragment):
+def test_too_few_labels_need_a_dataset_built_for_self_teaching(work, train, held_out, fragment):
     path = work / "groupDataset/_knowledge/_groupcheck.json"
     counts = {"train": train, "validation": held_out, "test": held_out}
     names = ("correct", "wrong", "unknown", "agreeing")

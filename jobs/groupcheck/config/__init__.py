@@ -177,8 +177,9 @@ class Config(Section):
         return source
 
     def to_store(self) -> dict[str, Any]:
-        """Return the JSON to keep in a manifest."""
-        return self.model_copy(update={"verdicts": self.verdicts and self.verdicts.without_password()}).model_dump()
+        """Return the JSON to keep in a manifest. A model that nobody chose is left out, and so stays a default."""
+        safe = self.model_copy(update={"verdicts": self.verdicts and self.verdicts.without_password()})
+        return safe.model_dump(exclude={"model"} - self.model_fields_set)
 
     @property
     def within(self) -> tuple[str, ...]:

@@ -1,7 +1,8 @@
 """The `verdicts` section of a config: where curators' answers are kept."""
 
 import re
-from typing import Literal, Self
+from contextlib import suppress
+from typing import TYPE_CHECKING, Literal, Self
 from urllib.parse import unquote
 
 from pydantic import Field, model_validator
@@ -10,6 +11,9 @@ from groupcheck.config.masking import MASK, masked, secrets_in
 from groupcheck.config.sections import Section
 from groupcheck.errors import InputError
 from groupcheck.store import storage
+
+if TYPE_CHECKING:
+    from sqlalchemy import URL
 
 _SQLITE_FILE = re.compile(r"(sqlite(?:\+\w+)?:///)(?!file:)([^?]+)(.*)")
 
@@ -31,7 +35,12 @@ class VerdictSource(Section):
 
     @property
     def shown(self) -> str:
-        return masked("", self.path or self.database or "")
+        """The path or URL, without any secret."""
+        if self.path:
+            return masked("", self.path)
+        url = self._url()
+        hidden = {name: MASK for name, own in url.query.items() if name == "odbc_connect" or secrets_in(name, str(own))}
+        return url.update_query_dict(hidden).render_as_string(hide_password=True)
 
     def located(self, folder: str) -> Self:
         """Return a copy in which a relative path, or that of an SQLite file, is resolved against `folder`."""
@@ -48,9 +57,20 @@ class VerdictSource(Section):
 
     def url_to_read(self) -> str:
         assert self.database
-        if MASK in secrets_in("", self.database):
+        if MASK in (self._url().password, *self._url().query.values()):
             raise InputError(f"The password of {self.database} is not kept in the working path. Give --config.")
         found = _SQLITE_FILE.fullmatch(self.database)
         if found and not storage.is_file(path := unquote(found[2])):  # SQLite would create an empty one
             raise InputError(f"There is no database at {path}. Fix verdicts.database.")
         return self.database
+
+    def _url(self) -> "URL":
+        from sqlalchemy import exc, make_url  # only now, as it is slow to import
+
+        with suppress(exc.ArgumentError, ValueError):
+            if "@" not in f"{(url := make_url(self.database or '')).host}":
+                return url
+        # The message must not quote it, as there is no telling which part is the password.
+        raise InputError(
+            "verdicts.database is no SQLAlchemy URL, such as sqlite:///v.db. Write @ in a password as %40."
+        )

@@ -3,6 +3,7 @@
 They grow with people's time and not with the data, so they are read whole, up to a limit.
 """
 
+import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from itertools import islice
@@ -10,6 +11,7 @@ from typing import Any, Literal, NamedTuple
 
 from groupcheck.config import load_config, parse_config
 from groupcheck.config.verdicts import VerdictSource
+from groupcheck.console import log
 from groupcheck.errors import InputError
 from groupcheck.inputs.cells import text_of
 from groupcheck.inputs.file_splits import pieces_of
@@ -60,7 +62,10 @@ def read_verdicts(source: VerdictSource | None) -> list[Verdict]:
     rows = list(islice(_file_rows(source) if source.path else _database_rows(source), MOST_ROWS + 1))
     if len(rows) > MOST_ROWS:
         raise InputError(f"{source.shown} has over {MOST_ROWS:,} verdicts, the limit. Give the rest as labels.")
-    return list(_parsed(rows, source.shown))
+    verdicts = list(_parsed(rows, source.shown))
+    if len(verdicts) < len(rows):
+        log.info(f"skipped {len(rows) - len(verdicts):,} rows of {source.shown} that have no verdict")
+    return verdicts
 
 
 def _parsed(rows: Iterable[tuple[Any, ...]], origin: str) -> Iterator[Verdict]:
@@ -80,11 +85,16 @@ def _file_rows(source: VerdictSource) -> Iterator[tuple[Any, ...]]:
     assert source.path
     table = TableFiles.find(source.path, "verdicts", source.escape)
     findings: Findings = Counter()
-    for piece in pieces_of(table):
+    for piece in sorted(pieces_of(table), key=lambda piece: _with_numbers(piece.file)):
         for batch in piece.read(_COLUMNS, findings):
             yield from zip(*batch.to_pydict().values(), strict=True)
     table.check_unchanged()
     review(findings, _COLUMNS, source.path)
+
+
+def _with_numbers(name: str) -> list[str | int]:
+    """A key by which round9.csv comes before round10.csv."""
+    return [int(part) if place % 2 else part for place, part in enumerate(re.split(r"([0-9]+)", name))]
 
 
 def _database_rows(source: VerdictSource) -> Iterator[tuple[Any, ...]]:
@@ -95,11 +105,13 @@ def _database_rows(source: VerdictSource) -> Iterator[tuple[Any, ...]]:
             schema, _, name = source.table.rpartition(".")
             table = sql.Table(name, sql.MetaData(), schema=schema or None, autoload_with=connection)
             columns: dict[str, Any] = {column.name: column for column in table.columns}
-            chosen = [columns[want.among(list(columns), source.shown) or ""] for want in _COLUMNS]
+            # As they are stored. By its declared type, SQLite's "false" in a BOOLEAN column would be read as true.
+            names = (want.among(list(columns), source.shown) or "" for want in _COLUMNS)
+            chosen = [sql.type_coerce(columns[own], sql.types.NullType()) for own in names]
             order = WantedColumn("order", source.order_by, "verdicts.orderBy").among(list(columns), source.shown)
             keys: list[Any] = [key for key in table.primary_key if isinstance(key.type, sql.Integer)]
             if len(table.primary_key) != 1 or not keys:
-                keys = [sql.literal_column("rowid")] if connection.dialect.name == "sqlite" else []
+                keys = [sql.literal_column("rowid")] if connection.dialect.name == "sqlite" and not order else []
             if order is None and not keys:
                 raise InputError(
                     f"Nothing in {source.shown} says which verdict is the later one. "

@@ -10,7 +10,7 @@ from groupcheck.production.ledger import Entry
 from groupcheck.production.resumption import how_to_resume
 from groupcheck.production.run import Run
 from groupcheck.store.formats import read_json
-from groupcheck.store.outputs import EVALUATION, EVALUATION_VERSION, METRICS, MODEL
+from groupcheck.store.outputs import EVALUATION, EVALUATION_VERSION, METRICS, METRICS_VERSION, MODEL
 
 # The executors' sums are added in no fixed order, so equal figures can differ in their last digits.
 _ROUNDING = 1e-9
@@ -38,11 +38,11 @@ def _promote(run: Run, values: Arguments) -> Decision:
                 "The current model has changed since the candidate was compared with it. "
                 f"Clear evaluate and the tasks after it, or {how_to_resume(run, 'evaluate')}"
             )
-        decision = _judge(run, values, has_current=head is not None)
+        decision = _judge(run, values, head)
         if not decision.accepted:
             return decision
         details = {"run": run.name, "config": run.start()["config"], "replaced": head.number if head else None}
-        details |= {"reason": decision.message, "figures": decision.figures}
+        details |= {"reason": decision.message, "figures": decision.figures, "inputSeen": run.start()["inputSeen"]}
         entry = home.models.append(head, details, [run.work.path(name) for name in (MODEL, METRICS, EVALUATION)])
     home.point_at_current_model()
     figures = entry.details["figures"] | {"model": entry.number}
@@ -51,21 +51,17 @@ def _promote(run: Run, values: Arguments) -> Decision:
     return Decision(True, f"Promoted as model {entry.number}. {entry.details['reason']}", figures)
 
 
-def _judge(run: Run, values: Arguments, has_current: bool) -> Decision:
+def _judge(run: Run, values: Arguments, head: Entry | None) -> Decision:
     evaluation = read_json(run.work.path(EVALUATION), EVALUATION_VERSION)
     figure = values["promoteBy"]
     candidate, current = (_measured(evaluation[model], figure) for model in ("candidate", "current"))
     figures = {"promoteBy": figure, "candidate": candidate, "current": current}
-    if not has_current:
+    if head is None:
         return Decision(True, "There was no current model.", figures)
     if evaluation["incomparable"]:
         accepted, reason = False, f"The current model cannot read this input. {evaluation['incomparable']}"
-    elif (self_taught := evaluation.get("selfTaught", {})).get("candidate") and too_few(evaluation["candidate"]):
-        # It starts afresh from newer data and verdicts, and the audit's limits still hold back a result that leaps.
-        accepted = self_taught["current"]
-        reason = "Nothing has been measured, as too few test groups are labelled. A self-taught model " + (
-            "then replaces a self-taught one." if accepted else "does not then replace one that was trained on labels."
-        )
+    elif evaluation.get("selfTaught", {}).get("candidate") and too_few(evaluation["candidate"]):
+        accepted, reason = _without_figures(run, evaluation["selfTaught"], head)
     elif candidate is None or current is None:
         accepted, reason = False, f"The test groups give no {figure}, as they lack correct or wrong ones."
     else:
@@ -84,6 +80,18 @@ def _judge(run: Run, values: Arguments, has_current: bool) -> Decision:
         return Decision(True, reason if accepted else f"{reason} It was forced.", figures)
     advice = f"To promote it all the same, {how_to_resume(run, 'promote', force='on')}"
     return Decision(False, f"Not promoted. {reason}\n{advice}", figures)
+
+
+def _without_figures(run: Run, self_taught: dict[str, bool], head: Entry) -> tuple[bool, str]:
+    """Decide on a self-taught candidate. It has the newer verdicts, and an audit's limits still hold back a leap."""
+    opening = "Nothing has been measured, as too few test groups are labelled."
+    if not self_taught["current"]:
+        return False, f"{opening} A self-taught model then does not replace one that was trained on labels."
+    if head.details.get("inputSeen", "") > run.start()["inputSeen"]:
+        return False, f"{opening} The current model taught itself on newer input."
+    if not read_json(run.work.path(METRICS), METRICS_VERSION).get("selfTaught", {}).get("hasLearnt", True):
+        return False, f"{opening} The candidate found too few examples to teach itself."
+    return True, f"{opening} A self-taught model then replaces a self-taught one."
 
 
 def _measured(held_out: dict[str, Any] | None, figure: str) -> float | None:

@@ -13,6 +13,7 @@ from groupcheck.errors import InputError
 from groupcheck.production.run import ACTIVITY, LAST_TASK, START, Run, choices_among
 from groupcheck.report.summary import headline
 from groupcheck.store import storage
+from groupcheck.store.outputs import QUESTIONS, USED_VERDICTS
 from groupcheck.store.publishing import copy_outputs
 
 
@@ -95,6 +96,21 @@ def take_over(run: Run, source: Run, steps: tuple[str, ...]) -> None:
             run.write_note(step, source.note(step) or {})
 
 
+def carry_questions(run: Run, source: Run | None) -> None:
+    """Hand an audit the questions of `source`, or of the last audit that asked any, even if that was held back.
+
+    Its repair needs them to tell which answers are to random questions, and then replaces them.
+    """
+    names = [QUESTIONS.name, USED_VERDICTS.name]
+    if run.kind != "audit" or storage.exists(run.work.path(QUESTIONS)):
+        return
+    with run.home.locked(run.kind):
+        for other in filter(None, [source, *Run.all(run.home, run.kind)]):
+            if other.note("repair") and all(storage.exists(other.work.path(name)) for name in names):
+                copy_outputs(other.work.root, run.work.root, names)
+                break
+
+
 def revised(run: Run, step: str) -> Run:
     """Start a revision of a promoted or published run, whose folder must never change, to redo `step` in."""
     revision, steps, start = run.revision(), run.steps[: run.steps.index(step)], run.start()
@@ -102,6 +118,7 @@ def revised(run: Run, step: str) -> Run:
     with run.home.locked(run.kind):
         revision.mark_active()
     take_over(revision, run, steps)
+    carry_questions(revision, run)
     revision.write_note(START, start | {"resumed": list(steps), "source": run.name})
     return revision
 

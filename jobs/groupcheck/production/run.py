@@ -114,8 +114,9 @@ class Run:
 
     def has_new_verdicts(self, step: str) -> bool:
         """Whether the step was done here, on other verdicts than there are now."""
-        note = self.note(step)
-        return note is not None and note.get("verdicts") != self._verdicts_digest(step)
+        if (note := self.note(step)) is None or not storage.is_file(self.start()["config"]):
+            return False
+        return note.get("verdicts") != self._verdicts_digest(step)
 
     def revision(self) -> "Run":
         """The run that takes this one's place if new verdicts are applied after it was promoted or published."""

@@ -9,7 +9,13 @@ from groupcheck.inputs.required_columns import find_sources, wanted_columns
 from groupcheck.inputs.verdicts import read_verdicts
 from groupcheck.models.file import ModelFile
 from groupcheck.production.ledger import now
-from groupcheck.production.resumption import config_to_resume_with, inherited_values, run_to_resume, take_over
+from groupcheck.production.resumption import (
+    carry_questions,
+    config_to_resume_with,
+    inherited_values,
+    run_to_resume,
+    take_over,
+)
 from groupcheck.production.run import LAST_TASK, START, Note, Run
 from groupcheck.store import storage
 from groupcheck.store.formats import digest, file_digest
@@ -69,6 +75,7 @@ def start_run(run: Run, run_id: str, values: Arguments, defaults: Arguments | No
         take_over(run, source, resumed)
     elif run.note(START) and run.start()["inputDigest"] == inputs["inputDigest"]:
         inputs = run.start()
+    carry_questions(run, source)
     own: Note = {"runId": run_id, "config": path, "model": model, "modelDigest": model and file_digest(model)}
     own |= {"previous": previous, "resumed": list(resumed), "source": source and source.name, "inherited": inherited}
     run.write_note(START, inputs | own)

@@ -102,7 +102,7 @@ def print_summary(work: WorkDir, steps: Sequence[str]) -> None:
 
 def _print_answers(repair: dict[str, Any]) -> None:
     for kind, (counts, share) in spot_check_shares(repair["spotChecks"]).items():
-        print(f"Of the {kind} asked about at random, {counts}: a share of {share}.")
+        print(f"Of the {kind} that earlier runs asked about at random, {counts}: a share of {share}.")
     if repair["conflicts"]:
         print(f"warning: {repair['conflicts']:,} verdicts could not be honoured. See conflicts/.")
     if repair["questions"]:

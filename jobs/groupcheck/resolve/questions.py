@@ -68,7 +68,8 @@ def ranked(doubts: Iterable[Question], drawn: Sequence[Iterable[Question]], verd
         seen.add(question.pair)
         return True
 
-    in_turn = filter(None, chain(*zip_longest(*(filter(is_new, own) for own in drawn))))
+    # Lazily, so that those beyond the sample can still be asked as doubts.
+    in_turn = filter(None, chain.from_iterable(zip_longest(*(filter(is_new, own) for own in drawn))))
     random = list(islice(in_turn, COUNT // RANDOM_EVERY))
     questions = list(islice(_unlike_each_other([own for own in doubts if is_new(own)]), COUNT - len(random)))
     for number, question in enumerate(random, 1):

@@ -13,6 +13,7 @@ from scipy.special import betaincinv
 from groupcheck.inputs.verdicts import Verdict
 from groupcheck.resolve.questions import RANDOM_JOIN, RANDOM_SPLIT
 
+LATEST = 200  # of each kind, so that the figures follow the model as it changes
 _TAIL = 0.025  # of a 95% interval
 _RIGHT_VOTES = {"splits": (RANDOM_SPLIT, -1), "joins": (RANDOM_JOIN, 1)}
 
@@ -21,11 +22,11 @@ Drawn = Mapping[tuple[str, str], str]  # the reason of each pair that was asked 
 
 def spot_checks(given: Iterable[Verdict], drawn: Drawn) -> dict[str, dict[str, Any]]:
     """Count the right, wrong and unsure among the splits and the joins. A pair's last verdict counts."""
-    votes = Counter((drawn.get(pair), own.vote) for pair, own in {own.pair: own for own in given}.items())
-    return {
-        kind: share_right(votes[reason, right], votes[reason, -right], votes[reason, 0])
-        for kind, (reason, right) in _RIGHT_VOTES.items()
-    }
+    answers, checks = {own.pair: own.vote for own in given}, {}
+    for kind, (reason, right) in _RIGHT_VOTES.items():
+        votes = Counter([vote for pair, vote in answers.items() if drawn.get(pair) == reason][-LATEST:])
+        checks[kind] = share_right(votes[right], votes[-right], votes[0])
+    return checks
 
 
 def share_right(right: int, wrong: int, unsure: int) -> dict[str, Any]:

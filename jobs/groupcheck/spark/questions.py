@@ -18,6 +18,7 @@ from groupcheck.spark.repairing import Repaired
 from groupcheck.spark.verdicts import about
 
 _POOL = 6 * COUNT  # to choose from, as questions that are alike give way to others
+_MOST_IMPLIED = 50_000  # that are read past, in search of open pairs
 _ENDS = ("source", "target")
 
 
@@ -46,7 +47,8 @@ def questions_for(
     ]
     found = questions.ranked(doubts, drawn, verdicts)
     if len(found) < COUNT:
-        others = _first(_compared_pairs(pair_scores), F.desc("worth"), _POOL + len(verdicts.given))
+        implied = len(verdicts.given) + min(len(verdicts.decisive) ** 2, _MOST_IMPLIED)
+        others = _first(_compared_pairs(pair_scores), F.desc("worth"), _POOL + implied)
         found = questions.ranked([*doubts, *others], drawn, verdicts)
     return found
 

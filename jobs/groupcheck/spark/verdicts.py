@@ -130,5 +130,7 @@ class Binder:
             about(clustered, clusters, "entity_id").join(marks, "record_id", "left").join(labels, "record_id", "left")
         )
         spare = F.max(F.when(F.col("is_named").isNull(), F.struct("fit", "record_id")))["record_id"]
-        rows = members.groupBy("entity_id").agg(F.count("*"), F.min("label"), spare).collect()
+        # An oversized group was never compared. With a label of its own, it cannot be welded to another like it.
+        label = F.when(F.count("fit") == 0, F.concat(F.lit("~oversized:"), "entity_id")).otherwise(F.min("label"))
+        rows = members.groupBy("entity_id").agg(F.count("*"), label, spare).collect()
         return {row[0]: Cluster(*row) for row in rows}

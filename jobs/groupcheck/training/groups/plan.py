@@ -44,16 +44,19 @@ class GroupPlan:
         manifest = work.manifest(DATASET)
         stored = parse_config(manifest["config"], work.path(DATASET))
         config = load_config(config_path) if config_path else stored
-        counts, asked = manifests.label_counts(work.root), stored.model_copy(update={"model": config.model})
-        check_labels(counts, asked)
-        if reason := why_self_taught(counts, asked):
-            if not manifest.get("lookAlikes"):
-                raise InputError(
-                    f"The model must teach itself, as {reason}. {work.path(DATASET)} was not built for that. "
-                    "Run build_groups and build_dataset with this config, and without --model."
-                )
+        counts = manifests.label_counts(work.root)
+        check_labels(counts, config)
+        if (reason := why_self_taught(counts, config)) and manifest.get("lookAlikes"):
             log.info(f"the model teaches itself, as {reason}")
             config = config.model_copy(update={"model": SelfTaughtConfig()})
+        elif reason:
+            problem = (
+                f"The model should teach itself, as {reason}. {work.path(DATASET)} was not built for that. "
+                "Run build_groups and build_dataset with this config, and without --model."
+            )
+            if not _has_both_kinds(counts["train"], config):
+                raise InputError(problem)
+            log.warning(f"warning: training on the labels all the same. {problem}")
         if config.model.name == "gat-lstm" and not manifest["profiles"]:
             raise InputError(
                 "gat-lstm reads features that are built only for it. "
@@ -97,13 +100,18 @@ def why_self_taught(counts: GroupCounts, config: Config) -> str | None:
     correct, wrong, unknown = train["correct"] + train["agreeing"], train["wrong"], train["unknown"] - train["agreeing"]
     if not any(own["correct"] or own["wrong"] or own["agreeing"] for own in counts.values()):
         return "there are no labels" if config.record_source.label is None else "the labels settle no group"
-    has_parts = config.model.name == "pair-gnn" and train.get("largeWrong")  # they show what belongs together
-    if min(correct, wrong) >= ENOUGH_GROUPS or (wrong and (correct or has_parts) and correct + wrong >= unknown):
+    is_chosen = "model" in config.model_fields_set or config.training.start_from
+    is_enough = is_chosen or min(correct, wrong) >= ENOUGH_GROUPS or correct + wrong >= unknown
+    if is_enough and _has_both_kinds(train, config):
         return None
-    return (
-        f"the labels are too few: they show {correct:,} training groups to be correct and {wrong:,} wrong, "
-        f"and {config.model.name} needs {ENOUGH_GROUPS} of each, or both kinds and most groups labelled"
-    )
+    return f"the labels are too few: they show {correct:,} training groups to be correct and {wrong:,} wrong"
+
+
+def _has_both_kinds(train: dict[str, int], config: Config) -> bool:
+    """Whether the model can be trained on these labels at all."""
+    has_parts = config.model.name == "pair-gnn" and train.get("largeWrong")  # they show what belongs together
+    is_correct_known = train["correct"] or train["agreeing"] or has_parts
+    return bool(train["wrong"] and is_correct_known and not isinstance(config.model, SelfTaughtConfig))
 
 
 def check_labels(counts: GroupCounts, config: Config) -> None:

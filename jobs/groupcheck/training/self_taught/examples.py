@@ -1,4 +1,4 @@
-"""Sampling the examples from a dataset. A hash of their content decides, so the number of ranks cannot matter."""
+"""Sampling the examples from a dataset. A hash of each pair decides, so the number of ranks cannot matter."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from groupcheck.features.dataset import field_feature_names, pair_feature_names
-from groupcheck.features.hashing import mix, utf8_bytes
+from groupcheck.features.hashing import hash_strings, mix, ragged, utf8_bytes
 from groupcheck.features.state import FeatureState
 from groupcheck.models.self_taught import GROUP_SIZE, LINKED, OVERLAP
 from groupcheck.resolve.knowledge import Knowledge
@@ -30,16 +30,15 @@ class Sample:
     def __init__(self, width: int) -> None:
         self._rows, self._keys = np.empty((0, width), np.float32), np.empty(0, np.uint64)
 
-    def add(self, rows: np.ndarray) -> None:
-        rows = np.ascontiguousarray(rows, np.float32)
-        keys = np.r_[self._keys, mix(rows.view(np.uint32) @ mix(np.arange(rows.shape[1])))]
+    def add(self, rows: np.ndarray, hashes: np.ndarray, among: np.ndarray) -> None:
+        """Offer the rows that the mask `among` marks."""
+        keys = np.r_[self._keys, hashes[among]]
         kept = np.argsort(keys, kind="stable")[:SAMPLE_SIZE]
-        self._rows, self._keys = np.r_[self._rows, rows][kept], keys[kept]
+        self._rows, self._keys = np.r_[self._rows, rows[among].astype(np.float32)][kept], keys[kept]
 
     def of_all(self, ranks: Ranks) -> np.ndarray:
-        whole = Sample(self._rows.shape[1])
-        whole.add(ranks.concatenated(self._rows))
-        return whole._rows
+        keys = ranks.concatenated(self._keys.view(np.int64)[:, None])[:, 0].view(np.uint64)
+        return ranks.concatenated(self._rows)[np.argsort(keys, kind="stable")[:SAMPLE_SIZE]]
 
 
 class Known(NamedTuple):
@@ -72,19 +71,21 @@ def sample_examples(work: WorkDir, features: FeatureState, verdicts: pa.Table, r
     by_labels, by_verdicts = Sample(width + 2), Sample(width + 2)
     for rows, labels in _own_groups(work, ranks):
         pairs = _matrix(rows["pair_features"], width)
+        counts = pc.list_value_length(rows["pair_a"]).to_numpy()
+        keys = mix(hash_strings(rows["group_id"].combine_chunks()).repeat(counts) ^ mix(ragged(counts)[1]))
         is_open = pairs[:, -1] == 0  # copies stay together whatever the model says
         is_sure = is_open & ((pairs[:, OVERLAP] >= _SURE_OVERLAP) | (features.evidence == "groups"))
-        typical.add(pairs[is_open])
-        sure.add(pairs[is_sure])
-        missed.add(pairs[is_sure & (pairs[:, LINKED] == 0)])
+        typical.add(pairs, keys, is_open)
+        sure.add(pairs, keys, is_sure)
+        missed.add(pairs, keys, is_sure & (pairs[:, LINKED] == 0))
         answered, labelled = with_truth(rows, verdicts), with_truth(rows, labels)
         answers, truth = (pc.list_flatten(own["pair_truth"]).to_numpy() for own in (answered, labelled))
-        by_verdicts.add(np.c_[pairs, answers, np.ones(len(pairs))][answers != UNKNOWN])
+        by_verdicts.add(np.c_[pairs, answers, np.ones(len(pairs))], keys, answers != UNKNOWN)
         # Labels on n records settle about n squared pairs, but say only as much as n - 1 answers.
         shares = (labelled["labelled"].to_numpy() - 1) / np.maximum(labelled["known_pairs"].to_numpy(), 1)
         teaches = pc.equal(rows["split"], "train").to_numpy()
-        weights = (np.minimum(shares, 1) * teaches).repeat(pc.list_value_length(rows["pair_a"]).to_numpy())
-        by_labels.add(np.c_[pairs, truth, weights][(truth != UNKNOWN) & (answers == UNKNOWN) & (weights > 0)])
+        weights = (np.minimum(shares, 1) * teaches).repeat(counts)
+        by_labels.add(np.c_[pairs, truth, weights], keys, (truth != UNKNOWN) & (answers == UNKNOWN) & (weights > 0))
     known = Known.from_rows(np.r_[by_verdicts.of_all(ranks), by_labels.of_all(ranks)])
     look_alikes, linked = _look_alikes(work, features)
     return Examples(typical.of_all(ranks), sure.of_all(ranks), missed.of_all(ranks), look_alikes, linked, known)

@@ -8,6 +8,7 @@ from torch import nn
 
 from groupcheck.console import log
 from groupcheck.features.dataset import field_feature_names
+from groupcheck.features.hashing import hash_strings, mix
 from groupcheck.features.state import FeatureState
 from groupcheck.features.structure import PAIR_FEATURES
 from groupcheck.models.base import Standardize
@@ -44,7 +45,8 @@ def train(plan: GroupPlan, ranks: Ranks) -> ModelFile:
         "self-teaching from {surePairs:,} sure pairs and {lookAlikes:,} look-alikes; "
         "verdicts or labels settle {knownPairs:,} compared pairs".format(**counts)
     )
-    if min(counts["surePairs"], counts["lookAlikes"]) < FEWEST_EXAMPLES:
+    counts["hasLearnt"] = min(counts["surePairs"], counts["lookAlikes"]) >= FEWEST_EXAMPLES
+    if not counts["hasLearnt"]:
         log.warning(
             f"warning: {FEWEST_EXAMPLES} of each are needed, so only verdicts and labels will change the groups"
         )
@@ -93,8 +95,9 @@ def correct_joins(plan: JoinPlan, model: ModelFile, ranks: Ranks) -> ModelFile:
         batch, suitors = arrays.batch(np.arange(len(rows))), arrays.suitors
         found = np.c_[joiner.inputs(batch), batch.same, batch.weights]
         teaches = (batch.weights > 0).numpy() & suitors.may_join(False) & ~suitors.agree_on("group_id")
-        by_verdicts.add(found[teaches & arrays.answered])
-        by_labels.add(found[teaches & ~arrays.answered & (suitors.both("split")[0] == "train")])
+        keys = mix(hash_strings(suitors.own.field("id"))) ^ hash_strings(suitors.other.field("id"))
+        by_verdicts.add(found, keys, teaches & arrays.answered)
+        by_labels.add(found, keys, teaches & ~arrays.answered & (suitors.both("split")[0] == "train"))
     known = Known.from_rows(np.r_[by_verdicts.of_all(ranks), by_labels.of_all(ranks)])
     log.info(f"verdicts or labels settle {len(known.same):,} candidates for joins")
     correct(joiner, known)

@@ -1,0 +1,67 @@
+"""groupcheck's curves. The features are built once, and each round trains, scores and repairs again."""
+
+import json
+import tempfile
+from collections.abc import Callable, Sequence
+from contextlib import closing, redirect_stdout
+from functools import partial
+from io import StringIO
+from pathlib import Path
+
+import pandas as pd
+
+from benchmarks.answers.curator import FEWER_ROUNDS, ROUNDS, Curator, Curve
+from benchmarks.figures import require
+from benchmarks.quality.data import LabelledData
+from benchmarks.quality.metrics import b_cubed
+from groupcheck.spark.session import Session
+from groupcheck.steps.runner import run_steps
+
+
+def own_questions(work: Path, count: int) -> pd.DataFrame:
+    return pd.read_parquet(work / "questions").sort_values("rank")[:count]
+
+
+def random_questions(work: Path, count: int) -> pd.DataFrame:
+    """One in five from the joins, and the rest from the pairs that were compared inside groups."""
+    groups = pd.read_parquet(work / "pairScores").sort_values("group_id").itertuples()
+    compared = [
+        pair for own in groups for pair in zip(own.record_ids[own.pair_a], own.record_ids[own.pair_b], strict=True)
+    ]
+    joins = pd.read_parquet(work / "joins").query("reason == 'model'").sort_values(["source", "target"])
+    joins = joins.sample(min(count // 5, len(joins)), random_state=len(joins))
+    inside = pd.DataFrame(compared, columns=["source", "target"]).sample(
+        count - len(joins), random_state=len(joins) + count
+    )
+    return pd.concat([joins, inside])
+
+
+def _curve(ask: Callable[[Path, int], pd.DataFrame], rounds: Sequence[int], data: LabelledData, slips: float) -> Curve:
+    curator, verdicts = Curator(data, slips), list[tuple[str, str, str]]()
+    with tempfile.TemporaryDirectory(prefix="groupcheck-bench-") as name:
+        folder, config = Path(name), data.config.model_dump(exclude_unset=True) | {"verdicts": {"path": "verdicts.csv"}}
+        del config["records"]["label"]
+        (folder / "config.json").write_text(json.dumps(config))
+        arguments = {"config": f"{folder}/config.json", "workingPath": f"{folder}/work"}
+        with closing(Session("answers", arguments)) as session:
+            _ = session.spark  # the steps find this one, and leave it running
+            for total in (0, *rounds):
+                asked = ask(folder / "work", total - len(verdicts))[["source", "target"]].to_numpy() if total else ()
+                verdicts += [(a, b, "same" if curator.says_same(a, b) else "different") for a, b in asked]
+                pd.DataFrame(verdicts, columns=["source", "target", "verdict"]).to_csv(
+                    folder / "verdicts.csv", index=False
+                )
+                with redirect_stdout(StringIO()):
+                    run_steps(
+                        [*(() if total else ("build_groups", "build_dataset")), "train", "score", "repair"], arguments
+                    )
+                entity = pd.read_parquet(folder / "work/entities").set_index("record_id").entity_id
+                is_obeyed = all((entity[a] == entity[b]) == (verdict == "same") for a, b, verdict in verdicts)
+                require(is_obeyed or slips > 0, "entities/ goes against a verdict")
+                yield total, b_cubed(data.truth.label, entity[data.truth.id])
+
+
+CURVES = {
+    "questions": partial(_curve, own_questions, ROUNDS),
+    "random": partial(_curve, random_questions, FEWER_ROUNDS),
+}
