@@ -78,7 +78,7 @@ def test_a_file_that_cannot_be_trusted_is_refused(tmp_path, monkeypatch, text, m
 def test_a_database_is_read_in_the_order_of_its_key_or_of_a_named_column(tmp_path):
     folder = tmp_path / "100% sure?"
     folder.mkdir()
-    database(folder / "v.db", "source TEXT, target STRING, verdict BOOLEAN", EXPECTED)
+    database(folder / "v.db", "source TEXT, target TEXT, verdict BOOLEAN", EXPECTED)
     numbered = [(place, *own, f"2026-03-0{9 - place}") for place, own in enumerate(EXPECTED)][::-1]
     database(folder / "v.db", "id INTEGER PRIMARY KEY, Source, Target, Verdict, at", numbered, "answers")
     source = {"database": "sqlite:///v.db"}

@@ -17,9 +17,6 @@ from groupcheck.resolve.verdicts import Settled
 COUNT = 300
 RANDOM_EVERY = 5
 RANDOM_SPLIT, RANDOM_JOIN = "random split", "random join"
-# The chance that a decision is wrong falls with its margin over these. A split's margin comes from many pairs, and a
-# join's from a few, so it is trusted less.
-SPLIT_TEMPERATURE, JOIN_TEMPERATURE = 0.5, 2.0
 # Below 1, as an answer on small entities also teaches the model, whatever it moves.
 STAKE_POWER = 0.6
 # A question loses this factor for each higher one about the same entity.
@@ -39,6 +36,15 @@ class Question(NamedTuple):
     @property
     def pair(self) -> tuple[str, str]:
         return min(self.source, self.target), max(self.source, self.target)
+
+
+def temperatures(answers: int) -> tuple[float, float]:
+    """For splits and for joins: the chance that a decision is wrong is the logistic of its margin over this.
+
+    A split's margin comes from many pairs and a join's from a few, so the first is trusted more. But until there are
+    answers, the cut itself may be far off, and only questions far from it can show that.
+    """
+    return 0.5 + 25 / (25 + answers), 2.0
 
 
 def worth(one_size: Any, other_size: Any, chance_wrong: Any) -> Any:

@@ -36,7 +36,7 @@ def questions_for(
             candidates, ("source_entity", "target_entity"), votes_between(verdicts.standing, entity_of)
         )
         candidates = _unanswered(candidates, ("child", "parent"), votes_between(verdicts.standing, cluster_of))
-    candidates = scratch.keep(_valued(candidates))
+    candidates = scratch.keep(_valued(candidates, len(verdicts.decisive)))
 
     doubts = _first(candidates, F.desc("worth"), _POOL)
     doubts += questions.second_opinions(verdicts, cluster_of, clusters, entity_of)
@@ -82,10 +82,11 @@ def _unanswered(candidates: DataFrame, parts: tuple[str, str], answered: dict[tu
     )
 
 
-def _valued(candidates: DataFrame) -> DataFrame:
+def _valued(candidates: DataFrame, answers: int) -> DataFrame:
     """Add each question's worth and reason. Two clusters that only other joins brought together are no question."""
     together, of_join = F.col("source_entity") == F.col("target_entity"), F.col("is_made").isNotNull()
-    temperature = F.when(of_join, questions.JOIN_TEMPERATURE).otherwise(questions.SPLIT_TEMPERATURE)
+    of_splits, of_joins = questions.temperatures(answers)
+    temperature = F.when(of_join, of_joins).otherwise(of_splits)
     chance_wrong = 1 / (1 + F.exp(F.when(together, 1).otherwise(-1) * F.col("margin") / temperature))
     reason = F.when(of_join & together, "doubtful join").when(of_join, "possible join")
     added = {
