@@ -120,3 +120,22 @@ def test_a_stored_run_with_joins_gives_its_entities_again(spark, tmp_path):
     asked = json.loads((stored / "join.json").read_text())
     answer = Scorer.load(stored / "work/model.safetensors").score_join(asked["one"], asked["other"])
     assert answer.p_same == pytest.approx(asked["p_same"], abs=1e-3)
+
+
+def test_a_stored_self_taught_run_gives_its_entities_and_keeps_its_spot_checks(spark, tmp_path):
+    stored = ROOT / "tests/stored/v5"
+    work = shutil.copytree(stored / "work", tmp_path / "work")
+    assert_runs(
+        work,
+        "report",
+        "build_dataset",
+        "score",
+        "repair",
+        model=work / "model.safetensors",
+        config=stored / "config.json",
+    )
+    for name, *columns in (("scores", "group_id", "p_correct"), ("entities", "record_id", "entity_id")):
+        assert read_map(work / name, *columns) == pytest.approx(read_map(stored / "work" / name, *columns), abs=1e-5)
+    expected, found = (json.loads((own / "entities/_groupcheck.json").read_text()) for own in (stored / "work", work))
+    assert found["spotChecks"]["joins"]["right"] == expected["spotChecks"]["joins"]["right"] > 0
+    assert found["conflicts"] == expected["conflicts"] == 1

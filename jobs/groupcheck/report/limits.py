@@ -3,7 +3,7 @@
 GROUPS = 300  # and as many joined entities
 RECORDS = 40  # per group
 ENTITIES = 9  # per group, if the group has more than RECORDS records
-QUESTIONS = 25  # and as many conflicts
+QUESTIONS = 50  # and as many conflicts
 FIELDS = 30
 CHARACTERS = 240  # per value
 ITEMS = 12  # per list
@@ -11,4 +11,5 @@ ITEM_CHARACTERS = 60
 DRIFT_MEASURES = 100
 DRIFT_CHARACTERS = 500  # per name or message of a drift measure
 EPOCHS = 500
-GROUP_BYTES = 8_000_000  # all groups and joined entities together, which keeps the file under 10 MB
+QUESTION_BYTES = 500_000
+GROUP_BYTES = 8_500_000  # all groups and joined entities together, which keeps the file under 10 MB

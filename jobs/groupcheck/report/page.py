@@ -34,6 +34,7 @@ def render_page(
     """Render the report of a repair. What exceeds limits.GROUP_BYTES is left off the end of the lists."""
     joined = joined and _fitting(joined, limits.GROUP_BYTES // 2)
     groups = _fitting(groups, limits.GROUP_BYTES - len(_json(joined).encode()))
+    questions = _fitting(list(questions), limits.QUESTION_BYTES)
     data = {"fields": [name[: limits.CHARACTERS] for name in fields], "groups": groups, "joined": joined}
     measures = drifted({"drift": drift}, limit=-1)[: limits.DRIFT_MEASURES]
     values = {"totals": totals, "drift": measures, "max_drift": MAX_DRIFT, "limits": limits, "fields": data["fields"]}
