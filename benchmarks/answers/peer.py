@@ -1,6 +1,7 @@
 """The dedupe library's active learning, with its default settings. It gets the records, and not the matcher's links."""
 
 import random
+from io import BytesIO
 from typing import Any
 
 import dedupe
@@ -27,7 +28,10 @@ def curve(data: LabelledData, slips: float) -> Curve:
         deduper.mark_pairs({"match": [pair] * is_same, "distinct": [pair] * (not is_same)})
         if answers in FEWER_ROUNDS:
             deduper.train()
-            cluster = {own: at for at, (members, _) in enumerate(deduper.partition(records)) for own in members}
+            # A copy, as partitioning empties the indexes that the active learner still needs.
+            deduper.write_settings(settings := BytesIO())
+            clusters = dedupe.StaticDedupe(BytesIO(settings.getvalue()), num_cores=0).partition(records)
+            cluster = {own: at for at, (members, _) in enumerate(clusters) for own in members}
             found = data.records[list(data.config.within)].assign(_cluster=data.truth.id.map(cluster))
             yield answers, b_cubed(data.truth.label, found.groupby(list(found)).ngroup())
 
