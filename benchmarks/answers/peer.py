@@ -1,14 +1,16 @@
 """The dedupe library's active learning, with its default settings. It gets the records, and not the matcher's links."""
 
 import random
-from io import BytesIO
+from multiprocessing import SimpleQueue, get_context
 from typing import Any
 
 import dedupe
 import numpy as np
 import pandas as pd
+from joblib import parallel_config
 
 from benchmarks.answers.curator import FEWER_ROUNDS, Curator, Curve
+from benchmarks.figures import require
 from benchmarks.quality.data import LabelledData
 from benchmarks.quality.metrics import b_cubed
 
@@ -27,13 +29,21 @@ def curve(data: LabelledData, slips: float) -> Curve:
         is_same = curator.says_same(pair[0]["_id"], pair[1]["_id"])
         deduper.mark_pairs({"match": [pair] * is_same, "distinct": [pair] * (not is_same)})
         if answers in FEWER_ROUNDS:
-            deduper.train()
-            # A copy, as partitioning empties the indexes that the active learner still needs.
-            deduper.write_settings(settings := BytesIO())
-            clusters = dedupe.StaticDedupe(BytesIO(settings.getvalue()), num_cores=0).partition(records)
-            cluster = {own: at for at, (members, _) in enumerate(clusters) for own in members}
-            found = data.records[list(data.config.within)].assign(_cluster=data.truth.id.map(cluster))
-            yield answers, b_cubed(data.truth.label, found.groupby(list(found)).ngroup())
+            # In a forked process, as training empties the indexes that the active learner still needs.
+            results = SimpleQueue()
+            process = get_context("fork").Process(target=lambda to: to.put(_f1(deduper, records, data)), args=[results])
+            process.start()
+            process.join()
+            require(process.exitcode == 0, "dedupe failed")
+            yield answers, results.get()
+
+
+def _f1(deduper: dedupe.Dedupe, records: dict[str, Any], data: LabelledData) -> float:
+    with parallel_config("sequential"):  # idle workers would keep this process alive for minutes
+        deduper.train()
+    cluster = {own: at for at, (members, _) in enumerate(deduper.partition(records)) for own in members}
+    found = data.records[list(data.config.within)].assign(_cluster=data.truth.id.map(cluster))
+    return b_cubed(data.truth.label, found.groupby(list(found)).ngroup())
 
 
 def _variable(name: str, kind: str, values: list[Any]) -> Any:
