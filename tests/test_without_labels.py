@@ -96,7 +96,7 @@ def test_the_model_teaches_itself_ranks_the_groups_and_says_that_nothing_is_meas
     wrong = truth.groupby(entities(work).group_id).nunique() > 1
     p_correct = pd.Series(read_map(work / "scores", "group_id", "p_correct"))
     assert (p_correct[wrong].to_numpy()[:, None] < p_correct[~wrong].to_numpy()).mean() > 0.9
-    assert f1(work, truth) > f1(work, truth, "group_id") - 0.01
+    assert f1(work, truth) > f1(work, truth, "group_id") - 0.003
 
 
 def test_the_questions_are_distinct_pairs_and_the_random_ones_are_the_runs_own_decisions(first_day):

@@ -72,4 +72,6 @@ def distrust_of_joins(missed: np.ndarray, look_alikes: np.ndarray) -> float:
     # Less its standard error, so that a handful of look-alikes at the top proves nothing.
     at_top, above = ((look_alikes > np.quantile(missed, share)).sum() for share in (0.9, 0.25))
     share_true = ((at_top - np.sqrt(at_top)) / 0.1) / max(above / 0.75, 1)
-    return float(np.clip(-1.5 * np.log(max(2 * share_true, 1e-9)), 0, _MOST_DISTRUST))
+    for_namesakes = max(-1.5 * np.log(max(2 * share_true, 1e-9)), 0)
+    # If even the least alike of the true pairs score well, then a middling score is no sign of one.
+    return float(min(for_namesakes + max(np.quantile(missed, 0.05), 0), _MOST_DISTRUST))
