@@ -28,8 +28,6 @@ def test_mistakes_are_named_before_spark_starts(sample, tmp_path):
 
     config = json.loads(sample.read_text())
     assert_refused(run_cli("run", "--config", write_json(tmp_path / "c.json", config), *work), "records.path")
-    del config["records"]["label"]
-    assert_refused(run_cli("run", "--config", write_json(tmp_path / "c.json", config), *work), "records.label")
 
 
 def test_a_job_script_exits_2_with_one_message():

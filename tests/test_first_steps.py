@@ -115,7 +115,7 @@ def test_check_gives_counts_and_every_problem(tmp_path):
         assert line in result.out
     (tmp_path / "r.csv").write_text("id,label,name\n" + "".join(f"{n},,a\n" for n in range(10)))
     result = run_cli("check", "--config", config)
-    assert result.code == 0 and "but not trained on" in result.out
+    assert result.code == 0 and "will teach itself, as the labels settle no group" in result.out
     assert sorted(path.name for path in tmp_path.iterdir()) == ["c.json", "l.csv", "r.csv"]
 
 
@@ -165,4 +165,7 @@ def test_check_lists_placeholders_and_ends_on_what_would_stop_a_run(tmp_path):
         '2 values of "born"',
     ):
         assert line in result.out
-    assert "fell in the held-out splits" in result.out.splitlines()[-1] and "Nothing" not in result.out
+    assert "teach itself, as the labels are too few" in result.out
+    (tmp_path / "l.csv").write_text("a,b\n")
+    result = run_cli("check", "--config", tmp_path / "c.json")
+    assert "no group of two or more" in result.out.splitlines()[-1] and "Nothing" not in result.out

@@ -102,6 +102,7 @@ def test_a_join_cut_of_1_joins_only_labels_and_ids_survive_joining(joined, work)
     assert "merge" in set(pd.read_parquet(work / "entityChanges").change)
 
 
+@pytest.mark.slow
 def test_within_binds_the_model_and_the_labels_and_weak_links_are_kept(joined, tmp_path):
     links = json.loads(joined.config.read_text())["links"] | {"minScore": 0.5}
     links["path"] = str(joined.config.with_name(links["path"]))
@@ -134,6 +135,7 @@ def test_within_must_name_a_column_other_than_the_label(joined, tmp_path):
         assert_refused(run_cli("run", "--config", config, "--workingPath", tmp_path / "out"), message)
 
 
+@pytest.mark.slow
 def test_evaluate_measures_the_whole_repair_of_both_models(joined, work, tmp_path):
     result = run_step("evaluate", work, against=WITHOUT_JOIN)
     assert result.code == 0, result.err

@@ -130,7 +130,7 @@ def mutated(value, rng):
 def test_any_parameter_file_and_flags_give_values_or_a_message(tmp_path, rounds):
     rng, parsed = random.Random(0), 0
     sound = json.loads((ROOT / "params/repair_parameters.json").read_text())
-    sound = [own for own in sound if own["paramLongName"] != "joinCut"]
+    sound = [own for own in sound if own["paramLongName"] not in ("config", "joinCut")]
     sound[0] |= {"compressed": False}
     sound[1] |= {"paramDefault": 1}
     sound[2] |= {"paramMinimum": None, "paramType": "string"}

@@ -133,6 +133,7 @@ def test_the_next_questions_are_new_and_not_implied(answered):
     assert len(new) == 300 and all(len(own) == 2 for own in new) and not set(new) & set(circles(answered.asked))
 
 
+@pytest.mark.slow
 def test_only_the_random_answers_measure_the_repair_and_they_keep_counting(answered, tmp_path):
     joins = answered.asked.query("reason == 'random join'").verdict
     checks = manifest(answered.work)["spotChecks"]
@@ -202,7 +203,8 @@ def test_evaluate_says_that_it_measured_nothing(first_day, answered, tmp_path):
 GROUPS_ALONE = {"links": None, "groups": {"path": "people.csv", "id": "id", "group": "person"}}
 
 
-@pytest.mark.parametrize("sections", [{}, pytest.param(GROUPS_ALONE, marks=pytest.mark.slow)])
+@pytest.mark.slow
+@pytest.mark.parametrize("sections", [{}, GROUPS_ALONE])
 def test_groups_that_are_already_right_come_to_no_harm(spark, tmp_path, sections):
     truth = write_input(tmp_path, right_groups=True, **sections)
     run(tmp_path)

@@ -87,7 +87,7 @@ def print_summary(work: WorkDir, steps: Sequence[str]) -> None:
             print()
     if EVALUATION in written:
         found = _read(work, EVALUATION)
-        if found["candidate"]["groups"]:
+        if found["candidate"]["groups"] or not found.get("selfTaught", {}).get("candidate"):
             _print_figures("Test groups", {model: found[model] for model in ("candidate", "current") if found[model]})
         else:
             print("No test group is labelled, so nothing has been measured.\n")
