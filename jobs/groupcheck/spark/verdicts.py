@@ -13,7 +13,7 @@ from pyspark.sql import functions as F
 
 from groupcheck.config.verdicts import VerdictSource
 from groupcheck.console import log
-from groupcheck.inputs.identifiers import whole_id
+from groupcheck.inputs.identifiers import matched_ids, whole_id
 from groupcheck.inputs.verdicts import Verdict, read_verdicts
 from groupcheck.resolve.binding import Cluster, Join, bind_clusters, bind_records
 from groupcheck.resolve.verdicts import NO_VERDICTS, Settled, records_of, settle
@@ -53,9 +53,8 @@ def settled_among(groups: DataFrame, given: Sequence[Verdict]) -> Settled:
     spellings = {spelling for own in named for spelling in (own, whole_id(own), whole_id(own.strip()))}
     ids = {own for (own,) in about(loosely, spellings, "loose").select("record_id").collect()}
     ids |= {own for (own,) in about(groups, named - ids).select("record_id").collect()} if named - ids else set()
-    counts = Counter(map(whole_id, ids))
-    by_number = {whole_id(own): own for own in ids if counts[whole_id(own)] == 1}
-    matches = {own: own if own in ids else by_number.get(whole_id(own.strip()), own) for own in named}
+    found = matched_ids((own if own in ids else own.strip() for own in named), ids)
+    matches = {own: match if match and match in ids else own for own, match in zip(named, found, strict=True)}
     return settle([Verdict(matches[source], matches[target], verdict) for source, target, verdict in given], ids)
 
 
