@@ -139,3 +139,15 @@ def test_a_stored_self_taught_run_gives_its_entities_and_keeps_its_spot_checks(s
     expected, found = (json.loads((own / "entities/_groupcheck.json").read_text()) for own in (stored / "work", work))
     assert found["spotChecks"]["joins"]["right"] == expected["spotChecks"]["joins"]["right"] > 0
     assert found["conflicts"] == expected["conflicts"] == 1
+
+
+def test_a_verdict_binds_the_repair_of_a_working_path_of_release_1(spark, tmp_path):
+    work = shutil.copytree(ROOT / "tests/stored/v1/work", tmp_path / "work")
+    before = read_map(work / "entities", "record_id", "entity_id")
+    one, other = min(before), max(before)
+    (tmp_path / "v.csv").write_text(f"source,target,verdict\n{one},{other},same\n")
+    config = json.loads((work / "groups/_groupcheck.json").read_text())["config"] | {"verdicts": {"path": "v.csv"}}
+    (tmp_path / "config.json").write_text(json.dumps(config))
+    assert_runs(work, "repair", config=tmp_path / "config.json")
+    after = read_map(work / "entities", "record_id", "entity_id")
+    assert after[one] == after[other] and before[one] != before[other]

@@ -79,7 +79,9 @@ class Repairer:
 
         entities = self.scratch.keep(entities)
         edges, choices = self._joins(entities, joiner, join_cut, use_labels)
-        binder = Binder(verdicts, entities, self.labels, edges)
+        # From the records, as a working path of format version 1 or 2 has no table of knowledge.
+        labels = tables.checked_records(self.session.spark, self.session.work.root, {}).select("record_id", "label")
+        binder = Binder(verdicts, entities, labels, edges)
         edges = binder.with_verdicts(edges)
         partitions = self.session.partitions(self.built["records"], PARTITION_RECORDS)
         entities = trees.joined(entities, edges, self.scratch, partitions)
