@@ -13,8 +13,8 @@ from groupcheck.resolve.questions import COUNT, RANDOM_JOIN, RANDOM_SPLIT, Quest
 from groupcheck.resolve.spot_checks import share_right, spot_checks
 from groupcheck.resolve.verdicts import NO_VERDICTS, records_of, settle
 from groupcheck.store import schemas
-from groupcheck.training.self_taught.correction import correct
 from groupcheck.training.self_taught.examples import Known
+from groupcheck.training.self_taught.fit import correct
 
 
 def doubt(source, target, worth, entities=("", "")):

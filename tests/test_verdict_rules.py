@@ -102,3 +102,8 @@ def test_a_different_splits_a_group_where_it_is_weakest(compared):
     group = ScoredGroup(0.99, np.full(6, -1), a, b, a < 0, np.where((a < 3) == (b < 3), 0.95, 0.8))
     for votes, expected in ([[0, 5, -1]], [0, 0, 0, 3, 3, 3]), ([[0, 5, -1], [1, 4, 1]], [0] * 6):
         assert split_group(group._replace(votes=np.array(votes)), [0.5])[0].tolist() == expected
+
+
+def test_records_that_move_out_together_do_not_scatter_those_that_stay():
+    verdicts = settled("a=b", *(f"{moved}!{stays}" for moved in "ab" for stays in "cde"))
+    assert bind_records(verdicts, {"a": "X"} | dict.fromkeys("bcde", "Y"), {"X": 1, "Y": 4}) == {"b": "X"}

@@ -11,11 +11,12 @@ from pathlib import Path
 from groupcheck import assets
 
 _KNOWLEDGE, _SPLITS, _LOOK_ALIKES = "groupDataset/_knowledge", "groupDataset/_splits", "groupDataset/_lookAlikes"
-_OF_VERDICTS = ("questions", "conflicts", "usedVerdicts")
+_OF_VERDICTS, _CHOICES = ("questions", "conflicts", "usedVerdicts"), "joinChoices"
 WITH_MERGE = (_SPLITS, "joins")
 # Outputs that are not always written, or that earlier releases did not write. Each is there if the manifest of its
 # step's main output has this key set.
 OPTIONAL = dict.fromkeys(WITH_MERGE, "merge") | {_LOOK_ALIKES: "lookAlikes"} | dict.fromkeys(_OF_VERDICTS, "spotChecks")
+OPTIONAL[_CHOICES] = "joinChoices"
 
 
 @dataclass(frozen=True)
@@ -79,8 +80,8 @@ JOBS = (
     Step(
         "repair",
         reads=("checkedInput", "groups", _KNOWLEDGE, "pairScores"),
-        writes=("entities", "cutLinks", "joins", "entityChanges", *_OF_VERDICTS),
-        internal=("usedVerdicts",),
+        writes=("entities", "cutLinks", "joins", "entityChanges", *_OF_VERDICTS, _CHOICES),
+        internal=("usedVerdicts", _CHOICES),
         headline=(
             *("entities", "splitGroups", "recordsSplitOff", "cutLinks", "cut", "joins", "recordsJoined", "joinCut"),
             *("verdicts", "conflicts", "questions"),

@@ -31,7 +31,8 @@ def plan_for(work: WorkDir, config: str | None) -> AnyPlan:
         return TabularPlan.for_dataset(work, load_tabular_config(config))
     if not config and storage.exists(work.path(TABULAR_DATASET)) and not storage.exists(work.path(DATASET)):
         return TabularPlan.for_dataset(work, None)
-    plan, given = GroupPlan.for_dataset(work, config), read_verdicts(verdict_source(work.manifest(DATASET), config))
+    plan = GroupPlan.for_dataset(work, config)
+    given = read_verdicts(verdict_source(work.manifest(DATASET), config), work.root)
     # One on a record that is gone matches no pair, so it need not be looked for.
     verdicts = settle(given, records_of(given))
     return replace(plan, verdicts=facts_from_verdicts(verdicts.standing))

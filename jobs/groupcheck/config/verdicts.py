@@ -15,6 +15,7 @@ from groupcheck.store import storage
 if TYPE_CHECKING:
     from sqlalchemy import URL
 
+DEFAULT_TABLE = "verdicts"
 _SQLITE_FILE = re.compile(r"(sqlite(?:\+\w+)?:///)(?!file:)([^?]+)(.*)")
 
 
@@ -22,7 +23,7 @@ class VerdictSource(Section):
     path: str | None = Field(None, min_length=1)
     escape: Literal["\\"] | None = None
     database: str | None = Field(None, min_length=1)  # an SQLAlchemy URL
-    table: str = Field("verdicts", min_length=1)
+    table: str = Field(DEFAULT_TABLE, min_length=1)
     order_by: str | None = Field(None, min_length=1)
 
     @model_validator(mode="after")
@@ -32,6 +33,10 @@ class VerdictSource(Section):
         if self.path and self.order_by:
             raise ValueError("orderBy is for a database. In a file, the lower row is the later verdict.")
         return self
+
+    @classmethod
+    def of_sqlite(cls, path: str) -> Self:
+        return cls(database=f"sqlite:///{_in_a_url(path)}")
 
     @property
     def shown(self) -> str:
@@ -47,8 +52,8 @@ class VerdictSource(Section):
         if self.path:
             return self.model_copy(update={"path": storage.absolute(self.path, folder)})
         if found := _SQLITE_FILE.fullmatch(self.database or ""):
-            start = folder.replace("%", "%25").replace("?", "%3F")
-            return self.model_copy(update={"database": found[1] + storage.absolute(found[2], start) + found[3]})
+            path = storage.absolute(found[2], _in_a_url(folder))
+            return self.model_copy(update={"database": found[1] + path + found[3]})
         return self
 
     def without_password(self) -> Self:
@@ -61,7 +66,7 @@ class VerdictSource(Section):
             raise InputError(f"The password of {self.database} is not kept in the working path. Give --config.")
         found = _SQLITE_FILE.fullmatch(self.database)
         if found and not storage.is_file(path := unquote(found[2])):  # SQLite would create an empty one
-            raise InputError(f"There is no database at {path}. Fix verdicts.database.")
+            raise InputError(f"There is no database at {path}. Fix verdicts.database, or start with an empty file.")
         return self.database
 
     def _url(self) -> "URL":
@@ -74,3 +79,7 @@ class VerdictSource(Section):
         raise InputError(
             "verdicts.database is no SQLAlchemy URL, such as sqlite:///v.db. Write @ in a password as %40."
         )
+
+
+def _in_a_url(path: str) -> str:
+    return path.replace("%", "%25").replace("?", "%3F")

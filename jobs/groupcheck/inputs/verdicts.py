@@ -1,11 +1,11 @@
-"""Reading curators' verdicts from a file or a database, earliest first.
+"""Reading curators' verdicts from a file, a database and the review app, earliest first.
 
 They grow with people's time and not with the data, so they are read whole, up to a limit.
 """
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from itertools import islice
 from typing import Any, Literal, NamedTuple
 
@@ -16,10 +16,12 @@ from groupcheck.errors import InputError
 from groupcheck.inputs.cells import text_of
 from groupcheck.inputs.file_splits import pieces_of
 from groupcheck.inputs.findings import review
-from groupcheck.inputs.identifiers import id_text
+from groupcheck.inputs.identifiers import id_text, matched_ids, whole_id
 from groupcheck.inputs.raw_batches import Findings
 from groupcheck.inputs.table_files import TableFiles, WantedColumn
+from groupcheck.store import storage
 from groupcheck.store.formats import Stored
+from groupcheck.store.review_file import review_file
 
 MOST_ROWS = 200_000
 Answer = Literal["same", "different", "unsure"]
@@ -50,16 +52,85 @@ class Verdict(NamedTuple):
         return {"same": 1, "different": -1, "unsure": 0}[self.verdict]
 
 
+class Entry(NamedTuple):
+    """A verdict as it is kept. In the review app, a curator can also withdraw one, wherever that came from."""
+
+    said: Verdict
+    withdraws: bool = False
+    decision: int | None = None  # its id, if the app's own database holds it
+
+
+def spellings_of(named: str) -> set[str]:
+    """The ids, without any ending of .0, that a verdict's id may mean."""
+    return {named, whole_id(named), whole_id(_bare(named))}
+
+
+def with_record_ids(given: Sequence[Verdict], ids: Collection[str]) -> list[Verdict]:
+    """An id with no exact match may have spaces around it, be 2.0 for 2, or have the ' that keeps it text in CSV."""
+    named = {end for own in given for end in own[:2] if end not in ids}
+    found = matched_ids(map(_bare, named), ids)
+    matches = {own: match for own, match in zip(named, found, strict=True) if match and match in ids}
+    return [
+        own if not matches else Verdict(matches.get(own[0], own[0]), matches.get(own[1], own[1]), own[2])
+        for own in given
+    ]
+
+
+def _bare(named: str) -> str:
+    return named.strip().removeprefix("'")
+
+
 def verdict_source(manifest: Stored, config_path: str | None) -> VerdictSource | None:
     """Where the config at this path keeps its verdicts, or else the config that an output was built from."""
     return (load_config(config_path) if config_path else parse_config(manifest["config"], "the manifest")).verdicts
 
 
-def read_verdicts(source: VerdictSource | None) -> list[Verdict]:
+def read_verdicts(source: VerdictSource | None, working_path: str | None = None) -> list[Verdict]:
+    """The verdicts that the config names, and then those of the review app, which count as later."""
+    entries = read_entries(source, review_databases(source, working_path))
+    verdicts = [own.said for own in in_force(entries)]
+    if len(verdicts) > MOST_ROWS:
+        raise InputError(f"With those of the review app, there are over {MOST_ROWS:,} verdicts. Give some as labels.")
+    return verdicts
+
+
+def review_databases(source: VerdictSource | None, working_path: str | None) -> list[VerdictSource]:
+    """The databases in which the review app may have kept decisions. It writes to the last."""
+    file = working_path and review_file(working_path)
+    found = [VerdictSource.of_sqlite(file)] if file and storage.is_file(file) else []
+    return [*(own for own in found if own.database != source.database), source] if source and source.database else found
+
+
+def read_entries(source: VerdictSource | None, databases: Sequence[VerdictSource] = ()) -> list[Entry]:
+    """Read the user's own table, and the review app's decisions in `databases`."""
+    entries = [Entry(own) for own in _own_verdicts(source)] if source else []
+    for database in databases:
+        from groupcheck.inputs.verdict_databases import review_rows  # only now, as SQLAlchemy is slow to import
+
+        entries += (Entry(Verdict(*row[:3]), row[3]) for row in review_rows(database))
+    return entries
+
+
+def in_force(entries: Sequence[Entry]) -> list[Entry]:
+    """Leave out the withdrawals, and what they withdraw."""
+    withdrawn: set[tuple[tuple[str, str], Answer]] = set()
+    kept = []
+    for own in reversed(entries):
+        if own.withdraws:
+            withdrawn.add((own.said.pair, own.said.verdict))
+        elif not withdrawn or (own.said.pair, own.said.verdict) not in withdrawn:
+            kept.append(own)
+    return kept[::-1]
+
+
+def _own_verdicts(source: VerdictSource) -> list[Verdict]:
     """A row without a verdict is a question that nobody has answered yet, and is left out."""
-    if source is None:
-        return []
-    rows = list(islice(_file_rows(source) if source.path else _database_rows(source), MOST_ROWS + 1))
+    if source.path:
+        rows = list(islice(_file_rows(source), MOST_ROWS + 1))
+    else:
+        from groupcheck.inputs.verdict_databases import own_rows  # as above
+
+        rows = own_rows(source, _COLUMNS, MOST_ROWS + 1)
     if len(rows) > MOST_ROWS:
         raise InputError(f"{source.shown} has over {MOST_ROWS:,} verdicts, the limit. Give the rest as labels.")
     verdicts = list(_parsed(rows, source.shown))
@@ -95,34 +166,3 @@ def _file_rows(source: VerdictSource) -> Iterator[tuple[Any, ...]]:
 def _with_numbers(name: str) -> list[str | int]:
     """A key by which round9.csv comes before round10.csv."""
     return [int(part) if place % 2 else part for place, part in enumerate(re.split(r"([0-9]+)", name))]
-
-
-def _database_rows(source: VerdictSource) -> Iterator[tuple[Any, ...]]:
-    import sqlalchemy as sql  # only now, as it is slow to import
-
-    try:
-        with sql.create_engine(source.url_to_read(), poolclass=sql.NullPool).connect() as connection:
-            schema, _, name = source.table.rpartition(".")
-            table = sql.Table(name, sql.MetaData(), schema=schema or None, autoload_with=connection)
-            columns: dict[str, Any] = {column.name: column for column in table.columns}
-            # As they are stored. By its declared type, SQLite's "false" in a BOOLEAN column would be read as true.
-            names = (want.among(list(columns), source.shown) or "" for want in _COLUMNS)
-            chosen = [sql.type_coerce(columns[own], sql.types.NullType()) for own in names]
-            order = WantedColumn("order", source.order_by, "verdicts.orderBy").among(list(columns), source.shown)
-            keys: list[Any] = [key for key in table.primary_key if isinstance(key.type, sql.Integer)]
-            if len(table.primary_key) != 1 or not keys:
-                keys = [sql.literal_column("rowid")] if connection.dialect.name == "sqlite" and not order else []
-            if order is None and not keys:
-                raise InputError(
-                    f"Nothing in {source.shown} says which verdict is the later one. "
-                    "Name a column of times or numbers in verdicts.orderBy."
-                )
-            by = keys if order is None else [columns[order].is_not(None), columns[order], *keys]
-            yield from map(tuple, connection.execute(sql.select(*chosen).order_by(*by).limit(MOST_ROWS + 1)))
-    except sql.exc.NoSuchTableError:
-        raise InputError(f'{source.shown} has no table "{source.table}". Name it in verdicts.table.') from None
-    except ImportError as error:
-        raise InputError(f"{source.shown} needs a driver: {error}. Install it with pip.") from None
-    except (sql.exc.SQLAlchemyError, ValueError) as error:
-        reason = " ".join(str(getattr(error, "orig", error)).split())
-        raise InputError(f"Cannot read the verdicts in {source.shown}: {reason}") from None

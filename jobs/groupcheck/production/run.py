@@ -200,7 +200,7 @@ class Run:
             return None
         from groupcheck.inputs.verdicts import read_verdicts  # keeps the readers out of DAG parsing
 
-        verdicts = read_verdicts(load_config(self.start()["config"]).verdicts)
+        verdicts = read_verdicts(load_config(self.start()["config"]).verdicts, self.work.root)
         return digest(verdicts) if verdicts else None
 
     def _note_path(self, name: str) -> str:

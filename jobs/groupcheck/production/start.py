@@ -62,7 +62,7 @@ def start_run(run: Run, run_id: str, values: Arguments, defaults: Arguments | No
         Previous.find(previous)
 
     model = None
-    read_verdicts(config.verdicts)
+    read_verdicts(config.verdicts, run.home.root)
     if run.kind == "audit":
         model = _model_for_audit(run, values, defaults, source if "build_dataset" in resumed else None)
         ModelFile.load(model).features.check_fits(config)

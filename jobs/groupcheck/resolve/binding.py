@@ -93,8 +93,8 @@ class _Trees:
 def bind_records(verdicts: Settled, entity_of: Mapping[str, str], sizes: Mapping[str, int]) -> dict[str, str]:
     """Return the records that must move, each with its new entity.
 
-    Records that belong together go to the entity that holds most of them, or else the largest. If a verdict keeps them
-    out of all their entities, they start a new one.
+    Records that belong together go to the entity that holds most of them, or else the largest. They yield an entity in
+    which they would displace more records than they have there. Kept out of all their entities, they start a new one.
     """
     members: defaultdict[str, set[str]] = defaultdict(set)
     for own in verdicts.decisive:
@@ -104,8 +104,9 @@ def bind_records(verdicts: Settled, entity_of: Mapping[str, str], sizes: Mapping
     # The record that is told apart from the most others is the one that does not belong, so it chooses last.
     order = sorted(members, key=lambda name: (-len(members[name]), len(verdicts.constraints.apart_from(name)), name))
     for name in order:
-        held = Counter(entity_of[record] for record in members[name])
-        taken = {homes.get(other) for other in verdicts.constraints.apart_from(name)}
+        held, rivals = Counter(entity_of[record] for record in members[name]), verdicts.constraints.apart_from(name)
+        displaced = Counter(entity_of[record] for other in rivals if other not in homes for record in members[other])
+        taken = {homes.get(other) for other in rivals} | (displaced - held).keys()
         ranked = ((-count, -sizes[entity], entity) for entity, count in held.items() if entity not in taken)
         # A new entity gets a passing name, as repair names all the entities afresh after these moves.
         homes[name] = min(ranked, default=(0, 0, f"\0{name}"))[2]

@@ -13,8 +13,7 @@ from pyspark.sql import functions as F
 
 from groupcheck.config.verdicts import VerdictSource
 from groupcheck.console import log
-from groupcheck.inputs.identifiers import matched_ids, whole_id
-from groupcheck.inputs.verdicts import Verdict, read_verdicts
+from groupcheck.inputs.verdicts import Verdict, read_verdicts, spellings_of, with_record_ids
 from groupcheck.resolve.binding import Cluster, Join, bind_clusters, bind_records
 from groupcheck.resolve.verdicts import NO_VERDICTS, Settled, records_of, settle
 from groupcheck.spark import tables
@@ -35,7 +34,7 @@ def about(frame: DataFrame, values: Iterable[str], column: str = "record_id") ->
 
 
 def settled_verdicts(session: Session, source: VerdictSource | None) -> Settled:
-    if not (given := read_verdicts(source)):
+    if not (given := read_verdicts(source, session.work.root)):
         return NO_VERDICTS
     if not storage.exists(path := session.work.path(GROUPS)):  # a dataset may be trained on by itself
         return settle(given, records_of(given))
@@ -47,15 +46,12 @@ def settled_verdicts(session: Session, source: VerdictSource | None) -> Settled:
 
 
 def settled_among(groups: DataFrame, given: Sequence[Verdict]) -> Settled:
-    """Settle the verdicts on these records. An id with no exact match may have spaces around it, or be 2.0 for 2."""
     named = records_of(given)
     loosely = groups.withColumn("loose", F.regexp_replace("record_id", _FLOAT_ENDING, ""))
-    spellings = {spelling for own in named for spelling in (own, whole_id(own), whole_id(own.strip()))}
+    spellings = {spelling for own in named for spelling in spellings_of(own)}
     ids = {own for (own,) in about(loosely, spellings, "loose").select("record_id").collect()}
     ids |= {own for (own,) in about(groups, named - ids).select("record_id").collect()} if named - ids else set()
-    found = matched_ids((own if own in ids else own.strip() for own in named), ids)
-    matches = {own: match if match and match in ids else own for own, match in zip(named, found, strict=True)}
-    return settle([Verdict(matches[source], matches[target], verdict) for source, target, verdict in given], ids)
+    return settle(with_record_ids(given, ids), ids)
 
 
 class Touched(NamedTuple):

@@ -39,8 +39,8 @@ def run(session: Session, arguments: Arguments) -> None:
         built = Builder(session, folder, problems).build(config, inputs)
         log.info(SUMMARY.format(**built.counts))
         _report_fill(built)
-        if config.verdicts:
-            verdicts = settled_among(built.groups, read_verdicts(config.verdicts))
+        if (given := read_verdicts(config.verdicts, session.work.root)) or config.verdicts:
+            verdicts = settled_among(built.groups, given)
             log.info(f"{len(verdicts.standing):,} verdicts stand, and {len(verdicts.conflicts):,} are in conflict")
         report_common_values(built.records, built.groups, built.config, inputs.model.features if inputs.model else None)
         members = built.records.join(tables.within_limits(built.groups, folder, built.counts), "record_id")

@@ -5,6 +5,7 @@ questions/ and conflicts/.
 """
 
 from contextlib import suppress
+from datetime import UTC, datetime
 
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
@@ -35,6 +36,7 @@ from groupcheck.store.outputs import (
     ENTITIES,
     ENTITY_CHANGES,
     GROUPS,
+    JOIN_CHOICES,
     JOINS,
     KNOWLEDGE,
     PAIR_SCORES,
@@ -88,11 +90,16 @@ def run(session: Session, arguments: Arguments) -> None:
             counts |= count_joins(tables.write(joins_made(edges, entities), staged[JOINS], schemas.JOINS), entities)
         elif edges is not None:
             counts["entities"] = entities.select("entity_id").distinct().count()  # verdicts may join across groups
+        if repaired.choices is not None:
+            staged[JOIN_CHOICES] = f"{folder}/{JOIN_CHOICES.name}"
+            across = repaired.choices.where("source_group_id != target_group_id")
+            counts["joinChoices"] = tables.write(across, staged[JOIN_CHOICES], schemas.JOIN_CHOICES).count()
         asked_in = [work.root, *([storage.parent(previous.path)] if previous else [])]
         counts |= write_for_curators(spark, folder, questions, verdicts, asked_in)
         staged |= {output: f"{folder}/{output.name}" for output in (QUESTIONS, CONFLICTS, USED_VERDICTS)}
         generation = previous.generation + 1 if previous else 1
         details = {"cut": cut, "generation": generation} | ({"merge": True, "joinCut": join_cut} if merge else {})
+        details |= {"splitCut": repaired.bolder_cut, "at": datetime.now(UTC).isoformat(timespec="seconds")}
         summary, quotes = stored_summary(session, scoring)
         compared = {"model": scoring.get("model"), "dataSummary": summary, "drift": scoring.get("drift", [])}
         if previous:
@@ -104,8 +111,8 @@ def run(session: Session, arguments: Arguments) -> None:
             kept = {PREVIOUS_ENTITIES: previous.manifest()}
         manifests = dict.fromkeys(staged, details | counts) | {ENTITIES: details | counts | compared}
         work.publish(folder, kept | manifests, step="repair")
-    if not merge:
-        work.discard(JOINS)
+    for output in {JOINS, JOIN_CHOICES} - staged.keys():
+        work.discard(output)
     log.info(
         "split {splitGroups:,} groups at a cut of {cut:g}: {recordsSplitOff:,} records left their group's largest "
         "entity, and {cutLinks:,} links are cut".format(cut=cut, **counts)

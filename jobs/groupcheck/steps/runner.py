@@ -18,8 +18,10 @@ from groupcheck.pipeline import JOBS, STEPS
 from groupcheck.report.summary import print_summary
 from groupcheck.spark.executor_errors import input_errors_from_executors
 from groupcheck.spark.session import Session
+from groupcheck.store import storage
 from groupcheck.store.outputs import ENTITIES, PREVIOUS_ENTITIES
 from groupcheck.store.previous import Previous
+from groupcheck.store.review_file import carry_over
 
 _PARENT_POLL_SECONDS = 0.2
 
@@ -43,9 +45,10 @@ def run_steps(steps: Sequence[str], arguments: Arguments) -> None:
     # A mistyped --previous should not cost a whole run.
     previous = arguments.get("previous") if any(step.baseline == "previous" for step in declared) else None
     follows_itself = previous and Previous.lies_in(previous, session.work)
-    if previous and not follows_itself:
-        Previous.find(previous)
+    followed = Previous.find(previous) if previous and not follows_itself else None
     with session.work.claimed(), closing(session):
+        if followed:
+            carry_over(storage.parent(followed.path), session.work.root)
         if previous and follows_itself:  # only now, because the claim finishes a killed run's moves
             Previous.find(previous, session.work)
         for number, step in enumerate(declared, 1):

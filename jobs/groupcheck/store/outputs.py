@@ -67,12 +67,12 @@ SCORES = _folder("scores", lambda old: {"": old["groups"]})
 PAIR_SCORES = _folder("pairScores", lambda old: {"": old["groups"]})
 ENTITIES = _folder("entities")
 CUT_LINKS = _folder("cutLinks", lambda old: {"": old["cutLinks"]})
-JOINS = _folder("joins")
+JOINS, JOIN_CHOICES = _folder("joins"), _folder("joinChoices")
 ENTITY_CHANGES = _folder("entityChanges")
 QUESTIONS, CONFLICTS, USED_VERDICTS = _folder("questions"), _folder("conflicts"), _folder("usedVerdicts")
 OUTPUTS = (
     *(INPUTS, GROUPS, DATASET, KNOWLEDGE, SPLITS, LOOK_ALIKES, SCORES, PAIR_SCORES),
-    *(ENTITIES, CUT_LINKS, JOINS, ENTITY_CHANGES, QUESTIONS, CONFLICTS, USED_VERDICTS),
+    *(ENTITIES, CUT_LINKS, JOINS, JOIN_CHOICES, ENTITY_CHANGES, QUESTIONS, CONFLICTS, USED_VERDICTS),
 )
 FOLDERS = {output.name: output for output in OUTPUTS}
 

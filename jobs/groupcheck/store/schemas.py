@@ -89,6 +89,17 @@ JOINS = pa.schema(
         **dict.fromkeys(("source_group_id", "target_group_id", "entity_id"), pa.string()),
     }
 )
+# Each cluster's likeliest suitor in another group, whether or not it reached the join cut.
+JOIN_CHOICES = pa.schema(
+    {
+        "source": pa.string(),
+        "target": pa.string(),
+        "p_same": pa.float64(),
+        "margin": pa.float64(),  # how far the two clusters are from the join cut, in log-odds; positive for joined
+        "source_size": pa.int64(),
+        "target_size": pa.int64(),
+    }
+)
 ENTITY_CHANGES = pa.schema(
     {"change": pa.string(), "previous_entity_id": pa.string(), "entity_id": pa.string(), "records": pa.int64()}
 )

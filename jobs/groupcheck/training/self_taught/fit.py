@@ -15,7 +15,8 @@ from groupcheck.models.base import Standardize
 from groupcheck.models.calibration import Calibration
 from groupcheck.models.file import Join, ModelFile
 from groupcheck.models.join_network import restore_join
-from groupcheck.models.self_taught import SelfTaught, SelfTaughtJoin
+from groupcheck.models.self_taught import Correctable, SelfTaught, SelfTaughtJoin
+from groupcheck.resolve.correction import correction
 from groupcheck.store import tensorfile
 from groupcheck.store.workdir import WorkDir
 from groupcheck.training.groups.fit import measured_model, read_shards
@@ -25,7 +26,6 @@ from groupcheck.training.groups.tuning import USUAL_CUT
 from groupcheck.training.joins.fit import read_shard
 from groupcheck.training.joins.plan import JoinPlan
 from groupcheck.training.process_group import Ranks
-from groupcheck.training.self_taught.correction import correct
 from groupcheck.training.self_taught.examples import Examples, Known, Sample, group_weights, sample_examples
 from groupcheck.training.self_taught.likeness import FEWEST_EXAMPLES, Unit, closeness, distrust_of_joins, fit_unit
 
@@ -103,6 +103,12 @@ def correct_joins(plan: JoinPlan, model: ModelFile, ranks: Ranks) -> ModelFile:
     correct(joiner, known)
     metrics = model.metrics | {"selfTaught": model.metrics["selfTaught"] | {"knownJoins": len(known.same)}}
     return replace(model, join=Join(_weights(joiner), JOIN_CUT), metrics=metrics)
+
+
+def correct(network: Correctable, known: Known) -> None:
+    """`known` must hold the inputs of the network's head."""
+    moved = correction(known.inputs @ network.head.detach().numpy(), *known, np.array(network.spreads))
+    network.head.data += torch.tensor(moved, dtype=torch.float32)
 
 
 def _assign(layer: nn.Linear, *units: Unit) -> None:
