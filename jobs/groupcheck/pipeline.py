@@ -102,6 +102,7 @@ JOBS = (
             "joins",
             "questions",
             "conflicts",
+            "usedVerdicts",
         ),
         writes=("report.html",),
     ),

@@ -1,4 +1,4 @@
-"""The links to a run's report, from the run's page and from each of its tasks."""
+"""The links to a run's report, from the run's page and from each of its tasks, and the link to the review app."""
 
 from typing import Any
 from urllib.parse import quote, urlsplit
@@ -6,6 +6,7 @@ from urllib.parse import quote, urlsplit
 from airflow.sdk import BaseOperatorLink, conf
 
 URL_PREFIX = "/groupcheck"
+REVIEW_PREFIX = f"{URL_PREFIX}/review"
 # The task and the XCom that name a run's folder.
 CHECK_TASK, FOLDER_KEY = "check", "folder"
 
@@ -22,6 +23,11 @@ def report_tab() -> dict[str, str]:
     """Describe the Report tab. Airflow fills in the two ids, and shows the tab on the runs of every DAG."""
     href = report_path("{DAG_ID}", "{RUN_ID}")
     return {"name": "Report", "href": href, "destination": "dag_run", "url_route": "groupcheck-report"}
+
+
+def review_menu_item() -> dict[str, Any]:
+    """With no url_route it opens outside Airflow's frame, which would hide its addresses and block its downloads."""
+    return {"name": "Review", "href": f"{base_path()}{REVIEW_PREFIX}/", "destination": "nav", "nav_top_level": True}
 
 
 class ReportLink(BaseOperatorLink):

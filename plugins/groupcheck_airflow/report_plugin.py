@@ -1,5 +1,6 @@
-"""The Airflow plugin: the report's route and tab, and the timetable of Oozie's coordinators."""
+"""The Airflow plugin: the report's route and tab, the review app, and the timetable of Oozie's coordinators."""
 
+from collections.abc import Callable
 from functools import cached_property
 from importlib.metadata import entry_points
 from typing import Any
@@ -7,25 +8,37 @@ from typing import Any
 from airflow.plugins_manager import AirflowPlugin
 
 from groupcheck_airflow.oozie_timetable import CoordinatorTimetable
-from groupcheck_airflow.report_link import URL_PREFIX, report_tab
+from groupcheck_airflow.report_link import REVIEW_PREFIX, URL_PREFIX, report_tab, review_menu_item
 from groupcheck_airflow.report_view import report_app
 
 
 class LazyApp:
     """Builds the web app on its first request."""
 
+    def __init__(self, build: Callable[[], Any] = report_app) -> None:
+        self._build = build
+
     @cached_property
     def _app(self) -> Any:
-        return report_app()
+        return self._build()
 
     async def __call__(self, scope: Any, receive: Any, send: Any) -> None:
         await self._app(scope, receive, send)
 
 
+def _review_app() -> Any:
+    from groupcheck_airflow.review_view import review_in_airflow  # every task loads the plugins, and this is heavy
+
+    return review_in_airflow()
+
+
 class GroupcheckPlugin(AirflowPlugin):
     name = "groupcheck"
-    fastapi_apps = [{"name": "groupcheck reports", "app": LazyApp(), "url_prefix": URL_PREFIX}]  # noqa: RUF012
-    external_views = [report_tab()]  # noqa: RUF012
+    fastapi_apps = [  # noqa: RUF012
+        {"name": "groupcheck review", "app": LazyApp(_review_app), "url_prefix": REVIEW_PREFIX},
+        {"name": "groupcheck reports", "app": LazyApp(), "url_prefix": URL_PREFIX},
+    ]
+    external_views = [report_tab(), review_menu_item()]  # noqa: RUF012
     timetables = [CoordinatorTimetable]  # noqa: RUF012
 
 

@@ -1,5 +1,7 @@
 """The `groupcheck` command. Each subcommand imports what it needs only when it runs, so that --help is quick."""
 
+import os
+import shlex
 import sys
 import tempfile
 from importlib.metadata import version
@@ -16,6 +18,7 @@ USAGE = """usage: groupcheck COMMAND [flags]
   init      Write a config for your records and links, with suggested columns and field types.
   check     Report the counts, label coverage and problems of a config's input.
   run       Build the groups, train a model with or without labels, and repair them. --model skips training.
+  review    Open the review app: answer questions, find any record, see why and decide.
   fit       Train a table or sequence network.
   demo      Try it on generated data: groups of author records, or the networks xor and sum-sign.
   model     Show, export, import or re-randomise a model file.
@@ -34,6 +37,7 @@ def main(argv: list[str] | None = None) -> None:
         "init": _init,
         "check": _check,
         "run": _run,
+        "review": _review,
         "fit": _fit,
         "demo": _demo,
         "model": _model,
@@ -87,6 +91,19 @@ def _run_pipeline(arguments: Arguments) -> None:
     else:
         check_engine(load_config(arguments["config"]).training)
         run_steps(TRAINING_STEPS, arguments)
+    # In full, as the environment may not be activated: `make demo` does that only for itself.
+    script = os.path.join(os.path.dirname(sys.executable), "groupcheck")
+    program = [script] if os.path.exists(script) else [sys.executable, "-m", "groupcheck"]
+    command = shlex.join([*program, "review", "--workingPath", arguments["workingPath"]])
+    print(f"\nTo answer questions, find any record and see why, open the review app:\n  {command}")
+
+
+def _review(argv: list[str]) -> None:
+    arguments = read_flags("review", "groupcheck review", argv)
+
+    from groupcheck.review.server import serve
+
+    serve(arguments)
 
 
 def _fit(argv: list[str]) -> None:

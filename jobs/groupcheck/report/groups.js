@@ -1,3 +1,4 @@
+// The report's two lists. All that the user has chosen is in the address, so reload, Back and Forward need no more.
 const ORDERS = {
   doubt: (group) => group.pCorrect,
   unsure: (group) => Math.abs(group.pCorrect - 0.5),
@@ -6,126 +7,112 @@ const ORDERS = {
   smallest: (group) => group.size,
   entities: (group) => -group.parts,
 };
-const FIELDS_NAMED = 3;
+const LISTS = [
+  { prefix: "", section: "groups", view: GROUP_VIEW, items: data.groups, none: "There is no group of two or more." },
+  { prefix: "join-", section: "joins", view: ENTITY_VIEW, items: data.joined, none: "Nothing was joined." },
+].filter(({ items }) => items);
 
-const folded = (text) => text.normalize("NFKD").replace(/\p{M}/gu, "").toLowerCase();
-const part = (view, name) => byId(view.prefix + name);
-const searchWords = (view) => folded(part(view, "search").value).split(/\s+/).filter(Boolean);
+const part = (list, name) => byId(list.prefix + name);
+const address = () => new URLSearchParams(location.hash.includes("=") ? location.hash.slice(1) : "");
+const chosen = (list, name) => address().get(list.prefix + name) ?? "";
+const isNarrow = () => matchMedia("(max-width: 800px)").matches;
 
-function disagreements(view, group) {
-  const bar = (name, value, kind) =>
-    html("div", { class: "note" }, name, html("div", { class: kind, style: `width:${100 * value}%` }), value.toFixed(2));
-  const gaps = group.disagreements.slice(0, FIELDS_NAMED).map(({ field, across, usual }) =>
-    html(
-      "div",
-      { class: "gap" },
-      html("b", {}, data.fields[field]),
-      bar(group.parts > 1 ? `between these ${view.parts}` : "within this group", across, "bar low"),
-      bar("usual within an entity", usual, "bar"),
-    ),
-  );
-  const note = gaps.length ? "Similarity of the records shown, from 0 to 1." : "No field is less alike than usual.";
-  return html("div", {}, html("h4", {}, "Fields that disagree most"), html("p", { class: "note" }, note), gaps);
+function choose(list, changes, how = "pushState") {
+  const next = address();
+  for (const [name, value] of Object.entries({ open: list.open?.id, ...changes })) {
+    if (value) next.set(list.prefix + name, value);
+    else next.delete(list.prefix + name);
+  }
+  next.set("at", list.section);
+  if (`#${next}` !== location.hash) history[how](null, "", `#${next}`);
+  show(list);
 }
 
-function recordTable(view, group, pick) {
-  const named = group.disagreements.slice(0, FIELDS_NAMED).map(({ field }) => field);
-  const filledIn = [...data.fields.keys()].filter((field) => group.records.some((record) => record.values[field]));
-  const columns = [
-    ["fit", (record) => record.fit.toFixed(2)],
-    ...[...new Set([...named, ...filledIn])].map((field) => [
-      data.fields[field],
-      (record) => record.values[field],
-      named.includes(field),
-    ]),
-    ...(group.records.some((record) => record.label) ? [["known label", (record) => record.label ?? ""]] : []),
-    ["record id", (record) => record.id],
-  ];
-  const words = searchWords(view);
-  const cell = (text) => html("div", {}, words.some((word) => folded(text).includes(word)) ? html("mark", {}, text) : text);
-  const body = html("tbody", {});
-  group.records.forEach((record, number) => {
-    if (record.entity !== group.records[number - 1]?.entity) {
-      const heading = { colspan: columns.length + 1, style: `color:${colour(record.entity)}` };
-      body.append(html("tr", {}, html("th", heading, view.partHeading(group.entities[record.entity]))));
-    }
-    const row = html(
-      "tr",
-      { "data-record": number },
-      html("td", {}, html("span", { class: "badge", style: `background:${colour(record.entity)}` }, number + 1)),
-      columns.map(([, value, differs]) => html("td", { class: differs ? "differs" : "" }, cell(value(record)))),
-    );
-    row.addEventListener("click", () => pick(number));
-    body.append(row);
-  });
-  const head = columns.map(([name, , differs]) => html("th", { class: differs ? "bad" : "" }, name));
-  const table = html("table", {}, html("thead", {}, html("tr", {}, html("th", {}, "#"), head)), body);
-  return html("div", { class: "records scrolls" }, table);
+function ranked(list, search) {
+  const order = ORDERS[chosen(list, "sort")] ?? ORDERS.doubt;
+  const found = list.items.map((group) => ({ group, ...bestMatch(group, search) })).filter(({ rank }) => rank < NO_MATCH);
+  return found.sort((one, other) => one.rank - other.rank || order(one.group) - order(other.group));
 }
 
-function joinList(group) {
-  if (!group.joins?.length) return null;
-  const items = group.joins.map(([a, b, ...why]) => html("li", {}, `Records ${a + 1} and ${b + 1}: ${joinReason(...why)}`));
-  return html("div", {}, html("h4", {}, "Joins"), html("ul", { class: "joins" }, items));
+function show(list) {
+  const [search, sort] = [chosen(list, "search"), Object.hasOwn(ORDERS, chosen(list, "sort")) ? chosen(list, "sort") : "doubt"];
+  if (part(list, "search").value !== search) part(list, "search").value = search;
+  part(list, "sort").value = sort;
+  const found = ranked(list, search);
+  if (list.listed !== (list.listed = `${sort} ${search}`)) {
+    fill(part(list, "list"), found.map(({ group }) => html("li", {}, group.button)));
+    part(list, "found").textContent = counted(found.length, ...list.view.nouns);
+  }
+  const named = list.items.find(({ id }) => id === chosen(list, "open"));
+  list.open = search && !found.length ? undefined : (named ?? found[0]?.group);
+  for (const group of list.items) group.button.setAttribute("aria-current", `${group === list.open}`);
+  const current = list.open?.button.isConnected ? list.open.button : found[0]?.group.button;
+  list.stopAt(current);
+  if (current) scrollWithin(part(list, "list"), current);
+  showOpen(list, search);
 }
 
-function showGroup(view, group) {
-  const detail = part(view, "detail");
-  for (const other of view.items) other.button.setAttribute("aria-current", other === group);
+function showOpen(list, search) {
+  const [detail, group] = [part(list, "detail"), list.open];
   if (!group) {
-    const reason = view.items.length ? `No listed ${view.nouns[0]} matches the search.` : view.none;
-    detail.replaceChildren(html("p", { class: "note" }, reason));
+    list.drawn = null;
+    const where = "The review app searches the whole run.";
+    fill(detail, note(list.items.length ? `No listed ${list.view.nouns[0]} matches the search. ${where}` : list.none));
     return;
   }
-  function pick(number) {
-    for (const element of detail.querySelectorAll("[data-record]")) {
-      element.classList.toggle("picked", Number(element.dataset.record) === number);
-    }
-    detail.querySelector("tr.picked").scrollIntoView({ block: "nearest" });
+  if (list.drawn !== (list.drawn = `${list.items.indexOf(group)} ${search}`)) {
+    const onPick = (number) => choose(list, { record: group.records[number].id }, "replaceState");
+    fill(detail, drawDetail(list.view, group, data.fields, { words: wordsOf(search), onPick }));
   }
-  const facts = [view.judgement(group).long, view.outcome(group)];
-  if (group.records.length < group.size) {
-    facts.push(`showing ${group.records.length} records${group.entities.length < group.parts ? ` from the largest ${view.parts}` : ""}`);
-  }
-  const legend = html(
-    "p",
-    { class: "note" },
-    `Colours are ${view.colours}. Lines are the matcher's links; `,
-    view.marked(),
-    ". Click a record to read it in full. Its fit is its mean probability of matching the records of its group that it was compared with.",
-  );
-  const reasons = html("div", {}, joinList(group), disagreements(view, group));
-  detail.replaceChildren(
-    html("h3", {}, `${view.title} ${group.id}`),
-    html("p", { class: "note" }, facts.join(" · ")),
-    html("div", { class: "overview" }, html("div", {}, drawGraph(group, pick, view.colours), legend), reasons),
-    recordTable(view, group, pick),
-  );
+  const number = group.records.findIndex(({ id }) => id === chosen(list, "record"));
+  if (number >= 0) scrollWithin(detail.querySelector(".records"), markRecord(detail, number));
 }
 
-function listGroups(view) {
-  const [words, order] = [searchWords(view), ORDERS[part(view, "sort").value]];
-  const found = view.items.filter((group) => words.every((word) => group.text.includes(word)));
-  found.sort((one, other) => order(one) - order(other));
-  part(view, "list").replaceChildren(...found.map((group) => html("li", {}, group.button)));
-  part(view, "found").textContent = counted(found.length, ...view.nouns);
-  showGroup(view, found[0]);
+// Unlike scrollIntoView, this leaves the page where it is.
+function scrollWithin(box, element) {
+  const [outer, inner] = [box, element].map((own) => own.getBoundingClientRect());
+  if (inner.top < outer.top + 32 || inner.bottom > outer.bottom) box.scrollTop += inner.top - outer.top - outer.height / 3;
 }
 
-for (const view of [SPLITS, JOINS].filter(({ items }) => items)) {
-  for (const group of view.items) {
-    const texts = group.records.flatMap((record) => [record.id, record.label ?? "", ...record.values]);
-    group.text = folded([group.id, ...group.entities.map(({ id }) => id), ...texts].join("\n"));
-    group.button = html(
-      "button",
-      {},
-      html("b", {}, group.records.find((record) => record.values[0])?.values[0] ?? group.id),
-      html("span", { class: "note" }, view.judgement(group).short),
-      html("span", { class: "note" }, view.outcome(group)),
-    );
-    group.button.addEventListener("click", () => showGroup(view, group));
-  }
-  part(view, "search").addEventListener("input", () => listGroups(view));
-  part(view, "sort").addEventListener("change", () => listGroups(view));
-  listGroups(view);
+function open(list, group, how) {
+  choose(list, { open: group.id, record: bestMatch(group, chosen(list, "search")).record?.id }, how);
 }
+
+function goToDetail(list) {
+  const row = part(list, "detail").querySelector("tr.picked");
+  if (isNarrow() && !row) part(list, "detail").scrollIntoView();
+  else reveal(row ?? part(list, "detail").querySelector("h2"));
+}
+
+function searchFor(list, search) {
+  const [best] = search.trim() ? ranked(list, search) : [];
+  const target = best ? { open: best.group.id, record: best.record?.id } : { open: chosen(list, "open") };
+  choose(list, { search, ...target }, chosen(list, "search") && search ? "replaceState" : "pushState");
+  if (best && !isNarrow()) goToDetail(list);
+}
+
+for (const list of LISTS) {
+  for (const group of list.items) {
+    const click = () => (open(list, group), goToDetail(list));
+    const facts = [list.view.judgement(group).short, list.view.outcome(group)].map((fact) => html("span", { class: "note" }, fact));
+    group.button = html("button", { click }, html("b", {}, userText(group.title)), facts);
+  }
+  const onMove = (button) => open(list, list.items.find((group) => group.button === button), "replaceState");
+  list.stopAt = oneTabStop(part(list, "list"), "button", onMove);
+  part(list, "search").addEventListener("input", ({ target }) => searchFor(list, target.value));
+  part(list, "search").addEventListener("keydown", ({ key }) => key === "Enter" && goToDetail(list));
+  part(list, "sort").addEventListener("change", ({ target }) => choose(list, { sort: target.value }));
+}
+for (const link of document.querySelectorAll('a[href^="#"]')) {
+  link.addEventListener("click", (event) => {
+    event.preventDefault();
+    const next = address();
+    next.set("at", link.hash.slice(1));
+    history.pushState(null, "", `#${next}`);
+    byId(link.hash.slice(1)).scrollIntoView();
+  });
+}
+for (const cell of document.querySelectorAll(".value")) fill(cell, userText(cell.textContent));
+for (const event of ["popstate", "pageshow"]) addEventListener(event, () => LISTS.forEach(show));
+LISTS.forEach(show);
+if (performance.getEntriesByType("navigation")[0]?.type === "navigate") byId(address().get("at"))?.scrollIntoView();

@@ -3,6 +3,9 @@
 GROUPS = 300  # and as many joined entities
 RECORDS = 40  # per group
 ENTITIES = 9  # per group, if the group has more than RECORDS records
+# Of the groups, this many places go to each of the closest calls, the largest, and those that labels dispute.
+CLOSEST, LARGEST, DISPUTED = 80, 20, 50
+OVERSIZED = 20
 QUESTIONS = 50  # and as many conflicts
 FIELDS = 30
 CHARACTERS = 240  # per value

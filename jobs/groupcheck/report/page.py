@@ -30,6 +30,8 @@ def render_page(
     joined: list[dict[str, Any]] | None = None,
     questions: Sequence[dict[str, Any]] = (),
     conflicts: Sequence[dict[str, Any]] = (),
+    origin: dict[str, Any] | None = None,
+    oversized: Sequence[dict[str, Any]] = (),
 ) -> bytes:
     """Render the report of a repair. What exceeds limits.GROUP_BYTES is left off the end of the lists."""
     joined = joined and _fitting(joined, limits.GROUP_BYTES // 2)
@@ -43,8 +45,10 @@ def render_page(
         "listed_joined": len(joined or ()),
         "questions": questions,
         "conflicts": conflicts,
+        "origin": origin,
+        "oversized": oversized,
     }
-    return _render("groups.html", ("views.js", "graph.js", "groups.js"), metrics, data, **values)
+    return _render("groups.html", ("search.js", "groups.js"), metrics, data, **values)
 
 
 def _fitting(groups: list[dict[str, Any]], room: int) -> list[dict[str, Any]]:
@@ -61,7 +65,7 @@ def _render(
     template: str, scripts: tuple[str, ...], metrics: dict[str, Any], data: dict[str, Any], **values: Any
 ) -> bytes:
     data = data | {"plots": _plotted(metrics) if metrics.get("history") else None}
-    script = "\n".join(map(_asset, ("dom.js", "plots.js", *scripts)))
+    script = "\n".join([drawing_script(), *map(_asset, ("plots.js", *scripts))])
     environment = Environment(loader=FunctionLoader(_asset), autoescape=True, trim_blocks=True, lstrip_blocks=True)
     environment.filters["count"] = "{:,}".format
     environment.filters["share"] = "{:.3f}".format
@@ -70,12 +74,25 @@ def _render(
         metrics=metrics,
         figures=figures,
         data=_json(data),
-        style=Markup(_asset("page.css")),
+        style=Markup(drawing_style() + _asset("page.css")),
         script=Markup(script),
-        script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
+        script_hash=script_hash(script),
         **values,
     )
     return page.encode()
+
+
+def drawing_script() -> str:
+    return "\n".join(_asset(f"drawing/{name}.js") for name in ("dom", "text", "views", "graph", "detail"))
+
+
+def drawing_style() -> str:
+    return _asset("drawing/base.css")
+
+
+def script_hash(script: str) -> str:
+    """What a Content-Security-Policy needs to allow this script and no other."""
+    return base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
 
 
 def _plotted(metrics: dict[str, Any]) -> dict[str, Any]:

@@ -1,3 +1,5 @@
+const data = JSON.parse(byId("data").textContent);
+
 // series: [{name, points: [[x, y, radius?]], dashed?}]
 function plot(id, xName, yName, [left, right], top, series) {
   series = series.map((own) => ({ ...own, points: own.points.filter(([, y]) => y !== null) }));
@@ -22,12 +24,12 @@ function plot(id, xName, yName, [left, right], top, series) {
     svg("text", { transform: "translate(10 110) rotate(-90)", "text-anchor": "middle" }, yName),
   );
   series.forEach(({ name, points, dashed }, number) => {
-    const stroke = dashed ? "#8b93a3" : colour(number);
+    const stroke = dashed ? "var(--soft)" : colour(number);
     const path = points.map((point) => `${x(point[0])},${y(point[1])}`).join(" ");
     const dots = points.filter((point) => point[2] || points.length === 1);
     drawing.append(
-      svg("polyline", { points: path, fill: "none", stroke, "stroke-width": 1.6, "stroke-dasharray": dashed ? 4 : 0 }),
-      ...dots.map((point) => svg("circle", { cx: x(point[0]), cy: y(point[1]), r: point[2] ?? 3, fill: stroke })),
+      svg("polyline", { points: path, style: `fill:none;stroke:${stroke}`, "stroke-width": 1.6, "stroke-dasharray": dashed ? 4 : 0 }),
+      ...dots.map((point) => svg("circle", { cx: x(point[0]), cy: y(point[1]), r: point[2] ?? 3, style: `fill:${stroke}` })),
       svg("text", { x: 46 + 88 * number, y: 14, style: `fill:${stroke}` }, `${dashed ? "┄" : "━"} ${name}`),
     );
   });

@@ -5,11 +5,16 @@ Sameness is transitive. So the verdicts that stand put records into sets that be
 
 from collections import defaultdict
 from collections.abc import Container, Iterable, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import pyarrow as pa
 
 from groupcheck.inputs.verdicts import Verdict
+from groupcheck.store import schemas
+from groupcheck.store.outputs import USED_VERDICTS
+from groupcheck.store.parquet import read_whole
+
+Edge = TypeVar("Edge")
 
 
 class Conflict(NamedTuple):
@@ -82,6 +87,12 @@ def records_of(verdicts: Iterable[Verdict]) -> set[str]:
     return {record for own in verdicts for record in own.pair}
 
 
+def used_verdicts(working_path: str) -> list[Verdict]:
+    """The verdicts that the last repair there read, earliest first."""
+    rows = read_whole(f"{working_path}/{USED_VERDICTS.name}", schemas.USED_VERDICTS).sort_by("place")
+    return list(map(Verdict, *rows.select(Verdict._fields).to_pydict().values()))
+
+
 def settle(given: Sequence[Verdict], records: Container[str]) -> Settled:
     """`records` must hold every id that a verdict names and the input has."""
     constraints, standing, conflicts = Constraints(), [], []
@@ -100,6 +111,38 @@ def settle(given: Sequence[Verdict], records: Container[str]) -> Settled:
         else:
             standing.append(own)
     return Settled(given, standing, conflicts[::-1], constraints)
+
+
+def reasons_for(verdicts: Settled, source: str, target: str) -> list[Verdict]:
+    """A chain of verdicts that settles the two records, or none if they are open."""
+    implied, set_of = verdicts.constraints.implied(source, target), verdicts.constraints.set_of
+    if implied is None:
+        return []
+    sets = {set_of(source), set_of(target)}
+    among = [own for own in verdicts.decisive if set_of(own.source) in sets and set_of(own.target) in sets]
+    # Only one "different" may be in the chain, since two of them in a row imply nothing.
+    nearest = sorted((own for own in among if own.vote < 0), key=lambda own: len({*own.pair, source, target}))[:1]
+    return path_between(((*own.pair, own) for own in among if own.vote > 0 or own in nearest), source, target)
+
+
+def path_between(edges: Iterable[tuple[str, str, Edge]], start: str, end: str) -> list[Edge]:
+    """The edges of a shortest path, or none if there is no path."""
+    neighbours = defaultdict(list)
+    for one, other, edge in edges:
+        neighbours[one].append((other, edge))
+        neighbours[other].append((one, edge))
+    onward: dict[str, tuple[str, Edge]] = {}
+    reached = [end]
+    for node in reached:
+        for other, edge in neighbours[node]:
+            if other != end and other not in onward:
+                onward[other] = node, edge
+                reached.append(other)
+    path = []
+    while start in onward:
+        start, edge = onward[start]
+        path.append(edge)
+    return path
 
 
 NO_VERDICTS = settle((), ())

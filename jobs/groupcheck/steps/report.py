@@ -3,16 +3,20 @@
 from pyspark.sql import Column, DataFrame, Window
 from pyspark.sql import functions as F
 
-from groupcheck.config import FieldType, parse_config
+from groupcheck.config import LIST_TYPES, FieldType, parse_config
 from groupcheck.config.flags import Arguments
 from groupcheck.features import state
 from groupcheck.features.state import FeatureState
 from groupcheck.report import limits
-from groupcheck.report.groups import describe_groups, describe_questions
+from groupcheck.report.groups import describe_groups, describe_questions, length_column
+from groupcheck.report.origin import origin_of
 from groupcheck.report.page import render_page
+from groupcheck.report.reasons import Parted, parted_entities
 from groupcheck.resolve.splitting import JUDGED_CORRECT
+from groupcheck.resolve.verdicts import records_of, settle, used_verdicts
 from groupcheck.spark import tables
 from groupcheck.spark.knowledge import labels_only, with_labels_prove
+from groupcheck.spark.queries import as_dict
 from groupcheck.spark.session import Session
 from groupcheck.spark.verdicts import about
 from groupcheck.store import schemas, storage
@@ -24,6 +28,7 @@ from groupcheck.store.outputs import (
     GROUPS,
     JOINS,
     KNOWLEDGE,
+    OVERSIZED,
     PAIR_SCORES,
     QUESTIONS,
     REPORT,
@@ -48,37 +53,69 @@ def run(session: Session, arguments: Arguments) -> None:
     cut_links = tables.read(spark, work.path(CUT_LINKS), schemas.CUT_LINKS)
     links = tables.checked_links(spark, work.root)
     records = tables.checked_records(spark, work.root, config.field_types)
-    # The fields keep the config's order, because the first one gives each group its title in the list.
     readable = [name for name in config.fields if features.fields.get(name, "vector") != "vector"]
     fields = {name: features.fields[name] for name in readable[: limits.FIELDS]}
     with work.scratch() as folder:
         scratch = tables.Scratch(folder)
-        doubted = groups_to_show(scores.select(schemas.SCORES_WITH_LABELS.names))
-        shown = scratch.keep(records_to_show(entities.join(F.broadcast(doubted), "group_id"), cut_links))
+        doubted = groups_to_show(scratch.keep(scores.select(schemas.SCORES_WITH_LABELS.names)))
+        members = _with_labels_of_parts(entities.join(F.broadcast(doubted), "group_id"), records)
+        shown = scratch.keep(records_to_show(members, cut_links))
         groups = describe_groups(
             with_values(shown, records, fields).toArrow(),
             links_among(shown, links, cut_links).toArrow(),
             fields,
             features,
+            parted=_parted(session, entities) if repair.get("verdicts") else frozenset(),
         )
         joined = None
         if repair.get("merge"):
             joins = tables.read(spark, work.path(JOINS), schemas.JOINS)
             shown = scratch.keep(records_to_show(joined_entities_to_show(entities, joins), joins))
             among = links_among(shown, links, cut_links).toArrow(), joins_among(shown, joins).toArrow()
-            joined = describe_groups(
-                with_values(shown, records, fields).toArrow(), among[0], fields, features, among[1]
+            rows, titled_by = (
+                with_values(shown, records, fields).toArrow(),
+                groups[0]["titleFields"] if groups else None,
             )
+            joined = describe_groups(rows, among[0], fields, features, among[1], titled_by=titled_by)
         totals = {name: built[name] for name in ("records", "links", "groups")} | {
             "likelyWrong": scoring["likelyWrong"]
         }
         totals |= {name: repair[name] for name in ("cut", "splitGroups", "recordsSplitOff", "cutLinks")}
         totals |= {name: built.get(name, 0) for name in ("oversizedGroups", "rejectedLinks", "largestGroup")}
         totals |= {name: repair[name] for name in (*_OF_JOINS, *_OF_VERDICTS) if name in repair}
-        asked = for_curators(session, records, fields) if "spotChecks" in repair else ()
-        page = render_page(totals, scoring["metrics"], list(fields), groups, repair.get("drift", ()), joined, *asked)
+        questions, conflicts = for_curators(session, records, fields) if "spotChecks" in repair else ([], [])
+        page = render_page(
+            totals,
+            scoring["metrics"],
+            list(fields),
+            groups,
+            repair.get("drift", ()),
+            joined,
+            questions,
+            conflicts,
+            origin=origin_of(work, config),
+            oversized=_largest_oversized(session) if built.get("oversizedGroups") else (),
+        )
         storage.write(f"{folder}/{REPORT}", page)
         work.publish(folder, {}, [REPORT], "report")
+
+
+def _parted(session: Session, entities: DataFrame) -> Parted:
+    given = used_verdicts(session.work.root)
+    keys = as_dict(about(entities, records_of(given)).select("record_id", F.xxhash64("entity_id")))
+    return parted_entities(settle(given, keys).standing, keys)
+
+
+def _with_labels_of_parts(members: DataFrame, records: DataFrame) -> DataFrame:
+    labels = F.collect_set("label").over(Window.partitionBy("group_id", "entity_id"))
+    found = members.join(records.select("record_id", "label"), "record_id")
+    return found.withColumn("entity_labels", F.transform(labels, lambda label: F.md5(label))).drop("label")
+
+
+def _largest_oversized(session: Session) -> list[dict]:
+    groups = tables.read(session.spark, session.work.path(OVERSIZED), schemas.OVERSIZED)
+    largest = groups.orderBy(F.desc("size"), "group_id").limit(limits.OVERSIZED)
+    return largest.withColumn("group_id", _shortened(F.col("group_id"))).toArrow().to_pylist()
 
 
 def for_curators(session: Session, records: DataFrame, fields: dict[str, FieldType]) -> tuple[list, list]:
@@ -91,9 +128,19 @@ def for_curators(session: Session, records: DataFrame, fields: dict[str, FieldTy
 
 
 def groups_to_show(scores: DataFrame) -> DataFrame:
-    """Pick the groups judged wrong, then those passed although labels prove them wrong, then the closest calls."""
-    missed = (F.col("labels_prove") == "wrong") & (F.col("p_correct") >= JUDGED_CORRECT)
-    return scores.orderBy(F.when(missed, JUDGED_CORRECT).otherwise(F.col("p_correct")), "group_id").limit(limits.GROUPS)
+    """Pick the closest calls, the largest groups and those that labels dispute. The most doubted fill the list."""
+    p_correct = F.col("p_correct")
+    is_disputed = F.col("labels_prove") == F.when(p_correct < JUDGED_CORRECT, "correct").otherwise("wrong")
+    sureness = F.abs(p_correct - JUDGED_CORRECT)
+    picks = (
+        scores.orderBy(sureness, "group_id").limit(limits.CLOSEST),
+        scores.orderBy(F.desc("size"), "group_id").limit(limits.LARGEST),
+        scores.where(is_disputed).orderBy(F.desc(sureness), "group_id").limit(limits.DISPUTED),
+    )
+    reserved = picks[0].union(picks[1]).union(picks[2]).withColumn("turn", F.lit(0))
+    doubted = scores.orderBy(p_correct, "group_id").limit(limits.GROUPS).withColumn("turn", F.lit(1))
+    once = reserved.union(doubted).groupBy(scores.columns).agg(F.min("turn").alias("turn"))
+    return once.orderBy("turn", p_correct, "group_id").limit(limits.GROUPS).drop("turn")
 
 
 def joined_entities_to_show(entities: DataFrame, joins: DataFrame) -> DataFrame:
@@ -139,13 +186,16 @@ def records_to_show(members: DataFrame, cut_links: DataFrame) -> DataFrame:
 def with_values(shown: DataFrame, records: DataFrame, fields: dict[str, FieldType]) -> DataFrame:
     found = records.drop("split_by").join(F.broadcast(shown), "record_id")
     kept = ["key", "group_key", "entity_key", "size", "p_correct", "entities", "entity_size", "fit"]
-    kept += {"labels_prove"}.intersection(shown.columns)
+    kept += {"labels_prove", "entity_labels"}.intersection(shown.columns)
     texts = [_shortened(F.col(name)).alias(name) for name in ("record_id", "group_id", "entity_id", "label")]
     return found.select(*kept, *texts, *_values(fields))
 
 
 def _values(fields: dict[str, FieldType]) -> list[Column]:
-    return [_value(field_column(name), kind).alias(field_column(name)) for name, kind in fields.items()]
+    lengths = [
+        F.size(field_column(name)).alias(length_column(name)) for name, kind in fields.items() if kind in LIST_TYPES
+    ]
+    return [*(_value(field_column(name), kind).alias(field_column(name)) for name, kind in fields.items()), *lengths]
 
 
 def _value(column: str, kind: FieldType) -> Column:

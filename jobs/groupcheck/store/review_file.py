@@ -31,10 +31,19 @@ def carry_over(previous: str, working_path: str) -> None:
     if old is None or old == new or not os.path.exists(old):
         return
     if new is None or os.path.exists(new):
-        log.warning(f"warning: {old} is not read. Export any newer verdicts there, and import them here.")
+        if missed := _decisions(old) - (_decisions(new) if new else set()):
+            advice = "Export the verdicts there and import them here, or keep all in one verdicts.database."
+            log.warning(f"warning: {len(missed):,} decisions in {old} are not read by this run. {advice}")
         return
     unfinished = f"{storage.parent(new)}/{storage.UNFINISHED}{uuid.uuid4().hex[:12]}"
     with closing(sqlite3.connect(old)) as source, closing(sqlite3.connect(unfinished)) as copy:
         source.backup(copy)
     os.replace(unfinished, new)
     log.info(f"copied the decisions in {old}. Make further ones in {working_path}.")
+
+
+def _decisions(file: str) -> set[tuple[str, bool]]:
+    with closing(sqlite3.connect(file)) as connection:
+        if not connection.execute("SELECT 1 FROM sqlite_master WHERE name = 'groupcheck_decisions'").fetchall():
+            return set()
+        return set(connection.execute("SELECT key, undone_at IS NULL FROM groupcheck_decisions"))

@@ -1,0 +1,69 @@
+"""The fields on which the parts of a group are less alike than the records of one entity usually are."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from groupcheck.features import compare
+from groupcheck.features.field import prepare_fields
+from groupcheck.features.hashing import ragged
+from groupcheck.features.pairs import Pairs
+from groupcheck.features.state import FeatureState
+from groupcheck.store.schemas import field_column
+
+_MEASURES = {"name": "editSimilarity", "date": "editSimilarity", "number": "gap", "names": "surnames.cosine"}
+
+Likeness = tuple[np.ndarray, np.ndarray]  # for each pair, whether both have the field, and how alike from 0 to 1
+
+
+def disagreements(
+    records: pa.Table, fields: Iterable[str], features: FeatureState, usual: Mapping[str, float] | None = None
+) -> dict[int, list[dict[str, Any]]]:
+    """Find them for each group, by its place. `records` are sorted by group, and tell what is `usual` if need be.
+
+    A group that was not split has only one entity, so all its pairs are compared instead.
+    """
+    group = records["group_key"].combine_chunks().dictionary_encode().indices.to_numpy()
+    pairs, entity = all_pairs(np.bincount(group)), records["entity_key"].to_numpy()
+    together = entity[pairs.a] == entity[pairs.b]
+    weighed = ~together | (records["entities"].to_numpy()[pairs.a] == 1)
+    by_field, by_group = likeness(records, fields, pairs, features), defaultdict(list)
+    usual = usual or {name: mean_likeness(own, together) for name, own in by_field.items()}
+    for position, name in enumerate(fields):
+        if name not in by_field:
+            continue
+        known, alike = by_field[name]
+        owner = group[pairs.a][known & weighed]
+        totals, counts = np.bincount(owner, alike[known & weighed]), np.bincount(owner)
+        for number in np.flatnonzero(totals < usual[name] * counts):
+            across = round(totals[number] / counts[number], 3)
+            by_group[int(number)].append({"field": position, "across": across, "usual": round(usual[name], 3)})
+    for gaps in by_group.values():
+        gaps.sort(key=lambda each: each["across"] - each["usual"])
+    return by_group
+
+
+def all_pairs(sizes: np.ndarray) -> Pairs:
+    """Every pair within each of some runs of rows."""
+    owner, place = ragged(sizes)
+    a, step = ragged(sizes[owner] - 1 - place)
+    return Pairs(a, a + 1 + step)
+
+
+def likeness(records: pa.Table, fields: Iterable[str], pairs: Pairs, state: FeatureState) -> dict[str, Likeness]:
+    """Compare the pairs on those of the fields that the model reads."""
+    found = {}
+    for name in filter(state.fields.__contains__, fields):
+        (field,) = prepare_fields({name: records[field_column(name)].combine_chunks()}, state, {})
+        names, features = compare.feature_names(name, field.kind, encoded=False), compare.compare([field], pairs)
+        measure = features[names.index(f"{name}.{_MEASURES[field.kind]}") if field.kind in _MEASURES else 1]
+        found[name] = features[0] > 0, 1 / (1 + measure) if field.kind == "number" else measure
+    return found
+
+
+def mean_likeness(of_field: Likeness, among: np.ndarray | bool = True) -> float:
+    known, alike = of_field
+    return float(alike[known & among].mean()) if (known & among).any() else 1.0

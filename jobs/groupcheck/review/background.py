@@ -1,0 +1,43 @@
+"""Calling a function in a process of its own, so that it neither slows the requests nor leaves its memory behind.
+
+A pool of multiprocessing would do, but its worker waits for ever if the server is killed.
+"""
+
+import pickle
+import sqlite3
+import subprocess
+import sys
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+from groupcheck.console import log
+from groupcheck.errors import GroupcheckError, disk_full_as_message
+
+Result = TypeVar("Result")
+
+
+def in_another_process(function: Callable[..., Result], *arguments: Any) -> Result:
+    start = "import pickle, sys; sys.path[:] = pickle.load(sys.stdin.buffer); import {0}; {0}._answer()"
+    request = pickle.dumps(sys.path) + pickle.dumps((function, arguments))
+    done = subprocess.run([sys.executable, "-c", start.format(__name__)], input=request, capture_output=True)
+    if done.returncode:
+        log.error(done.stderr.decode(errors="replace"))
+        raise GroupcheckError(f"A background process ended with status {done.returncode}. See the server's log.")
+    result = pickle.loads(done.stdout)
+    if isinstance(result, GroupcheckError):
+        raise result
+    return result
+
+
+def _answer() -> None:
+    output, sys.stdout = sys.stdout.buffer, sys.stderr
+    function, arguments = pickle.load(sys.stdin.buffer)
+    try:
+        with disk_full_as_message():
+            result = function(*arguments)
+    except GroupcheckError as error:
+        result = error
+    except sqlite3.OperationalError as error:
+        result = GroupcheckError(f"Cannot use the index: {error}.")
+    pickle.dump(result, output)
+    output.flush()

@@ -1,0 +1,64 @@
+"""Two records side by side, each with its entity."""
+
+from typing import Any
+
+import numpy as np
+
+from groupcheck.errors import InputError
+from groupcheck.features.pairs import Pairs
+from groupcheck.report.disagreements import likeness
+from groupcheck.resolve.verdicts import reasons_for
+from groupcheck.review.explanations import explain
+from groupcheck.review.history import described_verdicts
+from groupcheck.review.index.lookups import Index, Record
+from groupcheck.review.workspace import Workspace
+
+NEIGHBOURS = 6  # of the other records of each entity
+
+
+def side_by_side(index: Index, source: str, target: str) -> dict[str, Any]:
+    one, other = index.record(source), index.record(target)
+    if one == other:
+        raise InputError("That is one record twice. Choose two.")
+    return {"run": index.run, "records": [_side(index, one, other), _side(index, other, one)]}
+
+
+def with_reasons(workspace: Workspace, source: str, target: str) -> dict[str, Any]:
+    index, standing = workspace.index, workspace.standing()
+    pair, records = side_by_side(index, source, target), [index.record(source), index.record(target)]
+    why, now = explain(index, *records), standing.settled
+    by_field = likeness(index.columns(records), index.fields, Pairs(np.array([0]), np.array([1])), index.features)
+    fields = [
+        {"field": list(index.fields).index(name), "across": float(alike[0]), "usual": index.usual_likeness.get(name, 1)}
+        for name, (known, alike) in by_field.items()
+        if known[0]
+    ]
+    titles = index.titles(end for join in why.joins for end in join[:2])
+    said = standing.latest.get((min(source, target), max(source, target)))
+    return pair | {
+        "reason": why.reason,
+        "sentences": why.sentences,
+        "verdicts": described_verdicts(workspace, why.verdicts),
+        "joins": [{"edge": join, "titles": [titles[end] for end in join[:2]]} for join in why.joins],
+        "likeness": fields if why.reason == "model" else [],
+        "implied": now.constraints.implied(source, target),
+        "standing": described_verdicts(workspace, reasons_for(now, source, target) or ([said] if said else [])),
+    }
+
+
+def _side(index: Index, record: Record, beside: Record) -> dict[str, Any]:
+    """If the two share an entity, each is shown with the records that came from its own group."""
+    is_joined = record.entity == beside.entity and record.group != beside.group
+    query = "SELECT * FROM placed WHERE entity_id = ? AND record_id NOT IN (?, ?) AND (NOT ? OR group_id = ?)"
+    values = record.entity, record.id, beside.id, is_joined, record.group
+    others = index.records_from(f"{query} ORDER BY fit DESC, record_id LIMIT ?", *values, NEIGHBOURS)
+    return {
+        "id": record.id,
+        "title": index.title(record),
+        "values": record.texts,
+        "label": record.label,
+        "group": record.group,
+        "entity": record.entity,
+        "size": index.summary("entity", record.entity)["size"],
+        "others": [{"id": own.id, "values": own.texts} for own in others],
+    }

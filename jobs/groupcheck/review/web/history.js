@@ -1,0 +1,49 @@
+// The history of decisions, the conflicts, and verdicts as a table.
+const CONFLICT_REASONS = {
+  overruled: "A later verdict on the same pair differs:",
+  contradicted: "Later verdicts imply the opposite:",
+  unknownRecord: "It names a record that is not in this run. It holds again if that record comes back.",
+  oneRecord: "It names one record twice.",
+};
+
+function importFile(file) {
+  const path = addressOf("import", { key: newKey(), name: file.name, note: file.name });
+  attempt("Nothing was imported.", () => request(path, { method: "POST", body: file }, 300), (answer) => {
+    const more = [answer.known > 0 && `${inFigures(answer.known)} were here already.`, answer.unknown > 0 && `${inFigures(answer.unknown)} name a record that is not in this run.`];
+    return saved(answer, present([`Imported ${counted(answer.new, "verdict")}.`, more]).join(" "));
+  });
+}
+
+PAGES.history = async ({ page }) => {
+  const found = await get("history", { page });
+  const change = ({ target }) => (target.files[0] && importFile(target.files[0]), (target.value = ""));
+  const chooser = html("input", { id: "file", type: "file", hidden: "", change });
+  const download = (ending, text) => html("a", { class: "button", href: `api/verdicts.${ending}`, download: "" }, text);
+  const content = [
+    html("div", { class: "row" }, heading("History"), html("span", { class: "buttons" }, download("csv", "Export CSV"), download("parquet", "Export Parquet"), action({ click: () => chooser.click() }, "Import…"), chooser)),
+    note(`${counted(found.count, "decision")}, the latest first. An import is a CSV, Parquet or JSON lines file with the columns source, target and verdict.`),
+    found.count > 0 && html("ol", { class: "card decisions" }, found.items.map(decisionItem)),
+    pager(found),
+  ];
+  return { title: "History", content: html("div", { class: "stack narrow" }, content) };
+};
+
+function conflictItem(conflict) {
+  const settle = (kind, { source, target, verdict }, text, done) => action({ class: kind, click: () => decide({ kind, source, target, verdict }, done) }, text);
+  const withdraw = (own) => settle("withdraw", own, "Withdraw", "the verdict is withdrawn");
+  const restore = conflict.against.count > 0 && settle("restore", conflict, "Make it stand", "the verdict stands again");
+  return html(
+    "li",
+    {},
+    html("div", { class: "row" }, html("span", {}, verdictLine(conflict), signedBy(conflict.by)), html("span", { class: "buttons" }, withdraw(conflict), restore)),
+    note(CONFLICT_REASONS[conflict.reason]),
+    verdictList(conflict.against, conflict.reason === "contradicted" ? withdraw : undefined),
+  );
+}
+
+PAGES.conflicts = async ({ page }) => {
+  const found = await get("conflicts", { page });
+  const summary = found.count ? `${counted(found.count, "verdict")} cannot be honoured. Until that is settled, the later verdict stands.` : "Every verdict can be honoured.";
+  const list = found.count > 0 && [noteField(), html("ol", { class: "card decisions" }, found.items.map(conflictItem))];
+  return { title: "Conflicts", keys: { n: focusNote }, content: html("div", { class: "stack narrow" }, heading("Conflicts"), note(summary), list, pager(found)) };
+};

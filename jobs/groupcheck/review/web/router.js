@@ -1,0 +1,61 @@
+// The address says all that is shown. A page is a function from its parameters to {title, content, keys, shown}.
+const PAGES = {};
+let current = { keys: {} };
+let turn = 0; // of the latest drawing, so that a slow answer cannot replace a later one
+
+const pageName = () => location.pathname.split("/").pop();
+const parameters = () => Object.fromEntries(new URLSearchParams(location.search));
+const link = (page, values, ...text) => html("a", { href: addressOf(page, values) }, text);
+const pairLink = (a, b, ...text) => link("pair", { a, b }, text);
+const heading = (...text) => html("h1", { tabindex: -1 }, text);
+
+function rememberPlace() {
+  history.replaceState({ ...history.state, scrolled: scrollY, focused: document.activeElement?.getAttribute("href") }, "");
+}
+
+function go(address, how = "pushState", state = {}) {
+  rememberPlace();
+  history[how](state, "", address);
+  return draw();
+}
+
+// With `inPlace`, the page is drawn again where it is, as after a decision.
+async function draw({ inPlace = false } = {}) {
+  const [own, name, focusedId] = [++turn, pageName(), document.activeElement?.id];
+  current = { keys: {} };
+  if (document.activeElement !== byId("search") || name !== "search") byId("search").value = name === "search" ? (parameters().q ?? "") : "";
+  byId("main").setAttribute("aria-busy", "true");
+  let page;
+  try {
+    if (!run || name) await loadStatus();
+    page = await PAGES[name](parameters());
+  } catch (error) {
+    page = failedPage(error, own);
+  }
+  if (own !== turn || !page) return;
+  current = { keys: {}, ...page };
+  document.title = `${page.title} · groupcheck`;
+  for (const item of document.querySelectorAll("nav a")) item.setAttribute("aria-current", `${item.dataset.pages === name}`);
+  const scrolled = inPlace ? scrollY : history.state?.scrolled;
+  fill(byId("main"), page.content);
+  byId("main").setAttribute("aria-busy", "false");
+  scrollTo(0, scrolled ?? 0);
+  if (document.activeElement !== byId("search") || name !== "search") {
+    const left = [...byId("main").querySelectorAll("a")].find((item) => item.getAttribute("href") === history.state?.focused);
+    ((inPlace ? focusedId && byId(focusedId) : left) || byId("main").querySelector("h1, h2"))?.focus({ preventScroll: true });
+  }
+  page.shown?.(scrolled == null);
+}
+
+function failedPage(error, own) {
+  if (error.isPreparing) setTimeout(() => own === turn && draw(), 2000);
+  const title = error.isPreparing ? "Getting ready" : "This cannot be shown";
+  const again = !error.isPreparing && html("button", { click: () => draw() }, "Try again");
+  const { id } = parameters();
+  return { title, content: html("div", { class: "card" }, heading(title), html("p", {}, error.message), again, id && [" ", link("search", { q: id }, "Search for it")]) };
+}
+
+function pager({ page, pages }, what = "Page") {
+  const to = (number, text) => number >= 1 && number <= pages && link(pageName(), { ...parameters(), record: null, page: number }, text);
+  return pages > 1 && html("p", { class: "pager" }, to(page - 1, "← Previous"), html("span", { class: "note" }, `${what} ${inFigures(page)} of ${inFigures(pages)}`), to(page + 1, "Next →"));
+}

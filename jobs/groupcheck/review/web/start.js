@@ -1,0 +1,45 @@
+// What holds on every page: links, keys, the search field and the curator's name.
+const TYPING_PAUSE = 120; // milliseconds
+let typing;
+
+document.addEventListener("click", (event) => {
+  const target = event.target.closest("a[href]:not([download])");
+  if (!target || event.ctrlKey || event.metaKey || event.shiftKey || event.altKey) return;
+  event.preventDefault();
+  go(target.href, target.href === location.href ? "replaceState" : "pushState");
+});
+
+document.addEventListener("keydown", (event) => {
+  const isTyping = event.target.matches("input:not([type=checkbox])");
+  if (isTyping && event.key === "Escape" && event.target.id !== "search") event.target.blur();
+  // A key that is held down must not answer questions that nobody has read.
+  if (isTyping || event.repeat || event.ctrlKey || event.metaKey || event.altKey) return;
+  const keys = { "/": () => byId("search").select(), z: () => run?.curator.mayDecide && undoLast(), ...current.keys };
+  const act = keys[event.key.toLowerCase()];
+  if (!act) return;
+  event.preventDefault();
+  act();
+});
+
+byId("search").addEventListener("input", ({ target }) => {
+  clearTimeout(typing);
+  typing = setTimeout(() => searchFor(target.value), TYPING_PAUSE);
+});
+byId("search").addEventListener("keydown", async (event) => {
+  if (event.key === "Escape" && !event.target.value) event.target.blur();
+  if (!["Enter", "ArrowDown"].includes(event.key) || !event.target.value.trim()) return;
+  event.preventDefault();
+  clearTimeout(typing);
+  await searchFor(event.target.value);
+  document.querySelector(".results a")?.focus();
+});
+byId("curator").addEventListener("input", ({ target }) => localStorage.setItem("groupcheck-curator", target.value));
+byId("curator").addEventListener("keydown", ({ key, target }) => key === "Enter" && target.blur());
+byId("skip").addEventListener("click", () => byId("main").querySelector("h1, h2")?.focus());
+
+history.scrollRestoration = "manual";
+addEventListener("popstate", () => (byId("search").blur(), draw()));
+addEventListener("beforeunload", (event) => (rememberPlace(), isSaving && event.preventDefault()));
+// The cookie has the token now, so an address that is copied need not.
+if (parameters().token) history.replaceState(null, "", addressOf(pageName(), { ...parameters(), token: null }));
+draw();

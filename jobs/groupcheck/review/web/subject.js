@@ -1,0 +1,78 @@
+// The page of a group or an entity, with what a curator can decide there.
+const linkTo = (kind, [id, other], text) => (kind === "pair" ? pairLink(id, other, text) : link(kind, { id }, text));
+
+function entityActions(entity, chosen) {
+  const on = { run: entity.run, entity: entity.id };
+  const together = html("input", { id: "together", type: "checkbox", checked: "" });
+  const moveOut = () => decide({ ...on, kind: "move", records: [...chosen], together: together.checked }, `the next run moves ${counted(chosen.size, "record")} out`);
+  const confirm = () => decide({ ...on, kind: "confirm" }, `these ${inFigures(entity.staying)} records stay together`);
+  if (chosen.size) {
+    return [
+      action({ id: "move", class: "primary", click: moveOut, disabled: chosen.size >= entity.staying }, `Move ${inFigures(chosen.size)} out`, keyHint("M")),
+      chosen.size > 1 && html("label", {}, together, " as one entity"),
+    ];
+  }
+  if (entity.confirmed) return html("span", { class: "tag same" }, "confirmed");
+  return entity.staying > 1 && action({ id: "confirm", click: confirm }, `Confirm ${entity.staying < entity.size ? "the other" : "all"} ${inFigures(entity.staying)} as one`, keyHint("C"));
+}
+
+function compareLink(subject, chosen) {
+  const [a = subject.typical, b] = chosen;
+  if (!a || chosen.size > 2) return null;
+  return html("a", { id: "compare", class: "button", href: addressOf("pair", { a, b }) }, b ? "Compare these two" : chosen.size ? "Compare with another…" : "Join with another…", keyHint("J"));
+}
+
+function context(subject) {
+  const splits = (subject.siblings ?? []).slice(0, 5).map(({ id, parts }) => html("li", {}, "Its group ", link("group", { id }, userText(id)), ` was split into ${inFigures(parts)} entities.`));
+  const changes = subject.changes?.length > 0 && html("li", {}, "Since the previous run: ", changesInWords(subject.changes), ".");
+  return (splits.length > 0 || changes) && html("ul", { class: "verdicts" }, splits, andMore(subject.siblings.length, splits.length), changes);
+}
+
+function decisionsCard({ items, count, elsewhere }) {
+  if (!count && !elsewhere.count) return null;
+  const list = html("ol", { class: "decisions" }, items.map(decisionItem), andMore(count, items.length));
+  return html("section", { class: "card", id: "decisions" }, html("h4", {}, "Decisions on these records"), list, verdictList(elsewhere));
+}
+
+async function subjectPage(kind, { id, page, record }) {
+  const subject = await get(kind, { id, page, record });
+  const [chosen, buttons] = [new Set(), html("span", { class: "buttons" })];
+  function showButtons() {
+    const hint = !chosen.size && subject.size > 1 && html("span", { class: "note" }, `Tick records to ${kind === "entity" ? "move or " : ""}compare them.`);
+    fill(buttons, kind === "entity" && entityActions(subject, chosen), compareLink(subject, chosen), hint);
+  }
+  function rowControl(own) {
+    if (subject.moved?.includes(own.id)) return html("span", { class: "tag different" }, "moves out");
+    const change = ({ target }) => (chosen[target.checked ? "add" : "delete"](own.id), showButtons());
+    return html("label", { class: "tick" }, html("input", { type: "checkbox", tabindex: -1, "aria-label": `Choose ${own.id}`, change }));
+  }
+  showButtons();
+  const onPick = (number) => history.replaceState(history.state, "", addressOf(kind, { id, record: subject.records[number].id }));
+  const actions = [context(subject), html("div", { class: "actions" }, buttons, kind === "entity" && noteField()), pager(subject, "Records: page")];
+  const detail = drawDetail(VIEWS[kind], subject, run.fields, { link: linkTo, actions, rowControl, onPick });
+  detail.addEventListener("keydown", (event) => {
+    if (event.key !== " " || !event.target.matches("tr")) return;
+    event.preventDefault();
+    event.target.querySelector("input")?.click();
+  });
+  function shown(isNew) {
+    const number = subject.records.findIndex((own) => own.id === record);
+    const row = number >= 0 && markRecord(detail, number);
+    if (!row) return;
+    const scrolled = scrollY;
+    row.focus({ preventScroll: true });
+    reveal(row);
+    if (!isNew) scrollTo(0, scrolled);
+  }
+  const press = (name) => () => byId(name)?.click();
+  const content = html("div", { class: "stack" }, html("div", { class: "card" }, html("div", { class: "corner" }, copyLink(addressOf(kind, { id }))), detail), decisionsCard(subject.decisions));
+  return { title: subject.title, content, shown, keys: { c: press("confirm"), m: press("move"), j: press("compare"), n: focusNote } };
+}
+
+PAGES.entity = (values) => subjectPage("entity", values);
+PAGES.group = (values) => subjectPage("group", values);
+// This address stays true from run to run, whichever entity the record is in.
+PAGES.record = async ({ id }) => {
+  const { entity } = await get("record", { id });
+  if (pageName() === "record") go(addressOf("entity", { id: entity, record: id }), "replaceState");
+};

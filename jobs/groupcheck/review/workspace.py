@@ -1,0 +1,156 @@
+"""What a request works on: one run with its verdicts. The app moves on to each newer run once that is indexed."""
+
+import os
+import threading
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import NamedTuple
+
+from groupcheck.config import load_config
+from groupcheck.config.verdicts import VerdictSource
+from groupcheck.console import log
+from groupcheck.errors import GroupcheckError, InputError
+from groupcheck.inputs.verdicts import Entry, read_entries, review_databases, verdict_source
+from groupcheck.production.home import Home
+from groupcheck.production.run import START, Run
+from groupcheck.review.background import in_another_process
+from groupcheck.review.decision_log import DecisionLog
+from groupcheck.review.index.building import build, index_path, run_id
+from groupcheck.review.index.lookups import Index
+from groupcheck.review.standing import Standing
+from groupcheck.store import storage
+from groupcheck.store.formats import digest
+from groupcheck.store.outputs import GROUPS
+from groupcheck.store.review_file import lasting_folder, review_file
+from groupcheck.store.workdir import WorkDir
+
+LOOK_EVERY_SECONDS = 3  # for a newer run
+_READ_EVERY_SECONDS = 30  # the verdicts that are kept elsewhere
+_FIRST_WAIT_SECONDS = 5
+
+
+class Preparing(GroupcheckError):
+    pass
+
+
+class Located(NamedTuple):
+    working_path: str
+    run: str
+    verdicts: VerdictSource | None
+
+
+def locate(working_path: str, config: str | None = None) -> Located:
+    """Find the run in this folder. In the working path of the DAGs, it is the latest published audit."""
+    home = Home(working_path)
+    root = home.latest_output() or home.root
+    work = WorkDir(os.path.realpath(root) if storage.is_local(root) else root)
+    if not storage.exists(work.path(GROUPS)) and storage.exists(home.runs("train")):
+        raise InputError(f"No audit has been published in {home.root} yet. Run groupcheck_audit first.")
+    run, lasting = run_id(work), lasting_folder(work.root)
+    if config is None and lasting != work.root:
+        # The next run reads the config as it is now, which also has the database's password.
+        named = Run(Home(lasting), "audit", work.root.rpartition("/")[2]).note(START) or {}
+        config = named["config"] if named and storage.is_file(named["config"]) else None
+    source = load_config(config).verdicts if config else verdict_source(work.manifest(GROUPS), None)
+    return Located(work.root, run, source)
+
+
+class Workspace:
+    def __init__(self, located: Located) -> None:
+        self.located, folder = located, _cache_folder(located.working_path)
+        if not os.path.exists(path := index_path(folder, located.run)):
+            log.info(f"Indexing {located.working_path}. That is done once for each run.")
+            in_another_process(build, located.working_path, located.run, folder)
+        self.index, self.log = Index(path), DecisionLog(_database(located))
+        self.problem: str | None = None  # with the verdicts that are kept elsewhere
+        self._lock = threading.Lock()
+        self._elsewhere: list[Entry] = []
+        self._read_at = -float("inf")
+        self._standing: tuple[tuple[int, int], Standing] | None = None
+
+    def standing(self) -> Standing:
+        with self._lock:
+            if time.monotonic() > self._read_at + _READ_EVERY_SECONDS:
+                self._read_elsewhere()
+            revision = self.log.revision()
+            if self._standing is None or self._standing[0] != revision:
+                self._standing = revision, Standing(self._elsewhere + self.log.entries(), self.index)
+            return self._standing[1]
+
+    def _read_elsewhere(self) -> None:
+        source = self.located.verdicts
+        others = [own for own in review_databases(source, self.located.working_path) if own != self.log.source]
+        try:
+            entries, self.problem = read_entries(source, others), None
+        except InputError as error:
+            entries, self.problem = self._elsewhere, str(error)
+        if entries != self._elsewhere:
+            self._elsewhere, self._standing = entries, None
+        self._read_at = time.monotonic()
+
+
+class Follower:
+    """Gives the workspace of the newest run that is ready, and prepares a newer one in the background."""
+
+    def __init__(self, find: Callable[[], Located]) -> None:
+        self._find, self._lock = find, threading.Lock()
+        self._workspace: Workspace | None = None
+        self._looking: threading.Thread | None = None
+        self._looked_at = -float("inf")
+        self.problem: str | None = None  # that keeps a newer run from being shown
+
+    def update(self) -> None:
+        located = self._find()
+        if self._workspace is None or located != self._workspace.located:
+            workspace = Workspace(located)
+            workspace.standing()
+            self._workspace = workspace
+
+    def current(self) -> Workspace:
+        with self._lock:
+            is_idle = not (self._looking and self._looking.is_alive())
+            if is_idle and time.monotonic() > self._looked_at + LOOK_EVERY_SECONDS:
+                self._looking = threading.Thread(target=self._look, daemon=True)
+                self._looking.start()
+        if self._workspace is None and self._looking:
+            self._looking.join(_FIRST_WAIT_SECONDS)
+        if self._workspace is None:
+            raise (
+                InputError(self.problem) if self.problem else Preparing("The run is being indexed. That is done once.")
+            )
+        return self._workspace
+
+    def _look(self) -> None:
+        try:
+            self.update()
+            self.problem = None
+        except (GroupcheckError, OSError) as error:
+            self.problem = str(error)
+        finally:
+            self._looked_at = time.monotonic()
+
+
+def _database(located: Located) -> VerdictSource:
+    if located.verdicts and located.verdicts.database:
+        return located.verdicts
+    if (file := review_file(located.working_path)) is None:
+        raise InputError("SQLite cannot keep verdicts on a remote store. Name a database in verdicts.database.")
+    try:
+        if not os.path.exists(file):
+            Path(file).touch()
+    except OSError as error:
+        raise InputError(f"Cannot keep verdicts there: {error}. Name a database in verdicts.database.") from None
+    return VerdictSource.of_sqlite(file)
+
+
+def _cache_folder(working_path: str) -> str:
+    """The index holds every record, so it lies with the outputs if it can, and else where only this user can read."""
+    lasting = lasting_folder(working_path)
+    if storage.is_local(lasting) and os.access(lasting, os.W_OK):
+        folder = Path(lasting, "_review")
+        folder.mkdir(exist_ok=True)
+    else:
+        folder = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "groupcheck", digest(lasting)[:16])
+        folder.mkdir(0o700, parents=True, exist_ok=True)
+    return str(folder)
