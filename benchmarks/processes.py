@@ -38,7 +38,7 @@ def run_module(*words: object, **environment: str) -> Usage:
     with tempfile.TemporaryFile("w+") as output:
         main = psutil.Popen(command, stdout=output, stderr=subprocess.STDOUT, env=os.environ | environment)
         while main.poll() is None:
-            now, peaks = _memory(main)
+            now, peaks = memory_of(main)
             together, largest = max(together, now), max(largest, peaks)
             time.sleep(_SAMPLE_SECONDS)
         output.seek(0)
@@ -48,7 +48,7 @@ def run_module(*words: object, **environment: str) -> Usage:
     return usage
 
 
-def _memory(main: psutil.Process) -> tuple[int, int]:
+def memory_of(main: psutil.Process) -> tuple[int, int]:
     """Return the bytes that the process tree holds now, and the highest peak of any one of its processes."""
     sizes = [(0, 0)]
     for process in (main, *main.children(recursive=True)):

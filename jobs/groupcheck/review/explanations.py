@@ -57,7 +57,7 @@ def _in_one_group(index: Index, one: Record, other: Record) -> Why:
         if one.label is not None and one.label == other.label:
             return Why("label", ["They have the same label.", opinion, *own])
         if as_run[a] != as_run[b]:
-            again = "Splitting parted them, and then a join or a verdict brought their parts together again."
+            again = f"Splitting parted them, but {'verdicts' if verdicts else 'joining'} brought their parts together."
             joins = _joins_in(index, one.entity)
             return Why(
                 "verdict" if verdicts else joins[0][3] if joins else "model", [again, *own], verdicts, joins[:10]

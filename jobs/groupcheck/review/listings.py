@@ -5,10 +5,9 @@ from typing import Any, Literal
 
 from groupcheck.review.index.lookups import Index, Kind
 from groupcheck.review.index.search import search
-from groupcheck.review.subjects import changes_of
+from groupcheck.review.subjects import changes_of, summary_of
 
 PAGE_SIZE = 50
-_TITLE_RECORDS = 8
 
 Order = Literal["doubt", "closest", "splits", "joins", "size", "groupSize", "changes"]
 # What each lists, from where and in which order. derived.sql has an index for each.
@@ -30,7 +29,8 @@ def browse(index: Index, order: Order, page: int) -> dict[str, Any]:
     page = min(page, pages)
     ids = index.rows(f"SELECT id FROM {source} ORDER BY {by} LIMIT ? OFFSET ?", PAGE_SIZE, (page - 1) * PAGE_SIZE)
     items = [
-        _item(index, kind, own) | {"changes": changes_of(index, own) if order == "changes" else []} for (own,) in ids
+        summary_of(index, kind, own) | {"changes": changes_of(index, own) if order == "changes" else []}
+        for (own,) in ids
     ]
     return {"items": items, "count": count, "page": page, "pages": pages, "isFirstRun": index.repair["generation"] == 1}
 
@@ -43,7 +43,7 @@ def results(index: Index, text: str, page: int) -> dict[str, Any]:
     pages = max(-(-len(by_entity) // PAGE_SIZE), 1)
     page = min(page, pages)
     items = [
-        _item(index, "entity", entity)
+        summary_of(index, "entity", entity)
         | {
             "title": index.title(best),
             "record": {"id": best.id, "values": best.texts, "label": best.label},
@@ -55,17 +55,6 @@ def results(index: Index, text: str, page: int) -> dict[str, Any]:
     is_by_id = bool(found.records) and found.records[0].id.casefold() == text.strip().casefold()
     named = [own for own in found.named if not (is_by_id and own == ("entity", found.records[0].entity))]
     first = is_by_id and page == 1
-    items[first:first] = [_item(index, *own) for own in named] * (page == 1)
+    items[first:first] = [summary_of(index, *own) for own in named] * (page == 1)
     counts = {"count": len(by_entity) + len(named), "page": page, "pages": pages}
     return counts | {"items": items, "isCut": found.is_cut, "isNear": found.is_near}
-
-
-def _item(index: Index, kind: Kind, own_id: str) -> dict[str, Any]:
-    row = index.summary(kind, own_id)
-    head = {"kind": kind, "id": own_id, "title": index.title(*index.typical(kind, own_id, _TITLE_RECORDS))}
-    return head | {
-        "size": row["size"],
-        "parts": row["parts"],
-        "pCorrect": row["p_correct"],
-        "labelsProve": row["labels_prove"],
-    }

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from groupcheck.errors import InputError
+from groupcheck.features.folding import plain
 from groupcheck.features.pairs import Pairs
 from groupcheck.report.disagreements import likeness
 from groupcheck.resolve.verdicts import reasons_for
@@ -14,13 +15,15 @@ from groupcheck.review.index.lookups import Index, Record
 from groupcheck.review.workspace import Workspace
 
 NEIGHBOURS = 6  # of the other records of each entity
+_CANDIDATES = 60  # to choose those from
 
 
 def side_by_side(index: Index, source: str, target: str) -> dict[str, Any]:
     one, other = index.record(source), index.record(target)
     if one == other:
         raise InputError("That is one record twice. Choose two.")
-    return {"run": index.run, "records": [_side(index, one, other), _side(index, other, one)]}
+    sides = zip((one, other), _neighbours(index, one, other), strict=True)
+    return {"run": index.run, "records": [_side(index, *own) for own in sides]}
 
 
 def with_reasons(workspace: Workspace, source: str, target: str) -> dict[str, Any]:
@@ -46,12 +49,25 @@ def with_reasons(workspace: Workspace, source: str, target: str) -> dict[str, An
     }
 
 
-def _side(index: Index, record: Record, beside: Record) -> dict[str, Any]:
-    """If the two share an entity, each is shown with the records that came from its own group."""
-    is_joined = record.entity == beside.entity and record.group != beside.group
-    query = "SELECT * FROM placed WHERE entity_id = ? AND record_id NOT IN (?, ?) AND (NOT ? OR group_id = ?)"
-    values = record.entity, record.id, beside.id, is_joined, record.group
-    others = index.records_from(f"{query} ORDER BY fit DESC, record_id LIMIT ?", *values, NEIGHBOURS)
+def _neighbours(index: Index, one: Record, other: Record) -> list[list[Record]]:
+    """For each of the two, the records of its entity that are most like it. If they share one, they divide it."""
+    sides: list[list[tuple[float, Record]]] = [[], []]
+    texts = [_words(own) for own in (one, other)]
+    for entity in {one.entity, other.entity}:
+        for record in index.typical("entity", entity, _CANDIDATES):
+            words = _words(record)
+            likeness = [len(words & own) / (len(words | own) or 1) for own in texts]
+            claims = [(own.entity == entity, own.group == record.group) for own in (one, other)]
+            side = int((claims[1], likeness[1]) > (claims[0], likeness[0]))
+            sides[side] += [(-likeness[side], record)] * (record.id not in (one.id, other.id))
+    return [[record for _, record in sorted(own)[:NEIGHBOURS]] for own in sides]
+
+
+def _words(record: Record) -> set[str]:
+    return set(plain(" ".join(record.texts)).split())
+
+
+def _side(index: Index, record: Record, others: list[Record]) -> dict[str, Any]:
     return {
         "id": record.id,
         "title": index.title(record),

@@ -17,6 +17,7 @@ from groupcheck.store import schemas
 
 PAGE_RECORDS = 50
 MOST_EDGES = 500  # of the cut links of a page's records, and of their joins
+_TITLE_RECORDS = 20
 _NO_LINKS = pa.table({"source_key": pa.array([], pa.string()), "target_key": pa.array([], pa.string())})
 _PART: dict[Kind, Kind] = {"group": "entity", "entity": "group"}
 
@@ -42,13 +43,14 @@ def describe(workspace: Workspace, kind: Kind, own_id: str, page: int, record: s
     )
     for shown in described["records"]:
         shown["values"] = records[shown["id"]].texts
-    described |= _edges(index, [records[own["id"]] for own in described["records"]])
+    described |= summary_of(index, kind, own_id) | _edges(index, [records[own["id"]] for own in described["records"]])
     described |= {"run": index.run, "page": page, "pages": pages, "decisions": decisions_about(workspace, order)}
     if kind == "entity":
         rest, moved = staying(index, standing, own_id)
         is_confirmed = len(rest) > 1 and all(standing.settled.constraints.implied(rest[0], own) for own in rest)
         described |= {"moved": sorted(moved & records.keys()), "staying": len(rest), "confirmed": is_confirmed}
-        described |= {"typical": rest[0], "changes": changes_of(index, own_id), "siblings": _siblings(index, own_id)}
+        described |= {"typical": rest[0], "changes": changes_of(index, own_id)}
+        described["groups"] = [summary_of(index, "group", own["id"]) for own in described["entities"]]
     return described
 
 
@@ -57,10 +59,10 @@ def changes_of(index: Index, entity: str) -> list[Described]:
     return list(map(dict, index.rows(query, entity)))
 
 
-def _siblings(index: Index, entity: str) -> list[Described]:
-    """The entity's groups that were split, each with its number of entities."""
-    query = "SELECT id, parts FROM parts JOIN groups ON id = group_id WHERE entity_id = ? AND parts > 1"
-    return list(map(dict, index.rows(query, entity)))
+def summary_of(index: Index, kind: Kind, own_id: str) -> Described:
+    names = {"id": "id", "size": "size", "parts": "parts", "pCorrect": "p_correct", "labelsProve": "labels_prove"}
+    row, title = index.summary(kind, own_id), index.title(*index.typical(kind, own_id, _TITLE_RECORDS))
+    return {name: row[column] for name, column in names.items()} | {"kind": kind, "title": title}
 
 
 def _in_turns(index: Index, kind: Kind, own_id: str) -> list[str]:

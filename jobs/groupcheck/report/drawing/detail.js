@@ -2,7 +2,7 @@
 //   words            the words to mark
 //   onPick(number)   is called when the user picks a record
 //   link(kind, ids, text)   wraps the name of a group, an entity or a pair
-//   actions          an element to put above the records
+//   facts, actions   elements to put beside the graph, and above the records
 //   rowControl(record)      what each row starts with, beside its number
 const FIELDS_NAMED = 3;
 
@@ -45,11 +45,11 @@ function edgeList(name, kind, edges, describe, group, link) {
   const end = (number) =>
     number < group.records.length
       ? html("span", { class: "badge", style: `background:${colour(all[number].entity)}` }, number + 1)
-      : html("span", { title: all[number].id }, userText(all[number].title));
-  const items = edges.map((edge) => {
-    const [a, b] = edge.slice(0, 2).sort((one, other) => one - other);
-    return html("li", {}, link("pair", [all[a].id, all[b].id], [end(a), " and ", end(b)]), `: ${describe(edge)}`);
-  });
+      : html("span", { title: all[number].id }, userText(all[number].title), " (elsewhere)");
+  const items = edges
+    .map((edge) => [Math.min(edge[0], edge[1]), Math.max(edge[0], edge[1]), describe(edge)])
+    .sort((one, other) => one[0] - other[0] || one[1] - other[1])
+    .map(([a, b, reason]) => html("li", {}, link("pair", [all[a].id, all[b].id], [end(a), " and ", end(b)]), `: ${reason}`));
   const list = html("ul", { class: `edges ${kind}` }, items);
   oneTabStop(list, "a");
   return html("div", {}, html("h4", {}, `${name} (${total > edges.length ? `the first ${inFigures(edges.length)} of ` : ""}${inFigures(total)})`), list);
@@ -115,6 +115,7 @@ function drawDetail(view, group, fields, options) {
   const reasons = html(
     "div",
     {},
+    options.facts,
     splitReasons(group),
     disagreements(view, group, fields),
     edgeList("Cut links", "cuts", group.links.filter((link) => link[3] !== null), cutReason, group, options.link),

@@ -6,7 +6,7 @@ const GAP = 1.3; // between two parts, in places on the ring
 function layOut(group) {
   const gap = group.entities.length > 1 ? Math.max(GAP, group.records.length / group.entities.length / 3) : 0;
   const places = group.records.length + gap * group.entities.length;
-  const centre = (group.records.filter(({ entity }) => entity === 0).length - 1) / 2;
+  const centre = gap && (group.records.filter(({ entity }) => entity === 0).length - 1) / 2;
   const angles = group.records.map(({ entity }, number) => Math.PI * (1 + (2 * (number + gap * entity - centre)) / places));
   return { angles, radius: Math.max(group.records.length > 3 ? 105 : 60, (places * SPACING) / 2 / Math.PI) };
 }

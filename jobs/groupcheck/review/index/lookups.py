@@ -129,7 +129,9 @@ class Index:
         return ids, group._replace(votes=votes_among(pa.array(ids), votes)) if votes else group
 
     def title(self, *records: Record) -> str:
-        return title_of((own.texts for own in records), self.facts["titledBy"], records[0].id)
+        fields = self.facts["titledBy"]
+        rows = ([value_text(shortened(own.values[field])) for field in fields] for own in records)
+        return title_of(rows, range(len(fields)), records[0].id)
 
     def titles(self, ids: Iterable[str]) -> dict[str, str]:
         return {own.id: self.title(own) for own in self.records(ids).values()}

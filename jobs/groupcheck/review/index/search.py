@@ -55,7 +55,12 @@ def search(index: Index, text: str) -> Found:
     numbers = list(tiers)[:MOST_RECORDS]
     found = index.records_from(f"SELECT * FROM placed WHERE number {AMONG} ORDER BY number", numbers)
     ranks = {own.id: _rank(own, tiers[number], words) for own, number in zip(found, sorted(numbers), strict=True)}
-    ranked = sorted((own for own in found if ranks[own.id]), key=lambda own: ranks[own.id])
+    sizes = dict(
+        map(tuple, index.rows(f"SELECT id, size FROM entities WHERE id {AMONG}", {own.entity for own in found}))
+    )
+    ranked = sorted(
+        (own for own in found if ranks[own.id]), key=lambda own: (ranks[own.id], -sizes[own.entity], own.id)
+    )
     exact = index.records([text, text.strip()])
     records = [*exact.values(), *(own for own in ranked if own.id not in exact)]
     is_near = not (exact or named) and set(tiers.values()) == {_STEMS}
@@ -81,7 +86,7 @@ def _rank(record: Record, tier: int, words: list[str]) -> tuple:
         likeness = min(max(fuzz.ratio(word, own) for own in held) for word in words[:MOST_WORDS])
         if likeness < _LEAST_LIKENESS:
             return ()
-    return tier, -likeness, record.id
+    return tier, -likeness
 
 
 def _items(value: Any) -> list[str]:

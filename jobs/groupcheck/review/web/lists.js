@@ -33,7 +33,7 @@ function resultList(items, words, addressFor = subjectAddress) {
     const view = VIEWS[item.kind];
     const facts = item.record ? item.others > 0 && ` · ${inFigures(item.others + 1)} match` : ` · ${view.judgement(item).short}`;
     const below = item.record ? matchingValues(item.record, words) : item.changes?.length ? changesInWords(item.changes) : [`${view.title} `, userText(item.id)];
-    const top = html("div", { class: "row" }, html("b", {}, withMatches(item.title, words)), html("span", { class: "note" }, view.outcome(item), facts));
+    const top = html("div", { class: "row" }, html("b", {}, withMatches(item.title, words)), html("span", { class: "note" }, item.isOwn && "its own entity · ", view.outcome(item), facts));
     return html("li", {}, html("a", { href: addressFor(item) }, top, html("div", { class: "note snippet" }, below)));
   });
   const list = html("ol", { class: "card results" }, rows);

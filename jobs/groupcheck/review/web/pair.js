@@ -39,8 +39,7 @@ function comparison([one, other]) {
 }
 
 function entityBeside(record, sides, name) {
-  const across = sides.filter((own) => own !== record || sides[0].entity === sides[1].entity);
-  const words = new Set(across.flatMap((own) => own.values.flatMap(wordsOf)));
+  const words = new Set(sides.find((own) => own !== record).values.flatMap(wordsOf));
   const decorate = (word) => (words.has(folded(word)) ? html("span", { class: "shared" }, word) : word);
   const order = [...new Set([...run.titledBy, ...run.fields.keys()])];
   const lines = record.others.map(({ id, values }) => {
@@ -48,15 +47,14 @@ function entityBeside(record, sides, name) {
     return html("li", { title: id }, pieces);
   });
   const whole = link("entity", { id: record.entity, record: record.id }, counted(record.size, "record"));
-  const rest = lines.length ? html("ul", { class: "neighbours" }, lines) : note("No other record is with it.");
+  const rest = lines.length ? html("ul", { class: "neighbours" }, lines) : note("No other record.");
   return html("section", { class: "card" }, html("h4", {}, `${name} · `, whole), rest);
 }
 
 function entitiesBeside(sides) {
-  const [one, other] = sides;
-  if (one.entity === other.entity && one.group === other.group) return entityBeside(one, sides, "Both are in one entity");
-  const names = one.entity === other.entity ? ["Left part of their one entity", "Right part of their one entity"] : ["Entity on the left", "Entity on the right"];
-  return html("div", { class: "halves" }, sides.map((own, side) => entityBeside(own, sides, names[side])));
+  const name = (side) => (sides[0].entity === sides[1].entity ? `Like the ${side} one, in the entity that has both` : `Entity of the ${side} one`);
+  const cards = ["left", "right"].map((side, at) => entityBeside(sides[at], sides, name(side)));
+  return [html("div", { class: "halves" }, cards), note("Green words are shared with the record on the other side.")];
 }
 
 // The buttons, and the keys that do the same.
@@ -99,7 +97,7 @@ PAGES.pair = async ({ a, b }) => {
   const join = () => decide({ kind: "join", run: pair.run, entity: one.entity, other: other.entity }, "the next run joins the two entities");
   const { bar, keys } = answering(pair.records, !isTogether && action({ id: "join", click: join }, "Join the two entities"));
   const top = html("div", { class: "row" }, heading(isTogether ? "These two are in one entity" : "These two are in different entities"), copyLink());
-  const content = [top, standingCard(pair, isTogether), reasonCard(pair, isTogether), comparison(pair.records), bar, entitiesBeside(pair.records)];
+  const content = [top, standingCard(pair, isTogether), reasonCard(pair, isTogether), bar, comparison(pair.records), entitiesBeside(pair.records)];
   return { title: `${one.title} and ${other.title}`, keys, content: html("div", { class: "stack" }, content) };
 };
 
@@ -113,6 +111,8 @@ async function choosingPage(record) {
     if (found.error) return fill(list, html("p", { class: "bad" }, found.error.message));
     history.replaceState(history.state, "", addressOf("pair", { a: record.id, q }));
     const items = found.items.filter((item) => item.record && item.record.id !== record.id);
+    items.forEach((item) => (item.isOwn = item.id === record.entity));
+    items.sort((one, other) => one.isOwn - other.isOwn);
     fill(list, items.length ? resultList(items, wordsOf(q), (item) => addressOf("pair", { a: record.id, b: item.record.id })) : note("No other record matches."), found.pages > 1 && note("These are the best matches. Add a word to find others."));
   }
   field.value = parameters().q ?? record.title;

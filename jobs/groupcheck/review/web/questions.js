@@ -29,8 +29,8 @@ function showLearning() {
 
 function shareRight(kind, { right, wrong, unsure, share, interval }) {
   const round = (own) => `${Math.round(100 * own)}%`;
-  const figure = share === null ? html("span", { class: "note" }, "not measured yet") : html("b", {}, `${round(share)} right`);
-  const basis = share !== null && note(`${interval.map(round).join(" to ")}, from ${right} right, ${wrong} wrong and ${unsure} unsure`);
+  const figure = share === null ? html("span", { class: "note" }, "not measured yet") : html("b", {}, `${right} of ${right + wrong} right`);
+  const basis = share !== null && note(`So ${interval.map(round).join(" to ")} of all${unsure ? `, allowing for ${unsure} unsure` : ""}.`);
   return html("div", { id: `checked-${kind}` }, html("div", { class: "row" }, kind[0].toUpperCase() + kind.slice(1), figure), basis);
 }
 
@@ -45,13 +45,13 @@ function progressCard() {
       {},
       html("div", { class: "row" }, html("h4", {}, "Progress"), html("span", { id: "done" }, `${inFigures(questions - open)} of ${inFigures(questions)}`)),
       html("progress", { max: questions || 1, value: questions - open, "aria-label": "Questions settled" }),
-      note(`${counted(verdicts, "verdict")} in all. The next run applies ${waiting ? `the ${inFigures(waiting)} new` : "any new ones"}.`),
+      note(`${counted(verdicts, "verdict")} in all, ${inFigures(waiting)} waiting for the next run.`),
     ),
     html(
       "div",
       {},
       action(learn, isLearning ? "Learning…" : ["Learn now", keyHint("L")]),
-      note(isLearning ? "You can go on answering." : `${counted(unlearnt, "decision")} to learn from. About every ${ROUND} is a good pace.`),
+      note(isLearning ? "You can go on answering." : `${counted(unlearnt, "new decision")}. Learn after every ${ROUND} or so.`),
     ),
     html(
       "div",
@@ -85,6 +85,6 @@ PAGES[""] = async () => {
   const address = addressOf("pair", { a: records[0].id, b: records[1].id });
   const { bar, keys } = answering(records, action({ id: "undo", click: undoLast }, "Undo", keyHint("Z")));
   const top = html("div", { class: "row" }, heading("Are these the same?"), html("span", {}, html("a", { href: address }, "Why"), " ", copyLink(address)));
-  const content = laidOut(html("div", { class: "stack" }, top, comparison(records), bar, entitiesBeside(records)));
+  const content = laidOut(html("div", { class: "stack" }, top, bar, comparison(records), entitiesBeside(records)));
   return { title: "Questions", keys: { ...keys, l: learnNow, w: () => go(address) }, content, shown: () => scrollTo(0, 0) };
 };

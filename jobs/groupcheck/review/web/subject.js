@@ -22,10 +22,13 @@ function compareLink(subject, chosen) {
   return html("a", { id: "compare", class: "button", href: addressOf("pair", { a, b }) }, b ? "Compare these two" : chosen.size ? "Compare with another…" : "Join with another…", keyHint("J"));
 }
 
-function context(subject) {
-  const splits = (subject.siblings ?? []).slice(0, 5).map(({ id, parts }) => html("li", {}, "Its group ", link("group", { id }, userText(id)), ` was split into ${inFigures(parts)} entities.`));
-  const changes = subject.changes?.length > 0 && html("li", {}, "Since the previous run: ", changesInWords(subject.changes), ".");
-  return (splits.length > 0 || changes) && html("ul", { class: "verdicts" }, splits, andMore(subject.siblings.length, splits.length), changes);
+// Where an entity came from.
+function origins({ groups, changes }) {
+  const lines = groups.map((group) => html("li", {}, link("group", { id: group.id }, GROUP_VIEW.outcome(group)), `: ${GROUP_VIEW.judgement(group).short}`));
+  const list = html("ul", { class: "edges" }, lines);
+  oneTabStop(list, "a");
+  const changed = changes.length > 0 && [html("h4", {}, "Since the previous run"), html("p", { class: "why" }, changesInWords(changes))];
+  return [html("h4", {}, groups.length > 1 ? "Its groups" : "Its group"), list, changed];
 }
 
 function decisionsCard({ items, count, elsewhere }) {
@@ -48,8 +51,8 @@ async function subjectPage(kind, { id, page, record }) {
   }
   showButtons();
   const onPick = (number) => history.replaceState(history.state, "", addressOf(kind, { id, record: subject.records[number].id }));
-  const actions = [context(subject), html("div", { class: "actions" }, buttons, kind === "entity" && noteField()), pager(subject, "Records: page")];
-  const detail = drawDetail(VIEWS[kind], subject, run.fields, { link: linkTo, actions, rowControl, onPick });
+  const actions = [html("div", { class: "actions" }, buttons, kind === "entity" && noteField()), pager(subject, "Records: page")];
+  const detail = drawDetail(VIEWS[kind], subject, run.fields, { link: linkTo, facts: kind === "entity" && origins(subject), actions, rowControl, onPick });
   detail.addEventListener("keydown", (event) => {
     if (event.key !== " " || !event.target.matches("tr")) return;
     event.preventDefault();

@@ -30,13 +30,15 @@ function verdictList({ items, count }, control = () => null) {
 
 function decisionItem(decision) {
   const lines = html("ul", { class: "verdicts" }, decision.verdicts.map((own) => html("li", {}, verdictLine(own))), andMore(decision.count, decision.verdicts.length));
+  const [first] = decision.verdicts;
+  const subject = ["move", "join", "confirm"].includes(decision.kind) && first?.titles[0] && [": ", link("record", { id: first.source }, userText(first.titles[0]))];
   const state = decision.undone
     ? html("span", { class: "note" }, "undone by ", userText(decision.undone.curator), ", ", when(decision.undone.at))
     : [decision.isWaiting && html("span", { class: "tag" }, "waits for the next run"), action({ class: "quiet", click: () => undo(decision.id) }, "Undo")];
   return html(
     "li",
     { class: decision.undone && "undone" },
-    html("div", { class: "row" }, html("span", {}, html("b", {}, userText(decision.curator)), ` ${DONE[decision.kind]} `, html("span", { class: "note" }, when(decision.at))), state),
+    html("div", { class: "row" }, html("span", {}, html("b", {}, userText(decision.curator)), ` ${DONE[decision.kind]}`, subject, " ", html("span", { class: "note" }, when(decision.at))), state),
     quoted(decision.note),
     decision.count > 2 ? html("details", {}, html("summary", {}, counted(decision.count, "verdict")), lines) : lines,
   );
