@@ -109,7 +109,7 @@ def _on_a_large_run(work: Path) -> Iterator[Figure]:
 
 
 def _search_for(record: dict[str, Any], number: int) -> str:
-    """In turn: an id, a name, a name half typed, a misspelt name, words of a title, and words that most records hold."""
+    """In turn: an id; a name whole, half typed and misspelt; words of a title; and words that most records hold."""
     name, title = record["field_name"], record["field_title"]
     kinds = (
         record["record_id"],

@@ -14,6 +14,8 @@ from groupcheck.spark.session import Session
 from groupcheck.spark.tables import Scratch
 from helpers import run_cli, write_json, write_lines
 from object_store import s3_bucket
+from odd_records import write_odd_records
+from review_site import indexed_copy
 
 os.environ["SPARK_LOCAL_IP"] = "127.0.0.1"
 os.environ.setdefault("SPARK_SUBMIT_OPTS", "-XX:TieredStopAtLevel=1")  # short jobs never repay the full compiler
@@ -94,6 +96,25 @@ def joined(spark, tmp_path_factory):
     result.records = pd.read_json(Path(result.folder, "records.jsonl"), lines=True, dtype=False).set_index("id")
     result.records["truth"] = [record["orcid"] for record in generate(blocks=300)[0]]
     return result
+
+
+@pytest.fixture(scope="session")
+def odd(trained, tmp_path_factory):
+    """The working path of one run on odd_records."""
+
+    def run(folder):
+        flags = "--workingPath", folder / "work", "--model", trained.work / "model.safetensors", "--numPartitions", 1
+        result = run_cli("run", "--config", write_odd_records(folder), *flags)
+        assert result.code == 0, result.err
+        return str(folder / "work")
+
+    return Path(made_once(tmp_path_factory, "odd", run))
+
+
+@pytest.fixture(scope="session")
+def indexed(joined, tmp_path_factory):
+    """A copy of the joined run, with the review app's index. Tests that decide take a copy of it."""
+    return indexed_copy(joined.work, tmp_path_factory.mktemp("indexed") / "work")
 
 
 @pytest.fixture(scope="module")

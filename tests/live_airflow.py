@@ -9,6 +9,7 @@ import sys
 import time
 from urllib.parse import quote
 
+import jwt
 import psutil
 import requests
 
@@ -47,6 +48,12 @@ class Api:
         self.address, self.password = address, password
         login = requests.post(f"{address}/auth/token", json={"username": "admin", "password": password})
         self.headers = {"Authorization": f"Bearer {login.json()['access_token']}"}
+
+    def token_as(self, role):
+        """A token for a user with this role. `groupcheck airflow` itself has only an admin."""
+        own = self.headers["Authorization"].removeprefix("Bearer ")
+        claims = jwt.decode(own, options={"verify_signature": False}) | {"role": role}
+        return jwt.encode(claims, (self.home / "jwt-secret").read_text(), jwt.get_unverified_header(own)["alg"])
 
     def get(self, path):
         return requests.get(self.address + path, headers=self.headers)
@@ -129,7 +136,7 @@ def live_airflow(home, *flags, env=None):
         printed = re.search(r"at (http://127\.0\.0\.1:\d+)\s+user +admin\s+password +(\S+)", output.read_text())
         assert printed, output.read_text()
         api = Api(*printed.groups())
-        api.process = process
+        api.process, api.home = process, home
         yield api
     finally:
         children = []

@@ -21,6 +21,7 @@ import requests
 
 from groupcheck import assets
 from groupcheck.config.flags import ParameterFile
+from groupcheck.inputs.verdicts import read_verdicts
 from groupcheck.pipeline import outputs_of
 from groupcheck.production.home import Home
 from groupcheck.production.run import Run
@@ -31,6 +32,7 @@ from groupcheck.store.publishing import copy_outputs
 from helpers import ROOT, assert_refused, metrics_of, run_cli, write_json
 from live_airflow import AUDIT, TRAIN, live_airflow, wait_for
 from oozie_apps import action, coordinator, note, notes, sh, write_app
+from review_site import Client, Refused
 
 RELEASED_SCRIPT = ROOT / "tests/release_files/jobs/score.py"
 SECRETS = {"spark.hadoop.fs.s3a.access.key": "hunter2-key", "spark.some.url": "https://me:hunter2-pass@localhost/"}
@@ -140,7 +142,7 @@ def test_the_report_needs_a_login_and_comes_only_from_the_run(live, runs, tmp_pa
     assert requests.get(live.api.address + link).status_code == 401
     signed_out = urlsplit(requests.get(live.api.address + link, headers={"Accept": "text/html"}).url)
     assert (signed_out.path, parse_qs(signed_out.query)) == ("/auth/login", {"next": [link]})
-    (tab,) = (view for plugin in live.api.call("plugins")["plugins"] for view in plugin["external_views"])
+    tab, _ = (view for plugin in live.api.call("plugins")["plugins"] for view in plugin["external_views"])
     assert (tab["destination"], tab["href"].format(DAG_ID=TRAIN, RUN_ID="by%2Bhand%3A1")) == ("dag_run", link)
     assert live.api.get(link).content == report.read_bytes()
     assert live.api.get(f"{link}x").status_code == 404
@@ -148,6 +150,29 @@ def test_the_report_needs_a_login_and_comes_only_from_the_run(live, runs, tmp_pa
     report.rename(tmp_path / "report.html")
     report.symlink_to(tmp_path / "report.html")
     assert live.api.get(link).status_code == 404
+
+
+def test_the_review_app_is_in_the_menu_and_keeps_to_the_rights_on_the_dag(live, runs):
+    _, item = (view for plugin in live.api.call("plugins")["plugins"] for view in plugin["external_views"])
+    assert (item["name"], item["destination"]) == ("Review", "nav")
+    address, deep = live.api.address + item["href"], "pair?a=x%26y&b=z"
+    assert requests.get(f"{address}api/status").status_code == 401
+    signed_out = urlsplit(requests.get(address + deep, headers={"Accept": "text/html"}).url)
+    assert (signed_out.path, parse_qs(signed_out.query)) == ("/auth/login", {"next": [item["href"] + deep]})
+
+    admin, viewer, nobody = (Client(address, live.api.token_as(role)) for role in ("admin", "viewer", ""))
+    wait_for(lambda: admin.send("status").status_code != 503)
+    pair = admin.question()
+    assert pair == tuple(pd.read_parquet(live.work / "latest/questions").nsmallest(1, "rank").iloc[0, 1:3])
+    assert nobody.send("status").status_code == 403 and viewer.get("question")["question"]
+    with pytest.raises(Refused, match="right to trigger"):
+        viewer.say(*pair, "same")
+    foreign = admin.headers | {"Origin": "http://127.0.0.1:1"}
+    assert requests.post(f"{address}api/learn", headers=foreign).status_code == 403
+    saved = admin.say(*pair, "same")
+    assert viewer.get("history")["items"][0]["curator"] == "admin"
+    assert read_verdicts(None, str(live.work)) == [(*pair, "same")]
+    admin.post(f"decisions/{saved['decision']}/undo")
 
 
 def test_a_coordinator_runs_its_oozie_app_down_the_error_path(live):

@@ -50,6 +50,23 @@ def test_the_forms_defaults_run_the_demo_and_its_report_opens(browser, tmp_path)
         shown(browser, "//a[normalize-space()='Report']").click()
         browser.switch_to.frame(shown(browser, "//iframe"))
         shown(browser, "//*[@id='detail']//*[name()='svg']")
+        browser.find_elements("css selector", "#list button")[3].click()
+        shown(browser, "//*[@id='list']/li[4]/button[@aria-current='true']")
+
+        browser.get(api.address)
+        link = shown(browser, "//a[contains(@href, '/groupcheck/review/')]").get_attribute("href")
+        browser.delete_all_cookies()
+        browser.get(f"{link}browse?by=splits")
+        sign_in(browser, api)
+        shown(browser, "//*[@class='tabs']/a[@aria-current='true'][.='Splits']")
+        shown(browser, "//nav/a[.='Questions']").click()
+        shown(browser, "//button[@id='same']").click()
+        shown(browser, "//*[@id='message'][contains(., 'Saved')]")
+        shown(browser, "//button[@id='learn']").click()
+        shown(browser, "//*[@id='message'][contains(., 'Learnt from 1 verdict')]")
+        audit.clear()
+        wait_for(lambda: (tmp_path / "home/work/latest").resolve().name.endswith("-r2"))
+        wait_for(lambda: api.get("/groupcheck/review/api/status").json()["progress"]["waiting"] == 0)
         assert api.runs(TRAIN, "scheduled") == api.runs(AUDIT, "scheduled") == []
 
 

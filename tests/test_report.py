@@ -2,14 +2,16 @@ import json
 import re
 
 import pandas as pd
+import pytest
+from selenium.webdriver import Keys
 from selenium.webdriver.support.select import Select
 
 from groupcheck.report import limits
 from groupcheck.report.page import render_page
-from groupcheck.sample import CONFIG, generate
-from helpers import run_cli, write_json, write_lines
+from groupcheck.report.titles import title_fields
+from odd_records import ARABIC, LARGE, MARKUP, OVERSIZED
+from pages import Page
 
-MARKUP = "</script><img src=x onerror=\"document.title='ran'\"><!-- {{ 7 * 7 }} &amp;"
 TOTALS = dict.fromkeys(
     ["records", "links", "groups", "likelyWrong", "cut", "splitGroups", "recordsSplitOff", "cutLinks"], 0
 )
@@ -31,8 +33,9 @@ def test_the_page_shows_the_most_doubted_group_as_the_tables_have_it(trained, br
     cut = pd.read_parquet(trained.work / "cutLinks").query("group_id == @group.group_id")
     assert find(browser, "#detail h3")[0].text == f"Group {group.group_id}"
     assert len(find(browser, ".graph .record")) == len(find(browser, "tr[data-record]")) == len(members)
-    assert len({dot.get_attribute("fill") for dot in find(browser, ".graph circle")}) == members.entity_id.nunique()
-    assert len(find(browser, ".graph line.cut")) == len(cut) > 0
+    assert len({dot.get_attribute("style") for dot in find(browser, ".graph circle")}) == members.entity_id.nunique()
+    assert len(find(browser, ".graph .cut")) == len(cut) > 0
+    assert len(find(browser, ".cuts li")) == len(cut)
     assert {name.text for name in find(browser, ".gap b")} & {"coauthors", "affiliation", "venue", "name", "year"}
     assert len(find(browser, ".plots svg")) == 4
     auc = json.loads((trained.work / "metrics.json").read_text())["test"]["auc"]
@@ -42,45 +45,130 @@ def test_the_page_shows_the_most_doubted_group_as_the_tables_have_it(trained, br
     assert_quiet(browser)
 
 
-def test_search_and_sort(trained, browser):
+@pytest.fixture
+def page(trained, browser):
+    browser.get("about:blank")
     browser.get((trained.work / "report.html").as_uri())
-    Select(find(browser, "#sort")[0]).select_by_value("largest")
-    sizes = [int(size) for size in re.findall(r"(\d+) records", find(browser, "#list")[0].get_attribute("innerText"))]
-    assert len(sizes) == limits.GROUPS and sizes == sorted(sizes, reverse=True)
-    wanted = pd.read_parquet(trained.work / "scores").sort_values("p_correct").group_id.iloc[5]
-    find(browser, "#search")[0].send_keys(wanted.upper())
-    assert len(find(browser, "#list li")) == 1 and wanted in find(browser, "#detail h3")[0].text
-    find(browser, "#search")[0].send_keys(" zzzz")
-    assert "No listed group" in find(browser, "#detail")[0].text
+    yield Page(browser)
     assert_quiet(browser)
 
 
-def test_a_group_that_the_model_passed_shows_that_labels_prove_it_wrong(trained, browser):
-    browser.get((trained.work / "report.html").as_uri())
+def state(page):
+    controls = (page.one(name).get_attribute("value") for name in ("#search", "#sort"))
+    return page.text("#detail h3"), page.text("#detail tr.picked"), page.text("#list"), *controls
+
+
+def test_sort_search_reload_back_and_forward_keep_the_open_group(page, browser):
+    page.all("#list button")[7].click()
+    states = [state(page)]
+    Select(page.one("#sort")).select_by_value("largest")
+    sizes = [int(size) for size in re.findall(r"(\d+) records", page.text("#list"))]
+    assert len(sizes) == limits.GROUPS and sizes == sorted(sizes, reverse=True) and state(page)[0] == states[0][0]
+    states.append(state(page))
+    wanted = browser.execute_script("return data.groups[20].id")
+    page.one("#search").send_keys(wanted.upper())
+    assert len(page.all("#list li")) == 1 and wanted in page.text("#detail h3")
+    states.append(state(page))
+    browser.refresh()
+    for move, expected in [(None, 2), (browser.back, 1), (browser.back, 0), (browser.forward, 1), (browser.forward, 2)]:
+        move and move()
+        page.until(lambda expected=expected: state(page) == states[expected])
+    page.one("#search").send_keys(" zzzz")
+    assert "No listed group" in page.text("#detail")
+    page.one("#search").send_keys(Keys.CONTROL + "a", Keys.BACKSPACE)
+    assert len(page.all("#list li")) == limits.GROUPS and wanted in page.text("#detail h3")
+
+
+def test_the_closest_calls_are_the_closest_of_the_whole_run(page, trained):
+    scores = pd.read_parquet(trained.work / "scores").set_index("group_id")
+    assert len(scores) > limits.GROUPS
+    Select(page.one("#sort")).select_by_value("unsure")
+    page.one("#list button").click()
+    assert (scores.p_correct - 0.5).abs().idxmin() in page.text("#detail h3")
+
+
+def test_a_split_that_labels_forced_is_not_blamed_on_fields(page, trained):
     missed = pd.read_parquet(trained.work / "scores").query("labels_prove == 'wrong'").nlargest(1, "p_correct").iloc[0]
     assert missed.p_correct > 0.5
-    find(browser, "#search")[0].send_keys(missed.group_id)
-    assert "The labels prove it wrong" in find(browser, "#detail")[0].text
-    assert "proved wrong" in find(browser, "#list")[0].text
+    page.one("#search").send_keys(missed.group_id)
+    assert "The labels prove it wrong" in page.text("#detail") and "proved wrong" in page.text("#list")
+    assert page.text(".why") == "Split by different labels. The model alone would have kept it whole."
+    assert "by different labels" in page.text(".cuts") and not page.all(".gap, .differs")
 
 
-def test_a_large_group_of_markup_is_sampled_and_stays_text(trained, browser, tmp_path):
-    records = [
-        record | {"id": MARKUP + record["id"], "title": MARKUP * 50} for record in generate(blocks=200)[0][:1200]
-    ]
-    write_lines(tmp_path / "records.jsonl", records)
-    links = [{"source": records[n // 2]["id"], "target": records[n]["id"], "score": 0.4} for n in range(1, 1200)]
-    write_lines(tmp_path / "links.jsonl", links)
-    config = write_json(tmp_path / "config.json", CONFIG | {"links": CONFIG["links"] | {"path": "links.jsonl"}})
-    result = run_cli(
-        "run", "--config", config, "--workingPath", tmp_path, "--model", trained.work / "model.safetensors"
-    )
-    assert result.code == 0, result.err
-    browser.get((tmp_path / "report.html").as_uri())
-    shown = find(browser, "#detail")[0].get_attribute("textContent")
-    assert MARKUP in shown and f"showing {limits.RECORDS} records" in shown and "1,200 records" in shown
-    assert (browser.title, find(browser, "img")) == ("groupcheck report", [])
+def test_the_keyboard_reaches_the_records_at_once_and_none_hides_under_the_header(page):
+    Select(page.one("#sort")).select_by_value("largest")
+    page.one("#list button").click()
+    first = page.text("#detail h3")
+    page.press(Keys.DOWN)
+    assert page.text("#detail h3") != first
+    page.press(Keys.HOME)
+    assert page.tabs_to("tr[data-record]") <= 3
+    for key in (Keys.END, *[Keys.UP] * 16):
+        page.press(key)
+        assert page.is_in_view("tr.picked")
+
+
+def test_on_a_phone_the_group_opens_in_view_and_rows_keep_their_numbers(page, browser):
+    with page.on_a_phone():
+        page.all("#list button")[1].click()
+        assert page.is_in_view("#detail h2") and page.fits_the_screen()
+        page.all(".graph .record")[-1].click()
+        browser.execute_script("document.querySelector('.records').scrollLeft = 500")
+        assert page.is_in_view("tr.picked .badge") and page.is_readable_by_day_and_night()
+
+
+def test_no_line_passes_under_a_record(page, browser):
+    script = """
+        let least = Infinity;
+        for (const group of data.groups.filter((own, at) => at % 20 === 0 || own.size > 30)) {
+          const graph = document.body.appendChild(drawGraph(group, () => {}, ""));
+          const dots = [...graph.querySelectorAll(".record")].map((own) => own.transform.baseVal[0].matrix);
+          for (const line of graph.querySelectorAll(".cut")) {
+            const others = dots.filter((own, at) => !line.dataset.ends.split(" ").includes(`${at}`));
+            for (let step = 0; step <= 20; step++) {
+              const { x, y } = line.getPointAtLength((line.getTotalLength() * step) / 20);
+              least = Math.min(least, ...others.map(({ e, f }) => Math.hypot(e - x, f - y) / RECORD_RADIUS));
+            }
+          }
+        }
+        return least;"""
+    assert 1 < browser.execute_script(script) < 10
+
+
+def test_odd_records_stay_text_and_in_order_and_what_is_left_out_is_said(odd, browser):
+    browser.get((odd / "report.html").as_uri())
+    page = Page(browser)
+    assert f"big000: {OVERSIZED} records" in page.text("#oversized")
+    assert re.search(r"Repaired on \d{4}-\d\d-\d\d .*records\.jsonl.*links\.jsonl", page.text("#origin"))
+
+    def search(text):
+        page.one("#search").send_keys(Keys.CONTROL + "a")
+        page.one("#search").send_keys(text)
+        assert page.is_in_view("tr.picked")
+        return page.one("#detail").get_attribute("textContent")
+
+    shown = search("onerror")
+    assert MARKUP in shown and f"showing {limits.RECORDS} records" in shown and f"{LARGE} records" in shown
+    assert "Author 11; … and 3 more" in search("lukasz ostby")
+    assert ARABIC in search("Ana Li") and page.text("#detail h2") == "Ana Li" and len(page.all("#list li")) > 1
+    assert [own.text for own in page.all("#detail bdi[dir=rtl]")] == [ARABIC]
+    assert (browser.title, page.all("img")) == ("groupcheck report", [])
     assert_quiet(browser)
+
+
+@pytest.mark.parametrize(
+    ("fields", "rows", "expected"),
+    [
+        ({"file": "name", "who": "name"}, [["a.csv", "Ana Li"], ["b.csv", "Ana Li"], ["c.csv", "Bo Ek"]], [1]),
+        ({"zip": "name", "first": "name", "last": "name"}, [["N1 9", "Ana", "Li"], ["N2 8", "Ana", "Ek"]], [1, 2]),
+        ({"source": "category", "Name": "text"}, [["Web", "Acme"], ["Web", "Bolt BV"], ["Post", "Cog NV"]], [1]),
+        ({"source": "text", "title": "text"}, [["Web", "On cats"], ["Web", "On dogs"]], [1]),
+        ({"year": "number"}, [["1999"]], []),
+    ],
+)
+def test_titles_come_from_the_fields_that_hold_names(fields, rows, expected):
+    assert title_fields(rows, fields) == expected
 
 
 def test_the_page_stays_under_10_mb_and_opens_with_no_groups(trained, browser, tmp_path):
@@ -106,7 +194,7 @@ def test_joins_are_shown_as_the_tables_have_them(joined, browser):
     assert len(find(browser, "#join-detail tr[data-record]")) == len(members)
     assert len(find(browser, "#join-detail tbody th")) == members.group_id.nunique() > 1
     count = (joins.entity_id == weakest.entity_id).sum()
-    assert len(find(browser, "#join-detail line.joined")) == len(find(browser, "#join-detail .joins li")) == count
+    assert len(find(browser, "#join-detail .joined")) == len(find(browser, "#join-detail .joins li")) == count
     find(browser, "#join-detail .record")[1].click()
     assert len(find(browser, "#join-detail tr.picked")) == len(find(browser, "tr.picked")) == 1
 

@@ -107,3 +107,15 @@ def test_a_different_splits_a_group_where_it_is_weakest(compared):
 def test_records_that_move_out_together_do_not_scatter_those_that_stay():
     verdicts = settled("a=b", *(f"{moved}!{stays}" for moved in "ab" for stays in "cde"))
     assert bind_records(verdicts, {"a": "X"} | dict.fromkeys("bcde", "Y"), {"X": 1, "Y": 4}) == {"b": "X"}
+
+
+def test_telling_some_records_from_the_rest_parts_an_entity_in_two():
+    for seed in range(200):
+        chance = random.Random(seed)
+        records = chance.sample(RECORDS, len(RECORDS))
+        leaving, rest = records[: (count := chance.randint(1, len(records) - 1))], records[count:]
+        known = [f"{own}={side[0]}" for side in (leaving, rest) for own in side[1 : chance.randint(1, len(side))]]
+        verdicts = settled(*known, *(f"{one}!{other}" for one in leaving for other in rest))
+        moves = bind_records(verdicts, dict.fromkeys(records, "X"), {"X": 99})
+        assert len(set(moves.values())) == 1 and set(moves) in (set(leaving), set(rest))
+        assert len(moves) == min(len(leaving), len(rest))

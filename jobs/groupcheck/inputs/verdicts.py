@@ -89,6 +89,8 @@ def read_verdicts(source: VerdictSource | None, working_path: str | None = None)
     """The verdicts that the config names, and then those of the review app, which count as later."""
     entries = read_entries(source, review_databases(source, working_path))
     verdicts = [own.said for own in in_force(entries)]
+    if withdrawn := sum(not own.withdraws for own in entries) - len(verdicts):
+        log.info(f"left out {withdrawn:,} verdicts that were withdrawn in the review app")
     if len(verdicts) > MOST_ROWS:
         raise InputError(f"With those of the review app, there are over {MOST_ROWS:,} verdicts. Give some as labels.")
     return verdicts

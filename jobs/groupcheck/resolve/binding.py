@@ -8,6 +8,7 @@ second opinion take back a slip.
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
+from itertools import chain
 from typing import NamedTuple
 
 from scipy.cluster.hierarchy import DisjointSet
@@ -93,21 +94,28 @@ class _Trees:
 def bind_records(verdicts: Settled, entity_of: Mapping[str, str], sizes: Mapping[str, int]) -> dict[str, str]:
     """Return the records that must move, each with its new entity.
 
-    Records that belong together go to the entity that holds most of them, or else the largest. They yield an entity in
-    which they would displace more records than they have there. Kept out of all their entities, they start a new one.
+    Records that belong together go to the entity that holds most of them, or else the largest. If verdicts keep them
+    out of all their entities, they start a new one, with any others that the same rival has kept out of the same place.
+    So telling some records of an entity from the rest parts it in two, and scatters neither side.
     """
     members: defaultdict[str, set[str]] = defaultdict(set)
     for own in verdicts.decisive:
         for record in own.pair:
             members[verdicts.constraints.set_of(record)].add(record)
+    held = {name: Counter(entity_of[record] for record in own) for name, own in members.items()}
+    rivals = {name: verdicts.constraints.apart_from(name) for name in members}
+    opposed = {name: sum(held[other][own] for other in rivals[name] for own in held[name]) for name in members}
     homes: dict[str, str] = {}
-    # The record that is told apart from the most others is the one that does not belong, so it chooses last.
-    order = sorted(members, key=lambda name: (-len(members[name]), len(verdicts.constraints.apart_from(name)), name))
-    for name in order:
-        held, rivals = Counter(entity_of[record] for record in members[name]), verdicts.constraints.apart_from(name)
-        displaced = Counter(entity_of[record] for other in rivals if other not in homes for record in members[other])
-        taken = {homes.get(other) for other in rivals} | (displaced - held).keys()
-        ranked = ((-count, -sizes[entity], entity) for entity, count in held.items() if entity not in taken)
+    started: defaultdict[tuple[str, str], list[str]] = defaultdict(list)  # new entities, by rival and old entity
+    # Those that are told apart from the most records around them are the ones that do not belong, so they choose last.
+    for name in sorted(members, key=lambda name: (opposed[name], -len(members[name]), name)):
+        taken = {homes.get(other) for other in rivals[name]}
+        own_entities = sorted(held[name], key=lambda entity: (-held[name][entity], -sizes[entity], entity))
+        causes = sorted((other, own_entities[0]) for other in rivals[name] if homes.get(other) == own_entities[0])
         # A new entity gets a passing name, as repair names all the entities afresh after these moves.
-        homes[name] = min(ranked, default=(0, 0, f"\0{name}"))[2]
+        choices = chain(own_entities, *(started[cause] for cause in causes), [f"\0{name}"])
+        homes[name] = next(entity for entity in choices if entity not in taken)
+        if homes[name] == f"\0{name}":
+            for cause in causes:
+                started[cause].append(homes[name])
     return {record: homes[name] for name, own in members.items() for record in own if homes[name] != entity_of[record]}

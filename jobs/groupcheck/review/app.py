@@ -15,7 +15,7 @@ from pydantic import BaseModel
 from groupcheck.errors import GroupcheckError, InputError
 from groupcheck.review import exchange, history, listings, pairs, questions, subjects
 from groupcheck.review.access import Curator, check_origin
-from groupcheck.review.decisions import Decision, Key, Note, OnEntity, OnPair, decide
+from groupcheck.review.decisions import AnyDecision, Decision, Key, Note, decide
 from groupcheck.review.index.lookups import Kind, NotFound
 from groupcheck.review.page import page
 from groupcheck.review.workspace import Follower, Preparing, Workspace
@@ -171,9 +171,7 @@ def _question(workspace: Workspace, tab: str | None, again: tuple[str, str] | No
 
 
 @writing.post("/decisions")
-def _decide(
-    workspace: Current, curator: Who, decision: Annotated[OnPair | OnEntity, Body(discriminator="kind")]
-) -> Answered:
+def _decide(workspace: Current, curator: Who, decision: Annotated[AnyDecision, Body(discriminator="kind")]) -> Answered:
     return decide(workspace, decision, curator.name)
 
 

@@ -67,9 +67,10 @@ class DecisionLog:
     def find(self, key: str) -> int | None:
         return next((own for (own,) in self.rows(sql.select(DECISIONS.c.id).where(DECISIONS.c.key == key))), None)
 
-    def made_by(self, curator: str, decisions: Iterable[int | None]) -> set[int]:
-        mine = {own for (own,) in self.rows(sql.select(DECISIONS.c.id).where(DECISIONS.c.curator == curator))}
-        return mine.intersection(decisions)
+    def decisions(self, ids: Iterable[int | None]) -> dict[int, Any]:
+        wanted = set(ids) - {None}
+        rows = self.rows(sql.select(DECISIONS).where(DECISIONS.c.id.in_(wanted))) if wanted else ()
+        return {row.id: row for row in rows}
 
     def save(self, key: str, kind: str, curator: str, note: str, entries: Sequence[Entry]) -> int:
         """Returns the decision's id. A key that was saved before saves nothing more."""
@@ -86,7 +87,7 @@ class DecisionLog:
         return decision
 
     def undo(self, decision: int, curator: str) -> None:
-        if not self.rows(sql.select(DECISIONS.c.id).where(DECISIONS.c.id == decision)):
+        if not self.decisions([decision]):
             raise InputError(f"There is no decision {decision}.")
         still_in_effect = (DECISIONS.c.id == decision) & DECISIONS.c.undone_at.is_(None)
         with self.transaction() as connection:

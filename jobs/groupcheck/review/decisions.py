@@ -1,18 +1,20 @@
 """What a curator can decide, and the verdicts that each decision becomes."""
 
 from collections import Counter
-from itertools import product
+from itertools import combinations, product
 from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, Field, StringConstraints
 
 from groupcheck.errors import InputError
 from groupcheck.inputs.verdicts import MOST_ROWS, Answer, Entry, Verdict
-from groupcheck.review.index.lookups import Index
+from groupcheck.resolve.verdicts import records_of, settle
+from groupcheck.review.index.lookups import AMONG, Index, Record
 from groupcheck.review.standing import Standing
 from groupcheck.review.workspace import Workspace
 
-MOST_VERDICTS = 1000  # of one decision, unless it is an import
+MOST_RECORDS = 1000  # that a decision names, unless it is an import
+MOST_MOVED = 50
 Key = Annotated[str, StringConstraints(pattern=r"^[\w-]{1,64}$")]
 Note = Annotated[str, StringConstraints(strip_whitespace=True, max_length=2000, pattern=r"^[^\x00]*$")]
 
@@ -29,26 +31,47 @@ class OnPair(Decision):
     verdict: Answer
 
 
-class OnEntity(Decision):
-    kind: Literal["confirm", "move", "join"]
-    run: str  # in another run, the entity may hold records that the curator has not seen
+class OnEntities(Decision):
+    run: str  # in another run, an entity may hold records that the curator has not seen
+
+
+class Confirm(OnEntities):
+    kind: Literal["confirm"]
     entity: str
-    records: list[str] = Field([], max_length=MOST_VERDICTS)  # to move out
-    together: bool = False  # whether those are one entity
-    other: str = ""  # the entity to join
 
 
-def decide(workspace: Workspace, decision: OnPair | OnEntity, curator: str) -> dict[str, Any]:
+class Move(OnEntities):
+    kind: Literal["move"]
+    entity: str
+    records: list[str] = Field(min_length=1, max_length=MOST_MOVED)
+    together: bool = False  # whether they become one entity, or each its own
+
+
+class Join(OnEntities):
+    kind: Literal["join"]
+    source: str  # a record of each entity
+    target: str
+
+
+AnyDecision = OnPair | Confirm | Move | Join
+
+
+def decide(workspace: Workspace, decision: AnyDecision, curator: str) -> dict[str, Any]:
     if (saved := workspace.log.find(decision.key)) is not None:
         return {"decision": saved, "conflicts": 0}
     index, standing = workspace.index, workspace.standing()
-    if isinstance(decision, OnPair):
-        entries = _on_pair(index, standing, decision)
-    elif decision.run != index.run:
+    if isinstance(decision, OnEntities) and decision.run != index.run:
         raise InputError("A newer run has replaced the one on this page. Reload it, and look again.")
-    else:
-        verdicts = {"confirm": _confirmed, "move": _moved, "join": _joined}[decision.kind](index, standing, decision)
-        entries = list(map(Entry, verdicts))
+    match decision:
+        case OnPair():
+            entries = _on_pair(workspace, standing, decision)
+        case Confirm():
+            entries = list(map(Entry, _confirmed(index, standing, decision)))
+        case Move():
+            entries = list(map(Entry, _moved(index, standing, decision)))
+        case Join():
+            entries = list(map(Entry, _joined(index, standing, decision)))
+    entries = _changes_of_mind(workspace, standing, curator, entries) + entries
     return record(workspace, decision, decision.kind, curator, entries)
 
 
@@ -57,7 +80,6 @@ def record(workspace: Workspace, decision: Decision, kind: str, curator: str, en
     before = workspace.standing()
     if len(before.given) + sum(-1 if own.withdraws else 1 for own in entries) > max(MOST_ROWS, len(before.given)):
         raise InputError(f"A run reads up to {MOST_ROWS:,} verdicts, and this would make more. Give some as labels.")
-    entries = _changes_of_mind(workspace, before, curator, entries) + entries
     saved = workspace.log.save(decision.key, kind, curator, decision.note, entries)
     growth = len(workspace.standing().settled.conflicts) - len(before.settled.conflicts)
     return {"decision": saved, "conflicts": max(growth, 0)}
@@ -67,74 +89,101 @@ def staying(index: Index, standing: Standing, entity: str) -> tuple[list[str], s
     """The entity's records that no verdict has moved out, the most typical first, and those that one has."""
     index.summary("entity", entity)
     query = "SELECT record_id FROM members WHERE entity_id = ? ORDER BY fit DESC, record_id"
-    members = dict.fromkeys(own for (own,) in index.rows(query, entity))
     constraints = standing.settled.constraints
-    inside = [own for own, _ in standing.about(members) if own.source in members and own.target in members]
+    set_of = {own: constraints.set_of(own) for (own,) in index.rows(query, entity)}
+    inside = (own for own, _ in standing.about(set_of) if own.source in set_of and own.target in set_of)
     # A move names the record that leaves as its source.
-    leaving = Counter(own.source for own in inside if own.vote < 0 and constraints.implied(*own.pair) is False)
-    anchor = min(members, key=leaving.__getitem__)
-    moved = {own for own in members if constraints.implied(anchor, own) is False}
-    return [anchor, *(own for own in members if own not in moved and own != anchor)], moved
+    leaving = Counter(set_of[own.source] for own in inside if own.vote < 0 and constraints.implied(*own.pair) is False)
+    kept: set[str] = set()
+    for name in sorted(dict.fromkeys(set_of.values()), key=leaving.__getitem__):
+        if kept.isdisjoint(constraints.apart_from(name)):
+            kept.add(name)
+    return [own for own in set_of if set_of[own] in kept], {own for own in set_of if set_of[own] not in kept}
 
 
-def _confirmed(index: Index, standing: Standing, decision: OnEntity) -> list[Verdict]:
+def _confirmed(index: Index, standing: Standing, decision: Confirm) -> list[Verdict]:
     records = staying(index, standing, decision.entity)[0]
     if len(records) < 2:
         raise InputError("One record alone has nothing to confirm.")
     return _all_same(records)
 
 
-def _moved(index: Index, standing: Standing, decision: OnEntity) -> list[Verdict]:
+def _moved(index: Index, standing: Standing, decision: Move) -> list[Verdict]:
     """Each is told apart from each that stays. A single verdict would leave it to the model who else goes along."""
-    leaving = list(dict.fromkeys(decision.records))
-    if not leaving or any(index.record(own).entity != decision.entity for own in leaving):
+    leaving, set_of = list(dict.fromkeys(decision.records)), standing.settled.constraints.set_of
+    if any(index.record(own).entity != decision.entity for own in leaving):
         raise InputError("Choose some records of this entity to move out.")
     if not (rest := [own for own in staying(index, standing, decision.entity)[0] if own not in leaving]):
         raise InputError("At least one record must stay.")
-    apart = [Verdict(*pair, "different") for pair in product(leaving, rest[: MOST_VERDICTS // len(leaving)])]
-    return apart + (_all_same(leaving) if decision.together else [])
+    # Of a large entity, enough are named to outnumber those that leave. The records that are not named stay with them.
+    named = rest[: max(MOST_RECORDS // len(leaving), 2 * len(leaving))]
+    apart = [*product(leaving, named), *(() if decision.together else combinations(leaving, 2))]
+    verdicts = [Verdict(a, b, "different") for a, b in apart] + _all_same(leaving) * decision.together
+    # Records that were confirmed by way of one that leaves would otherwise lose their verdicts with it.
+    for name in sorted({set_of(own.target) for own, _ in standing.about(leaving) if own.target in leaving}):
+        verdicts += _all_same([own for own in rest if set_of(own) == name][:MOST_RECORDS])
+    return verdicts
 
 
-def _joined(index: Index, standing: Standing, decision: OnEntity) -> list[Verdict]:
+def _joined(index: Index, standing: Standing, decision: Join) -> list[Verdict]:
     """One verdict joins two entities whole, unless labels or other verdicts stand between. Then all are named."""
-    if decision.entity == decision.other:
-        raise InputError("These are one entity already.")
-    one, other = (staying(index, standing, own)[0] for own in (decision.entity, decision.other))
-    query = "SELECT DISTINCT labels FROM parts WHERE entity_id = ? AND labelled"
-    labels = [{own for (own,) in index.rows(query, entity)} for entity in (decision.entity, decision.other)]
-    is_labelled_apart = all(labels) and len(labels[0] | labels[1]) > 1
-    constraints = standing.settled.constraints
+    records = [index.record(own) for own in (decision.source, decision.target)]
+    if records[0].entity == records[1].entity:
+        raise InputError("These are in one entity already.")
+    (one, other), constraints = (_going_with(index, standing, own) for own in records), standing.settled.constraints
+    # Repair treats an oversized group as if it had a label of its own.
+    query = f"SELECT DISTINCT iif(fit IS NULL, '~' || group_id, label) FROM placed WHERE record_id {AMONG}"
+    labels = [{own for (own,) in index.rows(query, side)} - {None} for side in (one, other)]
     rivals = {rival for own in one for rival in constraints.apart_from(own)}
-    if is_labelled_apart or any(constraints.set_of(own) in rivals for own in other):
+    if (all(labels) and len(labels[0] | labels[1]) > 1) or any(constraints.set_of(own) in rivals for own in other):
         return _all_same([*one, *other])
-    return [Verdict(other[0], one[0], "same")]
+    return [Verdict(decision.source, decision.target, "same")]
+
+
+def _going_with(index: Index, standing: Standing, record: Record) -> list[str]:
+    """The records of its entity that it is to stay with, which for one that was moved out are those that moved too."""
+    rest, moved = staying(index, standing, record.entity)
+    implied = standing.settled.constraints.implied
+    return sorted(own for own in moved if implied(own, record.id)) if record.id in moved else rest
 
 
 def _all_same(records: list[str]) -> list[Verdict]:
-    if len(records) > MOST_VERDICTS:
-        raise InputError(f"That would name {len(records):,} records, and the limit is {MOST_VERDICTS:,}. Use labels.")
+    if len(records) > MOST_RECORDS:
+        raise InputError(f"That would name {len(records):,} records, and the limit is {MOST_RECORDS:,}. Use labels.")
     return [Verdict(own, records[0], "same") for own in records[1:]]
 
 
-def _on_pair(index: Index, standing: Standing, decision: OnPair) -> list[Entry]:
-    verdict = Verdict(decision.source, decision.target, decision.verdict)
+def _on_pair(workspace: Workspace, standing: Standing, decision: OnPair) -> list[Entry]:
+    index, verdict = workspace.index, Verdict(decision.source, decision.target, decision.verdict)
     if decision.kind != "answer" and not standing.entries_of(verdict):
         raise InputError("That verdict has been withdrawn or undone meanwhile.")
     if decision.kind == "withdraw":
         return _withdrawals(standing.entries_of(verdict))
     if index.record(verdict.source) == index.record(verdict.target):
         raise InputError("A verdict needs two different records.")
-    if decision.kind == "answer":
-        return [Entry(verdict)]
     on_the_pair = [entry for own, entry in standing.about([verdict.source]) if own.pair == verdict.pair]
-    return [*_withdrawals(on_the_pair), Entry(verdict)]
+    if decision.kind == "restore":
+        return [*_withdrawals(on_the_pair), Entry(verdict)]
+    # The move's other verdicts would still hold, and so pull the record that had stayed out of its entity too.
+    opposed = workspace.log.decisions(own.decision for own in on_the_pair[:1] if own.said.vote < 0 <= verdict.vote)
+    if any(own.kind == "move" for own in opposed.values()):
+        raise InputError("One of these was moved away from the other. Undo that in the history, or join the entities.")
+    return [Entry(verdict)]
 
 
 def _changes_of_mind(workspace: Workspace, standing: Standing, curator: str, entries: list[Entry]) -> list[Entry]:
-    """Withdraw what only this curator had said of the same pairs, as there is no conflict for anyone to settle."""
-    earlier = [(own.said, standing.latest.get(own.said.pair)) for own in entries if not own.withdraws]
-    opposed = [standing.entries_of(old) for new, old in earlier if old and old.verdict != new.verdict]
-    mine = workspace.log.made_by(curator, (own.decision for same in opposed for own in same)) if opposed else set()
+    """Withdraw what only this curator had said against these verdicts, as that is no conflict for anyone to settle."""
+    new = settle([own.said for own in entries if not own.withdraws], records_of(own.said for own in entries))
+    said = {own.pair: own.verdict for own in new.given}
+
+    def is_opposed(old: Verdict) -> bool:
+        implied = new.constraints.implied(*old.pair) if old.vote and old.source != old.target else None
+        return said.get(old.pair, old.verdict) != old.verdict or implied == (old.vote < 0)
+
+    earlier = dict.fromkeys(old for old, _ in standing.about(records_of(new.given)) if is_opposed(old))
+    opposed = [standing.entries_of(old) for old in earlier]
+    made = workspace.log.decisions(own.decision for same in opposed for own in same)
+    mine = {decision for decision, row in made.items() if row.curator == curator}
     return _withdrawals([own for same in opposed if all(each.decision in mine for each in same) for own in same])
 
 

@@ -7,15 +7,17 @@ shows which of them made the difference.
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import expit
 
 from groupcheck.inputs.verdicts import Verdict
 from groupcheck.report.reasons import why_apart
+from groupcheck.resolve.doubts import log_odds
 from groupcheck.resolve.splitting import CERTAIN, JUDGED_CORRECT, LINK_WEIGHT, ScoredGroup, split_group
 from groupcheck.resolve.truth import UNKNOWN
 from groupcheck.resolve.verdicts import path_between, reasons_for, records_of
 from groupcheck.review.index.lookups import AMONG, Index, Record
 
-_JOINED_BY = {"model": "by the model", "label": "by equal labels", "verdict": "by a verdict"}
+_JOINED_BY = {"verdict": "by a verdict", "label": "by equal labels", "model": "by the model"}
 
 
 class Why(NamedTuple):
@@ -57,11 +59,8 @@ def _in_one_group(index: Index, one: Record, other: Record) -> Why:
         if one.label is not None and one.label == other.label:
             return Why("label", ["They have the same label.", opinion, *own])
         if as_run[a] != as_run[b]:
-            again = f"Splitting parted them, but {'verdicts' if verdicts else 'joining'} brought their parts together."
-            joins = _joins_in(index, one.entity)
-            return Why(
-                "verdict" if verdicts else joins[0][3] if joins else "model", [again, *own], verdicts, joins[:10]
-            )
+            parts = [{ids[at] for at in np.flatnonzero(as_run == as_run[end])} for end in (a, b)]
+            return _put_back(index, parts, verdicts, own)
         if by_model[a] == by_model[b]:
             kept = "so it does not split it" if is_passed else "but its splitting leaves these two in one part"
             return Why("model", [f"The matcher put them in one group. {judged}, {kept}.", *own])
@@ -79,6 +78,21 @@ def _in_one_group(index: Index, one: Record, other: Record) -> Why:
         f"{judged}, but labels or verdicts prove it wrong, so it was split" if is_passed else f"{judged}, and splits it"
     )
     return Why("model", [f"{opening}.", _between(group, as_run == as_run[a], as_run == as_run[b], cut), *own])
+
+
+def _put_back(index: Index, parts: list[set[str]], verdicts: list[Verdict], more: list[str]) -> Why:
+    """Explain two parts that splitting made, and that are in one entity after all."""
+
+    def leaves_a_part(pair: tuple) -> bool:
+        return any((pair[0] in part) != (pair[1] in part) for part in parts)
+
+    if drawing := [own for own in verdicts if own.vote > 0 and leaves_a_part(own)]:
+        return Why("verdict", ["Splitting parted them, but verdicts brought their parts together.", *more], drawing)
+    joins = list(filter(leaves_a_part, _joins_in(index, index.record(min(parts[0])).entity)))
+    reason = "label" if joins and all(join[3] == "label" for join in joins) else "model"
+    return Why(
+        reason, [f"Splitting parted them, but their parts were joined again {_JOINED_BY[reason]}.", *more], [], joins
+    )
 
 
 def _own_probability(group: ScoredGroup, a: int, b: int) -> list[str]:
@@ -129,13 +143,12 @@ def _not_joined(index: Index, one: Record, other: Record) -> Why:
     if one.fit is None or other.fit is None:
         return why("oversized", "One of those groups is oversized, so only verdicts join it to another.")
     if choice := _best_choice(index, one.entity, other.entity):
-        found = f"The model finds the two {percent(choice['p_same'])} likely to be one entity"
+        found = f"The model finds the two {percent(choice['p_same'], 1)} likely to be one entity."
         if choice["margin"] >= 0:
-            return why(
-                "model", f"{found}. That join was dropped, as it made too long a chain or went against a verdict."
-            )
-        needed = f"A join needs {percent(index.repair['joinCut'])}, and more between large entities."
-        return why("model", f"{found}. {needed}")
+            unless = ", or have gone against verdicts on other entities" * bool(index.used.decisive)
+            return why("model", f"{found} But that join would have made a chain of three{unless}, so it was dropped.")
+        needed = float(expit(log_odds(choice["p_same"]) - choice["margin"]))
+        return why("model", f"{found} A join of parts of their sizes needs {percent(needed, 1)}.")
     if index.facts["within"] and (one.join_key is None or one.join_key != other.join_key):
         return why(
             "config", f"merge.within lets only records that agree on {', '.join(index.facts['within'])} be joined."
@@ -175,5 +188,5 @@ def _verdicts_on(index: Index, one: Record, other: Record) -> list[Verdict]:
     return [own for own in touching if set(map(entity_of.get, own.pair)) == entities] or touching * (len(entities) > 1)
 
 
-def percent(share: float) -> str:
-    return "under 1%" if share < 0.01 else "over 99%" if share > 0.99 else f"{share:.0%}"
+def percent(share: float, digits: int = 0) -> str:
+    return "under 1%" if share < 0.01 else "over 99%" if share > 0.99 else f"{share:.{digits}%}"

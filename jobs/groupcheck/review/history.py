@@ -55,8 +55,7 @@ def described_verdicts(workspace: Workspace, verdicts: Sequence[Verdict]) -> Des
     """The first of these verdicts, each with who gave it, if that was in this app."""
     shown, standing = verdicts[:MOST_SHOWN], workspace.standing()
     givers = [next((entry.decision for entry in reversed(standing.entries_of(own))), None) for own in shown]
-    query = sql.select(DECISIONS).where(DECISIONS.c.id.in_(set(givers) - {None}))
-    signatures = {row.id: signature(row) for row in workspace.log.rows(query)} if any(givers) else {}
+    signatures = {row.id: signature(row) for row in workspace.log.decisions(givers).values()}
     items = _with_titles(workspace, shown)
     return {
         "items": [own | {"by": signatures.get(by)} for own, by in zip(items, givers, strict=True)],

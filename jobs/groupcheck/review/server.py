@@ -25,7 +25,9 @@ def serve(arguments: Arguments) -> None:
         log.info(f"Verdicts are kept in {follower.current().log.source.shown}")
         log.info(f"The review app is at http://{HOST}:{port}/?token={token}\nCtrl-C stops it.")
         # With no log of requests, as that would hold the token and what people searched for.
-        settings = uvicorn.Config(app, log_level="warning", access_log=False, timeout_graceful_shutdown=5)
+        settings = uvicorn.Config(
+            app, log_level="warning", access_log=False, lifespan="off", timeout_graceful_shutdown=5
+        )
         with suppress(KeyboardInterrupt):
             uvicorn.Server(settings).run([listener])
 

@@ -8,7 +8,7 @@ const CONFLICT_REASONS = {
 
 function importFile(file) {
   const path = addressOf("import", { key: newKey(), name: file.name, note: file.name });
-  attempt("Nothing was imported.", () => request(path, { method: "POST", body: file }, 300), (answer) => {
+  attempt("import", "Nothing was imported.", () => request(path, { method: "POST", body: file }, 300), (answer) => {
     const more = [answer.known > 0 && `${inFigures(answer.known)} were here already.`, answer.unknown > 0 && `${inFigures(answer.unknown)} name a record that is not in this run.`];
     return saved(answer, present([`Imported ${counted(answer.new, "verdict")}.`, more]).join(" "));
   });

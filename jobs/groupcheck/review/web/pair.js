@@ -1,5 +1,6 @@
 // Two records side by side, as a question or with the reason why they are together or apart.
 const ANSWERS = { s: "same", d: "different", u: "unsure" };
+const READING_PAUSE = 250; // milliseconds. A quicker answer is a double click or a key that bounced.
 const REASON_NAMES = { verdict: "a verdict", label: "labels", model: "the model", oversized: "an oversized group", config: "the config" };
 
 function sharedEnds(one, other) {
@@ -59,7 +60,12 @@ function entitiesBeside(sides) {
 
 // The buttons, and the keys that do the same.
 function answering([one, other], ...more) {
-  const answer = (verdict) => () => run.curator.mayDecide && decide({ kind: "answer", source: one.id, target: other.id, verdict }, verdict);
+  const shownAt = performance.now();
+  const answer = (verdict) => (event) => {
+    const isEcho = event?.detail > 1 || performance.now() - shownAt < READING_PAUSE;
+    if (isEcho || !run.curator.mayDecide) return;
+    decide({ kind: "answer", source: one.id, target: other.id, verdict }, `${verdict}, for ${isolated(one.title)} and ${isolated(other.title)}`);
+  };
   const buttons = Object.entries(ANSWERS).map(([key, verdict]) =>
     action({ id: verdict, class: `answer ${verdict}`, "aria-keyshortcuts": key, click: answer(verdict) }, verdict[0].toUpperCase() + verdict.slice(1), keyHint(key.toUpperCase())),
   );
@@ -94,7 +100,7 @@ PAGES.pair = async ({ a, b }) => {
   const pair = await get("pair", { a, b });
   const [one, other] = pair.records;
   const isTogether = one.entity === other.entity;
-  const join = () => decide({ kind: "join", run: pair.run, entity: one.entity, other: other.entity }, "the next run joins the two entities");
+  const join = () => decide({ kind: "join", run: pair.run, source: one.id, target: other.id }, `the next run joins ${isolated(one.title)} and ${isolated(other.title)}`);
   const { bar, keys } = answering(pair.records, !isTogether && action({ id: "join", click: join }, "Join the two entities"));
   const top = html("div", { class: "row" }, heading(isTogether ? "These two are in one entity" : "These two are in different entities"), copyLink());
   const content = [top, standingCard(pair, isTogether), reasonCard(pair, isTogether), bar, comparison(pair.records), entitiesBeside(pair.records)];

@@ -1,19 +1,23 @@
 // Answering questions. The model's own probability is not shown, so that it cannot sway the answer.
 const ROUND = 50; // of answers, after which learning is suggested
 const tab = stored("tab", null) ?? newKey();
-store("tab", tab);
+// It is stored only while the page is away, so that a reload keeps it and a duplicated tab gets its own.
+addEventListener("pageshow", () => store("tab", null));
+addEventListener("pagehide", () => store("tab", tab));
 let isLearning = false;
 
 async function learnNow() {
   if (isLearning || !run.curator.mayDecide) return;
   isLearning = true;
+  failures.delete("learn");
+  showFailures();
   showLearning();
   try {
     const learnt = await post("learn", {}, 300);
     say(`Learnt from ${counted(learnt.taught, "verdict")}. ${inFigures(learnt.new)} of the ${counted(learnt.questions, "question")} are new.`);
     await loadStatus();
   } catch (error) {
-    fill(byId("failure"), html("span", {}, html("b", {}, "Nothing was learnt. "), error.message), html("button", { click: () => fill(byId("failure")) }, "Dismiss"));
+    fail("learn", "Nothing was learnt.", error);
   }
   isLearning = false;
   // A question that is being read stays, or the next key would answer another.
@@ -83,8 +87,9 @@ PAGES[""] = async () => {
   if (!answer.question) return { title: "Questions", keys: { l: learnNow }, content: laidOut(noQuestion(answer.progress)) };
   const { records } = answer.question;
   const address = addressOf("pair", { a: records[0].id, b: records[1].id });
+  const why = () => go(address, "pushState", { fromQuestion: true });
   const { bar, keys } = answering(records, action({ id: "undo", click: undoLast }, "Undo", keyHint("Z")));
-  const top = html("div", { class: "row" }, heading("Are these the same?"), html("span", {}, html("a", { href: address }, "Why"), " ", copyLink(address)));
+  const top = html("div", { class: "row" }, heading("Are these the same?"), html("span", {}, html("button", { class: "quiet", click: why }, "Why"), " ", copyLink(address)));
   const content = laidOut(html("div", { class: "stack" }, top, bar, comparison(records), entitiesBeside(records)));
-  return { title: "Questions", keys: { ...keys, l: learnNow, w: () => go(address) }, content, shown: () => scrollTo(0, 0) };
+  return { title: "Questions", keys: { ...keys, l: learnNow, w: why }, content, shown: () => scrollTo(0, 0) };
 };

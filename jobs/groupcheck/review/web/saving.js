@@ -2,10 +2,14 @@
 const MESSAGE_SECONDS = 8;
 let isSaving = false;
 let fading;
+const failures = new Map();
 
 const stored = (name, otherwise) => JSON.parse(sessionStorage.getItem(`groupcheck-${name}`)) ?? otherwise;
 const store = (name, value) => sessionStorage.setItem(`groupcheck-${name}`, JSON.stringify(value));
 const keyHint = (key) => html("kbd", { "aria-hidden": "true" }, key);
+
+// For a title inside a message, whose direction must not turn the rest around.
+const isolated = (title) => `\u2068${title}\u2069`;
 
 function say(...message) {
   fill(byId("message"), message);
@@ -13,50 +17,64 @@ function say(...message) {
   fading = setTimeout(() => fill(byId("message")), 1000 * MESSAGE_SECONDS);
 }
 
-// `send` may be called twice. That is safe, as the server saves each key once.
-async function attempt(failure, send, then) {
-  if (isSaving) return;
+function showFailures() {
+  const lines = [...failures].map(([subject, { message, retry }]) => {
+    const dismiss = () => (failures.delete(subject), showFailures());
+    return html("div", {}, html("span", {}, message), retry && html("button", { class: "retry", click: retry }, "Try again"), html("button", { click: dismiss }, "Dismiss"));
+  });
+  fill(byId("failure"), lines);
+}
+
+function fail(subject, what, error, retry) {
+  failures.set(subject, { message: [html("b", {}, what), ` ${error.message}`], retry });
+  fill(byId("message"));
+  showFailures();
+}
+
+// `send` may be called twice. That is safe, as the server saves each key once. Only a success on the same `subject`
+// clears a failure.
+async function attempt(subject, what, send, then) {
+  if (isSaving) return say("The last decision is still being saved. This one was not taken.");
   isSaving = true;
   let answer;
   try {
     answer = await send();
   } catch (error) {
-    fill(byId("message"));
-    const again = html("button", { id: "retry", click: () => attempt(failure, send, then) }, "Try again");
-    fill(byId("failure"), html("span", {}, html("b", {}, `${failure} `), error.message), again, html("button", { click: () => fill(byId("failure")) }, "Dismiss"));
-    return;
+    return fail(subject, what, error, () => attempt(subject, what, send, then));
   } finally {
     isSaving = false;
   }
-  fill(byId("failure"));
+  failures.delete(subject);
+  showFailures();
   await then(answer);
 }
 
-function saved({ decision, conflicts }, text, again) {
-  if (decision) store("undoable", [...stored("undoable", []).slice(-200), { decision, again }]);
+// `made` is what is needed to name the decision and to make it again.
+function saved({ decision, conflicts }, text, made) {
+  if (decision) store("undoable", [...stored("undoable", []).slice(-200), { decision, made }]);
   const clash = conflicts > 0 && [" It goes against earlier verdicts: ", link("conflicts", {}, "settle that"), "."];
   say(html("span", {}, text, clash), decision && html("button", { click: undoLast }, "Undo"));
-  return draw({ inPlace: true });
+  return history.state?.fromQuestion && made?.decision.kind === "answer" ? history.back() : draw({ inPlace: true });
 }
 
 function decide(decision, text) {
-  const body = { ...decision, key: newKey(), note: byId("note")?.value ?? "" };
-  const again = decision.kind === "answer" ? [decision.source, decision.target] : null;
-  return attempt("Not saved.", () => post("decisions", body), (answer) => saved(answer, `Saved: ${text}.`, again));
+  const body = { note: byId("note")?.value ?? "", ...decision };
+  const [subject, keyed] = [JSON.stringify([body.source, body.target, body.entity, body.records]), { ...body, key: newKey() }];
+  return attempt(subject, `Not saved: ${text}.`, () => post("decisions", keyed), (answer) => saved(answer, `Saved: ${text}.`, { decision: body, text }));
 }
 
-function undo(decision, again) {
-  return attempt("Not undone.", () => post(`decisions/${decision}/undo`), () => {
+function undo(decision, made) {
+  return attempt(`undo ${decision}`, "Not undone.", () => post(`decisions/${decision}/undo`), () => {
     store("undoable", stored("undoable", []).filter((own) => own.decision !== decision));
-    store("again", again ?? null);
-    say("Undone.");
+    store("again", made?.decision.kind === "answer" ? [made.decision.source, made.decision.target] : null);
+    say(html("span", {}, made ? `Undone: ${made.text}.` : "Undone."), made && html("button", { click: () => decide(made.decision, made.text) }, "Redo"));
     return draw({ inPlace: true });
   });
 }
 
 function undoLast() {
   const last = stored("undoable", []).at(-1);
-  return last ? undo(last.decision, last.again) : say("There is nothing to undo in this tab. The history can undo any decision.");
+  return last ? undo(last.decision, last.made) : say("There is nothing to undo in this tab. The history can undo any decision.");
 }
 
 const action = (attributes, ...text) => html("button", { ...attributes, disabled: attributes.disabled || !run.curator.mayDecide }, text);

@@ -4,8 +4,8 @@ const linkTo = (kind, [id, other], text) => (kind === "pair" ? pairLink(id, othe
 function entityActions(entity, chosen) {
   const on = { run: entity.run, entity: entity.id };
   const together = html("input", { id: "together", type: "checkbox", checked: "" });
-  const moveOut = () => decide({ ...on, kind: "move", records: [...chosen], together: together.checked }, `the next run moves ${counted(chosen.size, "record")} out`);
-  const confirm = () => decide({ ...on, kind: "confirm" }, `these ${inFigures(entity.staying)} records stay together`);
+  const moveOut = () => decide({ ...on, kind: "move", records: [...chosen], together: together.checked }, `the next run moves ${counted(chosen.size, "record")} out of ${isolated(entity.title)}`);
+  const confirm = () => decide({ ...on, kind: "confirm" }, `the ${inFigures(entity.staying)} records of ${isolated(entity.title)} stay together`);
   if (chosen.size) {
     return [
       action({ id: "move", class: "primary", click: moveOut, disabled: chosen.size >= entity.staying }, `Move ${inFigures(chosen.size)} out`, keyHint("M")),

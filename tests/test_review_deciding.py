@@ -1,0 +1,244 @@
+"""Questions and decisions in the review app, and what the next run makes of them."""
+
+import csv
+import io
+import shutil
+
+import pandas as pd
+import pytest
+
+from groupcheck.inputs.verdicts import Verdict, read_verdicts
+from groupcheck.resolve.questions import RANDOM_JOIN, RANDOM_SPLIT
+from groupcheck.review import decisions, learning
+from helpers import config_with, read_map, run_step
+from odd_records import FORMULA
+from review_site import Refused, indexed_copy, reviewing
+
+
+@pytest.fixture
+def app(indexed, tmp_path):
+    with reviewing(shutil.copytree(indexed, tmp_path / "work")) as client:
+        yield client
+
+
+@pytest.fixture
+def ids(joined):
+    return list(joined.records.index[::200])
+
+
+def stored(app):
+    return [tuple(own) for own in read_verdicts(None, str(app.work))]
+
+
+def test_questions_come_in_order_and_measure_the_repair(app, joined):
+    asked, truth = pd.read_parquet(app.work / "questions").sort_values("rank")[:20], joined.records.truth
+    right = dict.fromkeys((RANDOM_SPLIT, RANDOM_JOIN), 0)
+    for own in asked.itertuples():
+        assert app.question() == app.question() == (own.source, own.target)
+        is_same = truth[own.source] == truth[own.target]
+        app.say(own.source, own.target, "same" if is_same else "different")
+        if own.reason in right:
+            right[own.reason] += is_same == (own.reason == RANDOM_JOIN)
+    progress = app.get("status")["progress"]
+    assert (progress["verdicts"], progress["waiting"], progress["unlearnt"]) == (20, 20, 20)
+    checks = list(progress["spotChecks"].values())
+    assert [(own["right"], own["right"] + own["wrong"]) for own in checks] == [(own, 2) for own in right.values()]
+
+
+def test_undo_brings_the_question_back_and_a_repeated_save_counts_once(app):
+    first = app.question()
+    saved = app.say(*first, "same", key="once", note=" a guess ")
+    assert app.say(*first, "same", key="once") == saved and stored(app) == [(*first, "same")]
+    assert app.question() != first
+    app.named("second").post(f"decisions/{saved['decision']}/undo")
+    assert app.question(again=first) == first and stored(app) == []
+    (entry,) = app.get("history")["items"]
+    assert (entry["curator"], entry["note"], entry["undone"]["curator"]) == ("first", "a guess", "second")
+
+
+def test_learn_now_brings_new_questions_and_keeps_the_random_ones(app):
+    before = pd.read_parquet(app.work / "questions").sort_values("rank")
+    for _ in range(12):
+        app.say(*app.question(), "different")
+    learnt = app.post("learn")
+    assert learnt["taught"] >= 10 and learnt["new"] >= 12
+    assert app.get("status")["progress"]["unlearnt"] == 0
+    asked = []
+    for _ in range(10):
+        asked.append(app.question())
+        app.say(*asked[-1], "unsure")
+    drawn = before[12:].query("reason.str.startswith('random')")
+    assert {*asked[4:6], *asked[-2:]} & set(zip(drawn.source, drawn.target, strict=True))
+    assert len({tuple(sorted(own[:2])) for own in stored(app)}) == 22
+
+
+def test_what_is_learnt_moves_the_probabilities_of_other_pairs(app):
+    path, pairs = app.follower.current().index.path, pd.read_parquet(app.work / "questions").sort_values("rank")[:30]
+    chances = {}
+    for answer in ("same", "different"):
+        given = [Verdict(a, b, answer) for a, b in zip(pairs.source, pairs.target, strict=True)]
+        found = learning.learn(path, given)[0]
+        chances[answer] = {
+            own.pair: own.p_same for own in found if own.reason.endswith("join") and "random" not in own.reason
+        }
+    common = chances["same"].keys() & chances["different"].keys()
+    assert len(common) > 10 and all(chances["same"][own] > chances["different"][own] for own in common)
+
+
+def test_the_next_run_does_what_was_decided_and_the_app_follows_it(spark, app, joined, browser):
+    before = joined.records.join(pd.read_parquet(app.work / "entities").set_index("record_id"))
+    entities = before.groupby("entity_id").agg(
+        size=("name", "size"), label=("orcid", "first"), groups=("group_id", "nunique")
+    )
+    large = entities.query("size >= 6")
+    labelled, plain = (list(own.index) for own in (large.dropna(), large[large.label.isna()]))
+    members = {entity: list(own.index) for entity, own in before.groupby("entity_id")}
+    leaving = {entity: members[entity][:2] for entity in (labelled[0], plain[0])}
+    for entity, records in leaving.items():
+        app.decide("confirm", entity=entity)
+        assert app.decide("move", entity=entity, records=records, together=True)["conflicts"] == 0
+        assert app.get("entity", id=entity)["moved"] == sorted(records)
+    app.decide("move", entity=labelled[1], records=members[labelled[1]][-2:], together=True)
+    leaving[labelled[1]] = members[labelled[1]][-2:]
+    alone = members[labelled[5]][:3]
+    app.decide("move", entity=labelled[5], records=alone[:1])
+    app.decide("move", entity=labelled[5], records=alone[1:])
+    app.decide("join", source=alone[0], target=members[plain[4]][0])
+    joins = [labelled[2:4], plain[1:3], [plain[3], labelled[4]]]
+    for entity, other in joins:
+        app.decide("join", source=members[entity][1], target=members[other][1])
+    app.decide("confirm", entity=plain[4])
+    old_run = app.get("status")["run"]
+
+    for step in ("repair", "report"):
+        result = run_step(step, app.work, numPartitions=2, **{"previous": app.work} if step == "repair" else {})
+        assert result.code == 0, result.err
+    after = pd.Series(read_map(app.work / "entities", "record_id", "entity_id"))
+
+    def with_it(record):
+        return set(after.index[after == after[record]])
+
+    for entity, records in leaving.items():
+        rest = set(members[entity]) - set(records)
+        assert with_it(records[0]) & set(members[entity]) == set(records) and rest <= with_it(min(rest))
+    for entity, other in joins:
+        assert {*members[entity], *members[other]} <= with_it(members[entity][0])
+    assert {*members[plain[4]], alone[0]} <= with_it(members[plain[4]][0])
+    assert [with_it(own) for own in alone[1:]] == [{own} for own in alone[1:]]
+    assert with_it(members[labelled[5]][-1]) >= set(members[labelled[5]][3:]) and alone[0] not in with_it(
+        members[labelled[5]][-1]
+    )
+
+    app.follower.update()
+    assert app.get("status")["progress"]["waiting"] == 0
+    assert not any(own["isWaiting"] for own in app.get("history")["items"])
+    moved, stays = members[labelled[1]][-1], members[labelled[1]][0]
+    why = app.get("pair", a=moved, b=stays)
+    assert why["reason"] == "verdict" and why["verdicts"]["items"][0]["by"]["curator"] == "first"
+    assert app.get("pair", a=members[plain[1]][-1], b=members[plain[2]][-1])["reason"] == "verdict"
+    assert "verdict" in app.get("group", id=before.group_id[members[labelled[0]][0]])["reasons"]
+    assert {after[moved], after[members[plain[1]][0]]} <= {
+        own["id"] for own in app.get("browse", by="changes")["items"]
+    }
+    with pytest.raises(Refused, match="A newer run"):
+        app.decide("confirm", entity=after[stays], run=old_run)
+    browser.get((app.work / "report.html").as_uri())
+    assert browser.execute_script("return data.groups.some((own) => own.reasons.includes('verdict'))")
+
+
+def test_a_decision_that_cannot_be_made_says_why_and_saves_nothing(app, ids, monkeypatch):
+    entity = app.get("entity", id=app.get("browse", by="size")["items"][0]["id"])
+    members, on = [own["id"] for own in entity["records"]], {"entity": entity["id"]}
+    monkeypatch.setattr(decisions, "MOST_RECORDS", 5)
+    for message, kind, body in [
+        ("no record 'x'", "answer", {"source": "x", "target": ids[0], "verdict": "same"}),
+        ("two different records", "answer", {"source": ids[0], "target": ids[0], "verdict": "same"}),
+        ("verdict: Input should be", "answer", {"source": ids[0], "target": ids[1], "verdict": "maybe"}),
+        ("withdrawn or undone", "withdraw", {"source": ids[0], "target": ids[1], "verdict": "same"}),
+        ("must stay", "move", on | {"records": members}),
+        ("records of this entity", "move", on | {"records": sorted(set(ids) - set(members))}),
+        ("one entity already", "join", {"source": members[0], "target": members[1]}),
+        ("the limit is 5", "confirm", on),
+    ]:
+        with pytest.raises(Refused, match=message):
+            app.decide(kind, **body)
+    assert app.get("history")["count"] == 0
+
+
+def test_later_decisions_on_an_entity_respect_the_earlier_ones(app):
+    entity = app.get("entity", id=app.get("browse", by="size")["items"][0]["id"])
+    typical, on = entity["typical"], {"entity": entity["id"]}
+    a, b, c = [own["id"] for own in entity["records"] if own["id"] != typical][:3]
+    app.say(a, b, "different")
+    assert app.named("second").decide("confirm", **on)["conflicts"] == 0
+    app.decide("move", **on, records=[typical])
+    now = app.get("entity", id=entity["id"])
+    assert (now["moved"], now["confirmed"]) == (sorted([a, typical]), True)
+    with pytest.raises(Refused, match="Undo that in the history"):
+        app.say(c, typical, "same")
+
+
+def test_an_import_that_goes_back_on_a_later_answer_is_a_conflict(app, ids):
+    app.say(*ids[:2], "same")
+    old = app.send("verdicts.csv").content
+    app.say(*ids[:2], "different")
+    assert app.upload(old)["conflicts"] == 1
+
+
+def test_conflicts_are_settled_wherever_their_verdicts_came_from(indexed, joined, ids, tmp_path):
+    a, b, c, d, e = ids[:5]
+    (tmp_path / "v.csv").write_text(f"source,target,verdict\n {a} ,{c},different\ngone,{a},same\n")
+    config = config_with(joined.config, tmp_path, verdicts={"path": "v.csv"})
+    with reviewing(shutil.copytree(indexed, tmp_path / "work"), config) as app:
+
+        def conflicts():
+            return {own["reason"]: own for own in app.get("conflicts")["items"]}
+
+        app.say(a, b, "same"), app.say(d, e, "same")
+        assert app.say(d, e, "different")["conflicts"] == 0  # a change of mind
+        assert app.say(b, c, "same")["conflicts"] == app.named("second").say(e, d, "same")["conflicts"] == 1
+        chain = conflicts()["contradicted"]["against"]["items"]
+        assert [(own["source"], own["target"]) for own in chain] == [(a, b), (b, c)]
+        assert conflicts()["overruled"]["against"]["items"][0]["by"]["curator"] == "second"
+
+        app.say(d, e, "different", "restore"), app.say("gone", a, "same", "withdraw")
+        app.say(a, c, "different", "restore")
+        assert [(own["source"], own["target"]) for own in conflicts().values()] == [(a, b)]
+        app.say(b, c, "same", "withdraw")
+        assert conflicts() == {}
+        found = read_verdicts(app.follower.current().located.verdicts, str(app.work))
+        assert found == [(a, b, "same"), (d, e, "different"), (a, c, "different")]
+
+
+def test_an_export_stays_text_and_imports_whole(odd, tmp_path):
+    given = [("-5", "007", "same"), ("+1", "7", "different"), ("张", "a/b?c=d&e#f %41", "unsure")]
+    first, second, third = (indexed_copy(odd, tmp_path / name) for name in "abc")
+    with reviewing(first) as app:
+        for own in given:
+            app.named("@me").say(*own, note='=cmd|" /c calc"\n')
+        table, parquet = (app.send(f"verdicts.{ending}").content for ending in ("csv", "parquet"))
+        assert app.upload(table) == {"new": 0, "known": 3, "unknown": 0, "conflicts": 0}
+    rows = list(csv.DictReader(io.StringIO(table.decode("utf-8-sig"))))
+    assert rows[0]["source_title"] == f"'{FORMULA}" and rows[2]["source_title"] == "张伟"
+    assert not [cell for row in rows for cell in row.values() if cell.startswith(tuple("=+-@"))]
+    for work, content, name in (second, table, "v.CSV"), (third, parquet, "../x.v1.parquet"):
+        with reviewing(work) as app:
+            assert app.upload(content, name)["new"] == 3 and stored(app) == given
+
+
+def test_an_import_takes_a_file_as_it_was_saved_or_saves_nothing(app, ids):
+    a, b, c = ids[:3]
+    for message, text in [
+        (r"In mine\.csv, the verdict on .* is 'smae'", f"source,target,verdict\n{a},{b},same\n{a},{c},smae\n"),
+        ("no column", f"one,other,verdict\n{a},{b},same\n"),
+        ("no verdict on two records", "source,target,verdict\nx,y,same\n"),
+        ("no verdict on two records", ""),
+    ]:
+        with pytest.raises(Refused, match=message):
+            app.upload(text, "mine.csv")
+    assert stored(app) == []
+    text = f"My answers\r\n\r\nSource;Target;Verdict\r\n{a};{b};no\r\n{b};{a};Yes\r\n{a};{c};\r\n{a};gone;n\r\n"
+    saved = app.upload(text.encode("utf-8-sig"))
+    assert (saved["new"], saved["unknown"]) == (2, 1) and stored(app) == [(b, a, "same"), (a, "gone", "different")]
+    app.post(f"decisions/{saved['decision']}/undo")
+    assert stored(app) == []
