@@ -26,7 +26,7 @@ from benchmarks.pipeline import BLOCKS
 from benchmarks.processes import memory_of, run_module
 from groupcheck.sample import write_sample
 
-REQUESTS, EARLIER_VERDICTS = 200, 2000
+REQUESTS, EARLIER_VERDICTS = 200, 20_000
 _NEEDED = ("checkedInput", "groups", "groupDataset", "pairScores", "entities", "cutLinks", "joins", "joinChoices")
 _OF_VERDICTS = ("entityChanges", "questions", "conflicts", "usedVerdicts")
 

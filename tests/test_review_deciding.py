@@ -2,14 +2,17 @@
 
 import csv
 import io
+import random
 import shutil
+from itertools import combinations
 
 import pandas as pd
 import pytest
 
-from groupcheck.inputs.verdicts import Verdict, read_verdicts
+from groupcheck.inputs.verdicts import Entry, Verdict, read_verdicts
 from groupcheck.resolve.questions import RANDOM_JOIN, RANDOM_SPLIT
 from groupcheck.review import decisions, learning
+from groupcheck.review.standing import Standing
 from helpers import config_with, read_map, run_step
 from odd_records import FORMULA
 from review_site import Refused, indexed_copy, reviewing
@@ -176,6 +179,25 @@ def test_later_decisions_on_an_entity_respect_the_earlier_ones(app):
     assert (now["moved"], now["confirmed"]) == (sorted([a, typical]), True)
     with pytest.raises(Refused, match="Undo that in the history"):
         app.say(c, typical, "same")
+
+
+def test_adding_verdicts_one_by_one_gives_what_settling_them_all_does(app, ids):
+    index, ids, quick = app.follower.current().index, ids[:7], 0
+
+    def summary(standing):
+        implied = [standing.settled.constraints.implied(*pair) for pair in combinations(ids, 2)]
+        return standing.settled[:3], implied, standing.latest, standing.waiting, standing.about(ids[:2])
+
+    for seed in range(60):
+        chance, entries, standing = random.Random(seed), [], Standing([], index)
+        for _ in range(8):
+            answers = chance.choices(["same", "different", "unsure"], k=chance.randint(1, 2))
+            new = [Entry(Verdict(*chance.choices([*ids, "gone"], k=2), own), chance.random() < 0.05) for own in answers]
+            before, extended, entries = summary(standing), standing.extended(new), entries + new
+            assert summary(standing) == before
+            standing, quick = extended or Standing(entries, index), quick + bool(extended)
+            assert summary(standing) == summary(Standing(entries, index))
+    assert quick > 100
 
 
 def test_an_import_that_goes_back_on_a_later_answer_is_a_conflict(app, ids):

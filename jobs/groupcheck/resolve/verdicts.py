@@ -62,6 +62,14 @@ class Constraints:
             self._keep_apart(one, other)
         return True
 
+    def copy_to_add(self, records: Iterable[str]) -> "Constraints":
+        """A copy to which verdicts on these records can be added. It shares all that those cannot change."""
+        copy = Constraints()
+        copy._parent, copy._apart = self._parent.copy(), self._apart.copy()
+        for name in {own for record in records for own in (self.set_of(record), *self.apart_from(record))}:
+            copy._apart[name] = set(copy._apart[name])
+        return copy
+
     def _keep_apart(self, one: str, other: str) -> None:
         self._apart[one].add(other)
         self._apart[other].add(one)

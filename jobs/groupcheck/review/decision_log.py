@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import sqlalchemy as sql
 from alembic import command
@@ -22,6 +22,14 @@ _MIGRATION_LOCK = 0x67726F7570  # any number that no other program is likely to 
 
 class Unavailable(GroupcheckError):
     """The database has failed, so a retry may succeed."""
+
+
+class Revision(NamedTuple):
+    """It changes with every decision and every undo, in whatever order they are committed."""
+
+    made: int
+    undone: int
+    last: int  # the highest id
 
 
 def now() -> datetime:
@@ -54,15 +62,14 @@ class DecisionLog:
         with self.transaction() as connection:
             return connection.execute(query).all()
 
-    def revision(self) -> tuple[int, int]:
-        """It changes with every decision and every undo, in whatever order they are committed."""
-        ((made, undone),) = self.rows(sql.select(sql.func.count(), sql.func.count(DECISIONS.c.undone_at)))
-        return made, undone
+    def revision(self) -> Revision:
+        last = sql.func.coalesce(sql.func.max(DECISIONS.c.id), 0)
+        return Revision(*self.rows(sql.select(sql.func.count(), sql.func.count(DECISIONS.c.undone_at), last))[0])
 
-    def entries(self) -> list[Entry]:
-        return [
-            Entry(Verdict(a, b, said), withdraws, decision) for a, b, said, withdraws, decision in self.rows(IN_EFFECT)
-        ]
+    def entries(self, after: int = 0) -> list[Entry]:
+        """Those of the decisions in effect whose id is above `after`."""
+        rows = self.rows(IN_EFFECT.where(VERDICTS.c.decision > after))
+        return [Entry(Verdict(a, b, said), withdraws, decision) for a, b, said, withdraws, decision in rows]
 
     def find(self, key: str) -> int | None:
         return next((own for (own,) in self.rows(sql.select(DECISIONS.c.id).where(DECISIONS.c.key == key))), None)

@@ -18,7 +18,7 @@ Described = dict[str, Any]
 
 
 def history(workspace: Workspace, page: int) -> Described:
-    count = workspace.log.revision()[0]
+    count = workspace.log.revision().made
     pages = max(-(-count // PAGE_SIZE), 1)
     page = min(page, pages)
     latest = sql.select(DECISIONS).order_by(DECISIONS.c.id.desc()).limit(PAGE_SIZE).offset((page - 1) * PAGE_SIZE)
@@ -73,7 +73,7 @@ def in_utc(time: datetime) -> str:
 
 def _decisions(workspace: Workspace, query: sql.Select, about: set[str] | None = None) -> list[Described]:
     """With `about`, a decision of many verdicts, such as an import, shows only those between these records."""
-    found, used = [], {own.pair: own.verdict for own in workspace.index.used.given}
+    found, used = [], workspace.index.used_answers
     for decision in workspace.log.rows(query):
         columns = VERDICTS.c.source, VERDICTS.c.target, VERDICTS.c.verdict, VERDICTS.c.withdraws
         rows = workspace.log.rows(

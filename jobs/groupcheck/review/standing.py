@@ -1,8 +1,8 @@
-"""The verdicts as the next run would read them, at one moment."""
+"""The verdicts as the next run would read them, at one moment. A Standing never changes, so threads can share it."""
 
-from collections import defaultdict
+import copy
 from collections.abc import Iterable, Sequence
-from functools import cached_property
+from typing import Self
 
 from groupcheck.inputs.verdicts import Entry, Verdict, in_force, with_record_ids
 from groupcheck.resolve.verdicts import records_of, settle
@@ -11,40 +11,57 @@ from groupcheck.review.index.lookups import Index
 
 class Standing:
     def __init__(self, entries: Sequence[Entry], index: Index) -> None:
-        self.entries = in_force(entries)
+        self._index, self.entries = index, in_force(entries)
         said = [own.said for own in self.entries]
-        ids = index.ids_meant_by({end for own in said for end in own[:2]})
+        ids = index.ids_meant_by(records_of(said))
         self.given = with_record_ids(said, ids)  # one for each entry
         self.settled = settle(self.given, ids)
         self.latest = {own.pair: own for own in self.given}
-        self._index = index
+        self.waiting = self._count_unused(self.settled.standing)  # for the next run
+        self._places = _places_of(self.given, 0)
+
+    def extended(self, entries: Sequence[Entry]) -> Self | None:
+        """Add later entries without settling all the earlier ones again. None if they bear on any of those."""
+        said, new = [own.said for own in entries], copy.copy(self)
+        named = records_of(said)
+        if any(own.withdraws for own in entries) or len(self._index.entities_of(named)) < len(named):
+            return None
+        constraints, new.latest = self.settled.constraints.copy_to_add(named), self.latest.copy()
+        for own in said:
+            is_new = own.pair not in new.latest and own.source != own.target
+            if not is_new or (own.vote and not constraints.add(own.source, own.target, own.vote > 0)):
+                return None
+            new.latest[own.pair] = own
+        new.entries, new.given = [*self.entries, *entries], self.given + said
+        standing = said[::-1] + self.settled.standing
+        new.settled = self.settled._replace(given=new.given, standing=standing, constraints=constraints)
+        new.waiting += self._count_unused(said)
+        added = _places_of(said, len(self.given))
+        new._places = self._places | {record: self._places.get(record, []) + own for record, own in added.items()}
+        return new
 
     def is_open(self, source: str, target: str) -> bool:
         pair = min(source, target), max(source, target)
         return pair not in self.latest and self.settled.constraints.implied(*pair) is None
 
     def entries_of(self, verdict: Verdict) -> list[Entry]:
-        """Every entry that says this."""
-        places = self._places.get(verdict.source, ())
-        return [
-            self.entries[at] for at in places if self.given[at].pair == verdict.pair and self.given[at][2] == verdict[2]
-        ]
+        """Every entry that says this, earliest first."""
+        places = min((self._places.get(end, []) for end in verdict.pair), key=len)
+        said = verdict.pair, verdict.verdict
+        return [self.entries[at] for at in places if (self.given[at].pair, self.given[at].verdict) == said]
 
     def about(self, records: Iterable[str]) -> list[tuple[Verdict, Entry]]:
         """Those that name any of the records, latest first."""
         places = {at for record in records for at in self._places.get(record, ())}
         return [(self.given[at], self.entries[at]) for at in sorted(places, reverse=True)]
 
-    @cached_property
-    def waiting(self) -> int:
-        """How many of the verdicts that stand were not among those that the run obeyed."""
-        used = {own.pair: own.verdict for own in self._index.used.standing}
-        return sum(used.get(own.pair) != own.verdict for own in self.settled.standing)
+    def _count_unused(self, verdicts: Iterable[Verdict]) -> int:
+        return sum(self._index.used_answers.get(own.pair) != own.verdict for own in verdicts)
 
-    @cached_property
-    def _places(self) -> dict[str, list[int]]:
-        places = defaultdict(list)
-        for at, own in enumerate(self.given):
-            for record in records_of([own]):
-                places[record].append(at)
-        return dict(places)
+
+def _places_of(verdicts: Sequence[Verdict], start: int) -> dict[str, list[int]]:
+    places: dict[str, list[int]] = {}
+    for at, own in enumerate(verdicts, start):
+        for record in {own.source, own.target}:
+            places.setdefault(record, []).append(at)
+    return places

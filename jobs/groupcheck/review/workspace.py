@@ -15,7 +15,7 @@ from groupcheck.inputs.verdicts import Entry, read_entries, review_databases, ve
 from groupcheck.production.home import Home
 from groupcheck.production.run import START, Run
 from groupcheck.review.background import in_another_process
-from groupcheck.review.decision_log import DecisionLog
+from groupcheck.review.decision_log import DecisionLog, Revision
 from groupcheck.review.index.building import build, index_path, run_id
 from groupcheck.review.index.lookups import Index
 from groupcheck.review.standing import Standing
@@ -67,7 +67,7 @@ class Workspace:
         self._lock = threading.Lock()
         self._elsewhere: list[Entry] = []
         self._read_at = -float("inf")
-        self._standing: tuple[tuple[int, int], Standing] | None = None
+        self._standing: tuple[Revision, Standing] | None = None
 
     def standing(self) -> Standing:
         with self._lock:
@@ -75,8 +75,17 @@ class Workspace:
                 self._read_elsewhere()
             revision = self.log.revision()
             if self._standing is None or self._standing[0] != revision:
-                self._standing = revision, Standing(self._elsewhere + self.log.entries(), self.index)
+                standing = self._extended(revision) or Standing(self._elsewhere + self.log.entries(), self.index)
+                self._standing = revision, standing
             return self._standing[1]
+
+    def _extended(self, revision: Revision) -> Standing | None:
+        """The quick way, for when decisions have only been added at the end."""
+        if self._standing is None or revision.undone != self._standing[0].undone:
+            return None
+        before, standing = self._standing
+        new = self.log.entries(after=before.last)
+        return standing.extended(new) if len({own.decision for own in new}) == revision.made - before.made else None
 
     def _read_elsewhere(self) -> None:
         source = self.located.verdicts

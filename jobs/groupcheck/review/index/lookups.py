@@ -155,6 +155,11 @@ class Index:
         return settle(given, self.entities_of(records_of(given)))
 
     @cached_property
+    def used_answers(self) -> dict[tuple[str, str], str]:
+        """The last verdict on each pair that the run read."""
+        return {own.pair: own.verdict for own in self.used.given}
+
+    @cached_property
     def parted(self) -> set[frozenset]:
         return parted_entities(self.used.standing, self.entities_of(records_of(self.used.standing)))
 
