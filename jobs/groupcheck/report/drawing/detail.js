@@ -52,7 +52,7 @@ function edgeList(name, kind, edges, describe, group, link) {
     .map(([a, b, reason]) => html("li", {}, link("pair", [all[a].id, all[b].id], [end(a), " and ", end(b)]), `: ${reason}`));
   const list = html("ul", { class: `edges ${kind}` }, items);
   oneTabStop(list, "a");
-  return html("div", {}, html("h4", {}, `${name} (${total > edges.length ? `the first ${inFigures(edges.length)} of ` : ""}${inFigures(total)})`), list);
+  return html("div", {}, html("h4", {}, `${name}${group.records.length < group.size ? " of the records shown" : ""} (${total > edges.length ? `the first ${inFigures(edges.length)} of ` : ""}${inFigures(total)})`), list);
 }
 
 function recordTable(view, group, fields, pick, { words, link, rowControl }) {
