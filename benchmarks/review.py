@@ -42,11 +42,10 @@ class App:
         require(answer.ok, f"{path} gave {answer.text}")
         return answer.json()
 
-    def answer_and_ask(self, question: dict[str, Any], verdict: str) -> dict[str, Any]:
+    def answer(self, question: dict[str, Any], verdict: str) -> None:
         source, target = (own["id"] for own in question["records"])
         answer = {"kind": "answer", "key": uuid.uuid4().hex, "source": source, "target": target, "verdict": verdict}
         self.call("decisions", "POST", json=answer)
-        return self.next_question()
 
     def next_question(self) -> dict[str, Any]:
         return self.call("question", "POST", json={"tab": "benchmark"})["question"]
@@ -126,7 +125,8 @@ def _answers(app: App, count: int) -> list[float]:
     question, chance, times = app.next_question(), random.Random(2), []
     for _ in range(count):
         started = time.perf_counter()
-        question = app.answer_and_ask(question, chance.choice(["same", "different"]))
+        app.answer(question, chance.choice(["same", "different"]))
+        question = app.next_question()
         times.append(time.perf_counter() - started)
     return times
 

@@ -43,8 +43,8 @@ def _panel(name: str, curves: dict[str, dict[str, float]]) -> list[str]:
         parts.append(f'<path d="M0 {y(f1)}h{_WIDTH}" stroke="#dde1e8"/>')
         parts.append(f'<text x="-6" y="{y(f1) + 4}" text-anchor="end">{f1:.2f}</text>')
         parts.append(f'<text x="{_WIDTH * step / 4}" y="{_HEIGHT + 18}" text-anchor="middle">{50 * step}</text>')
-    for method, curve in curves.items():
-        _, colour, dashes = _STYLES[method]
+    for method in filter(curves.__contains__, _STYLES):
+        curve, (_, colour, dashes) = curves[method], _STYLES[method]
         points = sorted((_WIDTH * int(answers) / 200, y(f1)) for answers, f1 in curve.items())
         line = " ".join(f"{across},{down}" for across, down in points)
         parts.append(

@@ -1,6 +1,7 @@
 """groupcheck's curves. The features are built once, and each round trains, scores and repairs again."""
 
 import json
+import shutil
 import tempfile
 from collections.abc import Callable, Sequence
 from contextlib import closing, redirect_stdout
@@ -10,19 +11,20 @@ from pathlib import Path
 
 import pandas as pd
 
-from benchmarks.answers.curator import FEWER_ROUNDS, ROUNDS, Curator, Curve
+from benchmarks.answers.curator import FEWER_ROUNDS, ROUNDS, Answers, Curator, Curve
 from benchmarks.figures import require
 from benchmarks.quality.data import LabelledData
 from benchmarks.quality.metrics import b_cubed
+from benchmarks.review import serving
 from groupcheck.spark.session import Session
 from groupcheck.steps.runner import run_steps
 
 
-def own_questions(work: Path, count: int) -> pd.DataFrame:
-    return pd.read_parquet(work / "questions").sort_values("rank")[:count]
+def own_questions(work: Path, count: int, curator: Curator) -> Answers:
+    return _answered(pd.read_parquet(work / "questions").sort_values("rank")[:count], curator)
 
 
-def random_questions(work: Path, count: int) -> pd.DataFrame:
+def random_questions(work: Path, count: int, curator: Curator) -> Answers:
     """One in five from the joins, and the rest from the pairs that were compared inside groups."""
     groups = pd.read_parquet(work / "pairScores").sort_values("group_id").itertuples()
     compared = [
@@ -33,11 +35,32 @@ def random_questions(work: Path, count: int) -> pd.DataFrame:
     inside = pd.DataFrame(compared, columns=["source", "target"]).sample(
         count - len(joins), random_state=len(joins) + count
     )
-    return pd.concat([joins, inside])
+    return _answered(pd.concat([joins, inside]), curator)
 
 
-def _curve(ask: Callable[[Path, int], pd.DataFrame], rounds: Sequence[int], data: LabelledData, slips: float) -> Curve:
-    curator, verdicts = Curator(data, slips), list[tuple[str, str, str]]()
+def in_the_app(work: Path, count: int, curator: Curator, learn_after: Sequence[int] = ()) -> Answers:
+    """On a copy of the run, or the next run would read each answer twice."""
+    answers = Answers()
+    with serving(shutil.copytree(work, work.with_name("reviewed")), []) as app:
+        question = app.next_question()
+        while question and len(answers) < count:
+            source, target = (own["id"] for own in question["records"])
+            answers.append((source, target, verdict := curator.verdict(source, target)))
+            app.answer(question, verdict)
+            if len(answers) in learn_after:
+                app.call("learn", "POST")
+            question = app.next_question()
+    return answers
+
+
+def _answered(pairs: pd.DataFrame, curator: Curator) -> Answers:
+    return [(one, other, curator.verdict(one, other)) for one, other in pairs[["source", "target"]].to_numpy()]
+
+
+def _curve(
+    ask: Callable[[Path, int, Curator], Answers], rounds: Sequence[int], data: LabelledData, slips: float
+) -> Curve:
+    curator, verdicts = Curator(data, slips), Answers()
     with tempfile.TemporaryDirectory(prefix="groupcheck-bench-") as name:
         folder, config = Path(name), data.config.model_dump(exclude_unset=True) | {"verdicts": {"path": "verdicts.csv"}}
         del config["records"]["label"]
@@ -46,8 +69,7 @@ def _curve(ask: Callable[[Path, int], pd.DataFrame], rounds: Sequence[int], data
         with closing(Session("answers", arguments)) as session:
             _ = session.spark  # the steps find this one, and leave it running
             for total in (0, *rounds):
-                asked = ask(folder / "work", total - len(verdicts))[["source", "target"]].to_numpy() if total else ()
-                verdicts += [(a, b, "same" if curator.says_same(a, b) else "different") for a, b in asked]
+                verdicts += ask(folder / "work", total - len(verdicts), curator) if total else []
                 pd.DataFrame(verdicts, columns=["source", "target", "verdict"]).to_csv(
                     folder / "verdicts.csv", index=False
                 )
@@ -64,4 +86,6 @@ def _curve(ask: Callable[[Path, int], pd.DataFrame], rounds: Sequence[int], data
 CURVES = {
     "questions": partial(_curve, own_questions, ROUNDS),
     "random": partial(_curve, random_questions, FEWER_ROUNDS),
+    "app": partial(_curve, in_the_app, ROUNDS[-1:]),
+    "learn-now": partial(_curve, partial(in_the_app, learn_after=ROUNDS[:-1]), ROUNDS[-1:]),
 }
