@@ -115,7 +115,10 @@ def test_finding_moving_and_joining_with_keys_alone(app):
     app.press(Keys.ENTER)
     app.shows("tr.picked", last)
     assert app.is_in_view("tr.picked") and app.has_focus("tr.picked")
-    app.press(" ", Keys.UP, " ", "m")
+    app.press(" ")
+    app.browser.refresh()
+    app.until(lambda: app.has_focus("tr.picked:has(:checked)"))
+    app.press(Keys.UP, " ", "m")
     app.until(lambda: app.text(".records").count("moves out") == 2)
     app.press("c")
     app.shows(".actions", "confirmed")
@@ -212,4 +215,11 @@ def test_values_stay_text_and_any_id_has_an_address(odd, browser, tmp_path):
         assert arabic.get_attribute("dir") == "rtl"
         app.open("group", id="big000")
         assert "Oversized" in app.text(".detail") and "Records: page 1 of 4" in app.text(".pager")
+        for page in "23":
+            app.one(".tick").click()
+            app.one(".pager a:last-child").click()
+            app.shows(".pager", f"page {page} of 4")
+        assert app.text("#compare").startswith("Compare these two")
+        app.one("#untick").click()
+        app.shows(".actions", "Tick records")
         assert browser.title != "ran" and browser.get_log("browser") == []

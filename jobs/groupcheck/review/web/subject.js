@@ -39,15 +39,22 @@ function decisionsCard({ items, count, elsewhere }) {
 
 async function subjectPage(kind, { id, page, record }) {
   const subject = await get(kind, { id, page, record });
-  const [chosen, buttons] = [new Set(), html("span", { class: "buttons" })];
+  // Ticks outlast paging, Back and a reload, but not a move or a new run.
+  const [place, ticked] = [JSON.stringify([subject.run, kind, id, subject.staying]), stored("ticked", {})];
+  const [chosen, buttons] = [new Set(ticked[place]), html("span", { class: "buttons" })];
   function showButtons() {
     const hint = !chosen.size && subject.size > 1 && html("span", { class: "note" }, `Tick records to ${kind === "entity" ? "move or " : ""}compare them.`);
-    fill(buttons, kind === "entity" && entityActions(subject, chosen), compareLink(subject, chosen), hint);
+    const untick = chosen.size > 0 && html("button", { id: "untick", class: "quiet", click: () => (store("ticked", {}), draw({ inPlace: true })) }, "Untick all");
+    fill(buttons, kind === "entity" && entityActions(subject, chosen), compareLink(subject, chosen), hint, untick);
   }
   function rowControl(own) {
     if (subject.moved?.includes(own.id)) return html("span", { class: "tag different" }, "moves out");
-    const change = ({ target }) => (chosen[target.checked ? "add" : "delete"](own.id), showButtons());
-    return html("label", { class: "tick" }, html("input", { type: "checkbox", tabindex: -1, "aria-label": `Choose ${own.id}`, change }));
+    function change({ target }) {
+      chosen[target.checked ? "add" : "delete"](own.id);
+      store("ticked", { [place]: [...chosen] });
+      showButtons();
+    }
+    return html("label", { class: "tick" }, html("input", { type: "checkbox", checked: chosen.has(own.id), tabindex: -1, "aria-label": `Choose ${own.id}`, change }));
   }
   showButtons();
   const onPick = (number) => history.replaceState(history.state, "", addressOf(kind, { id, record: subject.records[number].id }));
