@@ -18,7 +18,8 @@ from odd_records import write_odd_records
 from review_site import indexed_copy
 
 os.environ["SPARK_LOCAL_IP"] = "127.0.0.1"
-os.environ.setdefault("SPARK_SUBMIT_OPTS", "-XX:TieredStopAtLevel=1")  # short jobs never repay the full compiler
+# Short jobs never repay the full compiler. Without it the code cache shrinks to 48 MB, too little for a long session.
+os.environ.setdefault("SPARK_SUBMIT_OPTS", "-XX:TieredStopAtLevel=1 -XX:ReservedCodeCacheSize=400m -XX:+UseSerialGC")
 os.environ.setdefault("GLOO_SOCKET_IFNAME", "lo" if os.uname().sysname == "Linux" else "lo0")
 
 

@@ -142,6 +142,7 @@ class Killed(BaseException):
     pass
 
 
+@pytest.mark.slow
 def test_a_run_that_follows_itself_ends_the_same_however_it_was_killed(spark, tmp_path):
     def follow(work):
         run_steps(

@@ -83,6 +83,7 @@ def test_no_entity_straddles_the_splits(joined):
     assert (dataset.split_x == dataset.split_y).all()
 
 
+@pytest.mark.slow
 def test_a_join_cut_of_1_joins_only_labels_and_ids_survive_joining(joined, work):
     assert run_step("repair", work, joinCut=1).code == 0
     assert set(pd.read_parquet(work / "joins").reason) == {"label"}
@@ -152,6 +153,7 @@ def test_evaluate_measures_the_whole_repair_of_both_models(joined, work, tmp_pat
     assert candidate["f1"] == pytest.approx(b_cubed(blind, "entity_id", blind.group_id.map(splits) == "test"))
 
 
+@pytest.mark.slow
 def test_a_model_without_a_join_network_joins_by_labels_and_says_so(joined, work):
     assert [run_step(step, work, model=WITHOUT_JOIN).code for step in ("build_dataset", "score")] == [0, 0]
     result = run_step("repair", work)

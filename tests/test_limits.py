@@ -35,6 +35,7 @@ def bomb(path, start=b""):
     return path
 
 
+@pytest.mark.slow
 def test_oversized_groups_pass_through_whole_and_odd_values_give_no_nan(trained, sample, tmp_path):
     shutil.copytree(sample.parent, tmp_path / "in")
     links = pd.read_csv(tmp_path / "in/links.csv")

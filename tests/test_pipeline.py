@@ -114,6 +114,7 @@ def test_a_model_finds_wrong_groups_in_new_data(trained, tmp_path):
     assert roc_auc_score(scored.labels_prove == "correct", scored.p_correct) > 0.9
 
 
+@pytest.mark.slow
 def test_no_links_give_empty_scores(trained, sample, tmp_path):
     shutil.copytree(sample.parent, tmp_path / "in")
     (tmp_path / "in/links.csv").write_text("source,target,score\n")

@@ -102,11 +102,15 @@ def test_a_network_reads_numbers_as_its_training_data_spelled_them():
     pd.testing.assert_frame_equal(written, meant)
 
 
-def test_a_stored_run_with_joins_gives_its_entities_again(spark, tmp_path):
+@pytest.mark.parametrize("from_stored_scores", [False, pytest.param(True, marks=pytest.mark.slow)])
+def test_a_stored_run_with_joins_gives_its_entities_again(spark, tmp_path, from_stored_scores):
     stored = ROOT / "tests/stored/v4"
     work = shutil.copytree(stored / "work", tmp_path / "work")
-    assert_runs(work, "report", "repair")
-    assert_runs(work, "build_dataset", "score", "repair", model=work / "model.safetensors")
+    assert_runs(work, "report")
+    if from_stored_scores:
+        assert_runs(work, "repair")
+    else:
+        assert_runs(work, "build_dataset", "score", "repair", model=work / "model.safetensors")
     assert read_map(work / "entities", "record_id", "entity_id") == read_map(
         stored / "work/entities", "record_id", "entity_id"
     )

@@ -24,6 +24,7 @@ def torchrun(ranks):
     return [*start, f"--nproc-per-node={ranks}", "-m", "groupcheck.training"]
 
 
+@pytest.mark.slow
 def test_uneven_and_empty_shares_train_as_one_rank_does(work, sample, tmp_path):
     """One step an epoch, so every run sees the same global batch. The single rank runs without Spark."""
     settings = {"model": {"dropout": 0, "jitter": 0}, "training": {"epochs": 3, "batchSize": 10_000}}
@@ -71,9 +72,8 @@ def test_a_rank_that_only_lost_its_peer_is_not_blamed(tmp_path):
     assert "one was killed" in message and "SIGKILL" in message
 
 
-@pytest.mark.parametrize(
-    ("ranks", "compression"), [(2, {}), pytest.param(3, None, marks=pytest.mark.slow)], ids=["threshold", "dense"]
-)
+@pytest.mark.slow
+@pytest.mark.parametrize(("ranks", "compression"), [(2, {}), (3, None)], ids=["threshold", "dense"])
 def test_a_run_resumes_after_a_kill_of_a_rank(work, sample, tmp_path, ranks, compression):
     """Three ranks add up in an order that matters. The buffer is so small that the groups stream."""
     rows = pq.read_table(work / "groupDataset")

@@ -211,6 +211,7 @@ def test_groups_that_are_already_right_come_to_no_harm(spark, tmp_path, sections
     assert f1(tmp_path / "work", truth, "group_id") == 1 and f1(tmp_path / "work", truth) >= 0.997
 
 
+@pytest.mark.slow
 def test_a_handful_of_records_in_given_groups_is_left_as_it_is_and_asked_about(spark, tmp_path):
     truth = write_input(tmp_path, blocks=1, **GROUPS_ALONE, merge=None)
     run(tmp_path)
