@@ -154,7 +154,7 @@ def test_the_report_needs_a_login_and_comes_only_from_the_run(live, runs, tmp_pa
 
 def test_the_review_app_is_in_the_menu_and_keeps_to_the_rights_on_the_dag(live, runs):
     _, item = (view for plugin in live.api.call("plugins")["plugins"] for view in plugin["external_views"])
-    assert (item["name"], item["destination"]) == ("Review", "nav")
+    assert (item["name"], item["destination"]) == ("groupcheck review", "nav")
     address, deep = live.api.address + item["href"], "pair?a=x%26y&b=z"
     assert requests.get(f"{address}api/status").status_code == 401
     signed_out = urlsplit(requests.get(address + deep, headers={"Accept": "text/html"}).url)

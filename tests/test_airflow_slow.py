@@ -54,7 +54,11 @@ def test_the_forms_defaults_run_the_demo_and_its_report_opens(browser, tmp_path)
         shown(browser, "//*[@id='list']/li[4]/button[@aria-current='true']")
 
         browser.get(api.address)
-        link = shown(browser, "//a[contains(@href, '/groupcheck/review/')]").get_attribute("href")
+        shown(browser, "//button[@aria-label='Browse']").click()
+        shown(browser, "//a[@aria-label='groupcheck review']").click()
+        browser.switch_to.window(wait_for(lambda: browser.window_handles[1:])[0])
+        shown(browser, "//h1[.='Are these the same?']")
+        link = browser.current_url
         browser.delete_all_cookies()
         browser.get(f"{link}browse?by=splits")
         sign_in(browser, api)

@@ -25,9 +25,13 @@ def report_tab() -> dict[str, str]:
     return {"name": "Report", "href": href, "destination": "dag_run", "url_route": "groupcheck-report"}
 
 
-def review_menu_item() -> dict[str, Any]:
-    """With no url_route it opens outside Airflow's frame, which would hide its addresses and block its downloads."""
-    return {"name": "Review", "href": f"{base_path()}{REVIEW_PREFIX}/", "destination": "nav", "nav_top_level": True}
+def review_menu_item() -> dict[str, str]:
+    """With no url_route it opens outside Airflow's frame, which would hide its addresses and block its downloads.
+
+    It is under Browse because Airflow 3.3 draws such an item at the top level as a button that does nothing.
+    """
+    href = f"{base_path()}{REVIEW_PREFIX}/"
+    return {"name": "groupcheck review", "href": href, "destination": "nav", "category": "browse"}
 
 
 class ReportLink(BaseOperatorLink):
