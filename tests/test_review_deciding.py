@@ -133,7 +133,8 @@ def test_the_next_run_does_what_was_decided_and_the_app_follows_it(spark, app, j
     )
 
     app.follower.update()
-    assert app.get("status")["progress"]["waiting"] == 0
+    progress = app.get("status")["progress"]
+    assert progress["waiting"] == progress["unlearnt"] == 0
     assert not any(own["isWaiting"] for own in app.get("history")["items"])
     moved, stays = members[labelled[1]][-1], members[labelled[1]][0]
     why = app.get("pair", a=moved, b=stays)
@@ -186,7 +187,8 @@ def test_adding_verdicts_one_by_one_gives_what_settling_them_all_does(app, ids):
 
     def summary(standing):
         implied = [standing.settled.constraints.implied(*pair) for pair in combinations(ids, 2)]
-        return standing.settled[:3], implied, standing.latest, standing.waiting, standing.about(ids[:2])
+        unused = standing.waiting, standing.unused_decisions
+        return standing.settled[:3], implied, standing.latest, unused, standing.about(ids[:2])
 
     for seed in range(60):
         chance, entries, standing = random.Random(seed), [], Standing([], index)

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from datetime import timedelta
-from itertools import takewhile
 from typing import Any
 
 import sqlalchemy as sql
@@ -42,12 +41,11 @@ def next_question(workspace: Workspace, tab: str | None, again: tuple[str, str] 
 def progress(workspace: Workspace) -> dict[str, Any]:
     standing, (questions, last_decision) = workspace.standing(), current_round(workspace)
     drawn = {(source, target): reason for source, target, reason in workspace.index.facts["drawn"]}
-    newer = takewhile(lambda own: (own.decision or 0) > last_decision, reversed(standing.entries))
     on_drawn = [own for own, _ in reversed(standing.about(source for source, _ in drawn))]
     return {
         "questions": len(questions),
         "open": sum(standing.is_open(*own.pair) for own in questions),
-        "unlearnt": len({own.decision for own in newer}),
+        "unlearnt": sum(own > last_decision for own in standing.unused_decisions),
         "verdicts": len(standing.settled.standing),
         "waiting": standing.waiting,
         "conflicts": len(standing.settled.conflicts),

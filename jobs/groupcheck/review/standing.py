@@ -17,7 +17,8 @@ class Standing:
         self.given = with_record_ids(said, ids)  # one for each entry
         self.settled = settle(self.given, ids)
         self.latest = {own.pair: own for own in self.given}
-        self.waiting = self._count_unused(self.settled.standing)  # for the next run
+        self.waiting = sum(map(self._is_unused, self.settled.standing))  # for the next run
+        self.unused_decisions = self._unused_decisions(self.given, self.entries)
         self._places = _places_of(self.given, 0)
 
     def extended(self, entries: Sequence[Entry]) -> Self | None:
@@ -35,7 +36,8 @@ class Standing:
         new.entries, new.given = [*self.entries, *entries], self.given + said
         standing = said[::-1] + self.settled.standing
         new.settled = self.settled._replace(given=new.given, standing=standing, constraints=constraints)
-        new.waiting += self._count_unused(said)
+        new.waiting += sum(map(self._is_unused, said))
+        new.unused_decisions = self.unused_decisions | new._unused_decisions(said, entries)
         added = _places_of(said, len(self.given))
         new._places = self._places | {record: self._places.get(record, []) + own for record, own in added.items()}
         return new
@@ -55,8 +57,13 @@ class Standing:
         places = {at for record in records for at in self._places.get(record, ())}
         return [(self.given[at], self.entries[at]) for at in sorted(places, reverse=True)]
 
-    def _count_unused(self, verdicts: Iterable[Verdict]) -> int:
-        return sum(self._index.used_answers.get(own.pair) != own.verdict for own in verdicts)
+    def _is_unused(self, verdict: Verdict) -> bool:
+        return self._index.used_answers.get(verdict.pair) != verdict.verdict
+
+    def _unused_decisions(self, verdicts: Sequence[Verdict], entries: Sequence[Entry]) -> set[int]:
+        """The decisions on pairs whose latest verdict the run did not read."""
+        made = zip(verdicts, (own.decision for own in entries), strict=True)
+        return {decision for own, decision in made if decision and self._is_unused(self.latest[own.pair])}
 
 
 def _places_of(verdicts: Sequence[Verdict], start: int) -> dict[str, list[int]]:
