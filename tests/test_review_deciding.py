@@ -266,3 +266,12 @@ def test_an_import_takes_a_file_as_it_was_saved_or_saves_nothing(app, ids):
     assert (saved["new"], saved["unknown"]) == (2, 1) and stored(app) == [(b, a, "same"), (a, "gone", "different")]
     app.post(f"decisions/{saved['decision']}/undo")
     assert stored(app) == []
+
+
+def test_an_entity_shows_only_its_own_verdicts_of_a_long_import(app, ids):
+    lines = [f"{ids[0]},gone{number},same" for number in range(30)] + [f"{ids[1]},{ids[2]},unsure"]
+    app.upload("\n".join(["source,target,verdict", *lines]))
+    (listed,) = app.get("history")["items"]
+    assert listed["count"] == 31 and [own["target"] for own in listed["verdicts"]] == [f"gone{n}" for n in range(20)]
+    (shown,) = app.get("entity", id=app.get("record", id=ids[1])["entity"])["decisions"]["items"]
+    assert [(own["source"], own["target"]) for own in shown["verdicts"]] == [(ids[1], ids[2])] and shown["isWaiting"]

@@ -1,6 +1,6 @@
 """Who decided what and when, and the verdicts that are in conflict."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
 from typing import Any
 
@@ -8,6 +8,7 @@ import sqlalchemy as sql
 
 from groupcheck.inputs.verdicts import Verdict
 from groupcheck.resolve.verdicts import reasons_for, records_of
+from groupcheck.review.decision_log import DecisionLog
 from groupcheck.review.workspace import Workspace
 from groupcheck.store.review_tables import DECISIONS, VERDICTS
 
@@ -22,7 +23,7 @@ def history(workspace: Workspace, page: int) -> Described:
     pages = max(-(-count // PAGE_SIZE), 1)
     page = min(page, pages)
     latest = sql.select(DECISIONS).order_by(DECISIONS.c.id.desc()).limit(PAGE_SIZE).offset((page - 1) * PAGE_SIZE)
-    return {"items": _decisions(workspace, latest), "count": count, "page": page, "pages": pages}
+    return {"items": _decisions(workspace, latest, {}), "count": count, "page": page, "pages": pages}
 
 
 def decisions_about(workspace: Workspace, records: Iterable[str]) -> Described:
@@ -31,8 +32,8 @@ def decisions_about(workspace: Workspace, records: Iterable[str]) -> Described:
     ids = list(dict.fromkeys(entry.decision for _, entry in found if entry.decision))
     query = sql.select(DECISIONS).where(DECISIONS.c.id.in_(ids[:MOST_SHOWN])).order_by(DECISIONS.c.id.desc())
     elsewhere = described_verdicts(workspace, [own for own, entry in found if not entry.decision])
-    named = {record for own, _ in found for record in own.pair}
-    return {"items": _decisions(workspace, query, named) if ids else [], "count": len(ids), "elsewhere": elsewhere}
+    about = {decision: [own for own, by in reversed(found) if by.decision == decision] for decision in ids[:MOST_SHOWN]}
+    return {"items": _decisions(workspace, query, about) if ids else [], "count": len(ids), "elsewhere": elsewhere}
 
 
 def conflicts(workspace: Workspace, page: int) -> Described:
@@ -71,26 +72,29 @@ def in_utc(time: datetime) -> str:
     return f"{time:%Y-%m-%dT%H:%M:%S}Z"
 
 
-def _decisions(workspace: Workspace, query: sql.Select, about: set[str] | None = None) -> list[Described]:
-    """With `about`, a decision of many verdicts, such as an import, shows only those between these records."""
-    found, used = [], workspace.index.used_answers
+def _decisions(workspace: Workspace, query: sql.Select, about: Mapping[int, list[Verdict]]) -> list[Described]:
+    """Each shows the verdicts that `about` has for it, or else its first."""
+    found, waiting = [], workspace.standing().unused_decisions
     for decision in workspace.log.rows(query):
-        columns = VERDICTS.c.source, VERDICTS.c.target, VERDICTS.c.verdict, VERDICTS.c.withdraws
-        rows = workspace.log.rows(
-            sql.select(*columns).where(VERDICTS.c.decision == decision.id).order_by(VERDICTS.c.id)
-        )
-        given, withdrawn = ([Verdict(*row[:3]) for row in rows if row[3] == flag] for flag in (False, True))
-        verdicts = given or withdrawn
-        shown = [own for own in verdicts if about is None or (own.source in about and own.target in about)]
-        standing = workspace.standing()
-        is_applied = all(used.get(own.pair) == standing.latest.get(own.pair, own).verdict for own in given)
+        count, first = _verdicts_of(workspace.log, decision.id)
+        shown = about.get(decision.id, first)[:MOST_SHOWN]
         found.append(
             signature(decision)
-            | {"id": decision.id, "kind": decision.kind, "count": len(verdicts)}
-            | {"verdicts": _with_titles(workspace, shown[:MOST_SHOWN]), "isWaiting": not is_applied}
+            | {"id": decision.id, "kind": decision.kind, "count": count}
+            | {"verdicts": _with_titles(workspace, shown), "isWaiting": decision.id in waiting}
             | {"undone": decision.undone_at and {"curator": decision.undone_by, "at": in_utc(decision.undone_at)}}
         )
     return found
+
+
+def _verdicts_of(log: DecisionLog, decision: int) -> tuple[int, list[Verdict]]:
+    """How many it gave, or else withdrew, and the first of those. An import has too many to read for a page."""
+    is_own = VERDICTS.c.decision == decision
+    counted = sql.select(VERDICTS.c.withdraws, sql.func.count()).where(is_own).group_by(VERDICTS.c.withdraws)
+    withdraws, count = min(map(tuple, log.rows(counted)))
+    first = sql.select(VERDICTS.c.source, VERDICTS.c.target, VERDICTS.c.verdict).order_by(VERDICTS.c.id)
+    rows = log.rows(first.where(is_own, VERDICTS.c.withdraws == withdraws).limit(MOST_SHOWN))
+    return count, list(map(Verdict._make, rows))
 
 
 def _with_titles(workspace: Workspace, verdicts: Sequence[Verdict]) -> list[Described]:

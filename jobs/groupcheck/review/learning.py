@@ -41,10 +41,18 @@ class Scored(NamedTuple):
     linked: np.ndarray
 
 
+class Member(NamedTuple):
+    """A record without its values, which would take too much memory for all that verdicts name."""
+
+    group: str
+    entity: str
+
+
 def learn(index_path: str, given: Sequence[Verdict]) -> tuple[list[Question], int]:
     """Return the new questions, and how many of the verdicts taught something."""
     with closing(Index(index_path)) as index:
-        named = index.records(records_of(given))
+        query = f"SELECT record_id, group_id, entity_id FROM members WHERE record_id {AMONG}"
+        named = {own: Member(*place) for own, *place in index.rows(query, records_of(given))}
         verdicts = settle(given, named)
         groups = {own: index.scored(own) for own in _pool(index, verdicts, named)}
         splits, taught_splits = _of_splits(index, groups, verdicts)
@@ -55,7 +63,7 @@ def learn(index_path: str, given: Sequence[Verdict]) -> tuple[list[Question], in
         return questions.ranked(doubts, drawn, verdicts), taught_splits + taught_joins
 
 
-def _pool(index: Index, verdicts: Settled, named: dict[str, Record]) -> list[str]:
+def _pool(index: Index, verdicts: Settled, named: dict[str, Member]) -> list[str]:
     """The groups of the latest verdicts, in up to half of the room, and then the most doubtful."""
     ends = ({named[end].group for end in own.pair} for own in verdicts.decisive)
     answered = list(dict.fromkeys(own.pop() for own in ends if len(own) == 1))
@@ -103,21 +111,22 @@ def _of_splits(
     return found, taught
 
 
-def _of_joins(index: Index, verdicts: Settled, named: dict[str, Record]) -> tuple[list[Question], int]:
+def _of_joins(index: Index, verdicts: Settled, named: dict[str, Member]) -> tuple[list[Question], int]:
     closest = index.rows("SELECT * FROM choices ORDER BY abs(margin) LIMIT ?", POOL_JOINS)
     answered = index.rows(f"SELECT * FROM choices WHERE source {AMONG} AND target {AMONG}", named, named)
     if not (choices := list(dict.fromkeys(map(tuple, [*closest, *answered])))):
         return [], 0
     sources, targets, p_same, margins, *sizes = map(list, zip(*choices, strict=True))
-    records = index.records([*sources, *targets]) | named
+    records = index.records([*sources, *targets])
     pairs = Scored(sources, targets, np.array(margins), np.zeros(len(choices)))
     corrected, taught = _corrected(index, records, pairs, verdicts, _JOIN_SPREADS)
     chances_wrong = expit(-abs(corrected) / questions.temperatures(len(verdicts.decisive))[1])
     worths = questions.worth(np.array(sizes[0]), np.array(sizes[1]), chances_wrong)
     p_corrected = expit(log_odds(np.array(p_same)) + corrected - margins)
 
-    by_entity = {own.id: own.entity for own in records.values()}
-    by_part = {own.id: f"{own.entity}\0{own.group}" for own in records.values()}
+    members = named | {own.id: Member(own.group, own.entity) for own in records.values()}
+    by_entity = {record: own.entity for record, own in members.items()}
+    by_part = {record: f"{own.entity}\0{own.group}" for record, own in members.items()}
     settled = votes_between(verdicts.standing, by_entity).keys() | votes_between(verdicts.standing, by_part).keys()
     found = []
     for source, target, margin, p, worth in zip(sources, targets, margins, p_corrected, worths, strict=True):

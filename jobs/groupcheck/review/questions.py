@@ -2,11 +2,12 @@
 
 from collections.abc import Iterator
 from datetime import timedelta
+from functools import lru_cache
 from typing import Any
 
 import sqlalchemy as sql
 
-from groupcheck.resolve.questions import Question
+from groupcheck.resolve.questions import COUNT, Question
 from groupcheck.resolve.spot_checks import spot_checks
 from groupcheck.review.background import in_another_process
 from groupcheck.review.decision_log import DecisionLog, now
@@ -16,6 +17,7 @@ from groupcheck.store.formats import digest
 from groupcheck.store.review_tables import CLAIMS, ROUNDS
 
 CLAIM_LASTS = timedelta(minutes=10)
+_claim_key = lru_cache(maxsize=2 * COUNT)(digest)  # every request needs that of each question
 
 
 def current_round(workspace: Workspace) -> tuple[list[Question], int]:
@@ -72,7 +74,7 @@ def _free(workspace: Workspace, tab: str | None, again: tuple[str, str] | None) 
     wanted = again and (min(again), max(again))
     if wanted and all(own.pair != wanted for own in questions) and len(workspace.index.records(wanted)) == 2:
         questions.append(Question(*wanted, 0.5, "asked again"))
-    keyed = [(holders.get(digest(own.pair)), own) for own in questions if standing.is_open(*own.pair)]
+    keyed = [(holders.get(_claim_key(own.pair)), own) for own in questions if standing.is_open(*own.pair)]
     keyed.sort(key=lambda entry: (entry[1].pair != wanted, entry[0] is None))
     return (own for holder, own in keyed if holder in (None, tab))
 
@@ -81,7 +83,8 @@ def _claim(log: DecisionLog, question: Question, tab: str) -> bool:
     try:
         with log.transaction() as connection:
             connection.execute(CLAIMS.delete().where((CLAIMS.c.tab == tab) | (CLAIMS.c.until <= now())))
-            connection.execute(CLAIMS.insert().values(pair=digest(question.pair), tab=tab, until=now() + CLAIM_LASTS))
+            claim = {"pair": _claim_key(question.pair), "tab": tab, "until": now() + CLAIM_LASTS}
+            connection.execute(CLAIMS.insert(), claim)
     except sql.exc.IntegrityError:
         return False
     return True
