@@ -3,7 +3,10 @@ VENV ?= .venv
 BIN := $(abspath $(VENV))/bin
 export PATH := $(BIN):$(PATH)
 
-.PHONY: demo airflow test test-slow bench lint install install-dev java
+CLUSTER := build/cluster
+HADOOP := 3.5.0
+
+.PHONY: demo airflow test test-slow test-hdfs test-cluster cluster bench lint install install-dev java
 
 demo: install
 	"$(BIN)/groupcheck" demo
@@ -16,6 +19,15 @@ test: install-dev
 
 test-slow: install-dev
 	"$(BIN)/pytest" -m slow
+
+test-hdfs: install-dev $(CLUSTER)/.hadoop
+	"$(BIN)/pytest" -m cluster tests/cluster/test_hdfs.py
+
+test-cluster: install-dev $(CLUSTER)/.hadoop $(CLUSTER)/.s3
+	"$(BIN)/pytest" -m cluster tests/cluster
+
+cluster: install-dev $(CLUSTER)/.hadoop $(CLUSTER)/.s3
+	"$(BIN)/python" tests/hadoop_cluster.py
 
 bench: install-dev $(VENV)/.installed-bench
 	"$(BIN)/python" -m benchmarks $(BENCH)
@@ -47,4 +59,16 @@ $(VENV)/.installed-dev: pyproject.toml constraints.txt | $(VENV)/pyvenv.cfg
 
 $(VENV)/.installed-bench: pyproject.toml constraints.txt | $(VENV)/.installed-dev
 	scripts/install python -e '.[bench]'
+	touch $@
+
+$(CLUSTER)/.hadoop:
+	scripts/install jars $(CLUSTER)/hadoop org.apache.hadoop:hadoop-client-minicluster:$(HADOOP) \
+		org.apache.hadoop:hadoop-distcp:$(HADOOP) org.bouncycastle:bcprov-jdk18on:1.82 org.bouncycastle:bcpkix-jdk18on:1.82 \
+		org.bouncycastle:bcutil-jdk18on:1.82
+	touch $@
+
+$(CLUSTER)/.s3:
+	scripts/install jars $(CLUSTER)/s3a org.apache.hadoop:hadoop-aws:$(HADOOP) software.amazon.awssdk:bundle:2.35.4 \
+		software.amazon.s3.analyticsaccelerator:analyticsaccelerator-s3:1.3.1 org.apache.spark:spark-hadoop-cloud_2.13:4.3.0
+	micromamba create --yes --quiet --prefix $(abspath $(CLUSTER))/minio --channel conda-forge minio-server
 	touch $@
