@@ -69,7 +69,12 @@ class Cluster:
     def __init__(self, folder):
         self.folder, self.conf, self.processes = folder, folder / "conf", {}
         self.rpc, self.web = {name: _address() for name in NAME_NODES}, _address()
-        self._java = [shutil.which("java"), *QUICK_JVM.split(), "-Xmx512m", "--add-opens=java.base/java.lang=ALL-UNNAMED"]
+        self._java = [
+            shutil.which("java"),
+            *QUICK_JVM.split(),
+            "-Xmx512m",
+            "--add-opens=java.base/java.lang=ALL-UNNAMED",
+        ]
         self._java += [f"-Dlog4j2.configurationFile={folder}/log4j2.properties"]
         # The daemons, and so YARN's containers, know nothing of this Python.
         java_home = Path(self._java[0]).resolve().parents[1]
@@ -163,7 +168,12 @@ class Cluster:
     def start_s3(self):
         """MinIO, with one bucket, and Spark's connector for it."""
         address, keys = _address(), ("tester", "generated-secret")
-        own = {"MINIO_ROOT_USER": keys[0], "MINIO_ROOT_PASSWORD": keys[1], "MINIO_UPDATE": "off", "MINIO_BROWSER": "off"}
+        own = {
+            "MINIO_ROOT_USER": keys[0],
+            "MINIO_ROOT_PASSWORD": keys[1],
+            "MINIO_UPDATE": "off",
+            "MINIO_BROWSER": "off",
+        }
         words = [DOWNLOADS / "minio/bin/minio", "server", "--address", address, self.folder / "s3/data"]
         self._spawn("s3", words, own | {"HOME": str(self.folder / "s3")})
         self._await("s3", lambda: _listens(address) and requests.get(f"http://{address}/minio/health/cluster").ok)
@@ -228,7 +238,9 @@ class Cluster:
             write_site(folder / name, settings | (more or {}))
 
     def _class_path(self, conf):
-        shared = (jar for start in ("hadoop-", "log4j-", "slf4j-", "jcl-", "commons-") for jar in SPARK_JARS.glob(f"{start}*"))
+        shared = (
+            jar for start in ("hadoop-", "log4j-", "slf4j-", "jcl-", "commons-") for jar in SPARK_JARS.glob(f"{start}*")
+        )
         return os.pathsep.join(map(str, [conf, f"{DOWNLOADS}/hadoop/*", *shared]))
 
 
@@ -250,7 +262,9 @@ if __name__ == "__main__":
         started.start_yarn()
         started.start_s3()
         print(*(f"export {name}='{value}'" for name, value in started.environment.items()), sep="\n")
-        print(f"# {started.hdfs} and {started.s3} are up, and YARN at http://{started.web}. Ctrl-C ends them.", flush=True)
+        print(
+            f"# {started.hdfs} and {started.s3} are up, and YARN at http://{started.web}. Ctrl-C ends them.", flush=True
+        )
         with contextlib.suppress(KeyboardInterrupt):
             signal.pause()
     sys.exit(0)

@@ -27,7 +27,7 @@ class TrainNetwork(GroupcheckOperator):
             values |= {name: absolute_path(name, values[name]) for name in ("config", "workingPath")}
             testing = load_tabular_config(values["config"]).training.mode == "testing"
             private_api.set_connection_id(self, settings.connection)
-            self.spark_resources = settings.resources_of(self.step)
+            self.spark_resources, self.environment = settings.resources_of(self.step), settings.environment
             self.submit_step(context, values)
         for name, value in tabular_headline(WorkDir(values["workingPath"]), testing).items():
             context["ti"].xcom_push(name, value)

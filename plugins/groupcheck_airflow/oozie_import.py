@@ -115,6 +115,8 @@ def _task_options(app: App, node: Node) -> dict[str, Any]:
     # If only one transition leads here, and not on error, the scheduler can skip the node without starting its task.
     follows_one = node.kind != "end" and len(arrivals) <= 1 and arrivals != ["error"]
     options: dict[str, Any] = {"trigger_rule": TriggerRule.ALL_SUCCESS if follows_one else TriggerRule.ALL_DONE}
+    if node.kind == "decision":  # only an outage is retried: a wrong expression fails the task for good
+        return options | {"retries": 3, "retry_delay": timedelta(minutes=1)}
     if node.kind != "action":
         return options
     if any("${" in text for text in node.element.attributes.values()):  # the retry settings may vary by run

@@ -1,45 +1,73 @@
 """Running Oozie's spark and email actions through Airflow's connections."""
 
 from email.message import EmailMessage
+from itertools import pairwise
+from pathlib import Path
 
 from airflow.providers.apache.spark.hooks.spark_submit import SparkSubmitHook
 from airflow.providers.smtp.hooks.smtp import SmtpHook
 from airflow.sdk import BaseHook
 from airflow.sdk.exceptions import AirflowException, AirflowNotFoundException
 
+from groupcheck import assets
 from groupcheck.console import log
+from groupcheck.errors import GroupcheckError
 from groupcheck.oozie.action_plan import Cluster, SparkJob
-from groupcheck.oozie.errors import ActionError
+from groupcheck.oozie.errors import ActionError, Stopped
 from groupcheck.oozie.job import Job
 from groupcheck.oozie.launcher import Stop, container
 from groupcheck.oozie.preview import shown
 from groupcheck.oozie.runner import Runner
-from groupcheck.spark import private_api
+from groupcheck.spark import private_api, shipping
 from groupcheck_airflow.run_request import current_settings
-from groupcheck_airflow.step_operator import hide_secrets, spark_master, use_this_python
+from groupcheck_airflow.spark_hook import driver_on_yarn, has_driver_on_yarn, new_hook, spark_master, use_this_python
+from groupcheck_airflow.step_operator import hide_secrets
 
 
 class AirflowRunner(Runner):
+    def __init__(self, task: str | None = None, is_retry: bool = False) -> None:
+        self._task, self._is_retry = task, is_retry
+
     def submit(self, spark: SparkJob, job: Job, stop: Stop) -> None:
-        connection = current_settings().connection
+        settings = current_settings()
+        connection = settings.connection
         master = "" if _has_no_host(connection) else spark_master(connection)
-        hook = SparkSubmitHook(conn_id=connection)
+        hook = new_hook(lambda: SparkSubmitHook(conn_id=connection))
         cluster = _cluster(hook, master)
-        command, (master, mode) = spark.command(cluster), spark.placed(cluster)
-        # The action supplies the command. The hook follows the job on YARN or Kubernetes, and can kill it there.
+        master, mode = spark.placed(cluster)
+        conf = dict(word.partition("=")[::2] for flag, word in pairwise(spark.options) if flag == "--conf")
+        is_groupcheck = Path(spark.application).parent == assets.JOBS
+        if is_groupcheck:  # a site's own jobs have their own Python
+            shipped = shipping.archive_conf(settings.environment, master, mode, conf)
+            options = (word for key, value in shipped.items() for word in ("--conf", f"{key}={value}"))
+            cluster = cluster._replace(options=(*cluster.options, *options))
+        command = spark.command(cluster)
+        # The action supplies the command. The hook follows the job on Kubernetes, and can kill it there.
         private_api.set_command(hook, command.words, master, mode)
         private_api.set_masking(hook, lambda _: shown(command.words))
         use_this_python(hook)
         hide_secrets(dict(word.split("=", 1) for word in command.words if "=" in word))
         log.info(job.properties.hide(shown(command.words)))
-        with container(command, stop) as (folder, environment), stop.calling(hook.on_kill):
-            try:
+        # The actions of a sub-workflow share one task, and may run side by side.
+        task = self._task and f"{self._task} {command.words}"
+        try:
+            with (
+                driver_on_yarn(hook, task, self._is_retry, conf, is_groupcheck),
+                container(command, stop) as (folder, environment),
+                stop.calling((lambda: None) if has_driver_on_yarn(hook) else hook.on_kill),
+            ):
                 hook.submit(cwd=folder, env=environment, errors="replace")
-            except AirflowException:
-                code, lines = private_api.exit_code_and_last_lines(hook)
-                causes = [line for line in lines if "Error" in line or "Exception" in line]
-                last = (causes or lines or [""])[-1]
-                raise ActionError(f"The Spark job failed, with exit code {code}. {last:.500}") from None
+        except AirflowException:
+            code, lines = private_api.exit_code_and_last_lines(hook)
+            causes = [
+                line for line in lines if "Error" in line or "Exception" in line or line.startswith("groupcheck: ")
+            ]
+            last = (causes or lines or [""])[-1]
+            raise ActionError(f"The Spark job failed, with exit code {code}. {last:.500}") from None
+        except (ActionError, Stopped):
+            raise
+        except GroupcheckError as error:
+            raise ActionError(f"The Spark job failed, with exit code {error.exit_code}. {error}") from None
 
     def send(self, message: EmailMessage) -> None:
         oozie = current_settings().oozie

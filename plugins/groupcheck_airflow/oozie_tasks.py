@@ -15,6 +15,7 @@ from airflow.sdk import BaseOperator, BaseSensorOperator, Context
 from airflow.sdk.exceptions import AirflowException, AirflowFailException, AirflowSkipException
 
 from groupcheck import console
+from groupcheck.errors import StoreUnavailable
 from groupcheck.oozie.app import App
 from groupcheck.oozie.coordinator_action import CoordinatorAction
 from groupcheck.oozie.errors import ActionError, Missing, Stopped
@@ -25,6 +26,7 @@ from groupcheck.oozie.workflow import Node
 from groupcheck.store import storage
 from groupcheck_airflow.oozie_runner import AirflowRunner
 from groupcheck_airflow.oozie_timetable import plain_time
+from groupcheck_airflow.spark_hook import task_and_retry
 from groupcheck_airflow.step_operator import hide_secrets, no_retry_on_bad_input
 
 OWN_TASK = "oozie."  # the prefix of tasks that are not nodes; a node's name cannot contain a dot
@@ -87,7 +89,7 @@ class WaitForData(_AppTask, BaseSensorOperator):
                 raise AirflowFailException(str(error)) from None
         try:
             absent = next((path for path in paths if not storage.exists(path)), None)
-        except OSError as error:  # a store that is down for a moment is worth waiting for too
+        except (OSError, StoreUnavailable) as error:  # a store that is down for a moment is worth waiting for too
             absent = str(error)
         if absent:
             self.log.info("Waiting for %s", absent)
@@ -140,9 +142,10 @@ class NodeTask(_AppTask):
     def _run(self, job: Job, context: Context) -> Outcome:
         self._stop = stop = Stop()
         watches = job.workflow.forked()[self.task_id] > 0  # inside a fork, another branch may end the job
-        with ThreadPoolExecutor(1) as pool:
+        runner = AirflowRunner(*task_and_retry(context))
+        with no_retry_on_bad_input(), ThreadPoolExecutor(1) as pool:
             try:
-                running = pool.submit(AirflowRunner().run_node, job, self.node, stop, self.retries_itself)
+                running = pool.submit(runner.run_node, job, self.node, stop, self.retries_itself)
                 while wait([running], _WATCH_SECONDS).not_done:
                     if watches:
                         _read_outcomes(job, _states(context), context)

@@ -19,7 +19,8 @@ from groupcheck.spark import private_api
 from groupcheck.store import storage
 from groupcheck_airflow.report_link import CHECK_TASK, FOLDER_KEY, ReportLink
 from groupcheck_airflow.run_request import MODEL_ASSET, RunRequest, current_settings
-from groupcheck_airflow.step_operator import GroupcheckOperator, spark_master
+from groupcheck_airflow.spark_hook import spark_master
+from groupcheck_airflow.step_operator import GroupcheckOperator
 from groupcheck_airflow.task_errors import errors_for_the_log, short_lines
 
 
@@ -146,7 +147,7 @@ class Step(RunTask, GroupcheckOperator):
             check_copied_input_is_current(run)
         settings = current_settings()
         private_api.set_connection_id(self, settings.connection)
-        self.spark_resources = settings.resources_of(self.step)
+        self.spark_resources, self.environment = settings.resources_of(self.step), settings.environment
         with run.doing(self.step, flags):
             self.submit_step(context, flags)
 

@@ -1,16 +1,12 @@
 """The operator that submits one groupcheck step to Spark."""
 
-import os
-import sys
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import AbstractContextManager
-from pathlib import Path
 from typing import Any
 
-from airflow.providers.apache.spark.hooks.spark_submit import SparkSubmitHook
 from airflow.providers.apache.spark.operators.spark_submit import SparkSubmitOperator
-from airflow.sdk import BaseHook, Context
-from airflow.sdk.exceptions import AirflowException, AirflowNotFoundException
+from airflow.sdk import Context
+from airflow.sdk.exceptions import AirflowException
 from airflow.sdk.log import mask_secret
 
 from groupcheck import assets
@@ -19,8 +15,16 @@ from groupcheck.config.masking import masked, secrets_in
 from groupcheck.errors import GroupcheckError, InputError
 from groupcheck.pipeline import TRAINERS
 from groupcheck.production.resources import Resources
-from groupcheck.spark import masters, private_api
+from groupcheck.spark import private_api, shipping
 from groupcheck.spark.tether import Tether
+from groupcheck_airflow.spark_hook import (
+    driver_on_yarn,
+    has_driver_on_yarn,
+    new_hook,
+    spark_master,
+    task_and_retry,
+    use_this_python,
+)
 from groupcheck_airflow.task_errors import errors_for_the_log
 
 _MESSAGE_START = "groupcheck: "
@@ -48,7 +52,13 @@ class GroupcheckOperator(SparkSubmitOperator):
     template_fields: Sequence[str] = ()
 
     def __init__(
-        self, *, step: str, leave_out: Collection[str] = (), spark_resources: Resources | None = None, **kwargs: Any
+        self,
+        *,
+        step: str,
+        leave_out: Collection[str] = (),
+        spark_resources: Resources | None = None,
+        environment: str | None = None,
+        **kwargs: Any,
     ) -> None:
         kwargs.setdefault("name", f"groupcheck {step}")
         kwargs.setdefault("durable", False)  # on YARN, durable=True would need the address of YARN's REST API
@@ -56,6 +66,7 @@ class GroupcheckOperator(SparkSubmitOperator):
         self.step = step
         self.leave_out = tuple(leave_out)
         self.spark_resources = spark_resources or Resources()
+        self.environment = environment  # an archive that `groupcheck pack` wrote
         self._tether: Tether | None = None
         self._driver_in_cluster = False
 
@@ -76,15 +87,17 @@ class GroupcheckOperator(SparkSubmitOperator):
         self.conf = self.spark_resources.spark_conf(master, training=self.step in TRAINERS) | (self.conf or {})
         for values in (params, self.conf, self.env_vars or {}, {"master": master}):
             hide_secrets(values)
-        hook = private_api.create_hook(self)
+        connection = private_api.resolved_connection(new_hook(lambda: private_api.create_hook(self)))
+        self.conf |= shipping.archive_conf(self.environment, master, connection["deploy_mode"], self.conf)
+        hook = new_hook(lambda: private_api.create_hook(self))
         connection = private_api.resolved_connection(hook)
         if connection["master"] != master:  # the hook read the connection again, and falls back to YARN if that fails
             raise AirflowException(f"Could not read the connection {conn_id}.")
-        self._driver_in_cluster = connection["deploy_mode"] == "cluster"
+        self._driver_in_cluster = connection["deploy_mode"] == "cluster" and not has_driver_on_yarn(hook)
         private_api.set_masking(hook, _masked_command)
         use_this_python(hook)
         try:
-            with Tether() as self._tether:
+            with driver_on_yarn(hook, *task_and_retry(context), self.conf), Tether() as self._tether:
                 super().execute(context)
         except AirflowException:
             exit_code, lines = private_api.exit_code_and_last_lines(hook)
@@ -96,32 +109,11 @@ class GroupcheckOperator(SparkSubmitOperator):
 
     def on_kill(self) -> None:
         if self._tether:
-            # Only the provider can stop a driver that runs in the cluster. It would kill a local driver outright,
-            # whereas the tether sends SIGTERM first.
+            # Only the provider can stop a driver on a standalone cluster or Kubernetes. It would kill a local driver
+            # outright, whereas the tether sends SIGTERM first.
             if self._driver_in_cluster:
                 super().on_kill()
             self._tether.cut()
-
-
-def spark_master(conn_id: str) -> str:
-    """Return the connection's Spark master, and refuse a connection that is missing or malformed.
-
-    Airflow's Spark hook would quietly fall back to YARN instead.
-    """
-    example = '{"conn_type": "spark", "host": "local[2]"}'
-    try:
-        BaseHook.get_connection(conn_id)
-    except AirflowNotFoundException:
-        raise InputError(
-            f"The Spark connection {conn_id} is missing or malformed. Add it under Admin, Connections, "
-            f"or set AIRFLOW_CONN_{conn_id.upper()}='{example}'."
-        ) from None
-    master = private_api.resolved_connection(SparkSubmitHook(conn_id=conn_id))["master"]
-    if not masters.is_master(master):
-        raise InputError(
-            f"The connection {conn_id} gives the Spark master {master}. Set its host to {masters.EXAMPLES}."
-        )
-    return master
 
 
 def _masked_command(words: str | list[str]) -> str:
@@ -132,15 +124,3 @@ def _masked_command(words: str | list[str]) -> str:
         return masked("", name) + equals + masked(name, value)
 
     return " ".join(map(hide, words.split(" ") if isinstance(words, str) else words))
-
-
-def use_this_python(hook: SparkSubmitHook) -> None:
-    """Let the hook find this environment's spark-submit and Python, even if the environment was never activated.
-
-    A spark-submit that is already on the PATH takes precedence.
-    """
-    scripts = str(Path(sys.executable).parent)
-    if scripts not in os.get_exec_path():
-        os.environ["PATH"] = os.pathsep.join([*os.get_exec_path(), scripts])
-    if private_api.resolved_connection(hook)["deploy_mode"] != "cluster":
-        os.environ.setdefault("PYSPARK_DRIVER_PYTHON", os.environ.get("PYSPARK_PYTHON", sys.executable))

@@ -22,6 +22,7 @@ USAGE = """usage: groupcheck COMMAND [flags]
   fit       Train a table or sequence network.
   demo      Try it on generated data: groups of author records, or the networks xor and sum-sign.
   model     Show, export, import or re-randomise a model file.
+  pack      Pack this Python and its packages, for executors that have neither.
   airflow   Start Airflow on this machine, with groupcheck's DAGs.
   oozie     Check an Oozie app: its graph, its commands and what it still needs.
   status    List the models that the DAGs have promoted, and their latest output.
@@ -41,6 +42,7 @@ def main(argv: list[str] | None = None) -> None:
         "fit": _fit,
         "demo": _demo,
         "model": _model,
+        "pack": _pack,
         "airflow": _airflow,
         "oozie": _oozie,
         "status": _status,
@@ -133,6 +135,14 @@ def _demo(argv: list[str]) -> None:
     config = write_sample(work.path("generatedSample"), merge=True)
     console.log.info(f"Generated a sample of author records. Its config is {config}")
     _run_pipeline(arguments | {"config": config})
+
+
+def _pack(argv: list[str]) -> None:
+    (archive,), _ = read_words("pack", "groupcheck pack ARCHIVE.tar.gz", 1, argv)
+
+    from groupcheck.cli.pack import pack
+
+    pack(archive)
 
 
 def _airflow(argv: list[str]) -> None:

@@ -3,7 +3,6 @@
 Reading such a table as a plain folder would bring deleted rows back.
 """
 
-import os
 import re
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -13,7 +12,7 @@ import pyarrow as pa
 
 from groupcheck.errors import InputError
 from groupcheck.inputs.partitions import PartitionValues
-from groupcheck.store import storage
+from groupcheck.store import storage, uris
 
 _FOLDERS_AT_ONCE = 16  # on a remote store, each takes several round trips
 _EXPORT = "Export its current version as plain Parquet, and give that."
@@ -82,7 +81,7 @@ def _delta_files(root: str) -> dict[str, PartitionValues]:
     from deltalake import DeltaTable  # imported late, as few inputs need it
 
     # Arrow accepts an http:// endpoint from the environment as it is, but delta-rs needs allow_http.
-    plain_http = os.environ.get("AWS_ENDPOINT_URL", "").startswith("http://")
+    plain_http = (uris.s3_endpoint() or "").startswith("http://")
     try:
         table = DeltaTable(root, storage_options={"allow_http": "true"} if plain_http else None)
         renames = table.metadata().configuration.get("delta.columnMapping.mode", "none") != "none"

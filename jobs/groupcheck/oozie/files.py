@@ -8,10 +8,14 @@ import stat
 import subprocess
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from groupcheck.oozie.errors import ActionError
 from groupcheck.oozie.paths import split
 from groupcheck.store import storage
+
+if TYPE_CHECKING:
+    from groupcheck.store.hdfs import Hdfs
 
 _GLOB = re.compile(r"[*?\[{]")
 _MAX_ALTERNATIVES = 10_000
@@ -47,6 +51,10 @@ class FileCommand:
         if storage.is_object_store(path):  # it has no modes, groups or replicas, so Hadoop does nothing either
             return
         paths = _below(path, self.depth)
+        if hdfs := storage.hdfs_of(path):
+            for each in reversed(paths):
+                self._change_on_hdfs(hdfs, split(each)[1], value)
+            return
         if not storage.is_local(path):  # pyarrow.fs has no chmod, chgrp or setrep
             if (
                 done := subprocess.run(["hadoop", "fs", f"-{self.name}", "--", value, *paths], capture_output=True)
@@ -61,6 +69,14 @@ class FileCommand:
                     shutil.chown(each, group=value)
                 except LookupError:
                     raise ActionError(f"There is no group {value}.") from None
+
+    def _change_on_hdfs(self, hdfs: "Hdfs", path: str, value: str) -> None:
+        if self.name == "chmod":
+            hdfs.chmod(path, int(value, 8))
+        elif self.name == "chgrp":
+            hdfs.chgrp(path, value)
+        else:
+            hdfs.setrep(path, int(value))
 
 
 def check_sources(commands: list[FileCommand]) -> None:

@@ -9,7 +9,7 @@ from email.message import EmailMessage
 from pathlib import Path
 
 from groupcheck.console import log
-from groupcheck.errors import InputError
+from groupcheck.errors import InputError, StoreUnavailable
 from groupcheck.oozie import files, launcher
 from groupcheck.oozie.action_plan import Cluster, Command, Copy, Mail, SparkJob, SubWorkflow, Work
 from groupcheck.oozie.errors import ActionError, ExpressionError, Stopped
@@ -82,7 +82,7 @@ class Runner:
             return Outcome(node.target("ok"), data=self._do(plan.work, job, node, stop) or {})
         except (ExpressionError, Stopped):
             raise
-        except (ActionError, InputError, OSError, ValueError, tarfile.TarError) as error:
+        except (ActionError, InputError, StoreUnavailable, OSError, ValueError, tarfile.TarError) as error:
             return Outcome(node.target("error"), job.properties.hide(str(error)) or type(error).__name__)
 
     def _do(self, work: Work | None, job: Job, node: Node, stop: Stop) -> dict[str, str] | None:

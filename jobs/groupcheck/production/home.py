@@ -47,6 +47,7 @@ class Home:
         storage.make_folder(folder)
         lock = _wait_for_lock(folder)
         try:
+            self.ledger(kind).settle()
             yield
         finally:
             lock.release()

@@ -2,6 +2,9 @@
 
 An entry is written in a scratch folder and then renamed to the next number. The rename fails if that number is taken,
 so when two writers saw the same history, only one succeeds. Old entries may be pruned while others read.
+
+An object store cannot rename. There a writer takes the number by a conditional write of a claim, which names its staged
+files. It then copies those, the manifest last. If it is killed before that, the next writer finishes the copy.
 """
 
 import uuid
@@ -16,6 +19,7 @@ from groupcheck.store.outputs import MANIFEST
 from groupcheck.store.workdir import WorkDir
 
 FORMAT_VERSION = 1
+_CLAIM, _STAGED = "_claim.json", "_staged-"
 
 
 class Overtaken(GroupcheckError):
@@ -45,22 +49,51 @@ class Ledger:
         """Add an entry with copies of `files`, provided that `after` is still the last one."""
         number = after.number + 1 if after else 1
         own = {"formatVersion": FORMAT_VERSION, "id": uuid.uuid4().hex, "at": now()}
-        with WorkDir(self.folder).scratch() as scratch:
-            staged = f"{scratch}/entry"
-            storage.make_folder(staged)
-            for file in files:
-                storage.copy(file, f"{staged}/{file.rpartition('/')[2]}")
-            storage.write(f"{staged}/{MANIFEST}", to_json(details | own))
+        manifest = to_json(details | own)
+        if storage.is_object_store(self.folder):
+            staged = f"{_STAGED}{own['id']}"
+            _stage(f"{self.folder}/{staged}", files, manifest)
+            claim = to_json({"formatVersion": FORMAT_VERSION, "staged": staged})
             if self.head() == after:
-                try:
-                    storage.move_folder(staged, self._path(number), MANIFEST)
-                except OSError:
-                    if not storage.exists(self._path(number)):
-                        raise
-        # Read the entry back. On HDFS, a rename to a taken name succeeds, and puts our folder inside the other.
+                storage.create(f"{self._path(number)}/{_CLAIM}", claim)
+                self._finish(number)
+            storage.delete(f"{self.folder}/{staged}")
+        else:
+            with WorkDir(self.folder).scratch() as scratch:
+                _stage(f"{scratch}/entry", files, manifest)
+                if self.head() == after:
+                    self._rename(f"{scratch}/entry", number)
         if (entry := self._entry(number)) and entry.details["id"] == own["id"]:
             return entry
         raise Overtaken(f"Another run has just changed {self.folder}. Try again.")
+
+    def settle(self) -> None:
+        """Finish the entry of a writer that was killed after it had claimed the next number."""
+        if storage.is_object_store(self.folder):
+            self._finish(max(self._numbers(), default=0) + 1)
+
+    def _finish(self, number: int) -> None:
+        folder = self._path(number)
+        if (claim := read_json_if_there(f"{folder}/{_CLAIM}", FORMAT_VERSION)) is None:
+            return
+        staged = f"{self.folder}/{claim['staged']}"
+        names = storage.names_in(staged)
+        if not names and not storage.is_file(f"{folder}/{MANIFEST}"):
+            raise _lost(folder)
+        try:
+            for name in sorted(names, key=lambda name: name == MANIFEST):
+                storage.copy(f"{staged}/{name}", f"{folder}/{name}")
+        except OSError:
+            if not storage.is_file(f"{folder}/{MANIFEST}"):  # or else another writer has just finished it
+                raise
+        storage.delete(staged)
+
+    def _rename(self, staged: str, number: int) -> None:
+        try:
+            storage.move(staged, self._path(number))
+        except OSError:
+            if not storage.exists(self._path(number)):
+                raise
 
     def _numbers(self) -> list[int]:
         numbers = sorted(int(name) for name in storage.names_in(self.folder) if name.isdecimal())
@@ -76,8 +109,19 @@ class Ledger:
         if details := read_json_if_there(f"{folder}/{MANIFEST}", FORMAT_VERSION):
             return Entry(number, folder, details)
         if number in self._numbers() and not storage.is_file(f"{folder}/{MANIFEST}") and storage.exists(folder):
-            raise InputError(f"{folder} has lost its {MANIFEST}. Restore that file, or delete the folder.")
+            raise _lost(folder)
         return None
+
+
+def _lost(folder: str) -> InputError:
+    return InputError(f"{folder} has lost its {MANIFEST}. Restore that file, or delete the folder.")
+
+
+def _stage(folder: str, files: Sequence[str], manifest: bytes) -> None:
+    storage.make_folder(folder)
+    for file in files:
+        storage.copy(file, f"{folder}/{file.rpartition('/')[2]}")
+    storage.write(f"{folder}/{MANIFEST}", manifest)
 
 
 def read_json_if_there(path: str, version: int) -> dict[str, Any] | None:

@@ -52,6 +52,7 @@ class Settings(Section):
     config: str | None = None
     working_path: str | None = None
     connection: str = "spark_default"
+    environment: str | None = None
     timezone: str = "UTC"
     train: DagSettings = DagSettings()
     audit: DagSettings = DagSettings()
@@ -128,6 +129,8 @@ def load_settings(path: str | None) -> Settings:
     values = located(settings.model_dump(exclude_unset=True))
     for kind in values.keys() & STEPS.keys():
         values[kind]["params"] = located(values[kind].get("params", {}))
+    if settings.environment:
+        values["environment"] = storage.absolute(settings.environment, storage.parent(path))
     if settings.oozie:
         values["oozie"]["apps"] = storage.absolute(settings.oozie.apps, storage.parent(path))
     return Settings.model_validate(values)

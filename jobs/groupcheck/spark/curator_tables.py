@@ -11,6 +11,7 @@ from groupcheck.resolve.verdicts import Settled
 from groupcheck.spark import tables
 from groupcheck.store import schemas
 from groupcheck.store.outputs import CONFLICTS, QUESTIONS, USED_VERDICTS
+from groupcheck.store.publishing import staged
 
 
 def write_for_curators(
@@ -27,6 +28,6 @@ def write_for_curators(
         ),
     }
     for output, (schema, own_rows) in rows.items():
-        tables.write(tables.from_rows(spark, own_rows, schema), f"{folder}/{output.name}", schema)
+        tables.write(tables.from_rows(spark, own_rows, schema), staged(folder, output.name), schema)
     counts = {"verdicts": len(verdicts.given), "conflicts": len(verdicts.conflicts), "questions": len(asked)}
     return counts | {"spotChecks": spot_checks(verdicts.given, drawn)}

@@ -9,6 +9,7 @@ from py4j.protocol import Py4JJavaError
 from pyspark.errors import PySparkException
 
 from groupcheck.errors import InputError
+from groupcheck.spark.yarn import environment_error_in
 
 _RAISED_ON_EXECUTOR = re.compile(r"^\s*groupcheck\.errors\.InputError: (.+)$", re.MULTILINE)
 _UNREADABLE_FILE = re.compile(r"\[(?:FAILED_READ_FILE|CANNOT_READ_FILE_FOOTER)[\w.]*\].*? (\w+:/\S+?)\.?(?:\s|$)")
@@ -25,6 +26,8 @@ def input_errors_from_executors() -> Iterator[None]:
     except (PySparkException, Py4JJavaError) as error:
         if found := _RAISED_ON_EXECUTOR.search(str(error)):
             raise InputError(found[1]) from None
+        if lacking := environment_error_in(str(error)):
+            raise lacking from None
         if found := _UNREADABLE_FILE.search(str(error)):
             raise InputError(
                 f"Cannot read {unquote(found[1])}. Check that it is complete, and in the format that its name says."

@@ -4,17 +4,19 @@ import os
 import re
 import sys
 import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from py4j.java_gateway import JavaGateway
-from py4j.protocol import Py4JJavaError, Py4JNetworkError
+from py4j.protocol import Py4JError, Py4JJavaError, Py4JNetworkError
 from pyspark import SparkConf, SparkContext
 from pyspark.errors import PySparkException, PySparkRuntimeError
 from pyspark.java_gateway import launch_gateway
 from pyspark.sql import SparkSession
 
-from groupcheck.errors import GroupcheckError, InputError
-from groupcheck.spark import java, masters, private_api
+from groupcheck.errors import GroupcheckError, InputError, disk_full_as_message
+from groupcheck.spark import java, masters, private_api, shipping, yarn
 from groupcheck.store import storage
 from groupcheck.store.workdir import WorkDir
 
@@ -42,6 +44,8 @@ def start_spark(conf: SparkConf, app_name: str) -> SparkSession:
     """Start a SparkSession with the settings that start_jvm returned."""
     if masters.is_local_master(conf.get("spark.master") or "local[*]"):
         _prepare_local_workers(conf)
+    else:
+        _prepare_executors(conf)
     try:
         return SparkSession.builder.config(conf=conf).appName(app_name).getOrCreate()
     except (Py4JJavaError, PySparkException) as error:
@@ -62,6 +66,23 @@ def stop_spark(spark: SparkSession) -> None:
             "Spark's JVM has ended, most often for lack of memory. Raise spark.driver.memory or "
             "SPARK_DRIVER_MEMORY. spark.log in the working path, or spark-submit's output, gives the cause."
         ) from None
+
+
+@contextmanager
+def errors_to_yarn() -> Iterator[None]:
+    """In YARN's cluster mode, put the job's error in the application's diagnostics, which spark-submit prints."""
+    try:
+        with disk_full_as_message():
+            yield
+    except GroupcheckError as error:
+        if {"CONTAINER_ID", "PYSPARK_GATEWAY_PORT"} <= os.environ.keys():
+            with suppress(Py4JError, ConnectionError):  # the error must get through, even if the JVM has ended
+                gateway = launch_gateway()
+                _set_log_level(gateway, "OFF")
+                # Until Spark has started, the diagnostics are the end of this stream.
+                gateway.jvm.System.err.println(yarn.diagnosis(error))
+                private_api.fail_yarn_application(gateway.jvm, error.exit_code, yarn.diagnosis(error))
+        raise
 
 
 def _launch_java(work: WorkDir, master: str | None) -> JavaGateway:
@@ -91,6 +112,13 @@ def _set_log_level(gateway: JavaGateway, level: str) -> None:
     utils = getattr(getattr(apache.spark.util, "Utils$"), "MODULE$")
     utils.log()  # Spark resets the levels when it first asks for a logger
     utils.setLogLevel(apache.logging.log4j.Level.toLevel(level))
+
+
+def _prepare_executors(conf: SparkConf) -> None:
+    for key, value in shipping.variables("spark.executorEnv").items():
+        conf.setIfMissing(key, value)
+    if shipping.is_shipped(dict(conf.getAll())):
+        os.environ["PYSPARK_PYTHON"] = shipping.PYTHON
 
 
 def _prepare_local_workers(conf: SparkConf) -> None:

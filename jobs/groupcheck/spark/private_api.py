@@ -4,7 +4,8 @@ An upgrade may change any of these members without notice, and tests/test_privat
 This module imports neither library, so that parsing a DAG stays light.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from itertools import pairwise
 from typing import Any
 
 # PySpark
@@ -45,6 +46,15 @@ def run_with_launcher(distributor: Any, launcher: Callable, train_object: Any, /
     return distributor._run(train_object, launcher, *args, **kwargs)
 
 
+def fail_yarn_application(jvm: Any, exit_code: int, diagnostics: str) -> None:
+    """Set the diagnostics of this driver's application. Spark itself would give only the exit code."""
+    companion = getattr(getattr(jvm.org.apache.spark.deploy.yarn, "ApplicationMaster$"), "MODULE$")
+    field = companion.getClass().getDeclaredField("master")
+    field.setAccessible(True)
+    if master := field.get(companion):
+        master.finish(jvm.org.apache.hadoop.yarn.api.records.FinalApplicationStatus.FAILED, exit_code, diagnostics)
+
+
 # Airflow's SparkSubmitOperator. It takes its connection only when the DAG is parsed, and never exposes its hook.
 
 
@@ -64,6 +74,57 @@ def create_hook(operator: Any) -> Any:
 
 
 # Airflow's SparkSubmitHook
+
+
+def hook_for_any_master(module: Any, create: Callable[[], Any]) -> Any:
+    """Build a hook of `module`, and tell it what kind of master it has.
+
+    The hook takes any master with "yarn" or "k8s" in its host name for YARN or Kubernetes. For the second it raises
+    NameError unless the Kubernetes provider is installed, which it uses only in cluster mode.
+    """
+    lacks_provider = not hasattr(module, "kube_client")
+    if lacks_provider:
+        module.kube_client = NotImplemented
+    try:
+        hook = create()
+    finally:
+        if lacks_provider:
+            del module.kube_client
+    master, in_cluster = hook._connection["master"], hook._connection["deploy_mode"] == "cluster"
+    _overwrite(
+        hook,
+        _is_yarn=master == "yarn",
+        _is_yarn_cluster_mode=master == "yarn" and in_cluster,
+        _is_kubernetes=master.startswith("k8s://"),
+    )
+    return hook
+
+
+def add_options(hook: Any, options: list[str]) -> None:
+    """Add options that the hook has no argument for. They give way to its own, except for --conf."""
+    build = hook._build_spark_submit_command
+
+    def with_options(application: str) -> list[str]:
+        program, *words = build(application)
+        given = [option.partition("=")[0] + "=" for flag, option in pairwise(options) if flag == "--conf"]
+        for place in reversed(range(1, len(words))):
+            if words[place - 1] == "--conf" and words[place].startswith(tuple(given)):
+                del words[place - 1 : place + 1]
+        return [program, *options, *words]
+
+    _overwrite(hook, _build_spark_submit_command=with_options)
+
+
+def watch_output(hook: Any, read: Callable[[str], None]) -> None:
+    """Show `read` each line of spark-submit's output. The hook itself keeps only the last few."""
+    process = hook._process_spark_submit_log
+
+    def watched(lines: Iterable[str]) -> Iterator[str]:
+        for line in lines:
+            read(line)
+            yield line
+
+    _overwrite(hook, _process_spark_submit_log=lambda lines: process(watched(lines)))
 
 
 def resolved_connection(hook: Any) -> Mapping[str, Any]:

@@ -6,7 +6,7 @@ from pyspark.sql import SparkSession
 
 from groupcheck.config.flags import Arguments
 from groupcheck.config.training import TrainingSettings
-from groupcheck.spark import jvm
+from groupcheck.spark import jvm, shipping
 from groupcheck.spark.file_systems import check_file_system
 from groupcheck.spark.placement import Placement, await_slots, place_ranks
 from groupcheck.store.workdir import WorkDir
@@ -71,6 +71,9 @@ class Session:
 
     def _start(self) -> SparkSession:
         conf = jvm.start_jvm(self.work, self._arguments.get("master"), self._arguments.get("sparkLogLevel"))
+        given = dict(conf.getAll())
+        master, mode = given.get("spark.master", "local"), given.get("spark.submit.deployMode")
+        conf.setAll(list(shipping.archive_conf(self._arguments.get("environment"), master, mode, given).items()))
         if self._training:
             place_ranks(dict(conf.getAll()), self._training)  # refuses bad settings before executors are requested
         return jvm.start_spark(conf, f"groupcheck {self._name}")

@@ -13,6 +13,7 @@ from pyspark.sql.types import StructType
 from groupcheck.config import FieldType
 from groupcheck.errors import GroupcheckError
 from groupcheck.inputs.values import ARROW_TYPES
+from groupcheck.spark.file_systems import check_file_system
 from groupcheck.store import outputs, schemas, storage
 from groupcheck.store.outputs import Output
 from groupcheck.store.schemas import (
@@ -49,6 +50,7 @@ def literal_uri(path: str) -> str:
 
 def read(spark: SparkSession, path: str, schema: pa.Schema) -> DataFrame:
     """Read a table that the step has already checked against its manifest, with WorkDir.check_inputs_of."""
+    check_file_system(spark, path)  # an earlier run may be on another store than the working path
     reader = spark.read.option("parquet.page.verify-checksum.enabled", True)
     return _checked(reader.parquet(literal_uri(path)), schema, path)
 

@@ -16,6 +16,7 @@ from collections.abc import MutableMapping
 
 import psutil
 
+MARK_PREFIX = "GROUPCHECK_TETHER_"
 _POLL_SECONDS = 0.1
 
 
@@ -25,7 +26,7 @@ class Tether:
     def __init__(self, grace_seconds: float = 3, environment: MutableMapping[str, str] = os.environ) -> None:
         """Pass an `environment` to tether only the processes that are started with it."""
         self._environment = environment
-        self._mark = f"GROUPCHECK_TETHER_{uuid.uuid4().hex}"
+        self._mark = f"{MARK_PREFIX}{uuid.uuid4().hex}"
         self._grace_seconds = grace_seconds
 
     def __enter__(self) -> "Tether":

@@ -56,11 +56,11 @@ def run(session: Session, arguments: Arguments) -> None:
         else:
             splits = assign_splits(scratch.keep(members.select("group_id", "split_by")), scratch, partitions)
         rows = dataset_rows(members.join(splits, "group_id"), links, groups, located, record_count, partitions)
-        staged, staged_knowledge = f"{folder}/{DATASET.name}", f"{folder}/{KNOWLEDGE.name}"
+        staged, staged_knowledge = work.staged(folder, DATASET), work.staged(folder, KNOWLEDGE)
         dataset = tables.write(rows, staged, schemas.DATASET, tables.STREAMED_ROW_GROUP_BYTES)
         storage.write(f"{staged}/{state.FILE_NAME}", features.to_bytes())
         if config.merge:
-            tables.write(splits, f"{folder}/{SPLITS.name}", schemas.SPLITS)
+            tables.write(splits, work.staged(folder, SPLITS), schemas.SPLITS)
 
         buckets = bucket_count(record_count, partitions)
         write_knowledge(facts_from_labels(records), all_groups, buckets, staged_knowledge)
@@ -68,7 +68,7 @@ def run(session: Session, arguments: Arguments) -> None:
         teaches_itself = arguments["model"] is None and why_self_taught(counts, config) is not None
         if teaches_itself:
             sample = look_alikes(session, groups, config, located, manifest, scratch)
-            tables.write(sample, f"{folder}/{LOOK_ALIKES.name}", schemas.LOOK_ALIKES)
+            tables.write(sample, work.staged(folder, LOOK_ALIKES), schemas.LOOK_ALIKES)
 
         details = {
             "config": manifest["config"],

@@ -113,7 +113,7 @@ class Builder:
         )
         links, counts = self._links(given, records, set_aside=not sound)
         if config.set_aside_bad_links and counts["rejectedLinks"] and not (counts["links"] or counts["selfLinks"]):
-            rejects = tables.read(self._session.spark, f"{self._folder}/{REJECTS}", schemas.REJECTS)
+            rejects = tables.read(self._session.spark, self._path(REJECTS), schemas.REJECTS)
             self._passes(lambda: link_cleaning.check_some_link_is_sound(rejects, config))
 
         if config.merge and weak is not None:
@@ -186,4 +186,8 @@ class Builder:
         return counts
 
     def _write(self, frame: DataFrame, name: str, schema: pa.Schema) -> DataFrame:
-        return tables.write(frame, f"{self._folder}/{name}", schema)
+        return tables.write(frame, self._path(name), schema)
+
+    def _path(self, name: str) -> str:
+        is_published = self._problems is None
+        return self._session.work.staged(self._folder, name) if is_published else f"{self._folder}/{name}"

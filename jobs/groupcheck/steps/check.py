@@ -9,7 +9,7 @@ from pyspark.sql import functions as F
 from groupcheck.config import Config
 from groupcheck.config.flags import Arguments
 from groupcheck.console import log
-from groupcheck.errors import InputError
+from groupcheck.errors import InputError, outage_behind
 from groupcheck.features.encoder import Encoder
 from groupcheck.inputs.verdicts import read_verdicts
 from groupcheck.models.export import load_weights
@@ -67,6 +67,8 @@ def _noted(problems: list[str]) -> Iterator[None]:
     try:
         yield
     except InputError as error:
+        if outage := outage_behind(error):
+            raise outage from None
         problems.append(str(error))
 
 

@@ -70,7 +70,7 @@ def run(session: Session, arguments: Arguments) -> None:
     pair_scores = with_labels(tables.read_groups(spark, work, PAIR_SCORES), work.path(KNOWLEDGE))
     with work.scratch() as folder:
         scratch = tables.Scratch(folder)
-        staged = {output: f"{folder}/{output.name}" for output in (ENTITY_CHANGES, CUT_LINKS, ENTITIES)}
+        staged = {output: work.staged(folder, output) for output in (ENTITY_CHANGES, CUT_LINKS, ENTITIES)}
         repairer = Repairer.of(session, scratch)
         merge = repairer.config.merge is not None
         model, join_cut = _joiner(work, scoring, merge, arguments.get("joinCut"))
@@ -86,17 +86,17 @@ def run(session: Session, arguments: Arguments) -> None:
 
         counts = count_entities(entities) | {"cutLinks": cut_links.count()}
         if merge and edges is not None:
-            staged[JOINS] = f"{folder}/{JOINS.name}"
+            staged[JOINS] = work.staged(folder, JOINS)
             counts |= count_joins(tables.write(joins_made(edges, entities), staged[JOINS], schemas.JOINS), entities)
         elif edges is not None:
             counts["entities"] = entities.select("entity_id").distinct().count()  # verdicts may join across groups
         if repaired.choices is not None:
-            staged[JOIN_CHOICES] = f"{folder}/{JOIN_CHOICES.name}"
+            staged[JOIN_CHOICES] = work.staged(folder, JOIN_CHOICES)
             across = repaired.choices.where("source_group_id != target_group_id")
             counts["joinChoices"] = tables.write(across, staged[JOIN_CHOICES], schemas.JOIN_CHOICES).count()
         asked_in = [work.root, *([storage.parent(previous.path)] if previous else [])]
         counts |= write_for_curators(spark, folder, questions, verdicts, asked_in)
-        staged |= {output: f"{folder}/{output.name}" for output in (QUESTIONS, CONFLICTS, USED_VERDICTS)}
+        staged |= {output: work.staged(folder, output) for output in (QUESTIONS, CONFLICTS, USED_VERDICTS)}
         generation = previous.generation + 1 if previous else 1
         details = {"cut": cut, "generation": generation} | ({"merge": True, "joinCut": join_cut} if merge else {})
         details |= {"splitCut": repaired.bolder_cut, "at": datetime.now(UTC).isoformat(timespec="seconds")}

@@ -17,6 +17,7 @@ from groupcheck.console import log
 from groupcheck.pipeline import JOBS, STEPS
 from groupcheck.report.summary import print_summary
 from groupcheck.spark.executor_errors import input_errors_from_executors
+from groupcheck.spark.jvm import errors_to_yarn
 from groupcheck.spark.session import Session
 from groupcheck.store import storage
 from groupcheck.store.outputs import ENTITIES, PREVIOUS_ENTITIES
@@ -30,7 +31,7 @@ def submit(step: str) -> None:
     """Run one step as a spark-submit job. Each script in jobs/ only calls this."""
     if "PYSPARK_GATEWAY_PORT" in os.environ:
         threading.Thread(target=_end_with, args=(os.getppid(),), daemon=True).start()
-    with console.command():
+    with console.command(), errors_to_yarn():
         run_steps([step], read_flags(step, f"spark-submit jobs/{step}.py", sys.argv[1:]))
 
 

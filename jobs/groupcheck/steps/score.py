@@ -32,7 +32,7 @@ def run(session: Session, arguments: Arguments) -> None:
     summary, quotes = stored_summary(session, manifest)
     scored_groups = score_groups(session.spark, work.path(DATASET), model)
     with work.scratch() as folder:
-        staged_pairs, staged = f"{folder}/{PAIR_SCORES.name}", f"{folder}/{SCORES.name}"
+        staged_pairs, staged = work.staged(folder, PAIR_SCORES), work.staged(folder, SCORES)
         pair_scores = tables.write(scored_groups, staged_pairs, stored_and_scored(holds_labels)[1])
         scores = with_labels_prove(labels_only(pair_scores, work.path(KNOWLEDGE)))
         group_scores = count_group_scores(tables.write(scores, staged, schemas.SCORES_WITH_LABELS))
@@ -49,7 +49,7 @@ def run(session: Session, arguments: Arguments) -> None:
             "drift": drift_from_training(model, summary, quotes),
         }
         if manifest.get("merge") and model.join:
-            storage.write(f"{folder}/{SCORING_MODEL}", model.to_bytes())
+            storage.write(work.staged(folder, SCORING_MODEL), model.to_bytes())
             for_later_steps["joinCut"] = model.join.cut
         work.publish(folder, {PAIR_SCORES: details | for_later_steps, SCORES: details})
     log.info(f"scored {scored:,} groups; {doubted:,} are more likely wrong than correct")

@@ -73,8 +73,11 @@ class Lease:
             if (now := self._read()) and now != seen:
                 raise _in_use(self._folder, f" ({now.partition(',')[0]})")
             seen = now
-        self._renew()
-        time.sleep(RENEW_SECONDS / 2)  # if two runs start together, the one that wrote last wins
+        if seen:
+            self._renew()
+        elif not storage.create(self._path, self._text()):
+            raise _in_use(self._folder)
+        time.sleep(RENEW_SECONDS / 2)  # if two runs take over together, the one that wrote last wins
         if not self._is_held():
             raise _in_use(self._folder)
         self._renewer.start()
@@ -95,24 +98,23 @@ class Lease:
                 if not self._is_held():
                     return
                 self._renew()
-            except OSError:
+            except (OSError, GroupcheckError):
                 continue  # the store may answer again before the lease lapses
 
     def _renew(self) -> None:
-        storage.replace(self._path, f"{self._holder}\n{time.time()}\n".encode())
+        storage.replace(self._path, self._text())
+
+    def _text(self) -> bytes:
+        return f"{self._holder}\n{time.time()}\n".encode()
 
     def _is_held(self) -> bool:
         return self._read().startswith(self._holder)
 
     def _read(self) -> str:
-        # HDFS replaces a file by deleting it first, so a missing one is looked for twice.
-        for pause in (0, RENEW_SECONDS / 10):
-            time.sleep(pause)
-            try:
-                return storage.read(self._path).decode()
-            except FileNotFoundError:
-                continue
-        return ""
+        try:
+            return storage.read(self._path).decode()
+        except FileNotFoundError:
+            return ""
 
 
 def _in_use(folder: str, holder: str = "") -> InputError:

@@ -1,59 +1,57 @@
 """Files by absolute local path or by URI, through pyarrow.fs."""
 
 import os
-import posixpath
 import re
+import shutil
 import uuid
+from contextlib import suppress
 from functools import cache
+from typing import TYPE_CHECKING
 
 import pyarrow as pa
 from fsspec.implementations.arrow import ArrowFSWrapper
 from pyarrow import fs
 
-from groupcheck.errors import InputError
+from groupcheck.errors import InputError, outage_behind
+from groupcheck.store import hadoop_conf, uris
+from groupcheck.store.uris import absolute as absolute
+from groupcheck.store.uris import is_local as is_local
+from groupcheck.store.uris import is_same as is_same
+from groupcheck.store.uris import parent as parent
+
+if TYPE_CHECKING:
+    from groupcheck.store.hdfs import Hdfs
 
 UNFINISHED = "_unfinished-"
-_URI = re.compile(r"([a-zA-Z][\w+.-]*://[^/]*)(.*)", re.DOTALL)
 # These cannot rename a folder, but they write each file atomically.
 _OBJECT_STORES = ("s3", "gcs", "abfs")
 
 
-def is_local(path: str) -> bool:
-    return not _URI.match(path)
-
-
-def absolute(path: str, start: str | None = None) -> str:
-    """Make a path absolute. A relative path is taken from `start`, or else from the current folder."""
-    path = os.path.expanduser(path.removeprefix("file://"))
-    if start and is_local(path):
-        path = posixpath.join(start, path)
-    return os.path.abspath(path) if is_local(path) else path.rstrip("/")
-
-
-def is_same(path: str, other: str) -> bool:
-    """Whether two paths name the same place, following symbolic links."""
-    return path == other or (is_local(path) and is_local(other) and os.path.realpath(path) == os.path.realpath(other))
-
-
-def parent(path: str) -> str:
-    return posixpath.dirname(path)
-
-
 def locate(path: str) -> tuple[fs.FileSystem, str]:
-    uri = _URI.match(path)
-    if not uri:
+    scheme, authority, inner = uris.split(path)
+    if not scheme:
         return fs.LocalFileSystem(), path
     try:
         # Only the authority is parsed as a URI, so the rest may hold spaces and glob characters.
-        filesystem, root = _connect(uri[1])
+        filesystem, root = _connect(scheme, authority, os.getpid())
     except (OSError, pa.ArrowException) as error:
-        raise InputError(f"Cannot open {path}: {error}") from None
-    return filesystem, root.rstrip("/") + uri[2]
+        raise outage_behind(error, path) or InputError(f"Cannot open {path}: {error}") from None
+    return filesystem, root.rstrip("/") + inner
 
 
 @cache
-def _connect(authority: str) -> tuple[fs.FileSystem, str]:
-    return fs.FileSystem.from_uri(re.sub(r"^s3a:", "s3:", authority))  # s3a is Hadoop's name for it
+def _connect(scheme: str, authority: str, process: int) -> tuple[fs.FileSystem, str]:
+    """Each process has its own connections, as a client's threads do not survive a fork."""
+    if scheme in ("hdfs", "viewfs"):
+        from groupcheck.store.hdfs import Hdfs
+
+        name = authority or (hadoop_conf.default_hdfs() if scheme == "hdfs" else "")
+        return fs.PyFileSystem(Hdfs(f"{scheme}://{name}")), ""
+    return fs.FileSystem.from_uri(f"{'s3' if scheme == 's3a' else scheme}://{authority}")  # s3a is Hadoop's name
+
+
+def hdfs_of(path: str) -> "Hdfs | None":
+    return getattr(locate(path)[0], "handler", None)
 
 
 def is_object_store(path: str) -> bool:
@@ -65,7 +63,9 @@ def _info(path: str) -> fs.FileInfo:
     try:
         return filesystem.get_file_info(inner)
     except (OSError, pa.ArrowInvalid) as error:
-        if not is_local(path):
+        if outage := outage_behind(error, path):
+            raise outage from None
+        if not (is_local(path) or isinstance(error, PermissionError) or "ACCESS_DENIED" in str(error)):
             raise  # not an InputError, because a remote store may answer on a retry
         raise InputError(f"Cannot use the path {path!r:.300}: {str(error)[-200:]}") from None
 
@@ -114,6 +114,36 @@ def replace(path: str, data: bytes) -> None:
         delete(unfinished)  # on a full disk, it would keep the last of the space
         raise
     move(unfinished, path)
+
+
+def create(path: str, data: bytes) -> bool:
+    """Write a file on a remote store unless it exists, and say whether it was written.
+
+    Of several writers at once, HDFS and S3 let only one succeed. `data` must differ between them.
+    """
+    filesystem, inner = locate(path)
+    if hdfs := hdfs_of(path):
+        write(unfinished := _beside(path), data)
+        try:
+            hdfs.move(locate(unfinished)[1], inner, overwrite=False)
+            return True
+        except FileExistsError:
+            delete(unfinished)
+    else:
+        _create_object(path, filesystem, data)
+    with suppress(FileNotFoundError):
+        return read(path) == data  # a request that was sent twice is refused for its own first write
+    return False
+
+
+def _create_object(path: str, filesystem: fs.FileSystem, data: bytes) -> None:
+    from groupcheck.store import s3  # boto3 is slow to import
+
+    scheme, authority, inner = uris.split(path)
+    if filesystem.type_name == "s3" and s3.offer(f"{scheme}://{authority}", filesystem.region, inner[1:], data):
+        return
+    if not exists(path):
+        write(path, data)
 
 
 def point(path: str, relative_target: str) -> None:
@@ -170,8 +200,33 @@ def retire_folder(path: str, aside: str, marker: str) -> None:
 def copy(source: str, target: str) -> None:
     """Copy a file, or a folder with all that it holds."""
     (filesystem, inner), (target_filesystem, target_inner) = locate(source), locate(target)
+    if not exists(source):
+        raise FileNotFoundError(f"There is nothing at {source}.")
     make_folder(parent(target) if is_file(source) else target)
-    fs.copy_files(inner, target_inner, source_filesystem=filesystem, destination_filesystem=target_filesystem)
+    if not (hdfs_of(source) or hdfs_of(target)):  # within an object store, the store itself makes the copy
+        fs.copy_files(inner, target_inner, source_filesystem=filesystem, destination_filesystem=target_filesystem)
+    elif not is_file(source):  # one by one, as Arrow's threads may not call Python while the interpreter exits
+        for name in names_in(source):
+            copy(f"{source}/{name}", f"{target}/{name}")
+    elif hdfs := hdfs_of(target):
+        with open_file(source) as file:
+            hdfs.upload(file, target_inner)
+    else:
+        with open_file(source) as file, target_filesystem.open_output_stream(target_inner, compression=None) as stream:
+            shutil.copyfileobj(file, stream, 2**22)
+
+
+def copy_whole(source: str, target: str) -> None:
+    """Copy a file atomically: a reader finds all of it or nothing."""
+    if is_object_store(target):
+        copy(source, target)
+        return
+    unfinished = _beside(target)
+    try:
+        copy(source, unfinished)
+        move(unfinished, target)
+    finally:
+        delete(unfinished)
 
 
 def delete(path: str) -> None:

@@ -10,7 +10,7 @@ from typing import Any, Protocol
 
 from groupcheck.errors import InputError
 from groupcheck.pipeline import STEPS, WITH_MERGE, outputs_of
-from groupcheck.store import lineage, manifests, publishing, storage
+from groupcheck.store import lineage, manifests, publishing, storage, uris
 from groupcheck.store.formats import Stored
 from groupcheck.store.lock import LOCK, lock_for
 from groupcheck.store.outputs import GROUPS, OUTPUTS, PREVIOUS_ENTITIES, Output
@@ -62,7 +62,7 @@ class WorkDir:
                 continue
             self.check_replaceable(output)
             for key, path in paths.items():
-                if f"{path}/".startswith(f"{self.path(output)}/"):
+                if path and f"{uris.place(path)}/".startswith(f"{uris.place(self.path(output))}/"):
                     raise InputError(
                         f"{key}.path lies in {self.path(output)}, which this run replaces. "
                         "Choose another --workingPath."
@@ -86,6 +86,11 @@ class WorkDir:
         self.create()
         return publishing.scratch_folder(self.root)
 
+    @staticmethod
+    def staged(scratch: str, output: Output | str) -> str:
+        """Where to write an output folder, or a path within one, that is to be published from `scratch`."""
+        return publishing.staged(scratch, output.name if isinstance(output, Output) else output)
+
     def publish(
         self,
         scratch: str,
@@ -101,13 +106,14 @@ class WorkDir:
         again can avoid that by giving the same `run_id`.
         """
         for output in tables:
-            self.check_replaceable(output)
+            if not publishing.is_in_place(scratch, output.name):
+                self.check_replaceable(output)
         step = step or next((output.step for output in tables), None)
         made_from = lineage.of_new_run(self.root, step, run_id) if step and step in STEPS else {}
         declared = [name for name in files if step and name in outputs_of(step)]
-        file_manifests = publishing.write_manifests(scratch, tables, declared, made_from)
+        moving = publishing.write_manifests(scratch, tables, declared, made_from)
         self._lock.check()
-        publishing.move_into_place(self.root, scratch, [*(output.name for output in tables), *files, *file_manifests])
+        publishing.move_into_place(self.root, scratch, [*moving, *(name for name in files if name not in declared)])
 
     def discard(self, output: Output) -> None:
         publishing.discard(self.root, output)

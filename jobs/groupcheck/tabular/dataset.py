@@ -51,7 +51,7 @@ def build_dataset(session: Session, config: TabularConfig) -> None:
     }
 
     with work.scratch() as folder:
-        scratch, staged = tables.Scratch(folder), f"{folder}/{TABULAR_DATASET.name}"
+        scratch, staged = tables.Scratch(folder), work.staged(folder, TABULAR_DATASET)
         table, settled = _read(session, source, fields, scratch)
         earlier = _earlier_columns(config, fields)
         fresh = {name: field for name, field in fields.items() if name not in earlier}

@@ -13,7 +13,7 @@ import traceback
 from collections import deque
 
 from groupcheck.console import log, show_progress
-from groupcheck.errors import GroupcheckError, InputError
+from groupcheck.errors import GroupcheckError, InputError, outage_behind
 from groupcheck.store import storage
 from groupcheck.training.plan import AnyPlan
 
@@ -33,7 +33,7 @@ def supervised_rank(plan: AnyPlan, staged: str, use_gpu: bool) -> None:
 
         train_rank(plan, staged, use_gpu)
     except Exception as error:
-        rank, is_input = int(os.environ["RANK"]), isinstance(error, InputError)
+        rank, is_input = int(os.environ["RANK"]), isinstance(error, InputError) and not outage_behind(error)
         text = str(error) if is_input else traceback.format_exc()
         report = {"rank": rank, "time": time.time(), "input": is_input, "error": text}
         # Renamed into place, because torchrun may end this rank at any moment once another has failed.

@@ -13,6 +13,7 @@ from groupcheck.inputs import csv_files
 from groupcheck.inputs.raw_batches import BATCH_BYTES
 from groupcheck.inputs.table_files import TableFiles
 from groupcheck.spark import private_api, tables
+from groupcheck.spark.file_systems import check_file_system
 from groupcheck.store import storage
 
 _CORRUPT = "_corrupt_record"
@@ -20,6 +21,7 @@ _CORRUPT = "_corrupt_record"
 
 def read_nested(spark: SparkSession, source: TableFiles) -> DataFrame:
     """Read every column of a Parquet or JSON lines table."""
+    check_file_system(spark, source.path)
     files = [tables.literal_uri(file) for file in source.files]
     if source.format == "JSON lines":
         _check_lines(spark, source.files)
