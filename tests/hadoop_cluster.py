@@ -9,7 +9,6 @@ import shutil
 import signal
 import socket
 import subprocess
-import sys
 import tempfile
 from pathlib import Path
 from xml.sax.saxutils import escape
@@ -25,7 +24,7 @@ from live_airflow import free_port, wait_for
 DOWNLOADS = Path(__file__).parents[1] / "build/cluster"
 SPARK_JARS = Path(pyspark.__file__).parent / "jars"
 NAME_SERVICE = "testers"
-NAME_NODES, DATA_NODES, NODE_MANAGERS = ("nn1", "nn2"), ("dn1", "dn2", "dn3"), ("nm1", "nm2", "nm3")
+NAME_NODES, DATA_NODES, NODE_MANAGERS = ("nn1", "nn2"), ("dn1", "dn2", "dn3"), ("nm1", "nm2")
 QUICK_JVM = "-XX:TieredStopAtLevel=1 -XX:ReservedCodeCacheSize=200m -XX:+UseSerialGC"
 _HDFS, _YARN = "org.apache.hadoop.hdfs", "org.apache.hadoop.yarn.server"
 _MAIN = {
@@ -134,11 +133,10 @@ class Cluster:
             "yarn.resourcemanager.webapp.address": self.web,
             "yarn.resourcemanager.nodemanagers.heartbeat-interval-ms": 250,
             "yarn.nm.liveness-monitor.expiry-interval-ms": 30_000,
-            "yarn.am.liveness-monitor.expiry-interval-ms": 60_000,
             "yarn.scheduler.minimum-allocation-mb": 128,
             "yarn.nodemanager.hostname": "localhost",
             **{f"yarn.nodemanager.{port}address": _ANY_PORT for port in ("", "localizer.", "webapp.")},
-            "yarn.nodemanager.resource.memory-mb": 4096,
+            "yarn.nodemanager.resource.memory-mb": 6144,
             "yarn.nodemanager.pmem-check-enabled": "false",
             "yarn.nodemanager.vmem-check-enabled": "false",
             "yarn.nodemanager.disk-health-checker.enable": "false",
@@ -267,4 +265,3 @@ if __name__ == "__main__":
         )
         with contextlib.suppress(KeyboardInterrupt):
             signal.pause()
-    sys.exit(0)

@@ -37,14 +37,12 @@ class AirflowRunner(Runner):
         master, mode = spark.placed(cluster)
         conf = dict(word.partition("=")[::2] for flag, word in pairwise(spark.options) if flag == "--conf")
         is_groupcheck = Path(spark.application).parent == assets.JOBS
-        if is_groupcheck:  # a site's own jobs have their own Python
-            shipped = shipping.archive_conf(settings.environment, master, mode, conf)
-            options = (word for key, value in shipped.items() for word in ("--conf", f"{key}={value}"))
-            cluster = cluster._replace(options=(*cluster.options, *options))
         command = spark.command(cluster)
         # The action supplies the command. The hook follows the job on Kubernetes, and can kill it there.
         private_api.set_command(hook, command.words, master, mode)
         private_api.set_masking(hook, lambda _: shown(command.words))
+        if is_groupcheck:  # a site's own jobs have their own Python
+            private_api.add_conf(hook, shipping.archive_conf(settings.environment, master, mode, conf))
         use_this_python(hook)
         hide_secrets(dict(word.split("=", 1) for word in command.words if "=" in word))
         log.info(job.properties.hide(shown(command.words)))

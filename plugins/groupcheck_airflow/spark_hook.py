@@ -98,13 +98,12 @@ def driver_on_yarn(
     tags = ",".join(filter(None, [given.get("spark.yarn.tags"), task and task_tag, try_tag]))
     errors: list[GroupcheckError] = []
     with tempfile.NamedTemporaryFile("w", suffix=".conf") as secrets, yarn.killed_afterwards(try_tag) as has_ended:
-        options = ["--conf", f"spark.yarn.tags={tags}"]
+        options = []
         if is_groupcheck:  # in a file, as anyone can read a command line. Airflow does the retrying.
-            javaproperties.dump(
-                shipping.variables("spark.yarn.appMasterEnv") | {"spark.yarn.maxAppAttempts": "1"}, secrets
-            )
+            settings = shipping.variables("spark.yarn.appMasterEnv") | {"spark.yarn.maxAppAttempts": "1"}
+            secrets.write(javaproperties.dumps(settings))
             secrets.flush()
-            options += ["--properties-file", secrets.name, "--load-spark-defaults"]
+            options = ["--properties-file", secrets.name, "--load-spark-defaults"]
 
         def read(line: str) -> None:
             if "finished with failed status" in line:
@@ -112,7 +111,7 @@ def driver_on_yarn(
             if is_groupcheck and (error := yarn.error_in(line)):
                 errors.append(error)
 
-        private_api.add_options(hook, options)
+        private_api.add_conf(hook, {"spark.yarn.tags": tags}, options)
         private_api.watch_output(hook, read)
         try:
             yield

@@ -87,14 +87,15 @@ class GroupcheckOperator(SparkSubmitOperator):
         self.conf = self.spark_resources.spark_conf(master, training=self.step in TRAINERS) | (self.conf or {})
         for values in (params, self.conf, self.env_vars or {}, {"master": master}):
             hide_secrets(values)
-        connection = private_api.resolved_connection(new_hook(lambda: private_api.create_hook(self)))
-        self.conf |= shipping.archive_conf(self.environment, master, connection["deploy_mode"], self.conf)
         hook = new_hook(lambda: private_api.create_hook(self))
         connection = private_api.resolved_connection(hook)
         if connection["master"] != master:  # the hook read the connection again, and falls back to YARN if that fails
             raise AirflowException(f"Could not read the connection {conn_id}.")
         self._driver_in_cluster = connection["deploy_mode"] == "cluster" and not has_driver_on_yarn(hook)
         private_api.set_masking(hook, _masked_command)
+        private_api.add_conf(
+            hook, shipping.archive_conf(self.environment, master, connection["deploy_mode"], self.conf)
+        )
         use_this_python(hook)
         try:
             with driver_on_yarn(hook, *task_and_retry(context), self.conf), Tether() as self._tether:

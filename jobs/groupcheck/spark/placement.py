@@ -10,13 +10,15 @@ from typing import NamedTuple
 from pyspark import SparkContext
 
 from groupcheck.config.training import TrainingSettings
-from groupcheck.errors import InputError
+from groupcheck.errors import GroupcheckError, InputError
 from groupcheck.spark import private_api
 from groupcheck.spark.masters import is_local_master
+from groupcheck.spark.shipping import is_shipped
 
 _TASK_GPUS, _EXECUTOR_GPUS = "spark.task.resource.gpu.amount", "spark.executor.resource.gpu.amount"
 VISIBLE_GPUS = "CUDA_VISIBLE_DEVICES"
 _POLL_SECONDS = 0.25
+_QUEUE_SECONDS, _YARN_EXECUTORS = 600, 2  # the second is Spark's default
 
 
 class Placement(NamedTuple):
@@ -98,15 +100,23 @@ def gpus_at(addresses: list[str], listed: str | None, process: str) -> list[str]
 
 
 def await_slots(context: SparkContext, settings: TrainingSettings) -> Placement:
-    """Wait until the cluster has the executors that the ranks need, for at most training.slotWaitSeconds."""
-    placement = place_ranks(dict(context.getConf().getAll()), settings)
+    """Wait until the cluster has the executors that the ranks need, for at most training.slotWaitSeconds.
+
+    YARN gives executors when its queue has room, and a node then unpacks the environment. So there the wait is longer,
+    and executors that were asked for and have not come are a reason to try again, not a mistake.
+    """
+    conf = dict(context.getConf().getAll())
+    placement = place_ranks(conf, settings)
     if placement.local and placement.gpu and "gpu" in context.resources:
         # Called only to check the addresses: TorchDistributor would fail on a bad one with a bare IndexError.
         gpus_at(context.resources["gpu"].addresses, os.environ.get(VISIBLE_GPUS), "the driver")
-    deadline = time.monotonic() + settings.slot_wait_seconds
+    queued = int(conf.get("spark.executor.instances", _YARN_EXECUTORS)) if conf["spark.master"] == "yarn" else 0
+    started, longer = time.monotonic(), _QUEUE_SECONDS if queued or is_shipped(conf) else 0
     while not placement.local and (shortage := _shortage(context, placement, settings)):
-        if time.monotonic() > deadline:
-            raise InputError(f"{shortage} If executors are slow to start, raise training.slotWaitSeconds.")
+        is_pending = private_api.slots_and_executors(context)[1] < (queued or placement.tasks)
+        if time.monotonic() > started + settings.slot_wait_seconds + (longer if is_pending else 0):
+            kind = GroupcheckError if queued and is_pending else InputError
+            raise kind(f"{shortage} If executors are slow to start, raise training.slotWaitSeconds.")
         time.sleep(_POLL_SECONDS)
     return placement
 

@@ -4,8 +4,7 @@ An upgrade may change any of these members without notice, and tests/test_privat
 This module imports neither library, so that parsing a DAG stays light.
 """
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from itertools import pairwise
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 # PySpark
@@ -100,19 +99,18 @@ def hook_for_any_master(module: Any, create: Callable[[], Any]) -> Any:
     return hook
 
 
-def add_options(hook: Any, options: list[str]) -> None:
-    """Add options that the hook has no argument for. They give way to its own, except for --conf."""
-    build = hook._build_spark_submit_command
+def add_conf(hook: Any, conf: Mapping[str, str], options: Sequence[str] = ()) -> None:
+    """Add Spark settings, which replace any that the command has, and options that the hook has no argument for."""
+    build, replaced = hook._build_spark_submit_command, tuple(f"{key}=" for key in conf)
 
-    def with_options(application: str) -> list[str]:
+    def extended(application: str) -> list[str]:
         program, *words = build(application)
-        given = [option.partition("=")[0] + "=" for flag, option in pairwise(options) if flag == "--conf"]
-        for place in reversed(range(1, len(words))):
-            if words[place - 1] == "--conf" and words[place].startswith(tuple(given)):
-                del words[place - 1 : place + 1]
-        return [program, *options, *words]
+        for place in reversed(range(len(words) - 1)):
+            if words[place] == "--conf" and words[place + 1].startswith(replaced):
+                del words[place : place + 2]
+        return [program, *(word for item in conf.items() for word in ("--conf", "=".join(item))), *options, *words]
 
-    _overwrite(hook, _build_spark_submit_command=with_options)
+    _overwrite(hook, _build_spark_submit_command=extended)
 
 
 def watch_output(hook: Any, read: Callable[[str], None]) -> None:

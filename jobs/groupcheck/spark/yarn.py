@@ -1,6 +1,6 @@
 """A job in YARN's cluster mode, where spark-submit only watches a driver that runs elsewhere.
 
-Ending spark-submit does not end that driver. So, as in Oozie, each application has tags by which it is found and killed.
+Ending spark-submit does not end that driver. So, as in Oozie, an application is tagged, and killed by its tag.
 The driver's output is not relayed either, so it puts its error in the application's diagnostics, which are.
 
 This module does not import PySpark, so that parsing a DAG stays light.
