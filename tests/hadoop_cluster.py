@@ -10,6 +10,7 @@ import signal
 import socket
 import subprocess
 import tempfile
+import time
 from pathlib import Path
 from xml.sax.saxutils import escape
 
@@ -81,6 +82,7 @@ class Cluster:
         self.environment = {"HADOOP_CONF_DIR": str(self.conf), "SPARK_CONF_DIR": str(self.conf)} | NO_AWS
         self.environment |= {"PATH": f"{folder}/bin{os.pathsep}{os.environ['PATH']}", "SPARK_LOCAL_IP": "127.0.0.1"}
         self.core, self._spark = {"fs.defaultFS": self.hdfs, "hadoop.tmp.dir": folder / "tmp"}, {}
+        self.core["hadoop.user.group.static.mapping.overrides"] = "engineer=curators"
         self.conf.mkdir()
         (folder / "log4j2.properties").write_text(_LOG)
 
@@ -123,6 +125,17 @@ class Cluster:
     def activate(self, name):
         self._await(name, lambda: _listens(self.rpc[name]))
         self.run(f"{_HDFS}.tools.DFSHAAdmin", "-transitionToActive", "--forceactive", name)
+
+    def restart_name_nodes(self, after_seconds=0):
+        for name in NAME_NODES:
+            if self.processes[name].poll() is None:
+                self.kill(name)
+        time.sleep(after_seconds)
+        left_safe_mode = self.log("nn2").count("Leaving safe mode")
+        for name in NAME_NODES:
+            self.start(name)
+        self.activate("nn2")
+        self._await("nn2", lambda: self.log("nn2").count("Leaving safe mode") > left_safe_mode)
 
     def start_yarn(self):
         manager = {f"yarn.resourcemanager.{port}address": _address() for port in ("", "scheduler.", "admin.")}

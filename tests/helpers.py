@@ -20,6 +20,7 @@ from groupcheck.inputs import values
 from groupcheck.resolve.truth import labelled_rows
 from groupcheck.steps.runner import run_steps
 from groupcheck.store import manifests, schemas
+from groupcheck.store.parquet import read_whole
 from groupcheck.store.schemas import field_column
 
 ROOT = Path(__file__).parents[1]
@@ -95,6 +96,12 @@ def read_map(folder, key, value):
     found = dict(zip(table[key].to_pylist(), table[value].to_pylist(), strict=True))
     assert len(found) == len(table)
     return found
+
+
+def entities_in(work):
+    """Each record's entity, from a working path on any store."""
+    table = read_whole(f"{work}/entities", schemas.ENTITIES)
+    return dict(zip(table["record_id"].to_pylist(), table["entity_id"].to_pylist(), strict=True))
 
 
 def records_table(records, fields):

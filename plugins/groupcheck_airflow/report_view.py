@@ -7,6 +7,8 @@ import os
 from typing import Any
 from urllib.parse import quote, urlencode
 
+from groupcheck.config.masking import masked
+from groupcheck.errors import GroupcheckError
 from groupcheck_airflow.report_link import CHECK_TASK, FOLDER_KEY, base_path, report_path
 
 _KINDS: dict[str, Any] = {"groupcheck_train": "train", "groupcheck_audit": "audit"}
@@ -42,7 +44,10 @@ def report_app() -> Any:
     def report(dag_id: str, run_id: str) -> Response:
         if dag_id not in _KINDS:
             return PlainTextResponse(_OTHER_DAG, 404)
-        page = _read_report(dag_id, run_id)
+        try:
+            page = _read_report(dag_id, run_id)
+        except GroupcheckError as error:
+            return PlainTextResponse(masked("", str(error)), 503)
         return PlainTextResponse(_NO_REPORT, 404) if page is None else HTMLResponse(page, headers=_HEADERS)
 
     return app

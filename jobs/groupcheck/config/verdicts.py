@@ -65,6 +65,8 @@ class VerdictSource(Section):
         if MASK in (self._url().password, *self._url().query.values()):
             raise InputError(f"The password of {self.database} is not kept in the working path. Give --config.")
         found = _SQLITE_FILE.fullmatch(self.database)
+        if found and not storage.is_local(found[2]):
+            raise InputError(f"SQLite cannot use {found[2]}. Name a local file or a server in verdicts.database.")
         if found and not storage.is_file(path := unquote(found[2])):  # SQLite would create an empty one
             raise InputError(f"There is no database at {path}. Fix verdicts.database, or start with an empty file.")
         return self.database

@@ -77,6 +77,8 @@ class Hdfs(fs.FileSystemHandler):
             return GroupcheckError(f"Cannot sign in to {self.authority}: {_reason(error)}. {advice}")
         if isinstance(error, OSError) or _PASSING.search(str(error)):
             return None
+        if "(is not a directory)" in str(error):  # which the NameNode reports as a lack of permission
+            return NotADirectoryError(_reason(error))
         return (PermissionError if "AccessControlException" in str(error) else OSError)(_reason(error))
 
     def get_type_name(self) -> str:
@@ -91,7 +93,7 @@ class Hdfs(fs.FileSystemHandler):
     def _info(self, path: str) -> fs.FileInfo:
         try:
             return _described(self.call(self._client.get_file_info, path or "/"))
-        except FileNotFoundError:
+        except (FileNotFoundError, NotADirectoryError):
             return fs.FileInfo(path, fs.FileType.NotFound)
 
     def get_file_info_selector(self, selector: fs.FileSelector) -> list[fs.FileInfo]:

@@ -7,6 +7,7 @@ import uuid
 from contextlib import closing
 
 from groupcheck.console import log
+from groupcheck.errors import InputError
 from groupcheck.store import storage
 
 NAME = "review.sqlite"
@@ -22,7 +23,15 @@ def lasting_folder(working_path: str) -> str:
 
 def review_file(working_path: str) -> str | None:
     """The file's path, whether or not it exists. SQLite cannot work on a remote store, so there is none there."""
-    return f"{lasting_folder(working_path)}/{NAME}" if storage.is_local(working_path) else None
+    file = f"{lasting_folder(working_path)}/{NAME}"
+    if storage.is_local(file):
+        return file
+    if storage.is_file(file):  # it came with a copy of a local working path, and its verdicts must not go unread
+        raise InputError(
+            f"SQLite cannot use {file}. Move it to a local disk and name it in verdicts.database, "
+            "or export its verdicts and import them into another database."
+        )
+    return None
 
 
 def carry_over(previous: str, working_path: str) -> None:
