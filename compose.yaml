@@ -70,6 +70,7 @@ services:
 
   spark-worker:
     <<: *groupcheck
+    extends: {file: docker/devices.yaml, service: "${DEVICE:-cpu}"}
     command: [spark-class, org.apache.spark.deploy.worker.Worker, --work-dir, /tmp/spark-work, "spark://spark-master:7077"]
 
 volumes:

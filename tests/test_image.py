@@ -2,6 +2,7 @@
 
 import json
 import re
+import shutil
 
 import pytest
 import yaml
@@ -30,6 +31,20 @@ def test_only_airflow_is_published_and_only_on_loopback():
         "api-server": ["127.0.0.1:8080:8080"]
     }
     assert all("data:/data" in own["volumes"] for name, own in services.items() if name != "postgres")
+
+
+@pytest.mark.parametrize("device", ["cpu", "cuda"])
+def test_the_worker_gets_gpus_and_shared_memory_with_cuda(device):
+    compose = ["docker-compose"] if shutil.which("docker-compose") else ["docker", "compose"]
+    if not shutil.which(compose[0]) or run_program(*compose, "version").returncode:
+        pytest.skip("needs Docker Compose, though no engine")
+    env = {"DEVICE": device, "GPUS": "2", "POSTGRES_PASSWORD": "x"}
+    done = run_program(*compose, "config", "--format", "json", env=env, cwd=ROOT)
+    worker = json.loads(done.stdout)["services"]["spark-worker"]
+    assert worker["image"] == "groupcheck" and ("deploy" in worker) == (device == "cuda")
+    if device == "cuda":
+        assert [own["count"] for own in worker["deploy"]["resources"]["reservations"]["devices"]] == [2]
+        assert int(worker["shm_size"]) >= 2**30 and "gpu.amount=2 " in worker["environment"]["SPARK_WORKER_OPTS"]
 
 
 def test_the_entrypoint_starts_an_executor_or_the_given_command(tmp_path):

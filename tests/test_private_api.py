@@ -3,9 +3,11 @@
 import ast
 import importlib
 import inspect
+import json
 import logging
 import os
 import re
+import shlex
 import smtplib
 import subprocess
 import sys
@@ -184,13 +186,57 @@ def test_exit_code_2_becomes_an_input_error(airflow, tmp_path):
         submit(step_operator("here"))
 
 
-@pytest.mark.parametrize(("conn_id", "in_cluster"), [("here", False), ("there", True)])
+@pytest.fixture
+def yarn_commands(tmp_path, monkeypatch):
+    """Stand in for YARN's client, which finds one application. Gives a function that lists its calls."""
+    (tmp_path / "bin").mkdir()
+    write_program(tmp_path / "bin/spark-class", f'echo "$3 $4" >> {tmp_path}/calls; echo " application_1_2\tname"')
+    monkeypatch.setenv("SPARK_HOME", str(tmp_path))
+    return lambda: (tmp_path / "calls").read_text().splitlines() if (tmp_path / "calls").exists() else []
+
+
+@pytest.mark.parametrize("conn_id", ["here", "there"])
 @relies_on("SparkSubmitHook._connection")
-def test_a_step_is_killed_and_a_driver_in_the_cluster_is_left_to_the_provider(airflow, tmp_path, conn_id, in_cluster):
+def test_a_step_is_killed_and_so_is_its_driver_on_yarn(airflow, yarn_commands, tmp_path, conn_id):
     operator = step_operator(conn_id)
-    with patch("airflow.providers.apache.spark.operators.spark_submit.SparkSubmitOperator.on_kill") as providers_kill:
-        kill_once_started(lambda: submit(operator), operator.on_kill, tmp_path)
-    assert providers_kill.called == in_cluster
+    kill_once_started(lambda: submit(operator), operator.on_kill, tmp_path)
+    assert yarn_commands() == (["-list -appTags", "-kill application_1_2"] if conn_id == "there" else [])
+
+
+@relies_on("SparkSubmitHook._build_spark_submit_command", "SparkSubmitHook._process_spark_submit_log")
+def test_a_retry_on_yarn_kills_leftovers_and_learns_the_error(airflow, yarn_commands, tmp_path, monkeypatch):
+    lines = ["diagnostics: groupcheck: No such column. (exit code 2)", *["more"] * 30, "finished with failed status"]
+    script = f'echo "$@" > {tmp_path}/words; cat "$4" > {tmp_path}/passed; printf "%s\\n" {shlex.join(lines)}; exit 1'
+    write_program(tmp_path / "spark-submit", script)
+    monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", "hunter2")
+    context = {"ti": MagicMock(try_number=2), "dag_run": MagicMock()}
+    with pytest.raises(InputError, match=r"^No such column\.$"):
+        step_operator("there", conf={"spark.yarn.tags": "own"}).submit_step(context, {"workingPath": "/out"})
+    assert yarn_commands() == ["-list -appTags", "-kill application_1_2"]
+    words = (tmp_path / "words").read_text()
+    assert words.count("spark.yarn.tags=") == words.count("spark.yarn.tags=own,groupcheck-") == 1
+    assert "hunter2" in (tmp_path / "passed").read_text() and "hunter2" not in words
+
+
+@pytest.mark.parametrize(
+    "master", ["spark://k8s-master:7077", "spark://yarn-edge:7077", "k8s://https://localhost:6443"]
+)
+@relies_on("SparkSubmitHook._is_kubernetes", "SparkSubmitHook._is_yarn_cluster_mode")
+def test_a_master_is_not_judged_by_its_host_name(airflow, tmp_path, monkeypatch, master):
+    monkeypatch.setenv("AIRFLOW_CONN_NAMED", json.dumps({"conn_type": "spark", "host": master}))
+    write_program(tmp_path / "spark-submit", f'echo "$@" | tee {tmp_path}/words')
+    submit(step_operator("named", env_vars={"A": "b"}))
+    words = (tmp_path / "words").read_text()
+    assert f"--master {master} " in words and "appMasterEnv" not in words
+    assert ("spark.kubernetes.driverEnv.A=b" in words) == master.startswith("k8s://")
+
+
+@relies_on("Scala's ApplicationMaster.master", "Scala's ApplicationMaster.finish")
+def test_yarns_application_master_can_be_told_of_a_failure(spark):
+    jvm = private_api.java_packages(spark)
+    private_api.fail_yarn_application(jvm, 2, "there is none in a local Spark")
+    methods = jvm.java.lang.Class.forName("org.apache.spark.deploy.yarn.ApplicationMaster").getMethods()
+    assert [own.getParameterCount() for own in methods if own.getName() == "finish"] == [3]
 
 
 @relies_on("SparkSubmitHook._is_yarn", "SparkSubmitHook._connection")

@@ -1,6 +1,7 @@
 """The DAGs and the example Oozie app under a live Airflow, with Spark on YARN."""
 
 import json
+import os
 import shutil
 import signal
 from types import SimpleNamespace
@@ -27,10 +28,10 @@ def live(yarn, tmp_path_factory):
     site = {"nameNode": yarn.hdfs, "end": "2026-01-02T00:00Z"}
     site |= {name: f"/user/engineer/oozie/{name}" for name in ("inbox", "outputs")}
 
-    def use(mode, **more):
+    def use(mode):
         values = {"connection": mode, "environment": yarn.archive, "retries": 1, "retryDelayMinutes": 0}
         values |= {kind: {"params": {"numPartitions": 2}} for kind in ("train", "audit")}
-        return write_json(folder / "settings.json", values | {"oozie": {"apps": "apps", "properties": site}} | more)
+        return write_json(folder / "settings.json", values | {"oozie": {"apps": "apps", "properties": site}})
 
     env = {
         f"AIRFLOW_CONN_{mode.upper()}": json.dumps(
@@ -88,22 +89,27 @@ def test_an_input_error_in_cluster_mode_keeps_its_message_and_is_not_retried(yar
 
 @pytest.mark.parametrize("how", ["marked as failed", "SIGKILL"])
 def test_a_killed_task_ends_its_application_and_frees_the_lock(yarn, live, local, folder, how):
-    live.use("cluster", retries=0)
+    live.use("cluster")
     run = live.api.trigger(TRAIN, config=local.upload(f"{folder}/in"), workingPath=f"{folder}/home")
     wait_for(lambda: run.states()["check"] == "success")
     work = run.figure("check", "folder")
     wait_for(lambda: any(name.startswith("_scratch") for name in storage.names_in(work)), pause=0.2)
+    place = len(yarn.applications()) - 1
     if how == "SIGKILL":
-        submitters = [own for own in live.api.process.children(True) if "SparkSubmit" in " ".join(own.cmdline())]
-        submitters[0].parent().send_signal(signal.SIGKILL)
+        children = (own.as_dict(["cmdline", "ppid"]) for own in live.api.process.children(recursive=True))
+        (task,) = (own["ppid"] for own in children if "org.apache.spark.deploy.SparkSubmit" in (own["cmdline"] or ()))
+        os.kill(task, signal.SIGKILL)
     else:
         live.api.call(run.path, "PATCH", state="failed")
-    wait_for(lambda: yarn.applications()[-1]["finalStatus"] != "UNDEFINED", 120)
-    assert yarn.applications()[-1]["finalStatus"] == "KILLED"
-    with WorkDir(work).claimed():
-        assert storage.names_in(work) == ["_lock", "_run"]
+    wait_for(lambda: yarn.applications()[place]["finalStatus"] != "UNDEFINED", 120)
+    assert yarn.applications()[place]["finalStatus"] == "KILLED"
     if how == "SIGKILL":
+        wait_for(lambda: run.states()["build_groups"] in ("success", "failed"))
+        assert (run.states()["build_groups"], run.tasks()["build_groups"]["try_number"]) == ("success", 2)
         live.api.call(run.path, "PATCH", state="failed")
+    else:
+        with WorkDir(work).claimed():
+            assert storage.names_in(work) == ["_lock", "_run"]
 
 
 def test_the_example_oozie_app(yarn, live, local):

@@ -48,9 +48,7 @@ def run_with_launcher(distributor: Any, launcher: Callable, train_object: Any, /
 def fail_yarn_application(jvm: Any, exit_code: int, diagnostics: str) -> None:
     """Set the diagnostics of this driver's application. Spark itself would give only the exit code."""
     companion = getattr(getattr(jvm.org.apache.spark.deploy.yarn, "ApplicationMaster$"), "MODULE$")
-    field = companion.getClass().getDeclaredField("master")
-    field.setAccessible(True)
-    if master := field.get(companion):
+    if master := getattr(companion, "org$apache$spark$deploy$yarn$ApplicationMaster$$master")():
         master.finish(jvm.org.apache.hadoop.yarn.api.records.FinalApplicationStatus.FAILED, exit_code, diagnostics)
 
 
