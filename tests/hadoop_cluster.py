@@ -4,7 +4,9 @@
 """
 
 import contextlib
+import itertools
 import os
+import random
 import shutil
 import signal
 import socket
@@ -20,7 +22,7 @@ import pyspark
 import requests
 
 from groupcheck.spark.tether import Tether
-from live_airflow import free_port, wait_for
+from live_airflow import wait_for
 
 DOWNLOADS = Path(__file__).parents[1] / "build/cluster"
 SPARK_JARS = Path(pyspark.__file__).parent / "jars"
@@ -46,8 +48,12 @@ appender.out.layout.pattern = %d{HH:mm:ss} %p %c{1}: %m%n
 """
 
 
+# Below the ports that the system hands out, one of which another daemon could get before this one starts or restarts.
+_PORTS = itertools.count(random.randrange(10_000, 30_000))
+
+
 def _address():
-    return f"127.0.0.1:{free_port()}"
+    return next(address for port in _PORTS if not _listens(address := f"127.0.0.1:{port}"))
 
 
 def _listens(address):
@@ -86,9 +92,9 @@ class Cluster:
         self.conf.mkdir()
         (folder / "log4j2.properties").write_text(_LOG)
 
-    def start_hdfs(self, data_nodes=DATA_NODES):
+    def start_hdfs(self, data_nodes=DATA_NODES, settings=None):
         """Two NameNodes behind one name service. The second is the active one, so that a client must look for it."""
-        self.write_hdfs_conf(len(data_nodes))
+        self._write_hdfs_conf(len(data_nodes), settings)
         for name in data_nodes:
             self.start(name)
         self.run(_MAIN["nn"], "-format", "-nonInteractive", conf=self._conf_of("nn1"))
@@ -98,7 +104,7 @@ class Cluster:
         self.activate("nn2")
         self._await("nn2", lambda: self.log("nn2").count("Processing first storage report") >= len(data_nodes))
 
-    def write_hdfs_conf(self, data_nodes, more=None):
+    def _write_hdfs_conf(self, data_nodes, more):
         site = {
             "dfs.nameservices": NAME_SERVICE,
             f"dfs.ha.namenodes.{NAME_SERVICE}": ",".join(NAME_NODES),
@@ -186,7 +192,7 @@ class Cluster:
             "MINIO_BROWSER": "off",
         }
         words = [DOWNLOADS / "minio/bin/minio", "server", "--address", address, self.folder / "s3/data"]
-        self._spawn("s3", words, own | {"HOME": str(self.folder / "s3")})
+        self.spawn("s3", words, own | {"HOME": str(self.folder / "s3")})
         self._await("s3", lambda: _listens(address) and requests.get(f"http://{address}/minio/health/cluster").ok)
         self.environment |= {"AWS_ENDPOINT_URL": f"http://{address}", "AWS_DEFAULT_REGION": "us-east-1"}
         self.environment |= {"AWS_ACCESS_KEY_ID": keys[0], "AWS_SECRET_ACCESS_KEY": keys[1]}
@@ -206,7 +212,7 @@ class Cluster:
 
     def start(self, name):
         """Start a daemon, or start it again."""
-        self._spawn(name, [*self._java, "-cp", self._class_path(self._conf_of(name)), _MAIN[name[:2]]])
+        self.spawn(name, [*self._java, "-cp", self._class_path(self._conf_of(name)), _MAIN[name[:2]]])
 
     def kill(self, name):
         """SIGKILL a daemon and all that it started, as when its machine is lost."""
@@ -229,7 +235,7 @@ class Cluster:
         wait_for(lambda: self.processes[name].poll() is not None or is_ready(), 240, 0.2)
         assert self.processes[name].poll() is None, self.log(name)[-4000:]
 
-    def _spawn(self, name, words, environment=None):
+    def spawn(self, name, words, environment=None):
         environment = self.daemon_environment | (environment or {})
         with (self.folder / f"{name}.log").open("a") as log:
             pipes = {"stdin": subprocess.DEVNULL, "stdout": log, "stderr": log}
