@@ -41,8 +41,6 @@ def live(yarn, tmp_path_factory):
     }
     env["XDG_CACHE_HOME"] = str(folder / "cache")
     with live_airflow(folder / "home", "--settings", use("client"), env=env) as api:
-        for dag in (TRAIN, AUDIT):
-            api.unpause(dag)
         yield SimpleNamespace(api=api, use=use)
 
 
