@@ -5,7 +5,6 @@ import os
 import re
 import shutil
 import stat
-import subprocess
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -54,12 +53,6 @@ class FileCommand:
         if hdfs := storage.hdfs_of(path):
             for each in reversed(paths):
                 self._change_on_hdfs(hdfs, split(each)[1], value)
-            return
-        if not storage.is_local(path):  # pyarrow.fs has no chmod, chgrp or setrep
-            if (
-                done := subprocess.run(["hadoop", "fs", f"-{self.name}", "--", value, *paths], capture_output=True)
-            ).returncode:
-                raise ActionError(f"hadoop fs -{self.name} failed: {done.stderr.decode(errors='replace')[-300:]}")
             return
         for each in reversed(paths):
             if self.name == "chmod":

@@ -22,7 +22,9 @@ from groupcheck.spark import shipping
 from groupcheck.spark.tether import MARK_PREFIX
 
 _DIAGNOSIS = re.compile(r"groupcheck: (.*) \(exit code ([12])\)")
-_NO_PYTHON = re.compile(r"No module named 'groupcheck'|Cannot run program \"[^\"]*python")
+_NO_PYTHON = re.compile(
+    r"No module named '(groupcheck|numpy|pandas|pyarrow)'|PYTHON_VERSION_MISMATCH|Cannot run program \"[^\"]*python"
+)
 _MAX_MESSAGE = 2000  # YARN keeps only the end of a container's output
 _SUBMIT_ENDS_SECONDS = 4  # a spark-submit that is being ended could still submit until then
 _CLIENT_SECONDS = 120
