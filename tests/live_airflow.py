@@ -92,7 +92,7 @@ class DagRun:
         return {name: task["state"] for name, task in self.tasks().items()}
 
     def end(self, expected="success"):
-        wait_for(lambda: self.details()["state"] in ("success", "failed"))
+        wait_for(lambda: self.details()["state"] in ("success", "failed"), 1800)
         failed = [name for name, state in self.states().items() if state == "failed"]
         assert self.details()["state"] == expected, [self.log(name)[-4000:] for name in failed]
         return self

@@ -135,6 +135,20 @@ def test_oozies_fs_prepare_and_distcp(hadoop, folder, tmp_path):
     assert copied.replication == 3  # only the real DistCp keeps that
 
 
+def test_files_are_read_and_written_while_a_data_node_is_dead(hadoop, folder):
+    large = random.Random(0).randbytes(5 * 2**20)
+    storage.write(f"{folder}/large", large)
+    hadoop.kill("dn1")
+    try:
+        for number in range(12):
+            storage.replace(f"{folder}/{number}", b"%d" % number)
+            assert storage.read(f"{folder}/{number}") == b"%d" % number
+            assert hadoop.admin.get_file_info(f"{inner(folder)}/{number}").replication == 2
+        assert storage.read(f"{folder}/large") == large
+    finally:
+        hadoop.start("dn1")
+
+
 def test_an_outage_is_no_missing_file_and_a_short_one_is_waited_out(hadoop, config, tmp_path, monkeypatch):
     write_app(tmp_path, decision("a", "c", b="${fs:exists(config)}"), note("b"), note("c"), config=config)
     hadoop.kill("nn2")

@@ -3,8 +3,9 @@
 pyarrow's own client needs libhdfs, a JVM and Hadoop's class path on every machine, and it reports any I/O error as a
 missing file. hdfs-native speaks HDFS's protocol itself, with name services, Kerberos and delegation tokens.
 
-It does not write around a dead DataNode that the NameNode still counts as alive. So each call is repeated while HDFS
-is unavailable, and a file is written whole, from a buffer.
+Each call is repeated while HDFS is unavailable, so a file is written whole, from a buffer. hdfs-native cannot leave out
+a dead DataNode that the NameNode still offers, and on a small cluster every pipeline would hold it. So after a failed
+write, files go to one DataNode for a while, and the NameNode is asked to make the other replicas.
 """
 
 import io
@@ -26,6 +27,7 @@ from groupcheck.store import hadoop_conf
 
 WAIT_VARIABLE, _WAIT_SECONDS = "GROUPCHECK_HDFS_WAIT_SECONDS", 120
 _DEFAULT_PORT = 8020
+_DEGRADED_SECONDS = 630  # by default, a NameNode takes this long to count a DataNode as dead
 _IN_MEMORY_BYTES = 4 * 2**20
 # The client tries each NameNode a few times. The waiting is done here, for DataNodes too.
 _QUICK_FAILOVER = {"dfs.client.failover.max.attempts": "5", "dfs.client.failover.sleep.max.millis": "200"}
@@ -46,6 +48,7 @@ class Hdfs(fs.FileSystemHandler):
         self.authority, self._has_given_up = authority, False
         self._umask = _umask(hadoop_conf.core_setting("fs.permissions.umask-mode", "022"))
         self._client = _connect(authority)
+        self._degraded_until, self._replicas = 0.0, 1
 
     def call(self, operation: Callable[..., Result], *arguments: Any) -> Result:
         """Make a call that is safe to repeat, and repeat it while HDFS is unavailable.
@@ -162,8 +165,21 @@ class Hdfs(fs.FileSystemHandler):
     def upload(self, source: IO[bytes], path: str) -> None:
         def write() -> None:
             source.seek(0)
-            with self._client.create(path, WriteOptions(permission=0o666 & ~self._umask, overwrite=True)) as file:
+            is_degraded = time.monotonic() < self._degraded_until
+            options = WriteOptions(permission=0o666 & ~self._umask, overwrite=True)
+            options.replication = 1 if is_degraded else None
+            file = self._client.create(path, options)
+            try:
                 shutil.copyfileobj(source, file, _IN_MEMORY_BYTES)
+                file.close()
+            except (OSError, RuntimeError) as error:
+                if not (is_degraded or self._lasting(error)):
+                    self._replicas = self._client.get_file_info(path).replication or 1
+                    self._degraded_until = time.monotonic() + _DEGRADED_SECONDS
+                self._client.delete(path)  # or closing it, as Python will, waits 15 s for a block that no node has
+                raise
+            if is_degraded:
+                self._client.set_replication(path, self._replicas)
 
         self.call(write)
 
