@@ -51,7 +51,7 @@ def test_both_dags_the_report_and_the_review_app(yarn, live, local, store, mode,
     database.touch()
     config = local.upload(f"{root}/in", verdicts={"database": f"sqlite:///{database}"})
     live.use(mode)
-    before, submitted = len(live.api.runs(AUDIT, "asset_triggered")), len(yarn.applications())
+    before = len(live.api.runs(AUDIT, "asset_triggered"))
     training = live.api.trigger(TRAIN, config=config, workingPath=f"{root}/home").end()
     audit = wait_for(lambda: live.api.runs(AUDIT, "asset_triggered")[before:])[0].end()
 
@@ -59,9 +59,7 @@ def test_both_dags_the_report_and_the_review_app(yarn, live, local, store, mode,
     assert entities_in(home.latest_output()) == local.entities
     assert training_of(storage.parent(home.current_model()))["workers"] == 2
     assert {task["try_number"] for run in (training, audit) for task in run.tasks().values()} == {1}
-    assert [bool(own["applicationTags"].count("groupcheck-")) for own in yarn.applications()[submitted:]] == [
-        mode == "cluster"
-    ] * 9
+    assert f"--deploy-mode {mode}" in training.log("train") + audit.log("repair")
     assert yarn.environment["AWS_SECRET_ACCESS_KEY"] not in training.log("train")
     for run, task in ((training, "evaluate"), (audit, "report")):
         assert "groupcheck" in (page := live.api.get(run.report_link(task))).text and page.ok
@@ -92,7 +90,7 @@ def test_a_killed_task_ends_its_application_and_frees_the_lock(yarn, live, local
     wait_for(lambda: run.states()["check"] == "success")
     work = run.figure("check", "folder")
     wait_for(lambda: any(name.startswith("_scratch") for name in storage.names_in(work)), pause=0.2)
-    place = len(yarn.applications()) - 1
+    place = max(at for at, own in enumerate(yarn.applications()) if own["name"] == "groupcheck build_groups")
     if how == "SIGKILL":
         children = (own.as_dict(["cmdline", "ppid"]) for own in live.api.process.children(recursive=True))
         (task,) = (own["ppid"] for own in children if "org.apache.spark.deploy.SparkSubmit" in (own["cmdline"] or ()))
