@@ -26,7 +26,7 @@ def live(yarn, tmp_path_factory):
     folder = tmp_path_factory.mktemp("live").resolve()
     shutil.copytree(ROOT / "examples/oozie/groupcheck", folder / "apps/groupcheck")
     site = {"nameNode": yarn.hdfs, "end": "2026-01-02T00:00Z"}
-    site |= {name: f"/user/engineer/oozie/{name}" for name in ("inbox", "outputs")}
+    site |= {name: f"${{nameNode}}/user/engineer/oozie/{name}" for name in ("inbox", "outputs")}
 
     def use(mode):
         values = {"connection": mode, "environment": yarn.archive, "retries": 1, "retryDelayMinutes": 0}

@@ -26,7 +26,7 @@ from groupcheck.pipeline import STEPS_OF_COMMAND
 MAX_FILE_BYTES = 4 * 2**20
 MAX_DECOMPRESSED_BYTES = 16 * 2**20
 _TYPES: dict[str, type] = {"string": str, "integer": int, "number": float, "boolean": bool}
-_SPARK_FLAGS = ("master", "numPartitions", "sparkLogLevel")  # --help lists these last
+_SPARK_FLAGS = ("master", "environment", "numPartitions", "sparkLogLevel")  # --help lists these last
 
 Arguments = dict[str, Any]
 
