@@ -2,8 +2,25 @@
 
 from typing import Any
 
+import pyarrow as pa
+
 from groupcheck.errors import InputError
 from groupcheck.inputs.json_lines import read_json, read_object
+from groupcheck.inputs.raw_batches import RawColumns
+from groupcheck.inputs.table_files import WantedColumn
+
+LINK_ENDS = [
+    *(WantedColumn(end, end, "components", role="id") for end in ("source", "target")),
+    WantedColumn("score", None, ""),
+]
+
+
+def document_rows(lines: pa.Table | pa.RecordBatch, name: str, path: str, columns: RawColumns) -> pa.RecordBatch:
+    """Explode the JSON lists in the column `name` into one raw row per item, each with the group_id of its line."""
+    lists = [documents(text, name, path) for text in lines[name].to_pylist()]
+    owners = [owner for owner, items in zip(lines["group_id"].to_pylist(), lists, strict=True) for _ in items]
+    rows = columns.of_rows([item for items in lists for item in items])
+    return rows.append_column("group_id", pa.array(owners, pa.string()))
 
 
 def documents(text: str | None, name: str, path: str) -> list[dict[str, Any]]:

@@ -28,9 +28,13 @@ _LOCAL_DEFAULTS = {
 }
 
 
+def is_under_spark_submit() -> bool:
+    return "PYSPARK_GATEWAY_PORT" in os.environ
+
+
 def start_jvm(work: WorkDir, master: str | None, log_level: str | None) -> SparkConf:
     """Launch a JVM, or connect to that of spark-submit, and return its settings. No executor is requested yet."""
-    under_spark_submit = "PYSPARK_GATEWAY_PORT" in os.environ
+    under_spark_submit = is_under_spark_submit()
     gateway = launch_gateway() if under_spark_submit else _launch_java(work, master)
     private_api.use_gateway(SparkContext, gateway)
     # spark-submit logs to the terminal. A JVM that we launch logs to a file, where warnings are not in the way.

@@ -3,7 +3,7 @@
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
-_EXAMPLES = 3
+from groupcheck.inputs.faults import EXAMPLES, examples_text
 
 
 def is_blank(name: str) -> Column:
@@ -22,7 +22,4 @@ def as_dict(frame: DataFrame) -> dict:
 
 def examples(frame: DataFrame) -> str:
     """Describe the rows for an error message: how many there are, and the first few in sorted order."""
-    rows = frame.orderBy(frame.columns).take(_EXAMPLES)
-    return f"{frame.count():,} in all, such as " + ", ".join(
-        f"{row[0] if len(row) == 1 else tuple(row)!r:.300}" for row in rows
-    )
+    return examples_text(frame.count(), frame.orderBy(frame.columns).take(EXAMPLES))

@@ -8,6 +8,7 @@ from groupcheck.config.flags import Arguments
 from groupcheck.config.training import TrainingSettings
 from groupcheck.spark import jvm, shipping
 from groupcheck.spark.file_systems import check_file_system
+from groupcheck.spark.masters import is_local_master, is_master
 from groupcheck.spark.placement import Placement, await_slots, place_ranks
 from groupcheck.store.workdir import WorkDir
 
@@ -57,6 +58,16 @@ class Session:
         if self._training:
             await_slots(spark.sparkContext, self._training)
         return spark
+
+    @property
+    def has_fixed_partitions(self) -> bool:
+        return bool(self._arguments.get("numPartitions"))
+
+    @property
+    def may_be_on_cluster(self) -> bool:
+        """Whether spark-submit started this process, or --master names anything but a local Spark."""
+        master = self._arguments.get("master")
+        return jvm.is_under_spark_submit() or bool(master and not (is_master(master) and is_local_master(master)))
 
     def partitions(self, rows: int, rows_each: int) -> int:
         """Return --numPartitions, or else enough partitions to use every core and hold about `rows_each` rows each."""

@@ -8,7 +8,8 @@ from groupcheck.spark.components.rounds import connected_components
 from groupcheck.spark.tables import Scratch
 
 SPLITS = ("train", "validation", "test")
-_LARGEST_HELD_OUT = 0.25  # as a share of the records
+LARGEST_HELD_OUT = 0.25  # as a share of the records
+LABEL_KEY = "~label:"  # before a label that ties groups, to tell it from a value of splitBy
 
 
 def assign_splits(records: DataFrame, scratch: Scratch, partitions: int, by_label: bool = False) -> DataFrame:
@@ -20,14 +21,14 @@ def assign_splits(records: DataFrame, scratch: Scratch, partitions: int, by_labe
 
     Tied groups that hold over a quarter of the records always go to training, which would have too little without them.
     """
-    values = F.array("split_by", F.concat(F.lit("~label:"), "label")) if by_label else F.array("split_by")
+    values = F.array("split_by", F.concat(F.lit(LABEL_KEY), "label")) if by_label else F.array("split_by")
     keys = records.groupBy("group_id").agg(F.min(F.array_min(values)).alias("key"), F.count("*").alias("size"))
     records = records.select("group_id", F.explode(values).alias("split_by"))
     ties = records.join(keys, "group_id").where(F.col("split_by") != F.col("key"))
     ties = scratch.keep(ties.select(F.col("key").alias("source"), F.col("split_by").alias("target")).distinct())
     smallest = connected_components(ties, scratch, partitions).toDF("key", "smallest")
     tied = keys.join(smallest, "key", "left").withColumn("tie", F.coalesce("smallest", "key", "group_id"))
-    least = keys.agg(F.greatest(_LARGEST_HELD_OUT * F.sum("size"), F.lit(LARGE_GROUP)).alias("least"))
+    least = keys.agg(F.greatest(LARGEST_HELD_OUT * F.sum("size"), F.lit(LARGE_GROUP)).alias("least"))
     sizes = tied.groupBy("tie").agg(F.sum("size").alias("records")).crossJoin(F.broadcast(least))
     dominant = sizes.where("records > least").select("tie", F.lit(True).alias("dominates"))
     tied, tenth = tied.join(F.broadcast(dominant), "tie", "left"), F.pmod(F.xxhash64("tie"), 10)

@@ -13,17 +13,22 @@ from pyspark.sql import functions as F
 from groupcheck.config import Config, Limits, load_config, parse_config
 from groupcheck.config.flags import Arguments
 from groupcheck.console import log
-from groupcheck.errors import InputError
+from groupcheck.in_memory import builder
+from groupcheck.in_memory.builder import BuiltInMemory
+from groupcheck.in_memory.raw_tables import read_if_small
+from groupcheck.inputs import columns, faults
 from groupcheck.inputs.verdicts import read_verdicts
 from groupcheck.models.file import ModelFile
 from groupcheck.spark import tables
 from groupcheck.spark.components.rounds import TASK_EDGES, connected_components
 from groupcheck.spark.ingest import given_groups, link_cleaning, record_cleaning
-from groupcheck.spark.ingest.raw_tables import InputReader, RawTables
+from groupcheck.spark.ingest.parsing import search_in
+from groupcheck.spark.ingest.raw_tables import InputReader
 from groupcheck.spark.queries import aggregate, examples, is_blank
 from groupcheck.spark.session import Session
 from groupcheck.store import schemas
 from groupcheck.store.formats import FEATURE_VERSION
+from groupcheck.store.manifests import count_rows
 from groupcheck.store.outputs import (
     CHECKED_LINKS,
     CHECKED_RECORDS,
@@ -33,16 +38,12 @@ from groupcheck.store.outputs import (
     OVERSIZED,
     REJECTS,
 )
+from groupcheck.store.parquet import write_whole
 
 SUMMARY = (
     "{records:,} records and {links:,} distinct links make {groups:,} groups of two or more; "
     "the largest has {largestGroup:,} records"
 )
-_DROPPED = {
-    "selfLinks": "dropped {:,} links from a record to itself",
-    "repeatedLinks": "merged {:,} repeats of a link, keeping the highest score",
-    "rejectedLinks": "set aside {:,} links with an empty or unknown end",
-}
 
 
 def run(session: Session, arguments: Arguments) -> None:
@@ -51,7 +52,12 @@ def run(session: Session, arguments: Arguments) -> None:
     work.check_inputs_are_safe(config)
 
     with work.scratch() as folder:
-        built = Builder(session, folder).build(config, inputs)
+        built: Built | BuiltInMemory | None = build_if_small(session, config, inputs)
+        if isinstance(built, BuiltInMemory):
+            for name, rows in built.tables.items():
+                write_whole(work.staged(folder, name), rows)
+        else:
+            built = Builder(session, folder).build(config, inputs)
         details = {"config": built.config.to_store(), **built.counts}
         work.publish(folder, {INPUTS: details, GROUPS: details})
     log.info(SUMMARY.format(**built.counts))
@@ -69,12 +75,21 @@ def open_inputs(arguments: Arguments) -> tuple[Config, InputReader]:
     return config, InputReader(config, labels_optional=model is not None, model=model)
 
 
-def _with_spellings(config: Config, raw: RawTables, model: ModelFile | None, version: int) -> Config:
+def build_if_small(
+    session: Session, config: Config, inputs: InputReader, problems: list[str] | None = None
+) -> BuiltInMemory | None:
+    """Do this step's work without Spark, unless the input is too large for that or --numPartitions asks for Spark."""
+    if session.has_fixed_partitions or (raw := read_if_small(inputs.sources, inputs.wanted)) is None:
+        return None
+    if session.may_be_on_cluster:
+        _ = session.spark  # YARN fails a job that starts no Spark, and `check` should find a cluster's faults
+    return builder.build(raw, config, *_read_in_training(inputs.model), problems)
+
+
+def _read_in_training(model: ModelFile | None) -> tuple[columns.Trained, int]:
+    """The spellings of the model's training data, and the version of its features."""
     trained = parse_config(model.data, "the model").spelled_columns if model and model.data else None
-    settled = record_cleaning.with_field_spellings(config, raw.records, trained, version)
-    settled = link_cleaning.with_score_spelling(settled, raw.links, trained)
-    inferred = [key for key, own in settled.spelled_columns.items() if own != config.spelled_columns[key]]
-    return settled.model_copy(update={"inferred_spellings": inferred})
+    return trained, model.features.version if model else FEATURE_VERSION
 
 
 class Built(NamedTuple):
@@ -96,15 +111,18 @@ class Builder:
 
     def build(self, config: Config, inputs: InputReader) -> Built:
         raw = inputs.read(self._session.spark, self._scratch)
-        if not (row_count := raw.records.count()):
-            raise InputError(f"{config.record_source.path} holds no records. Check that it is the right file.")
+        row_count, id_count = record_cleaning.count_rows_and_ids(raw.records)
+        if not row_count:
+            raise faults.no_records(config)
         record_cleaning.check_lengths(raw.records, config)
-        version = inputs.model.features.version if inputs.model else FEATURE_VERSION
-        config = _with_spellings(config, raw, inputs.model, version)
+        trained, version = _read_in_training(inputs.model)
+        config = columns.with_spellings(config, search_in(raw.records), search_in(raw.links), trained, version)
 
         schema = tables.records_schema(config.field_types, bool(config.within))
-        records = self._write(record_cleaning.clean_records(raw.records, config, version), CHECKED_RECORDS, schema)
-        if not self._passes(lambda: record_cleaning.check_records(records, row_count, config)):
+        ids_repeat = id_count < row_count
+        records = record_cleaning.clean_records(raw.records, config, version, ids_repeat)
+        records = self._write(records, CHECKED_RECORDS, schema)
+        if not self._passes(lambda: record_cleaning.check_records(records, row_count, config, ids_repeat)):
             records = records.where(~is_blank("record_id")).dropDuplicates(["record_id"])
 
         given, weak = link_cleaning.strong_and_weak_links(raw.links, config, self._scratch)
@@ -117,9 +135,8 @@ class Builder:
             self._passes(lambda: link_cleaning.check_some_link_is_sound(rejects, config))
 
         if config.merge and weak is not None:
-            counts["weakLinks"] = self._write(
-                link_cleaning.distinct_links(weak), CHECKED_WEAK_LINKS, schemas.LINKS
-            ).count()
+            self._write(link_cleaning.distinct_links(weak), CHECKED_WEAK_LINKS, schemas.LINKS)
+            counts["weakLinks"] = count_rows(self._path(CHECKED_WEAK_LINKS))
 
         if config.groups and raw.members is not None:
             groups = given_groups.groups_as_given(records, given_groups.clean_members(raw.members, records, config))
@@ -131,28 +148,20 @@ class Builder:
         )
 
     def _passes(self, check: Callable[[], None]) -> bool:
-        try:
-            check()
-        except InputError as error:
-            if self._problems is None:
-                raise
-            self._problems.append(str(error))
-            return False
-        return True
+        return faults.noting(self._problems, check)
 
     def _links(self, given: DataFrame, records: DataFrame, set_aside: bool) -> tuple[DataFrame, dict[str, int]]:
         rejected = 0
         if set_aside:
             judged = self._scratch.keep(link_cleaning.with_faults(given, records))
-            rejected = self._write(judged.where(F.col("reason").isNotNull()), REJECTS, schemas.REJECTS).count()
+            self._write(judged.where(F.col("reason").isNotNull()), REJECTS, schemas.REJECTS)
+            rejected = count_rows(self._path(REJECTS))
             given = judged.where(F.col("reason").isNull())
         links = self._write(link_cleaning.distinct_links(given), CHECKED_LINKS, schemas.LINKS)
         found = aggregate(given, {"all": F.count("*"), "own": F.count_if(F.col("source") == F.col("target"))})
-        counts = {"links": links.count(), "selfLinks": found["own"], "rejectedLinks": rejected}
+        counts = {"links": count_rows(self._path(CHECKED_LINKS)), "selfLinks": found["own"], "rejectedLinks": rejected}
         counts["repeatedLinks"] = found["all"] - found["own"] - counts["links"]
-        for name, message in _DROPPED.items():
-            if counts[name]:
-                log.info(message.format(counts[name]))
+        faults.report_dropped_links(counts)
         return links, counts
 
     def _close_links(self, records: DataFrame, links: DataFrame, members: DataFrame | None, count: int) -> DataFrame:
@@ -179,10 +188,7 @@ class Builder:
         counts = aggregate(sizes, figures)
         if counts["oversizedGroups"]:
             oversized = self._write(sizes.where(over), OVERSIZED, schemas.OVERSIZED)
-            log.warning(
-                f"warning: groups of over {limits.group_size:,} records or {limits.group_links:,} links are neither "
-                f"scored nor split: {examples(oversized)}. Raise minScore, or the config's limits."
-            )
+            faults.warn_of_oversized(examples(oversized), limits)
         return counts
 
     def _write(self, frame: DataFrame, name: str, schema: pa.Schema) -> DataFrame:

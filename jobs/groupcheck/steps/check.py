@@ -1,32 +1,50 @@
 """`groupcheck check`: do the work of build_groups, report on it and keep nothing. It lists all the problems it can."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
+from typing import NamedTuple
 
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from groupcheck.config import Config
+from groupcheck.config import Config, FieldConfig
 from groupcheck.config.flags import Arguments
 from groupcheck.console import log
 from groupcheck.errors import InputError, outage_behind
 from groupcheck.features.encoder import Encoder
-from groupcheck.inputs.verdicts import read_verdicts
+from groupcheck.in_memory import figures
+from groupcheck.in_memory.builder import BuiltInMemory
+from groupcheck.inputs.verdicts import Verdict, read_verdicts, with_record_ids
 from groupcheck.models.export import load_weights
 from groupcheck.models.file import ModelFile
 from groupcheck.resolve.truth import LARGE_GROUP
+from groupcheck.resolve.verdicts import Settled, settle
 from groupcheck.spark import tables
-from groupcheck.spark.ingest.common_values import report_common_values
+from groupcheck.spark.ingest.common_values import CommonValue, commonest, report_common_values
+from groupcheck.spark.ingest.raw_tables import InputReader
 from groupcheck.spark.queries import aggregate
 from groupcheck.spark.session import Session
 from groupcheck.spark.splits import SPLITS, assign_splits
 from groupcheck.spark.verdicts import settled_among
-from groupcheck.steps.build_groups import SUMMARY, Builder, Built, open_inputs
+from groupcheck.steps.build_groups import SUMMARY, Builder, build_if_small, open_inputs
+from groupcheck.store.outputs import CHECKED_RECORDS
 from groupcheck.store.schemas import field_column
 from groupcheck.training.groups.plan import GroupCounts, check_labels, why_self_taught
 from groupcheck.training.plan import check_engine
 
 _FEW_GROUPS = 50  # with fewer, the validation split, which is a tenth, has under five
+
+
+class _Checked(NamedTuple):
+    """The built groups, whether they are in memory or on Spark, and the questions that the check asks of them."""
+
+    config: Config
+    counts: dict[str, int]
+    count_filled: Callable[[list[str]], dict[str, int]]
+    settle: Callable[[Sequence[Verdict]], Settled]
+    commonest: Callable[[dict[str, FieldConfig]], list[CommonValue]]
+    count_labels: Callable[[], GroupCounts]
 
 
 def run(session: Session, arguments: Arguments) -> None:
@@ -36,15 +54,15 @@ def run(session: Session, arguments: Arguments) -> None:
     with _noted(problems):
         _check_settings(session, config, inputs.model)
     with session.work.scratch() as folder, _noted(problems):
-        built = Builder(session, folder, problems).build(config, inputs)
+        small = build_if_small(session, config, inputs, problems)
+        built = _in_memory(small) if small else _on_spark(session, folder, config, inputs, problems)
         log.info(SUMMARY.format(**built.counts))
         _report_fill(built)
         if (given := read_verdicts(config.verdicts, session.work.root)) or config.verdicts:
-            verdicts = settled_among(built.groups, given)
+            verdicts = built.settle(given)
             log.info(f"{len(verdicts.standing):,} verdicts stand, and {len(verdicts.conflicts):,} are in conflict")
-        report_common_values(built.records, built.groups, built.config, inputs.model.features if inputs.model else None)
-        members = built.records.join(tables.within_limits(built.groups, folder, built.counts), "record_id")
-        counts = _count_labels(members, tables.Scratch(f"{folder}/labels"), session, config.merge is not None)
+        report_common_values(built.commonest, built.config, inputs.model.features if inputs.model else None)
+        counts = built.count_labels()
         _report_labels(counts, for_training=inputs.model is None and not why_self_taught(counts, config))
         if inputs.model is None:
             with _noted(against_training):
@@ -87,12 +105,37 @@ def _check_settings(session: Session, config: Config, model: ModelFile | None) -
         session.place(config.training)
 
 
-def _report_fill(built: Built) -> None:
+def _in_memory(built: BuiltInMemory) -> _Checked:
+    records = built.tables[CHECKED_RECORDS]
+    ids = set(records["record_id"].to_pylist())
+    return _Checked(
+        built.config,
+        built.counts,
+        lambda names: {name: len(records) - records[name].null_count for name in names},
+        lambda given: settle(with_record_ids(given, ids), ids),
+        partial(figures.commonest, built),
+        partial(figures.count_labels, built),
+    )
+
+
+def _on_spark(session: Session, folder: str, config: Config, inputs: InputReader, problems: list[str]) -> _Checked:
+    built = Builder(session, folder, problems).build(config, inputs)
+    members = built.records.join(tables.within_limits(built.groups, folder, built.counts), "record_id")
+    return _Checked(
+        built.config,
+        built.counts,
+        lambda names: aggregate(built.records, {name: F.count(name) for name in names}),
+        partial(settled_among, built.groups),
+        partial(commonest, built.records.join(built.groups, "record_id")),
+        partial(_count_labels, members, tables.Scratch(f"{folder}/labels"), session, config.merge is not None),
+    )
+
+
+def _report_fill(built: _Checked) -> None:
     count = built.counts["records"]
-    columns = {f"{name} ({kind})": field_column(name) for name, kind in built.config.field_types.items()}
-    filled = {title: F.count(column) for title, column in (columns | {"label": "label"}).items()}
-    for title, own in aggregate(built.records, filled).items():
-        log.info(f"  {title}: filled in {own:,} of {count:,} records, {own / max(count, 1):.1%}")
+    titles = {field_column(name): f"{name} ({kind})" for name, kind in built.config.field_types.items()}
+    for column, own in built.count_filled([*titles, "label"]).items():
+        log.info(f"  {titles.get(column, column)}: filled in {own:,} of {count:,} records, {own / max(count, 1):.1%}")
 
 
 def _count_labels(members: DataFrame, scratch: tables.Scratch, session: Session, merge: bool) -> GroupCounts:

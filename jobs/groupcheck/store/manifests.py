@@ -75,6 +75,11 @@ def contents(folder: str) -> Stored:
     return _with_rows(folder, _sizes(folder))
 
 
+def count_rows(folder: str) -> int:
+    """Count the rows of a table from the footers of its files, which takes no Spark job."""
+    return sum(contents(folder)["tableRows"].values())
+
+
 def mismatch(folder: str, manifest: Stored) -> str | None:
     """Say how the folder differs from its manifest, or return None if it does not."""
     sizes, listed = _sizes(folder), manifest["files"]

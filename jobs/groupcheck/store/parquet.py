@@ -1,5 +1,6 @@
-"""Opening the Parquet files of an output."""
+"""Opening and writing the Parquet files of an output, without Spark."""
 
+import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -30,3 +31,12 @@ def read_whole(folder: str, schema: pa.Schema) -> pa.Table:
         with open_part(file) as parquet:
             parts.append(parquet.read(schema.names).cast(schema))
     return pa.concat_tables(parts)
+
+
+def write_whole(folder: str, table: pa.Table) -> None:
+    """Write a table of bounded size, in a folder like those that Spark writes."""
+    sink = pa.BufferOutputStream()
+    pq.write_table(table, sink, write_page_checksum=True)
+    storage.make_folder(folder)
+    storage.write(f"{folder}/part-00000-{uuid.uuid4()}.snappy.parquet", sink.getvalue().to_pybytes())
+    storage.write(f"{folder}/_SUCCESS", b"")

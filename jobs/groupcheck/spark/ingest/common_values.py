@@ -1,5 +1,8 @@
 """The part of `groupcheck check` that lists each field's placeholders, and values common enough to be placeholders."""
 
+from collections.abc import Callable
+from typing import NamedTuple
+
 from pyspark.sql import DataFrame, Window
 from pyspark.sql import functions as F
 
@@ -10,15 +13,25 @@ from groupcheck.inputs import placeholders
 from groupcheck.inputs.whole_numbers import as_whole_number
 from groupcheck.store.schemas import field_column
 
-_LISTED = 6  # how many of a field's commonest placeholders are looked at, and how many of its other values
-_SHOWN_CHARACTERS = 60
+LISTED = 6  # how many of a field's commonest placeholders are looked at, and how many of its other values
+SHOWN_CHARACTERS = 60
 # A value is unusually common if it is in at least _FEWEST_GROUPS groups, and _TIMES as many as the last value listed.
 _FEWEST_GROUPS, _TIMES = 10, 5
+KNOWN_PLACEHOLDERS = frozenset([*placeholders.ANY_CASE, *placeholders.DATES])
 
 
-def report_common_values(records: DataFrame, groups: DataFrame, config: Config, model: FeatureState | None) -> None:
+class CommonValue(NamedTuple):
+    field: int  # its position
+    value: str
+    records: int
+    groups: int
+
+
+def report_common_values(
+    find: Callable[[dict[str, FieldConfig]], list[CommonValue]], config: Config, model: FeatureState | None
+) -> None:
     fields = {name: field for name, field in config.fields.items() if field.type != "vector"}
-    rows = _commonest(records.join(groups, "record_id"), fields).collect() if fields else []
+    rows = find(fields) if fields else []
     real = model.not_placeholders if model else config.not_placeholders
     for position, (name, field) in enumerate(fields.items()):
         is_placeholder = placeholders.placeholder_test(field.type, real.get(name, ()))
@@ -34,9 +47,9 @@ def report_common_values(records: DataFrame, groups: DataFrame, config: Config, 
                 log.info(f"  {name}: placeholders, compared as empty: {listed}")
         if field.placeholders:
             log.info(f"  {name}: declared placeholders, read as empty: {', '.join(map(repr, field.placeholders))}")
-        others = [row for row in of_field if row not in known][:_LISTED]
+        others = [row for row in of_field if row not in known][:LISTED]
         # A column of few values, such as a gender, has no such thing as an unusually common one.
-        least = max(_FEWEST_GROUPS, _TIMES * others[-1].groups) if len(others) == _LISTED else None
+        least = max(_FEWEST_GROUPS, _TIMES * others[-1].groups) if len(others) == LISTED else None
         if least and field.type != "category" and (common := [row for row in others if row.groups >= least]):
             listed = ", ".join(f"{as_whole_number(row.value)!r} in {row.records:,} records" for row in common)
             log.warning(
@@ -45,7 +58,7 @@ def report_common_values(records: DataFrame, groups: DataFrame, config: Config, 
             )
 
 
-def _commonest(members: DataFrame, fields: dict[str, FieldConfig]) -> DataFrame:
+def commonest(members: DataFrame, fields: dict[str, FieldConfig]) -> list[CommonValue]:
     """Find each field's commonest values.
 
     They are ranked by groups, not records, because the records of one large entity rightly share their values.
@@ -59,7 +72,8 @@ def _commonest(members: DataFrame, fields: dict[str, FieldConfig]) -> DataFrame:
     counts = cells.groupBy("field", "value").agg(
         F.count("*").alias("records"), F.count_distinct("group_id").alias("groups")
     )
-    is_known = F.lower("value").isin(*placeholders.ANY_CASE, *placeholders.DATES)
+    is_known = F.lower("value").isin(*sorted(KNOWN_PLACEHOLDERS))
     place = F.row_number().over(Window.partitionBy("field", is_known).orderBy(F.desc("groups"), "value"))
-    commonest = counts.withColumn("place", place).where(F.col("place") <= _LISTED)
-    return commonest.withColumn("value", F.substring("value", 1, _SHOWN_CHARACTERS))
+    listed = counts.withColumn("place", place).where(F.col("place") <= LISTED)
+    shown = listed.select("field", F.substring("value", 1, SHOWN_CHARACTERS), "records", "groups")
+    return [CommonValue(*row) for row in shown.collect()]

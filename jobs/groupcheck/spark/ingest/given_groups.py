@@ -4,7 +4,7 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from groupcheck.config import Config
-from groupcheck.errors import InputError
+from groupcheck.inputs import faults
 from groupcheck.spark.queries import examples, is_blank
 
 
@@ -13,18 +13,13 @@ def clean_members(raw: DataFrame, records: DataFrame, config: Config) -> DataFra
 
     A record with an empty group, or with no row, stays alone.
     """
-    assert config.groups is not None
-    path = config.groups.path
     unknown = raw.select("record_id").join(records, "record_id", "left_anti").distinct()
     if not unknown.isEmpty():
-        raise InputError(
-            f'{path} names ids that no record has as its "{config.record_source.id}": {examples(unknown)}. '
-            "Add those records, or remove the rows that name them."
-        )
+        raise faults.unknown_members(examples(unknown), config)
     members = raw.where(~is_blank("group_id")).distinct()
     in_several = members.groupBy("record_id").count().where("count > 1").select("record_id")
     if not in_several.isEmpty():
-        raise InputError(f"In {path}, records are in more than one group: {examples(in_several)}. Keep one for each.")
+        raise faults.members_of_several_groups(examples(in_several), config)
     return members
 
 

@@ -1,31 +1,19 @@
 """Checking the matcher's links against the records, and dropping the weak and repeated ones."""
 
-from collections.abc import Mapping
-
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from groupcheck.config import SCORE_KEY, Config, FieldConfig
-from groupcheck.console import log
-from groupcheck.errors import InputError
+from groupcheck.config import Config
+from groupcheck.inputs import columns, faults
 from groupcheck.spark import tables
-from groupcheck.spark.ingest.parsing import Fields, parse_columns, settle_spellings
+from groupcheck.spark.ingest.parsing import parse_columns, search_in
 from groupcheck.spark.queries import aggregate, examples, is_blank
 from groupcheck.store import schemas
 
-_FAULTS = {"emptyEnd": "have an empty end", "unknownRecord": "name an id that no record has"}
 
-
-def with_score_spelling(config: Config, raw: DataFrame, trained: Mapping[str, FieldConfig] | None = None) -> Config:
+def with_score_spelling(config: Config, raw: DataFrame, trained: columns.Trained = None) -> Config:
     """Return the config with `links.decimal` filled in from the scores, if it was not set."""
-    if not config.links or not config.links.score:
-        return config
-    _, score = settle_spellings(raw, _score(config), trained)["score"]
-    return config.model_copy(update={"links": config.links.model_copy(update={"decimal": score.decimal})})
-
-
-def _score(config: Config) -> Fields:
-    return {"score": (SCORE_KEY, config.spelled_columns[SCORE_KEY])}
+    return columns.with_score_spelling(config, search_in(raw), trained)
 
 
 def strong_links(raw: DataFrame, config: Config, scratch: tables.Scratch) -> DataFrame:
@@ -39,44 +27,28 @@ def strong_and_weak_links(
     settings = config.links
     if not settings or not settings.score:
         return raw.withColumn("score", F.col("score").cast("double")), None
-    links = scratch.keep(parse_columns(raw, _score(config), schemas.LINKS))
+    links = scratch.keep(parse_columns(raw, columns.of_score(config), schemas.LINKS))
     weak = F.coalesce(F.col("score") < F.lit(settings.min_score).cast("double"), F.lit(False))
     found = aggregate(links, {"weak": F.count_if(weak), "unscored": F.count_if(F.col("score").isNull())})
-    if found["weak"]:
-        fate = (
-            "kept {:,} links below minScore as candidates for joins"
-            if config.merge
-            else "dropped {:,} links below minScore"
-        )
-        log.info(fate.format(found["weak"]))
-    if found["unscored"]:
-        log.warning(f"warning: {found['unscored']:,} links have no score. They are kept.")
+    faults.report_scores(found["weak"], found["unscored"], config)
     return links.where(~weak), links.where(weak) if found["weak"] else None
 
 
 def check_links(links: DataFrame, records: DataFrame, config: Config) -> None:
     """Raise if any link has an empty end or names an id that no record has."""
-    path = (config.links or config.record_source).path
     ends = links.select(F.explode(F.array("source", "target")).alias("record_id"))
-    if ends.join(records, "record_id", "left_anti").isEmpty():
+    # A record's links tend to lie together, so `distinct` drops most ends before the shuffle.
+    if not ends.distinct().join(records, "record_id", "left_anti").count():
         return
-    bad = with_faults(links, records).where(F.col("reason").isNotNull())
-    by_reason = {reason: bad.where(F.col("reason") == reason).select("source", "target") for reason in _FAULTS}
-    found = (f"links {_FAULTS[reason]}: {examples(own)}." for reason, own in by_reason.items() if not own.isEmpty())
-    raise InputError(f'In {path}, {" Also, ".join(found)} Fix them, or set "setAsideBadLinks": true in the config.')
+    bad = with_faults(links, records)
+    by_reason = {own: bad.where(F.col("reason") == own).select("source", "target") for own in faults.LINK_FAULTS}
+    faults.refuse_bad_links({reason: examples(own) for reason, own in by_reason.items() if not own.isEmpty()}, config)
 
 
 def check_some_link_is_sound(rejects: DataFrame, config: Config) -> None:
-    """Raise if any rejected link names an unknown id. Call this only when every link was set aside.
-
-    Ids that never match point to a wrong column or spelling, not to a few stray rows.
-    """
+    """Raise if any rejected link names an unknown id. Call this only when every link was set aside."""
     unknown = rejects.where(F.col("reason") == "unknownRecord").select("source", "target")
-    if not unknown.isEmpty():
-        raise InputError(
-            f"No link in {(config.links or config.record_source).path} names two records: {examples(unknown)}. "
-            f'Check that their ends are written as "{config.record_source.id}" is in the records.'
-        )
+    faults.refuse_if_no_link_is_sound(None if unknown.isEmpty() else examples(unknown), config)
 
 
 def with_faults(links: DataFrame, records: DataFrame) -> DataFrame:

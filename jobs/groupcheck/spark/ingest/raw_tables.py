@@ -10,7 +10,7 @@ from pyspark.sql import functions as F
 
 from groupcheck.config import DATASET_MARK, Config
 from groupcheck.inputs.findings import review
-from groupcheck.inputs.openaire import documents
+from groupcheck.inputs.openaire import LINK_ENDS, document_rows
 from groupcheck.inputs.raw_batches import Findings, RawColumns, raw_schema
 from groupcheck.inputs.required_columns import COMPONENT_COLUMNS, DATASET_OF, find_sources, wanted_columns
 from groupcheck.inputs.table_files import WantedColumn
@@ -18,11 +18,6 @@ from groupcheck.models.file import ModelFile
 from groupcheck.spark.ingest.float_ids import with_matched_ids
 from groupcheck.spark.ingest.scan import keep_source, new_findings
 from groupcheck.spark.tables import Scratch, for_spark
-
-_LINK_ENDS = [
-    *(WantedColumn(end, end, "components", role="id") for end in ("source", "target")),
-    WantedColumn("score", None, ""),
-]
 
 
 @dataclass(frozen=True)
@@ -40,11 +35,11 @@ class InputReader:
     def __init__(self, config: Config, labels_optional: bool, model: ModelFile | None = None) -> None:
         """`model` is the model that will score this input, if that is known."""
         self.model = model
-        self._wanted = wanted_columns(config, labels_optional)
-        self._sources = find_sources(config, self._wanted)
+        self.wanted = wanted_columns(config, labels_optional)
+        self.sources = find_sources(config, self.wanted)
 
     def read(self, spark: SparkSession, scratch: Scratch) -> RawTables:
-        read = self._read_components if "components" in self._sources else self._read_tables
+        read = self._read_components if "components" in self.sources else self._read_tables
         raw, findings = read(spark, scratch)
         if not findings["float ids", "", ""]:
             return raw
@@ -54,18 +49,18 @@ class InputReader:
 
     def _read_tables(self, spark: SparkSession, scratch: Scratch) -> tuple[RawTables, Findings]:
         found, findings = {}, Findings()
-        for key, source in self._sources.items():
-            kept, noticed = keep_source(spark, source, self._wanted[key], scratch)
+        for key, source in self.sources.items():
+            kept, noticed = keep_source(spark, source, self.wanted[key], scratch)
             found[key], findings = _with_datasets(kept), findings + noticed
         links = found["links"] if "links" in found else _no_links(spark)
         return RawTables(found["records"], links, found.get("groups")), findings
 
     def _read_components(self, spark: SparkSession, scratch: Scratch) -> tuple[RawTables, Findings]:
-        source = self._sources["components"]
+        source = self.sources["components"]
         lines, _ = keep_source(spark, source, COMPONENT_COLUMNS, scratch)
         lines = lines.withColumn("group_id", F.monotonically_increasing_id().cast("string"))
-        records, findings = _keep_documents(lines, "docs", self._wanted["components"], source.path, scratch)
-        links, more = _keep_documents(lines, "simrels", _LINK_ENDS, source.path, scratch)
+        records, findings = _keep_documents(lines, "docs", self.wanted["components"], source.path, scratch)
+        links, more = _keep_documents(lines, "simrels", LINK_ENDS, source.path, scratch)
         raw = RawTables(records.drop("group_id"), links.drop("group_id"), records.select("record_id", "group_id"))
         return raw, findings + more
 
@@ -73,17 +68,12 @@ class InputReader:
 def _keep_documents(
     lines: DataFrame, name: str, wanted: Sequence[WantedColumn], path: str, scratch: Scratch
 ) -> tuple[DataFrame, Findings]:
-    """Explode the JSON lists in the column `name` into one row per item, each with the group_id of its line."""
     origin, findings = f"{name} in {path}", new_findings(lines.sparkSession)
     group_id = pa.field("group_id", pa.string())
 
     def read(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         columns = RawColumns(wanted, origin, {}, Counter())
-        for batch in batches:
-            lists = [documents(text, name, path) for text in batch[name].to_pylist()]
-            owners = [owner for owner, items in zip(batch["group_id"].to_pylist(), lists, strict=True) for _ in items]
-            rows = columns.of_rows([item for items in lists for item in items])
-            yield rows.append_column(group_id, pa.array(owners, pa.string()))
+        yield from (document_rows(batch, name, path, columns) for batch in batches)
         findings.add(columns.findings)
 
     kept = scratch.keep(lines.select(name, "group_id").mapInArrow(read, for_spark(raw_schema(wanted).append(group_id))))

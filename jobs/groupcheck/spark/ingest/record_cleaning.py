@@ -6,12 +6,11 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from groupcheck.config import Config, FieldConfig
-from groupcheck.console import log
-from groupcheck.errors import InputError
+from groupcheck.inputs import columns, faults
 from groupcheck.inputs.dates import STANDARD_DATE
 from groupcheck.inputs.required_columns import WITHIN
 from groupcheck.spark import tables
-from groupcheck.spark.ingest.parsing import Fields, parse_columns, settle_spellings
+from groupcheck.spark.ingest.parsing import parse_columns, search_in
 from groupcheck.spark.queries import aggregate, examples, is_blank
 from groupcheck.store.formats import FEATURE_VERSION
 from groupcheck.store.schemas import JOIN_KEY, field_column
@@ -21,44 +20,37 @@ def with_field_spellings(
     config: Config, raw: DataFrame, trained: Mapping[str, FieldConfig] | None = None, version: int = FEATURE_VERSION
 ) -> Config:
     """Return the config with each field's `decimal` or `dayFirst` filled in from the data, if it was not set."""
-    settled = settle_spellings(raw, _fields(config), trained, version)
-    return config.model_copy(update={"fields": {name: settled[field_column(name)][1] for name in config.fields}})
+    return columns.with_field_spellings(config, search_in(raw), trained, version)
 
 
-def clean_records(raw: DataFrame, config: Config, version: int = FEATURE_VERSION) -> DataFrame:
+def clean_records(raw: DataFrame, config: Config, version: int = FEATURE_VERSION, ids_repeat: bool = True) -> DataFrame:
+    """Unless `ids_repeat`, no row can repeat another, which saves a shuffle of all the values."""
     if within := [f"{WITHIN}{place}" for place in range(len(config.within))]:
         values = F.array(*within)
         raw = raw.withColumn(JOIN_KEY, F.when(F.size(F.array_compact(values)) == len(within), F.to_json(values)))
     schema = tables.records_schema(config.field_types, bool(within))
-    return parse_columns(raw, _fields(config), schema, version).distinct()
+    parsed = parse_columns(raw, columns.of_fields(config), schema, version)
+    return parsed.distinct() if ids_repeat else parsed
 
 
-def _fields(config: Config) -> Fields:
-    return {field_column(name): (f"fields.{name}", field) for name, field in config.fields.items()}
+def count_rows_and_ids(raw: DataFrame) -> tuple[int, int]:
+    """The ids are counted by their hashes, which are quicker to shuffle. A collision only makes them seem to repeat."""
+    found = aggregate(raw, {"rows": F.count("*"), "ids": F.count_distinct(F.xxhash64("record_id"))})
+    return found["rows"], found["ids"]
 
 
 def check_lengths(raw: DataFrame, config: Config) -> None:
-    source, limit = config.record_source, config.limits.field_length
-    names = {"record_id": source.id, "label": source.label, "split_by": source.split_by}
-    names |= {field_column(name): name for name in config.fields}
-    names |= {f"{WITHIN}{place}": name for place, name in enumerate(config.within)}
     lengths = {"string": F.length, "array<string>": lambda column: F.length(F.array_join(column, ","))}
-    over = {column: lengths.get(kind, F.array_size)(column) > limit for column, kind in raw.dtypes}
-    found = aggregate(raw, {name: F.min(F.when(own, F.substring("record_id", 1, 100))) for name, own in over.items()})
-    for column, record in found.items():
-        if record is not None:
-            raise InputError(
-                f'In {source.path}, "{names[column]}" of the record {record!r} is over {limit:,} characters long. '
-                "Shorten it, or raise limits.fieldLength."
-            )
+    over = {column: lengths.get(kind, F.array_size)(column) > config.limits.field_length for column, kind in raw.dtypes}
+    shown = F.substring("record_id", 1, faults.SHOWN_ID_CHARACTERS)
+    faults.refuse_long_values(aggregate(raw, {name: F.min(F.when(own, shown)) for name, own in over.items()}), config)
 
 
-def check_records(records: DataFrame, raw_count: int, config: Config) -> None:
-    """Raise for missing or repeated ids and for vectors of unequal length. Warn of empty fields and invalid dates."""
-    source = config.record_source
+def check_records(records: DataFrame, raw_count: int, config: Config, ids_repeat: bool = True) -> None:
+    """Count what faults.review_records judges the records by."""
     figures = {
         "rows": F.count("*"),
-        "ids": F.count_distinct("record_id"),
+        "ids": F.count_distinct("record_id") if ids_repeat else F.count("record_id"),
         "no id": F.count_if(is_blank("record_id")),
     }
     if config.within:
@@ -73,31 +65,5 @@ def check_records(records: DataFrame, raw_count: int, config: Config) -> None:
             figures[f"shortest {name}"] = F.min(F.array_size(column))
             figures[f"longest {name}"] = F.max(F.array_size(column))
     found = aggregate(records, figures)
-
-    if found["no id"]:
-        named = '" or "'.join(filter(None, (source.id, source.dataset)))
-        raise InputError(f'{source.path} has {found["no id"]:,} records with an empty "{named}". Give each an id.')
-    if found["ids"] < found["rows"]:
-        repeated = records.groupBy("record_id").count().where("count > 1").select("record_id")
-        raise InputError(
-            f'In {source.path}, different records have the same "{source.id}": {examples(repeated)}. '
-            "Give each record an id of its own or, if they are from several datasets, set records.dataset."
-        )
-    if raw_count > found["rows"]:
-        log.info(f"dropped {raw_count - found['rows']:,} exact repeats of a record")
-    if found.get("no join key"):
-        log.warning(f"warning: {found['no join key']:,} records lack a value of merge.within, so they carry no join")
-    for name in config.fields:
-        if found.get(f"shortest {name}") != found.get(f"longest {name}"):
-            raise InputError(
-                f"fields.{name}: its vectors hold from {found[f'shortest {name}']} to {found[f'longest {name}']} "
-                "numbers. Make them all one length."
-            )
-        if not found[f"filled {name}"]:
-            log.warning(f'warning: the field "{name}" is empty in every record')
-        if found.get(f"odd {name}"):
-            log.warning(
-                f'warning: {found[f"odd {name}"]:,} values of "{name}", such as {found[f"example {name}"]!r}, are not '
-                "valid dates with a four-digit year. Check any dayFirst. They are kept and, unless they are "
-                "placeholders, compared by their spelling."
-            )
+    repeated = records.groupBy("record_id").count().where("count > 1").select("record_id")
+    faults.review_records(found, raw_count, config, lambda: examples(repeated))
