@@ -5,10 +5,19 @@ import shutil
 import pandas as pd
 import pytest
 
-from groupcheck.spark.tables import Scratch
+from groupcheck.in_memory import raw_tables
+from groupcheck.inputs import file_splits
+from groupcheck.spark.ingest import scan
 from helpers import assert_refused, read_map, run_step, write_json, write_lines
 
 pytestmark = pytest.mark.usefixtures("spark")
+
+
+@pytest.fixture(autouse=True, params=["in memory", "on Spark"])
+def engine(request, monkeypatch):
+    if request.param == "on Spark":
+        monkeypatch.setattr(raw_tables, "MOST_FILES", 0)
+
 
 RECORDS = {"path": "records.jsonl", "id": "id"}
 LINKS = {"path": "links.csv", "source": "a", "target": "b"}
@@ -186,14 +195,16 @@ def test_input_that_changes_during_the_run_is_refused(tmp_path, monkeypatch, cha
     part = write_lines(tmp_path / "records/a.jsonl", [{"id": "a"}, {"id": "b"}])
     (tmp_path / "links.csv").write_text("a,b\n")
 
-    def keep_after_a_change(scratch, frame, keep=Scratch.keep):
+    def pieces_after_a_change(source):
+        pieces = file_splits.pieces_of(source)
         # Of the same size and time, as rsync leaves it.
         shutil.copystat(part, new := write_lines(tmp_path / "records/b.jsonl", [{"id": "a"}, {"id": "c"}]))
         if change != "added":
             new.replace(part)
         if change == "removed":
             part.unlink()
-        return keep(scratch, frame)
+        return pieces
 
-    monkeypatch.setattr(Scratch, "keep", keep_after_a_change)
+    for module in (raw_tables, scan):
+        monkeypatch.setattr(module, "pieces_of", pieces_after_a_change)
     assert_refused(build(tmp_path, records=RECORDS | {"path": "records"}, links=LINKS), "changed while it was being")

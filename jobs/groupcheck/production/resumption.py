@@ -10,7 +10,7 @@ from groupcheck import pipeline
 from groupcheck.config import load_config
 from groupcheck.config.flags import Arguments, ParameterFile
 from groupcheck.errors import InputError
-from groupcheck.production.run import ACTIVITY, LAST_TASK, START, Run, choices_among
+from groupcheck.production.run import ACTIVITY, LAST_TASK, START, Run, bearing_on, choices_among
 from groupcheck.report.summary import headline
 from groupcheck.store import storage
 from groupcheck.store.outputs import QUESTIONS, USED_VERDICTS
@@ -70,7 +70,7 @@ def inherited_values(source: Run, steps: Sequence[str], values: Arguments, defau
     inherited = {}
     for step in steps:
         note, figures = source.note(step) or {}, headline(source.work, step) if pipeline.STEPS[step].headline else {}
-        for name in choices_among(dict.fromkeys(p.name for p in ParameterFile.of(step).parameters)):
+        for name in choices_among(bearing_on(step, dict.fromkeys(p.name for p in ParameterFile.of(step).parameters))):
             value, used = values.get(name), note.get(name, figures.get(name))
             if name == "previous":  # it is the latest output, unless the user chose another
                 chosen = value if value == used else source.start().get(name)

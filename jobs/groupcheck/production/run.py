@@ -28,7 +28,7 @@ LAST_TASK: dict[Kind, str] = {"train": "promote", "audit": "publish"}
 START, ACTIVITY = "start", "activity"
 NOTES = "_run"
 _REVISION = "-r"  # between a run's name and the number of its revision
-_NO_EFFECT_ON_RESULTS = ("workingPath", "numPartitions", "sparkLogLevel")
+_NO_EFFECT_ON_RESULTS = ("workingPath", "numPartitions", "sparkLogLevel", "reuse")
 _FILES = ("config", "model")
 # The flags that name what a step is compared with. Other runs change those things.
 _BASELINES = tuple(step.baseline for step in pipeline.JOBS if step.baseline)
@@ -97,12 +97,12 @@ class Run:
         baseline = pipeline.STEPS[step].baseline
         if baseline == "against":
             own["against"] = self.home.current_model()
-        if baseline == "previous":
+        if self.kind == "audit" and pipeline.STEPS[step].reuses:
             own["previous"] = values.get("previous") or self.home.latest_output()
         return values | own
 
     def is_done(self, step: str, flags: Arguments) -> bool:
-        is_copied, note = step in self.start()["resumed"], self.note(step)
+        is_copied, note, flags = step in self.start()["resumed"], self.note(step), bearing_on(step, flags)
         if note is None:
             return False
         if is_copied:  # its digest covers the other run's config and model, which this run may replace for later steps
@@ -127,6 +127,7 @@ class Run:
     def doing(self, step: str, flags: Arguments) -> Iterator[None]:
         """Wrap the work of a step. Its note is written only if the work succeeds."""
         self.check_finished(self.steps[: self.steps.index(step)])
+        flags = bearing_on(step, flags)
         note = {"given": self._given(flags), "inputDigest": self.start()["inputDigest"]}
         note |= {"verdicts": self._verdicts_digest(step)}
         note |= {name: flags[name] for name in _BASELINES if name in flags}
@@ -205,6 +206,11 @@ class Run:
 
     def _note_path(self, name: str) -> str:
         return self.work.path(f"{NOTES}/{name}.json")
+
+
+def bearing_on(step: str, flags: Arguments) -> Arguments:
+    """Drop --previous for a step that only saves work by it: another publication must not make that step due again."""
+    return {name: own for name, own in flags.items() if name != "previous" or pipeline.STEPS[step].baseline == name}
 
 
 def choices_among(flags: Arguments) -> Arguments:

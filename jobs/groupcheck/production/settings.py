@@ -17,7 +17,7 @@ from groupcheck.store import storage
 
 PATH_FIELDS = ("config", "workingPath", "model", "previous")
 _DEFAULT_SCHEDULE = {"train": "@weekly", "audit": "@daily"}
-_FILLED_BY_THE_RUN = {"train": ("model", "against"), "audit": ()}
+_FILLED_BY_THE_RUN = {"train": ("model", "against", "previous", "reuse"), "audit": ()}
 
 
 def form_parameters(kind: Kind) -> dict[str, Parameter]:

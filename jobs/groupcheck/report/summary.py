@@ -23,6 +23,7 @@ from groupcheck.models.figures import (
 from groupcheck.pipeline import STEPS, outputs_of
 from groupcheck.store import lineage, manifests, storage
 from groupcheck.store.outputs import (
+    DATASET,
     ENTITIES,
     EVALUATION,
     FOLDERS,
@@ -44,7 +45,8 @@ def headline(work: WorkDir, step: str) -> dict[str, Any]:
         return {name: manifest[name] for name in names if name in manifest}
     if KNOWLEDGE.name in writes:
         splits = manifests.label_counts(work.root).values()
-        return {f"{label}Groups": sum(own[label] for own in splits) for label in ("correct", "wrong", "unknown")}
+        found = {f"{label}Groups": sum(own[label] for own in splits) for label in ("correct", "wrong", "unknown")}
+        return found | {name: own for name, own in work.manifest(DATASET).items() if name == "reusedGroups"}
     if METRICS in writes:
         test = _read(work, METRICS)["test"]
         return {"testGroups": test["groups"], **main_figures(test)}

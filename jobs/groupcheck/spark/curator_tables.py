@@ -3,19 +3,18 @@
 from collections.abc import Sequence
 from typing import Any
 
-from pyspark.sql import SparkSession
-
 from groupcheck.resolve.questions import Question
 from groupcheck.resolve.spot_checks import drawn_in, spot_checks
 from groupcheck.resolve.verdicts import Settled
 from groupcheck.spark import tables
 from groupcheck.store import schemas
 from groupcheck.store.outputs import CONFLICTS, QUESTIONS, USED_VERDICTS
+from groupcheck.store.parquet import write_whole
 from groupcheck.store.publishing import staged
 
 
 def write_for_curators(
-    spark: SparkSession, folder: str, asked: list[Question], verdicts: Settled, earlier_runs: Sequence[str]
+    folder: str, asked: list[Question], verdicts: Settled, earlier_runs: Sequence[str]
 ) -> dict[str, Any]:
     """Write questions/, conflicts/ and usedVerdicts/ in `folder`, and return their figures for the manifests."""
     drawn = drawn_in(earlier_runs)
@@ -28,6 +27,6 @@ def write_for_curators(
         ),
     }
     for output, (schema, own_rows) in rows.items():
-        tables.write(tables.from_rows(spark, own_rows, schema), staged(folder, output.name), schema)
+        write_whole(staged(folder, output.name), tables.table_of(own_rows, schema))
     counts = {"verdicts": len(verdicts.given), "conflicts": len(verdicts.conflicts), "questions": len(asked)}
     return counts | {"spotChecks": spot_checks(verdicts.given, drawn)}

@@ -1,4 +1,4 @@
-"""Summarising records, links and groups for the drift checks, in four queries whose results have a fixed size."""
+"""Summarising records, links and groups for the drift checks, in a few queries whose results have a fixed size."""
 
 from collections.abc import Iterable
 from typing import Any
@@ -21,6 +21,7 @@ from groupcheck.drift.data_summary import (
 )
 from groupcheck.errors import InputError
 from groupcheck.spark import tables
+from groupcheck.spark.group_tallies import tally_groups
 from groupcheck.spark.queries import aggregate
 from groupcheck.spark.session import Session
 from groupcheck.store import schemas
@@ -31,17 +32,16 @@ from groupcheck.store.workdir import WorkDir
 
 # Link scores are binned by hundredths up to 1. Beyond it, as for match weights, bins grow by 2% each up to this.
 _LARGEST_SCORE, _BIN_GROWTH = 1e6, 1.02
+_LISTS = ("names", "set")
 
 
-def summarize(groups: DataFrame, records: DataFrame, links: DataFrame, config: Config) -> tuple[DataSummary, Quotes]:
+def summarize(
+    groups: DataFrame, records: DataFrame, links: DataFrame, config: Config, by_group: DataFrame | None = None
+) -> tuple[DataSummary, Quotes]:
+    """`by_group` is that of spark.group_tallies, if it has been computed already."""
     fields = config.field_types
-    members = groups.select("record_id", "group_id")
-    filled = {column: F.count(column) for column in map(field_column, fields)}
-    by_group = _by_group(records.join(members, "record_id"), filled)
-    linked = (
-        links.join(members.toDF("source", "group_id"), "source").groupBy("group_id").agg(F.count("*").alias("links"))
-    )
-    totals = _totals(by_group.join(linked, "group_id", "left"), ["links", *filled])
+    by_group = tally_groups(groups, records, links, config).by_group if by_group is None else by_group
+    totals = _totals(by_group, ["links", *map(field_column, fields)])
     common, quotes = _common_values(records, fields)
     summary: DataSummary = {
         "records": totals["size"],
@@ -81,7 +81,7 @@ def summarize_what_is_left(groups: DataFrame, work: WorkDir, made_from: Lineage)
 
 
 def _summarize_groups(groups: DataFrame) -> DataSummary:
-    totals = _totals(_by_group(groups, {}), [])
+    totals = _totals(groups.groupBy("group_id").agg(F.count("*").alias("size")), [])
     found = totals["size"], totals["grouped"]
     return DataSummary(records=found[0], groupedRecords=found[1], links=None, linkScores=[], fields={}, sketch={})
 
@@ -92,15 +92,9 @@ def count_group_scores(scores: DataFrame) -> GroupScores:
     return {"groups": found["groups"], "below": [found[name] for name in below]}
 
 
-def _by_group(members: DataFrame, counts: dict[str, Column]) -> DataFrame:
-    named = (count.alias(name) for name, count in counts.items())
-    sizes = members.groupBy("group_id").agg(F.count("*").alias("size"), *named)
-    return sizes.withColumn("grouped", F.when(F.col("size") > 1, F.col("size")))
-
-
 def _totals(by_group: DataFrame, columns: Iterable[str]) -> dict[str, Total]:
     """Sum each column over the groups. Integers make that exact in any order, so equal data gives equal model files."""
-    figures = {}
+    figures, by_group = {}, by_group.withColumn("grouped", F.when(F.col("size") > 1, F.col("size")))
     for name in ("size", "grouped", *columns):
         own = F.col(name).cast("decimal(18)")
         figures[name] = F.array(F.sum(own), F.sum(own * own), F.sum(own * F.col("size").cast("decimal(18)")))
@@ -116,31 +110,42 @@ def _common_values(records: DataFrame, fields: dict[str, FieldType]) -> tuple[di
     quotes: Quotes = {name: {} for name in fields}
     if not fields:
         return common, quotes
-    items = F.array(*(_items(F.col(field_column(name)), kind) for name, kind in fields.items()))
-    values = records.select(F.posexplode(items).alias("field", "items")).select(
-        "field", F.explode("items").alias("text")
-    )
-    counts = (
-        values.where(F.col("text").isNotNull())
-        .groupBy("field", F.xxhash64(F.lower("text")).alias("hash"))
-        .agg(F.count("*").alias("records"), F.min(F.substring("text", 1, QUOTED_CHARACTERS + 1)).alias("text"))
-    )
+    # Counting takes the hashes alone, and a second pass finds the text of the few that are kept.
+    lists = [_items(F.col(field_column(name)), kind) for name, kind in fields.items()]
+    hashes = [
+        F.array_distinct(F.transform(items, _hash)) if kind in _LISTS else F.array(_hash(items[0]))
+        for items, kind in zip(lists, fields.values(), strict=True)
+    ]
+    counts = _exploded(records, hashes, "hash").groupBy("field", "hash").agg(F.count("*").alias("records"))
     place = F.row_number().over(Window.partitionBy("field").orderBy(F.desc("records"), "hash"))
-    commonest = counts.where("records > 1").withColumn("place", place).where(F.col("place") <= COMMON_VALUES)
+    commonest = counts.where("records > 1").withColumn("place", place).where(F.col("place") <= COMMON_VALUES).collect()
+    if not commonest:
+        return common, quotes
+    values = _exploded(records, lists, "text").withColumn("hash", _hash(F.col("text")))
+    values = values.where(F.expr(f"hash IN ({', '.join(f'{row.hash}L' for row in commonest)})"))
+    shortened = values.select("field", "hash", F.substring("text", 1, QUOTED_CHARACTERS + 1).alias("text")).distinct()
+    texts = {(field, own): text for field, own, text in shortened.groupBy("field", "hash").agg(F.min("text")).collect()}
     names = list(fields)
-    for row in sorted(commonest.collect(), key=lambda own: own.place):
-        name, key = names[row.field], f"{row.hash % 2**64:016x}"
+    for row in sorted(commonest, key=lambda own: own.place):
+        name, key, text = names[row.field], f"{row.hash % 2**64:016x}", texts[row.field, row.hash]
         common[name][key] = row.records
-        text = row.text.removesuffix(".0") if fields[name] == "number" else row.text
+        text = text.removesuffix(".0") if fields[name] == "number" else text
         quotes[name][key] = text[:QUOTED_CHARACTERS] + "…" * (len(text) > QUOTED_CHARACTERS)
     return common, quotes
 
 
 def _items(value: Column, kind: FieldType) -> Column:
-    if kind not in ("names", "set"):
-        return F.array(value.cast("string"))
-    folded = F.transform(value, lambda item: F.lower(item))
-    return F.filter(value, lambda item, place: F.array_position(folded, F.lower(item)) == place + 1)
+    return value if kind in _LISTS else F.array(value.cast("string"))
+
+
+def _hash(text: Column) -> Column:
+    return F.when(text.isNotNull(), F.xxhash64(F.lower(text)))
+
+
+def _exploded(records: DataFrame, lists: list[Column], name: str) -> DataFrame:
+    """A row for each item of these lists, with the list's position as `field`."""
+    by_field = records.select(F.posexplode(F.array(*lists)).alias("field", "items"))
+    return by_field.select("field", F.explode("items").alias(name)).where(F.col(name).isNotNull())
 
 
 def _score_histogram(links: DataFrame) -> list[list[float]]:

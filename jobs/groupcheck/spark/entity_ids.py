@@ -11,38 +11,55 @@ _SIDES = ("previous_entity_id", "entity_id")
 def keep_ids(
     entities: DataFrame, earlier: DataFrame, generation: int, scratch: Scratch, through_joins: bool = False
 ) -> DataFrame:
+    return hand_on_ids(entities, earlier, generation, scratch, through_joins)[0]
+
+
+def hand_on_ids(
+    entities: DataFrame, earlier: DataFrame, generation: int, scratch: Scratch, through_joins: bool
+) -> tuple[DataFrame, DataFrame]:
     """Give each entity the id of an earlier entity if their common records are at least half of each, or else a new id.
 
     Only records that are in both runs count, so an entity that merely grows or shrinks keeps its id. With
     `through_joins`, half of the earlier entity is enough, so a joined entity takes the id of its largest part.
+
+    Returns the entities, and their `overlaps` with the earlier ones, both under the new ids.
     """
-    overlaps = scratch.keep(_overlaps(entities, earlier))
+    shared = heirs = scratch.keep(overlaps(entities, earlier))
     for side in _SIDES:
-        overlaps = overlaps.withColumn(f"{side}_total", F.sum("records").over(Window.partitionBy(side)))
+        heirs = heirs.withColumn(f"{side}_total", F.sum("records").over(Window.partitionBy(side)))
     totals = [F.col(f"{side}_total") for side in _SIDES]
-    heirs = overlaps.where(2 * F.col("records") >= (totals[0] if through_joins else F.greatest(*totals)))
+    heirs = heirs.where(2 * F.col("records") >= (totals[0] if through_joins else F.greatest(*totals)))
     for side in _SIDES:  # several may qualify, such as two exact halves
         place = F.row_number().over(Window.partitionBy(side).orderBy(F.desc("records"), *_SIDES))
         heirs = heirs.withColumn("place", place).where("place = 1")
     # A new id ends in a hash of its members and the generation, so an id that once meant other records is not reused.
-    members = F.bit_xor(F.xxhash64("record_id", F.lit(generation))).over(Window.partitionBy("entity_id"))
-    coined = F.format_string("%s~%08x", "entity_id", F.pmod(members, F.lit(2**32)))
-    kept = F.coalesce("previous_entity_id", coined)
-    return (
-        entities.join(heirs.select(*_SIDES), "entity_id", "left").withColumn("entity_id", kept).select(entities.columns)
-    )
+    members = F.bit_xor(F.xxhash64("record_id", F.lit(generation))).alias("members")
+    coined = F.format_string("%s~%08x", "entity_id", F.pmod("members", F.lit(2**32)))
+    ids = entities.groupBy("entity_id").agg(members).join(heirs.select(*_SIDES), "entity_id", "left")
+    ids = scratch.keep(ids.select("entity_id", F.coalesce("previous_entity_id", coined).alias("new_id")))
+
+    def renamed(frame: DataFrame) -> DataFrame:
+        return frame.join(ids, "entity_id").withColumn("entity_id", F.col("new_id")).select(frame.columns)
+
+    return renamed(entities), renamed(shared)
 
 
 def entity_changes(entities: DataFrame, earlier: DataFrame) -> DataFrame:
+    return changes_in(overlaps(entities, earlier))
+
+
+def changes_in(shared: DataFrame) -> DataFrame:
     """Return a row for each part of an earlier entity that was split, and for each part of a newly merged one."""
     split, merge = (
         F.when(F.count("*").over(Window.partitionBy(side)) > 1, change)
         for side, change in zip(_SIDES, ("split", "merge"), strict=True)
     )
-    found = _overlaps(entities, earlier).withColumn("changes", F.array(split, merge))
-    return found.withColumn("change", F.explode(F.array_compact("changes")))
+    return shared.withColumn("changes", F.array(split, merge)).withColumn(
+        "change", F.explode(F.array_compact("changes"))
+    )
 
 
-def _overlaps(entities: DataFrame, earlier: DataFrame) -> DataFrame:
+def overlaps(entities: DataFrame, earlier: DataFrame) -> DataFrame:
+    """How many `records` each previous_entity_id has in common with each entity_id."""
     before = earlier.select("record_id", F.col("entity_id").alias("previous_entity_id"))
     return entities.join(before, "record_id").groupBy(*_SIDES).agg(F.count("*").alias("records"))

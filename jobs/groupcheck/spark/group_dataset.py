@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
@@ -49,18 +50,33 @@ def bucket_of_group(buckets: int) -> Column:
 def dataset_rows(
     records: DataFrame, links: DataFrame, groups: DataFrame, features: FeatureState, record_count: int, partitions: int
 ) -> DataFrame:
-    """Compute the rows of groupDataset/. `records` must have group_id and split."""
+    """Compute the rows of groupDataset/. `records` must have group_id and split, and may have the group's digest.
+
+    `groups` is needed only if the links lack their group_id.
+    """
+    has_digest = schemas.DIGEST in records.columns
     shared = records.sparkSession.sparkContext.broadcast(features)
 
     def build(bucket: tuple[pa.Scalar, ...], bucket_records: pa.Table, bucket_links: pa.Table) -> pa.Table:
         rows = feature_rows(bucket_records, bucket_links, shared.value)
-        return rows.append_column("bucket", pa.repeat(bucket[0], len(rows)))
+        rows = rows.append_column("bucket", pa.repeat(bucket[0], len(rows)))
+        if not has_digest:
+            return rows
+        first = pc.index_in(rows["group_id"], bucket_records["group_id"])
+        return rows.append_column(schemas.DIGEST, bucket_records[schemas.DIGEST].take(first))
 
-    # toDF makes new columns. Spark refuses a cogroup whose two sides hold the very same column.
-    links = links.join(groups.select("record_id", "group_id").toDF("source", "group_id"), "source")
+    if "group_id" not in links.columns:
+        # toDF makes new columns. Spark refuses a cogroup whose two sides hold the very same column.
+        links = links.join(groups.select("record_id", "group_id").toDF("source", "group_id"), "source")
     bucket = bucket_of_group(bucket_count(record_count, partitions))
     by_bucket = [
         frame.withColumn("bucket", bucket).repartition(partitions, "bucket").groupBy("bucket")
         for frame in (records, links)
     ]
-    return by_bucket[0].cogroup(by_bucket[1]).applyInArrow(build, tables.for_spark(schemas.DATASET))
+    schema = schemas.with_digest(schemas.DATASET) if has_digest else schemas.DATASET
+    return by_bucket[0].cogroup(by_bucket[1]).applyInArrow(build, tables.for_spark(schema))
+
+
+def in_bucket_order(rows: DataFrame, partitions: int) -> DataFrame:
+    """Bring each bucket's rows together, or a batch of them would need the facts of every bucket."""
+    return rows.repartition(partitions, "bucket").sortWithinPartitions("bucket", "group_id")

@@ -21,6 +21,9 @@ from groupcheck.store import storage
 from groupcheck.store.workdir import WorkDir
 
 _UNMET_RESOURCE = re.compile(r"(?:Exception|^): ((?:requirement failed: )?[^\n]*[Rr]esource[^\n]*)", re.MULTILINE)
+# A brief run never repays the optimising compiler. Without it the code cache shrinks to 48 MB, which is too little.
+# The last option makes the serial collector the default. Naming that would clash with one that the user has named.
+_FOR_A_BRIEF_RUN = "-XX:TieredStopAtLevel=1 -XX:ReservedCodeCacheSize=400m -XX:+NeverActAsServerClassMachine"
 _LOCAL_DEFAULTS = {
     "spark.driver.host": "127.0.0.1",
     "spark.driver.bindAddress": "127.0.0.1",
@@ -32,10 +35,10 @@ def is_under_spark_submit() -> bool:
     return "PYSPARK_GATEWAY_PORT" in os.environ
 
 
-def start_jvm(work: WorkDir, master: str | None, log_level: str | None) -> SparkConf:
+def start_jvm(work: WorkDir, master: str | None, log_level: str | None, is_brief: bool = False) -> SparkConf:
     """Launch a JVM, or connect to that of spark-submit, and return its settings. No executor is requested yet."""
     under_spark_submit = is_under_spark_submit()
-    gateway = launch_gateway() if under_spark_submit else _launch_java(work, master)
+    gateway = launch_gateway() if under_spark_submit else _launch_java(work, master, is_brief)
     private_api.use_gateway(SparkContext, gateway)
     # spark-submit logs to the terminal. A JVM that we launch logs to a file, where warnings are not in the way.
     level = log_level or ("OFF" if under_spark_submit else "WARN")
@@ -46,6 +49,8 @@ def start_jvm(work: WorkDir, master: str | None, log_level: str | None) -> Spark
 
 def start_spark(conf: SparkConf, app_name: str) -> SparkSession:
     """Start a SparkSession with the settings that start_jvm returned."""
+    # It records the Python line of every column expression, at the price of several calls into the JVM.
+    conf.setIfMissing("spark.python.sql.dataFrameDebugging.enabled", "false")
     if masters.is_local_master(conf.get("spark.master") or "local[*]"):
         _prepare_local_workers(conf)
     else:
@@ -89,7 +94,7 @@ def errors_to_yarn() -> Iterator[None]:
         raise
 
 
-def _launch_java(work: WorkDir, master: str | None) -> JavaGateway:
+def _launch_java(work: WorkDir, master: str | None, is_brief: bool) -> JavaGateway:
     if problem := java.problem():
         raise InputError(problem)
     conf = SparkConf(loadDefaults=False)
@@ -99,6 +104,8 @@ def _launch_java(work: WorkDir, master: str | None) -> JavaGateway:
         conf.setMaster(master)
     # A local Spark does all its work in the driver. spark.driver.memory, where it is set, overrides this.
     os.environ.setdefault("SPARK_DRIVER_MEMORY", "4g")
+    if is_brief:
+        os.environ.setdefault("SPARK_SUBMIT_OPTS", _FOR_A_BRIEF_RUN)
     os.environ.setdefault("PYSPARK_DRIVER_PYTHON", sys.executable)
     work.create()
     folder = work.root if storage.is_local(work.root) else tempfile.mkdtemp(prefix="groupcheck-")

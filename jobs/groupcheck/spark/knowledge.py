@@ -26,8 +26,8 @@ _NOT_NEEDED_FOR_LABELS = (
 
 
 def facts_from_labels(records: DataFrame) -> DataFrame:
-    """A fact for every record that has a label, also if it is alone in its group."""
-    labelled = with_entity_sizes(records.select("record_id", "label").where(F.col("label").isNotNull()))
+    """A fact for every record that has a label, also if it is alone in its group. Each keeps its group_id."""
+    labelled = with_entity_sizes(records.select("record_id", "group_id", "label").where(F.col("label").isNotNull()))
     about_no_pair = {"other_id": F.lit(None).cast("string"), "same": F.lit(None).cast("boolean")}
     return labelled.withColumns(about_no_pair | {"origin": F.lit(FROM_LABEL_COLUMN), "weight": F.lit(1).cast("float")})
 
@@ -38,9 +38,9 @@ def with_entity_sizes(records: DataFrame) -> DataFrame:
     return records.join(sizes, "label", "left").fillna({"entity_size": 0})
 
 
-def write_knowledge(facts: DataFrame, groups: DataFrame, buckets: int, path: str) -> None:
+def write_knowledge(facts: DataFrame, buckets: int, path: str) -> None:
     """Store each fact in the bucket of its record's group. `buckets` must be the dataset's number of them."""
-    placed = facts.join(groups, "record_id").withColumn("bucket", bucket_of_group(buckets))
+    placed = facts.withColumn("bucket", bucket_of_group(buckets))
     tables.write(placed.orderBy("bucket"), path, schemas.KNOWLEDGE, ROW_GROUP_BYTES)
 
 

@@ -9,6 +9,7 @@ from groupcheck.drift import Drift
 from groupcheck.drift.comparison import Overlap, against_previous
 from groupcheck.drift.data_summary import DataSummary, Quotes
 from groupcheck.spark.data_summary import summarize_what_is_left
+from groupcheck.spark.entity_ids import overlaps
 from groupcheck.spark.queries import aggregate
 from groupcheck.store import storage
 from groupcheck.store.previous import Previous
@@ -16,9 +17,17 @@ from groupcheck.store.workdir import WorkDir
 
 
 def drift_since(
-    previous: Previous, earlier: DataFrame, entities: DataFrame, details: dict[str, Any], quotes: Quotes
+    previous: Previous,
+    earlier: DataFrame,
+    entities: DataFrame,
+    shared: DataFrame,
+    details: dict[str, Any],
+    quotes: Quotes,
 ) -> list[Drift]:
-    """Compare this run with `previous`, whose entities are `earlier`. `details` will go into this run's manifest."""
+    """Compare this run with `previous`, whose entities are `earlier`. `details` will go into this run's manifest.
+
+    `shared` are the spark.entity_ids.overlaps of the two runs' entities.
+    """
     manifest = previous.manifest()
     work = WorkDir(storage.parent(previous.path))
     then: DataSummary = manifest.get("dataSummary") or summarize_what_is_left(earlier, work, manifest["lineage"])[0]
@@ -28,17 +37,18 @@ def drift_since(
     if not same_model:
         then.pop("groupScores", None)
     same_cuts = all(manifest.get(name) == details.get(name) for name in ("cut", "joinCut"))
-    overlap = _overlap(earlier, entities, by_entity=same_model and same_cuts)
+    if not (by_entity := same_model and same_cuts):
+        shared = overlaps(*(own.withColumn("entity_id", F.col("group_id")) for own in (entities, earlier)))
+    overlap = _overlap(shared, by_entity)
     return against_previous(then, details["dataSummary"], quotes, overlap)
 
 
-def _overlap(earlier: DataFrame, entities: DataFrame, by_entity: bool) -> Overlap:
+def _overlap(shared: DataFrame, by_entity: bool) -> Overlap:
     """Count the records that moved. A set of records stayed if it is over half of both its old and its new cluster."""
-    key = "entity_id" if by_entity else "group_id"
-    both = earlier.select("record_id", F.col(key).alias("old")).join(
-        entities.select("record_id", F.col(key).alias("new")), "record_id"
+    cells, count = (
+        shared.select("previous_entity_id", "entity_id", "records").toDF("old", "new", "count"),
+        F.col("count"),
     )
-    cells, count = both.groupBy("old", "new").count(), F.col("count")
     larger = F.greatest(*(F.sum(count).over(Window.partitionBy(side)) for side in ("old", "new")))
     cells = cells.withColumn("moved", F.when(2 * count <= larger, count))
     found = aggregate(

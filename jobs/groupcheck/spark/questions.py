@@ -1,14 +1,11 @@
 """Gathering the candidates for questions. Only the best of them reach the driver."""
 
-from collections.abc import Iterator
-
 import pyarrow as pa
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
 from groupcheck.resolve import questions
 from groupcheck.resolve.binding import votes_between
-from groupcheck.resolve.doubts import DOUBTS, doubts_in
 from groupcheck.resolve.questions import COUNT, RANDOM_JOIN, RANDOM_SPLIT, Question
 from groupcheck.resolve.truth import UNKNOWN
 from groupcheck.resolve.verdicts import Settled
@@ -23,10 +20,10 @@ _ENDS = ("source", "target")
 
 
 def questions_for(
-    pair_scores: DataFrame, repaired: Repaired, cut: float, verdicts: Settled, scratch: tables.Scratch
+    pair_scores: DataFrame, repaired: Repaired, verdicts: Settled, scratch: tables.Scratch
 ) -> list[Question]:
-    """`pair_scores` must hold the labels, and the entities should be a stored table."""
-    candidates = _with_entities(_close_calls(pair_scores, repaired, cut, verdicts), repaired.entities)
+    """`pair_scores` must hold the labels, the splits their doubts, and the entities should be a stored table."""
+    candidates = _with_entities(_close_calls(repaired), repaired.entities)
     cluster_of, _, clusters = repaired.touched
     entity_of: dict[str, str] = {}
     if verdicts.standing:
@@ -53,15 +50,10 @@ def questions_for(
     return found
 
 
-def _close_calls(pair_scores: DataFrame, repaired: Repaired, cut: float, verdicts: Settled) -> DataFrame:
-    """Rows of DOUBTS. Those from the join network also have `is_made`, and their two clusters."""
-    votes, bolder_cut = pair_scores.sparkSession.sparkContext.broadcast(verdicts.votes()), repaired.bolder_cut
-
-    def find(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-        return (found for rows in batches for found in doubts_in(rows, cut, bolder_cut, votes.value))
-
+def _close_calls(repaired: Repaired) -> DataFrame:
+    """Rows of resolve.doubts.DOUBTS. Those from the join network also have `is_made`, and their two clusters."""
     of_joins = {"is_made": "boolean", "child": "string", "parent": "string"}
-    found = pair_scores.mapInArrow(find, tables.for_spark(DOUBTS))
+    found = repaired.splits.select(F.inline("doubts"))
     found = found.withColumns({name: F.lit(None).cast(kind) for name, kind in of_joins.items()})
     if repaired.choices is None:
         return found

@@ -30,7 +30,6 @@ class Repaired(NamedTuple):
     entities: DataFrame  # schemas.ENTITIES, each named by its smallest record id
     splits: DataFrame  # REPAIRED_SCHEMA
     edges: DataFrame | None  # trees.EDGES; None with neither `merge` nor verdicts
-    bolder_cut: float  # at which the groups were split
     choices: DataFrame | None = None  # trees.CHOICES, if a join network ran
     touched: Touched = NOTHING_TOUCHED
 
@@ -58,27 +57,28 @@ class Repairer:
         facts = self._read(KNOWLEDGE.name, schemas.KNOWLEDGE).where(F.col("other_id").isNull())
         return facts.select("record_id", "label", "entity_size")
 
+    def bolder_cut(self, cut: float, model: ModelFile | None, join_cut: float) -> float:
+        """The cut at which the groups are to be split."""
+        joiner = self._joiner(model, join_cut)
+        return self.cut_before_joining(cut, joiner) if joiner else cut
+
     def repair(
         self,
-        pair_scores: DataFrame,
-        cut: float,
+        splits: DataFrame,
         model: ModelFile | None,
         join_cut: float,
         use_labels: bool = True,
         verdicts: Settled = NO_VERDICTS,
     ) -> Repaired:
-        """`model` is needed only for its join network. With `use_labels`, `pair_scores` must hold the labels."""
-        joiner = model if self.config.merge and model and model.join and join_cut < NO_JOINS else None
-        bolder_cut = self.cut_before_joining(cut, joiner) if joiner else cut
-        splits = self.scratch.keep(repair_groups(pair_scores, cut, bolder_cut, verdicts.votes()))
+        """`splits` is a stored table of REPAIRED_SCHEMA. `model` is needed only for its join network."""
         entities = entities_of(self.groups, splits)
         if self.built.get("oversizedGroups"):
             entities = kept_whole(entities, self._read(OVERSIZED, schemas.OVERSIZED))
         if not (self.config.merge or verdicts.standing):
-            return Repaired(entities, splits, None, bolder_cut)
+            return Repaired(entities, splits, None)
 
         entities = self.scratch.keep(entities)
-        edges, choices = self._joins(entities, joiner, join_cut, use_labels)
+        edges, choices = self._joins(entities, self._joiner(model, join_cut), join_cut, use_labels)
         # From the records, as a working path of format version 1 or 2 has no table of knowledge.
         labels = tables.checked_records(self.session.spark, self.session.work.root, {}).select("record_id", "label")
         binder = Binder(verdicts, entities, labels, edges)
@@ -86,7 +86,10 @@ class Repairer:
         partitions = self.session.partitions(self.built["records"], PARTITION_RECORDS)
         entities = trees.joined(entities, edges, self.scratch, partitions)
         entities, moves = binder.with_records_moved(entities, self.scratch)
-        return Repaired(entities, splits, edges.unionByName(moves), bolder_cut, choices, binder.touched)
+        return Repaired(entities, splits, edges.unionByName(moves), choices, binder.touched)
+
+    def _joiner(self, model: ModelFile | None, join_cut: float) -> ModelFile | None:
+        return model if self.config.merge and model and model.join and join_cut < NO_JOINS else None
 
     def _joins(
         self, clustered: DataFrame, joiner: ModelFile | None, join_cut: float, use_labels: bool

@@ -19,6 +19,16 @@ SQL_SETTINGS = {
     "spark.sql.sources.partitionColumnTypeInference.enabled": "false",  # block=007 stays 007
     "spark.sql.timestampNanosTypes.enabled": "true",  # pandas writes nanosecond timestamps to Parquet
 }
+# Up to this many records and links, planning, compiling and scheduling a query take longer than running it.
+SMALL_RECORDS, SMALL_LINKS = 30_000, 100_000
+# So each query is then one job, with no broadcast and no step of adaptive planning.
+_FOR_SMALL_DATA = {
+    "spark.sql.adaptive.enabled": "false",
+    "spark.sql.autoBroadcastJoinThreshold": "-1",
+    "spark.sql.optimizer.disableHints": "true",
+    "spark.sql.codegen.wholeStage": "false",
+    "spark.sql.shuffle.partitions": "1",
+}
 
 
 class Session:
@@ -33,6 +43,14 @@ class Session:
         self._arguments = arguments
         self._started: SparkSession | None = None
         self._training: TrainingSettings | None = None
+        self._is_small = False
+        self._replaced: dict[str, str | None] = {}  # the session's own values of _FOR_SMALL_DATA
+
+    def expect(self, records: int, links: int) -> None:
+        """Announce the size of the data, which decides how Spark is tuned."""
+        self._is_small = records <= SMALL_RECORDS and links <= SMALL_LINKS
+        if "spark" in vars(self):
+            self._tune(self.spark)
 
     def will_train(self, settings: TrainingSettings) -> None:
         """Announce a later training step, so that a cluster that cannot run it is refused as soon as Spark starts."""
@@ -53,6 +71,7 @@ class Session:
             spark.conf.set(key, value)
         if partitions := self._arguments.get("numPartitions"):
             spark.conf.set("spark.sql.shuffle.partitions", partitions)
+        self._tune(spark)
         if self._name != "train":  # the train step reads through pyarrow alone, and needs no Hadoop connector
             check_file_system(spark, self.work.root)
         if self._training:
@@ -75,13 +94,25 @@ class Session:
         return self._arguments.get("numPartitions") or wanted
 
     def close(self) -> None:
-        """Stop Spark, if this Session started it."""
-        started, self._started = self._started, None
+        """Stop Spark if this Session started it, or else leave it tuned as it was."""
+        started, self._started, replaced, self._replaced = self._started, None, self._replaced, {}
         if started:
             jvm.stop_spark(started)
+            return
+        for key, value in replaced.items():
+            self.spark.conf.unset(key) if value is None else self.spark.conf.set(key, value)
+
+    def _tune(self, spark: SparkSession) -> None:
+        if self._is_small and not self._replaced:
+            for key, value in _FOR_SMALL_DATA.items():
+                if not (self.has_fixed_partitions and key.endswith(".partitions")):
+                    self._replaced[key] = spark.conf.get(key, None)
+                    spark.conf.set(key, value)
 
     def _start(self) -> SparkSession:
-        conf = jvm.start_jvm(self.work, self._arguments.get("master"), self._arguments.get("sparkLogLevel"))
+        conf = jvm.start_jvm(
+            self.work, self._arguments.get("master"), self._arguments.get("sparkLogLevel"), self._is_small
+        )
         given = dict(conf.getAll())
         master, mode = given.get("spark.master", "local"), given.get("spark.submit.deployMode")
         conf.setAll(list(shipping.archive_conf(self._arguments.get("environment"), master, mode, given).items()))

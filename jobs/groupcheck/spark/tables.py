@@ -7,6 +7,7 @@ from typing import Any
 
 import pyarrow as pa
 from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql import functions as F
 from pyspark.sql.pandas.types import from_arrow_schema
 from pyspark.sql.types import StructType
 
@@ -16,6 +17,7 @@ from groupcheck.inputs.values import ARROW_TYPES
 from groupcheck.spark.file_systems import check_file_system
 from groupcheck.store import outputs, schemas, storage
 from groupcheck.store.outputs import Output
+from groupcheck.store.parquet import open_part
 from groupcheck.store.schemas import (
     LINKS,
     OVERSIZED,
@@ -51,17 +53,29 @@ def literal_uri(path: str) -> str:
 def read(spark: SparkSession, path: str, schema: pa.Schema) -> DataFrame:
     """Read a table that the step has already checked against its manifest, with WorkDir.check_inputs_of."""
     check_file_system(spark, path)  # an earlier run may be on another store than the working path
-    reader = spark.read.option("parquet.page.verify-checksum.enabled", True)
-    return _checked(reader.parquet(literal_uri(path)), schema, path)
+    # Spark would start a job to infer the schema, or read a missing column as nulls if it is given one.
+    for file in storage.data_files(path)[:1]:
+        with open_part(file) as first:
+            _check_columns(for_spark(first.schema_arrow), schema, path)
+    reader = spark.read.option("parquet.page.verify-checksum.enabled", True).schema(for_spark(schema))
+    return reader.parquet(literal_uri(path))
 
 
-def read_groups(spark: SparkSession, work: WorkDir, output: Output) -> DataFrame:
-    """Read groupDataset/ or pairScores/, in the form that its manifest says that it has."""
+def read_groups(spark: SparkSession, work: WorkDir, output: Output, digest: bool = False) -> DataFrame:
+    """Read groupDataset/ or pairScores/, in the form that its manifest says that it has.
+
+    With `digest`, that column is read too. It is null if the rows were stored without one.
+    """
     forms = {
         outputs.DATASET: (schemas.DATASET, schemas.LABELLED_DATASET),
         outputs.PAIR_SCORES: (schemas.PAIR_SCORES, schemas.LABELLED_PAIR_SCORES),
     }
-    return read(spark, work.path(output), forms[output][bool(work.manifest(output).get("holdsLabels"))])
+    manifest = work.manifest(output)
+    schema = forms[output][bool(manifest.get("holdsLabels"))]
+    if digest and manifest.get("basis"):
+        return read(spark, work.path(output), schemas.with_digest(schema))
+    rows = read(spark, work.path(output), schema)
+    return rows.withColumn(schemas.DIGEST, F.lit(None).cast("long")) if digest else rows
 
 
 def checked_records(spark: SparkSession, root: str, fields: dict[str, FieldType], join_key: bool = False) -> DataFrame:
@@ -101,8 +115,11 @@ def map_files(
 
 def from_rows(spark: SparkSession, rows: Iterable[Sequence[Any]], schema: pa.Schema) -> DataFrame:
     """A small table that the driver holds. Each row has the schema's columns in order."""
-    table = pa.Table.from_pylist([dict(zip(schema.names, row, strict=True)) for row in rows], schema)
-    return spark.createDataFrame(table, for_spark(schema)).coalesce(1)
+    return spark.createDataFrame(table_of(rows, schema), for_spark(schema)).coalesce(1)
+
+
+def table_of(rows: Iterable[Sequence[Any]], schema: pa.Schema) -> pa.Table:
+    return pa.Table.from_pylist([dict(zip(schema.names, row, strict=True)) for row in rows], schema)
 
 
 def write(frame: DataFrame, path: str, schema: pa.Schema, row_group_bytes: int = 2**27) -> DataFrame:
@@ -115,16 +132,16 @@ def write(frame: DataFrame, path: str, schema: pa.Schema, row_group_bytes: int =
         if field.type == pa.binary()
     }
     options["parquet.block.size"] = str(row_group_bytes)
-    _checked(frame, schema, path).write.options(**options).parquet(uri(path))
+    _check_columns(frame.schema, schema, path)
+    frame.select(schema.names).write.options(**options).parquet(uri(path))
     return frame.sparkSession.read.schema(for_spark(schema)).parquet(literal_uri(path))
 
 
-def _checked(frame: DataFrame, schema: pa.Schema, path: str) -> DataFrame:
-    found = dict(frame.dtypes)
+def _check_columns(columns: StructType, schema: pa.Schema, path: str) -> None:
+    found = {field.name: field.dataType.simpleString() for field in columns}
     for field in for_spark(schema):
         if found.get(field.name) != field.dataType.simpleString():
-            raise GroupcheckError(f"{path} must have the column {field.simpleString()}, but has {frame.dtypes}.")
-    return frame.select(schema.names)
+            raise GroupcheckError(f"{path} must have the column {field.simpleString()}, but has {list(found.items())}.")
 
 
 class Scratch:

@@ -4,6 +4,9 @@ The labels go into a table of their own, which later steps join to the features.
 also samples the look-alikes that a self-taught model needs.
 """
 
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
+
 from groupcheck.config import parse_config
 from groupcheck.config.flags import Arguments
 from groupcheck.console import log
@@ -13,9 +16,17 @@ from groupcheck.features.structure import NODE_FEATURES
 from groupcheck.models.file import ModelFile
 from groupcheck.pipeline import OPTIONAL
 from groupcheck.resolve.truth import LABELS
-from groupcheck.spark import tables
+from groupcheck.spark import reuse, tables
 from groupcheck.spark.data_summary import summarize
-from groupcheck.spark.group_dataset import PARTITION_RECORDS, bucket_count, dataset_rows, fit_features
+from groupcheck.spark.group_dataset import (
+    PARTITION_RECORDS,
+    bucket_count,
+    bucket_of_group,
+    dataset_rows,
+    fit_features,
+    in_bucket_order,
+)
+from groupcheck.spark.group_tallies import tally_groups
 from groupcheck.spark.joins.look_alikes import look_alikes
 from groupcheck.spark.knowledge import count_groups, facts_from_labels, labels_only, write_knowledge
 from groupcheck.spark.session import Session
@@ -23,6 +34,7 @@ from groupcheck.spark.splits import assign_splits
 from groupcheck.store import schemas, storage
 from groupcheck.store.formats import Stored, digest
 from groupcheck.store.outputs import DATASET, GROUPS, KNOWLEDGE, LOOK_ALIKES, SPLITS, Output
+from groupcheck.store.schemas import DIGEST
 from groupcheck.training.groups.plan import why_self_taught
 
 
@@ -44,26 +56,42 @@ def run(session: Session, arguments: Arguments) -> None:
     partitions = session.partitions(record_count, PARTITION_RECORDS)
     features = features or fit_features(records, config, record_count)
     located = features.with_encoders_of(config)
-    summary, quotes = summarize(all_groups, records, links, config)
+    buckets, basis = bucket_count(record_count, partitions), reuse.basis_of(features.fingerprint())
+    earlier = reuse.earlier_rows(session, arguments, DATASET, schemas.DATASET, basis)
 
     with work.scratch() as folder:
         scratch = tables.Scratch(folder)
-        several = groups.groupBy("group_id").count().where("count > 1")
-        members = records.drop("label").join(groups.join(several, "group_id", "left_semi"), "record_id")
+        tallies = tally_groups(all_groups, records, links, config, scratch)
+        summary, quotes = summarize(all_groups, records, links, config, tallies.by_group)
+        several = tables.within_limits(tallies.by_group, work.root, manifest).where("size > 1")
         if config.merge:  # joins are learnt from groups of one record too
-            everyone = scratch.keep(records.join(groups, "record_id").select("group_id", "split_by", "label"))
+            everyone = tables.within_limits(tallies.members, work.root, manifest)
             splits = scratch.keep(assign_splits(everyone, scratch, partitions, by_label=True))
         else:
-            splits = assign_splits(scratch.keep(members.select("group_id", "split_by")), scratch, partitions)
-        rows = dataset_rows(members.join(splits, "group_id"), links, groups, located, record_count, partitions)
+            splits = assign_splits(tallies.members.join(several, "group_id", "left_semi"), scratch, partitions)
+        wanted = several.select("group_id", F.xxhash64(F.lit(basis), DIGEST).alias(DIGEST)).join(splits, "group_id")
+
+        def compute(own: DataFrame) -> DataFrame:
+            members = records.drop("label", "split_by").join(groups.join(own, "group_id"), "record_id")
+            own_links = tallies.links.join(own, "group_id", "left_semi")
+            return dataset_rows(members, own_links, groups, located, record_count, partitions)
+
+        reused = {}
+        if earlier is None:
+            rows = compute(scratch.keep(wanted))
+        else:
+            division = reuse.divide(wanted, earlier, scratch)
+            rows = compute(division.changed).unionByName(division.reused.withColumn("bucket", bucket_of_group(buckets)))
+            rows = in_bucket_order(rows, partitions)
+            reused = {reuse.REUSED: division.count}
+            reuse.report("features", division.count, manifest["groups"])
         staged, staged_knowledge = work.staged(folder, DATASET), work.staged(folder, KNOWLEDGE)
-        dataset = tables.write(rows, staged, schemas.DATASET, tables.STREAMED_ROW_GROUP_BYTES)
+        dataset = tables.write(rows, staged, schemas.with_digest(schemas.DATASET), tables.STREAMED_ROW_GROUP_BYTES)
         storage.write(f"{staged}/{state.FILE_NAME}", features.to_bytes())
         if config.merge:
             tables.write(splits, work.staged(folder, SPLITS), schemas.SPLITS)
 
-        buckets = bucket_count(record_count, partitions)
-        write_knowledge(facts_from_labels(records), all_groups, buckets, staged_knowledge)
+        write_knowledge(facts_from_labels(tallies.members), buckets, staged_knowledge)
         counts = count_groups(labels_only(dataset, staged_knowledge))
         teaches_itself = arguments["model"] is None and why_self_taught(counts, config) is not None
         if teaches_itself:
@@ -81,6 +109,8 @@ def run(session: Session, arguments: Arguments) -> None:
             "pairFeatures": pair_feature_names(features),
             "dataSummary": summary,
             "commonValues": quotes,
+            reuse.BASIS: basis,
+            **reused,
         }
         # These decide every row. So building the same dataset again leaves the model and the scores fresh.
         run_id = digest([manifest["lineage"], details["features"], buckets])[:32]

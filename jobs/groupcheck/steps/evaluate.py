@@ -27,7 +27,7 @@ from groupcheck.spark.group_dataset import PARTITION_RECORDS, dataset_rows
 from groupcheck.spark.group_scores import score_groups
 from groupcheck.spark.knowledge import with_labels
 from groupcheck.spark.queries import aggregate
-from groupcheck.spark.repairing import Repairer
+from groupcheck.spark.repairing import Repairer, repair_groups
 from groupcheck.spark.session import Session
 from groupcheck.store import schemas, storage
 from groupcheck.store.formats import to_json
@@ -83,7 +83,8 @@ def whole_repair(repairer: Repairer, model: ModelFile, staged: str) -> dict[str,
         tables.write(rows, dataset := staged, schemas.DATASET, tables.STREAMED_ROW_GROUP_BYTES)
     join_cut = model.join.cut if model.join else NO_JOINS
     scores = score_groups(session.spark, dataset, model)
-    entities = repairer.repair(scores, model.cut, model, join_cut, use_labels=False).entities
+    parts = repairer.scratch.keep(repair_groups(scores, model.cut, repairer.bolder_cut(model.cut, model, join_cut)))
+    entities = repairer.repair(parts, model, join_cut, use_labels=False).entities
 
     splits = tables.read(session.spark, work.path(SPLITS), schemas.SPLITS)
     labelled = entities.join(repairer.labels, "record_id").join(splits, "group_id")

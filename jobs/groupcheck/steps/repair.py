@@ -20,7 +20,8 @@ from groupcheck.resolve.joining import NO_JOINS
 from groupcheck.spark import tables
 from groupcheck.spark.curator_tables import write_for_curators
 from groupcheck.spark.data_summary import stored_summary
-from groupcheck.spark.entity_ids import entity_changes, keep_ids
+from groupcheck.spark.entity_ids import changes_in, hand_on_ids
+from groupcheck.spark.group_splits import write_splits
 from groupcheck.spark.knowledge import with_labels
 from groupcheck.spark.previous_drift import drift_since
 from groupcheck.spark.queries import aggregate
@@ -30,11 +31,13 @@ from groupcheck.spark.session import Session
 from groupcheck.spark.verdicts import settled_verdicts
 from groupcheck.store import schemas, storage
 from groupcheck.store.formats import Stored
+from groupcheck.store.manifests import count_rows
 from groupcheck.store.outputs import (
     CONFLICTS,
     CUT_LINKS,
     ENTITIES,
     ENTITY_CHANGES,
+    GROUP_SPLITS,
     GROUPS,
     JOIN_CHOICES,
     JOINS,
@@ -45,6 +48,7 @@ from groupcheck.store.outputs import (
     SCORING_MODEL,
     USED_VERDICTS,
 )
+from groupcheck.store.parquet import write_whole
 from groupcheck.store.previous import Previous
 from groupcheck.store.workdir import WorkDir
 
@@ -53,7 +57,7 @@ def run(session: Session, arguments: Arguments) -> None:
     work = session.work
     work.check_inputs_of("repair")
     scoring = work.manifest(PAIR_SCORES)
-    for output in (ENTITIES, QUESTIONS, CONFLICTS, USED_VERDICTS):
+    for output in (ENTITIES, QUESTIONS, CONFLICTS, USED_VERDICTS, GROUP_SPLITS):
         work.check_replaceable(output)
     previous = None if arguments["previous"] is None else Previous.find(arguments["previous"], work)
     with suppress(InputError):  # there may be no entities/, or a damaged one that this run is to replace
@@ -74,17 +78,23 @@ def run(session: Session, arguments: Arguments) -> None:
         repairer = Repairer.of(session, scratch)
         merge = repairer.config.merge is not None
         model, join_cut = _joiner(work, scoring, merge, arguments.get("joinCut"))
-        repaired = repairer.repair(pair_scores, cut, model, join_cut, verdicts=verdicts)
-        entities, edges = scratch.keep(repaired.entities), repaired.edges
-        questions = questions_for(pair_scores, repaired._replace(entities=entities), cut, verdicts, scratch)
-        earlier = tables.read(spark, previous.path, schemas.ENTITIES) if previous else entities.limit(0)
+        bolder_cut = repairer.bolder_cut(cut, model, join_cut)
+        splits = write_splits(session, arguments, (cut, bolder_cut), verdicts.votes(), scratch)
+        repaired = repairer.repair(splits.rows, model, join_cut, verdicts=verdicts)
+        edges = repaired.edges
         if previous:
-            entities = keep_ids(entities, earlier, previous.generation, scratch, through_joins=edges is not None)
-        entities = tables.write(entities, staged[ENTITIES], schemas.ENTITIES)
-        tables.write(entity_changes(entities, earlier), staged[ENTITY_CHANGES], schemas.ENTITY_CHANGES)
-        cut_links = tables.write(links_cut(links, entities, repaired.splits), staged[CUT_LINKS], schemas.CUT_LINKS)
+            earlier = tables.read(spark, previous.path, schemas.ENTITIES)
+            unnamed = scratch.keep(repaired.entities)
+            entities, shared = hand_on_ids(unnamed, earlier, previous.generation, scratch, edges is not None)
+            entities = tables.write(entities, staged[ENTITIES], schemas.ENTITIES)
+            tables.write(changes_in(shared), staged[ENTITY_CHANGES], schemas.ENTITY_CHANGES)
+        else:
+            unnamed = entities = tables.write(repaired.entities, staged[ENTITIES], schemas.ENTITIES)
+            write_whole(staged[ENTITY_CHANGES], schemas.ENTITY_CHANGES.empty_table())
+        questions = questions_for(pair_scores, repaired._replace(entities=unnamed), verdicts, scratch)
+        tables.write(links_cut(links, entities, splits.rows, scratch), staged[CUT_LINKS], schemas.CUT_LINKS)
 
-        counts = count_entities(entities) | {"cutLinks": cut_links.count()}
+        counts = count_entities(entities) | {"cutLinks": count_rows(staged[CUT_LINKS])}
         if merge and edges is not None:
             staged[JOINS] = work.staged(folder, JOINS)
             counts |= count_joins(tables.write(joins_made(edges, entities), staged[JOINS], schemas.JOINS), entities)
@@ -93,17 +103,20 @@ def run(session: Session, arguments: Arguments) -> None:
         if repaired.choices is not None:
             staged[JOIN_CHOICES] = work.staged(folder, JOIN_CHOICES)
             across = repaired.choices.where("source_group_id != target_group_id")
-            counts["joinChoices"] = tables.write(across, staged[JOIN_CHOICES], schemas.JOIN_CHOICES).count()
+            tables.write(across, staged[JOIN_CHOICES], schemas.JOIN_CHOICES)
+            counts["joinChoices"] = count_rows(staged[JOIN_CHOICES])
         asked_in = [work.root, *([storage.parent(previous.path)] if previous else [])]
-        counts |= write_for_curators(spark, folder, questions, verdicts, asked_in)
-        staged |= {output: work.staged(folder, output) for output in (QUESTIONS, CONFLICTS, USED_VERDICTS)}
+        counts |= write_for_curators(folder, questions, verdicts, asked_in)
+        staged |= {
+            output: work.staged(folder, output) for output in (QUESTIONS, CONFLICTS, USED_VERDICTS, GROUP_SPLITS)
+        }
         generation = previous.generation + 1 if previous else 1
         details = {"cut": cut, "generation": generation} | ({"merge": True, "joinCut": join_cut} if merge else {})
-        details |= {"splitCut": repaired.bolder_cut, "at": datetime.now(UTC).isoformat(timespec="seconds")}
+        details |= {"splitCut": bolder_cut, "at": datetime.now(UTC).isoformat(timespec="seconds")} | splits.details
         summary, quotes = stored_summary(session, scoring)
         compared = {"model": scoring.get("model"), "dataSummary": summary, "drift": scoring.get("drift", [])}
         if previous:
-            compared["drift"] += drift_since(previous, earlier, entities, details | compared, quotes)
+            compared["drift"] += drift_since(previous, earlier, entities, shared, details | compared, quotes)
         kept = {}
         if previous and storage.is_same(previous.path, work.path(ENTITIES)):
             # If this run is killed, the next must start from the same entities, or it would find no changes.
@@ -165,7 +178,9 @@ def count_joins(joins: DataFrame, entities: DataFrame) -> dict[str, int]:
     return aggregate(by_entity, of_entities) | aggregate(joins, of_joins)
 
 
-def links_cut(links: DataFrame, entities: DataFrame, repaired: DataFrame) -> DataFrame:
+def links_cut(
+    links: DataFrame, entities: DataFrame, repaired: DataFrame, scratch: tables.Scratch | None = None
+) -> DataFrame:
     """List the links whose two records are now in different entities, each with the model's probability.
 
     In a large group, not every link was compared. Such a link gets the mean probability of the compared pairs between
@@ -173,21 +188,23 @@ def links_cut(links: DataFrame, entities: DataFrame, repaired: DataFrame) -> Dat
     its two records, it gets 0.
     """
 
-    def with_entities(pairs: DataFrame) -> DataFrame:
+    def parted(pairs: DataFrame) -> DataFrame:
         sources = entities.select("record_id", "group_id", "entity_id").toDF("source", "group_id", "source_entity_id")
         targets = entities.select("record_id", "entity_id").toDF("target", "target_entity_id")
-        ends = F.array_sort(F.array("source_entity_id", "target_entity_id"))
-        return pairs.join(sources, "source").join(targets, "target").withColumn("between", ends)
+        return pairs.join(sources, "source").join(targets, "target").where("source_entity_id != target_entity_id")
 
-    pairs, cut = (
-        with_entities(own).where(F.col("source_entity_id") != F.col("target_entity_id"))
-        for own in (repaired.select(F.inline("cut_pairs")), links)
-    )
-    cut = cut.join(pairs.select("source", "target", "p_same"), ["source", "target"], "left")
+    keep = scratch.keep if scratch else lambda frame: frame
+    cut = keep(parted(links).join(repaired.select(F.inline("cut_pairs")), ["source", "target"], "left"))
+    cut = cut.withColumn("compared", F.col("p_same").isNotNull())
+    if (uncompared := cut.where("NOT compared")).isEmpty():
+        return cut
+
+    between = F.array_sort(F.array("source_entity_id", "target_entity_id"))
+    pairs = keep(parted(repaired.join(uncompared, "group_id", "left_semi").select(F.inline("cut_pairs"))))
+    pairs, cut = (own.withColumn("between", between) for own in (pairs, cut))
     for name, keys in {"between": ["group_id", "between"], "group_id": ["group_id"]}.items():
         cut = cut.join(pairs.groupBy(keys).agg(F.avg("p_same").alias(f"{name}_mean")), keys, "left")
-    p_same = F.coalesce("p_same", "between_mean", "group_id_mean", F.lit(0.0))
-    return cut.withColumns({"compared": F.col("p_same").isNotNull(), "p_same": p_same})
+    return cut.withColumn("p_same", F.coalesce("p_same", "between_mean", "group_id_mean", F.lit(0.0)))
 
 
 def count_entities(entities: DataFrame) -> dict[str, int]:

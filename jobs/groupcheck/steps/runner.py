@@ -7,20 +7,21 @@ import threading
 import time
 import warnings
 from collections.abc import Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 from importlib import import_module
 
 from groupcheck import console
 from groupcheck.config import load_config
 from groupcheck.config.flags import Arguments, ParameterFile, describe, read_flags
 from groupcheck.console import log
+from groupcheck.errors import InputError
 from groupcheck.pipeline import JOBS, STEPS
 from groupcheck.report.summary import print_summary
 from groupcheck.spark.executor_errors import input_errors_from_executors
 from groupcheck.spark.jvm import errors_to_yarn
 from groupcheck.spark.session import Session
 from groupcheck.store import storage
-from groupcheck.store.outputs import ENTITIES, PREVIOUS_ENTITIES
+from groupcheck.store.outputs import ENTITIES, GROUPS, PREVIOUS_ENTITIES
 from groupcheck.store.previous import Previous
 from groupcheck.store.review_file import carry_over
 
@@ -56,6 +57,8 @@ def run_steps(steps: Sequence[str], arguments: Arguments) -> None:
             flags = ParameterFile.load(step.flags).resolve(arguments)
             log.info(f"[{number}/{len(steps)}] {step.name} {describe(flags)}")
             started = time.perf_counter()
+            if step.reads:
+                _announce_size(session)
             with input_errors_from_executors():
                 import_module(step.module).run(session, flags)
             if step in JOBS:  # the last line of `check` should be its conclusion
@@ -64,6 +67,12 @@ def run_steps(steps: Sequence[str], arguments: Arguments) -> None:
         session.close()  # first, as stopping Spark takes long enough to be killed in
         if any(ENTITIES.name in (*step.reads, *step.writes) for step in declared):
             session.work.discard(PREVIOUS_ENTITIES)
+
+
+def _announce_size(session: Session) -> None:
+    with suppress(InputError):  # the step itself says what is missing, and a dataset may be trained on by itself
+        built = session.work.manifest(GROUPS)
+        session.expect(built["records"], built["links"])
 
 
 def _end_with(parent: int) -> None:

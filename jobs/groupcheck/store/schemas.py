@@ -148,6 +148,13 @@ SUITOR = pa.struct([("place", pa.int32()), *(field for field in CLUSTER_PAIRS if
 SUITORS = pa.schema({"cluster_id": pa.string(), "split": pa.string(), "own": CLUSTER, "suitors": pa.list_(SUITOR)})
 
 
+DIGEST = "digest"  # of all that a group's row was computed from: see spark.reuse
+
+
+def with_digest(schema: pa.Schema) -> pa.Schema:
+    return schema.append(pa.field(DIGEST, pa.int64()))
+
+
 def holds_labels(schema: pa.Schema) -> bool:
     return "record_entities" in schema.names
 
