@@ -1,7 +1,9 @@
-"""Time connected components against GraphX and Splink, from Parquet to Parquet with 32-character ids."""
+"""Time connected components against GraphFrames, GraphX and Splink, from Parquet to Parquet with 32-character ids."""
 
 import logging
+import os
 import shutil
+import subprocess
 import uuid
 import warnings
 from argparse import Namespace
@@ -11,6 +13,7 @@ from functools import partial
 from pathlib import Path
 
 import duckdb
+from graphframes import GraphFrame
 from pyspark.sql import Column, DataFrame, SparkSession
 from pyspark.sql import functions as F
 from splink import DuckDBAPI, SparkAPI
@@ -23,6 +26,8 @@ from groupcheck.spark.tables import Scratch
 
 MILLION = 1_000_000
 TREE_LINKS = 5
+GRAPHFRAMES_JARS = [f"io.graphframes:{name}-spark4_2.13:0.12.3" for name in ("graphframes", "graphframes-graphx")]
+GRAPHFRAMES_ALGORITHMS = ("two_phase", "randomized_contraction")  # the first is its default
 # A solver reads the links at a path, and writes the columns `vertex` and `component` to `out` in the given folder.
 Solver = Callable[[Session, str, Path], None]
 
@@ -30,13 +35,18 @@ Solver = Callable[[Session, str, Path], None]
 def measure(folder: Path, _: Namespace) -> Iterator[Figure]:
     warnings.filterwarnings("ignore")
     logging.getLogger("splink").setLevel(logging.ERROR)
+    _fetch_graphframes(folder / "jars")
     with closing(Session("benchmark", {"workingPath": str(folder)})) as session:
         bench = Bench(session, folder)
         rivals = {"ours": ours, "rounds": partial(ours, single_task_edges=0), "GraphX": graphx}
+        frames = {name: partial(graphframes, algorithm=name) for name in GRAPHFRAMES_ALGORITHMS}
+        rivals |= frames
         bench.race("trees", MILLION // 10, rivals | {"Splink": splink_on_spark}, 1)  # warms up the JVM
         for count, rounds in ((MILLION, 3), (10 * MILLION, 1)):
             took = bench.race("trees", count, rivals, rounds)
             name = f"components of {count // MILLION}M links"
+            for algorithm in frames:
+                yield _faster(f"{name}, times as fast as GraphFrames' {algorithm}", took, "ours", algorithm, 2)
             yield _faster(f"{name}, times as fast as GraphX", took, "ours", "GraphX", 2)
             yield _faster(f"{name} with no single-task finish, times as fast as GraphX", took, "rounds", "GraphX", 1)
 
@@ -50,6 +60,12 @@ def measure(folder: Path, _: Namespace) -> Iterator[Figure]:
         for shape in ("chain", "star"):
             behind = f"{took[shape]:.1f} s against {took['trees']:.1f} s"
             yield Figure(f"one {shape} of 1M links, over small trees", took[shape] / took["trees"], behind, at_most=2)
+
+
+def _fetch_graphframes(folder: Path) -> None:
+    """Put its jars on the class path of the JVM that is about to start. This needs Maven."""
+    subprocess.run([Path(__file__).parents[1] / "scripts/install", "jars", folder, *GRAPHFRAMES_JARS], check=True)
+    os.environ["SPARK_DIST_CLASSPATH"] = f"{folder}/*"
 
 
 def _faster(name: str, took: dict[str, float], solver: str, peer: str, at_least: float | None) -> Figure:
@@ -135,6 +151,17 @@ def graphx(session: Session, links: str, folder: Path) -> None:
     found.select("vertex", "component").write.parquet(str(folder / "out"))
     for cached in spark.sparkContext._jsc.getPersistentRDDs().values():
         cached.unpersist()
+
+
+def graphframes(session: Session, links: str, folder: Path, algorithm: str) -> None:
+    spark = session.spark
+    spark.sparkContext.setCheckpointDir(str(folder / "checkpoints"))
+    edges = spark.read.parquet(links).toDF("src", "dst")
+    vertices = edges.select(F.explode(F.array("src", "dst")).alias("id")).distinct()
+    # Its documentation recommends -1, as much faster than the default.
+    found = GraphFrame(vertices, edges).connectedComponents(algorithm=algorithm, broadcastThreshold=-1)
+    found.select(F.col("id").alias("vertex"), "component").write.parquet(str(folder / "out"))
+    spark.catalog.clearCache()
 
 
 def splink_on_spark(session: Session, links: str, folder: Path) -> None:
