@@ -5,21 +5,24 @@ object always gives the same text.
 """
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from datetime import datetime, time
 from decimal import Decimal
 from functools import lru_cache
+from itertools import chain
+from types import NoneType
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from groupcheck.config import FieldConfig
+from groupcheck.config import FieldConfig, column_key
 from groupcheck.errors import InputError
 from groupcheck.inputs import values
 from groupcheck.inputs.table_files import match_column
 
 SEQUENCES = (list, tuple, np.ndarray, set, frozenset)
+_FRACTIONS = (float, np.floating, Decimal)
 # Appended to a number that did not arrive as text, so that its point is read as decimal whatever `decimal` says.
 NO_EXPONENT = "e0"
 
@@ -32,6 +35,23 @@ class HoldsObjects(InputError):
         self.key = next(iter(value), None)
 
 
+def find_cells(rows: Sequence[Mapping[str, Any]], keys: Collection, name: str) -> tuple[set[str], list] | None:
+    """Look a name up in rows that have `keys` between them. Return None if no row has it.
+
+    Otherwise return the ways in which the rows that have a value spell the name, and each row's value.
+    """
+    alike = [key for key in keys if isinstance(key, str) and column_key(key) == column_key(name)]
+    if len(alike) == 1 and "." not in name:
+        key = alike[0]
+        cells = [row.get(key) for row in rows]
+        return {key} if any(cell is not None for cell in cells) else set(), cells
+    found = [find_cell(row, name) for row in rows] if alike or "." in name else []
+    if all(spelling is None for spelling, _ in found):
+        return None
+    spellings = {spelling for spelling, value in found if spelling is not None and value is not None}
+    return spellings, [value for _, value in found]
+
+
 def find_cell(row: Mapping[str, Any], name: str) -> tuple[str | None, Any]:
     """Return the name as the row spells it, and its value, or (None, None). A dotted name reaches into objects."""
     if name in row:
@@ -39,7 +59,8 @@ def find_cell(row: Mapping[str, Any], name: str) -> tuple[str | None, Any]:
     keys = tuple(row)
     if (found := _spelling(name, keys)) is not None:
         return found, row[found]
-    for dot in (at for at, character in enumerate(name) if character == "."):
+    dot = -1
+    while (dot := name.find(".", dot + 1)) >= 0:
         if (head := _spelling(name[:dot], keys)) is not None:
             rest, value = _find_within(row[head], name[dot + 1 :])
             if rest is not None:
@@ -73,13 +94,29 @@ def dotted_paths(value: Any) -> Iterator[str]:
             yield from (name, *(f"{name}.{path}" for path in dotted_paths(inner)))
 
 
+def raw_cells(cells: Sequence[Any], field: FieldConfig) -> Sequence[values.Cell]:
+    """Apply `raw_cell` to a column. Most columns need little or no converting, which their types show."""
+    kinds = set(map(type, cells)) - {NoneType}
+    if not field.is_list and kinds <= {str}:
+        return cells
+    if not field.is_list and kinds <= {str, int}:
+        return [cell if cell is None else str(cell) for cell in cells]
+    if field.is_list and kinds <= {list}:
+        lists = [cell or [] for cell in cells]
+        if set(map(type, chain.from_iterable(lists))) <= ({float} if field.type == "vector" else {str, NoneType}):
+            return lists
+    if field.is_list and field.type != "vector" and kinds <= {str}:
+        return [values.items_of(cell or "", field) for cell in cells]
+    return [raw_cell(cell, field) for cell in cells]
+
+
 def raw_cell(value: Any, field: FieldConfig) -> values.Cell:
     """Convert a value to text or, for a field of a list type, to a list. A vector's items become floats."""
     if not field.is_list:
         text = text_of(value)
-        is_fraction = field.type == "number" and isinstance(value, float | np.floating | Decimal)
+        is_fraction = field.type == "number" and isinstance(value, _FRACTIONS)
         return text + NO_EXPONENT if is_fraction and text and "." in text and "e" not in text else text
-    items = list(_items(value)) if isinstance(value, SEQUENCES) else values.items_of(text_of(value) or "", field)
+    items = _items(value) if isinstance(value, SEQUENCES) else values.items_of(text_of(value) or "", field)
     return list(map(values.vector_item if field.type == "vector" else text_of, items))
 
 
@@ -87,11 +124,11 @@ def text_of(value: Any) -> str | None:
     """Return a value as text, or None if it is missing. The items of a list are joined with spaces."""
     if value is None or isinstance(value, str):
         return value
-    if isinstance(value, bool | np.bool_):
+    if isinstance(value, (bool, np.bool_)):
         return str(value).lower()
     if isinstance(value, int):
         return str(value)
-    if isinstance(value, float | np.floating):
+    if isinstance(value, (float, np.floating)):
         return _float_text(value)
     if isinstance(value, SEQUENCES):
         return " ".join(text for text in map(text_of, _items(value)) if text is not None)

@@ -15,6 +15,7 @@ from groupcheck.inputs.raw_batches import RawColumns, in_batches
 from groupcheck.store import storage
 
 _LONGEST_IN_SINGLE_QUOTES = 2**20  # ast.literal_eval needs hundreds of bytes of memory per byte of input
+_decode = json.JSONDecoder().raw_decode
 
 
 def can_be_split(file: str) -> bool:
@@ -28,6 +29,12 @@ def read_batches(file: str, columns: RawColumns, start: int = 0, end: int | None
 
 
 def read_object(text: str, origin: str) -> dict[str, Any]:
+    try:  # the usual line, without the overhead of json.loads
+        found, end = _decode(text)
+        if end == len(text) and type(found) is dict:
+            return found
+    except (ValueError, RecursionError, MemoryError):
+        pass
     if not isinstance(found := read_json(text), dict):
         raise InputError(f"{origin} holds a line that is not one whole JSON object: {text[:100]!r}. Fix or remove it.")
     return found
@@ -48,7 +55,8 @@ def _lines(file: str, start: int, end: int | None) -> Iterator[str]:
             while (end is None or at < end) and (line := stream.readline(csv_files.MAX_LINE + 1)):
                 csv_files.check_line(len(line), file)
                 at += len(line)
-                yield from (own.decode().removeprefix("\ufeff") for own in line.splitlines())
+                for own in line.splitlines():
+                    yield own.decode().removeprefix("\ufeff")
     except UnicodeDecodeError:
         raise InputError(f"{file} is not UTF-8 text. Save it as UTF-8.") from None
     except OSError as error:

@@ -6,8 +6,9 @@ reporting is counted in `Findings`, for `findings.review`.
 
 import json
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from types import NoneType
 from typing import Any, Literal
 
 import numpy as np
@@ -17,13 +18,16 @@ import pyarrow.compute as pc
 from groupcheck.config import FieldConfig
 from groupcheck.errors import InputError
 from groupcheck.inputs import identifiers
-from groupcheck.inputs.cells import HoldsObjects, dotted_paths, find_cell, raw_cell, text_of
+from groupcheck.inputs.cells import HoldsObjects, dotted_paths, find_cell, find_cells, raw_cells, text_of
 from groupcheck.inputs.partitions import PartitionValues
 from groupcheck.inputs.table_files import WantedColumn
+from groupcheck.inputs.values import stripped
 from groupcheck.inputs.whole_numbers import FLOAT_SPELLING
 
 BATCH_ROWS, BATCH_BYTES = 10_000, 2**24
 NAMES_SHOWN = 40
+# A key that may be a float or have a thousands mark, or that Arrow and Python may lower in different ways.
+_UNUSUAL_KEY = r"^-?[0-9].*[.,+]|[^\x00-\x7f]"
 
 Finding = Literal["found", "other column", "marker", "thousands", "float ids", "totals"]
 # Counts keyed by (kind, column, value), with "" for a part that does not apply. It stays small however large the table.
@@ -59,7 +63,8 @@ class RawColumns:
     def of_rows(self, rows: Sequence[Mapping[str, Any]]) -> pa.RecordBatch:
         if rows:
             self.list_names(dotted_paths(rows[0]))
-        return self.batch([self._from_rows(rows, want) for want in self.wanted], len(rows))
+        keys = set[str]().union(*rows)
+        return self.batch([self._from_rows(rows, keys, want) for want in self.wanted], len(rows))
 
     def batch(self, columns: Sequence[pa.Array | None], rows: int) -> pa.RecordBatch:
         """Assemble a raw batch from one array per wanted column, each of its raw type or of text.
@@ -86,13 +91,13 @@ class RawColumns:
         field = field_of(want)
         with self._naming(want):
             if want.role == "documents":
-                raw: list = [
+                raw: Sequence = [
                     cell if cell is None or type(cell) is str else json.dumps(cell, default=text_of) for cell in cells
                 ]
-            elif want.role:
+            elif want.role and not set(map(type, cells)) <= {str, int, NoneType}:
                 raw = [cell if type(cell) is str else identifiers.id_text(cell, want.key) for cell in cells]
             else:
-                raw = [raw_cell(cell, field) for cell in cells]
+                raw = raw_cells(cells, field)
         try:
             return pa.array(raw, raw_type(want))
         except UnicodeEncodeError:  # JSON may hold half of a surrogate pair, where an emoji was cut in two
@@ -113,20 +118,18 @@ class RawColumns:
         except ValueError as error:
             raise InputError(f"{want.key}: {error}") from None
 
-    def _from_rows(self, rows: Sequence[Mapping[str, Any]], want: WantedColumn) -> pa.Array | None:
-        if want.name is None:
+    def _from_rows(self, rows: Sequence[Mapping[str, Any]], keys: Collection, want: WantedColumn) -> pa.Array | None:
+        if want.name is None or (found := find_cells(rows, keys, want.name)) is None:
             return None
-        found = [find_cell(row, want.name) for row in rows]
-        if all(spelling is None for spelling, _ in found):
-            return None
+        spelled, cells = found
         spellings = self._spellings[want.alias]
-        spellings.update(spelling for spelling, value in found if spelling is not None and value is not None)
+        spellings |= spelled
         if len(spellings) > 1:  # they could be two different columns, each missing from some rows
             first, second, *_ = sorted(spellings, key=lambda own: (own != want.name, own))
             raise InputError(
                 f'In {self.origin}, some rows have "{first}" and others "{second}". Spell them all one way.'
             )
-        return self.of_cells([value for _, value in found], want)
+        return self.of_cells(cells, want)
 
     def _finished(self, column: pa.Array, want: WantedColumn) -> pa.Array:
         if want.is_list and column.type == pa.string():
@@ -143,15 +146,20 @@ class RawColumns:
 
     def _keys(self, column: pa.Array, want: WantedColumn) -> pa.Array:
         encoded, keys = column.dictionary_encode(), list[str | None]()
-        counts = np.bincount(encoded.indices.drop_null().to_numpy(), minlength=len(encoded.dictionary)).tolist()
-        for written, count in zip(encoded.dictionary.to_pylist(), counts, strict=True):
+        trimmed = stripped(encoded.dictionary)
+        unusual = pc.or_(
+            pc.match_substring_regex(trimmed, _UNUSUAL_KEY),
+            pc.is_in(pc.ascii_lower(trimmed), pa.array([*want.markers, ""])),
+        )
+        counts = np.bincount(encoded.indices.drop_null().to_numpy(), minlength=len(trimmed))[np.asarray(unusual)]
+        for written, count in zip(encoded.dictionary.filter(unusual).to_pylist(), counts.tolist(), strict=True):
             key = identifiers.key_text(written, want.key)
             if shape := identifiers.thousands_shape(written.strip()):
                 self.findings["thousands", want.alias, shape] = 1
             if is_marker := key.lower() in want.markers and bool(key):
                 self.findings["marker", want.alias, key] += count
             keys.append(None if is_marker else key or None)
-        return pa.array(keys, pa.string()).take(encoded.indices)
+        return pc.replace_with_mask(trimmed, unusual, pa.array(keys, pa.string())).take(encoded.indices)
 
 
 def in_batches(rows: Iterator[tuple[Any, int]]) -> Iterator[list]:

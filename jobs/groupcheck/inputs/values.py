@@ -1,7 +1,7 @@
 """Parsing text, or lists of text, into a field's type. The jobs and the Scorer share this one parser.
 
 Empty values become null. `parse` takes an Arrow column and `parse_cells` a Python list; both parse values with
-`_reader`.
+`_reader`, which `parse` skips for text that only needs trimming.
 """
 
 import ast
@@ -21,7 +21,7 @@ from groupcheck.config import FieldConfig, FieldType
 from groupcheck.errors import InputError
 from groupcheck.inputs import placeholders
 from groupcheck.inputs.dates import read_date
-from groupcheck.inputs.whole_numbers import as_whole_number
+from groupcheck.inputs.whole_numbers import FLOAT_SPELLING, as_whole_number
 from groupcheck.store.formats import FEATURE_VERSION
 
 ARROW_TYPES: dict[FieldType, pa.DataType] = {
@@ -39,7 +39,12 @@ MISSING = ("", "na", "n/a", "#n/a", "<na>", "nan", "nat", "null", "none", "\\n")
 _NOT_A_NUMBER = placeholders.ANY_CASE | set(MISSING)
 
 _QUOTED_ITEM = re.compile(r"""(?<!\\)('(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")(?:\s*,)?""")
+_PLAIN_ITEM = r"'[^'\\\0\r\n\ud800-\udfff]*'"  # Python reads it as the text between its quotes
+_PLAIN_LIST = re.compile(rf"\[{_PLAIN_ITEM}(?:(?:, ?|\n? ){_PLAIN_ITEM})*+\]")
+_SEPARATOR = re.compile(r"[;|\n]")
 _WITH_EXPONENT = re.compile(r"[-+]?\d*\.\d+[eE][-+]?\d+")  # here the point is never a thousands mark
+# What str.strip removes. Arrow's own idea of whitespace is not promised to be the same.
+_WHITESPACE = "".join(filter(str.isspace, map(chr, range(0x3001))))
 
 Cell = str | list | None
 
@@ -50,11 +55,15 @@ def parse(values: pa.Array, field: FieldConfig, key: str, version: int = FEATURE
     `key` names the config entry in messages, and `version` is the feature version.
     """
     if pa.types.is_list(values.type) or pa.types.is_large_list(values.type):
+        if field.type in ("names", "set") and values.type.value_type == pa.string():
+            return _lists(values, _texts(values.flatten(), field, version))
         if field.type != "vector" or not pa.types.is_floating(values.type.value_type):
             return parse_cells(values.to_pylist(), field, key, version)
         with _naming(key):
             return _vectors(values)
     text = values.cast(pa.string())
+    if field.type in ("name", "text", "category"):
+        return _texts(text, field, version)
     if field.type == "number" and field.decimal != "," and not field.placeholders:
         with suppress(pa.ArrowInvalid):  # a shortcut for millions of scores in the standard spelling
             numbers = text.cast(pa.float64())
@@ -72,6 +81,26 @@ def parse_cells(cells: Sequence[Cell], field: FieldConfig, key: str, version: in
         if field.type == "vector":
             return _vectors(pa.array([list(map(vector_item, items)) for items in lists], pa.list_(pa.float64())))
         return pa.array([list(filter(None, map(read, items))) or None for items in lists], ARROW_TYPES[field.type])
+
+
+def stripped(text: pa.Array) -> pa.Array:
+    return pc.utf8_trim(text, _WHITESPACE)
+
+
+def _texts(text: pa.Array, field: FieldConfig, version: int) -> pa.Array:
+    """Parse free text, or the items of lists. Python reads only the values that may need more than trimming."""
+    text = stripped(text)
+    unusual = pc.match_substring_regex(text, "" if field.placeholders else f"^{FLOAT_SPELLING}?$").fill_null(False)
+    encoded = text.filter(unusual).dictionary_encode()
+    read = pa.array(map(_reader(field, version), encoded.dictionary.to_pylist()), pa.string())
+    return pc.replace_with_mask(text, unusual, read.take(encoded.indices)) if len(read) else text
+
+
+def _lists(lists: pa.Array, items: pa.Array) -> pa.Array:
+    """Put parsed items back in their lists, without the null ones. A list that has none left becomes null."""
+    ends = np.cumulative_sum(pc.list_value_length(lists).fill_null(0).to_numpy(), include_initial=True)
+    offsets = np.cumulative_sum(np.asarray(items.is_valid()), dtype=np.int32, include_initial=True)[ends]
+    return pa.ListArray.from_arrays(offsets, items.drop_null(), mask=pa.array(np.diff(offsets) == 0))
 
 
 @contextmanager
@@ -157,13 +186,16 @@ def _vectors(values: pa.Array) -> pa.Array:
 def items_of(text: str, field: FieldConfig) -> list[str]:
     """Split a list that is written as text into its items. Return none if the whole text stands for a missing value."""
     text = text.strip()
-    if not text or text.casefold() in _declared(field) or (field.type == "vector" and text.lower() in _NOT_A_NUMBER):
+    is_declared = field.placeholders and text.casefold() in _declared(field)
+    if not text or is_declared or (field.type == "vector" and text.lower() in _NOT_A_NUMBER):
         return []
     return split_items(text, field)
 
 
 def split_items(text: str, field: FieldConfig) -> list[str]:
     if text.startswith("[") and text.endswith("]"):
+        if _PLAIN_LIST.fullmatch(text):  # Python's parser is slow
+            return text.split("'")[1::2]
         for read in (json.loads, _python_list):
             try:
                 return [str(item) for item in read(text) if item is not None]
@@ -174,8 +206,8 @@ def split_items(text: str, field: FieldConfig) -> list[str]:
         return [item.strip() for item in text.split(field.separator)]
     if field.type == "vector":
         return re.split(r"[\s,;|]+", text.strip())
-    if re.search(r"[;|\n]", text):
-        return re.split(r"[;|\n]", text)
+    if len(items := _SEPARATOR.split(text)) > 1:
+        return items
     items = text.split(",")
     is_one_name = field.type == "names" and len(items) == 2 and any(" " not in item.strip() for item in items)
     return [text] if is_one_name else items
