@@ -1,8 +1,9 @@
 """Detecting the row of totals that a spreadsheet puts below its table, so that it does not become a record."""
 
 import math
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import suppress
+from itertools import chain, islice, pairwise
 
 from groupcheck.errors import InputError
 from groupcheck.inputs.values import read_number
@@ -20,27 +21,35 @@ _FEWEST_ROWS = 5
 
 
 def without_totals(
-    read_rows: Callable[[], Iterator[Row]], id_columns: Collection[int], file: str, skipped: Callable[[], None]
+    read_rows: Callable[[], Iterator[Row]],
+    id_columns: Collection[int],
+    file: str,
+    skipped: Callable[[], None],
+    piece: Iterator[Row] | None = None,
+    below: Iterable[Row] = (),
 ) -> Iterator[Row]:
-    """Yield the rows, skipping the last if it sums the others.
+    """Yield the rows, skipping the file's last if it sums the others.
 
     Raise for a row that is not skipped but looks like totals, with a word such as "Total" and no real id.
+    `read_rows` reads the whole file. To yield only a `piece` of it, give also the rows `below` that.
     """
-    last, above = None, 0
-    for row in read_rows():
-        if last is not None:
-            if "" in last and _stands_for_an_id(last, id_columns):
-                raise _refusal(last, file)
-            above += 1
-            yield last
+    rows = read_rows() if piece is None else piece
+    if (last := next(rows, None)) is None:
+        return
+    following = list(islice(below, 1))
+    for row in chain(rows, following):
+        if "" in last and _stands_for_an_id(last, id_columns):
+            raise _refusal(last, file)
+        yield last
         last = row
-    if last is None:
+    if following:
         return
     numbers, has_no_id = _numbers_in(last), _stands_for_an_id(last, id_columns)
     if numbers and _word_at(last) is not None:
-        is_totals = any(_add_up(numbers, read_rows(), above, or_count=has_no_id))
-    elif numbers and "" in last and above >= _FEWEST_ROWS:
-        is_totals = all(_add_up(numbers, read_rows(), above, or_count=False))
+        is_totals = any(_add_up(numbers, read_rows(), or_count=has_no_id)[0])
+    elif numbers and "" in last:
+        are_sums, above = _add_up(numbers, read_rows(), or_count=False)
+        is_totals = all(are_sums) and above >= _FEWEST_ROWS
     else:
         is_totals = False
     if is_totals:
@@ -57,7 +66,7 @@ def _refusal(row: Row, file: str) -> InputError:
 
 def _word_at(row: Row) -> int | None:
     """Return the position of the row's first non-empty cell if that is a word such as "Total", or else None."""
-    at = next(at for at, cell in enumerate(row) if cell.strip())
+    at = 0 if row[0].strip() else next(at for at, cell in enumerate(row) if cell.strip())
     return at if len(row[at]) < 20 and row[at].strip(" :").casefold() in _WORDS else None
 
 
@@ -74,13 +83,14 @@ def _numbers_in(row: Row) -> dict[int, str] | None:
     return cells if all(any(_number(cell, mark) is not None for mark in ".,") for cell in cells.values()) else None
 
 
-def _add_up(numbers: dict[int, str], rows: Iterator[Row], count: int, or_count: bool) -> list[bool]:
-    """Say for each number whether it is the sum of its column over the first `count` rows, with either decimal mark.
+def _add_up(numbers: dict[int, str], rows: Iterator[Row], or_count: bool) -> tuple[list[bool], int]:
+    """Say for each number whether it is the sum of its column over all rows but the last, with either decimal mark.
 
-    If `or_count` is set, a number that equals the row count passes too.
+    Return the count of those rows too. If `or_count` is set, a number that equals it also passes.
     """
-    sums = {(at, mark): 0.0 for at in numbers for mark in ".,"}
-    for _, row in zip(range(count), rows, strict=False):
+    sums, count = {(at, mark): 0.0 for at in numbers for mark in ".,"}, 0
+    for row, _ in pairwise(rows):
+        count += 1
         for at, mark in sums:
             sums[at, mark] += _number(row[at].strip(), mark) or 0
 
@@ -90,7 +100,7 @@ def _add_up(numbers: dict[int, str], rows: Iterator[Row], count: int, or_count: 
             return False
         return math.isclose(total, sums[at, mark], rel_tol=1e-9, abs_tol=0.005) or (or_count and total == count)
 
-    return [is_sum(at, ".") or is_sum(at, ",") for at in numbers]
+    return [is_sum(at, ".") or is_sum(at, ",") for at in numbers], count
 
 
 def _number(text: str, decimal: str) -> float | None:
