@@ -1,17 +1,16 @@
-"""Splitting one group into entities by average linkage on the pair probabilities. NumPy only.
+"""Splitting one group into entities by average linkage on the pair probabilities.
 
 Cutting weak pairs and closing the rest again does worse: one false pair that survives welds the group again. In a
 large group only some pairs are compared, so the average is over those, and the cost stays near linear.
 """
 
 import heapq
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
 
 from groupcheck.features.pairs import rows_of
 from groupcheck.resolve.truth import UNKNOWN
@@ -51,10 +50,14 @@ def scored_groups(rows: pa.RecordBatch, votes: pa.Table | None = None) -> Iterat
         group, other = starts.searchsorted(found[:, :2].T, "right") - 1
         found[:, :2] -= starts[group, None]
         by_group = np.split(found[group == other], group[group == other].searchsorted(np.arange(1, len(rows))))
-    lists = (rows[name] for name in ("record_entities", "pair_a", "pair_b", "pair_linked", "p_same"))
-    for p_correct, own_votes, *own in zip(rows["p_correct"].to_pylist(), by_group, *lists, strict=True):
-        labels, a, b, linked, p_same = (each.values.to_numpy(zero_copy_only=False) for each in own)
-        yield ScoredGroup(p_correct, labels, a, b, linked, p_same, own_votes)
+    lists = (_arrays(rows[name]) for name in ("record_entities", "pair_a", "pair_b", "pair_linked", "p_same"))
+    yield from map(ScoredGroup._make, zip(rows["p_correct"].to_pylist(), *lists, by_group, strict=True))
+
+
+def _arrays(lists: pa.Array) -> Iterator[np.ndarray]:
+    items = lists.flatten().to_numpy(zero_copy_only=False)
+    offsets = np.cumulative_sum(lists.value_lengths().to_numpy(), include_initial=True).tolist()
+    return (items[start:end] for start, end in pairwise(offsets))
 
 
 def split_group(group: ScoredGroup, cuts: Sequence[float]) -> list[np.ndarray]:
@@ -64,28 +67,43 @@ def split_group(group: ScoredGroup, cuts: Sequence[float]) -> list[np.ndarray]:
     Two clusters also stay apart if most verdicts between them say so. resolve.binding sees to the rest of the verdicts.
     """
     size, labelled = len(group.labels), group.labels != UNKNOWN
-    is_known_wrong = len(np.unique(group.labels[labelled])) > 1 or (group.votes[:, 2] < 0).any()
+    is_known_wrong = len(set(group.labels[labelled].tolist())) > 1 or (group.votes[:, 2] < 0).any()
     if group.p_correct >= JUDGED_CORRECT and not is_known_wrong:
         return [np.zeros(size, np.int64) for _ in cuts]
     start = _with_copies(group, np.where(labelled, group.labels, np.arange(size)))
-    merges = np.array(list(_merges(group, start, min(cuts)))).reshape(-1, 3)
-    found = []
-    for cut in cuts:
-        ends = np.c_[[np.arange(size), start], merges[merges[:, 2] >= cut, :2].T.astype(np.int64)]
-        found.append(_first_connected(ends, size))
-    return found
+    merges = list(_merges(group, start, min(cuts)))
+    firsts, above, found = _joined(list(range(size)), enumerate(start.tolist())), np.inf, {}
+    for cut in sorted(cuts, reverse=True):
+        firsts = _joined(firsts, [(a, b) for a, b, mean in merges if cut <= mean < above])
+        found[cut], above = firsts, cut
+    return [np.array(found[cut], np.int64) for cut in cuts]
 
 
-def _first_connected(ends: np.ndarray, size: int) -> np.ndarray:
-    piece = connected_components(coo_array((np.ones(ends.shape[1]), tuple(ends)), shape=(size, size)), False)[1]
-    return np.unique(piece, return_index=True)[1][piece]
+def _joined(firsts: list[int], pairs: Iterable[tuple[int, int]]) -> list[int]:
+    """Join the clusters of each pair. `firsts` and the result give, for each record, the first one in its cluster.
+
+    This is union-find in plain Python, since most groups are so small that a call to scipy would take longer.
+    """
+    parent = firsts.copy()
+    for a, b in pairs:
+        while a != parent[a]:
+            parent[a] = parent[parent[a]]
+            a = parent[a]
+        while b != parent[b]:
+            parent[b] = parent[parent[b]]
+            b = parent[b]
+        parent[max(a, b)] = min(a, b)
+    for record, earlier in enumerate(parent):
+        parent[record] = parent[earlier]
+    return parent
 
 
 def _with_copies(group: ScoredGroup, start: np.ndarray) -> np.ndarray:
     if not (certain := group.p_same >= CERTAIN).any():
         return start
     size = len(start)
-    joined = _first_connected(np.c_[[np.arange(size), start], [group.a[certain], group.b[certain]]], size)
+    copies = zip(group.a[certain].tolist(), group.b[certain].tolist(), strict=True)
+    joined = np.array(_joined(list(range(size)), [*enumerate(start.tolist()), *copies]))
     labels = np.bincount(joined[np.unique(group.labels[group.labels != UNKNOWN])], minlength=size)
     return np.where(labels[joined] > 1, start, joined)
 
@@ -104,11 +122,11 @@ def _merges(group: ScoredGroup, start: np.ndarray, lowest: float) -> Iterator[tu
         (-p / n, a, b) for a, near in enumerate(between) for b, (p, n, _) in near.items() if a < b and p / n >= lowest
     ]
     heapq.heapify(queue)
-    for a, b, vote in np.c_[start[group.votes[:, :2]], group.votes[:, 2]].tolist():
+    for (a, b), vote in zip(start[group.votes[:, :2]].tolist(), group.votes[:, 2].tolist(), strict=True):
         if a != b:
             total = between[b][a] = between[a].setdefault(b, [0.0, 0, 0])
             total[2] += vote
-    labelled = np.isin(np.arange(len(start)), start[group.labels != UNKNOWN]).tolist()
+    labelled = (np.bincount(start[group.labels != UNKNOWN], minlength=len(start)) > 0).tolist()
     while queue:
         priority, a, b = heapq.heappop(queue)
         now = between[a].get(b)
@@ -132,5 +150,5 @@ def _merges(group: ScoredGroup, start: np.ndarray, lowest: float) -> Iterator[tu
 
 def record_fits(group: ScoredGroup) -> np.ndarray:
     """For each record, its mean probability of being the same entity as the others that it was compared with."""
-    ends, size = np.r_[group.a, group.b], len(group.labels)
-    return np.bincount(ends, np.r_[group.p_same, group.p_same], size) / np.bincount(ends, minlength=size)
+    ends, size = np.concatenate([group.a, group.b]), len(group.labels)
+    return np.bincount(ends, np.concatenate([group.p_same] * 2), size) / np.bincount(ends, minlength=size)
