@@ -11,6 +11,7 @@ from rapidfuzz.process import cpdist
 
 from groupcheck.config import FieldType
 from groupcheck.features.field import Field, View
+from groupcheck.features.hashing import distinct
 from groupcheck.features.pairs import Pairs
 from groupcheck.features.products import dense, matrix_of, row_products
 from groupcheck.features.tokens import view_names
@@ -58,7 +59,9 @@ def _compare_bags(views: list[View], pairs: Pairs, count: int) -> np.ndarray:
     """
     rows, tokens, rarity = map(np.concatenate, zip(*((*view.bag, view.rarity) for view in views), strict=True))
     numbers = np.arange(len(views)).repeat([len(view.rarity) for view in views])
-    _, first, columns = np.unique(tokens, return_index=True, return_inverse=True)
+    found, columns = distinct(tokens)
+    first = np.full(len(found), len(tokens))
+    np.minimum.at(first, columns, np.arange(len(tokens)))
     holds = matrix_of(np.ones(len(rows)), rows, columns, (count, len(first)))
     # Summed over a set of tokens, these give each view's rarity and then its squared rarity.
     vocabulary, numbers, rarity = np.arange(len(first)), numbers[first], rarity[first]

@@ -27,6 +27,13 @@ def pairs_within(lengths: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return one, (np.cumsum(lengths) - lengths)[rows[one]] + place
 
 
+def distinct(hashes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the sorted distinct hashes and each one's place among them, like np.unique, but sort only the distinct."""
+    encoded = pa.array(hashes).dictionary_encode()
+    found, places = np.unique(encoded.dictionary.to_numpy(), return_inverse=True)
+    return found, places[encoded.indices.to_numpy()]
+
+
 def utf8_bytes(strings: pa.Array) -> tuple[np.ndarray, np.ndarray]:
     """Return the bytes of all strings end to end, and each string's length. A null counts as empty."""
     strings = strings if strings.type == pa.large_string() else strings.cast(pa.large_binary())

@@ -12,6 +12,7 @@ from groupcheck.config import Config, Evidence, FieldType
 from groupcheck.errors import InputError
 from groupcheck.features.encoder import Encoder
 from groupcheck.features.folding import FOLDINGS
+from groupcheck.features.hashing import distinct
 from groupcheck.features.tokens import bags
 from groupcheck.inputs.placeholders import without_placeholders
 from groupcheck.store import tensorfile
@@ -57,7 +58,8 @@ class FeatureState:
 
     def rarity(self, tokens: np.ndarray) -> np.ndarray:
         """Return each token's inverse document frequency, which is always above zero."""
-        return np.log((self.record_count + UNLISTED_COUNT + 1) / self.counts_of(tokens))
+        found, places = distinct(tokens)
+        return np.log((self.record_count + UNLISTED_COUNT + 1) / self.counts_of(found))[places]
 
     def check_fits(self, config: Config) -> None:
         """Refuse data that lacks something that the model was trained with."""

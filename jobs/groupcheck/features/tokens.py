@@ -13,7 +13,7 @@ import pyarrow as pa
 
 from groupcheck.config import FieldType
 from groupcheck.features.folding import FOLDINGS, Folding
-from groupcheck.features.hashing import hash_strings, mix, ragged
+from groupcheck.features.hashing import distinct, hash_strings, mix, ragged
 from groupcheck.store.formats import FEATURE_VERSION
 
 # Trigrams are there to catch typing errors in short texts; in long ones they add cost and little else.
@@ -72,22 +72,40 @@ def bags(fields: Mapping[str, FieldType], columns: Mapping[str, pa.Array], versi
 
     Each view salts its hashes, so one table can count the tokens of all views without mixing them up.
     """
-    names, cells = [], []  # a cell holds the tokens of one row in one view
+    names: list[str] = []
+    cells: list[list[str]] = []  # a cell holds the tokens of one distinct value, or list item, in one view
+    cell_counts, owners, owned, count = [], [], [], 0  # an owner is one row in one view, and has a cell for each item
     for name, kind in fields.items():
         if kind in _VIEWS[version]:
             clean, views = _VIEWS[version][kind]
-            items = [[own] if isinstance(own, str) else own or () for own in columns[name].to_pylist()]
-            cleaned = [[clean(item) for item in own] for own in items]
+            items, rows, places = _items(columns[name])
+            cleaned, count = list(map(clean, items)), len(columns[name])
             for view, tokenize in views.items():
+                owners.append(rows + len(names) * count)
+                owned.append(places + len(cells))
                 names.append(f"{name}/{view}")
-                cells += [[token for item in own for token in tokenize(item)] for own in cleaned]
+                cell_counts.append(len(cleaned))
+                cells += map(tokenize, cleaned)
     if not cells:
         return [Bag(np.empty(0, np.int64), np.empty(0, np.int64)) for _ in names]
-    count, (salts, of_trigrams) = len(cells) // len(names), _traits(tuple(names))
-    owners, hashes = _hashed(cells, of_trigrams.repeat(count))
-    owners, tokens = _distinct(owners, (hashes ^ salts[owners // count]).view(np.int64))
-    rows, bounds = owners % count, np.searchsorted(owners, np.arange(len(names) + 1) * count).tolist()
+    salts, of_trigrams = (own.repeat(cell_counts) for own in _traits(tuple(names)))
+    holders, hashes = _hashed(cells, of_trigrams)
+    sizes = np.bincount(holders, minlength=len(cells))
+    owner, tokens = _tokens_by_owner(np.concatenate(owners), np.concatenate(owned), sizes, hashes ^ salts[holders])
+    rows, bounds = owner % count, np.searchsorted(owner, np.arange(len(names) + 1) * count).tolist()
     return [Bag(rows[start:end], tokens[start:end]) for start, end in pairwise(bounds)]
+
+
+def _items(column: pa.Array) -> tuple[list[str], np.ndarray, np.ndarray]:
+    """Return the distinct values or list items. For each occurrence, also return its row and its place among them."""
+    items: list[str | None] = column.to_pylist()
+    rows = np.arange(len(items))
+    if pa.types.is_nested(column.type):
+        rows = rows.repeat([len(own or ()) for own in items])
+        items = list(chain.from_iterable(filter(None, items)))
+    numbers: dict = {None: -1}
+    places = np.array([numbers.setdefault(item, len(numbers) - 1) for item in items], np.int64)
+    return list(numbers)[1:], rows[places >= 0], places[places >= 0]
 
 
 @lru_cache(maxsize=64)
@@ -97,13 +115,15 @@ def _traits(views: tuple[str, ...]) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _hashed(cells: list[list[str]], of_trigrams: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Return the cell number and the hash of every token."""
+    """Return the cell number and the hash of every token, in the order of the cells."""
     owners = np.arange(len(cells)).repeat(list(map(len, cells)))
     strings = np.array(list(chain.from_iterable(cells)), object)
     cut = of_trigrams[owners]
     texts, trigrams = _trigrams(strings[cut].tolist())
     whole = hash_strings(pa.array(strings[~cut], pa.large_string()))
-    return np.concatenate([owners[~cut], owners[cut][texts]]), np.concatenate([whole, trigrams])
+    owners = np.concatenate([owners[~cut], owners[cut][texts]])
+    order = owners.argsort(kind="stable")  # only merges two sorted runs
+    return owners[order], np.concatenate([whole, trigrams])[order]
 
 
 def _trigrams(texts: list[str]) -> tuple[np.ndarray, np.ndarray]:
@@ -114,9 +134,13 @@ def _trigrams(texts: list[str]) -> tuple[np.ndarray, np.ndarray]:
     return owners, mix(data[starts] << 16 | data[starts + 1] << 8 | data[starts + 2])
 
 
-def _distinct(owners: np.ndarray, tokens: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    order = np.lexsort((tokens, owners))
-    owners, tokens = owners[order], tokens[order]
-    first = np.ones(len(owners), bool)
-    first[1:] = (owners[1:] != owners[:-1]) | (tokens[1:] != tokens[:-1])
-    return owners[first], tokens[first]
+def _tokens_by_owner(
+    owners: np.ndarray, cells: np.ndarray, sizes: np.ndarray, hashes: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return the distinct (owner, token) pairs, sorted. `hashes` holds all cells, of these `sizes`, end to end."""
+    vocabulary, ranks = distinct(hashes.view(np.int64))
+    item, place = ragged(sizes[cells])
+    # One integer for each pair sorts many times faster than two.
+    keys = np.sort(owners[item] * len(vocabulary) + ranks[(sizes.cumsum() - sizes)[cells][item] + place])
+    owners, ranks = np.divmod(keys[np.diff(keys, prepend=-1) > 0], len(vocabulary))
+    return owners, vocabulary[ranks]
