@@ -3,6 +3,7 @@ import re
 from datetime import date, timedelta
 from itertools import product
 
+import numpy as np
 import pyarrow as pa
 import pytest
 
@@ -143,3 +144,22 @@ def test_lists():
     assert parse("vector", ["[1, 2.5]", "[ 1.  2.5]", "1;2.5", "NA"]) == [[1, 2.5]] * 3 + [None]
     with pytest.raises(InputError, match="infinite"):
         parse("vector", [[1.0, float("nan")]])
+
+
+@pytest.mark.parametrize("version", [1, 3])
+@pytest.mark.parametrize("placeholders", [None, ("A", 7)])
+def test_a_column_is_parsed_as_its_cells_are(version, placeholders):
+    spaces = [letter for letter in map(chr, range(2**16)) if letter.isspace()]
+    texts = [None, "", "a", "7.0", "1e+05", "007.0", "\u200bé\ufeff", *spaces, *(f"{own}7,00{own}" for own in spaces)]
+    lists = [["cut off"], None, [], [None, " "], *([own, "b", own] for own in texts)]
+    for kind, cells in (("text", texts), ("set", lists)):
+        field = FieldConfig(type=kind, placeholders=placeholders)
+        assert values.parse(pa.array(cells)[1:], field, "x", version) == values.parse_cells(
+            cells[1:], field, "x", version
+        )
+
+
+@pytest.mark.parametrize("items", [["Lee, Ann", "é"], ["O'Neil", "b"], ["a\\b", "c\nd"], ["", "long " * 20, "x"]])
+def test_lists_as_python_and_numpy_print_them(items):
+    for text in (str(items), str(np.array(items))):
+        assert values.split_items(text, FieldConfig(type="set")) == items

@@ -33,9 +33,10 @@ def cut_between(path: str, header: Header, low: int, high: int) -> int | None:
 
 def _last_cut(lines: bytes, header: Header) -> int | None:
     # Two quotes in a row neither open a value nor close one.
-    last_quote = lines.replace(b'""', b"  ").rfind(b'"')
+    doubled = lines.count(b'""') if b'"' in lines else 0
+    last_quote = lines.replace(b'""', b"  ", doubled).rfind(b'"')
     if last_quote < 0:  # a quoted value would have to hold all of these lines
-        is_too_long = len(lines.replace(b'""', b"").decode(errors="ignore")) > csv_files.MAX_CELL_CHARACTERS
+        is_too_long = len(lines.decode(errors="ignore")) - doubled > csv_files.MAX_CELL_CHARACTERS
         return len(lines) if is_too_long else None
     at = lines.rfind(b"\n", 0, max(last_quote - _PARSED_BYTES, 0)) + 1
     may_be_quoted, cut = {False, True}, None
