@@ -6,10 +6,15 @@ export PATH := $(BIN):$(PATH)
 CLUSTER := build/cluster
 HADOOP := 3.5.0
 
+# Each stamp has its own log, such as .venv/installed-dev.log.
+INSTALL = INSTALL_LOG="$(VENV)/$(patsubst .%,%,$(@F)).log" scripts/install python
+# DEVICE=cpu takes torch's CPU build. An environment that has it keeps it, also when the versions change.
+CPU_TORCH := $(if $(filter cpu,$(DEVICE))$(wildcard $(VENV)/.installed-cpu-torch),$(VENV)/.installed-cpu-torch)
+
 .PHONY: demo airflow test test-slow test-hdfs test-cluster cluster bench lint install install-dev java
 
 demo: install
-	"$(BIN)/groupcheck" demo
+	@"$(BIN)/groupcheck" demo
 
 airflow: install-dev
 	"$(BIN)/groupcheck" airflow
@@ -47,19 +52,24 @@ java:
 	@$(PYTHON) -I jobs/groupcheck/spark/java.py
 
 $(VENV)/pyvenv.cfg:
-	$(PYTHON) -m venv $(VENV)
+	@echo "Creating $(VENV)"
+	@$(PYTHON) -m venv $(VENV)
 
-$(VENV)/.installed: pyproject.toml constraints.txt | $(VENV)/pyvenv.cfg
-	scripts/install python -e .
-	touch $@
+$(VENV)/.installed-cpu-torch: constraints.txt | $(VENV)/pyvenv.cfg
+	@$(INSTALL) --no-deps --index-url https://download.pytorch.org/whl/cpu torch
+	@touch $@
 
-$(VENV)/.installed-dev: pyproject.toml constraints.txt | $(VENV)/pyvenv.cfg
-	scripts/install python -e '.[airflow,postgres,encoder,dev]'
-	touch $@ $(VENV)/.installed
+$(VENV)/.installed: pyproject.toml constraints.txt | $(VENV)/pyvenv.cfg $(CPU_TORCH)
+	@$(INSTALL) -e .
+	@touch $@
+
+$(VENV)/.installed-dev: pyproject.toml constraints.txt | $(VENV)/pyvenv.cfg $(CPU_TORCH)
+	@$(INSTALL) -e '.[airflow,postgres,encoder,dev]'
+	@touch $@ $(VENV)/.installed
 
 $(VENV)/.installed-bench: pyproject.toml constraints.txt | $(VENV)/.installed-dev
-	scripts/install python -e '.[bench]'
-	touch $@
+	@$(INSTALL) -e '.[bench]'
+	@touch $@
 
 $(CLUSTER)/.hadoop:
 	scripts/install jars $(CLUSTER)/hadoop org.apache.hadoop:hadoop-client-minicluster:$(HADOOP) \

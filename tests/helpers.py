@@ -44,7 +44,7 @@ def run_step(step, work, **flags):
     def action():
         with console.command():
             arguments = {name: str(value) if isinstance(value, Path) else value for name, value in flags.items()}
-            run_steps([step], {"workingPath": str(work), **arguments})
+            run_steps([step], {"workingPath": str(work), **arguments}, shows_detail=True)
 
     return captured(action)
 

@@ -37,7 +37,10 @@ def test_xor_converges_on_nine_seeds_of_ten(tmp_path):
 @pytest.mark.slow
 def test_the_sum_sign_demo_learns_from_its_stream(tmp_path):
     result = run_cli("demo", "sum-sign", "--workingPath", tmp_path)
-    assert re.findall(r"step (\d+)/5000: loss", result.out) == [str(step) for step in range(500, 5001, 500)]
+    shown, logged = (
+        re.findall(r"step (\d+)/5000: loss", own) for own in (result.out, (tmp_path / "training.log").read_text())
+    )
+    assert logged == [str(step) for step in range(500, 5001, 500)] and set(logged[1::2]) <= set(shown)
     assert re.search(r"after 5,000 steps and [\d.]+ s", result.out)
     assert metrics_of(tmp_path)["before"]["networks"]["main"]["accuracy"] == pytest.approx(0.5, abs=0.05)
     numbers = np.random.default_rng(1).standard_normal((1500, 1024))

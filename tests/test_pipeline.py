@@ -75,9 +75,11 @@ def test_metrics_after_repair_are_those_of_a_repair_without_labels(trained, unla
 
 def test_the_terminal_shows_progress_figures_and_outputs(trained):
     assert trained.err == ""
-    assert re.search(r"step 10/\d+: loss \d\.\d+, [\d,]+ groups/s", trained.out)
-    assert "epoch 4/4" in trained.out
-    assert json.loads(re.search(r"^\{.*\}$", trained.out, re.MULTILINE)[0])["name"] == "pair-gnn"
+    log = (trained.work / "training.log").read_text()
+    assert re.search(r"step 10/\d+: loss \d\.\d+, [\d,]+ groups/s", log)
+    assert "epoch 4/4" in trained.out and "epoch 4/4" in log and str(trained.work / "training.log") in trained.out
+    assert "step 10/" not in trained.out and '"hidden"' not in trained.out
+    assert json.loads(re.search(r"\{.*\}$", log, re.MULTILINE)[0])["name"] == "pair-gnn"
     ending = trained.out[trained.out.index("Held out") :]
     assert "AUC" in ending and str(trained.work / "scores") in ending
 

@@ -9,14 +9,31 @@ from contextlib import contextmanager
 from groupcheck.errors import GroupcheckError, disk_full_as_message
 
 log = logging.getLogger("groupcheck")
+# The terminal shows both levels, unless the command keeps a log for the detail.
+PROGRESS, DETAIL = logging.INFO, logging.DEBUG
+MILESTONES = 5
 
 
-def show_progress(prefix: str = "") -> None:
+class _Prefixed(logging.Formatter):
+    def __init__(self, prefix: str, detail_prefix: str) -> None:
+        super().__init__()
+        self._prefix, self._detail_prefix = prefix, detail_prefix
+
+    def format(self, record: logging.LogRecord) -> str:
+        return (self._detail_prefix if record.levelno == DETAIL else self._prefix) + super().format(record)
+
+
+def show_progress(prefix: str = "", detail_prefix: str | None = None) -> None:
     handler = logging.StreamHandler(sys.stdout)
-    handler.setFormatter(logging.Formatter(prefix + "%(message)s"))
+    handler.setFormatter(_Prefixed(prefix, detail_prefix or prefix))
     log.handlers = [handler]
-    log.setLevel(logging.INFO)
+    log.setLevel(DETAIL)
     log.propagate = False
+
+
+def passes_milestone(before: int, now: int, total: int) -> bool:
+    """Whether going from `before` to `now` completes another of a few equal parts of `total`."""
+    return now * MILESTONES // total > before * MILESTONES // total
 
 
 @contextmanager

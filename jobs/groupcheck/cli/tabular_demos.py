@@ -7,6 +7,7 @@ from groupcheck.console import log
 from groupcheck.report.summary import print_outputs
 from groupcheck.serving.scorer import Scorer
 from groupcheck.store.outputs import MODEL
+from groupcheck.store.training_log import detail_in_log
 from groupcheck.store.workdir import WorkDir
 from groupcheck.tabular.config import load_tabular_config
 from groupcheck.tabular.plan import TabularPlan
@@ -19,7 +20,7 @@ def run_demo(name: str, working_path: str) -> None:
     path, work = str(assets.PARAMS / f"{name}.json"), WorkDir(working_path)
     log.info(f"Training on generated data, as {path} says")
     plan = TabularPlan.for_stream(work, load_tabular_config(path))
-    with work.claimed(), work.scratch() as staged:
+    with work.claimed(), detail_in_log(work), work.scratch() as staged:
         train_into(plan, staged, Ranks.alone())
         publish_results(staged, work, plan)
     if name == "xor":

@@ -7,7 +7,7 @@ import threading
 import time
 import warnings
 from collections.abc import Sequence
-from contextlib import closing, suppress
+from contextlib import closing, nullcontext, suppress
 from importlib import import_module
 
 from groupcheck import console
@@ -24,6 +24,7 @@ from groupcheck.store import storage
 from groupcheck.store.outputs import ENTITIES, GROUPS, PREVIOUS_ENTITIES
 from groupcheck.store.previous import Previous
 from groupcheck.store.review_file import carry_over
+from groupcheck.store.training_log import detail_in_log
 
 _PARENT_POLL_SECONDS = 0.2
 
@@ -33,10 +34,10 @@ def submit(step: str) -> None:
     if "PYSPARK_GATEWAY_PORT" in os.environ:
         threading.Thread(target=_end_with, args=(os.getppid(),), daemon=True).start()
     with console.command(), errors_to_yarn():
-        run_steps([step], read_flags(step, f"spark-submit jobs/{step}.py", sys.argv[1:]))
+        run_steps([step], read_flags(step, f"spark-submit jobs/{step}.py", sys.argv[1:]), shows_detail=True)
 
 
-def run_steps(steps: Sequence[str], arguments: Arguments) -> None:
+def run_steps(steps: Sequence[str], arguments: Arguments, shows_detail: bool = False) -> None:
     warnings.filterwarnings("ignore", module="pyspark")
     for logger in ("DataFrameQueryContextLogger", "SQLQueryContextLogger"):
         logging.getLogger(logger).disabled = True
@@ -48,7 +49,7 @@ def run_steps(steps: Sequence[str], arguments: Arguments) -> None:
     previous = arguments.get("previous") if any(step.baseline == "previous" for step in declared) else None
     follows_itself = previous and Previous.lies_in(previous, session.work)
     followed = Previous.find(previous) if previous and not follows_itself else None
-    with session.work.claimed(), closing(session):
+    with session.work.claimed(), closing(session), nullcontext() if shows_detail else detail_in_log(session.work):
         if followed:
             carry_over(storage.parent(followed.path), session.work.root)
         if previous and follows_itself:  # only now, because the claim finishes a killed run's moves

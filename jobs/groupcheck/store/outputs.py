@@ -17,6 +17,7 @@ REPORT = "report.html"
 CHECKPOINTS = "_checkpoints"
 JOIN_CHECKPOINTS = f"{CHECKPOINTS}/_join"
 TENSORBOARD = "tensorboard"
+TRAINING_LOG = "training.log"
 
 RowCounts = Callable[[Stored], dict[str, int]]
 

@@ -76,7 +76,7 @@ class TabularTask:
         if loss < self.best["lossToBeat"]:
             self.best |= {"lossToBeat": loss * (1 - self.settings.tolerance), "idleChecks": 0}
         if step // self.log_every > logged and held_out["rows"]:
-            log.info(f"check at step {step}: validation {describe(held_out)}")
+            log.debug(f"check at step {step}: validation {describe(held_out)}")
         by_network = {
             f"{name}/{key}": value for name, each in held_out["networks"].items() for key, value in each.items()
         }

@@ -39,7 +39,14 @@ class Trainer:
 
     @classmethod
     def create(
-        cls, engine: Engine, task: Task, work: WorkDir, name: str, model: dict[str, Any], checkpoints: str = CHECKPOINTS
+        cls,
+        engine: Engine,
+        task: Task,
+        work: WorkDir,
+        name: str,
+        model: dict[str, Any],
+        checkpoints: str = CHECKPOINTS,
+        reports_rounds: bool = False,
     ) -> "Trainer":
         """Create a trainer that keeps its checkpoints and TensorBoard events in the working path.
 
@@ -49,7 +56,8 @@ class Trainer:
         settings, ranks = engine.settings, engine.ranks
         key = fingerprint({"model": model, **settings.bearing_on_weights()}, task.digest, ranks)
         events = Events(f"{work.path(TENSORBOARD)}/{name}-{key[:8]}") if ranks.rank == 0 else None
-        return cls(engine, task, settings, Checkpoints(work.path(checkpoints), key, ranks), Progress(task, events))
+        progress = Progress(task, events, reports_rounds)
+        return cls(engine, task, settings, Checkpoints(work.path(checkpoints), key, ranks), progress)
 
     def fit(self) -> None:
         self._resume()
@@ -79,7 +87,7 @@ class Trainer:
         sent = int(self.ranks.sum(torch.tensor(self.engine.sharing.bytes_sent)))
         dense = self.engine.sharing.dense_bytes_a_step * self.step * self.ranks.count
         if sent:
-            log.info(
+            log.debug(
                 f"the ranks sent {sent:,} bytes of gradients" + f"; dense all-reduce takes {dense:,}" * (sent != dense)
             )
         return {"sent": sent, "dense": dense}

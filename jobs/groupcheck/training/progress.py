@@ -6,9 +6,11 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from statistics import fmean
 
-from groupcheck.console import log
+from groupcheck.console import DETAIL, PROGRESS, log, passes_milestone
 from groupcheck.training.events import Events
 from groupcheck.training.task import Task
+
+LONGEST_SILENCE_SECONDS = 60
 
 
 @dataclass
@@ -26,8 +28,11 @@ class Pace:
 
 
 class Progress:
-    def __init__(self, task: Task, events: Events | None) -> None:
-        self._task, self._events = task, events
+    """Most step lines are detail. A few count as progress, unless the task `reports_rounds` in lines of its own."""
+
+    def __init__(self, task: Task, events: Events | None, reports_rounds: bool = False) -> None:
+        self._task, self._events, self._reports_rounds = task, events, reports_rounds
+        self._shown_at = time.monotonic()
         self._losses: list[float] = []
         self._recent, self.overall = Pace(), Pace()
 
@@ -43,7 +48,8 @@ class Progress:
             pace.waited += waited
         if last % self._task.log_every == 0:
             loss, (rate, waiting) = fmean(self._losses), self._recent.figures()
-            log.info(f"  step {last}/{self._task.steps}: loss {loss:.4f}, {self._describe(rate, waiting)}")
+            line = f"  step {last}/{self._task.steps}: loss {loss:.4f}, {self._describe(rate, waiting)}"
+            log.log(self._level_of(last), line)
             self.reviewed(
                 last, {"train/loss": loss, f"train/{self._task.unit}PerSecond": rate, "train/waiting": waiting}
             )
@@ -69,6 +75,13 @@ class Progress:
         self.flush()
         if self.overall.examples:
             log.info(f"trained at {self._describe(*self.overall.figures())}")
+
+    def _level_of(self, step: int) -> int:
+        is_milestone = passes_milestone(step - self._task.log_every, step, self._task.steps)
+        if (is_milestone and not self._reports_rounds) or time.monotonic() - self._shown_at > LONGEST_SILENCE_SECONDS:
+            self._shown_at = time.monotonic()
+            return PROGRESS
+        return DETAIL
 
     def _describe(self, rate: float, waiting: float) -> str:
         return f"{rate:,.0f} {self._task.unit}/s, {waiting:.0%} of the time waiting for data"

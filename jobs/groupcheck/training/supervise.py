@@ -17,7 +17,7 @@ from groupcheck.errors import GroupcheckError, InputError, outage_behind
 from groupcheck.store import storage
 from groupcheck.training.plan import AnyPlan
 
-MARK = "[groupcheck] "
+MARK, DETAIL_MARK = "[groupcheck] ", "[groupcheck detail] "
 # How gloo, NCCL and the rendezvous store report a lost peer. The exception's class is no guide: torch also raises
 # DistBackendError for NCCL's own errors, and DistNetworkError for a port that is taken.
 _LOST_PEER = re.compile(
@@ -27,7 +27,7 @@ _LOST_PEER = re.compile(
 
 
 def supervised_rank(plan: AnyPlan, staged: str, use_gpu: bool) -> None:
-    show_progress(MARK)
+    show_progress(MARK, DETAIL_MARK)
     try:
         from groupcheck.training.worker import train_rank  # imported late, so that the driver does not load torch
 
@@ -52,6 +52,8 @@ class RankOutput(io.TextIOBase):
         for line in text.splitlines():
             if line.startswith(MARK):
                 log.info(line.removeprefix(MARK))
+            elif line.startswith(DETAIL_MARK):
+                log.debug(line.removeprefix(DETAIL_MARK))
             else:
                 self.tail.append(line)
         return len(text)

@@ -46,8 +46,9 @@ def train(plan: GroupPlan, ranks: Ranks) -> ModelFile:
         "history": task.history,
     }
     model = measured_model(plan, network, trainer.engine.all_weights(), held_out, calibration, cut, details, ranks)
-    log.info(f"kept epoch {task.best_epoch}; architecture:")
-    log.info(json.dumps(model.metrics["model"]))
+    log.info(f"kept epoch {task.best_epoch}")
+    log.debug("architecture:")
+    log.debug(json.dumps(model.metrics["model"]))
     return model
 
 
@@ -102,7 +103,7 @@ def prepare(plan: GroupPlan, shards: dict[str, GroupShard], ranks: Ranks) -> tup
     network = build_group_network(plan.model, shards["train"].features).to(ranks.device)
     task = GroupTask(network, shards["train"], shards["validation"], settings, ranks)
     engine = create_engine(network, task.learning(), settings, ranks)
-    return Trainer.create(engine, task, work, plan.model.name, plan.model.model_dump()), task
+    return Trainer.create(engine, task, work, plan.model.name, plan.model.model_dump(), reports_rounds=True), task
 
 
 def _describe(plan: GroupPlan, network: GroupNetwork) -> dict[str, Any]:

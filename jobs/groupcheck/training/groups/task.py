@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from torch.optim.lr_scheduler import CosineAnnealingLR, LRScheduler
 
 from groupcheck.config.training import Training
-from groupcheck.console import log
+from groupcheck.console import DETAIL, PROGRESS, log, passes_milestone
 from groupcheck.models.base import GroupNetwork, Standardize
 from groupcheck.models.batch import WRONG, GroupBatch, Prediction
 from groupcheck.models.figures import in_words
@@ -86,7 +86,8 @@ class GroupTask:
         line = f"epoch {number}/{self.settings.epochs}: loss {train_loss:.4f}"
         if held_out["loss"] is not None:
             line += f", validation loss {held_out['loss']:.4f}"
-        log.info(f"{line}, validation AUC {in_words(self._ranking, 'auc')}")
+        level = PROGRESS if passes_milestone(number - 1, number, self.settings.epochs) else DETAIL
+        log.log(level, f"{line}, validation AUC {in_words(self._ranking, 'auc')}")
         return {f"validation/{name}": figure for name, figure in held_out.items()}
 
     @torch.no_grad()
