@@ -177,9 +177,12 @@ class Config(Section):
         return source
 
     def to_store(self) -> dict[str, Any]:
-        """Return the JSON to keep in a manifest. A model that nobody chose is left out, and so stays a default."""
+        """Return the JSON to keep in a manifest. A model or epochs that nobody chose are left out, to stay defaults."""
         safe = self.model_copy(update={"verdicts": self.verdicts and self.verdicts.without_password()})
-        return safe.model_dump(exclude={"model"} - self.model_fields_set)
+        stored = safe.model_dump(exclude={"model"} - self.model_fields_set)
+        if not self.training.fixes_epochs:
+            del stored["training"]["epochs"]
+        return stored
 
     @property
     def within(self) -> tuple[str, ...]:

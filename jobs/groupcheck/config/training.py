@@ -57,3 +57,8 @@ class TrainingSettings(Section):
 
 class Training(TrainingSettings):
     epochs: int = Field(20, ge=1)
+
+    @property
+    def fixes_epochs(self) -> bool:
+        """Whether the config gives `epochs`. If not, the default is only a limit, and large data may stop sooner."""
+        return "epochs" in self.model_fields_set

@@ -101,6 +101,7 @@ def _plotted(metrics: dict[str, Any]) -> dict[str, Any]:
     return {
         "history": history[:: -(-len(history) // limits.EPOCHS)],
         "bestEpoch": metrics["bestEpoch"],
+        "unit": "round" if "stopping" in metrics else "epoch",
         "validated": not figures.too_few(metrics["validation"]),
         "test": None if figures.too_few(metrics["test"]) else metrics["test"],
     }

@@ -36,15 +36,15 @@ function plot(id, xName, yName, [left, right], top, series) {
   byId(id).append(drawing);
 }
 
-function drawPlots({ history, bestEpoch, validated, test }) {
+function drawPlots({ history, bestEpoch, unit, validated, test }) {
   const epochs = [1, Math.max(history.at(-1).epoch, bestEpoch)];
   const byEpoch = (name, pick) => ({ name, points: history.map((each) => [each.epoch, pick(each)]) });
-  const kept = (top) => ({ name: "kept epoch", points: [[bestEpoch, 0], [bestEpoch, top]], dashed: true });
+  const kept = (top) => ({ name: `kept ${unit}`, points: [[bestEpoch, 0], [bestEpoch, top]], dashed: true });
   const losses = [byEpoch("training", (each) => each.trainLoss), byEpoch("validation", (each) => each.validation.loss)];
   const highest = Math.ceil(5 * Math.max(0.01, ...losses.flatMap(({ points }) => points.map(([, y]) => y)))) / 5;
-  plot("loss", "epoch", "loss", epochs, highest, [...losses, kept(highest)]);
+  plot("loss", unit, "loss", epochs, highest, [...losses, kept(highest)]);
   const ranking = [byEpoch("AUC", (each) => each.validation.auc), byEpoch("AP", (each) => each.validation.ap)];
-  plot("ranking", "epoch", "AUC and AP", epochs, 1, validated ? [...ranking, kept(1)] : []);
+  plot("ranking", unit, "AUC and AP", epochs, 1, validated ? [...ranking, kept(1)] : []);
   if (!test) {
     for (const id of ["precision", "calibration"]) plot(id, "", "", [0, 1], 1, []);
     return;

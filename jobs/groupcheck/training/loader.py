@@ -43,8 +43,8 @@ class Shard:
         self, pieces: Sequence[Piece], read_window: Callable[[Sequence[Piece]], Window], buffer_bytes: int
     ) -> None:
         self._pieces, self._read_window, self._window_bytes = pieces, read_window, buffer_bytes // WINDOWS_A_BUFFER
-        fits = sum(piece.bytes for piece in pieces) <= buffer_bytes // 2
-        self._in_memory = read_window(pieces) if fits else None
+        self.bytes = sum(piece.bytes for piece in pieces)
+        self._in_memory = read_window(pieces) if self.bytes <= buffer_bytes // 2 else None
 
     def __len__(self) -> int:
         return sum(piece.rows for piece in self._pieces)
@@ -60,10 +60,11 @@ class Shard:
         """Yield windows that cover every row, always in the same order."""
         return self._read_ahead([pieces for pieces, _ in self._plan(self._pieces, len(self))])
 
-    def in_order(self, batch_size: int) -> Iterator[Any]:
-        """Yield every row in unshuffled batches. An empty shard yields one empty batch."""
+    def in_order(self, batch_size: int, one_in: int = 1) -> Iterator[Any]:
+        """Yield every row, or an even sample, in unshuffled batches. An empty shard yields one empty batch."""
         for rows, arrays in self.windows():
-            yield from map(arrays.batch, np.array_split(np.arange(len(rows)), max(-(-len(rows) // batch_size), 1)))
+            chosen = np.arange(0, len(rows), one_in)
+            yield from map(arrays.batch, np.array_split(chosen, max(-(-len(chosen) // batch_size), 1)))
 
     def epoch(
         self, steps: int, shuffle: np.random.Generator, skip: int = 0, balanced: bool = False

@@ -26,12 +26,19 @@ from groupcheck.training.groups.tuning import CUTS, choose_cut, effective_groups
 from groupcheck.training.loop import Trainer
 from groupcheck.training.process_group import Ranks, backend_for
 
+_REASONS = {
+    "plateau": "the validation figures had levelled off. To train for longer, set training.epochs.",
+    "limit": "that is the limit. The model was still learning, so a higher training.epochs may help.",
+}
+
 
 def train(plan: GroupPlan, ranks: Ranks) -> ModelFile:
     log.info(f"training {plan.model.name}: " + ", ".join(f"{name} {value}" for name, value in _setup(ranks).items()))
     shards = read_shards(plan, ranks)
     trainer, task = prepare(plan, shards, ranks)
     trainer.fit()
+    if stopping := task.stopping():
+        log.info(f"stopped after {stopping['epochs']:.2f} epochs, as {_REASONS[stopping['reason']]}")
     network = task.network.eval()
     network.load_state_dict(task.best_weights)
 
@@ -44,9 +51,10 @@ def train(plan: GroupPlan, ranks: Ranks) -> ModelFile:
         "gradientBytes": trainer.traffic(),
         "bestEpoch": task.best_epoch,
         "history": task.history,
+        **({"stopping": stopping} if stopping else {}),
     }
     model = measured_model(plan, network, trainer.engine.all_weights(), held_out, calibration, cut, details, ranks)
-    log.info(f"kept epoch {task.best_epoch}")
+    log.info(f"kept {'round' if stopping else 'epoch'} {task.best_epoch}")
     log.debug("architecture:")
     log.debug(json.dumps(model.metrics["model"]))
     return model

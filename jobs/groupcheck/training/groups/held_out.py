@@ -47,10 +47,11 @@ class Tallies(NamedTuple):
 
 
 class HeldOut:
-    """A network's results on a held-out split. To bound memory it keeps none per pair, and scores pairs again."""
+    """A network's results on a held-out split. To bound memory, a streamed split is scored again for each use."""
 
     def __init__(self, network: GroupNetwork, shard: GroupShard, ranks: Ranks) -> None:
         self._network, self._shard, self._ranks = network, shard, ranks
+        self._kept = [] if shard.streams else list(self._predict())
         columns = [
             (logits, group_labels(rows), visibility(rows), np.array(rows["labelled"]), _size_bands(rows))
             for rows, logits, _ in self._predictions()
@@ -82,6 +83,9 @@ class HeldOut:
         return self._ranks.total(tallies)
 
     def _predictions(self) -> Iterator[tuple[pa.RecordBatch, np.ndarray, np.ndarray]]:
+        return iter(self._kept) if self._kept else self._predict()
+
+    def _predict(self) -> Iterator[tuple[pa.RecordBatch, np.ndarray, np.ndarray]]:
         for rows, _ in self._shard.windows():
             yield rows, *predict(self._network, rows, self._shard.features, self._ranks.device)
 

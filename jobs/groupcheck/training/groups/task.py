@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.optim.lr_scheduler import CosineAnnealingLR, LRScheduler
+from torch.optim.lr_scheduler import CosineAnnealingLR, LambdaLR, LRScheduler
 
 from groupcheck.config.training import Training
 from groupcheck.console import DETAIL, PROGRESS, log, passes_milestone
@@ -20,9 +20,11 @@ from groupcheck.models.figures import in_words
 from groupcheck.models.losses import mean_loss, summed_losses
 from groupcheck.training.engine import Learning
 from groupcheck.training.groups import intervals, metrics
+from groupcheck.training.groups.rounds import plan_rounds
 from groupcheck.training.groups.shard import GroupShard
 from groupcheck.training.loader import batch_jobs
 from groupcheck.training.loop import check_finite
+from groupcheck.training.plateau import Plateau, Review
 from groupcheck.training.process_group import Ranks
 from groupcheck.training.warm_start import warm_start
 
@@ -36,28 +38,54 @@ _GROUPS_AT_ONCE = 256  # in passes that do not train
 
 
 class GroupTask:
+    """A round is an epoch, unless the data is large. Then it is shorter, and training stops on a plateau."""
+
     unit = "groups"
     log_every = 10
     saves_each_round = True
-    converged = False  # the learning rate falls to the last epoch
 
     def __init__(
         self, network: GroupNetwork, train: GroupShard, validation: GroupShard, settings: Training, ranks: Ranks
     ) -> None:
         self.network, self.settings, self.ranks = network, settings, ranks
         self._train, self._validation = train, validation
-        self.steps_a_round = train.steps_an_epoch(settings.batch_size, ranks)
-        self.steps = self.steps_a_round * settings.epochs
+        self._steps_an_epoch = train.steps_an_epoch(settings.batch_size, ranks)
+        self.steps_a_round, self.steps = self._steps_an_epoch, self._steps_an_epoch * settings.epochs
         self._caution = CAUTION / ranks.count_of(train)
         self._content = hashlib.sha256()
-        self._fit_standardization()
-        self._class_weights = self._balance_pairs() if network.learns_from_few_groups else (1.0, 1.0)
-        self._tolerance = self._find_tolerance()
+        pair_weights = self._survey_training_groups()
+        self._class_weights = _balanced(*pair_weights) if network.learns_from_few_groups else (1.0, 1.0)
+        kinds = self._count_validation_kinds()
+        self._plateau: Plateau | None = None
+        self._sample: list[GroupBatch] = []  # of the validation groups, if the rounds review only some
+        if rounds := plan_rounds(train, validation, kinds, settings, ranks):
+            self.steps_a_round, self._plateau = rounds.steps, Plateau(rounds.steps, self.steps)
+            self._sample = list(validation.in_order(_GROUPS_AT_ONCE, rounds.sample_one_in))
+            self._content.update(repr(tuple(rounds)).encode())  # a checkpoint of another schedule must not resume
+            kinds = kinds / rounds.sample_one_in
+        # A later epoch still counts as the best if its loss is within this factor of the lowest. With too few groups
+        # the last one wins, because their lowest loss often falls on an epoch that has hardly learnt anything.
+        self._tolerance = 1 + 2 / math.sqrt(kinds.sum()) if rounds or kinds.min() >= FEWEST_TO_VALIDATE else None
         self.digest = self._content.digest() + warm_start(network, settings)
         self.history: list[dict[str, Any]] = []
         self._ranking: dict[str, Any] = {}  # of the last validation, with intervals for the log
         self.best_epoch = 0
         self.best_weights: dict[str, Tensor] = {}
+
+    @property
+    def converged(self) -> bool:
+        return len(self.history) * self.steps_a_round >= self.steps
+
+    def stopping(self) -> dict[str, Any] | None:
+        """Why and when a run in rounds ended. It is None for a run of all the epochs."""
+        if not self._plateau:
+            return None
+        return {
+            "reason": "plateau" if self._plateau.is_reached else "limit",
+            "epochs": self.steps / self._steps_an_epoch,
+            "steps": self.steps,
+            "stepsPerRound": self.steps_a_round,
+        }
 
     def learning(self) -> Learning:
         return Learning(self._schedule, MAX_GRADIENT_NORM)
@@ -65,12 +93,15 @@ class GroupTask:
     def _schedule(self, _: nn.Module) -> LRScheduler:
         assert self.settings.learning_rate is not None
         groups, rate = self.network.parameter_groups(), self.settings.learning_rate
-        return CosineAnnealingLR(torch.optim.AdamW(groups, rate, weight_decay=WEIGHT_DECAY, fused=True), self.steps)
+        optimizer = torch.optim.AdamW(groups, rate, weight_decay=WEIGHT_DECAY, fused=True)
+        if self._plateau:
+            return LambdaLR(optimizer, self._plateau.rate_share)
+        return CosineAnnealingLR(optimizer, self.steps)
 
     def batches(self, done: int) -> Iterator[Callable[[], GroupBatch]]:
         ranks, seed = self.ranks, self.settings.seed
         return islice(
-            batch_jobs(self._train, self.steps_a_round, done, seed, ranks, ranks.count > 1), self.steps - done
+            batch_jobs(self._train, self._steps_an_epoch, done, seed, ranks, ranks.count > 1), self.steps - done
         )
 
     def loss(self, output: Prediction, batch: GroupBatch) -> Tensor:
@@ -80,20 +111,27 @@ class GroupTask:
     def review(self, number: int, train_loss: float) -> dict[str, float | None]:
         held_out = self.evaluate()
         self.history.append({"epoch": number, "trainLoss": train_loss, "validation": held_out})
+        self._follow_plateau(held_out)
         losses = [epoch["validation"]["loss"] or 0 for epoch in self.history]
         if self._tolerance is None or losses[-1] <= min(losses) * self._tolerance:
             self.best_epoch, self.best_weights = number, copy.deepcopy(self.network.state_dict())
-        line = f"epoch {number}/{self.settings.epochs}: loss {train_loss:.4f}"
+        if self._plateau:
+            epochs = min(number * self.steps_a_round, self.steps) / self._steps_an_epoch
+            # The end is not known, so the lines thin out instead: rounds 1, 2, 4, 8 and so on.
+            name, is_shown = f"round {number} ({epochs:.2f} epochs)", number.bit_count() == 1 or self.converged
+        else:
+            name = f"epoch {number}/{self.settings.epochs}"
+            is_shown = passes_milestone(number - 1, number, self.settings.epochs)
+        line = f"{name}: loss {train_loss:.4f}"
         if held_out["loss"] is not None:
             line += f", validation loss {held_out['loss']:.4f}"
-        level = PROGRESS if passes_milestone(number - 1, number, self.settings.epochs) else DETAIL
-        log.log(level, f"{line}, validation AUC {in_words(self._ranking, 'auc')}")
+        log.log(PROGRESS if is_shown else DETAIL, f"{line}, validation AUC {in_words(self._ranking, 'auc')}")
         return {f"validation/{name}": figure for name, figure in held_out.items()}
 
     @torch.no_grad()
     def evaluate(self) -> dict[str, float | None]:
         terms, logits, labels = [], [], []
-        for batch in self._validation.in_order(_GROUPS_AT_ONCE):
+        for batch in self._sample or self._validation.in_order(_GROUPS_AT_ONCE):
             labels.append(batch.labels)
             batch = batch.to(self.ranks.device)
             prediction = self.network(batch)
@@ -111,38 +149,30 @@ class GroupTask:
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self.history, self.best_epoch, self.best_weights = state["history"], state["bestEpoch"], state["bestWeights"]
+        for each in self.history:
+            self._follow_plateau(each["validation"])
 
-    def _fit_standardization(self) -> None:
+    def _follow_plateau(self, figures: dict[str, float | None]) -> None:
+        if self._plateau:
+            self._plateau.add(Review(figures["loss"] or 0, figures["ap"] or 0))
+            self.steps = self._plateau.steps
+
+    def _survey_training_groups(self) -> np.ndarray:
+        """Fit the standardisation, and return the weight of the pairs of different entities and of those of one."""
         moments: dict[str, Any] = dict.fromkeys(self.network.standardize, 0)
+        pair_weights = np.zeros(2)
         for batch in self._digested(self._train):
             moments = {name: total + Standardize.moments(getattr(batch, name)) for name, total in moments.items()}
+            pair_weights += np.bincount(batch.pair_labels == 1, batch.pair_weights, 2)
         for name, standardize in self.network.standardize.items():
             assert isinstance(standardize, Standardize)
             standardize.fit(self.ranks.sum(moments[name]))
+        return self.ranks.total(pair_weights)
 
-    def _balance_pairs(self) -> tuple[float, float]:
-        """Weigh the pairs of different entities by the square root of how much rarer they are, at the same total.
-
-        Behind a good matcher nearly every pair is true, and a few groups would teach little more than to split nothing.
-        """
-        weights = sum(
-            np.bincount(batch.pair_labels == 1, batch.pair_weights, 2)
-            for batch in self._train.in_order(_GROUPS_AT_ONCE)
-        )
-        different, same = self.ranks.total(np.asarray(weights, np.float64))
-        ratio = float(np.clip(math.sqrt(same / different), 1, MAX_CLASS_WEIGHT)) if different else 1.0
-        scale = float((different + same) / (ratio * different + same)) if different else 1.0
-        return ratio * scale, scale
-
-    def _find_tolerance(self) -> float | None:
-        """The factor by which a later epoch's validation loss may exceed the lowest, and still count as the best.
-
-        It is None if there are too few groups to tell, and then the last epoch wins. The lowest loss of a few groups
-        often falls on an epoch that has hardly learnt anything.
-        """
+    def _count_validation_kinds(self) -> np.ndarray:
+        """Count the groups that the labels do not prove wrong, and those that they do."""
         wrong = torch.cat([batch.labels == WRONG for batch in self._digested(self._validation)])
-        counts = self.ranks.total(np.bincount(wrong, minlength=2))
-        return 1 + 2 / math.sqrt(counts.sum()) if counts.min() >= FEWEST_TO_VALIDATE else None
+        return self.ranks.total(np.bincount(wrong, minlength=2))
 
     def _digested(self, shard: GroupShard) -> Iterator[GroupBatch]:
         """Yield every batch and add its content to the digest. File names would not do: they differ on each build."""
@@ -154,3 +184,13 @@ class GroupTask:
             weights = (batch.pair_weights * batch.sizes[batch.pair_group]).half()
             self._content.update(weights[(weights != 0) & (weights != 1)].numpy().data)  # plain labels add nothing
             yield batch
+
+
+def _balanced(different: float, same: float) -> tuple[float, float]:
+    """Weigh the pairs of different entities by the square root of how much rarer they are, at the same total.
+
+    Behind a good matcher nearly every pair is true, and a few groups would teach little more than to split nothing.
+    """
+    ratio = float(np.clip(math.sqrt(same / different), 1, MAX_CLASS_WEIGHT)) if different else 1.0
+    scale = float((different + same) / (ratio * different + same)) if different else 1.0
+    return ratio * scale, scale
