@@ -39,7 +39,7 @@ def commonest(built: BuiltInMemory, fields: dict[str, FieldConfig]) -> list[Comm
 def count_labels(built: BuiltInMemory) -> GroupCounts:
     merge, records = built.config.merge is not None, built.tables[CHECKED_RECORDS]
     oversized = set(built.tables[OVERSIZED]["group_id"].to_pylist() if OVERSIZED in built.tables else ())
-    labels, keys = defaultdict(list), defaultdict(list)
+    labels, keys = defaultdict[str, list](list), defaultdict[str, list](list)
     members = pa.table([built.tables[GROUPS.name]["group_id"], records["label"], records["split_by"]], list("abc"))
     for group, label, split_by in rows_in(members):
         if group not in oversized:

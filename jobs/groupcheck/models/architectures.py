@@ -3,16 +3,18 @@
 from groupcheck.config.architectures import GatLstmConfig, GcnConfig, ModelConfig, SelfTaughtConfig
 from groupcheck.features.state import FeatureState
 from groupcheck.models.base import GroupNetwork
-from groupcheck.models.gat_lstm import GatLstm
-from groupcheck.models.gcn import Gcn
 from groupcheck.models.pair_gnn import PairGnn
 from groupcheck.models.self_taught import SelfTaught
 
 
 def build_group_network(config: ModelConfig, features: FeatureState) -> GroupNetwork:
     if isinstance(config, GcnConfig):
+        from groupcheck.models.gcn import Gcn  # only now, as torch-geometric takes seconds to import
+
         return Gcn(config, features)
     if isinstance(config, GatLstmConfig):
+        from groupcheck.models.gat_lstm import GatLstm
+
         return GatLstm(config, features)
     if isinstance(config, SelfTaughtConfig):
         return SelfTaught(features)

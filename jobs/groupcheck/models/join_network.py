@@ -3,7 +3,6 @@
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch_geometric.utils import scatter
 
 from groupcheck.features.cluster_pairs import pooled_width
 from groupcheck.features.state import FeatureState
@@ -11,7 +10,7 @@ from groupcheck.models.base import Standardize
 from groupcheck.models.calibration import check_finite_scores
 from groupcheck.models.file import ModelFile
 from groupcheck.models.join_batch import RIVALRY_WIDTH, SHAPE_WIDTH, JoinArrays, JoinBatch
-from groupcheck.models.pooling import Segments, at_least_float32
+from groupcheck.models.pooling import Segments, at_least_float32, scatter
 from groupcheck.models.self_taught import SelfTaughtJoin
 from groupcheck.models.weights import load_all
 from groupcheck.resolve.joining import SIZE_CAUTION

@@ -2,7 +2,6 @@
 
 import torch
 from torch import Tensor, nn
-from torch_geometric.utils import scatter
 
 from groupcheck.config.architectures import ModelConfig, PairGnnConfig
 from groupcheck.features.dataset import pair_feature_fields
@@ -10,7 +9,7 @@ from groupcheck.features.state import FeatureState
 from groupcheck.features.structure import PAIR_FEATURES
 from groupcheck.models.base import GroupNetwork, Standardize
 from groupcheck.models.batch import GroupBatch, Prediction
-from groupcheck.models.pooling import Segments, at_least_float32
+from groupcheck.models.pooling import Segments, at_least_float32, scatter
 
 # A pair's logit starts this far above 0 if the links say that it is true, and this far below if they say nothing.
 LINK_PRIOR = 2.0

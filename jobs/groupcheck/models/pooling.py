@@ -1,11 +1,10 @@
 """Mean and max pooling of rows into their owners, such as pairs into their records or their group."""
 
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import torch
 from torch import Tensor
 from torch.nn.functional import embedding_bag
-from torch_geometric.utils import scatter
 
 
 def at_least_float32(values: Tensor) -> Tensor:
@@ -15,6 +14,22 @@ def at_least_float32(values: Tensor) -> Tensor:
     count in bfloat16 stops growing at 256.
     """
     return values.to(torch.promote_types(values.dtype, torch.float32))
+
+
+def scatter(
+    values: Tensor, owner: Tensor, dim_size: int, reduce: Literal["sum", "mean", "max", "min"] = "sum"
+) -> Tensor:
+    """Pool rows by their owner, as torch-geometric's scatter does. Importing that would cost each scoring task 2 s."""
+    shape = (-1,) + (1,) * (values.dim() - 1)
+    index, pooled = owner.view(shape).expand_as(values), values.new_zeros(dim_size, *values.shape[1:])
+    if reduce in ("max", "min"):
+        return pooled.scatter_reduce_(0, index, values, f"a{reduce}", include_self=False)
+    pooled.scatter_add_(0, index, values)
+    if reduce == "sum":
+        return pooled
+    return pooled / values.new_zeros(dim_size).scatter_add_(0, owner, values.new_ones(len(values))).clamp(min=1).view(
+        shape
+    )
 
 
 class Segments(NamedTuple):

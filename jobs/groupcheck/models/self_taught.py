@@ -9,7 +9,6 @@ from typing import ClassVar, NamedTuple
 
 import torch
 from torch import Tensor, nn
-from torch_geometric.utils import scatter
 
 from groupcheck.features.dataset import field_feature_names
 from groupcheck.features.state import FeatureState
@@ -17,6 +16,7 @@ from groupcheck.features.structure import PAIR_FEATURES
 from groupcheck.models.base import GroupNetwork, Standardize
 from groupcheck.models.batch import GroupBatch, Prediction
 from groupcheck.models.join_batch import JoinBatch
+from groupcheck.models.pooling import scatter
 
 LINKED, OVERLAP, GROUP_SIZE = map(PAIR_FEATURES.index, ("linked", "neighbourOverlap", "logGroupSize"))
 _RULED_OUT = -20.0

@@ -45,8 +45,8 @@ def headline(work: WorkDir, step: str) -> dict[str, Any]:
         return {name: manifest[name] for name in names if name in manifest}
     if KNOWLEDGE.name in writes:
         splits = manifests.label_counts(work.root).values()
-        found = {f"{label}Groups": sum(own[label] for own in splits) for label in ("correct", "wrong", "unknown")}
-        return found | {name: own for name, own in work.manifest(DATASET).items() if name == "reusedGroups"}
+        counts = {f"{label}Groups": sum(own[label] for own in splits) for label in ("correct", "wrong", "unknown")}
+        return counts | {name: own for name, own in work.manifest(DATASET).items() if name == "reusedGroups"}
     if METRICS in writes:
         test = _read(work, METRICS)["test"]
         return {"testGroups": test["groups"], **main_figures(test)}

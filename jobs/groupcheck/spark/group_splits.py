@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from pyspark.sql import DataFrame
+from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
 from groupcheck.config.flags import Arguments
@@ -39,7 +39,7 @@ def write_splits(
     votes_by_group = _digests_of_votes(session, votes)
 
     def with_digests(labelled: DataFrame) -> DataFrame:
-        inputs = [F.lit(basis), DIGEST, "record_entities"]
+        inputs: list[Column | str] = [F.lit(basis), DIGEST, "record_entities"]
         if votes_by_group is not None:
             labelled, inputs = labelled.join(F.broadcast(votes_by_group), "group_id", "left"), [*inputs, "votes"]
         return labelled.withColumn(DIGEST, F.when(F.col(DIGEST).isNotNull(), F.xxhash64(*inputs)))

@@ -66,7 +66,7 @@ def earlier_rows(
 class Division(NamedTuple):
     changed: DataFrame  # the wanted rows that are to be computed
     reused: DataFrame  # the earlier rows that stand in for the others, with the other columns of `wanted`
-    count: int  # of those
+    reused_count: int
 
 
 def divide(wanted: DataFrame, earlier: DataFrame, scratch: tables.Scratch) -> Division:

@@ -83,8 +83,8 @@ def run(session: Session, arguments: Arguments) -> None:
             division = reuse.divide(wanted, earlier, scratch)
             rows = compute(division.changed).unionByName(division.reused.withColumn("bucket", bucket_of_group(buckets)))
             rows = in_bucket_order(rows, partitions)
-            reused = {reuse.REUSED: division.count}
-            reuse.report("features", division.count, manifest["groups"])
+            reused = {reuse.REUSED: division.reused_count}
+            reuse.report("features", division.reused_count, manifest["groups"])
         staged, staged_knowledge = work.staged(folder, DATASET), work.staged(folder, KNOWLEDGE)
         dataset = tables.write(rows, staged, schemas.with_digest(schemas.DATASET), tables.STREAMED_ROW_GROUP_BYTES)
         storage.write(f"{staged}/{state.FILE_NAME}", features.to_bytes())
