@@ -167,7 +167,7 @@ class Promote(RunTask):
 
 
 class Publish(RunTask):
-    """Makes the run's folder the latest output, unless too many records were split off or its data has drifted."""
+    """Makes the run's folder the latest output, unless it is held back, and then exports it if asked."""
 
     def __init__(self, *, task_id: str = "publish", **kwargs: Any) -> None:
         super().__init__(task_id=task_id, **kwargs)

@@ -19,6 +19,7 @@ USAGE = """usage: groupcheck COMMAND [flags]
   check     Report the counts, label coverage and problems of a config's input.
   run       Build the groups, train a model with or without labels, and repair them. --model skips training.
   review    Open the review app: answer questions, find any record, see why and decide.
+  export    Write your own records with their entity ids, or one row an entity, as CSV or Parquet.
   fit       Train a table or sequence network.
   demo      Try it on generated data: groups of author records, or the networks xor and sum-sign.
   model     Show, export, import or re-randomise a model file.
@@ -39,6 +40,7 @@ def main(argv: list[str] | None = None) -> None:
         "check": _check,
         "run": _run,
         "review": _review,
+        "export": _export,
         "fit": _fit,
         "demo": _demo,
         "model": _model,
@@ -96,7 +98,10 @@ def _run_pipeline(arguments: Arguments) -> None:
     # In full, as the environment may not be activated: `make demo` does that only for itself.
     script = os.path.join(os.path.dirname(sys.executable), "groupcheck")
     program = [script] if os.path.exists(script) else [sys.executable, "-m", "groupcheck"]
-    command = shlex.join([*program, "review", "--workingPath", arguments["workingPath"]])
+    path = arguments["workingPath"]
+    command = shlex.join([*program, "export", "--workingPath", path, "records-with-entities.csv"])
+    print(f"\nTo get your own records back with their entity ids, as .csv or .parquet:\n  {command}")
+    command = shlex.join([*program, "review", "--workingPath", path])
     print(f"\nTo answer questions, find any record and see why, open the review app:\n  {command}")
 
 
@@ -106,6 +111,20 @@ def _review(argv: list[str]) -> None:
     from groupcheck.review.server import serve
 
     serve(arguments)
+
+
+def _export(argv: list[str]) -> None:
+    (file,), arguments = read_words("export", "groupcheck export FILE", 1, argv)
+    if sum(word.partition("=")[0] in ("-cr", "--columnRules") for word in argv) > 1:  # only the last would count
+        raise InputError("Give --columnRules once, with commas between the columns: title=longest,phone=newest")
+
+    from groupcheck.export.exporting import drafted
+    from groupcheck.export.request import Request
+    from groupcheck.production.exports import run_to_export
+
+    request = Request.of(file, arguments)
+    with drafted(run_to_export(arguments["workingPath"]), request) as draft:
+        print(draft.deliver())
 
 
 def _fit(argv: list[str]) -> None:

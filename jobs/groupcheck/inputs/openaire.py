@@ -1,5 +1,6 @@
 """OpenAIRE's export, where a line is a group, with its records in `docs` and its links in `simrels`."""
 
+from collections.abc import Callable
 from typing import Any
 
 import pyarrow as pa
@@ -23,9 +24,11 @@ def document_rows(lines: pa.Table | pa.RecordBatch, name: str, path: str, column
     return rows.append_column("group_id", pa.array(owners, pa.string()))
 
 
-def documents(text: str | None, name: str, path: str) -> list[dict[str, Any]]:
+def documents(
+    text: str | None, name: str, path: str, read: Callable[[str, str], dict[str, Any]] = read_object
+) -> list[dict[str, Any]]:
     """Return the objects in a JSON list. Each item may be an object, or a string that holds one as JSON."""
     items = read_json(text) if text else []
     if not isinstance(items, list) or not all(item is None or isinstance(item, str | dict) for item in items):
         raise InputError(f'"{name}" in {path} must be a list, as in the export of OpenAIRE.')
-    return [read_object(item, path) if isinstance(item, str) else item for item in items if item is not None]
+    return [read(item, path) if isinstance(item, str) else item for item in items if item is not None]

@@ -24,11 +24,11 @@ _LISTS = (pa.ListType, pa.LargeListType, pa.FixedSizeListType, pa.ListViewType, 
 
 
 @contextmanager
-def opened(file: str) -> Iterator[pq.ParquetFile]:
+def opened(file: str, **options: object) -> Iterator[pq.ParquetFile]:
     try:
         with storage.open_file(file) as source:
             # In nanoseconds, Spark's and Hive's 9999-12-31 would wrap round to 1816.
-            yield pq.ParquetFile(source, coerce_int96_timestamp_unit="us", page_checksum_verification=True)
+            yield pq.ParquetFile(source, coerce_int96_timestamp_unit="us", page_checksum_verification=True, **options)
     except (OSError, pa.ArrowException) as error:
         raise InputError(
             f"Cannot read {file}: {' '.join(str(error).split()).rstrip('.'):.200}. "

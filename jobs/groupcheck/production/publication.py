@@ -1,4 +1,4 @@
-"""Making an audit's folder the latest output, or holding it back."""
+"""Making an audit's folder the latest output, and exporting it if asked, or holding it back."""
 
 from groupcheck.config.flags import Arguments
 from groupcheck.errors import InputError
@@ -6,11 +6,18 @@ from groupcheck.production.holding import review
 from groupcheck.production.promotion import Decision
 from groupcheck.production.resumption import how_to_resume
 from groupcheck.production.run import Run
+from groupcheck.production.settings import EXPORT_FIELDS, EXPORT_TO
 
 
 def publish(run: Run, values: Arguments) -> Decision:
     with run.home.locked("audit"):
-        return _publish(run, values)
+        decision = _publish(run, values)
+    if not (decision.accepted and values.get(EXPORT_TO)):
+        return decision
+    from groupcheck.production.exports import export_published  # keeps the readers out of DAG parsing
+
+    outcome, rows = export_published(run, values)
+    return Decision(True, f"{decision.message}\n{outcome}", decision.figures | {"exportedRows": rows})
 
 
 def _publish(run: Run, values: Arguments) -> Decision:
@@ -30,6 +37,8 @@ def _publish(run: Run, values: Arguments) -> Decision:
         reasons, limits, details = review(run, values, head)
         if reasons:
             to_enter = {name: f"{limit:.15g}" for name, limit in limits.items()}
+            for name in (EXPORT_TO, *EXPORT_FIELDS.values()) if values.get(EXPORT_TO) else ():
+                to_enter |= {} if values.get(name) is None else {name: values[name]}
             advice = (
                 f"Look at this run's report. To publish it all the same, {how_to_resume(run, 'publish', **to_enter)}"
             )

@@ -15,7 +15,13 @@ from groupcheck.production.resources import Resources
 from groupcheck.production.run import LAST_TASK, STEPS
 from groupcheck.store import storage
 
-PATH_FIELDS = ("config", "workingPath", "model", "previous")
+EXPORT_TO = "exportTo"
+# The audit's form field for each flag of `groupcheck export`.
+EXPORT_FIELDS = {
+    flag: f"export{flag[0].upper()}{flag[1:]}"
+    for flag in ("rows", "rule", "columnRules", "newestBy", "dayFirst", "delimiter")
+}
+PATH_FIELDS = ("config", "workingPath", "model", "previous", EXPORT_TO)
 _DEFAULT_SCHEDULE = {"train": "@weekly", "audit": "@daily"}
 _FILLED_BY_THE_RUN = {"train": ("model", "against", "previous", "reuse"), "audit": ()}
 

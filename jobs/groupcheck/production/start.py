@@ -8,6 +8,7 @@ from groupcheck.errors import InputError
 from groupcheck.inputs.required_columns import find_sources, wanted_columns
 from groupcheck.inputs.verdicts import read_verdicts
 from groupcheck.models.file import ModelFile
+from groupcheck.production.exports import check_export
 from groupcheck.production.ledger import now
 from groupcheck.production.resumption import (
     carry_questions,
@@ -67,6 +68,7 @@ def start_run(run: Run, run_id: str, values: Arguments, defaults: Arguments | No
         model = _model_for_audit(run, values, defaults, source if "build_dataset" in resumed else None)
         ModelFile.load(model).features.check_fits(config)
     inputs = source.start() if source else _look_at_inputs(config, labels_optional=run.kind == "audit")
+    check_export(run, config, values, defaults)
 
     run.work.create()
     with run.home.locked(run.kind):

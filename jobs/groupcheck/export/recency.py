@@ -1,0 +1,96 @@
+"""How new each record is, by a column of dates, times or numbers."""
+
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from datetime import UTC, datetime, timedelta
+
+import pyarrow as pa
+import pyarrow.compute as pc
+from dateutil import parser as date_parser
+
+from groupcheck.config import Config, FieldConfig
+from groupcheck.console import log
+from groupcheck.errors import InputError
+from groupcheck.export.real_values import REAL, field_of, standing
+from groupcheck.export.record_table import RecordTable
+from groupcheck.export.texts import as_text
+from groupcheck.inputs import spelling, values
+from groupcheck.inputs.dates import SERIAL, STANDARD_DATE
+
+_FLAG = "--newestBy"
+_STANDARD_DATE, _SERIAL = re.compile(STANDARD_DATE), re.compile(SERIAL)
+_TIME_OF_DAY = re.compile(r"(?<![\d:])\d\d?:\d\d")
+
+
+class Recency:
+    def __init__(self, records: RecordTable, place: int, config: Config, day_first: bool | None) -> None:
+        self._records, self._place, self._config = records, place, config
+        self._column = records.columns[place]
+        if not any(map(len, self._distinct_values())):
+            raise InputError(f'"{self._column.name}" is empty in every record. Name another column in {_FLAG}.')
+        configured = field_of(self._column, config)
+        self._is_field = configured is not None and configured.type in ("number", "date")
+        field = configured if configured and self._is_field else self._as_numbers() or FieldConfig(type="date")
+        if day_first is not None and field.type == "date":
+            field = field.model_copy(update={"day_first": day_first})
+        self._field, self._has_warned = spelling.settled(field, self._occurs), False
+
+    def of(self, chunk: pa.Table) -> pa.Array:
+        """A number for each row that is larger for a newer one, or null."""
+        encoded = self._real_values(chunk).dictionary_encode()
+        parsed = self._parse(encoded.dictionary)
+        if self._field.type == "date":
+            parsed = pa.array(map(self._seconds, encoded.dictionary.to_pylist(), parsed.to_pylist()), pa.float64())
+        return parsed.take(encoded.indices)
+
+    def _real_values(self, chunk: pa.Table) -> pa.Array:
+        texts = pc.utf8_trim_whitespace(as_text(chunk[self._place]))
+        return pc.if_else(standing(texts, self._column, self._config) == REAL, texts, None)
+
+    def _distinct_values(self) -> Iterator[pa.Array]:
+        return (self._real_values(chunk).drop_null().unique() for _, chunk in self._records.chunks())
+
+    def _occurs(self, pattern: str) -> bool:
+        return any(pc.match_substring_regex(texts, pattern).true_count for texts in self._distinct_values())
+
+    def _as_numbers(self) -> FieldConfig | None:
+        """How to read the column as numbers, if that is what it holds."""
+        if self._occurs(r"\d[-/:]\d"):
+            return None
+        field = spelling.settled(FieldConfig(type="number"), self._occurs)
+        with suppress(InputError):
+            for texts in self._distinct_values():
+                values.parse(texts, field, _FLAG)
+            return field
+        return None
+
+    def _parse(self, texts: pa.Array) -> pa.Array:
+        try:
+            return values.parse(texts, self._field, f'"{self._column.name}"')
+        except InputError as error:
+            raise InputError(str(error).replace('"dayFirst"', "--dayFirst")) from None
+
+    def _seconds(self, text: str, day: str | None) -> float | None:
+        """The parser of values gives only the day, so the time is added here. A time without a zone counts as UTC."""
+        with suppress(ValueError, OverflowError):
+            if day and _STANDARD_DATE.match(day):
+                return _moment(text, datetime.fromisoformat(f"{day}-01-01"[:10])).timestamp()
+        problem = f'"{self._column.name}" holds {text!r:.100}, which is not a date with a four-digit year'
+        if not self._is_field:
+            raise InputError(f"{problem}. Fix it, or name a column of only dates or only numbers in {_FLAG}.")
+        if not self._has_warned:  # the run accepted it, and to fix it now would be to change the run's input
+            log.warning(f"warning: {problem}. Records with such a value count as the oldest.")
+            self._has_warned = True
+        return None
+
+
+def _moment(text: str, day: datetime) -> datetime:
+    if time := _TIME_OF_DAY.search(text):
+        try:
+            day = datetime.fromisoformat(f"{day.date()}T{text[time.start() :]}")
+        except ValueError:
+            day = date_parser.parse(text[time.start() :], default=day)
+    elif (serial := _SERIAL.match(text)) and serial[1]:
+        day += timedelta(days=float(f"0.{serial[1][1:]}"))
+    return day if day.tzinfo else day.replace(tzinfo=UTC)

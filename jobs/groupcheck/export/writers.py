@@ -1,0 +1,107 @@
+"""Writing the rows as one file: Parquet, or CSV that a spreadsheet opens safely."""
+
+import csv
+from collections.abc import Iterable, Sequence
+from itertools import chain, count
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from groupcheck.config import column_key
+from groupcheck.console import log
+from groupcheck.export.record_table import Column
+from groupcheck.export.texts import as_text
+from groupcheck.inputs.raw_batches import BATCH_ROWS
+
+SPREADSHEET_ROWS, SPREADSHEET_CHARACTERS = 1_048_576, 32_767
+# A spreadsheet takes these for a formula, also after spaces and in their full-width forms.
+_FORMULA = r"^[\t\r]|^[\s\pZ]*[-=+@\x{ff1d}\x{ff0b}\x{ff0d}\x{ff20}]"
+_NEGATIVE_NUMBER = r"^ *-[.,]?[0-9][0-9.,]*([eE][-+]?[0-9]+)? *$"
+_TAKEN_FOR_ANOTHER_NUMBER = r"^-?(0[0-9]+|[0-9]{12,})$"
+
+# Each part is the columns that groupcheck adds, and the user's columns for the same rows.
+Parts = Iterable[tuple[pa.Table, pa.Table]]
+
+
+def write_parquet(path: str, added: Sequence[str], columns: Sequence[Column], parts: Parts) -> int:
+    """Return the number of rows."""
+    names = _without_repeats([*added, *_own_names(added, columns)])
+    tables = (
+        pa.table([*ours.columns, *map(Column.converted, columns, own.columns)], names=names) for ours, own in parts
+    )
+    first, rows = next(tables), 0
+    with pq.ParquetWriter(path, first.schema, write_page_checksum=True) as writer:
+        for table in chain([first], tables):
+            writer.write_table(table)
+            rows += len(table)
+    return rows
+
+
+def write_csv(path: str, added: Sequence[str], columns: Sequence[Column], parts: Parts, delimiter: str) -> int:
+    """Return the number of rows."""
+    names, rows = [*added, *_own_names(added, columns)], 0
+    header = [*added, *("" if own.is_unnamed else name for own, name in zip(columns, names[len(added) :], strict=True))]
+    too_long, with_codes = dict[str, None](), dict[str, None]()
+    with open(path, "w", encoding="utf-8-sig", newline="") as file:  # the byte-order mark tells Excel the encoding
+        writer = csv.writer(file, delimiter=delimiter)
+        writer.writerow(_defused(pa.array(header)).to_pylist())
+        for ours, own in parts:
+            for batch in pa.table([*ours.columns, *own.columns], names=names).to_batches(BATCH_ROWS):
+                texts = list(map(as_text, batch.columns))
+                for name, column in zip(names, texts, strict=True):
+                    if (pc.max(pc.utf8_length(column)).as_py() or 0) > SPREADSHEET_CHARACTERS:
+                        too_long[name] = None
+                    if (
+                        name not in with_codes
+                        and pc.match_substring_regex(column, _TAKEN_FOR_ANOTHER_NUMBER).true_count
+                    ):
+                        with_codes[name] = None
+                writer.writerows(zip(*(_defused(column).to_pylist() for column in texts), strict=True))
+                rows += len(batch)
+    if rows >= SPREADSHEET_ROWS:
+        log.warning(
+            f"warning: a spreadsheet opens only {SPREADSHEET_ROWS - 1:,} rows below a header, and this file has "
+            f"{rows:,}. Other programs read it whole."
+        )
+    if too_long:
+        log.warning(
+            f"warning: Excel holds {SPREADSHEET_CHARACTERS:,} characters in a cell, too few for {_listed(too_long)}"
+        )
+    if with_codes:
+        log.info(f"In a spreadsheet, import {_listed(with_codes)} as text, to keep leading zeros and long numbers.")
+    return rows
+
+
+def _defused(texts: pa.Array) -> pa.Array:
+    """Put an apostrophe before whatever a spreadsheet would run as a formula."""
+    is_formula = pc.and_not(
+        pc.match_substring_regex(texts, _FORMULA), pc.match_substring_regex(texts, _NEGATIVE_NUMBER)
+    )
+    return pc.if_else(is_formula, pc.binary_join_element_wise("'", texts, ""), texts)
+
+
+def _own_names(added: Sequence[str], columns: Sequence[Column]) -> list[str]:
+    """The user's names. One that groupcheck needs for a column of its own gets a prefix."""
+    names, taken = [], {*added, *(column_key(column.name) for column in columns)}
+    for column in columns:
+        name = column.name
+        if column_key(name) in added:
+            while column_key(name) in taken:
+                name = f"input_{name}"
+            log.info(f'Your own column "{column.name}" is written as "{name}".')
+        names.append(name)
+    return names
+
+
+def _without_repeats(names: list[str]) -> list[str]:
+    """Few programs read Parquet with two columns of one name. The second is renamed as pandas would: name.1."""
+    unique: list[str] = []
+    for name in names:
+        numbered = (own for number in count(1) if (own := f"{name}.{number}") not in (*names, *unique))
+        unique.append(next(numbered) if name in unique else name)
+    return unique
+
+
+def _listed(names: Iterable[str]) -> str:
+    return ", ".join(f'"{name}"' for name in names)

@@ -1,0 +1,77 @@
+"""Exports and the DAGs: which run a working path means, and the export that follows a publish."""
+
+import os
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import asdict
+
+from groupcheck.config import Config
+from groupcheck.config.flags import Arguments
+from groupcheck.errors import InputError
+from groupcheck.export.exporting import check_request, drafted
+from groupcheck.export.request import Request
+from groupcheck.production.home import Home
+from groupcheck.production.run import Run
+from groupcheck.production.settings import EXPORT_FIELDS, EXPORT_TO
+from groupcheck.store import storage
+from groupcheck.store.formats import digest
+from groupcheck.store.outputs import GROUPS
+from groupcheck.store.workdir import WorkDir
+
+_NOTE = "export"
+_FLAG = re.compile(rf"--({'|'.join(EXPORT_FIELDS)})\b")
+
+
+def run_to_export(working_path: str) -> WorkDir:
+    """The run in this folder or, in the working path of the DAGs, the latest published audit."""
+    home = Home(working_path)
+    root = home.latest_output() or home.root
+    if storage.is_file(root) and root.endswith("/latest"):  # on a remote store, it is a file that names the run
+        root = Home(storage.parent(root)).latest_output() or root
+    work = WorkDir(os.path.realpath(root) if storage.is_local(root) else root)  # `latest` may move on meanwhile
+    if not storage.exists(work.path(GROUPS)) and storage.exists(f"{home.root}/runs"):
+        raise InputError(f"No audit has been published in {home.root} yet. Run groupcheck_audit first.")
+    return work
+
+
+def check_export(run: Run, config: Config, values: Arguments, defaults: Arguments) -> None:
+    """Refuse bad export settings before the run does any work."""
+    if values.get(EXPORT_TO):
+        with _in_terms_of_the_form():
+            check_request(_request(values), config, run.home.root)
+    elif given := [name for name in EXPORT_FIELDS.values() if values.get(name) not in (None, defaults.get(name))]:
+        raise InputError(f"{given[0]} would be ignored, as nothing is exported. Name a file in {EXPORT_TO}.")
+
+
+def export_published(run: Run, values: Arguments) -> tuple[str, int | None]:
+    """Export a published run, unless a later one takes its place first. Return what happened, and the rows written."""
+    with _in_terms_of_the_form(f"This run is published, but {values[EXPORT_TO]} was not written. "):
+        request = _request(values)
+        # The input may have moved on since, so a task that is cleared must not need it again.
+        if (note := run.note(_NOTE)) and note["written"] == _identity(request):
+            return f"It is already exported to {request.file}", note["rows"]
+        # Only the last move holds the lock, so a long export keeps no other run waiting.
+        with drafted(run.work, request) as draft, run.home.locked("audit"):
+            if run.entry() != run.home.published.head():
+                return "It was not exported, as a later run has been published since.", None
+            message = draft.deliver()
+            run.write_note(_NOTE, {"written": _identity(request), "rows": draft.rows})
+    return message, draft.rows
+
+
+def _request(values: Arguments) -> Request:
+    return Request.of(values[EXPORT_TO], {flag: values.get(name) for flag, name in EXPORT_FIELDS.items()})
+
+
+def _identity(request: Request) -> str:
+    """It changes with the settings, and when the file is changed or deleted."""
+    return digest([asdict(request), storage.sizes_and_times([request.file])])
+
+
+@contextmanager
+def _in_terms_of_the_form(opening: str = "") -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        raise InputError(opening + _FLAG.sub(lambda flag: EXPORT_FIELDS[flag[1]], str(error))) from None
