@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
+from typing import Any
 
 import duckdb
 import pyarrow as pa
@@ -35,8 +36,12 @@ class Database:
 
 @contextmanager
 def scratch_database(folder: str) -> Iterator[Database]:
-    threads = min(os.cpu_count() or 1, _MOST_THREADS)
-    settings = {"memory_limit": MEMORY, "threads": threads, "autoinstall_known_extensions": False}
-    with closing(duckdb.connect(f"{folder}/scratch.duckdb", config=settings)) as connection:
-        connection.execute("SET enable_progress_bar = false; PRAGMA disable_checkpoint_on_shutdown")
+    settings: dict[str, Any] = {
+        "memory_limit": MEMORY,
+        "temp_directory": f"{folder}/spilled",
+        "threads": min(os.cpu_count() or 1, _MOST_THREADS),
+        "autoinstall_known_extensions": False,
+    }
+    with closing(duckdb.connect(config=settings)) as connection:
+        connection.execute("SET enable_progress_bar = false")
         yield Database(connection)

@@ -54,7 +54,7 @@ class RecordTable:
             repeats[own.name] += 1
             if (key := (own.name, repeats[own.name])) not in self._places:
                 self._places[key] = self._place_for(own, names)
-            place, values = self._places[key], _with_wide_indices(own.values)
+            place, values = self._places[key], own.values.cast(_workable(own.values.type))
             self.columns[place].is_json |= own.json_type is not None
             self.columns[place].types_seen[values.type if own.json_type is None else own.json_type] = None
             arrays[str(place)] = values
@@ -105,14 +105,16 @@ class RecordTable:
         return pa.table(arrays)
 
 
-def _with_wide_indices(values: pa.Array) -> pa.Array:
-    """Each file has its own categories, and together they may be more than pandas's 8 bits can number."""
-    kind = values.type
-    return (
-        values.cast(pa.dictionary(pa.int32(), kind.value_type, kind.ordered))
-        if pa.types.is_dictionary(kind)
-        else values
-    )
+def _workable(kind: pa.DataType) -> pa.DataType:
+    """A layout whose rows Arrow can pick from several files. Parquet stores it just as it stores `kind`."""
+    if pa.types.is_dictionary(kind):  # together, the files may have more categories than pandas's 8 bits can number
+        return pa.dictionary(pa.int32(), _workable(kind.value_type), kind.ordered)
+    if pa.types.is_struct(kind):
+        return pa.struct([own.with_type(_workable(own.type)) for own in kind])
+    if pa.types.is_list(kind) or pa.types.is_large_list(kind):
+        items = kind.value_field.with_type(_workable(kind.value_type))
+        return pa.list_(items) if pa.types.is_list(kind) else pa.large_list(items)
+    return {pa.string_view(): pa.string(), pa.binary_view(): pa.binary()}.get(kind, kind)
 
 
 def _common_type(column: Column) -> pa.DataType:

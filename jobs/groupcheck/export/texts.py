@@ -33,7 +33,7 @@ def is_number(kind: pa.DataType) -> bool:
 
 
 def _in_full(numbers: pa.Array) -> pa.Array:
-    """Arrow writes 12345678901 with an exponent, but pandas keeps ids and phone numbers as floats if some are missing."""
+    """Arrow writes 12345678901 with an exponent, but pandas keeps ids as floats if any is missing."""
     is_short = pc.match_substring_regex(numbers, r"e\+1[0-5]$").fill_null(False)
     in_full = [format(Decimal(text), "f") for text in numbers.filter(is_short).to_pylist()]
     return pc.replace_with_mask(numbers, is_short, pa.array(in_full, pa.string()))
