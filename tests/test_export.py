@@ -136,10 +136,12 @@ def test_files_that_differ_are_joined_with_their_partition_columns_and_datasets(
     ]
 
 
-def test_only_the_current_version_of_a_delta_table_is_exported(tmp_path):
-    for ids in (["old"], ["new"]):
-        write_deltalake(tmp_path / "in", pa.table({"id": ids, "part": ["a b"]}), partition_by="part", mode="overwrite")
-    assert exported(finished_run(tmp_path, tmp_path / "in"), "all.csv")[1:] == [["enew", "new", "a b"]]
+def test_a_delta_table_comes_back_in_its_current_version_with_its_own_schema(tmp_path):
+    for name in ("old", "new"):
+        given = pa.table({"year": [2024, None], "id": [name, "x"], "day": [date(2024, 1, 5)] * 2, "s": ["a b"] * 2})
+        write_deltalake(tmp_path / "in", given, partition_by=["s", "year", "day"], mode="overwrite")
+    found = exported(finished_run(tmp_path, tmp_path / "in"), "all.parquet")
+    assert found.drop_columns("entity_id").equals(given)
 
 
 def test_the_documents_of_components_are_the_records(stored, tmp_path):
@@ -206,13 +208,15 @@ def test_changed_input_is_refused_unless_that_is_allowed(stored, tmp_path):
     assert_refused(export(work, tmp_path / "all.csv", "--allowChanges", "true"), "none of this run's records")
 
 
-def test_what_an_earlier_release_left_unparsed_is_no_change(tmp_path):
-    path = write_lines(tmp_path / "in.jsonl", [{"id": "a", "code": "7.0", "truth": "-1"}])
+def test_what_release_0_1_read_in_another_way_is_no_change(tmp_path):
+    path = write_lines(tmp_path / "in.jsonl", [{"id": 2.0, "code": "7.0", "truth": "-1"}])
     work = finished_run(tmp_path, path, fields={"code": "category"}, label="truth")
-    (file,) = (work / "checkedInput/records").iterdir()
-    pq.write_table(pa.table({"record_id": ["a"], "label": ["-1"], "field_code": ["7.0"]}), file)
-    list_anew(work / "checkedInput")
-    assert exported(work, "all.csv")[1] == ["ea", "a", "7.0", "-1"]
+    tables = {"checkedInput": {"label": ["-1"], "field_code": ["7.0"]}, "entities": {"entity_id": ["e"]}, "groups": {}}
+    for name, columns in tables.items():
+        pq.write_table(pa.table({"record_id": ["2.0"]} | columns), next((work / name).rglob("*.parquet")))
+        config = json.loads((manifest := work / name / "_groupcheck.json").read_text())["config"]
+        write_json(manifest, {"formatVersion": 1, "build": "b", "records": 1, "config": config})
+    assert exported(work, "all.csv")[1] == ["e", "2.0", "7.0", "-1"]
 
 
 def test_a_change_in_merge_within_is_noticed(tmp_path):

@@ -15,18 +15,20 @@ from groupcheck.config import DATASET_MARK, Config
 from groupcheck.errors import InputError
 from groupcheck.export.database import Database
 from groupcheck.inputs import values
+from groupcheck.inputs.identifiers import whole_id
 from groupcheck.inputs.raw_batches import BATCH_ROWS, RawColumns
 from groupcheck.inputs.required_columns import DATASET_OF, WITHIN
 from groupcheck.inputs.table_files import WantedColumn
+from groupcheck.inputs.whole_numbers import FLOAT_SPELLING
 from groupcheck.store import storage
-from groupcheck.store.outputs import CHECKED_RECORDS, ENTITIES
+from groupcheck.store.outputs import CHECKED_RECORDS, ENTITIES, INPUTS
 from groupcheck.store.parquet import open_part
 from groupcheck.store.schemas import JOIN_KEY
 from groupcheck.store.workdir import WorkDir
 
 
 class Matcher:
-    """`add` the input's rows, then ask for the `changes`, and then `place_rows`."""
+    """`add` the input's rows, then call `place_rows`, and then ask for the `changes`."""
 
     def __init__(self, database: Database, work: WorkDir, config: Config, wanted: Sequence[WantedColumn]) -> None:
         self._database, self._work, self._rows = database, work, 0
@@ -66,11 +68,24 @@ class Matcher:
         """Make the table `placed`, with each row's record_id and entity_id. Return how many rows have an entity."""
         for batch in _batches(self._work.path(ENTITIES), ["record_id", "entity_id"]):
             self._database.append("entities", pa.table(batch))
+        if self._work.manifest(INPUTS)["formatVersion"] == 1:
+            self._respell_float_ids()
         self._database.run(
             "CREATE TABLE placed AS SELECT row, record_id, entity_id FROM given LEFT JOIN entities USING (record_id) "
             "ORDER BY row"
         )
         return self._database.query("SELECT count(entity_id) FROM placed")[0][0].as_py()
+
+    def _respell_float_ids(self) -> None:
+        """Release 0.1 read the JSON number 7.0 as the id 7.0, which is now read as 7."""
+        for batch in _batches(self._work.path(ENTITIES), ["record_id"]):
+            ids = batch["record_id"].filter(pc.match_substring_regex(batch["record_id"], f"{FLOAT_SPELLING}$"))
+            whole = pa.array(map(whole_id, ids.to_pylist()), pa.string())
+            self._database.append("spellings", pa.table({"written": ids, "whole": whole}))
+        self._database.run(
+            "UPDATE given SET record_id = written FROM spellings "
+            "WHERE record_id = whole AND whole NOT IN (SELECT record_id FROM entities)"
+        )
 
     def _load_checked(self, reparse: bool) -> None:
         self._database.drop("checked")

@@ -3,6 +3,7 @@
 import io
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from functools import partial
 from itertools import chain
 from typing import Any, NamedTuple
@@ -18,6 +19,7 @@ from groupcheck.inputs.openaire import documents
 from groupcheck.inputs.raw_batches import BATCH_BYTES, BATCH_ROWS, RawColumns, in_batches
 from groupcheck.inputs.required_columns import COMPONENT_COLUMNS, check_csv_header, wanted_columns
 from groupcheck.inputs.table_files import TableFiles
+from groupcheck.inputs.table_formats import delta_schema
 from groupcheck.inputs.totals import without_totals
 from groupcheck.store import storage
 
@@ -42,6 +44,8 @@ class RecordReader:
         self.wanted = wanted_columns(config, labels_optional=True)[key]
         self._holds_components = key == "components"
         self._partition_columns = self.source.partition_columns()
+        logged = next((file for file, values in self.source.logged.items() if values), None)
+        self._delta_types = {own.name: own.type for own in delta_schema(self.source.path, logged)} if logged else {}
 
     def __iter__(self) -> Iterator[Rows]:
         if self._holds_components:
@@ -62,11 +66,20 @@ class RecordReader:
         for rows in read(RawColumns(self.wanted, file, folders, Counter())):
             present = {column_key(column.name) for column in rows.own}
             rows.own.extend(
-                OwnColumn(name, pa.repeat(pa.scalar(folders[name], pa.string()), len(rows.raw)))
+                OwnColumn(name, pa.repeat(self._typed(name, folders[name]), len(rows.raw)))
                 for name in added
                 if column_key(name) not in present
             )
+            if (names := [column.name for column in rows.own]) and self._delta_types.keys() >= set(names):
+                rows.own[:] = [rows.own[names.index(name)] for name in self._delta_types if name in names]
             yield rows
+
+    def _typed(self, name: str, text: str | None) -> pa.Scalar:
+        """A partition value. Only a Delta table says what type it has."""
+        value = pa.scalar(text, pa.string())
+        with suppress(pa.ArrowException):
+            return value.cast(self._delta_types.get(name, pa.string()))
+        return value
 
     def _csv(self, columns: RawColumns) -> Iterator[Rows]:
         file = columns.origin

@@ -6,6 +6,7 @@ Reading such a table as a plain folder would bring deleted rows back.
 import re
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from typing import TYPE_CHECKING
 from urllib.parse import unquote
 
 import pyarrow as pa
@@ -13,6 +14,9 @@ import pyarrow as pa
 from groupcheck.errors import InputError
 from groupcheck.inputs.partitions import PartitionValues
 from groupcheck.store import storage, uris
+
+if TYPE_CHECKING:
+    from deltalake import DeltaTable
 
 _FOLDERS_AT_ONCE = 16  # on a remote store, each takes several round trips
 _EXPORT = "Export its current version as plain Parquet, and give that."
@@ -37,6 +41,12 @@ def current_files(path: str, files: list[str]) -> tuple[list[str], dict[str, Par
     if not files:
         raise InputError(f"No file at {path} is in the current version of its Delta table. Check the path.")
     return files, logged
+
+
+def delta_schema(path: str, file: str) -> pa.Schema:
+    """The columns of the Delta table that holds this file of `path`. Its files lack the partition columns."""
+    root = next(iter(_tables_holding([file], storage.fixed_part(path))))
+    return pa.schema(_delta_table(root).schema().to_arrow())
 
 
 def _tables_holding(files: list[str], start: str) -> dict[str, str]:
@@ -77,13 +87,17 @@ def _format_at(folder: str) -> str | None:
     return "Iceberg" if any(re.search(r"\.metadata\.json(\.gz)?$", name) for name in names) else None
 
 
-def _delta_files(root: str) -> dict[str, PartitionValues]:
+def _delta_table(root: str) -> "DeltaTable":
     from deltalake import DeltaTable  # imported late, as few inputs need it
 
     # Arrow accepts an http:// endpoint from the environment as it is, but delta-rs needs allow_http.
     plain_http = (uris.s3_endpoint() or "").startswith("http://")
+    return DeltaTable(root, storage_options={"allow_http": "true"} if plain_http else None)
+
+
+def _delta_files(root: str) -> dict[str, PartitionValues]:
     try:
-        table = DeltaTable(root, storage_options={"allow_http": "true"} if plain_http else None)
+        table = _delta_table(root)
         renames = table.metadata().configuration.get("delta.columnMapping.mode", "none") != "none"
         may_hide_rows = "deletionVectors" in (table.protocol().reader_features or ())
         hides_rows = may_hide_rows and any(batch.num_rows for batch in table.deletion_vectors())
