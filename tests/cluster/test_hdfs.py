@@ -95,6 +95,16 @@ def test_a_delta_table_is_read_at_its_current_version(folder, tmp_path):
     assert pq.read_table(storage.open_file(file))["id"].to_pylist() == [1]
 
 
+def test_an_export_reads_and_replaces_files_there(folder):
+    records = f"{storage.parent(write_sample(f'{folder}/in', blocks=25))}/records.jsonl"  # those of the stored run
+    storage.copy(str(ROOT / "tests/stored/v1/work"), f"{folder}/work")
+    for rows, count in {"records": 225, "entities": 79}.items():
+        result = run_cli("export", "-w", f"{folder}/work", f"{folder}/all.csv", "--records", records, "--rows", rows)
+        assert result.code == 0, result.err
+        assert len(storage.read(f"{folder}/all.csv").splitlines()) == 1 + count
+    assert storage.names_in(folder) == ["all.csv", "in", "work"]
+
+
 def test_a_folder_of_another_user_is_refused(config):
     flags = ["--config", config, "--workingPath", "hdfs:///user/other"]
     assert_refused(run_cli("run", *flags), "Permission denied: user=engineer", "--workingPath")
