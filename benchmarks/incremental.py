@@ -57,7 +57,7 @@ def _with_merge(config: Path) -> Path:
 
 def change(config: Path, folder: Path) -> Path:
     """Copy a generated sample with records picked at random: a third edited, a third deleted and a third added."""
-    pick, deleted, added = random.Random(1), set(), []
+    pick, deleted, added = random.Random("changes"), set(), []
     folder.mkdir()
     with config.with_name("records.jsonl").open() as lines, (folder / "records.jsonl").open("w") as out:
         for line in lines:

@@ -1,14 +1,19 @@
 """A small input is checked and built without Spark, and must give what Spark gives."""
 
 import json
+import math
+import os
 import random
+import shutil
 import sys
 
+import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
 from groupcheck.in_memory import raw_tables
-from groupcheck.steps import check
+from groupcheck.in_memory.like_spark import as_text, cells_of, xxhash64
+from groupcheck.steps import build_dataset, check
 from helpers import run_program, run_step, write_json, write_lines
 
 FIELDS = {"name": "name", "tags": "set", "born": "date", "size": "number", "place": "vector"}
@@ -33,7 +38,7 @@ def write_messy_input(folder, seed, faulty=False):
     ]
     records += pick.sample(records, 5)
     links = [
-        [ids[at], ids[min(at + pick.randrange(3), len(ids) - 1)], pick.choice(["0,9", "0,2", "", "1"])]
+        [ids[at], ids[min(at + pick.randrange(3), len(ids) - 1)], pick.choice(["0,9", "0,2", "", "1", "0,58", "17,5"])]
         for at in pick.choices(range(len(ids)), k=800)
     ]
     links += [[ids[0], "nobody", "1"], ["", ids[1], "1"], ["nobody", "nobody", "1"]]
@@ -54,14 +59,14 @@ def write_messy_input(folder, seed, faulty=False):
 
 def said(result):
     lines = (result.out + result.err).splitlines()
-    return result.code, [line for line in lines if "/work" not in line and not line.startswith("build_groups took")]
+    return result.code, [line for line in lines if "/work" not in line and " took " not in line]
 
 
-def stored(work):
+def stored(work, output="groups"):
     folders = {file.parent for file in work.rglob("*.parquet")}
     found = {str(own.relative_to(work)): sorted(map(repr, pq.read_table(own).to_pylist())) for own in folders}
-    manifest = json.loads((work / "groups/_groupcheck.json").read_text())
-    return found, {key: value for key, value in manifest.items() if key not in ("files", "lineage")}
+    manifest = json.loads((work / output / "_groupcheck.json").read_text())
+    return found, {key: value for key, value in manifest.items() if key not in ("files", "lineage", "inMemory")}
 
 
 @pytest.mark.parametrize("seed", [1, 2])
@@ -72,6 +77,34 @@ def test_both_ways_store_and_say_the_same(spark, tmp_path, seed):
     assert here.code == 0 and said(here) == said(there)
     assert stored(tmp_path / "work1") == stored(tmp_path / "work2")
     assert {"checkedInput/rejects", "checkedInput/oversized"} < stored(tmp_path / "work1")[0].keys()
+
+
+@pytest.mark.parametrize("seed", [1, 2])
+def test_both_ways_build_the_same_dataset(spark, tmp_path, monkeypatch, seed):
+    monkeypatch.setattr(os, "cpu_count", lambda: 2)
+    monkeypatch.setattr(build_dataset, "why_self_taught", lambda *_: None)  # its sample is drawn on Spark either way
+    assert run_step("build_groups", tmp_path / "work1", config=write_messy_input(tmp_path, seed)).code == 0
+    shutil.copytree(tmp_path / "work1", tmp_path / "work2")
+    here, there = (
+        run_step("build_dataset", tmp_path / f"work{n}", numPartitions=own) for n, own in ((1, None), (2, 2))
+    )
+    assert here.code == 0 and said(here) == said(there)
+    assert stored(tmp_path / "work1", "groupDataset") == stored(tmp_path / "work2", "groupDataset")
+    assert not list((tmp_path / "work1/groupDataset").glob(".*.crc"))
+
+
+def test_values_are_hashed_and_spelled_as_in_spark(spark):
+    pick = random.Random(0)
+    numbers = [0.0, -0.0, 1e7, 1e-3, 9.99e-4, math.inf, -math.inf]
+    numbers += [round(pick.uniform(-9, 9), pick.randrange(5)) * 10 ** pick.randrange(8) for _ in range(200)]
+    vectors = pa.array([[own, pick.random()] for own in numbers], pa.list_(pa.float32()))
+    table = pa.table({"number": numbers, "vector": vectors, "names": [["İ", "ΟΔΟΣ"]] * len(numbers)})
+    found = spark.createDataFrame(table).selectExpr(
+        "xxhash64(*)", "string(number)", "string(vector)", "lower(names[1])"
+    )
+    rows = zip(*map(cells_of, table.columns), strict=True)
+    expected = [(xxhash64(*row), as_text(row[0]), as_text(row[1]), row[2][1].lower()) for row in rows]
+    assert list(map(tuple, found.collect())) == expected
 
 
 @pytest.mark.parametrize(("seed", "faulty"), [(3, False), (4, True)])

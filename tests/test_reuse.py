@@ -93,19 +93,25 @@ def assert_same_outputs(work, whole):
 
 
 def check_days(folder, model, seed, merge, days):
-    world, previous = World(folder, seed, merge), folder / "day0"
+    """The runs that reuse take turns on Spark and in memory. Each follows, and must equal, a run of the other kind."""
+    world, previous, ways = World(folder, seed, merge), folder / "day0", [(), ("--numPartitions", 2)]
     assert world.run(previous, model) == {}
     for day in range(1, days + 1):
         world.change()
         work, whole = folder / f"day{day}", folder / f"whole{day}"
-        assert world.run(whole, model, "--previous", previous, "--reuse", "false") == {}
+        assert world.run(whole, model, "--previous", previous, "--reuse", "false", *ways[(day + 1) % 2]) == {}
         if day % 2 == 0:  # a run may also follow the last one in its own working path
             previous = shutil.copytree(previous, work)
-        reused = world.run(work, model, "--previous", previous)
+        reused = world.run(work, model, "--previous", previous, *ways[day % 2])
         assert_same_outputs(work, whole)
         groups = len(read_map(work / "scores", "group_id", "size"))
         assert groups / 3 < reused["splits"] < reused["scores"] == reused["features"] < groups
         previous = work
+
+
+@pytest.fixture(autouse=True)
+def two_cores(monkeypatch):
+    monkeypatch.setattr(os, "cpu_count", lambda: 2)  # which decides the buckets, as --numPartitions does on Spark
 
 
 def test_a_day_of_changes(joined, tmp_path):

@@ -122,6 +122,15 @@ class FeatureState:
         return tensorfile.digest(*self.parts()).hex()
 
 
+def fitted(config: Config, record_count: int, commonest: pa.Table) -> FeatureState:
+    """`commonest` has the `token` and `count` of the tokens to list."""
+    listed = commonest.sort_by("token")
+    rarity = record_count, listed["token"].to_numpy(), listed["count"].to_numpy()
+    encoders = {name: Encoder.at(source) for name, source in config.encoders.items()}
+    profiles = config.model.name == "gat-lstm"
+    return FeatureState(config.field_types, config.evidence, *rarity, encoders, profiles, config.not_placeholders)
+
+
 def compared_values(
     fields: Mapping[str, FieldType], columns: Mapping[str, pa.Array], not_placeholders: Mapping[str, Sequence[str]]
 ) -> dict[str, pa.Array]:

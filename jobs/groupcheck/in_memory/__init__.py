@@ -1,6 +1,6 @@
-"""The work of build_groups and `groupcheck check` for an input so small that starting Spark would take far longer.
+"""The steps' work on an input so small that starting Spark and its Python workers would take far longer.
 
-`raw_tables` reads the input, or gives up at a fixed size. `builder` mirrors steps.build_groups.Builder, and `figures`
-mirrors the queries of `check`. The readers, parsers and messages are those of Spark's path, in groupcheck.inputs, and
-tests/test_in_memory.py holds the two paths to the same results.
+`raw_tables` reads the input, or gives up at a fixed size, and `builder` closes its links. `dataset`, `scores` and
+`splits` write the next outputs, and `figures` answers `groupcheck check`. The readers, features and messages are
+those of Spark's path. Only its queries are mirrored here, and tests/test_in_memory.py holds both to the same results.
 """

@@ -1,5 +1,7 @@
 """Scoring rows of groupDataset/ with a trained model."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import lru_cache
 from itertools import pairwise
 
@@ -38,6 +40,17 @@ def scorer_for(model_bytes: bytes) -> GroupScorer:
     """Build the scorer once per process. Spark reuses its Python workers, so later tasks find it ready."""
     torch.set_num_threads(1)  # Spark already runs a task on every core
     return GroupScorer(ModelFile.from_bytes(model_bytes, "the model"))
+
+
+@contextmanager
+def on_one_thread() -> Iterator[None]:
+    """Score as an executor does, since the last bits of a sum depend on how many threads share it."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(threads)
 
 
 @torch.inference_mode()

@@ -31,8 +31,8 @@ from groupcheck.store.schemas import field_column
 from groupcheck.store.workdir import WorkDir
 
 # Link scores are binned by hundredths up to 1. Beyond it, as for match weights, bins grow by 2% each up to this.
-_LARGEST_SCORE, _BIN_GROWTH = 1e6, 1.02
-_LISTS = ("names", "set")
+LARGEST_SCORE, BIN_GROWTH = 1e6, 1.02
+LISTS = ("names", "set")
 
 
 def summarize(
@@ -113,7 +113,7 @@ def _common_values(records: DataFrame, fields: dict[str, FieldType]) -> tuple[di
     # Counting takes the hashes alone, and a second pass finds the text of the few that are kept.
     lists = [_items(F.col(field_column(name)), kind) for name, kind in fields.items()]
     hashes = [
-        F.array_distinct(F.transform(items, _hash)) if kind in _LISTS else F.array(_hash(items[0]))
+        F.array_distinct(F.transform(items, _hash)) if kind in LISTS else F.array(_hash(items[0]))
         for items, kind in zip(lists, fields.values(), strict=True)
     ]
     counts = _exploded(records, hashes, "hash").groupBy("field", "hash").agg(F.count("*").alias("records"))
@@ -127,15 +127,19 @@ def _common_values(records: DataFrame, fields: dict[str, FieldType]) -> tuple[di
     texts = {(field, own): text for field, own, text in shortened.groupBy("field", "hash").agg(F.min("text")).collect()}
     names = list(fields)
     for row in sorted(commonest, key=lambda own: own.place):
-        name, key, text = names[row.field], f"{row.hash % 2**64:016x}", texts[row.field, row.hash]
-        common[name][key] = row.records
-        text = text.removesuffix(".0") if fields[name] == "number" else text
-        quotes[name][key] = text[:QUOTED_CHARACTERS] + "…" * (len(text) > QUOTED_CHARACTERS)
+        name = names[row.field]
+        key, quote = key_and_quote(row.hash, texts[row.field, row.hash], fields[name])
+        common[name][key], quotes[name][key] = row.records, quote
     return common, quotes
 
 
+def key_and_quote(hashed: int, text: str, kind: FieldType) -> tuple[str, str]:
+    text = text.removesuffix(".0") if kind == "number" else text
+    return f"{hashed % 2**64:016x}", text[:QUOTED_CHARACTERS] + "…" * (len(text) > QUOTED_CHARACTERS)
+
+
 def _items(value: Column, kind: FieldType) -> Column:
-    return value if kind in _LISTS else F.array(value.cast("string"))
+    return value if kind in LISTS else F.array(value.cast("string"))
 
 
 def _hash(text: Column) -> Column:
@@ -149,11 +153,11 @@ def _exploded(records: DataFrame, lists: list[Column], name: str) -> DataFrame:
 
 
 def _score_histogram(links: DataFrame) -> list[list[float]]:
-    score = F.greatest(F.least("score", F.lit(_LARGEST_SCORE)), F.lit(-_LARGEST_SCORE))
-    steps = F.log(_BIN_GROWTH, F.abs(score))
+    score = F.greatest(F.least("score", F.lit(LARGEST_SCORE)), F.lit(-LARGEST_SCORE))
+    steps = F.log(BIN_GROWTH, F.abs(score))
     edge = (
-        F.when(score > 1, F.pow(_BIN_GROWTH, F.floor(steps)))
-        .when(score < -1, -F.pow(_BIN_GROWTH, F.ceil(steps)))
+        F.when(score > 1, F.pow(BIN_GROWTH, F.floor(steps)))
+        .when(score < -1, -F.pow(BIN_GROWTH, F.ceil(steps)))
         .otherwise(F.floor(100 * score + 1e-9) / 100)  # 100 x 0.29 falls just short of 29
     )
     bins = links.where(F.col("score").isNotNull()).groupBy(F.round(edge, 4)).count()

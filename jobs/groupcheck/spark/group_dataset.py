@@ -1,6 +1,7 @@
 """Computing the features of groupDataset/ on the executors."""
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -9,16 +10,28 @@ from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
 from groupcheck.config import Config
+from groupcheck.drift.data_summary import DataSummary, Quotes
 from groupcheck.features import state
 from groupcheck.features.dataset import feature_rows
-from groupcheck.features.encoder import Encoder
 from groupcheck.features.state import FeatureState
 from groupcheck.spark import tables
 from groupcheck.store import schemas
+from groupcheck.store.formats import Stored
 
 PARTITION_RECORDS = 100_000
 # Groups go to Python in buckets: large enough for vectorised work to pay, small enough to bound its memory.
 BUCKET_RECORDS = (500, 10_000)
+
+
+class WrittenDataset(NamedTuple):
+    """What the manifests need to know of a dataset that has been staged."""
+
+    features: FeatureState
+    buckets: int
+    counts: dict[str, dict[str, int]]  # of the groups, by split and label
+    summary: DataSummary
+    quotes: Quotes
+    reuse: Stored
 
 
 def fit_features(records: DataFrame, config: Config, record_count: int) -> FeatureState:
@@ -31,11 +44,7 @@ def fit_features(records: DataFrame, config: Config, record_count: int) -> Featu
     counts = records.mapInArrow(count, "token long, count long").groupBy("token").agg(F.sum("count").alias("count"))
     common = counts.where(F.col("count") > state.UNLISTED_COUNT).orderBy(F.desc("count"), "token")
     # A second sort keeps the top-k merge on an executor; as the last operator, it would run on the driver.
-    table = common.limit(state.MAX_TOKENS).sortWithinPartitions("token").toArrow().sort_by("token")
-    rarity = record_count, table["token"].to_numpy(), table["count"].to_numpy()
-    encoders = {name: Encoder.at(source) for name, source in config.encoders.items()}
-    profiles = config.model.name == "gat-lstm"
-    return FeatureState(fields, config.evidence, *rarity, encoders, profiles, real)
+    return state.fitted(config, record_count, common.limit(state.MAX_TOKENS).sortWithinPartitions("token").toArrow())
 
 
 def bucket_count(record_count: int, partitions: int) -> int:

@@ -1,7 +1,6 @@
 """Splitting the scored groups on the executors, and finding their close calls in the same pass."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -23,19 +22,12 @@ from groupcheck.store.schemas import DIGEST
 SCHEMA = pa.schema([*REPAIRED_SCHEMA, ("size", pa.int64()), ("doubts", pa.list_(pa.struct(DOUBTS)))])
 
 
-class Splits(NamedTuple):
-    rows: DataFrame  # of SCHEMA, stored
-    details: dict[str, str | int]  # for the manifest
-
-
 def write_splits(
-    session: Session, arguments: Arguments, cuts: tuple[float, float], votes: pa.Table, scratch: tables.Scratch
-) -> Splits:
-    """Stage groupSplits/. `cuts` are the cut and the bolder cut."""
-    work, scoring = session.work, session.work.manifest(PAIR_SCORES)
+    session: Session, arguments: Arguments, cuts: tuple[float, float], votes: pa.Table, basis: str, folder: str
+) -> dict[str, int]:
+    """Stage groupSplits/, at the cut and the bolder cut. Returns, for the manifest, how many groups were reused."""
+    work, details = session.work, {}
     scores, knowledge = tables.read_groups(session.spark, work, PAIR_SCORES, digest=True), work.path(KNOWLEDGE)
-    basis = reuse.basis_of(scoring.get(reuse.BASIS), cuts)
-    details: dict[str, str | int] = {reuse.BASIS: basis}
     votes_by_group = _digests_of_votes(session, votes)
 
     def with_digests(labelled: DataFrame) -> DataFrame:
@@ -48,12 +40,12 @@ def write_splits(
         rows = _split(with_digests(with_labels(scores, knowledge)), cuts, votes)
     else:
         wanted = with_digests(labels_only(scores, knowledge)).select(reuse.KEYS)
-        changed, reused, count = reuse.divide(wanted, earlier, scratch)
+        changed, reused, count = reuse.divide(wanted, earlier, tables.Scratch(f"{folder}/reuse"))
         rows = _split(with_labels(scores.drop(DIGEST).join(changed, "group_id"), knowledge), cuts, votes)
         rows, details[reuse.REUSED] = rows.unionByName(reused), count
-        reuse.report("splits", count, scoring["groups"])
-    path = work.staged(scratch.folder, GROUP_SPLITS)
-    return Splits(tables.write(rows, path, schemas.with_digest(SCHEMA)), details)
+        reuse.report("splits", count, work.manifest(PAIR_SCORES)["groups"])
+    tables.write(rows, work.staged(folder, GROUP_SPLITS), schemas.with_digest(SCHEMA))
+    return details
 
 
 def _digests_of_votes(session: Session, votes: pa.Table) -> DataFrame | None:
@@ -64,21 +56,26 @@ def _digests_of_votes(session: Session, votes: pa.Table) -> DataFrame | None:
     for end in ("source", "target"):
         found = groups.toDF(end, f"{end}_group").join(F.broadcast(found), end)
     inside = found.where("source_group = target_group").groupBy(F.col("source_group").alias("group_id"))
-    return inside.agg(F.xxhash64(F.sort_array(F.collect_list(F.struct("source", "target", "vote")))).alias("votes"))
+    return inside.agg(
+        F.xxhash64(F.sort_array(F.collect_list(F.struct("source", "target", F.col("vote").cast("long"))))).alias(
+            "votes"
+        )
+    )
 
 
 def _split(scores: DataFrame, cuts: tuple[float, float], votes: pa.Table) -> DataFrame:
-    shared, schema = scores.sparkSession.sparkContext.broadcast(votes), schemas.with_digest(SCHEMA)
+    shared = scores.sparkSession.sparkContext.broadcast(votes)
 
     def split(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-        for rows in batches:
-            repaired = repair_rows(rows, *cuts, shared.value)
-            doubts = pa.Table.from_batches(doubts_in(rows, *cuts, shared.value), DOUBTS)
-            yield pa.record_batch(
-                [*repaired.columns, rows["size"], _by_group(doubts, rows), rows[DIGEST]], schema=schema
-            )
+        return (split_rows(rows, cuts, shared.value) for rows in batches)
 
-    return scores.mapInArrow(split, tables.for_spark(schema))
+    return scores.mapInArrow(split, tables.for_spark(schemas.with_digest(SCHEMA)))
+
+
+def split_rows(rows: pa.RecordBatch, cuts: tuple[float, float], votes: pa.Table) -> pa.RecordBatch:
+    doubts = _by_group(pa.Table.from_batches(doubts_in(rows, *cuts, votes), DOUBTS), rows)
+    columns = [*repair_rows(rows, *cuts, votes).columns, rows["size"], doubts, rows[DIGEST]]
+    return pa.record_batch(columns, schema=schemas.with_digest(SCHEMA))
 
 
 def _by_group(doubts: pa.Table, rows: pa.RecordBatch) -> pa.Array:

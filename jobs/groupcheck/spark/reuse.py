@@ -38,17 +38,16 @@ def digest_of(frame: DataFrame, names: list[str]) -> Column:
     kinds = dict(frame.dtypes)
     sizes = (F.array_size(name) if kinds[name].startswith("array") else F.lit(0) for name in names)
     return F.xxhash64(
-        *names, *(F.when(F.isnull(own), -1).otherwise(size) for own, size in zip(names, sizes, strict=True))
+        *names,
+        *(F.when(F.isnull(own), -1).otherwise(size).cast("long") for own, size in zip(names, sizes, strict=True)),
     )
 
 
-def earlier_rows(
-    session: Session, arguments: Arguments, output: Output, schema: pa.Schema, basis: str
-) -> DataFrame | None:
-    """The rows of this output in the run that --previous names, if any of them could be of use."""
+def earlier_output(work: WorkDir, arguments: Arguments, output: Output, basis: str) -> str | None:
+    """The folder of this output in the run that --previous names, if any of its rows could be of use."""
     if not arguments.get("previous") or arguments.get("reuse") is False:
         return None
-    earlier = WorkDir(storage.parent(Previous.find(arguments["previous"], session.work).path))
+    earlier = WorkDir(storage.parent(Previous.find(arguments["previous"], work).path))
     try:
         is_comparable = earlier.manifest(output).get(BASIS) == basis and bool(earlier.verify(output))
     except InputError as error:
@@ -59,8 +58,15 @@ def earlier_rows(
     if not is_comparable:
         log.info(f"reusing nothing, as {earlier.path(output)} comes from another model, cut or release")
         return None
-    rows = tables.read(session.spark, earlier.path(output), schemas.with_digest(schema))
-    return rows.where(F.col("size") <= _LARGEST_REUSED)
+    return earlier.path(output)
+
+
+def earlier_rows(
+    session: Session, arguments: Arguments, output: Output, schema: pa.Schema, basis: str
+) -> DataFrame | None:
+    if (folder := earlier_output(session.work, arguments, output, basis)) is None:
+        return None
+    return tables.read(session.spark, folder, schemas.with_digest(schema)).where(F.col("size") <= _LARGEST_REUSED)
 
 
 class Division(NamedTuple):

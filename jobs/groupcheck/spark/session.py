@@ -1,5 +1,6 @@
 """The Session that a command hands to each of its steps."""
 
+from concurrent.futures import Future, ThreadPoolExecutor
 from functools import cached_property
 
 from pyspark.sql import SparkSession
@@ -10,6 +11,7 @@ from groupcheck.spark import jvm, shipping
 from groupcheck.spark.file_systems import check_file_system
 from groupcheck.spark.masters import is_local_master, is_master
 from groupcheck.spark.placement import Placement, await_slots, place_ranks
+from groupcheck.store.formats import Stored
 from groupcheck.store.workdir import WorkDir
 
 # Results depend on these settings, so they also override those of a SparkSession that is already running.
@@ -43,14 +45,18 @@ class Session:
         self._arguments = arguments
         self._started: SparkSession | None = None
         self._training: TrainingSettings | None = None
-        self._is_small = False
+        self._is_small = self._fits_in_memory = False
+        self._starting: Future[SparkSession] | None = None
         self._replaced: dict[str, str | None] = {}  # the session's own values of _FOR_SMALL_DATA
 
-    def expect(self, records: int, links: int) -> None:
-        """Announce the size of the data, which decides how Spark is tuned."""
-        self._is_small = records <= SMALL_RECORDS and links <= SMALL_LINKS
+    def expect(self, built: Stored, needs_spark: bool) -> None:
+        """Announce the size of the data, from the manifest of groups/, and whether a step to come `needs_spark`."""
+        self._is_small = built["records"] <= SMALL_RECORDS and built["links"] <= SMALL_LINKS
+        self._fits_in_memory = bool(built.get("inMemory"))
         if "spark" in vars(self):
             self._tune(self.spark)
+        elif needs_spark and self.works_in_memory and not (self._starting or SparkSession.getActiveSession()):
+            self._starting = ThreadPoolExecutor(1).submit(self._start)  # while the steps in memory run
 
     def will_train(self, settings: TrainingSettings) -> None:
         """Announce a later training step, so that a cluster that cannot run it is refused as soon as Spark starts."""
@@ -64,8 +70,12 @@ class Session:
     @cached_property
     def spark(self) -> SparkSession:
         """The active SparkSession, which is started if there is none."""
-        spark = SparkSession.getActiveSession()
-        if spark is None:
+        if self._starting:
+            self._started = self._starting.result()
+            spark = SparkSession.builder.getOrCreate()  # which makes it the active one of this thread too
+        elif active := SparkSession.getActiveSession():
+            spark = active
+        else:
             spark = self._started = self._start()
         for key, value in SQL_SETTINGS.items():
             spark.conf.set(key, value)
@@ -79,14 +89,16 @@ class Session:
         return spark
 
     @property
-    def has_fixed_partitions(self) -> bool:
-        return bool(self._arguments.get("numPartitions"))
+    def may_do_without_spark(self) -> bool:
+        """Whether small work may be done in this process. A driver on a cluster may have little memory for Python."""
+        master = self._arguments.get("master")
+        if self._arguments.get("numPartitions") or (master and not (is_master(master) and is_local_master(master))):
+            return False
+        return not jvm.is_under_spark_submit() or is_local_master(self.spark.sparkContext.master)
 
     @property
-    def may_be_on_cluster(self) -> bool:
-        """Whether spark-submit started this process, or --master names anything but a local Spark."""
-        master = self._arguments.get("master")
-        return jvm.is_under_spark_submit() or bool(master and not (is_master(master) and is_local_master(master)))
+    def works_in_memory(self) -> bool:
+        return self._is_small and self._fits_in_memory and self.may_do_without_spark
 
     def partitions(self, rows: int, rows_each: int) -> int:
         """Return --numPartitions, or else enough partitions to use every core and hold about `rows_each` rows each."""
@@ -95,6 +107,9 @@ class Session:
 
     def close(self) -> None:
         """Stop Spark if this Session started it, or else leave it tuned as it was."""
+        starting, self._starting = self._starting, None
+        if starting and not starting.exception():
+            self._started = starting.result()
         started, self._started, replaced, self._replaced = self._started, None, self._replaced, {}
         if started:
             jvm.stop_spark(started)
@@ -105,7 +120,7 @@ class Session:
     def _tune(self, spark: SparkSession) -> None:
         if self._is_small and not self._replaced:
             for key, value in _FOR_SMALL_DATA.items():
-                if not (self.has_fixed_partitions and key.endswith(".partitions")):
+                if not (self._arguments.get("numPartitions") and key.endswith(".partitions")):
                     self._replaced[key] = spark.conf.get(key, None)
                     spark.conf.set(key, value)
 

@@ -7,12 +7,14 @@ also samples the look-alikes that a self-taught model needs.
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from groupcheck.config import parse_config
+from groupcheck.config import Config, parse_config
 from groupcheck.config.flags import Arguments
 from groupcheck.console import log
 from groupcheck.features import state
 from groupcheck.features.dataset import pair_feature_names
+from groupcheck.features.state import FeatureState
 from groupcheck.features.structure import NODE_FEATURES
+from groupcheck.in_memory.dataset import write_dataset
 from groupcheck.models.file import ModelFile
 from groupcheck.pipeline import OPTIONAL
 from groupcheck.resolve.truth import LABELS
@@ -20,6 +22,7 @@ from groupcheck.spark import reuse, tables
 from groupcheck.spark.data_summary import summarize
 from groupcheck.spark.group_dataset import (
     PARTITION_RECORDS,
+    WrittenDataset,
     bucket_count,
     bucket_of_group,
     dataset_rows,
@@ -48,54 +51,18 @@ def run(session: Session, arguments: Arguments) -> None:
         features.check_fits(config)
     work.check_replaceable(DATASET)
 
-    spark, record_count = session.spark, manifest["records"]
-    records = tables.checked_records(spark, work.root, config.field_types)
-    links = tables.checked_links(spark, work.root)
-    all_groups = tables.read(spark, work.path(GROUPS), schemas.GROUPS)
-    groups = tables.within_limits(all_groups, work.root, manifest)
-    partitions = session.partitions(record_count, PARTITION_RECORDS)
-    features = features or fit_features(records, config, record_count)
-    located = features.with_encoders_of(config)
-    buckets, basis = bucket_count(record_count, partitions), reuse.basis_of(features.fingerprint())
-    earlier = reuse.earlier_rows(session, arguments, DATASET, schemas.DATASET, basis)
-
     with work.scratch() as folder:
-        scratch = tables.Scratch(folder)
-        tallies = tally_groups(all_groups, records, links, config, scratch)
-        summary, quotes = summarize(all_groups, records, links, config, tallies.by_group)
-        several = tables.within_limits(tallies.by_group, work.root, manifest).where("size > 1")
-        if config.merge:  # joins are learnt from groups of one record too
-            everyone = tables.within_limits(tallies.members, work.root, manifest)
-            splits = scratch.keep(assign_splits(everyone, scratch, partitions, by_label=True))
+        if session.works_in_memory:
+            written = write_dataset(work, arguments, config, features, folder)
         else:
-            splits = assign_splits(tallies.members.join(several, "group_id", "left_semi"), scratch, partitions)
-        wanted = several.select("group_id", F.xxhash64(F.lit(basis), DIGEST).alias(DIGEST)).join(splits, "group_id")
-
-        def compute(own: DataFrame) -> DataFrame:
-            members = records.drop("label", "split_by").join(groups.join(own, "group_id"), "record_id")
-            own_links = tallies.links.join(own, "group_id", "left_semi")
-            return dataset_rows(members, own_links, groups, located, record_count, partitions)
-
-        reused = {}
-        if earlier is None:
-            rows = compute(scratch.keep(wanted))
-        else:
-            division = reuse.divide(wanted, earlier, scratch)
-            rows = compute(division.changed).unionByName(division.reused.withColumn("bucket", bucket_of_group(buckets)))
-            rows = in_bucket_order(rows, partitions)
-            reused = {reuse.REUSED: division.reused_count}
-            reuse.report("features", division.reused_count, manifest["groups"])
-        staged, staged_knowledge = work.staged(folder, DATASET), work.staged(folder, KNOWLEDGE)
-        dataset = tables.write(rows, staged, schemas.with_digest(schemas.DATASET), tables.STREAMED_ROW_GROUP_BYTES)
-        storage.write(f"{staged}/{state.FILE_NAME}", features.to_bytes())
-        if config.merge:
-            tables.write(splits, work.staged(folder, SPLITS), schemas.SPLITS)
-
-        write_knowledge(facts_from_labels(tallies.members), buckets, staged_knowledge)
-        counts = count_groups(labels_only(dataset, staged_knowledge))
+            written = _write_on_spark(session, arguments, config, features, folder)
+        features, buckets, counts = written[:3]
+        storage.write(f"{work.staged(folder, DATASET)}/{state.FILE_NAME}", features.to_bytes())
         teaches_itself = arguments["model"] is None and why_self_taught(counts, config) is not None
         if teaches_itself:
-            sample = look_alikes(session, groups, config, located, manifest, scratch)
+            groups = tables.read(session.spark, work.path(GROUPS), schemas.GROUPS)
+            groups, scratch = tables.within_limits(groups, work.root, manifest), tables.Scratch(f"{folder}/sample")
+            sample = look_alikes(session, groups, config, features.with_encoders_of(config), manifest, scratch)
             tables.write(sample, work.staged(folder, LOOK_ALIKES), schemas.LOOK_ALIKES)
 
         details = {
@@ -107,10 +74,9 @@ def run(session: Session, arguments: Arguments) -> None:
             "profiles": features.profiles,
             "nodeFeatures": NODE_FEATURES,
             "pairFeatures": pair_feature_names(features),
-            "dataSummary": summary,
-            "commonValues": quotes,
-            reuse.BASIS: basis,
-            **reused,
+            "dataSummary": written.summary,
+            "commonValues": written.quotes,
+            **written.reuse,
         }
         # These decide every row. So building the same dataset again leaves the model and the scores fresh.
         run_id = digest([manifest["lineage"], details["features"], buckets])[:32]
@@ -119,3 +85,53 @@ def run(session: Session, arguments: Arguments) -> None:
         work.publish(folder, manifests, run_id=run_id)
     for split, by_label in counts.items():
         log.info(f"{split}: " + ", ".join(f"{by_label[label]:,} {label}" for label in LABELS))
+
+
+def _write_on_spark(
+    session: Session, arguments: Arguments, config: Config, features: FeatureState | None, folder: str
+) -> WrittenDataset:
+    work, manifest = session.work, session.work.manifest(GROUPS)
+    spark, record_count = session.spark, manifest["records"]
+    records = tables.checked_records(spark, work.root, config.field_types)
+    links = tables.checked_links(spark, work.root)
+    all_groups = tables.read(spark, work.path(GROUPS), schemas.GROUPS)
+    groups = tables.within_limits(all_groups, work.root, manifest)
+    partitions = session.partitions(record_count, PARTITION_RECORDS)
+    features = features or fit_features(records, config, record_count)
+    located = features.with_encoders_of(config)
+    buckets, basis = bucket_count(record_count, partitions), reuse.basis_of(features.fingerprint())
+    earlier = reuse.earlier_rows(session, arguments, DATASET, schemas.DATASET, basis)
+
+    scratch = tables.Scratch(folder)
+    tallies = tally_groups(all_groups, records, links, config, scratch)
+    summary, quotes = summarize(all_groups, records, links, config, tallies.by_group)
+    several = tables.within_limits(tallies.by_group, work.root, manifest).where("size > 1")
+    if config.merge:  # joins are learnt from groups of one record too
+        everyone = tables.within_limits(tallies.members, work.root, manifest)
+        splits = scratch.keep(assign_splits(everyone, scratch, partitions, by_label=True))
+    else:
+        splits = assign_splits(tallies.members.join(several, "group_id", "left_semi"), scratch, partitions)
+    wanted = several.select("group_id", F.xxhash64(F.lit(basis), DIGEST).alias(DIGEST)).join(splits, "group_id")
+
+    def compute(own: DataFrame) -> DataFrame:
+        members = records.drop("label", "split_by").join(groups.join(own, "group_id"), "record_id")
+        own_links = tallies.links.join(own, "group_id", "left_semi")
+        return dataset_rows(members, own_links, groups, located, record_count, partitions)
+
+    reused = {}
+    if earlier is None:
+        rows = compute(scratch.keep(wanted))
+    else:
+        division = reuse.divide(wanted, earlier, scratch)
+        rows = compute(division.changed).unionByName(division.reused.withColumn("bucket", bucket_of_group(buckets)))
+        rows = in_bucket_order(rows, partitions)
+        reused = {reuse.REUSED: division.reused_count}
+        reuse.report("features", division.reused_count, manifest["groups"])
+    staged, staged_knowledge = work.staged(folder, DATASET), work.staged(folder, KNOWLEDGE)
+    dataset = tables.write(rows, staged, schemas.with_digest(schemas.DATASET), tables.STREAMED_ROW_GROUP_BYTES)
+    if config.merge:
+        tables.write(splits, work.staged(folder, SPLITS), schemas.SPLITS)
+
+    write_knowledge(facts_from_labels(tallies.members), buckets, staged_knowledge)
+    counts = count_groups(labels_only(dataset, staged_knowledge))
+    return WrittenDataset(features, buckets, counts, summary, quotes, {reuse.BASIS: basis} | reused)

@@ -58,7 +58,7 @@ def run(session: Session, arguments: Arguments) -> None:
                 write_whole(work.staged(folder, name), rows)
         else:
             built = Builder(session, folder).build(config, inputs)
-        details = {"config": built.config.to_store(), **built.counts}
+        details = {"config": built.config.to_store(), **built.counts, "inMemory": isinstance(built, BuiltInMemory)}
         work.publish(folder, {INPUTS: details, GROUPS: details})
     log.info(SUMMARY.format(**built.counts))
     for name, table in (("rejectedLinks", REJECTS), ("oversizedGroups", OVERSIZED)):
@@ -78,11 +78,9 @@ def open_inputs(arguments: Arguments) -> tuple[Config, InputReader]:
 def build_if_small(
     session: Session, config: Config, inputs: InputReader, problems: list[str] | None = None
 ) -> BuiltInMemory | None:
-    """Do this step's work without Spark, unless the input is too large for that or --numPartitions asks for Spark."""
-    if session.has_fixed_partitions or (raw := read_if_small(inputs.sources, inputs.wanted)) is None:
+    """Do this step's work without Spark, unless the input is too large for that or the flags ask for Spark."""
+    if not session.may_do_without_spark or (raw := read_if_small(inputs.sources, inputs.wanted)) is None:
         return None
-    if session.may_be_on_cluster:
-        _ = session.spark  # YARN fails a job that starts no Spark, and `check` should find a cluster's faults
     return builder.build(raw, config, *_read_in_training(inputs.model), problems)
 
 

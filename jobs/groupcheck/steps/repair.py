@@ -7,6 +7,7 @@ questions/ and conflicts/.
 from contextlib import suppress
 from datetime import UTC, datetime
 
+import pyarrow as pa
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
@@ -14,14 +15,14 @@ from groupcheck.config.flags import Arguments
 from groupcheck.console import log
 from groupcheck.drift import drifted
 from groupcheck.errors import InputError
+from groupcheck.in_memory import splits as splits_in_memory
 from groupcheck.inputs.verdicts import verdict_source
 from groupcheck.models.file import ModelFile
 from groupcheck.resolve.joining import NO_JOINS
-from groupcheck.spark import tables
+from groupcheck.spark import group_splits, reuse, tables
 from groupcheck.spark.curator_tables import write_for_curators
 from groupcheck.spark.data_summary import stored_summary
 from groupcheck.spark.entity_ids import changes_in, hand_on_ids
-from groupcheck.spark.group_splits import write_splits
 from groupcheck.spark.knowledge import with_labels
 from groupcheck.spark.previous_drift import drift_since
 from groupcheck.spark.queries import aggregate
@@ -69,9 +70,6 @@ def run(session: Session, arguments: Arguments) -> None:
     cut = scoring["cut"] if arguments["cut"] is None else arguments["cut"]
 
     verdicts = settled_verdicts(session, verdict_source(work.manifest(GROUPS), arguments.get("config")))
-    spark = session.spark
-    links = tables.checked_links(spark, work.root)
-    pair_scores = with_labels(tables.read_groups(spark, work, PAIR_SCORES), work.path(KNOWLEDGE))
     with work.scratch() as folder:
         scratch = tables.Scratch(folder)
         staged = {output: work.staged(folder, output) for output in (ENTITY_CHANGES, CUT_LINKS, ENTITIES)}
@@ -79,8 +77,12 @@ def run(session: Session, arguments: Arguments) -> None:
         merge = repairer.config.merge is not None
         model, join_cut = _joiner(work, scoring, merge, arguments.get("joinCut"))
         bolder_cut = repairer.bolder_cut(cut, model, join_cut)
-        splits = write_splits(session, arguments, (cut, bolder_cut), verdicts.votes(), scratch)
-        repaired = repairer.repair(splits.rows, model, join_cut, verdicts=verdicts)
+        of_reuse = _write_splits(session, arguments, (cut, bolder_cut), verdicts.votes(), folder)
+        spark = session.spark
+        links = tables.checked_links(spark, work.root)
+        pair_scores = with_labels(tables.read_groups(spark, work, PAIR_SCORES), work.path(KNOWLEDGE))
+        splits = tables.read(spark, work.staged(folder, GROUP_SPLITS), group_splits.SCHEMA)
+        repaired = repairer.repair(splits, model, join_cut, verdicts=verdicts)
         edges = repaired.edges
         if previous:
             earlier = tables.read(spark, previous.path, schemas.ENTITIES)
@@ -92,7 +94,7 @@ def run(session: Session, arguments: Arguments) -> None:
             unnamed = entities = tables.write(repaired.entities, staged[ENTITIES], schemas.ENTITIES)
             write_whole(staged[ENTITY_CHANGES], schemas.ENTITY_CHANGES.empty_table())
         questions = questions_for(pair_scores, repaired._replace(entities=unnamed), verdicts, scratch)
-        tables.write(links_cut(links, entities, splits.rows, scratch), staged[CUT_LINKS], schemas.CUT_LINKS)
+        tables.write(links_cut(links, entities, splits, scratch), staged[CUT_LINKS], schemas.CUT_LINKS)
 
         counts = count_entities(entities) | {"cutLinks": count_rows(staged[CUT_LINKS])}
         if merge and edges is not None:
@@ -112,7 +114,7 @@ def run(session: Session, arguments: Arguments) -> None:
         }
         generation = previous.generation + 1 if previous else 1
         details = {"cut": cut, "generation": generation} | ({"merge": True, "joinCut": join_cut} if merge else {})
-        details |= {"splitCut": bolder_cut, "at": datetime.now(UTC).isoformat(timespec="seconds")} | splits.details
+        details |= {"splitCut": bolder_cut, "at": datetime.now(UTC).isoformat(timespec="seconds")} | of_reuse
         summary, quotes = stored_summary(session, scoring)
         compared = {"model": scoring.get("model"), "dataSummary": summary, "drift": scoring.get("drift", [])}
         if previous:
@@ -139,6 +141,19 @@ def run(session: Session, arguments: Arguments) -> None:
         log.info(f"obeyed {len(verdicts.decisive):,} verdicts")
     for moved in drifted(compared):
         log.warning(f"warning: {moved['message']}")
+
+
+def _write_splits(
+    session: Session, arguments: Arguments, cuts: tuple[float, float], votes: pa.Table, folder: str
+) -> Stored:
+    """Stage groupSplits/, and return what the manifests say of its reuse."""
+    of_scores = session.work.manifest(PAIR_SCORES).get(reuse.BASIS)
+    basis = reuse.basis_of(of_scores, cuts)
+    if of_scores and session.works_in_memory:
+        reused = splits_in_memory.write_splits(session.work, arguments, cuts, votes, basis, folder)
+    else:
+        reused = group_splits.write_splits(session, arguments, cuts, votes, basis, folder)
+    return {reuse.BASIS: basis, **reused}
 
 
 def _joiner(work: WorkDir, scoring: Stored, merge: bool, asked: float | None) -> tuple[ModelFile | None, float]:
@@ -188,19 +203,21 @@ def links_cut(
     its two records, it gets 0.
     """
 
-    def parted(pairs: DataFrame) -> DataFrame:
-        sources = entities.select("record_id", "group_id", "entity_id").toDF("source", "group_id", "source_entity_id")
-        targets = entities.select("record_id", "entity_id").toDF("target", "target_entity_id")
+    def parted(pairs: DataFrame, among: DataFrame) -> DataFrame:
+        sources = among.select("record_id", "group_id", "entity_id").toDF("source", "group_id", "source_entity_id")
+        targets = among.select("record_id", "entity_id").toDF("target", "target_entity_id")
         return pairs.join(sources, "source").join(targets, "target").where("source_entity_id != target_entity_id")
 
     keep = scratch.keep if scratch else lambda frame: frame
-    cut = keep(parted(links).join(repaired.select(F.inline("cut_pairs")), ["source", "target"], "left"))
+    compared = repaired.select(F.inline("cut_pairs")).where("linked").drop("linked")
+    cut = keep(parted(links, entities).join(compared, ["source", "target"], "left"))
     cut = cut.withColumn("compared", F.col("p_same").isNotNull())
     if (uncompared := cut.where("NOT compared")).isEmpty():
         return cut
 
     between = F.array_sort(F.array("source_entity_id", "target_entity_id"))
-    pairs = keep(parted(repaired.join(uncompared, "group_id", "left_semi").select(F.inline("cut_pairs"))))
+    repaired, entities = (own.join(uncompared, "group_id", "left_semi") for own in (repaired, entities))
+    pairs = keep(parted(repaired.select(F.inline("cut_pairs")), entities))
     pairs, cut = (own.withColumn("between", between) for own in (pairs, cut))
     for name, keys in {"between": ["group_id", "between"], "group_id": ["group_id"]}.items():
         cut = cut.join(pairs.groupBy(keys).agg(F.avg("p_same").alias(f"{name}_mean")), keys, "left")

@@ -1,10 +1,13 @@
 """The step report: write report.html. Only a sample of fixed size reaches the driver."""
 
+from contextlib import suppress
+
 from pyspark.sql import Column, DataFrame, Window
 from pyspark.sql import functions as F
 
 from groupcheck.config import LIST_TYPES, FieldType, parse_config
 from groupcheck.config.flags import Arguments
+from groupcheck.errors import InputError
 from groupcheck.features import state
 from groupcheck.features.state import FeatureState
 from groupcheck.report import limits
@@ -32,6 +35,7 @@ from groupcheck.store.outputs import (
     PAIR_SCORES,
     QUESTIONS,
     REPORT,
+    SCORES,
 )
 from groupcheck.store.parquet import read_whole
 from groupcheck.store.schemas import field_column
@@ -48,7 +52,6 @@ def run(session: Session, arguments: Arguments) -> None:
     features = FeatureState.from_bytes(storage.read(f"{work.path(DATASET)}/{state.FILE_NAME}"))
 
     spark = session.spark
-    scores = with_labels_prove(labels_only(tables.read_groups(spark, work, PAIR_SCORES), work.path(KNOWLEDGE)))
     entities = tables.read(spark, work.path(ENTITIES), schemas.ENTITIES)
     cut_links = tables.read(spark, work.path(CUT_LINKS), schemas.CUT_LINKS)
     links = tables.checked_links(spark, work.root)
@@ -57,7 +60,7 @@ def run(session: Session, arguments: Arguments) -> None:
     fields = {name: features.fields[name] for name in readable[: limits.FIELDS]}
     with work.scratch() as folder:
         scratch = tables.Scratch(folder)
-        doubted = groups_to_show(scratch.keep(scores.select(schemas.SCORES_WITH_LABELS.names)))
+        doubted = groups_to_show(_scores(session, scratch))
         members = _with_labels_of_parts(entities.join(F.broadcast(doubted), "group_id"), records)
         shown = scratch.keep(records_to_show(members, cut_links))
         groups = describe_groups(
@@ -98,6 +101,17 @@ def run(session: Session, arguments: Arguments) -> None:
         )
         storage.write(f"{folder}/{REPORT}", page)
         work.publish(folder, {}, [REPORT], "report")
+
+
+def _scores(session: Session, scratch: tables.Scratch) -> DataFrame:
+    """scores/, or the same rows made again if it has been deleted, or is too old to say what the labels prove."""
+    work = session.work
+    with suppress(InputError):
+        stored = work.verify(SCORES)
+        if stored["formatVersion"] > 1 and stored["lineage"] == work.manifest(PAIR_SCORES)["lineage"]:
+            return tables.read(session.spark, work.path(SCORES), schemas.SCORES_WITH_LABELS)
+    scores = with_labels_prove(labels_only(tables.read_groups(session.spark, work, PAIR_SCORES), work.path(KNOWLEDGE)))
+    return scratch.keep(scores.select(schemas.SCORES_WITH_LABELS.names))
 
 
 def _parted(session: Session, entities: DataFrame) -> Parted:

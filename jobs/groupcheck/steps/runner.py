@@ -59,7 +59,9 @@ def run_steps(steps: Sequence[str], arguments: Arguments, shows_detail: bool = F
             log.info(f"[{number}/{len(steps)}] {step.name} {describe(flags)}")
             started = time.perf_counter()
             if step.reads:
-                _announce_size(session)
+                # The step itself says what is missing, and a dataset may be trained on by itself.
+                with suppress(InputError):
+                    session.expect(session.work.manifest(GROUPS), needs_spark=number < len(steps))
             with input_errors_from_executors():
                 import_module(step.module).run(session, flags)
             if step in JOBS:  # the last line of `check` should be its conclusion
@@ -68,12 +70,6 @@ def run_steps(steps: Sequence[str], arguments: Arguments, shows_detail: bool = F
         session.close()  # first, as stopping Spark takes long enough to be killed in
         if any(ENTITIES.name in (*step.reads, *step.writes) for step in declared):
             session.work.discard(PREVIOUS_ENTITIES)
-
-
-def _announce_size(session: Session) -> None:
-    with suppress(InputError):  # the step itself says what is missing, and a dataset may be trained on by itself
-        built = session.work.manifest(GROUPS)
-        session.expect(built["records"], built["links"])
 
 
 def _end_with(parent: int) -> None:

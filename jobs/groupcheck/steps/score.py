@@ -8,6 +8,7 @@ from groupcheck.console import log
 from groupcheck.drift.data_summary import SCORE_THRESHOLDS
 from groupcheck.drift.training_data import drift_from_training
 from groupcheck.errors import InputError
+from groupcheck.in_memory.scores import write_scores
 from groupcheck.models.file import ModelFile
 from groupcheck.resolve.splitting import JUDGED_CORRECT
 from groupcheck.spark import reuse, tables
@@ -38,12 +39,15 @@ def run(session: Session, arguments: Arguments) -> None:
     model_digest = tensorfile.digest(*model.parts()).hex()
     basis = manifest.get(reuse.BASIS) and reuse.basis_of(manifest[reuse.BASIS], model_digest)
     with work.scratch() as folder:
-        scored_groups, reused = _scored(session, arguments, model, basis, tables.Scratch(folder))
-        schema = schemas.with_digest(schemas.PAIR_SCORES) if basis else stored_and_scored(holds_labels)[1]
-        staged_pairs, staged = work.staged(folder, PAIR_SCORES), work.staged(folder, SCORES)
-        pair_scores = tables.write(scored_groups, staged_pairs, schema)
-        scores = with_labels_prove(labels_only(pair_scores, work.path(KNOWLEDGE)))
-        group_scores = count_group_scores(tables.write(scores, staged, schemas.SCORES_WITH_LABELS))
+        if basis and session.works_in_memory:
+            group_scores, reused = write_scores(work, arguments, model, basis, folder)
+        else:
+            rows, reused = _scored(session, arguments, model, basis, tables.Scratch(folder))
+            schema = schemas.with_digest(schemas.PAIR_SCORES) if basis else stored_and_scored(holds_labels)[1]
+            pair_scores = tables.write(rows, work.staged(folder, PAIR_SCORES), schema)
+            scores = with_labels_prove(labels_only(pair_scores, work.path(KNOWLEDGE)))
+            scores = tables.write(scores, work.staged(folder, SCORES), schemas.SCORES_WITH_LABELS)
+            group_scores = count_group_scores(scores)
         scored, doubted = group_scores["groups"], group_scores["below"][SCORE_THRESHOLDS.index(JUDGED_CORRECT)]
         summary["groupScores"] = group_scores
         details = {"groups": scored, "likelyWrong": doubted}

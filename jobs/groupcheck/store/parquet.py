@@ -33,10 +33,11 @@ def read_whole(folder: str, schema: pa.Schema) -> pa.Table:
     return pa.concat_tables(parts)
 
 
-def write_whole(folder: str, table: pa.Table) -> None:
+def write_whole(folder: str, table: pa.Table, row_group_bytes: int = 2**27) -> None:
     """Write a table of bounded size, in a folder like those that Spark writes."""
     sink = pa.BufferOutputStream()
-    pq.write_table(table, sink, write_page_checksum=True)
+    rows_each = max(len(table) * row_group_bytes // max(table.nbytes, row_group_bytes), 1)
+    pq.write_table(table, sink, rows_each, write_page_checksum=True)
     storage.make_folder(folder)
     storage.write(f"{folder}/part-00000-{uuid.uuid4()}.snappy.parquet", sink.getvalue().to_pybytes())
     storage.write(f"{folder}/_SUCCESS", b"")
