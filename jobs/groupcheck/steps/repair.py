@@ -209,15 +209,15 @@ def links_cut(
         return pairs.join(sources, "source").join(targets, "target").where("source_entity_id != target_entity_id")
 
     keep = scratch.keep if scratch else lambda frame: frame
-    compared = repaired.select(F.inline("cut_pairs")).where("linked").drop("linked")
+    cut_pairs = repaired.select(F.inline("cut_pairs"))
+    compared = cut_pairs.where("linked").drop("linked") if "linked" in cut_pairs.columns else cut_pairs
     cut = keep(parted(links, entities).join(compared, ["source", "target"], "left"))
     cut = cut.withColumn("compared", F.col("p_same").isNotNull())
     if (uncompared := cut.where("NOT compared")).isEmpty():
         return cut
 
     between = F.array_sort(F.array("source_entity_id", "target_entity_id"))
-    repaired, entities = (own.join(uncompared, "group_id", "left_semi") for own in (repaired, entities))
-    pairs = keep(parted(repaired.select(F.inline("cut_pairs")), entities))
+    pairs = keep(parted(cut_pairs, keep(entities.join(uncompared, "group_id", "left_semi"))))
     pairs, cut = (own.withColumn("between", between) for own in (pairs, cut))
     for name, keys in {"between": ["group_id", "between"], "group_id": ["group_id"]}.items():
         cut = cut.join(pairs.groupBy(keys).agg(F.avg("p_same").alias(f"{name}_mean")), keys, "left")
