@@ -37,11 +37,6 @@ def measure(folder: Path, options: Namespace) -> Iterator[Figure]:
         require(found[0].equals(found[1]), "reusing gives other entities")
         print("    " + "; ".join(re.findall("^reused .*", part.output, re.MULTILINE)))
         yield _share(f"an audit after 1% changed, merge {'on' if merge else 'off'}, over a whole one", part, whole)
-        if not merge:
-            release = Version(folder, of_release=True)
-            release.run(write_sample(str(folder / "plain")), "trained")
-            flags = "--model", release.folder / "trained/model.safetensors"
-            yield _share("the same, over a first audit by the release", part, release.run(second, "out", *flags))
 
 
 def _share(name: str, part: Usage, whole: Usage) -> Figure:

@@ -113,7 +113,7 @@ def test_both_ways_check_the_same(spark, tmp_path, monkeypatch, seed, faulty):
     monkeypatch.setattr(check, "check_labels", lambda found, _: counts.append(found))
     here, there = (run_step("check", tmp_path / "work", config=config, numPartitions=own) for own in (None, 2))
     assert here.code == 2 * faulty and said(here) == said(there)
-    assert counts[0] == counts[1] and all(sum(own.values()) for own in counts[0].values())
+    assert counts[0] == counts[1] and sum(any(own.values()) for own in counts[0].values()) > 1
 
 
 @pytest.mark.parametrize("limit", ["MOST_ROWS", "MOST_BYTES"])

@@ -18,7 +18,7 @@ def assign_splits(members: pa.Table, merge: bool) -> dict[str, str]:
     sizes = {own: size for own, size in Counter(members["group_id"].to_pylist()).items() if merge or size > 1}
     keys = defaultdict[str, list[str]](list)
     for group, label, split_by in rows_in(members.select(["group_id", "label", "split_by"])):
-        keys[group] += filter(None, [split_by, merge and label and LABEL_KEY + label])
+        keys[group] += filter(None, [split_by, LABEL_KEY + label if merge and label else None])
     first = {group: min(keys[group]) for group in sizes if keys[group]}
     smallest = smallest_connected({(first[group], key) for group in first for key in keys[group]})
     tie_of = {group: smallest[first[group]] if group in first else group for group in sizes}

@@ -27,8 +27,8 @@ def _chained(values: Any, seed: int) -> int:
     for value in values:
         if type(value) is str:
             seed = xxh64_intdigest(value.encode(), seed)
-        elif isinstance(value, np.generic):
-            seed = xxh64_intdigest((value + 0).tobytes(), seed)  # adding 0 turns -0.0 into 0.0
+        elif isinstance(value, np.number):
+            seed = xxh64_intdigest(np.add(value, 0).tobytes(), seed)  # adding 0 turns -0.0 into 0.0
         elif isinstance(value, int | float):
             seed = xxh64_intdigest(struct.pack("<q" if type(value) is int else "<d", value + 0), seed)
         elif value is not None:

@@ -27,9 +27,8 @@ def scatter(
     pooled.scatter_add_(0, index, values)
     if reduce == "sum":
         return pooled
-    return pooled / values.new_zeros(dim_size).scatter_add_(0, owner, values.new_ones(len(values))).clamp(min=1).view(
-        shape
-    )
+    counts = values.new_zeros(dim_size).scatter_add_(0, owner, torch.ones_like(owner, dtype=values.dtype))
+    return pooled / counts.clamp(min=1).view(shape)
 
 
 class Segments(NamedTuple):

@@ -13,7 +13,7 @@ from groupcheck.export.exporting import check_request, drafted
 from groupcheck.export.request import Request
 from groupcheck.production.home import Home
 from groupcheck.production.run import Run
-from groupcheck.production.settings import EXPORT_FIELDS, EXPORT_TO
+from groupcheck.production.settings import EXPORT_FIELDS, EXPORT_TO, form_parameters
 from groupcheck.store import storage
 from groupcheck.store.formats import digest
 from groupcheck.store.outputs import GROUPS
@@ -40,7 +40,10 @@ def check_export(run: Run, config: Config, values: Arguments, defaults: Argument
     if values.get(EXPORT_TO):
         with _in_terms_of_the_form():
             check_request(_request(values), config, run.home.root)
-    elif given := [name for name in EXPORT_FIELDS.values() if values.get(name) not in (None, defaults.get(name))]:
+        return
+    form = form_parameters("audit")
+    unset = {name: (None, form[name].default, defaults.get(name)) for name in EXPORT_FIELDS.values()}
+    if given := [name for name, usual in unset.items() if values.get(name) not in usual]:
         raise InputError(f"{given[0]} would be ignored, as nothing is exported. Name a file in {EXPORT_TO}.")
 
 

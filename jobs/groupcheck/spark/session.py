@@ -94,7 +94,7 @@ class Session:
         master = self._arguments.get("master")
         if self._arguments.get("numPartitions") or (master and not (is_master(master) and is_local_master(master))):
             return False
-        return not jvm.is_under_spark_submit() or is_local_master(self.spark.sparkContext.master)
+        return not jvm.is_under_spark_submit() or is_local_master(str(self.spark.sparkContext.master))
 
     @property
     def works_in_memory(self) -> bool:
