@@ -15,7 +15,7 @@ from groupcheck.spark.reuse import digest_of
 from helpers import read_map, run_cli, run_step, write_json, write_lines
 
 TABLES = [
-    *("groups", "groupDataset", "groupDataset/_knowledge", "pairScores", "scores", "groupSplits"),
+    *("groups", "groupDataset", "groupDataset/_knowledge", "pairScores", "scores", "groupSplits", "clusterPairs"),
     *("entities", "entityChanges", "cutLinks", "joins", "questions", "conflicts"),
 ]
 SEEDS = range(int(os.environ.get("GROUPCHECK_REUSE_SEEDS", 4)))
@@ -88,7 +88,7 @@ def assert_same_outputs(work, whole):
             keys = [(field.name, "ascending") for field in tables[0].schema if field.type == "string"]
             assert_alike(*(table.sort_by(keys).to_pylist() for table in tables), name)
     manifests = [json.loads((own / "entities/_groupcheck.json").read_text()) for own in (work, whole)]
-    ignored = ("at", "files", "lineage", "reusedGroups")
+    ignored = ("at", "files", "lineage", "reusedGroups", "reusedClusterPairs")
     assert_alike(*({key: own[key] for key in own if key not in ignored} for own in manifests), "the manifest")
 
 
@@ -106,6 +106,9 @@ def check_days(folder, model, seed, merge, days):
         assert_same_outputs(work, whole)
         groups = len(read_map(work / "scores", "group_id", "size"))
         assert groups / 3 < reused["splits"] < reused["scores"] == reused["features"] < groups
+        if merge:
+            compared = pq.read_table(work / "clusterPairs").num_rows
+            assert compared / 5 < reused["comparisons"] < compared
         previous = work
 
 
@@ -115,7 +118,7 @@ def two_cores(monkeypatch):
 
 
 def test_a_day_of_changes(joined, tmp_path):
-    check_days(tmp_path, joined.model, seed=0, merge=False, days=1)
+    check_days(tmp_path, joined.model, seed=0, merge=True, days=1)
 
 
 @pytest.mark.slow

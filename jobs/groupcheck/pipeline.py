@@ -12,11 +12,12 @@ from groupcheck import assets
 
 _KNOWLEDGE, _SPLITS, _LOOK_ALIKES = "groupDataset/_knowledge", "groupDataset/_splits", "groupDataset/_lookAlikes"
 _OF_VERDICTS, _CHOICES = ("questions", "conflicts", "usedVerdicts"), "joinChoices"
+_FOR_REUSE = ("groupSplits", "clusterPairs")
 WITH_MERGE = (_SPLITS, "joins")
 # Outputs that are not always written, or that earlier releases did not write. Each is there if the manifest of its
 # step's main output has this key set.
 OPTIONAL = dict.fromkeys(WITH_MERGE, "merge") | {_LOOK_ALIKES: "lookAlikes"} | dict.fromkeys(_OF_VERDICTS, "spotChecks")
-OPTIONAL |= {_CHOICES: "joinChoices", "groupSplits": "basis"}
+OPTIONAL |= {_CHOICES: "joinChoices", "groupSplits": "basis", "clusterPairs": "clusterPairs"}
 
 
 @dataclass(frozen=True)
@@ -83,11 +84,11 @@ JOBS = (
     Step(
         "repair",
         reads=("checkedInput", "groups", _KNOWLEDGE, "pairScores"),
-        writes=("entities", "cutLinks", "joins", "entityChanges", *_OF_VERDICTS, _CHOICES, "groupSplits"),
-        internal=("usedVerdicts", _CHOICES, "groupSplits"),
+        writes=("entities", "cutLinks", "joins", "entityChanges", *_OF_VERDICTS, _CHOICES, *_FOR_REUSE),
+        internal=("usedVerdicts", _CHOICES, *_FOR_REUSE),
         headline=(
             *("entities", "splitGroups", "recordsSplitOff", "cutLinks", "cut", "joins", "recordsJoined", "joinCut"),
-            *("verdicts", "conflicts", "questions", "reusedGroups"),
+            *("verdicts", "conflicts", "questions", "reusedGroups", "reusedClusterPairs"),
         ),
         baseline="previous",
         reuses=True,

@@ -17,6 +17,7 @@ from groupcheck.resolve.verdicts import NO_VERDICTS, Settled
 from groupcheck.spark import tables
 from groupcheck.spark.group_dataset import PARTITION_RECORDS
 from groupcheck.spark.joins import trees
+from groupcheck.spark.joins.comparisons import StoredComparisons
 from groupcheck.spark.joins.members import members_of
 from groupcheck.spark.joins.suitors import Wanted, suitor_rows
 from groupcheck.spark.session import Session
@@ -42,11 +43,12 @@ class Repairer:
     scratch: tables.Scratch
     built: Stored  # the manifest of groups/
     config: Config
+    comparisons: StoredComparisons | None = None  # if the next run may reuse them
 
     @classmethod
-    def of(cls, session: Session, scratch: tables.Scratch) -> "Repairer":
+    def of(cls, session: Session, scratch: tables.Scratch, comparisons: StoredComparisons | None = None) -> "Repairer":
         built = session.work.manifest(GROUPS)
-        return cls(session, scratch, built, parse_config(built["config"], session.work.path(GROUPS)))
+        return cls(session, scratch, built, parse_config(built["config"], session.work.path(GROUPS)), comparisons)
 
     @property
     def groups(self) -> DataFrame:
@@ -122,7 +124,7 @@ class Repairer:
 
     def suitors(self, members: DataFrame, features: FeatureState, wanted: Wanted) -> DataFrame:
         links = tables.strong_and_weak_links(self.session.spark, self.session.work.root, self.built)
-        return suitor_rows(members, links, features, wanted, self.built["records"], self.scratch)
+        return suitor_rows(members, links, features, wanted, self.built["records"], self.scratch, self.comparisons)
 
     def _read(self, name: str, schema: pa.Schema) -> DataFrame:
         return tables.read(self.session.spark, self.session.work.path(name), schema)

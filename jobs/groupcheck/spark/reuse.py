@@ -3,6 +3,7 @@
 Each row of groupDataset/, pairScores/ and groupSplits/ has a digest of all that it was computed from: the group's
 records and links, and then the model, the cuts, the labels and the verdicts. A row of the earlier run stands in for one
 with the same group id and digest. So nothing has to trace what a change may have reached.
+`joins.comparisons` does the same for pairs of clusters.
 """
 
 from typing import Any, NamedTuple
@@ -82,5 +83,5 @@ def divide(wanted: DataFrame, earlier: DataFrame, scratch: tables.Scratch) -> Di
     return Division(changed, earlier.drop(*set(same.columns) - set(KEYS)).join(same, KEYS), same.count())
 
 
-def report(what: str, reused: int, of: int) -> None:
-    log.info(f"reused the {what} of {reused:,} of {of:,} groups, {reused / max(of, 1):.0%}")
+def report(what: str, reused: int, of: int, unit: str = "groups") -> None:
+    log.info(f"reused the {what} of {reused:,} of {of:,} {unit}, {reused / max(of, 1):.0%}")

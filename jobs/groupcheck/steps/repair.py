@@ -23,6 +23,7 @@ from groupcheck.spark import group_splits, reuse, tables
 from groupcheck.spark.curator_tables import write_for_curators
 from groupcheck.spark.data_summary import stored_summary
 from groupcheck.spark.entity_ids import changes_in, hand_on_ids
+from groupcheck.spark.joins.comparisons import StoredComparisons
 from groupcheck.spark.knowledge import with_labels
 from groupcheck.spark.previous_drift import drift_since
 from groupcheck.spark.queries import aggregate
@@ -34,6 +35,7 @@ from groupcheck.store import schemas, storage
 from groupcheck.store.formats import Stored
 from groupcheck.store.manifests import count_rows
 from groupcheck.store.outputs import (
+    CLUSTER_PAIRS,
     CONFLICTS,
     CUT_LINKS,
     ENTITIES,
@@ -73,7 +75,8 @@ def run(session: Session, arguments: Arguments) -> None:
     with work.scratch() as folder:
         scratch = tables.Scratch(folder)
         staged = {output: work.staged(folder, output) for output in (ENTITY_CHANGES, CUT_LINKS, ENTITIES)}
-        repairer = Repairer.of(session, scratch)
+        comparisons = StoredComparisons(session, arguments, folder)
+        repairer = Repairer.of(session, scratch, comparisons)
         merge = repairer.config.merge is not None
         model, join_cut = _joiner(work, scoring, merge, arguments.get("joinCut"))
         bolder_cut = repairer.bolder_cut(cut, model, join_cut)
@@ -107,6 +110,8 @@ def run(session: Session, arguments: Arguments) -> None:
             across = repaired.choices.where("source_group_id != target_group_id")
             tables.write(across, staged[JOIN_CHOICES], schemas.JOIN_CHOICES)
             counts["joinChoices"] = count_rows(staged[JOIN_CHOICES])
+            staged[CLUSTER_PAIRS] = comparisons.path
+            counts |= comparisons.counts
         asked_in = [work.root, *([storage.parent(previous.path)] if previous else [])]
         counts |= write_for_curators(folder, questions, verdicts, asked_in)
         staged |= {
@@ -125,8 +130,10 @@ def run(session: Session, arguments: Arguments) -> None:
             tables.write(earlier, f"{folder}/{PREVIOUS_ENTITIES.name}", schemas.ENTITIES)
             kept = {PREVIOUS_ENTITIES: previous.manifest()}
         manifests = dict.fromkeys(staged, details | counts) | {ENTITIES: details | counts | compared}
+        if CLUSTER_PAIRS in staged:
+            manifests[CLUSTER_PAIRS] = manifests[CLUSTER_PAIRS] | {reuse.BASIS: comparisons.basis}
         work.publish(folder, kept | manifests, step="repair")
-    for output in {JOINS, JOIN_CHOICES} - staged.keys():
+    for output in {JOINS, JOIN_CHOICES, CLUSTER_PAIRS} - staged.keys():
         work.discard(output)
     log.info(
         "split {splitGroups:,} groups at a cut of {cut:g}: {recordsSplitOff:,} records left their group's largest "

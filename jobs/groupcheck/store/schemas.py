@@ -112,7 +112,7 @@ USED_VERDICTS = pa.schema(
     {"place": pa.int64(), **dict.fromkeys(("source", "target", "verdict", "asked_as"), pa.string())}
 )
 
-# The rest are tables that pass between Spark and the join network, and are not kept.
+# The rest are tables that pass between Spark and the join network. Only CLUSTER_PAIRS is kept.
 JOIN_KEY = "join_key"  # a column of the checked records: their values of merge.within, or null if one is missing
 # What splitting leaves of a group.
 CLUSTER = pa.struct(

@@ -4,6 +4,8 @@ from collections.abc import Callable
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
+from pyspark import Broadcast
 from pyspark.sql import Column, DataFrame, Window
 from pyspark.sql import functions as F
 
@@ -12,8 +14,10 @@ from groupcheck.features.pairs import Pairs
 from groupcheck.features.state import FeatureState
 from groupcheck.spark import tables
 from groupcheck.spark.joins.candidates import candidate_pairs
+from groupcheck.spark.joins.comparisons import StoredComparisons
 from groupcheck.spark.joins.members import fields_of
 from groupcheck.store import schemas
+from groupcheck.store.schemas import DIGEST
 
 MOST_SUITORS = 64
 # Records go to Python in buckets of about this many, with their candidates.
@@ -29,6 +33,7 @@ def suitor_rows(
     wanted: Wanted,
     record_count: int,
     scratch: tables.Scratch,
+    stored: StoredComparisons | None = None,
 ) -> DataFrame:
     """Return a row of schemas.SUITORS for each `wanted` cluster that has any. `members` should be a stored table."""
     context = members.sparkSession.sparkContext
@@ -36,19 +41,30 @@ def suitor_rows(
     buckets = max(-(-record_count // BUCKET_RECORDS), context.defaultParallelism)
     pairs = candidate_pairs(members, links, shared, buckets)
     # By both clusters, so that their pairs stay together, and a cluster with many suitors is spread over the buckets.
-    pairs = scratch.keep(pairs.withColumn("bucket", F.pmod(F.xxhash64("a_cluster", "b_cluster"), buckets)))
+    pairs = pairs.withColumn("bucket", F.pmod(F.xxhash64("a_cluster", "b_cluster"), buckets))
+    members = members.withColumn("wanted", wanted(F.col("cluster")))
+    partitions = min(buckets, max(4 * context.defaultParallelism, buckets // 10))
+
+    def compare(own: DataFrame) -> DataFrame:
+        return _compared(own, members, shared, partitions)
+
+    compared = stored.write(pairs, members, features, compare) if stored else compare(scratch.keep(pairs))
+    return _gathered(compared, wanted)
+
+
+def _compared(pairs: DataFrame, members: DataFrame, features: Broadcast[FeatureState], partitions: int) -> DataFrame:
+    """Return rows of schemas.CLUSTER_PAIRS, with the digest of their pairs if those have one."""
     needed = pairs.select("bucket", F.explode(F.array("a", "b")).alias("node")).distinct().toDF("place", "node")
-    records = members.withColumn("wanted", wanted(F.col("cluster"))).join(needed, "node")
+    by_pair, by_record = (
+        frame.repartition(partitions, key).groupBy(key)
+        for frame, key in ((pairs, "bucket"), (members.join(needed, "node"), "place"))
+    )
 
     def compare(own_pairs: pa.Table, own_records: pa.Table) -> pa.Table:
-        return _compare(own_pairs, own_records, shared.value)
+        return _compare(own_pairs, own_records, features.value)
 
-    partitions = min(buckets, max(4 * context.defaultParallelism, buckets // 10))
-    by_pair, by_record = (
-        frame.repartition(partitions, key).groupBy(key) for frame, key in ((pairs, "bucket"), (records, "place"))
-    )
-    compared = by_pair.cogroup(by_record).applyInArrow(compare, tables.for_spark(schemas.CLUSTER_PAIRS))
-    return _gathered(compared, wanted)
+    schema = schemas.with_digest(schemas.CLUSTER_PAIRS) if DIGEST in pairs.columns else schemas.CLUSTER_PAIRS
+    return by_pair.cogroup(by_record).applyInArrow(compare, tables.for_spark(schema))
 
 
 def _compare(pairs: pa.Table, records: pa.Table, features: FeatureState) -> pa.Table:
@@ -59,10 +75,14 @@ def _compare(pairs: pa.Table, records: pa.Table, features: FeatureState) -> pa.T
     if not kept.any():
         return schemas.CLUSTER_PAIRS.empty_table()
     used, ends = np.unique(np.r_[a[kept], b[kept]], return_inverse=True)
-    records, (linked, scores) = records.take(used), (pairs[name].to_numpy()[kept] for name in ("linked", "score"))
-    return compare_clusters(
-        records, fields_of(records, features), Pairs(*ends.reshape(2, -1)), linked, scores, features
-    )
+    records, pairs, (a, b) = records.take(used), pairs.filter(kept), ends.reshape(2, -1)
+    linked, scores = (pairs[name].to_numpy() for name in ("linked", "score"))
+    rows = compare_clusters(records, fields_of(records, features), Pairs(a, b), linked, scores, features)
+    if DIGEST not in pairs.column_names:
+        return rows
+    source, target = (pc.index_in(rows[end], records["record_id"]).to_numpy() for end in ("source", "target"))
+    carriers = np.searchsorted(a * len(records) + b, source.astype(np.int64) * len(records) + target)
+    return rows.append_column(DIGEST, pairs[DIGEST].take(carriers))
 
 
 def _gathered(compared: DataFrame, wanted: Wanted) -> DataFrame:
