@@ -6,6 +6,7 @@ import shutil
 from pathlib import Path
 from types import SimpleNamespace
 
+import pandas as pd
 import psutil
 import pytest
 from selenium.webdriver.support.wait import WebDriverWait
@@ -147,7 +148,8 @@ def test_a_scheduled_audit_waits_for_its_flag_is_held_back_and_is_released(site)
 
     first = (site.work / "latest").resolve()
     entities = read_map(first / "entities", "record_id", "entity_id")
-    params = {"waitForInput": True, "maxSplitShare": 0}
+    export = site.folder / "people.csv"
+    params = {"waitForInput": True, "maxSplitShare": 0, "exportTo": str(export)}
     configure({"schedule": "* * * * *", "params": params})
     run = wait_for(lambda: site.api.runs(AUDIT, "scheduled"))[0]
     configure({"schedule": None, "params": params})
@@ -155,7 +157,8 @@ def test_a_scheduled_audit_waits_for_its_flag_is_held_back_and_is_released(site)
     (site.folder / "input/_SUCCESS").touch()
     run.end("failed")
     assert "Held back" in run.log("publish") and f"resumeRun: {run.id}" in run.log("publish")
-    assert (site.work / "latest").resolve() == first
+    assert (site.work / "latest").resolve() == first and not export.exists()
+    assert run.figure("score", "reusedGroups") == run.figure("score", "groups")
 
     before = stamps(site.work)
     assert "already done" in run.clear().end("failed").log("score")
@@ -166,6 +169,7 @@ def test_a_scheduled_audit_waits_for_its_flag_is_held_back_and_is_released(site)
     wait_for(lambda: released.states()["prune"] == "success")
     assert not first.exists()
     assert read_map(site.work / "latest/entities", "record_id", "entity_id") == entities
+    assert pd.read_csv(export, dtype=str).set_index("id")["entity_id"].to_dict() == entities
     assert json.loads((site.work / "latest/entities/_groupcheck.json").read_text())["generation"] == 2
     again = site.api.trigger(AUDIT, resumeFrom="publish", resumeRun=run.id, maxSplitShare=1).end("failed")
     assert "cannot be released" in again.log("check")

@@ -266,6 +266,23 @@ def test_no_input_or_output_is_ever_replaced_or_added_to(stored, tmp_path):
         assert export(work, file).code == 0
 
 
+@pytest.mark.parametrize("name", ["people.csv", "people.parquet"])
+def test_a_copy_of_the_input_is_kept_and_an_earlier_export_keeps_its_permissions(name, tmp_path):
+    if name.endswith(".csv"):
+        (tmp_path / name).write_text("id\na\n")
+    else:
+        pq.write_table(pa.table({"id": ["a"]}), tmp_path / name)
+    work, file = finished_run(tmp_path, tmp_path / name), tmp_path / "copy" / name
+    storage.copy(str(tmp_path / name), str(file))
+    assert_refused(export(work, file), "may be a copy")
+    file.unlink()
+    assert export(work, file).code == 0
+    file.chmod(0o600)
+    (link := tmp_path / f"link-{name}").symlink_to(file)
+    assert export(work, file).code == export(work, link).code == 0
+    assert link.is_symlink() and file.stat().st_mode & 0o777 == 0o600
+
+
 def test_a_full_disk_leaves_the_earlier_file_and_nothing_else(stored, tmp_path, monkeypatch):
     def copy_half(source, target):
         storage.write(target, b"half")

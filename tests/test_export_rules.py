@@ -72,10 +72,14 @@ NEWEST = "--rows", "entities", "--rule", "newest", "--newestBy", "at"
         [None, 9, 10.5],
         ["-3", "9,5", "1.000,5"],
         ["9999-12-31", "2023", "2023-06", "5 Jan 2024"],
+        ["31/12/9999", "25/01/2021"],
+        ["9999-12-31 23:59:59", "2021-01-25"],
+        ["44000", "2022", "20230105", "2024"],
+        ["Fri Jan 05 2024 10:00:00 GMT+0200 (EET)", "2024-01-05 09:00 UTC", "Jan 5, 2024 11 AM", "Jan 5, 2024 1 PM"],
         ["2024-01-05", "2024-01-05T12:00:00+05:00", "2024-01-05 9:30", "2024-01-05T09:30:00.5Z", "Jan 5 2024 1:00 PM"],
         ["2024-01-04", "45296.25", "45296.5"],
     ],
-    ids=["numbers", "decimal commas", "dates", "times", "serials"],
+    ids=lambda values: str(values[-1]),
 )
 def test_newest_orders_by_meaning_and_not_by_spelling(oldest_first, tmp_path):
     # Each column lacks one more of the newest records, so together they show the whole order.
@@ -95,11 +99,26 @@ def test_newest_takes_the_timestamps_of_parquet_and_keeps_an_id_with_its_dataset
     assert row == {"entity_id": "e", "record_count": 3, "set": "a", "id": 3, "at": times[1].as_py(), "n": 5}
 
 
+def test_commonest_counts_values_and_not_their_spellings(tmp_path):
+    columns = {"year": ["2020", "2021", "2021.0"], "born": ["1/1/1900", "1/1/1900", "25/05/2020"]}
+    work = one_entity(tmp_path, columns | {"tags": [["N/A"], ["N/A"], ["real"]]}, fields={"year": "number"})
+    assert exported(work, "each.csv", "--rows", "entities")[1][3:] == ["2021", "25/05/2020", '["real"]']
+
+
+def test_a_json_key_in_two_spellings_orders_nothing(tmp_path):
+    rows = [{"id": "1", "at": 2021}, {"id": "2", "At": 2023}]
+    work = finished_run(tmp_path, write_lines(tmp_path / "in.jsonl", rows), lambda _: "e")
+    assert_refused(export(work, tmp_path / "each.csv", *NEWEST), 'some rows have "at" and others "At"')
+    assert "Each gets a value of its own" in export(work, tmp_path / "each.csv", "--rows", "entities").out
+
+
 def test_a_column_that_cannot_order_the_records_is_refused(tmp_path):
     for dates, message in [
         (["01/02/2024", "02/01/2024"], "--dayFirst"),
         (["2024-01-01", "soon"], "'soon'"),
         ([""], "empty"),
+        (["2024-01-05 10:00 EST"], "the zone EST"),
+        *((own, "numbers or dates") for own in (["12.2020", "1.2024"], ["31122020", "01012024"], ["44000", "2024"])),
     ]:
         assert_refused(export(one_entity(tmp_path, {"at": dates}), tmp_path / "each.csv", *NEWEST), message)
     work = one_entity(tmp_path, {"at": ["01/02/2024", "02/01/2024"]})

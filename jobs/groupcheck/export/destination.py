@@ -1,9 +1,13 @@
 """Where an export may be written: never over or among the user's input, or the outputs of any run."""
 
+import codecs
 import os
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from fnmatch import fnmatchcase
+
+import pyarrow as pa
+import pyarrow.parquet as pq
 
 from groupcheck.config import Config
 from groupcheck.errors import InputError
@@ -21,6 +25,11 @@ def check_destination(file: str, config: Config, working_path: str, moved_record
     for key, path in (inputs | {"verdicts.path": _verdicts_path(config), "--records": moved_records or ""}).items():
         if path and _is_read_by(file, path):
             raise InputError(f"{file} would replace or become part of the input, {path} ({key}). Write it elsewhere.")
+    namesakes = {os.path.basename(path) for path in (*inputs.values(), _verdicts_path(config))}
+    if os.path.basename(file) in namesakes and storage.is_file(file) and not _is_an_export(file):
+        raise InputError(
+            f"{file} has the name of an input, and may be a copy of it. Delete it, or choose another name."
+        )
     names = (*FOLDERS, *_FOLDERS_OF_THE_DAGS)
     if folder := _output_holding(file, {uris.place(f"{working_path}/{name}") for name in names}):
         raise InputError(f"{file} lies in {folder}, which holds only what groupcheck's runs write. Write it elsewhere.")
@@ -28,6 +37,13 @@ def check_destination(file: str, config: Config, working_path: str, moved_record
         folder = next(filter(os.path.exists, _folders_above(file)), "/")
         if not (os.path.isdir(folder) and os.access(folder, os.W_OK | os.X_OK)):
             raise InputError(f"Cannot write {file}, as {folder} is not a folder that you may write to.")
+
+
+def _is_an_export(file: str) -> bool:
+    start = codecs.BOM_UTF8 + b"entity_id"
+    with storage.open_file(file) as source, suppress(pa.ArrowInvalid):
+        return source.read(len(start)) == start or pq.read_schema(source).names[:1] == ["entity_id"]
+    return False
 
 
 def _verdicts_path(config: Config) -> str:

@@ -1,5 +1,6 @@
 """An export from start to end: check the run, read the records again, match them with it, and write the file."""
 
+import os
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -37,7 +38,7 @@ class Draft(NamedTuple):
         """Put it in place atomically, and say what it holds."""
         file = self.request.file
         try:
-            storage.copy_whole(self.path, file)
+            storage.copy_whole(self.path, os.path.realpath(file) if storage.is_local(file) else file)
         except OSError as error:
             if isinstance(error, PermissionError) or "ACCESS_DENIED" in str(error) or "NO_SUCH_BUCKET" in str(error):
                 raise InputError(f"Cannot write {file}: {error}") from None
@@ -112,6 +113,7 @@ def _read_and_match(
     database: Database, work: WorkDir, config: Config, reader: RecordReader, request: Request, records: RecordTable
 ) -> RecordTable:
     path, matcher = reader.source.path, Matcher(database, work, config, reader.wanted)
+    log.info(f"reading the records in {path}")
     try:
         for rows in reader:
             records.add(rows)

@@ -1,5 +1,6 @@
 """Telling a column's real values from its placeholders and its empty cells."""
 
+import re
 from contextlib import suppress
 
 import numpy as np
@@ -11,13 +12,15 @@ from groupcheck.errors import InputError
 from groupcheck.export.record_table import Column
 from groupcheck.export.texts import is_number
 from groupcheck.inputs import placeholders, values
+from groupcheck.inputs.dates import read_date
 from groupcheck.inputs.identifiers import markers_for_none
 from groupcheck.inputs.whole_numbers import as_whole_number
 
 EMPTY, PLACEHOLDER, REAL = range(3)
 # Nothing is known of a column that the config does not name, so the placeholders of every type apply.
 _ANY_PLACEHOLDER = pa.array(sorted(placeholders.ANY_CASE | placeholders.DATES))
-_MIDNIGHT = r"[ t]00:00(:00(\.0+)?)?(z|[-+]00:?00)?$"
+_QUOTED_PLACEHOLDER = '"({})"'.format("|".join(map(re.escape, sorted(placeholders.ANY_CASE))))
+_MAY_BE_PLACEHOLDER_DATE = "^.{{0,20}}({}).{{0,40}}$".format("|".join(sorted({own[:4] for own in placeholders.DATES})))
 _HOLDS_NOTHING = r'^[\[{]([\s\[\]{},]|null|"\s*"|"[^"]*":)*[\]}]$'  # such as [], [""] or {"city": null}
 
 
@@ -39,6 +42,14 @@ def standing(texts: pa.Array, column: Column, config: Config) -> np.ndarray:
     return found.take(encoded.indices).to_numpy().astype(np.int8)
 
 
+def meaning(texts: pa.Array, column: Column, config: Config) -> pa.Array:
+    """The trimmed texts, with one spelling for each value if the column is a field of numbers or dates."""
+    if (field := field_of(column, config)) and field.type in ("number", "date"):
+        with suppress(InputError):
+            return pc.coalesce(values.parse(texts, field, column.name).cast(pa.string()), texts)
+    return texts
+
+
 def _is_placeholder(texts: pa.Array, column: Column, config: Config) -> pa.Array:
     records, field = config.record_source, field_of(column, config)
     if records.label and column_key(records.label) == column_key(column.name):
@@ -48,4 +59,16 @@ def _is_placeholder(texts: pa.Array, column: Column, config: Config) -> pa.Array
         with suppress(InputError):  # JSON may hold the number 0.5 beside the text "0,5"
             parsed = values.parse(texts, field, column.name)
             return placeholders.without_placeholders(parsed, field.type, field.not_placeholders or ()).is_null()
-    return pc.is_in(pc.replace_substring_regex(pc.utf8_lower(texts), _MIDNIGHT, ""), _ANY_PLACEHOLDER)
+    may_be_date = pc.match_substring_regex(texts, _MAY_BE_PLACEHOLDER_DATE)
+    dates = pa.array(map(_as_date, texts.filter(may_be_date).to_pylist()), pa.string())
+    texts = pc.utf8_lower(pc.replace_with_mask(texts, may_be_date, dates))
+    holds_only_those = pc.match_substring_regex(
+        pc.replace_substring_regex(texts, _QUOTED_PLACEHOLDER, '""'), _HOLDS_NOTHING
+    )
+    return pc.or_(pc.is_in(texts, _ANY_PLACEHOLDER), holds_only_those)
+
+
+def _as_date(text: str) -> str:
+    with suppress(ValueError):  # no placeholder leaves it in doubt which is the day
+        return read_date(text, day_first=None, serials=False)
+    return text

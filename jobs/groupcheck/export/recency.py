@@ -20,7 +20,13 @@ from groupcheck.inputs.dates import SERIAL, STANDARD_DATE
 
 _FLAG = "--newestBy"
 _STANDARD_DATE, _SERIAL = re.compile(STANDARD_DATE), re.compile(SERIAL)
-_TIME_OF_DAY = re.compile(r"(?<![\d:])\d\d?:\d\d")
+_TIME_OF_DAY = re.compile(r"(?<![\d:])\d\d?(:\d\d| ?[ap]\.?m\b)", re.IGNORECASE)
+# dateutil would take GMT+2 for two hours behind, as POSIX does. JavaScript adds the zone's name in brackets.
+_AROUND_AN_OFFSET = re.compile(r"(GMT|UTC)(?=[-+]\d)|(?<=\d) \(.*\)$")
+_YEAR, _MONTH, _DAY = r"(?:19|20)\d\d", r"(?:0?[1-9]|1[0-2])", r"(?:0?[1-9]|[12]\d|3[01])"
+_COMPACT_DATE = rf"{_YEAR}(?:0[1-9]|1[0-2])[0-3]\d"
+# A column of only these would pass for numbers, in another order than its dates.
+_DATES_LIKE_NUMBERS = (rf"{_MONTH}\.{_YEAR}", rf"(?:{_DAY}[01]\d|{_MONTH}[0-3]\d){_YEAR}")
 
 
 class Recency:
@@ -54,10 +60,23 @@ class Recency:
     def _occurs(self, pattern: str) -> bool:
         return any(pc.match_substring_regex(texts, pattern).true_count for texts in self._distinct_values())
 
+    def _all_are(self, *patterns: str) -> bool:
+        whole = f"^(?:{'|'.join(patterns)})$"
+        return not any(pc.match_substring_regex(texts, whole).false_count for texts in self._distinct_values())
+
     def _as_numbers(self) -> FieldConfig | None:
         """How to read the column as numbers, if that is what it holds."""
-        if self._occurs(r"\d[-/:]\d"):
+        if self._occurs(r"\d[-/:]\d") or self._all_are(_YEAR):
             return None
+        if self._all_are(_YEAR, _COMPACT_DATE, SERIAL) and self._occurs(f"^{_COMPACT_DATE}$"):
+            return None
+        if any(map(self._all_are, _DATES_LIKE_NUMBERS)) or (
+            self._all_are(_YEAR, SERIAL) and self._occurs(f"^{_YEAR}$")
+        ):
+            raise InputError(
+                f'"{self._column.name}" may hold numbers or dates, and the two would have different orders. '
+                f"Write its dates as 2024-01-31, or name another column in {_FLAG}."
+            )
         field = spelling.settled(FieldConfig(type="number"), self._occurs)
         with suppress(InputError):
             for texts in self._distinct_values():
@@ -85,12 +104,18 @@ class Recency:
         return None
 
 
+def _offset(zone: str | None, seconds: int | None) -> int | None:
+    if zone and seconds is None:
+        raise InputError(f"{_FLAG}: the zone {zone} may stand for several. Write times in UTC, or with +01:00 or so.")
+    return seconds
+
+
 def _moment(text: str, day: datetime) -> datetime:
     if time := _TIME_OF_DAY.search(text):
         try:
             day = datetime.fromisoformat(f"{day.date()}T{text[time.start() :]}")
         except ValueError:
-            day = date_parser.parse(text[time.start() :], default=day)
+            day = date_parser.parse(_AROUND_AN_OFFSET.sub("", text[time.start() :]), default=day, tzinfos=_offset)
     elif (serial := _SERIAL.match(text)) and serial[1]:
         day += timedelta(days=float(f"0.{serial[1][1:]}"))
     return day if day.tzinfo else day.replace(tzinfo=UTC)

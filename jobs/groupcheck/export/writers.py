@@ -17,7 +17,7 @@ from groupcheck.inputs.raw_batches import BATCH_ROWS
 SPREADSHEET_ROWS, SPREADSHEET_CHARACTERS = 1_048_576, 32_767
 # A spreadsheet takes these for a formula, also after spaces and in their full-width forms.
 _FORMULA = r"^[\t\r]|^[\s\pZ]*[-=+@\x{ff1d}\x{ff0b}\x{ff0d}\x{ff20}]"
-_NEGATIVE_NUMBER = r"^ *-[.,]?[0-9][0-9.,]*([eE][-+]?[0-9]+)? *$"
+_NEGATIVE_NUMBER = r"^ *-[.,]?[0-9][0-9.,\pZ]*([eE][-+]?[0-9]+|%)? *$"
 _TAKEN_FOR_ANOTHER_NUMBER = r"^-?(0[0-9]+|[0-9]{12,})$"
 
 # Each part is the columns that groupcheck adds, and the user's columns for the same rows.

@@ -224,6 +224,8 @@ def copy_whole(source: str, target: str) -> None:
     unfinished = _beside(target)
     try:
         copy(source, unfinished)
+        if is_local(target) and is_file(target):  # it may have been closed to other users on purpose
+            shutil.copymode(target, unfinished)
         move(unfinished, target)
     finally:
         delete(unfinished)
