@@ -53,6 +53,7 @@ def test_only_large_data_with_no_epochs_given_trains_in_rounds():
     assert planned(6000, [400, 400]) is None
     assert planned(10**5, [5000, 5000], epochs=20) is None
     assert planned(10**5, [10_000, 19]) is None
+    assert planned(10**6, [200_000, 30]) is None  # the sample would hold 3
     assert planned(10**5, [5000, 5000]) == (188, 5)
 
 
@@ -72,7 +73,7 @@ def test_a_stored_config_remembers_whether_epochs_were_given(training):
 @pytest.fixture
 def prepared(monkeypatch):
     """Prepares a run in which 100 groups count as many: rounds of 4 steps, and epochs of 10."""
-    for name, value in {"MANY_GROUPS": 50, "SAMPLE_GROUPS": (13, 13), "FEWEST_STEPS": 1}.items():
+    for name, value in {"MANY_GROUPS": 50, "SAMPLE_GROUPS": (13, 13), "FEWEST_STEPS": 1, "FEWEST_OF_A_KIND": 5}.items():
         monkeypatch.setattr(rounds, name, value)
     shard = share_of(50, 50)
 

@@ -2,12 +2,15 @@ import json
 import shutil
 
 import pandas as pd
+import pyarrow as pa
 import pytest
 from pyspark.sql import functions as F
 
 from groupcheck.sample import generate
 from groupcheck.spark.entity_ids import entity_changes, keep_ids
+from groupcheck.spark.repairing import repair_groups
 from groupcheck.steps.repair import links_cut
+from groupcheck.store import schemas
 from helpers import assert_refused, read_map, run_cli, run_step
 
 RECORDS, LINKS = generate(blocks=300)
@@ -47,6 +50,15 @@ def test_cut_links_are_exactly_those_that_cross_entities(trained):
     assert (cut.target_entity_id == cut.target.map(entity)).all()
     pairs = pd.read_parquet(trained.work / "pairScores").explode(["pair_linked", "p_same"])
     assert cut.p_same.notna().all() and cut.p_same.mean() < pairs[pairs.pair_linked.astype(bool)].p_same.mean() - 0.1
+
+
+def test_a_model_that_sees_no_links_still_gives_each_cut_link_its_own_probability(spark):
+    links = spark.createDataFrame([("a", "c", 1.0), ("b", "c", 1.0)], "source string, target string, score double")
+    group = {"group_id": "g", "size": 3, "record_ids": list("abc"), "pair_a": [0, 0, 1], "pair_b": [1, 2, 2]}
+    group |= {"pair_linked": [False] * 3, "p_correct": 0.0, "p_same": [1.0, 0.125, 0.25], "bucket": 0}
+    repaired = repair_groups(spark.createDataFrame(pa.Table.from_pylist([group], schemas.PAIR_SCORES)), 0.5)
+    found = links_cut(links, entities_from(spark, A="ab", C="c"), repaired).collect()
+    assert sorted((row.source, row.p_same, row.compared) for row in found) == [("a", 0.125, True), ("b", 0.25, True)]
 
 
 def test_a_cut_link_that_was_not_compared_gets_the_nearest_mean(spark):

@@ -19,7 +19,7 @@ from groupcheck.in_memory.summary import summarize
 from groupcheck.resolve.knowledge import ROW_GROUP_BYTES
 from groupcheck.resolve.truth import FROM_LABEL_COLUMN
 from groupcheck.spark import reuse, tables
-from groupcheck.spark.group_dataset import WrittenDataset, bucket_count
+from groupcheck.spark.group_dataset import BUCKET_RECORDS, WrittenDataset, bucket_count
 from groupcheck.store import schemas, storage
 from groupcheck.store.outputs import CHECKED_LINKS, CHECKED_RECORDS, DATASET, GROUPS, KNOWLEDGE, OVERSIZED, SPLITS
 from groupcheck.store.parquet import read_whole, write_whole
@@ -36,7 +36,8 @@ def write_dataset(
     oversized = read_whole(work.path(OVERSIZED), schemas.OVERSIZED) if storage.exists(work.path(OVERSIZED)) else None
     members = records if oversized is None else records.filter(~pc.field("group_id").isin(oversized["group_id"]))
     features = features or _fit_features(records, config)
-    located, basis = features.with_encoders_of(config), reuse.basis_of(features.fingerprint())
+    located = features.with_encoders_of(config)
+    basis = reuse.basis_of(located.fingerprint())
 
     splits = held_out.assign_splits(members, config.merge is not None)
     buckets = bucket_count(len(records), os.cpu_count() or 1)
@@ -51,11 +52,13 @@ def write_dataset(
     schema = schemas.with_digest(schemas.DATASET)
     wanted = tables.table_of(wanted_rows, pa.schema(map(schema.field, [*reuse.KEYS, "split", "bucket"])))
 
+    def rows_of(some: pa.Table) -> pa.Table:
+        own_records, own_links = (own.filter(pc.is_in(own["group_id"], some["group_id"])) for own in (members, links))
+        return feature_rows(_beside(own_records, some.select(["group_id", "split"])), own_links, located)
+
     def compute(changed: pa.Table) -> pa.Table:
-        own_records, own_links = (
-            own.filter(pc.is_in(own["group_id"], changed["group_id"])) for own in (members, links)
-        )
-        return feature_rows(_beside(own_records, changed.select(["group_id", "split"])), own_links, located)
+        at_once = -(-len(wanted) * BUCKET_RECORDS[1] // len(members))  # groups, to bound the memory as on Spark
+        return pa.concat_tables(rows_of(changed[at : at + at_once]) for at in range(0, len(changed), at_once))
 
     earlier = reuse.earlier_output(work, arguments, DATASET, basis)
     wanted = wanted.sort_by([("bucket", "ascending"), ("group_id", "ascending")])

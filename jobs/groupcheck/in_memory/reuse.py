@@ -5,6 +5,7 @@ from collections.abc import Callable
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from groupcheck.console import log
 from groupcheck.in_memory.builder import rows_in
 from groupcheck.in_memory.raw_tables import MOST_BYTES
 from groupcheck.spark.reuse import KEYS, REUSED, report
@@ -21,7 +22,9 @@ def computed_or_reused(
     """
     made = pa.schema(field for field in schema if field.name == "group_id" or field.name not in wanted.column_names)
     found, changed, details = [], wanted, {}
-    if earlier and sum(storage.sizes_below(earlier).values()) <= MOST_BYTES:
+    if earlier and sum(storage.sizes_below(earlier).values()) > MOST_BYTES:
+        log.info(f"reusing nothing, as reading {earlier} would cost more than it saves")
+    elif earlier:
         stored = read_whole(earlier, schema)
         same = set(rows_in(stored.select(KEYS))) & set(rows_in(wanted.select(KEYS)))
         is_same = pc.field("group_id").isin(pa.array([group for group, digest in same if digest], pa.string()))

@@ -6,6 +6,8 @@ with the same group id and digest. So nothing has to trace what a change may hav
 `joins.comparisons` does the same for pairs of clusters.
 """
 
+import sys
+from importlib.metadata import version
 from typing import Any, NamedTuple
 
 import pyarrow as pa
@@ -27,11 +29,12 @@ KEYS = ["group_id", schemas.DIGEST]
 BASIS, REUSED = "basis", "reusedGroups"  # keys of a manifest
 # The row of a larger group is computed again, as a shuffle would hold several copies of it.
 _LARGEST_REUSED = 10_000
+_COMPUTED_WITH = ("anyascii", "numpy", "pyarrow", "rapidfuzz", "regex", "scipy", "torch", "torch-geometric")
 
 
 def basis_of(*settings: Any) -> str:
-    """A digest of what all the rows of an output depend on. That includes the code, which an upgrade may correct."""
-    return digest([shipping.code_digest(), *settings])[:32]
+    """A digest of what all the rows of an output depend on. That includes code, which an upgrade may correct."""
+    return digest([shipping.code_digest(), sys.version_info[:2], *map(version, _COMPUTED_WITH), *settings])[:32]
 
 
 def digest_of(frame: DataFrame, names: list[str]) -> Column:

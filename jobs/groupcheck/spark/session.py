@@ -51,7 +51,8 @@ class Session:
 
     def expect(self, built: Stored, needs_spark: bool) -> None:
         """Announce the size of the data, from the manifest of groups/, and whether a step to come `needs_spark`."""
-        self._is_small = built["records"] <= SMALL_RECORDS and built["links"] <= SMALL_LINKS
+        links = built["links"] + built.get("weakLinks", 0)
+        self._is_small = built["records"] <= SMALL_RECORDS and links <= SMALL_LINKS
         self._fits_in_memory = bool(built.get("inMemory"))
         if "spark" in vars(self):
             self._tune(self.spark)

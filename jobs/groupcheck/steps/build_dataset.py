@@ -99,7 +99,7 @@ def _write_on_spark(
     partitions = session.partitions(record_count, PARTITION_RECORDS)
     features = features or fit_features(records, config, record_count)
     located = features.with_encoders_of(config)
-    buckets, basis = bucket_count(record_count, partitions), reuse.basis_of(features.fingerprint())
+    buckets, basis = bucket_count(record_count, partitions), reuse.basis_of(located.fingerprint())
     earlier = reuse.earlier_rows(session, arguments, DATASET, schemas.DATASET, basis)
 
     scratch = tables.Scratch(folder)

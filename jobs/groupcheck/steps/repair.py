@@ -217,7 +217,7 @@ def links_cut(
 
     keep = scratch.keep if scratch else lambda frame: frame
     cut_pairs = repaired.select(F.inline("cut_pairs"))
-    compared = cut_pairs.where("linked").drop("linked") if "linked" in cut_pairs.columns else cut_pairs
+    compared = cut_pairs.where("NOT unlinked").drop("unlinked") if "unlinked" in cut_pairs.columns else cut_pairs
     cut = keep(parted(links, entities).join(compared, ["source", "target"], "left"))
     cut = cut.withColumn("compared", F.col("p_same").isNotNull())
     if (uncompared := cut.where("NOT compared")).isEmpty():

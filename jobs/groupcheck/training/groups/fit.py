@@ -28,7 +28,7 @@ from groupcheck.training.process_group import Ranks, backend_for
 
 _REASONS = {
     "plateau": "the validation figures had levelled off. To train for longer, set training.epochs.",
-    "limit": "that is the limit. The model was still learning, so a higher training.epochs may help.",
+    "limit": "that is the limit. No plateau was found, so a higher training.epochs may help.",
 }
 
 

@@ -9,7 +9,7 @@ from groupcheck.training.loader import WINDOWS_A_BUFFER, Shard
 from groupcheck.training.process_group import Ranks
 
 MANY_GROUPS = 6000  # to train on; fewer need all their epochs
-FEWEST_OF_A_KIND = 20  # wrong validation groups, and others; with fewer, a plateau may be chance
+FEWEST_OF_A_KIND = 20  # wrong groups in the validation sample, and others; with fewer, a plateau may be chance
 # The validation sample grows from the least size to the most, until it holds enough of the rarer kind.
 SAMPLE_GROUPS = (2000, 20_000)
 SAMPLED_OF_A_KIND = 200
@@ -31,4 +31,6 @@ def plan_rounds(train: Shard, validation: Shard, kinds: np.ndarray, settings: Tr
     # The sample stays in memory, so it may take no more than a window.
     windows = ranks.max(-(-validation.bytes * WINDOWS_A_BUFFER // (settings.buffer_mb * 2**20)))
     one_in = max(int(kinds.sum()) // sampled, windows, 1)
+    if kinds.min() < FEWEST_OF_A_KIND * one_in:
+        return None
     return Rounds(min(steps, train.steps_an_epoch(settings.batch_size, ranks)), one_in)
