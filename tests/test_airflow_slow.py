@@ -3,6 +3,7 @@
 import contextlib
 import json
 import shutil
+import time
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -65,7 +66,9 @@ def test_the_forms_defaults_run_the_demo_and_its_report_opens(browser, tmp_path)
         sign_in(browser, api)
         shown(browser, "//*[@class='tabs']/a[@aria-current='true'][.='Splits']")
         shown(browser, "//nav/a[.='Questions']").click()
-        shown(browser, "//button[@id='same']").click()
+        same = shown(browser, "//button[@id='same']")
+        time.sleep(0.3)  # The app ignores an answer that comes before the question can have been read.
+        same.click()
         shown(browser, "//*[@id='message'][contains(., 'Saved')]")
         shown(browser, "//button[@id='learn']").click()
         shown(browser, "//*[@id='message'][contains(., 'Learnt from 1 verdict')]")
