@@ -157,26 +157,15 @@ def test_the_documents_of_components_are_the_records(stored, tmp_path):
 
 
 def test_a_spreadsheet_runs_nothing_and_keeps_negative_numbers(tmp_path, monkeypatch):
-    formulas = [
-        "=1+1",
-        "+39 055",
-        "-2+3",
-        "@SUM(1)",
-        "\tx",
-        "\rx",
-        " \n=1",
-        "\u00a0=1",
-        "\uff1d1",
-        "-",
-        "-1\n=2",
-        "-e1",
-    ]
+    marked = {text: f"'{text}" for text in ("=1+1", "+39 055", "-2+3", "@SUM(1)", "\tx", "\rx", "\u00a0=1", "\uff1d1")}
+    marked |= {"-": "'-", "-e1": "'-e1", " \n=1": " \n'=1", "-1\n=2": "'-1\n'=2", "Lee;=1+1;": "Lee;'=1+1;"}
+    formulas = list(marked)
     harmless = ["-5", "-0.25", "-1,234.5", "-1e-07", "a=b", "'x", "x" * 32_768]
     rows = [{"id": str(number), "=name": text} for number, text in enumerate(formulas + harmless)]
     work = finished_run(tmp_path, write_lines(tmp_path / "in.jsonl", rows), entity_of=lambda own: f"@{own}")
     header, *found = exported(work, "all.csv")
     assert (header, found[0][0]) == (["entity_id", "id", "'=name"], "'@0")
-    assert [row[2] for row in found] == [f"'{text}" for text in formulas] + harmless
+    assert [row[2] for row in found] == [*marked.values(), *harmless]
     assert exported(work, "all.parquet")["=name"].to_pylist() == formulas + harmless
 
     monkeypatch.setattr(writers, "SPREADSHEET_ROWS", len(rows))

@@ -12,12 +12,10 @@ from groupcheck.config import column_key
 from groupcheck.console import log
 from groupcheck.export.record_table import Column
 from groupcheck.export.texts import as_text
+from groupcheck.inputs.formulas import defused_row
 from groupcheck.inputs.raw_batches import BATCH_ROWS
 
 SPREADSHEET_ROWS, SPREADSHEET_CHARACTERS = 1_048_576, 32_767
-# A spreadsheet takes these for a formula, also after spaces and in their full-width forms.
-_FORMULA = r"^[\t\r]|^[\s\pZ]*[-=+@\x{ff1d}\x{ff0b}\x{ff0d}\x{ff20}]"
-_NEGATIVE_NUMBER = r"^ *-[.,]?[0-9][0-9.,\pZ]*([eE][-+]?[0-9]+|%)? *$"
 _TAKEN_FOR_ANOTHER_NUMBER = r"^-?(0[0-9]+|[0-9]{12,})$"
 
 # Each part is the columns that groupcheck adds, and the user's columns for the same rows.
@@ -45,7 +43,7 @@ def write_csv(path: str, added: Sequence[str], columns: Sequence[Column], parts:
     too_long, with_codes = dict[str, None](), dict[str, None]()
     with open(path, "w", encoding="utf-8-sig", newline="") as file:  # the byte-order mark tells Excel the encoding
         writer = csv.writer(file, delimiter=delimiter)
-        writer.writerow(_defused(pa.array(header)).to_pylist())
+        writer.writerow(defused_row(header))
         for ours, own in parts:
             for batch in pa.table([*ours.columns, *own.columns], names=names).to_batches(BATCH_ROWS):
                 texts = list(map(as_text, batch.columns))
@@ -57,7 +55,7 @@ def write_csv(path: str, added: Sequence[str], columns: Sequence[Column], parts:
                         and pc.match_substring_regex(column, _TAKEN_FOR_ANOTHER_NUMBER).true_count
                     ):
                         with_codes[name] = None
-                writer.writerows(zip(*(_defused(column).to_pylist() for column in texts), strict=True))
+                writer.writerows(map(defused_row, zip(*(column.to_pylist() for column in texts), strict=True)))
                 rows += len(batch)
     if rows >= SPREADSHEET_ROWS:
         log.warning(
@@ -71,14 +69,6 @@ def write_csv(path: str, added: Sequence[str], columns: Sequence[Column], parts:
     if with_codes:
         log.info(f"In a spreadsheet, import {_listed(with_codes)} as text, to keep leading zeros and long numbers.")
     return rows
-
-
-def _defused(texts: pa.Array) -> pa.Array:
-    """Put an apostrophe before whatever a spreadsheet would run as a formula."""
-    is_formula = pc.and_not(
-        pc.match_substring_regex(texts, _FORMULA), pc.match_substring_regex(texts, _NEGATIVE_NUMBER)
-    )
-    return pc.if_else(is_formula, pc.binary_join_element_wise("'", texts, ""), texts)
 
 
 def _own_names(added: Sequence[str], columns: Sequence[Column]) -> list[str]:
