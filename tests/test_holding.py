@@ -65,11 +65,13 @@ def test_every_reason_is_given_at_once_with_values_that_release_the_run(site):
     assert site.finished("audit", "release 2", **values_in(empty.message)).decision.accepted
 
 
-@pytest.mark.parametrize("limit", ["maxDrift", "maxSplitShare"])
-def test_a_limit_of_1_lets_any_drift_through(site, limit):
+def test_each_limit_lifts_only_its_own_hold(site):
     run = audit(site, links=(1, 1))
-    assert held_for(run, **{limit: 0.99})
-    assert not held_for(run, **{limit: 1})
+    amend(run, "groups", groups=0)
+    assert len(held_for(run, maxDrift=0.99, maxSplitShare=1, maxJoinShare=1)) == 3
+    (reason,) = held_for(run, maxDrift=1, maxSplitShare=0.01)
+    assert "were split off" in reason
+    assert not held_for(run, maxDrift=1)
 
 
 def test_a_caller_that_gives_no_limit_gets_the_forms_default(site):

@@ -3,16 +3,12 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from groupcheck import moved
-
 if TYPE_CHECKING:
     from groupcheck.serving.scorer import Scorer
     from groupcheck.tabular.builder import NetworkBuilder
 
 __all__ = ["NetworkBuilder", "Scorer"]
 _HOMES = {"NetworkBuilder": "groupcheck.tabular.builder", "Scorer": "groupcheck.serving.scorer"}
-
-moved.install()
 
 
 def __getattr__(name: str) -> Any:

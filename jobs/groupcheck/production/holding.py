@@ -44,17 +44,15 @@ def review(run: Run, values: Arguments, head: Entry | None) -> Review:
             f"and maxJoinShare is {max_joined:g}."
         )
         limits["maxJoinShare"] = _rounded_up(join_share, 4)
-    if not groups["groups"] and head and head.details.get("groups") != 0 and max_share < 1:
+    if not groups["groups"] and head and head.details.get("groups") != 0 and max_drift < 1:
         reasons.append("This run has no group of two or more, so every entity would dissolve. Check the links.")
-        limits["maxSplitShare"] = 1
+        limits["maxDrift"] = 1
 
-    if max_share == 1:  # 1 lets any drift through too
-        max_drift = 1
     # Identify the model by its content, because a rollback gives the same model another path.
     model = run.start().get("modelDigest") or run.start()["model"]
     known = head.details["trainingDrift"] if head and head.details.get("model") == model else {}
     reasons += [move["message"] for move in _unreleased(entities, known, max_drift)]
-    enough = max_drift
+    enough = limits["maxDrift"]
     while moves := _unreleased(entities, known, enough):
         limits["maxDrift"] = enough = _rounded_up(moves[0]["size"], 2)
 

@@ -11,7 +11,9 @@ from groupcheck.spark import jvm, shipping
 from groupcheck.spark.file_systems import check_file_system
 from groupcheck.spark.masters import is_local_master, is_master
 from groupcheck.spark.placement import Placement, await_slots, place_ranks
+from groupcheck.store import storage
 from groupcheck.store.formats import Stored
+from groupcheck.store.outputs import ENTITIES
 from groupcheck.store.workdir import WorkDir
 
 # Results depend on these settings, so they also override those of a SparkSession that is already running.
@@ -39,8 +41,12 @@ class Session:
     Spark starts only when a step first asks for it, so a step can refuse bad arguments without that wait.
     """
 
-    def __init__(self, name: str, arguments: Arguments) -> None:
-        self.work = WorkDir(arguments["workingPath"])
+    def __init__(self, name: str, arguments: Arguments, work: WorkDir | None = None) -> None:
+        self.work = work or WorkDir(arguments["workingPath"])
+        # As the user knows them: this run's working path, and that of the run that it follows.
+        self.working_paths = [storage.absolute(arguments["workingPath"])]
+        if previous := arguments.get("previous"):
+            self.working_paths.append(storage.absolute(previous).removesuffix(f"/{ENTITIES.name}"))
         self._name = name
         self._arguments = arguments
         self._started: SparkSession | None = None

@@ -15,16 +15,15 @@ from groupcheck.config import load_config
 from groupcheck.config.flags import Arguments, ParameterFile, describe, read_flags
 from groupcheck.console import log
 from groupcheck.errors import InputError
-from groupcheck.pipeline import JOBS, STEPS
+from groupcheck.pipeline import JOBS, NETWORK_STEP, STEPS
 from groupcheck.report.summary import print_summary
 from groupcheck.spark.executor_errors import input_errors_from_executors
 from groupcheck.spark.jvm import errors_to_yarn
 from groupcheck.spark.session import Session
-from groupcheck.store import storage
 from groupcheck.store.outputs import ENTITIES, GROUPS, PREVIOUS_ENTITIES
 from groupcheck.store.previous import Previous
-from groupcheck.store.review_file import carry_over
 from groupcheck.store.training_log import detail_in_log
+from groupcheck.store.workdir import WorkDir
 
 _PARENT_POLL_SECONDS = 0.2
 
@@ -41,17 +40,16 @@ def run_steps(steps: Sequence[str], arguments: Arguments, shows_detail: bool = F
     warnings.filterwarnings("ignore", module="pyspark")
     for logger in ("DataFrameQueryContextLogger", "SQLQueryContextLogger"):
         logging.getLogger(logger).disabled = True
-    session = Session(" ".join(steps), arguments)
+    session = Session(" ".join(steps), arguments, WorkDir(arguments["workingPath"], _input_paths(steps[0], arguments)))
     declared = [STEPS[name] for name in steps]
     if any(step.trains for step in declared[1:]):
         session.will_train(load_config(arguments["config"]).training)
     # A mistyped --previous should not cost a whole run.
     previous = arguments.get("previous") if any(step.baseline == "previous" for step in declared) else None
     follows_itself = previous and Previous.lies_in(previous, session.work)
-    followed = Previous.find(previous) if previous and not follows_itself else None
+    if previous and not follows_itself:
+        Previous.find(previous)
     with session.work.claimed(), closing(session), nullcontext() if shows_detail else detail_in_log(session.work):
-        if followed:
-            carry_over(storage.parent(followed.path), session.work.root)
         if previous and follows_itself:  # only now, because the claim finishes a killed run's moves
             Previous.find(previous, session.work)
         for number, step in enumerate(declared, 1):
@@ -70,6 +68,17 @@ def run_steps(steps: Sequence[str], arguments: Arguments, shows_detail: bool = F
         session.close()  # first, as stopping Spark takes long enough to be killed in
         if any(ENTITIES.name in (*step.reads, *step.writes) for step in declared):
             session.work.discard(PREVIOUS_ENTITIES)
+
+
+def _input_paths(step: str, arguments: Arguments) -> list[str]:
+    """The user's tables, if this step reads them."""
+    if STEPS[step].reads:
+        return []
+    if step == NETWORK_STEP:
+        from groupcheck.tabular.config import load_tabular_config
+
+        return list(filter(None, [load_tabular_config(arguments["config"]).data.path]))
+    return [table.path for table in load_config(arguments["config"]).tables.values()]
 
 
 def _end_with(parent: int) -> None:

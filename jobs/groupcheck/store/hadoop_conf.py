@@ -18,10 +18,6 @@ def conf_folder() -> str | None:
     return os.environ.get("HADOOP_CONF_DIR") or os.environ.get("YARN_CONF_DIR") or (home and f"{home}/etc/hadoop")
 
 
-def core_setting(name: str, default: str = "") -> str:
-    return _site("core").get(name) or default
-
-
 def setting(name: str) -> str:
     """Return a setting from any of the site's files, or "" if it is left to Hadoop's default."""
     return (_site("core") | _site("hdfs") | _site("yarn") | _site("mapred")).get(name, "")
@@ -40,5 +36,5 @@ def _site(service: str) -> dict[str, str]:
 
 def default_hdfs() -> str:
     """The name service or NameNode that hdfs:///path means, or "" if the default file system is not HDFS."""
-    scheme, _, authority = core_setting("fs.defaultFS").partition("://")
+    scheme, _, authority = setting("fs.defaultFS").partition("://")
     return authority.rstrip("/") if scheme.lower() == "hdfs" else ""

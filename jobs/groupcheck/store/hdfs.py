@@ -46,7 +46,7 @@ class Hdfs(fs.FileSystemHandler):
     def __init__(self, authority: str) -> None:
         """`authority` is hdfs://name or viewfs://name."""
         self.authority, self._has_given_up = authority, False
-        self._umask = _umask(hadoop_conf.core_setting("fs.permissions.umask-mode", "022"))
+        self._umask = _umask(hadoop_conf.setting("fs.permissions.umask-mode") or "022")
         self._client = _connect(authority)
         self._degraded_until, self._replicas = 0.0, 1
 
@@ -195,6 +195,16 @@ class Hdfs(fs.FileSystemHandler):
                 self._client.set_replication(path, self._replicas)
 
         self.call(write)
+
+    def mode(self, path: str) -> int:
+        return self.call(self._client.get_file_info, path).permission
+
+    def group(self, path: str) -> str | None:
+        """The group that owns the path, or None if an access control list decides."""
+        with suppress(OSError):  # the cluster has turned those lists off
+            if any(entry.scope == "access" for entry in self.call(self._client.get_acl_status, path).entries):
+                return None
+        return self.call(self._client.get_file_info, path).group
 
     def chmod(self, path: str, mode: int) -> None:
         self.call(self._client.set_permission, path, mode)

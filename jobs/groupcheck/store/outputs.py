@@ -17,7 +17,8 @@ REPORT = "report.html"
 CHECKPOINTS = "_checkpoints"
 JOIN_CHECKPOINTS = f"{CHECKPOINTS}/_join"
 TENSORBOARD = "tensorboard"
-TRAINING_LOG = "training.log"
+TRAINING_LOG, SPARK_LOG = "training.log", "spark.log"
+LOOSE = (CHECKPOINTS, TENSORBOARD, TRAINING_LOG, SPARK_LOG)  # written in place as a run goes, with no manifest
 
 RowCounts = Callable[[Stored], dict[str, int]]
 

@@ -14,6 +14,7 @@ from contextlib import contextmanager
 
 from groupcheck.errors import GroupcheckError, InputError
 from groupcheck.store import manifests, storage
+from groupcheck.store.access import Access
 from groupcheck.store.formats import Stored, file_digest, read_json, to_json
 from groupcheck.store.lineage import Lineage
 from groupcheck.store.outputs import FILE_MANIFESTS, MANIFEST, MANIFEST_VERSION, Output
@@ -25,10 +26,10 @@ _SPARK_JOB = re.compile(r"(.*)part-\d+-([0-9a-f-]{36})")
 
 
 @contextmanager
-def scratch_folder(root: str) -> Iterator[str]:
+def scratch_folder(root: str, access: Access) -> Iterator[str]:
     """A folder for unfinished work. It lies beside the outputs, so that publishing is a rename."""
     folder = f"{root}/{_SCRATCH}{uuid.uuid4().hex[:12]}"
-    storage.make_folder(folder)
+    access.make_folder(folder)
     try:
         yield folder
     finally:
@@ -112,12 +113,26 @@ def copy_outputs(source_root: str, root: str, names: Sequence[str]) -> None:
         for path in (name, manifests.of_file(name)):
             storage.delete(f"{root}/{path}")
             if path == name or storage.is_file(f"{source_root}/{path}"):
-                storage.copy(f"{source_root}/{path}", f"{root}/{path}")
+                copy_as_open(f"{source_root}/{path}", f"{root}/{path}")
+
+
+def copy_as_open(source: str, target: str) -> None:
+    """Copy a file or a folder, for no more readers than it has."""
+    access = Access.of([source])
+    if storage.is_file(source):
+        storage.make_folder(storage.parent(target))
+        storage.copy_whole(source, target, access)
+        return
+    if not storage.exists(source):
+        raise FileNotFoundError(f"There is nothing at {source}.")
+    access.make_folder(target)
+    storage.copy(source, target)
+    access.restrict(target)
 
 
 def discard(root: str, output: Output) -> None:
     if storage.is_file(f"{root}/{output.name}/{MANIFEST}"):
-        with scratch_folder(root) as folder:
+        with scratch_folder(root, Access()) as folder:
             storage.retire_folder(f"{root}/{output.name}", f"{folder}/discarded", MANIFEST)
 
 

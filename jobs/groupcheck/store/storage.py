@@ -4,7 +4,8 @@ import os
 import re
 import shutil
 import uuid
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from functools import cache
 from typing import TYPE_CHECKING
 
@@ -20,6 +21,7 @@ from groupcheck.store.uris import is_same as is_same
 from groupcheck.store.uris import parent as parent
 
 if TYPE_CHECKING:
+    from groupcheck.store.access import Access
     from groupcheck.store.hdfs import Hdfs
 
 UNFINISHED = "_unfinished-"
@@ -102,18 +104,32 @@ def write(path: str, data: bytes) -> None:
         stream.write(data)
 
 
-def replace(path: str, data: bytes) -> None:
+def replace(path: str, data: bytes, access: "Access | None" = None) -> None:
     """Write a file atomically: a reader finds the old content or the new, never a part."""
-    if is_object_store(path):
-        write(path, data)
-        return
-    unfinished = _beside(path)
-    try:
+    with _replacing(path, access) as unfinished:
         write(unfinished, data)
-    except OSError:
-        delete(unfinished)  # on a full disk, it would keep the last of the space
+
+
+@contextmanager
+def _replacing(path: str, access: "Access | None") -> Iterator[str]:
+    """Give the place to write a file, and then move it to `path`. At no moment is it more open than `access`."""
+    if is_object_store(path):
+        yield path
+        return
+    aside = unfinished = _beside(path)
+    try:
+        if access:
+            access.make_folder(aside)
+            unfinished = f"{aside}/file"
+        yield unfinished
+        if access:
+            access.restrict(unfinished)
+        move(unfinished, path)
+    except BaseException:
+        delete(aside)  # on a full disk, it would keep the last of the space
         raise
-    move(unfinished, path)
+    if access:
+        delete(aside)
 
 
 def create(path: str, data: bytes) -> bool:
@@ -216,19 +232,12 @@ def copy(source: str, target: str) -> None:
             shutil.copyfileobj(file, stream, 2**22)
 
 
-def copy_whole(source: str, target: str) -> None:
+def copy_whole(source: str, target: str, access: "Access | None" = None) -> None:
     """Copy a file atomically: a reader finds all of it or nothing."""
-    if is_object_store(target):
-        copy(source, target)
-        return
-    unfinished = _beside(target)
-    try:
+    with _replacing(target, access) as unfinished:
         copy(source, unfinished)
         if is_local(target) and is_file(target):  # it may have been closed to other users on purpose
             shutil.copymode(target, unfinished)
-        move(unfinished, target)
-    finally:
-        delete(unfinished)
 
 
 def delete(path: str) -> None:
@@ -243,6 +252,13 @@ def delete(path: str) -> None:
 def names_in(folder: str) -> list[str]:
     filesystem, inner = locate(folder)
     return sorted(info.base_name for info in filesystem.get_file_info(fs.FileSelector(inner, allow_not_found=True)))
+
+
+def paths_below(path: str) -> list[str]:
+    """Every file and folder at any depth. A file has none."""
+    filesystem, inner = locate(path)
+    below = [] if is_file(path) else filesystem.get_file_info(fs.FileSelector(inner, True, recursive=True))
+    return [path + info.path.removeprefix(inner) for info in below]
 
 
 def sizes_and_times(files: list[str]) -> list[tuple[int, int]]:

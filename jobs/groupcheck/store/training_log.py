@@ -18,7 +18,7 @@ UPLOAD_SECONDS = 60  # a remote store cannot append, so the whole log is written
 def detail_in_log(work: WorkDir) -> Iterator[None]:
     """Leave the terminal only progress and warnings, and keep every line in the working path."""
     terminal = list(log.handlers)
-    file = _LogFile(work.path(TRAINING_LOG), terminal)
+    file = _LogFile(work, terminal)
     for handler in terminal:
         handler.setLevel(PROGRESS)
     log.addHandler(file)
@@ -34,10 +34,10 @@ def detail_in_log(work: WorkDir) -> Iterator[None]:
 class _LogFile(logging.Handler):
     """Starts the file at the first line of detail, so a run that does not train leaves the last log alone."""
 
-    def __init__(self, path: str, terminal: list[logging.Handler]) -> None:
+    def __init__(self, work: WorkDir, terminal: list[logging.Handler]) -> None:
         super().__init__()
         self.setFormatter(logging.Formatter("%(asctime)s %(message)s", "%Y-%m-%d %H:%M:%S"))
-        self._path, self._terminal = path, terminal
+        self._work, self._path, self._terminal = work, work.path(TRAINING_LOG), terminal
         self._saved = b""  # kept only for a remote store
         self._unsaved: list[logging.LogRecord] = []
         self._has_detail = self._has_file = False
@@ -64,12 +64,13 @@ class _LogFile(logging.Handler):
 
     def _append(self, lines: bytes) -> None:
         if storage.is_local(self._path):
+            self._work.access.create(self._path)  # a warning may quote a record
             with open(self._path, "ab" if self._has_file else "wb") as file:
                 file.write(lines)
             self._has_file = True
         else:
             self._saved += lines
-            storage.replace(self._path, self._saved)
+            storage.replace(self._path, self._saved, self._work.access)
             self._due = time.monotonic() + UPLOAD_SECONDS
 
     def _show(self, message: str) -> None:

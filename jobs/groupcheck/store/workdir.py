@@ -5,15 +5,28 @@
 """
 
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
+from functools import cached_property
+from itertools import islice
 from typing import Any, Protocol
 
-from groupcheck.errors import InputError
+from groupcheck.errors import InputError, StoreUnavailable
 from groupcheck.pipeline import STEPS, WITH_MERGE, outputs_of
 from groupcheck.store import lineage, manifests, publishing, storage, uris
+from groupcheck.store.access import Access
 from groupcheck.store.formats import Stored
 from groupcheck.store.lock import LOCK, lock_for
-from groupcheck.store.outputs import GROUPS, OUTPUTS, PREVIOUS_ENTITIES, Output
+from groupcheck.store.outputs import (
+    DATASET,
+    GROUPS,
+    INPUTS,
+    LOOSE,
+    MANIFEST,
+    OUTPUTS,
+    PREVIOUS_ENTITIES,
+    TABULAR_DATASET,
+    Output,
+)
 
 
 class _Config(Protocol):
@@ -22,9 +35,17 @@ class _Config(Protocol):
 
 
 class WorkDir:
-    def __init__(self, path: str) -> None:
+    def __init__(self, path: str, inputs: Sequence[str] = ()) -> None:
+        """`inputs` are the paths of the user's tables, if the steps to come read those."""
         self.root = storage.absolute(path)
+        self._inputs = inputs
         self._lock = lock_for(self.root)
+
+    @cached_property
+    def access(self) -> Access:
+        """Who may read what is written here: those who may read the input, or else what an earlier step made of it."""
+        made = (f"{self.path(output)}/{MANIFEST}" for output in (INPUTS, DATASET, TABULAR_DATASET))
+        return Access.of(self._inputs or islice(filter(storage.is_file, made), 1))
 
     def path(self, output: Output | str) -> str:
         return f"{self.root}/{output.name if isinstance(output, Output) else output}"
@@ -78,13 +99,16 @@ class WorkDir:
             publishing.recover(self.root)
             yield
         finally:
+            with suppress(StoreUnavailable):  # which must not hide the run's own error
+                for name in (LOCK, *LOOSE):
+                    self.access.restrict(self.path(name))
             if is_new and storage.is_local(self.root) and storage.names_in(self.root) == [LOCK]:
                 storage.delete(self.root)  # a mistyped path leaves nothing behind
             self._lock.release()
 
     def scratch(self) -> AbstractContextManager[str]:
         self.create()
-        return publishing.scratch_folder(self.root)
+        return publishing.scratch_folder(self.root, self.access)
 
     @staticmethod
     def staged(scratch: str, output: Output | str) -> str:
@@ -112,8 +136,11 @@ class WorkDir:
         made_from = lineage.of_new_run(self.root, step, run_id) if step and step in STEPS else {}
         declared = [name for name in files if step and name in outputs_of(step)]
         moving = publishing.write_manifests(scratch, tables, declared, made_from)
+        moving += [name for name in files if name not in declared]
+        for name in moving:
+            self.access.restrict(f"{scratch}/{name}")
         self._lock.check()
-        publishing.move_into_place(self.root, scratch, [*moving, *(name for name in files if name not in declared)])
+        publishing.move_into_place(self.root, scratch, moving)
 
     def discard(self, output: Output) -> None:
         publishing.discard(self.root, output)
