@@ -72,14 +72,14 @@ def an_ordinary_day():
     return records, among(records, links)
 
 
-def audit(trained, folder, records, links, *flags):
+def audit(trained, folder, records, links, *flags, code=0):
     folder.mkdir()
     write_lines(folder / "records.jsonl", records)
     write_lines(folder / "links.jsonl", [dict(zip(schemas.LINKS.names, own, strict=True)) for own in links])
     config = write_json(folder / "config.json", CONFIG | {"links": CONFIG["links"] | {"path": "links.jsonl"}})
     model = trained.work / "model.safetensors"
     result = run_cli("run", "--config", config, "--workingPath", folder, "--model", model, "--numPartitions", 1, *flags)
-    assert result.code == 0, result.err
+    assert result.code == code, result.err
     return result
 
 
@@ -162,18 +162,19 @@ def test_a_model_without_a_summary_notices_a_placeholder_by_its_token_counts(spa
     assert list(moved(drift)) == [("training", "values.coauthors")]
 
 
-def test_a_bad_day_is_warned_of_and_shown(trained, browser, tmp_path):
+def test_a_bad_day_is_held_back_and_shown(trained, browser, tmp_path):
     records = [own | {"coauthors": "N/A"} for own in RECORDS]
-    result = audit(trained, tmp_path / "bad", records, LINKS[::20], "--previous", trained.work)
-    found = moved(manifest_of(tmp_path / "bad")["drift"])
+    result = audit(trained, tmp_path / "bad", records, LINKS[::20], "--previous", trained.work, code=3)
+    assert not (tmp_path / "bad/entities").exists()
+    found = moved(manifest_of(tmp_path / "bad/pending")["drift"])
     both = ("links", "groupedRecords", "values.coauthors")
     assert {(against, measure) for against in ("training", "previous") for measure in both} <= set(found)
     assert "changed entity" in found["previous", "changedEntity"]
-    browser.get((tmp_path / "bad/report.html").as_uri())
+    browser.get((tmp_path / "bad/pending/report.html").as_uri())
     assert "The data has drifted" in browser.find_element("id", "drifted").text
     table = browser.find_element("id", "drift").text
     for message in found.values():
-        assert f"warning: {message}" in result.out and message in table
+        assert f"warning: {message}" in result.out and f"* {message}" in result.err and message in table
     assert browser.get_log("browser") == []
 
 

@@ -5,9 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from groupcheck.drift import MAX_DRIFT
+from groupcheck.drift.holding import DEFAULT_LIMITS
 from groupcheck.errors import InputError
-from groupcheck.production.holding import MAX_JOIN_SHARE
 from groupcheck.production.promotion import promote, roll_back
 from groupcheck.production.publication import publish
 from groupcheck.production.settings import Settings
@@ -75,7 +74,7 @@ def test_each_limit_lifts_only_its_own_hold(site):
 
 
 def test_a_caller_that_gives_no_limit_gets_the_forms_default(site):
-    assert Settings().defaults("audit")["maxDrift"] == MAX_DRIFT
+    assert DEFAULT_LIMITS.items() <= Settings().defaults("audit").items()
     with pytest.raises(InputError, match="links moved"):
         publish(audit(site, links=(0, 0.26)), {"maxSplitShare": 0.5})
     assert publish(audit(site, links=(0.25, 0.25)), {"maxSplitShare": 0.5}).accepted
@@ -113,8 +112,7 @@ def test_a_release_is_for_its_model_under_any_number(site):
 def test_too_many_joins_are_held_back_until_the_limit_is_raised(site):
     run = audit(site)
     records = run.work.manifest(GROUPS)["records"]
-    amend(run, "entities", recordsJoined=int(records * MAX_JOIN_SHARE) + 1)
-    assert Settings().defaults("audit")["maxJoinShare"] == MAX_JOIN_SHARE
+    amend(run, "entities", recordsJoined=int(records * DEFAULT_LIMITS["maxJoinShare"]) + 1)
     (reason,) = held_for(run)
     assert "were joined" in reason and "maxJoinShare is 0.3" in reason
     assert not held_for(run, maxJoinShare=values_in(run.message)["maxJoinShare"])

@@ -131,6 +131,7 @@ def test_every_step_has_a_script_and_the_common_flags(step):
 
 def test_a_command_takes_the_flags_of_its_steps():
     spark_flags = ["master", "environment", "numPartitions", "sparkLogLevel"]
-    assert flags_of("run") == ["config", "workingPath", "model", "previous", "reuse", "cut", "joinCut", *spark_flags]
+    of_repair = ["cut", "joinCut", "keepIds", "maxSplitShare", "maxJoinShare", "maxDrift"]
+    assert flags_of("run") == ["config", "workingPath", "model", "previous", "reuse", *of_repair, *spark_flags]
     assert flags_of("fit") == ["config", "workingPath", *spark_flags]
     assert "instead of training one" in ParameterFile.of("run").help("groupcheck run")

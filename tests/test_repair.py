@@ -7,7 +7,7 @@ import pytest
 from pyspark.sql import functions as F
 
 from groupcheck.sample import generate
-from groupcheck.spark.entity_ids import entity_changes, keep_ids
+from groupcheck.spark.entity_ids import changes_in, hand_on_ids, overlaps
 from groupcheck.spark.repairing import repair_groups
 from groupcheck.steps.repair import links_cut
 from groupcheck.store import schemas
@@ -80,14 +80,14 @@ def test_a_cut_link_that_was_not_compared_gets_the_nearest_mean(spark):
 def test_ids_follow_the_entities_that_are_mostly_the_same(spark, scratch):
     earlier = entities_from(spark, SPLIT="abc", BIG="def", SMALL="g", GROWN="h", HALVED="ij", SHATTERED="klm", GONE="n")
     now = entities_from(spark, a="a", b="bc", d="defg", h="hxyz", i="i", j="j", k="k", l="l", m="m", w="w")
-    entities = scratch.keep(keep_ids(now, earlier, 1, scratch))
+    entities = scratch.keep(hand_on_ids(now, earlier, 1, scratch, False, ())[0])
     assert entities.where("entity_id rlike '^[a-z]~[0-9a-f]{8}$'").count() == 6
     entities = entities.withColumn("entity_id", F.regexp_replace("entity_id", "~.*", "~"))
     expected = {"SPLIT": "bc", "BIG": "defg", "GROWN": "hxyz", "HALVED": "i"} | {f"{new}~": new for new in "ajklmw"}
     assert {row.record_id: row.entity_id for row in entities.collect()} == {
         record: entity for entity, records in expected.items() for record in records
     }
-    changes = entity_changes(entities, earlier).where("previous_entity_id in ('SPLIT', 'BIG', 'SMALL', 'GROWN')")
+    changes = changes_in(overlaps(entities, earlier)).where("previous_entity_id in ('SPLIT', 'BIG', 'SMALL', 'GROWN')")
     assert sorted(changes.select("change", "previous_entity_id", "entity_id", "records").collect()) == [
         ("merge", "BIG", "BIG", 3),
         ("merge", "SMALL", "BIG", 1),
@@ -96,10 +96,19 @@ def test_ids_follow_the_entities_that_are_mostly_the_same(spark, scratch):
     ]
 
 
-def test_a_higher_cut_splits_more_and_a_run_can_follow_itself(trained, tmp_path):
+def test_an_id_stays_with_the_records_that_a_curator_did_not_move_out(spark, scratch):
+    earlier = entities_from(spark, PAIR="ab", FIVE="cdefg", LEFT="h", STAYED="i")
+    now = entities_from(spark, a="a", b="b", c="cde", f="fg", h="h", i="i")
+    moves = [("a", "b"), *((moved, stays) for moved in "cde" for stays in "fg"), ("h", "i")]
+    found = {row.record_id: row.entity_id for row in hand_on_ids(now, earlier, 1, scratch, True, moves)[0].collect()}
+    kept = {record: entity for record, entity in found.items() if "~" not in entity}
+    assert kept == {"b": "PAIR", "f": "FIVE", "g": "FIVE", "h": "LEFT", "i": "STAYED"}
+
+
+def test_a_higher_cut_splits_more_and_repair_follows_the_last_run_in_its_path(trained, tmp_path):
     work = shutil.copytree(trained.work, tmp_path / "work")
     before = read_map(work / "entities", "record_id", "entity_id")
-    result = run_step("repair", work, cut=1.0, previous=work)
+    result = run_step("repair", work, cut=1.0)
     assert result.code == 0, result.err
     after = read_map(work / "entities", "record_id", "entity_id")
     changes = pd.read_parquet(work / "entityChanges")

@@ -27,6 +27,12 @@ class InputError(GroupcheckError):
     exit_code = 2
 
 
+class HeldBack(GroupcheckError):
+    """The run differs so much from the one before that it was not let through. The message says what releases it."""
+
+    exit_code = 3
+
+
 class DiskFull(GroupcheckError):
     """The disk or its quota is full. The input is not at fault, so a retry may succeed."""
 

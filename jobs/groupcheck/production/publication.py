@@ -1,12 +1,13 @@
 """Making an audit's folder the latest output, and exporting it if asked, or holding it back."""
 
 from groupcheck.config.flags import Arguments
+from groupcheck.drift.holding import review
 from groupcheck.errors import InputError
-from groupcheck.production.holding import review
 from groupcheck.production.promotion import Decision
 from groupcheck.production.resumption import how_to_resume
 from groupcheck.production.run import Run
 from groupcheck.production.settings import EXPORT_FIELDS, EXPORT_TO
+from groupcheck.store.outputs import ENTITIES, GROUPS
 
 
 def publish(run: Run, values: Arguments) -> Decision:
@@ -34,7 +35,12 @@ def _publish(run: Run, values: Arguments) -> Decision:
                 "Not published: this run's entity ids were not carried over from what is now the latest output. "
                 f"Clear repair and the tasks after it, or {how_to_resume(run, 'repair')}"
             )
-        reasons, limits, details = review(run, values, head)
+        # Identify the model by its content, because a rollback gives the same model another path.
+        model = run.start().get("modelDigest") or run.start()["model"]
+        entities, groups = run.work.manifest(ENTITIES), run.work.manifest(GROUPS)
+        # Without its shares: the limits on those are the site's settings, and hold for every audit.
+        earlier = {name: head.details.get(name) for name in ("groups", "model", "trainingDrift")} if head else {}
+        reasons, limits, details = review(entities, groups, model, values, earlier)
         if reasons:
             to_enter = {name: f"{limit:.15g}" for name, limit in limits.items()}
             for name in (EXPORT_TO, *EXPORT_FIELDS.values()) if values.get(EXPORT_TO) else ():

@@ -12,13 +12,14 @@ from typing import Any
 from groupcheck import pipeline
 from groupcheck.config import load_config
 from groupcheck.config.flags import Arguments
+from groupcheck.drift.holding import DEFAULT_LIMITS
 from groupcheck.errors import InputError
 from groupcheck.pipeline import CANDIDATE_STEPS, SCORING_STEPS, outputs_of
 from groupcheck.production.home import Home, Kind
 from groupcheck.production.ledger import Entry, now, read_json_if_there
 from groupcheck.store import lineage, manifests, storage
 from groupcheck.store.formats import digest, file_digest, to_json
-from groupcheck.store.outputs import FOLDERS
+from groupcheck.store.outputs import FOLDERS, NOTES
 from groupcheck.store.workdir import WorkDir
 
 FORMAT_VERSION = 2
@@ -26,9 +27,8 @@ STEPS: dict[Kind, tuple[str, ...]] = {"train": CANDIDATE_STEPS, "audit": SCORING
 LAST_TASK: dict[Kind, str] = {"train": "promote", "audit": "publish"}
 # Two notes besides the steps': what the run was started on, and whether it is still at work.
 START, ACTIVITY = "start", "activity"
-NOTES = "_run"
 _REVISION = "-r"  # between a run's name and the number of its revision
-_NO_EFFECT_ON_RESULTS = ("workingPath", "numPartitions", "sparkLogLevel", "reuse")
+_NO_EFFECT_ON_RESULTS = ("workingPath", "numPartitions", "sparkLogLevel", "reuse", *DEFAULT_LIMITS)
 _FILES = ("config", "model")
 # The flags that name what a step is compared with. Other runs change those things.
 _BASELINES = tuple(step.baseline for step in pipeline.JOBS if step.baseline)
@@ -209,8 +209,12 @@ class Run:
 
 
 def bearing_on(step: str, flags: Arguments) -> Arguments:
-    """Drop --previous for a step that only saves work by it: another publication must not make that step due again."""
-    return {name: own for name, own in flags.items() if name != "previous" or pipeline.STEPS[step].baseline == name}
+    """Drop --previous for a step that only saves work by it: another publication must not make that step due again.
+
+    --keepIds bears on a step only when it is false.
+    """
+    spare = {"previous": pipeline.STEPS[step].baseline != "previous", "keepIds": flags.get("keepIds") is not False}
+    return {name: value for name, value in flags.items() if not spare.get(name)}
 
 
 def choices_among(flags: Arguments) -> Arguments:

@@ -1,30 +1,36 @@
 """Keeping entity ids from one run to the next, and listing the splits and merges between the two."""
 
+from collections.abc import Sequence
+
+import pyarrow as pa
 from pyspark.sql import DataFrame, Window
 from pyspark.sql import functions as F
 
-from groupcheck.spark.tables import Scratch
+from groupcheck.spark.tables import Scratch, from_rows
 
 _SIDES = ("previous_entity_id", "entity_id")
-
-
-def keep_ids(
-    entities: DataFrame, earlier: DataFrame, generation: int, scratch: Scratch, through_joins: bool = False
-) -> DataFrame:
-    return hand_on_ids(entities, earlier, generation, scratch, through_joins)[0]
+_MOVES = pa.schema({"moved": pa.string(), "stayed": pa.string()})
 
 
 def hand_on_ids(
-    entities: DataFrame, earlier: DataFrame, generation: int, scratch: Scratch, through_joins: bool
+    entities: DataFrame,
+    earlier: DataFrame,
+    generation: int,
+    scratch: Scratch,
+    through_joins: bool,
+    moves: Sequence[tuple[str, str]],
 ) -> tuple[DataFrame, DataFrame]:
     """Give each entity the id of an earlier entity if their common records are at least half of each, or else a new id.
 
     Only records that are in both runs count, so an entity that merely grows or shrinks keeps its id. With
     `through_joins`, half of the earlier entity is enough, so a joined entity takes the id of its largest part.
+    `moves` pair a record that a curator moved out with one that stayed. The id goes with those that stay, however few.
 
     Returns the entities, and their `overlaps` with the earlier ones, both under the new ids.
     """
     shared = heirs = scratch.keep(overlaps(entities, earlier))
+    if moves:
+        heirs = overlaps(entities.join(_newly_moved(entities, earlier, moves), "record_id", "left_anti"), earlier)
     for side in _SIDES:
         heirs = heirs.withColumn(f"{side}_total", F.sum("records").over(Window.partitionBy(side)))
     totals = [F.col(f"{side}_total") for side in _SIDES]
@@ -44,8 +50,13 @@ def hand_on_ids(
     return renamed(entities), renamed(shared)
 
 
-def entity_changes(entities: DataFrame, earlier: DataFrame) -> DataFrame:
-    return changes_in(overlaps(entities, earlier))
+def _newly_moved(entities: DataFrame, earlier: DataFrame, moves: Sequence[tuple[str, str]]) -> DataFrame:
+    """The moved records that have left the others since the earlier run. One that left before has an id of its own."""
+    pairs = from_rows(entities.sparkSession, moves, _MOVES)
+    for run, frame in {"then": earlier, "now": entities}.items():
+        for end in _MOVES.names:
+            pairs = frame.select("record_id", "entity_id").toDF(end, f"{end}_{run}").join(pairs, end)
+    return pairs.where("moved_then = stayed_then AND moved_now != stayed_now").select(F.col("moved").alias("record_id"))
 
 
 def changes_in(shared: DataFrame) -> DataFrame:

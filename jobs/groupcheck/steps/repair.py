@@ -4,7 +4,6 @@ The verdicts have the last word. It writes entities/, cutLinks/, joins/ and enti
 questions/ and conflicts/.
 """
 
-from contextlib import suppress
 from datetime import UTC, datetime
 
 import pyarrow as pa
@@ -14,6 +13,7 @@ from pyspark.sql import functions as F
 from groupcheck.config.flags import Arguments
 from groupcheck.console import log
 from groupcheck.drift import drifted
+from groupcheck.drift.holding import ACCEPTED
 from groupcheck.errors import InputError
 from groupcheck.in_memory import splits as splits_in_memory
 from groupcheck.inputs.verdicts import verdict_source
@@ -22,7 +22,7 @@ from groupcheck.resolve.joining import NO_JOINS
 from groupcheck.spark import group_splits, reuse, tables
 from groupcheck.spark.curator_tables import write_for_curators
 from groupcheck.spark.data_summary import stored_summary
-from groupcheck.spark.entity_ids import changes_in, hand_on_ids
+from groupcheck.spark.entity_ids import changes_in, hand_on_ids, overlaps
 from groupcheck.spark.joins.comparisons import StoredComparisons
 from groupcheck.spark.knowledge import with_labels
 from groupcheck.spark.previous_drift import drift_since
@@ -31,6 +31,7 @@ from groupcheck.spark.questions import questions_for
 from groupcheck.spark.repairing import Repairer
 from groupcheck.spark.session import Session
 from groupcheck.spark.verdicts import settled_verdicts
+from groupcheck.steps import following
 from groupcheck.store import schemas, storage
 from groupcheck.store.formats import Stored
 from groupcheck.store.manifests import count_rows
@@ -63,12 +64,6 @@ def run(session: Session, arguments: Arguments) -> None:
     for output in (ENTITIES, QUESTIONS, CONFLICTS, USED_VERDICTS, GROUP_SPLITS):
         work.check_replaceable(output)
     previous = None if arguments["previous"] is None else Previous.find(arguments["previous"], work)
-    with suppress(InputError):  # there may be no entities/, or a damaged one that this run is to replace
-        if not previous and work.manifest(ENTITIES)["generation"] > 1:
-            log.warning(
-                f"warning: {ENTITIES.name}/ held ids that were carried over from earlier runs. "
-                "Without --previous, the entities get new ids."
-            )
     cut = scoring["cut"] if arguments["cut"] is None else arguments["cut"]
 
     verdicts = settled_verdicts(session, verdict_source(work.manifest(GROUPS), arguments.get("config")))
@@ -89,8 +84,11 @@ def run(session: Session, arguments: Arguments) -> None:
         edges = repaired.edges
         if previous:
             earlier = tables.read(spark, previous.path, schemas.ENTITIES)
-            unnamed = scratch.keep(repaired.entities)
-            entities, shared = hand_on_ids(unnamed, earlier, previous.generation, scratch, edges is not None)
+            unnamed = entities = scratch.keep(repaired.entities)
+            if arguments["keepIds"] is False:
+                shared = scratch.keep(overlaps(unnamed, earlier))
+            else:
+                entities, shared = hand_on_ids(unnamed, earlier, previous.generation, scratch, edges is not None, ())
             entities = tables.write(entities, staged[ENTITIES], schemas.ENTITIES)
             tables.write(changes_in(shared), staged[ENTITY_CHANGES], schemas.ENTITY_CHANGES)
         else:
@@ -124,6 +122,7 @@ def run(session: Session, arguments: Arguments) -> None:
         compared = {"model": scoring.get("model"), "dataSummary": summary, "drift": scoring.get("drift", [])}
         if previous:
             compared["drift"] += drift_since(previous, earlier, entities, shared, details | compared, quotes)
+        compared[ACCEPTED] = _judged(work, arguments, previous, counts | compared)
         kept = {}
         if previous and storage.is_same(previous.path, work.path(ENTITIES)):
             # If this run is killed, the next must start from the same entities, or it would find no changes.
@@ -148,6 +147,17 @@ def run(session: Session, arguments: Arguments) -> None:
         log.info(f"obeyed {len(verdicts.decisive):,} verdicts")
     for moved in drifted(compared):
         log.warning(f"warning: {moved['message']}")
+
+
+def _judged(work: WorkDir, arguments: Arguments, previous: Previous | None, entities: Stored) -> Stored:
+    """Hold a bad day back, unless a later step decides that. Return what the next run is to be compared with."""
+    groups = work.manifest(GROUPS)
+    found = following.review(entities, groups, arguments, previous)
+    # On the input that was accepted, only the user's own choices can make a difference.
+    is_new_input = previous and not groups["lineage"].items() <= previous.manifest()["lineage"].items()
+    if is_new_input and not (work.is_pending or work.is_of_a_dag):
+        following.hold_back(found, arguments, "No entities were written, and the earlier ones stay.")
+    return found.accepted
 
 
 def _write_splits(

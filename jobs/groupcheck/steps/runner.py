@@ -20,7 +20,9 @@ from groupcheck.report.summary import print_summary
 from groupcheck.spark.executor_errors import input_errors_from_executors
 from groupcheck.spark.jvm import errors_to_yarn
 from groupcheck.spark.session import Session
-from groupcheck.store.outputs import ENTITIES, GROUPS, PREVIOUS_ENTITIES
+from groupcheck.steps import following
+from groupcheck.store import pending, storage
+from groupcheck.store.outputs import ENTITIES, GROUPS, PREVIOUS_ENTITIES, REPORT
 from groupcheck.store.previous import Previous
 from groupcheck.store.training_log import detail_in_log
 from groupcheck.store.workdir import WorkDir
@@ -40,18 +42,45 @@ def run_steps(steps: Sequence[str], arguments: Arguments, shows_detail: bool = F
     warnings.filterwarnings("ignore", module="pyspark")
     for logger in ("DataFrameQueryContextLogger", "SQLQueryContextLogger"):
         logging.getLogger(logger).disabled = True
-    session = Session(" ".join(steps), arguments, WorkDir(arguments["workingPath"], _input_paths(steps[0], arguments)))
+    work = WorkDir(arguments["workingPath"], _input_paths(steps[0], arguments))
+    repairs = ENTITIES.step in steps
+    # A mistyped --previous is refused at once. This path's own run must wait until the claim has finished its moves.
+    if repairs and (given := arguments.get("previous")) and not Previous.lies_in(given, work):
+        Previous.find(given)
+    with work.claimed():
+        if repairs:
+            arguments = arguments | {"previous": following.run_to_follow(work, arguments)}
+        is_whole_run = repairs and GROUPS.step in steps
+        if is_whole_run and arguments["previous"]:
+            _run_and_accept(work, steps, arguments, shows_detail)
+        else:
+            _run_in(work, steps, arguments, shows_detail)
+        print_summary(work, steps)
+        if is_whole_run:
+            pending.clear(work)
+        if any(ENTITIES.name in (*STEPS[step].reads, *STEPS[step].writes) for step in steps):
+            work.discard(PREVIOUS_ENTITIES)
+
+
+def _run_and_accept(work: WorkDir, steps: Sequence[str], arguments: Arguments, shows_detail: bool) -> None:
+    """Run in pending/, so that the earlier outputs stay whole unless this run ends well and is not held back."""
+    work.check_inputs_are_safe(load_config(arguments["config"]))
+    previous = Previous.find(arguments["previous"], work)
+    staged = pending.begin(work, [*work.inputs, *filter(None, map(arguments.get, ("config", "model")))])
+    log.info(f"following the run in {storage.parent(previous.path)}, and working in {staged.root} until this one ends")
+    with staged.claimed():
+        _run_in(staged, steps, arguments, shows_detail)
+    found = following.review(staged.manifest(ENTITIES), staged.manifest(GROUPS), arguments, previous)
+    following.hold_back(found, arguments, f"The earlier outputs stay. Look at this run in {staged.path(REPORT)}.")
+    pending.accept(work, steps)
+
+
+def _run_in(work: WorkDir, steps: Sequence[str], arguments: Arguments, shows_detail: bool) -> None:
+    session = Session(" ".join(steps), arguments, work)
     declared = [STEPS[name] for name in steps]
     if any(step.trains for step in declared[1:]):
         session.will_train(load_config(arguments["config"]).training)
-    # A mistyped --previous should not cost a whole run.
-    previous = arguments.get("previous") if any(step.baseline == "previous" for step in declared) else None
-    follows_itself = previous and Previous.lies_in(previous, session.work)
-    if previous and not follows_itself:
-        Previous.find(previous)
-    with session.work.claimed(), closing(session), nullcontext() if shows_detail else detail_in_log(session.work):
-        if previous and follows_itself:  # only now, because the claim finishes a killed run's moves
-            Previous.find(previous, session.work)
+    with closing(session), nullcontext() if shows_detail else detail_in_log(work):
         for number, step in enumerate(declared, 1):
             flags = ParameterFile.load(step.flags).resolve(arguments)
             log.info(f"[{number}/{len(steps)}] {step.name} {describe(flags)}")
@@ -59,15 +88,11 @@ def run_steps(steps: Sequence[str], arguments: Arguments, shows_detail: bool = F
             if step.reads:
                 # The step itself says what is missing, and a dataset may be trained on by itself.
                 with suppress(InputError):
-                    session.expect(session.work.manifest(GROUPS), needs_spark=number < len(steps))
+                    session.expect(work.manifest(GROUPS), needs_spark=number < len(steps))
             with input_errors_from_executors():
                 import_module(step.module).run(session, flags)
             if step in JOBS:  # the last line of `check` should be its conclusion
                 log.info(f"{step.name} took {time.perf_counter() - started:.0f} s\n")
-        print_summary(session.work, steps)
-        session.close()  # first, as stopping Spark takes long enough to be killed in
-        if any(ENTITIES.name in (*step.reads, *step.writes) for step in declared):
-            session.work.discard(PREVIOUS_ENTITIES)
 
 
 def _input_paths(step: str, arguments: Arguments) -> list[str]:

@@ -76,7 +76,9 @@ class Lease:
         if seen:
             self._renew()
         elif not storage.create(self._path, self._text()):
-            raise _in_use(self._folder)
+            if self._read():
+                raise _in_use(self._folder)
+            self._renew()  # an empty file came with a copy of a local working path
         time.sleep(RENEW_SECONDS / 2)  # if two runs take over together, the one that wrote last wins
         if not self._is_held():
             raise _in_use(self._folder)

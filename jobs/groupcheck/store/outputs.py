@@ -19,6 +19,8 @@ JOIN_CHECKPOINTS = f"{CHECKPOINTS}/_join"
 TENSORBOARD = "tensorboard"
 TRAINING_LOG, SPARK_LOG = "training.log", "spark.log"
 LOOSE = (CHECKPOINTS, TENSORBOARD, TRAINING_LOG, SPARK_LOG)  # written in place as a run goes, with no manifest
+NOTES = "_run"  # what a DAG run notes in its folder
+PENDING, PENDING_MARK = "pending", "_pending"  # the folder of a run that is not accepted yet, and a file in it
 
 RowCounts = Callable[[Stored], dict[str, int]]
 

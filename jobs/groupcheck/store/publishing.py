@@ -17,7 +17,7 @@ from groupcheck.store import manifests, storage
 from groupcheck.store.access import Access
 from groupcheck.store.formats import Stored, file_digest, read_json, to_json
 from groupcheck.store.lineage import Lineage
-from groupcheck.store.outputs import FILE_MANIFESTS, MANIFEST, MANIFEST_VERSION, Output
+from groupcheck.store.outputs import FILE_MANIFESTS, MANIFEST, MANIFEST_VERSION, PENDING, Output
 
 _SCRATCH = "_scratch-"
 _JOURNAL, _JOURNAL_VERSION = "_publish.json", 1
@@ -92,8 +92,10 @@ def _check_one_writer(folder: str, files: Iterable[str]) -> None:
         raise GroupcheckError(f"Another run is still writing {folder}. End that run, and run this step again.")
 
 
-def move_into_place(root: str, scratch: str, names: Sequence[str]) -> None:
-    storage.replace(f"{scratch}/{_JOURNAL}", to_json({"formatVersion": _JOURNAL_VERSION, "names": _outermost(names)}))
+def move_into_place(root: str, scratch: str, names: Sequence[str], outdated: Sequence[str] = ()) -> None:
+    """Move `names` from `scratch`, and delete the output folders that they make `outdated`."""
+    journal = {"formatVersion": _JOURNAL_VERSION, "names": _outermost(names), "outdated": list(outdated)}
+    storage.replace(f"{scratch}/{_JOURNAL}", to_json(journal))
     _finish_moves(root, scratch)
 
 
@@ -103,6 +105,8 @@ def recover(root: str) -> None:
         if name.startswith(_SCRATCH):
             _finish_moves(root, f"{root}/{name}")
             _abandon(f"{root}/{name}")
+        elif name == PENDING:
+            _finish_moves(root, f"{root}/{name}")
         elif name.startswith(storage.UNFINISHED):
             storage.delete(f"{root}/{name}")
 
@@ -130,10 +134,10 @@ def copy_as_open(source: str, target: str) -> None:
     access.restrict(target)
 
 
-def discard(root: str, output: Output) -> None:
-    if storage.is_file(f"{root}/{output.name}/{MANIFEST}"):
+def discard(root: str, name: str) -> None:
+    if storage.is_file(f"{root}/{name}/{MANIFEST}"):
         with scratch_folder(root, Access()) as folder:
-            storage.retire_folder(f"{root}/{output.name}", f"{folder}/discarded", MANIFEST)
+            storage.retire_folder(f"{root}/{name}", f"{folder}/discarded", MANIFEST)
 
 
 def _outermost(names: Sequence[str]) -> list[str]:
@@ -145,7 +149,8 @@ def _finish_moves(root: str, scratch: str) -> None:
     journal = f"{scratch}/{_JOURNAL}"
     if not storage.is_file(journal):
         return
-    for name in read_json(journal, _JOURNAL_VERSION)["names"]:
+    listed = read_json(journal, _JOURNAL_VERSION)
+    for name in listed["names"]:
         source, target = f"{scratch}/{name}", f"{root}/{name}"
         if storage.is_file(source):
             storage.make_folder(storage.parent(target))
@@ -154,4 +159,6 @@ def _finish_moves(root: str, scratch: str) -> None:
             if storage.exists(target):
                 storage.retire_folder(target, f"{source}-replaced", MANIFEST)
             storage.move_folder(source, target, MANIFEST)
+    for name in listed.get("outdated", ()):
+        discard(root, name)
     storage.delete(journal)

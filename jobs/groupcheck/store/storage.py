@@ -18,6 +18,7 @@ from groupcheck.store import hadoop_conf, uris
 from groupcheck.store.uris import absolute as absolute
 from groupcheck.store.uris import is_local as is_local
 from groupcheck.store.uris import is_same as is_same
+from groupcheck.store.uris import lies_in as lies_in
 from groupcheck.store.uris import parent as parent
 
 if TYPE_CHECKING:
@@ -186,8 +187,8 @@ def move(source: str, target: str) -> None:
     filesystem.move(inner, locate(target)[1])
 
 
-def move_folder(source: str, target: str, marker: str) -> None:
-    """Move a folder, in which the file `marker` shows that the folder is complete.
+def move_folder(source: str, target: str, marker: str | None = None) -> None:
+    """Move a folder, in which the file `marker`, if given, shows that the folder is complete.
 
     An object store moves one file at a time. The marker goes last, so at every moment at least one of the two folders
     has it, and any folder that has it is complete.
@@ -197,7 +198,8 @@ def move_folder(source: str, target: str, marker: str) -> None:
         return
     for name in sorted(names_in(source), key=lambda name: name == marker):
         copy(f"{source}/{name}", f"{target}/{name}")
-    delete(f"{source}/{marker}")
+    if marker:
+        delete(f"{source}/{marker}")
     delete(source)
 
 

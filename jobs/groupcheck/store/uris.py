@@ -46,6 +46,10 @@ def is_same(path: str, other: str) -> bool:
     return place(path) == place(other)
 
 
+def lies_in(path: str, folder: str) -> bool:
+    return f"{place(path)}/".startswith(f"{place(folder)}/")
+
+
 def place(path: str) -> str:
     """A spelling that is the same for all the names of one place."""
     return os.path.realpath(path) if is_local(path) else re.sub(r"^s3a:", "s3:", absolute(path))

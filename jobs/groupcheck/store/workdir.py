@@ -12,7 +12,7 @@ from typing import Any, Protocol
 
 from groupcheck.errors import InputError, StoreUnavailable
 from groupcheck.pipeline import STEPS, WITH_MERGE, outputs_of
-from groupcheck.store import lineage, manifests, publishing, storage, uris
+from groupcheck.store import lineage, manifests, publishing, storage
 from groupcheck.store.access import Access
 from groupcheck.store.formats import Stored
 from groupcheck.store.lock import LOCK, lock_for
@@ -22,7 +22,9 @@ from groupcheck.store.outputs import (
     INPUTS,
     LOOSE,
     MANIFEST,
+    NOTES,
     OUTPUTS,
+    PENDING_MARK,
     PREVIOUS_ENTITIES,
     TABULAR_DATASET,
     Output,
@@ -38,14 +40,22 @@ class WorkDir:
     def __init__(self, path: str, inputs: Sequence[str] = ()) -> None:
         """`inputs` are the paths of the user's tables, if the steps to come read those."""
         self.root = storage.absolute(path)
-        self._inputs = inputs
+        self.inputs = inputs
         self._lock = lock_for(self.root)
 
     @cached_property
     def access(self) -> Access:
         """Who may read what is written here: those who may read the input, or else what an earlier step made of it."""
         made = (f"{self.path(output)}/{MANIFEST}" for output in (INPUTS, DATASET, TABULAR_DATASET))
-        return Access.of(self._inputs or islice(filter(storage.is_file, made), 1))
+        return Access.of(self.inputs or islice(filter(storage.is_file, made), 1))
+
+    @property
+    def is_of_a_dag(self) -> bool:
+        return storage.exists(self.path(NOTES))
+
+    @property
+    def is_pending(self) -> bool:
+        return storage.is_file(self.path(PENDING_MARK))
 
     def path(self, output: Output | str) -> str:
         return f"{self.root}/{output.name if isinstance(output, Output) else output}"
@@ -83,7 +93,7 @@ class WorkDir:
                 continue
             self.check_replaceable(output)
             for key, path in paths.items():
-                if path and f"{uris.place(path)}/".startswith(f"{uris.place(self.path(output))}/"):
+                if path and storage.lies_in(path, self.path(output)):
                     raise InputError(
                         f"{key}.path lies in {self.path(output)}, which this run replaces. "
                         "Choose another --workingPath."
@@ -143,4 +153,4 @@ class WorkDir:
         publishing.move_into_place(self.root, scratch, moving)
 
     def discard(self, output: Output) -> None:
-        publishing.discard(self.root, output)
+        publishing.discard(self.root, output.name)
