@@ -9,11 +9,12 @@ from pathlib import Path
 
 import pytest
 
-from groupcheck.store import storage
+from groupcheck.store import hdfs, storage
 from groupcheck.store.access import Access
 from groupcheck.store.publishing import copy_outputs
 from groupcheck.store.workdir import WorkDir
-from helpers import run_cli, run_step
+from hadoop_cluster import write_site
+from helpers import ROOT, assert_refused, run_cli, run_step
 
 OTHER_GROUP = 4242
 needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="gives files to other groups")
@@ -127,3 +128,24 @@ def test_a_run_on_private_input_is_private_from_its_first_byte(trained, sample, 
     copy_outputs(str(work), str(tmp_path / "resumed"), ["checkedInput", "report.html"])
     assert open_entries(tmp_path / "resumed") == ["_manifests"]
     assert mode(trained.work / "report.html") & 0o044 == mode(sample) & 0o044
+
+
+def test_the_export_of_a_private_model_is_private(tmp_path):
+    model = Path(shutil.copy(ROOT / "tests/stored/v1/gcn.safetensors", tmp_path))
+    model.chmod(0o600)
+    assert run_cli("model", "export", model, tmp_path / "exported").code == 0
+    assert run_cli("model", "import", tmp_path / "exported", tmp_path / "imported.safetensors").code == 0
+    assert open_entries(tmp_path) == []
+
+
+@pytest.mark.parametrize("site", ["core", "hdfs"])
+def test_hadoops_umask_is_found_in_either_site_file(site, tmp_path, monkeypatch):
+    write_site(tmp_path / f"{site}-site.xml", {"fs.permissions.umask-mode": "077"})
+    monkeypatch.setenv("HADOOP_CONF_DIR", str(tmp_path))
+    assert hdfs.Hdfs("hdfs://127.0.0.1:1")._umask == 0o077
+
+
+def test_a_path_with_a_key_in_it_is_refused_and_not_quoted():
+    refused = run_cli("check", "--config", "s3://me:hunter2@bucket/config.json")
+    assert_refused(refused, "holds a key")
+    assert "hunter2" not in refused.err + refused.out

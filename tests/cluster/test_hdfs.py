@@ -36,12 +36,17 @@ def test_an_audit_gives_the_entities_of_a_local_one(hadoop, spark, folder, confi
     storage.copy(str(MODEL), f"{folder}/model.safetensors")
     on_hdfs = f"hdfs:{inner(config)}", f"hdfs://{inner(folder)}/work", f"{folder}/model.safetensors"
     on_disk = write_sample(str(tmp_path), blocks=60, merge=True), f"file:{tmp_path}/work", MODEL
-    for own, work, model in (on_hdfs, on_disk):
+    hdfs = storage.hdfs_of(folder)
+    hdfs.chmod(inner(f"{storage.parent(config)}/records.jsonl"), 0o640)
+    for own, work, model in (on_hdfs, on_disk, on_hdfs):  # the last follows the first
         done = run_cli("run", "--config", own, "--workingPath", work, "--model", model, "--numPartitions", 2)
         assert done.code == 0, done.err
     found = entities_in(f"{folder}/work")
     assert found == entities_in(f"{tmp_path}/work") and 60 < len(set(found.values())) < len(found)
     assert not [name for name in storage.names_in(f"{folder}/work") if name.startswith(("_scratch", "_lock", "_unf"))]
+    assert not storage.exists(f"{folder}/work/pending")
+    private = [f"{folder}/work/report.html", *storage.paths_below(f"{folder}/work/checkedInput")]
+    assert {hdfs.mode(inner(path)) for path in private} == {0o640, 0o750}
 
 
 def test_files_behave_as_on_a_local_disk(folder, tmp_path):

@@ -7,6 +7,7 @@ from groupcheck.config.flags import read_flags
 from groupcheck.errors import InputError
 from groupcheck.models.figures import RANKING_FIGURES, REPAIR_STAGES, TOO_FEW, estimate, too_few, why_too_few
 from groupcheck.store import storage
+from groupcheck.store.access import Access
 
 USAGE = """usage: groupcheck model show FILE
        groupcheck model export FILE FOLDER
@@ -35,8 +36,12 @@ def run(argv: list[str]) -> None:
         shapes = {name: " x ".join(map(str, array.shape)) for name, array in sorted(model.weights.items())}
         print(json.dumps(_shortened(description) | {"parameters": shapes}, indent=2, ensure_ascii=False))
         return
+    access = Access.of([storage.absolute(paths[0])])  # a table network holds the text of its categories
     if action == "export":
+        if not (storage.is_file(target) or storage.names_in(target)):
+            access.make_folder(target)
         export_model(model, target)
+        access.restrict(target)
     else:
         from groupcheck.models.weights import randomized, restore
 
@@ -46,7 +51,7 @@ def run(argv: list[str]) -> None:
             model = randomized(model, read_flags("randomize", "groupcheck model randomize", flags)["seed"])
         restore(model)
         storage.make_folder(storage.parent(target))
-        storage.replace(target, model.to_bytes())
+        storage.replace(target, model.to_bytes(), access)
     print(f"wrote {target}")
 
 

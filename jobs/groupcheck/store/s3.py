@@ -1,7 +1,6 @@
 """Conditional writes on S3, which pyarrow does not offer."""
 
 from functools import cache
-from urllib.parse import unquote, urlsplit
 
 import boto3
 from botocore.client import BaseClient
@@ -12,11 +11,10 @@ from groupcheck.errors import StoreUnavailable
 from groupcheck.store.uris import s3_endpoint
 
 
-def offer(authority: str, region: str, key: str, data: bytes) -> bool:
-    """Write an object unless there is one. Return False if the store, s3://bucket, has no conditional writes."""
-    bucket = authority.partition("://")[2].rpartition("@")[2]
+def offer(bucket: str, region: str, key: str, data: bytes) -> bool:
+    """Write an object unless there is one. Return False if the store has no conditional writes."""
     try:
-        _client(authority, region).put_object(Bucket=bucket, Key=key, Body=data, IfNoneMatch="*")
+        _client(bucket, region).put_object(Bucket=bucket, Key=key, Body=data, IfNoneMatch="*")
     except BotoCoreError as error:
         raise StoreUnavailable(f"s3://{bucket}", str(error)) from None
     except ClientError as error:
@@ -30,9 +28,8 @@ def offer(authority: str, region: str, key: str, data: bytes) -> bool:
 
 
 @cache
-def _client(authority: str, region: str) -> BaseClient:
-    """Reach the store as pyarrow does: keys may stand in the URI, and a store other than AWS is addressed by path."""
-    given = urlsplit(authority)
-    session = boto3.Session(*(own and unquote(own) for own in (given.username, given.password)))
+def _client(bucket: str, region: str) -> BaseClient:
+    """Reach the store as pyarrow does: once for each bucket, and by path if it is not AWS."""
     style = {"addressing_style": "path" if s3_endpoint() else "auto"}
-    return session.client("s3", region or None, config=Config(s3=style, request_checksum_calculation="when_required"))
+    config = Config(s3=style, request_checksum_calculation="when_required")
+    return boto3.Session().client("s3", region or None, config=config)

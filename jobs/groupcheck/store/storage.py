@@ -45,6 +45,12 @@ def locate(path: str) -> tuple[fs.FileSystem, str]:
 @cache
 def _connect(scheme: str, authority: str, process: int) -> tuple[fs.FileSystem, str]:
     """Each process has its own connections, as a client's threads do not survive a fork."""
+    user, _, host = authority.rpartition("@")
+    if ":" in user:
+        raise InputError(
+            f"The path {scheme}://***@{host} holds a key, which would be stored and logged with it. "
+            "Give keys in the environment, such as in the AWS_* variables."
+        )
     if scheme in ("hdfs", "viewfs"):
         from groupcheck.store.hdfs import Hdfs
 
@@ -156,8 +162,8 @@ def create(path: str, data: bytes) -> bool:
 def _create_object(path: str, filesystem: fs.FileSystem, data: bytes) -> None:
     from groupcheck.store import s3  # boto3 is slow to import
 
-    scheme, authority, inner = uris.split(path)
-    if filesystem.type_name == "s3" and s3.offer(f"{scheme}://{authority}", filesystem.region, inner[1:], data):
+    _, bucket, inner = uris.split(path)
+    if filesystem.type_name == "s3" and s3.offer(bucket, filesystem.region, inner[1:], data):
         return
     if not exists(path):
         write(path, data)
