@@ -1,4 +1,4 @@
-"""Runs that release 0.1 made are not repeated, though it laid out tasks and read cron in other ways."""
+"""Runs that earlier releases made are not repeated, though they laid out tasks and read cron in other ways."""
 
 from dataclasses import asdict
 from types import SimpleNamespace
@@ -18,17 +18,20 @@ def airflow_home(tmp_path, monkeypatch):
     monkeypatch.setenv("AIRFLOW_HOME", str(tmp_path))
 
 
-@pytest.mark.parametrize("last", ["2024-12-01T10:00Z", "2024-12-01T11:00Z"])
-def test_a_day_is_run_once_whether_or_not_its_time_was_moved(last):
+@pytest.mark.parametrize("catchup", [True, False])
+@pytest.mark.parametrize(("start", "hour"), [("07", "10"), ("07", "11"), ("01", "09")])
+def test_a_day_is_run_once_whether_or_not_its_time_was_moved(start, hour, catchup):
     from airflow.timetables.base import DataInterval, TimeRestriction
 
     from groupcheck_airflow.oozie_timetable import CoordinatorTimetable
 
-    schedule = Schedule("0 10 * * *", "2024-07-01T00:00Z", "2030-01-01T00:00Z", "Europe/Rome")
-    following = CoordinatorTimetable(schedule).next_dagrun_info(
-        last_automated_data_interval=DataInterval.exact(parse_time(last)), restriction=TimeRestriction(None, None, True)
+    day = "2024-12-0" if start == "07" else "2024-06-0"
+    timetable = CoordinatorTimetable(Schedule("0 10 * * *", f"2024-{start}-01T00:00Z", f"{day}3T00:00Z", "Europe/Rome"))
+    following = timetable.next_dagrun_info(
+        last_automated_data_interval=DataInterval.exact(parse_time(f"{day}1T{hour}:00Z")),
+        restriction=TimeRestriction(None, None, catchup),
     )
-    assert time_text(following.logical_date) == "2024-12-02T11:00Z"
+    assert time_text(following.logical_date) == f"{day}2T10:00Z"
 
 
 @pytest.mark.parametrize(("try_number", "expected"), [(1, []), (2, ["a"])])

@@ -37,12 +37,12 @@ class CoordinatorTimetable(Timetable):
     def next_dagrun_info(
         self, *, last_automated_data_interval: DataInterval | None, restriction: TimeRestriction
     ) -> DagRunInfo | None:
-        passed = [plain_time(last_automated_data_interval.end)] if last_automated_data_interval else []
-        # The last run may be from a release that left cron times unmoved. Its day must not run again an hour later.
-        passed += [self.schedule.with_daylight_saving(time) for time in passed]
         floors = [restriction.earliest, None if restriction.catchup else self.schedule.latest(datetime.now(UTC))]
-        passed += [plain_time(floor) - timedelta(microseconds=1) for floor in floors if floor]
-        time = self.schedule.after(max(passed, default=None))
+        floor = max((plain_time(floor) - timedelta(microseconds=1) for floor in floors if floor), default=None)
+        time = self.schedule.after(floor)
+        if time and last_automated_data_interval:
+            following = self.schedule.after_run(plain_time(last_automated_data_interval.end))
+            time = following and max(time, following)
         if time is None or (restriction.latest and time > restriction.latest):
             return None
         return DagRunInfo.exact(pendulum.instance(time))

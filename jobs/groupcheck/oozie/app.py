@@ -9,6 +9,7 @@ from datetime import UTC, datetime
 from groupcheck.oozie.app_files import entry_file, is_app_folder, job_properties, properties_file
 from groupcheck.oozie.coordinator import Controls, Coordinator
 from groupcheck.oozie.coordinator_action import CoordinatorAction
+from groupcheck.oozie.daylight_saving import check_periods
 from groupcheck.oozie.document import Element, read_xml
 from groupcheck.oozie.el_syntax import expressions
 from groupcheck.oozie.errors import ExpressionError, Missing, Refused
@@ -128,6 +129,9 @@ class App:
             for wait in action.coordinator.waits:
                 with suppress(Missing):
                     action.check(wait)
+            if timing := self.timing():
+                with suppress(Missing):
+                    check_periods(action, timing[0], action.actual)
         except ExpressionError as error:
             raise action.coordinator.root.refusal(str(error)) from None
         return Preview.of(self.job({}, coordinated=coordinated))

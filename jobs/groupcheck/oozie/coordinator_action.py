@@ -32,6 +32,7 @@ class CoordinatorAction:
     actual: datetime
     id: str
     chosen: Chosen | None = None  # until the data has come, every instance is taken to exist
+    in_utc: bool = False  # whether to read every time zone as UTC, which shows what daylight saving changes
 
     @property
     def root(self) -> Element:
@@ -40,6 +41,14 @@ class CoordinatorAction:
     @cached_property
     def processing_zone(self) -> timezone:
         return self.coordinator.server(self.properties).zone
+
+    def zone_read_as(self, name: str) -> str:
+        return "UTC" if self.in_utc else name
+
+    def zones(self) -> set[str]:
+        """Return the time zones of the coordinator and of the datasets that it uses."""
+        roots = [self.root, *self.coordinator.used_datasets(self.properties)]
+        return {Scope(self.properties, BASIC).text(root["timezone"]) for root in roots}
 
     def workflow_properties(self, preview: bool = False) -> dict[str, str]:
         scope = Scope(self.properties, action_functions(self), MINUTES, preview)
@@ -72,6 +81,10 @@ class CoordinatorAction:
         if event.tag == "data-out":
             raise ExpressionError(f"The data-out {event['name']} cannot use coord:latest or coord:future.")
         return self._chosen_uris(Condition("data-in", event["name"], event["name"]))
+
+    def current_uri(self, event: Element) -> str:
+        times = self.dataset_times(event)
+        return self._uri(event, times.at(times.index_at(self.nominal)))
 
     def data_in(self, name: str) -> list[str]:
         if name in self.coordinator.inputs:
@@ -145,7 +158,7 @@ class CoordinatorAction:
             if isinstance(search := alternatives[0], Search):
                 latest_from = now if self.coordinator.server(self.properties).latest_from_now else self.actual
                 start = self.nominal if search.direction == "future" else latest_from
-                found = search.find(self._times(events[0]), start, partial(has, events[0]))
+                found = search.find(self.dataset_times(events[0]), start, partial(has, events[0]))
                 yield from (Instance(names[0], time) if time else None for time in found)
                 continue
             timed = (
@@ -165,16 +178,16 @@ class CoordinatorAction:
     def _dataset(self, event: Element) -> Element:
         return self.coordinator.dataset_of(event, self.properties)
 
-    def _times(self, event: Element) -> Recurrence:
+    def dataset_times(self, event: Element) -> Recurrence:
         dataset, plain = self._dataset(event), Scope(self.properties, BASIC)
         period = frequency(dataset["frequency"], self.properties)
         first = with_zone(plain.text(dataset["initial-instance"]), self.processing_zone)
-        if not (times := recurrence(period, first, plain.text(dataset["timezone"]))):
+        if not (times := recurrence(period, first, self.zone_read_as(plain.text(dataset["timezone"])))):
             raise dataset.refusal(f'the frequency "{period}" is not supported for a dataset.')
         return times
 
     def _wanted(self, event: Element) -> list[datetime | Search]:
-        times = self._times(event)
+        times = self.dataset_times(event)
         wanted = wanted_by(event, times, Scope(self.properties, instance_functions(self, times), MINUTES))
         return [each for each in wanted if isinstance(each, Search) or self.nominal >= times.first]
 

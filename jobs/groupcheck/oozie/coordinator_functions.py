@@ -33,6 +33,7 @@ class ActionContext(Protocol):
     def id(self) -> str: ...
     @property
     def processing_zone(self) -> timezone: ...
+    def zone_read_as(self, name: str) -> str: ...
     def data_in(self, name: str) -> list[str]: ...
     def data_out(self, name: str) -> list[str]: ...
 
@@ -91,7 +92,7 @@ def instance_functions(action: ActionContext, times: Recurrence) -> Functions:
         return calendar.monthrange(local.year, local.month)[1]
 
     def zone_gap() -> int:
-        app_zone = parse_zone(action.properties.expand(action.root["timezone"]))
+        app_zone = parse_zone(action.zone_read_as(action.properties.expand(action.root["timezone"])))
         dataset, coordinator = (action.nominal.astimezone(zone).replace(tzinfo=None) for zone in (times.zone, app_zone))
         return (dataset - coordinator) // timedelta(minutes=1)
 
@@ -128,7 +129,7 @@ def _common_functions(action: ActionContext) -> Functions:
 
     def zone_offset(time: str, zone: str) -> str:
         """Write the local time in `zone` with the server's offset, so that formatTime shows that local time."""
-        return time_text(parse_time(time).astimezone(parse_zone(zone)), action.processing_zone)
+        return time_text(parse_time(time).astimezone(parse_zone(action.zone_read_as(zone))), action.processing_zone)
 
     def epoch(time: str, milliseconds: str) -> str:
         return str(int(parse_time(time).timestamp()) * (1000 if milliseconds.lower() == "true" else 1))

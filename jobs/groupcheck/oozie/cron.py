@@ -4,7 +4,7 @@ import calendar
 import re
 from bisect import bisect_right
 from collections.abc import Callable
-from datetime import UTC, date, datetime, timedelta, timezone
+from datetime import UTC, date, datetime, timedelta, tzinfo
 
 from groupcheck.oozie.errors import ExpressionError
 
@@ -14,7 +14,7 @@ _LONGEST_GAP_DAYS = 41 * 366  # between two fifth Mondays of February
 
 
 class Cron:
-    def __init__(self, text: str, zone: timezone = UTC) -> None:
+    def __init__(self, text: str, zone: tzinfo = UTC) -> None:
         """Parse a cron frequency. `zone` is the server's processing time zone, not the coordinator's timezone."""
         try:
             minutes, hours, days, months, weekdays = text.upper().split()

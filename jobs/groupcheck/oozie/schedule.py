@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from datetime import UTC, datetime, timedelta
+from datetime import datetime, timedelta, tzinfo
 from functools import cached_property
 
 from groupcheck.oozie.basic_functions import BASIC
@@ -10,10 +10,9 @@ from groupcheck.oozie.cron import Cron
 from groupcheck.oozie.el import Functions, Scope
 from groupcheck.oozie.errors import ExpressionError
 from groupcheck.oozie.properties import Properties
-from groupcheck.oozie.times import Recurrence, end_of, parse_fixed_zone, parse_time, parse_zone
+from groupcheck.oozie.times import Recurrence, end_of, parse_time, parse_zone
 
 MINUTES = {"MINUTE": 1, "HOUR": 60, "DAY": 1440, "WEEK": 7 * 1440, "MONTH": 30 * 1440, "YEAR": 365 * 1440}
-_LONGEST_SAVING = timedelta(hours=1)
 _UNITS = {
     "minutes": "MINUTE",
     "hours": "HOUR",
@@ -73,9 +72,13 @@ class Schedule:
     processing_timezone: str = "UTC"  # the server's time zone, in which cron is evaluated
 
     @cached_property
+    def _zone(self) -> tzinfo:
+        return parse_zone(self.processing_timezone)
+
+    @cached_property
     def _times(self) -> Recurrence | Cron:
-        zone = parse_fixed_zone(self.processing_timezone) or UTC
-        return recurrence(self.frequency, self.start, self.timezone) or Cron(self.frequency, zone)
+        """Cron ignores daylight saving. Oozie moves a cron time only while it catches up, and so repeats some days."""
+        return recurrence(self.frequency, self.start, self.timezone) or Cron(self.frequency, self._zone)
 
     def after(self, time: datetime | None) -> datetime | None:
         """Return the next nominal time after `time`, or the first if `time` is None.
@@ -83,32 +86,31 @@ class Schedule:
         The start is inclusive and the end is exclusive. Past the end, the result is None.
         """
         before_start = parse_time(self.start) - timedelta(seconds=1)
-        time, end = max(time or before_start, before_start), parse_time(self.end)
-        if isinstance(self._times, Recurrence):
-            return found if (found := self._times.after(time)) < end else None
-        # Daylight saving may move a cron time past its neighbours, so all that could come first are compared.
-        earliest, due = None, self._times.after(max(time - _LONGEST_SAVING, before_start))
-        while due < end and (earliest is None or due < earliest + _LONGEST_SAVING):
-            if (nominal := self.with_daylight_saving(due)) > time:
-                earliest = min(earliest or nominal, nominal)
-            due = self._times.after(due)
-        return earliest
+        found = self._times.after(max(time or before_start, before_start))
+        return found if found < parse_time(self.end) else None
 
-    def with_daylight_saving(self, due: datetime) -> datetime:
-        """Return the nominal time of a time that the cron frequency names. Any other time stays as it is.
+    def after_run(self, last: datetime) -> datetime | None:
+        """Return the nominal time that follows a run, which release 0.2 may have made at a time that it had moved.
 
-        Oozie keeps the local hour that applied at the start, but only for a time with no other in the day before it.
+        A moved run has named the day that it fell on, so the cron time of that day is not run as well.
         """
-        start, day_before = parse_time(self.start), due - timedelta(days=1)
-        at_start, at_due = (each.astimezone(parse_zone(self.timezone)).dst() or timedelta() for each in (start, due))
-        if not isinstance(self._times, Cron) or bool(at_start) == bool(at_due):
+        due = self.after(last)
+        if not due or not isinstance(self._times, Cron):
             return due
-        is_alone = day_before >= start - timedelta(minutes=1) and self._times.after(day_before) == due
-        return due + at_start - at_due if is_alone else due
+        is_same_day = due.astimezone(self._zone).date() == last.astimezone(self._zone).date()
+        was_moved = last in (self._as_moved(due), self._as_moved(due - timedelta(days=1)))
+        return self.after(due) if is_same_day and was_moved else due
+
+    def _as_moved(self, due: datetime) -> datetime | None:
+        """Release 0.2 kept the start's local hour, for a cron time with no other in the day before it."""
+        start, zone = parse_time(self.start), parse_zone(self.timezone)
+        at_start, at_due = (time.astimezone(zone).dst() or timedelta() for time in (start, due))
+        is_alone = self._times.after(due - timedelta(days=1)) == due
+        return due + at_start - at_due if is_alone and bool(at_start) != bool(at_due) else None
 
     def latest(self, time: datetime) -> datetime | None:
         """Return the last nominal time that is not after `time`, if there is one."""
-        time, span = min(time - _LONGEST_SAVING, parse_time(self.end)) + _LONGEST_SAVING, timedelta(minutes=1)
+        time, span = min(time, parse_time(self.end)), timedelta(minutes=1)
         while not ((found := self.after(time - span)) and found <= time):
             if time - span < parse_time(self.start):
                 return None

@@ -133,6 +133,11 @@ class Recurrence:
     unit: str
     zone: tzinfo
 
+    @property
+    def period(self) -> timedelta:
+        """Return the time between two occurrences, if no clock changes and each month has 31 days."""
+        return timedelta(minutes=self.count * _UNITS[self.unit])
+
     def at(self, index: int) -> datetime:
         """Return the occurrence at `index`.
 
@@ -142,7 +147,7 @@ class Recurrence:
 
     def index_at(self, time: datetime) -> int:
         """Return the index of the last occurrence that is not after `time`."""
-        index = (time - self.first) // timedelta(minutes=self.count * _UNITS[self.unit])
+        index = (time - self.first) // self.period
         while self.at(index) > time:
             index -= 1
         while self.at(index + 1) <= time:
