@@ -11,4 +11,4 @@ from groupcheck_airflow.dag_options import dag_options
 from groupcheck_airflow.run_tasks import Check, Prune, Publish, Step, WaitForInput
 
 with DAG("groupcheck_audit", doc_md=__doc__, **dag_options("audit")):
-    chain(WaitForInput(), Check(), *(Step(step=step) for step in SCORING_STEPS), Publish(), Prune().as_teardown())
+    chain(WaitForInput(), Check(), *(Step(step=step) for step in SCORING_STEPS), Publish(), Prune())

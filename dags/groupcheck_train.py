@@ -11,4 +11,4 @@ from groupcheck_airflow.dag_options import dag_options
 from groupcheck_airflow.run_tasks import Check, Promote, Prune, Step
 
 with DAG("groupcheck_train", doc_md=__doc__, **dag_options("train")):
-    chain(Check(), *(Step(step=step) for step in CANDIDATE_STEPS), Promote(), Prune().as_teardown())
+    chain(Check(), *(Step(step=step) for step in CANDIDATE_STEPS), Promote(), Prune())

@@ -207,6 +207,22 @@ def test_the_network_dag_trains_from_its_form(live):
     assert (live.folder / "network/model.safetensors").exists()
 
 
+def test_an_audit_waits_for_new_input_and_stays_failed_if_it_is_failed_by_hand(live, runs, sample):
+    flag, published = sample.with_name("_SUCCESS"), datetime.fromisoformat(runs.audit.details()["start_date"])
+    flag.touch()
+    os.utime(flag, (published.timestamp(),) * 2)
+    try:
+        run = live.api.trigger(AUDIT, "waiting", config=str(sample), workingPath=str(live.work), waitForInput=True)
+        assert wait_for(lambda: {run.states()["wait_for_input"]} & {"up_for_reschedule", "success", "failed"}) == {
+            "up_for_reschedule"
+        }
+    finally:
+        flag.unlink()
+    assert "to be written after" in run.log("wait_for_input")
+    live.api.call(run.path, "PATCH", state="failed")
+    run.end("failed")
+
+
 def test_mistakes_fail_the_check_at_once_and_are_notified(live, runs, sample):
     values = {"config": str(sample), "workingPath": str(live.work)}
     mistyped = live.api.trigger(TRAIN, "mistyped", **values, resumFrom="train").end("failed")
@@ -214,7 +230,8 @@ def test_mistakes_fail_the_check_at_once_and_are_notified(live, runs, sample):
     unconnected = live.api.trigger(TRAIN, "unconnected", **values).end("failed")
     for run in (mistyped, unconnected):
         assert [run.tasks()["check"][key] for key in ("state", "try_number")] == ["failed", 1]
-    first, second = (live.folder / "failures.txt").read_text().splitlines()
+    notified = (live.folder / "failures.txt").read_text().splitlines()
+    first, second = (line for line in notified if not line.startswith("waiting "))
     assert first.startswith('mistyped check Unknown key "resumFrom"')
     assert second.startswith("unconnected check The Spark connection absent is missing")
 

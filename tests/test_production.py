@@ -10,14 +10,13 @@ from pathlib import Path
 
 import pytest
 
-from groupcheck.config import load_config
 from groupcheck.errors import InputError
 from groupcheck.production.ledger import Ledger, Overtaken
 from groupcheck.production.promotion import promote
 from groupcheck.production.publication import publish
 from groupcheck.production.retention import prune
 from groupcheck.production.run import ACTIVITY
-from groupcheck.production.start import NoModelYet, missing_flags
+from groupcheck.production.start import NoModelYet
 from helpers import assert_refused, run_cli, write_json
 from production_site import STORED, Site
 
@@ -197,16 +196,6 @@ def test_the_check_names_what_is_wrong_and_leaves_nothing(site):
     (site.root / "latest").mkdir(parents=True)
     with pytest.raises(InputError, match="latest is not a link"):
         site.start("train", "t")
-
-
-def test_each_input_needs_its_flag(tmp_path):
-    tables = {"records": {"path": "records", "id": "id"}, "links": {"path": "*/l.csv", "source": "a", "target": "b"}}
-    config = load_config(str(write_json(tmp_path / "config.json", tables | {"fields": {}})))
-    assert len(missing_flags(config)) == 2
-    for file in ("records/year=1/part.csv", "one/l.csv", "two/l.csv", "one/_SUCCESS"):
-        (tmp_path / file).parent.mkdir(parents=True, exist_ok=True)
-        (tmp_path / file).touch()
-    assert missing_flags(config) == [f"{tmp_path}/records/_SUCCESS", f"{tmp_path}/two/_SUCCESS"]
 
 
 def test_pruning_spares_the_latest_output_runs_at_work_and_other_folders(with_model):

@@ -1,12 +1,15 @@
 """A DAG's schedule, form and task defaults, from the settings file that `[groupcheck] settings` names."""
 
 from collections.abc import Callable
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 from functools import partial
 from pkgutil import resolve_name
 from typing import Any
+from zoneinfo import ZoneInfo
 
 from airflow.sdk import AssetOrTimeSchedule, Context, CronTriggerTimetable
+from airflow.utils.dates import cron_presets
+from croniter import croniter
 
 from groupcheck.errors import InputError
 from groupcheck.pipeline import NETWORK_STEP
@@ -51,6 +54,15 @@ def _schedule(settings: Settings, kind: Kind) -> Any:
     if kind == "train":
         return timetable
     return AssetOrTimeSchedule(timetable=timetable, assets=[MODEL_ASSET]) if timetable else [MODEL_ASSET]
+
+
+def due_before(time: datetime, kind: Kind) -> datetime | None:
+    """Return the time before `time` at which the DAG's schedule was last due, if it has one."""
+    settings = current_settings()
+    if not (cron := settings.schedule(kind)):
+        return None
+    local = datetime.fromtimestamp(time.timestamp(), ZoneInfo(settings.timezone))
+    return croniter(cron_presets.get(cron, cron), local).get_prev(datetime).astimezone(UTC)
 
 
 def notification(settings: Settings) -> Callable[[Context], Any] | None:

@@ -11,6 +11,7 @@ from groupcheck.oozie.input_logic import Instance
 from groupcheck.oozie.job import Job, Outcome
 from groupcheck.oozie.task_layout import Level
 from groupcheck.oozie.workflow import Node
+from groupcheck_airflow.run_request import task_states
 
 _FORMAT = 1  # the version of the instances and the results that are stored
 ALREADY_RUN = "already run"  # a key of the results: the child is not to run
@@ -18,13 +19,12 @@ ALREADY_RUN = "already run"  # a key of the results: the child is not to run
 
 class RunRecord:
     def __init__(self, context: Context) -> None:
-        self._task = context["ti"]
+        self._context, self._task = context, context["ti"]
         self.states: dict[str, str | None] = {}
         self.refresh()
 
     def refresh(self) -> None:
-        task = self._task
-        self.states = task.get_task_states(task.dag_id, run_ids=[task.run_id])[task.run_id]
+        self.states = task_states(self._context)
 
     def read_outcomes(self, job: Job, level: Level, but: str) -> None:
         """Fill in job.outcomes from the tasks that have finished.

@@ -24,6 +24,11 @@ def current_settings() -> Settings:
     return load_settings(conf.get("groupcheck", "settings", fallback=None))
 
 
+def task_states(context: Context) -> dict[str, str | None]:
+    task = context["ti"]
+    return task.get_task_states(task.dag_id, run_ids=[task.run_id])[task.run_id]
+
+
 class RunRequest(NamedTuple):
     """The Run that a DAG run works in, and the values of its trigger form with the defaults filled in."""
 

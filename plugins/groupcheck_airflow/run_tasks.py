@@ -1,9 +1,10 @@
 """The tasks of groupcheck_train and groupcheck_audit. Any of them can be run again at any time."""
 
-from typing import Any
+from datetime import datetime
+from typing import Any, Self
 
-from airflow.sdk import BaseOperator, BaseSensorOperator, Context
-from airflow.sdk.exceptions import AirflowSkipException
+from airflow.sdk import BaseOperator, BaseSensorOperator, Context, TriggerRule
+from airflow.sdk.exceptions import AirflowFailException, AirflowSkipException
 
 from groupcheck.config import load_config
 from groupcheck.config.flags import ParameterFile
@@ -17,8 +18,9 @@ from groupcheck.production.run import ACTIVITY, LAST_TASK, Run
 from groupcheck.report.summary import headline
 from groupcheck.spark import private_api
 from groupcheck.store import storage
+from groupcheck_airflow.dag_options import due_before
 from groupcheck_airflow.report_link import CHECK_TASK, FOLDER_KEY, ReportLink
-from groupcheck_airflow.run_request import MODEL_ASSET, RunRequest, current_settings
+from groupcheck_airflow.run_request import MODEL_ASSET, RunRequest, current_settings, task_states
 from groupcheck_airflow.spark_hook import spark_master
 from groupcheck_airflow.step_operator import GroupcheckOperator
 from groupcheck_airflow.task_errors import errors_for_the_log, short_lines
@@ -63,7 +65,7 @@ class RunTask(BaseOperator):
 
 
 class WaitForInput(RunTask, BaseSensorOperator):
-    """Waits for each input's _SUCCESS flag, if the run asks for that, without holding a worker."""
+    """Waits until each input is complete and new, if the run asks for that, without holding a worker."""
 
     def __init__(self, *, task_id: str = "wait_for_input", **kwargs: Any) -> None:
         super().__init__(task_id=task_id, mode="reschedule", poke_interval=30, **kwargs)
@@ -78,16 +80,28 @@ class WaitForInput(RunTask, BaseSensorOperator):
             self._config = load_config(config_path(run, values))
         except NoModelYet:
             return  # the Check task deals with this
+        self._since = self._read_before(context, run)
         self.timeout = 60 * values["waitMinutes"]
         BaseSensorOperator.execute(self, context)
 
     def poke(self, context: Context) -> bool:
-        from groupcheck.production.start import missing_flags
+        from groupcheck.production.arrival import awaited
 
-        missing = missing_flags(self._config)
-        for flag in missing:
-            self.log.info("Waiting for %s", flag)
-        return not missing
+        lacking = awaited(self._config, self._since)
+        for lack in lacking:
+            self.log.info("Waiting for %s", lack)
+        return not lacking
+
+    def _read_before(self, context: Context, run: Run) -> datetime | None:
+        """Return the time after which the input must have been written."""
+        from groupcheck.production.arrival import read_by_latest, read_on_schedule
+
+        dag_run = context["dag_run"]
+        if dag_run.run_type == "asset_triggered":  # the model is what is new
+            return None
+        if dag_run.run_type != "scheduled":
+            return read_by_latest(run)
+        return read_on_schedule(run, due_before(dag_run.run_after, self.kind))
 
 
 class Check(RunTask):
@@ -178,17 +192,32 @@ class Publish(RunTask):
 
 
 class Prune(RunTask):
-    """Deletes old runs. It is a teardown, so it also runs after a failure and does not decide the DAG run's state."""
+    """Deletes old runs, also after a failure. Airflow takes the run's state from it, so it then fails too.
+
+    It must not be a teardown: Airflow does not mark a run as failed by hand while one is pending, but skips the other
+    tasks, and the run then succeeds.
+    """
 
     def __init__(self, *, task_id: str = "prune", **kwargs: Any) -> None:
-        super().__init__(task_id=task_id, **kwargs)
+        super().__init__(task_id=task_id, trigger_rule=TriggerRule.ALL_DONE, **kwargs)
+
+    def as_teardown(self, **_: Any) -> Self:
+        """Sites keep copies of the DAG files, some of which ask for this."""
+        return self
 
     def execute(self, context: Context) -> None:
         try:
             run = RunRequest.of(context, self.kind).run
         except InputError:
             run = None  # an earlier task has reported it
-        if run is None or run.note(ACTIVITY) is None:
+        has_started = run is not None and run.note(ACTIVITY) is not None
+        if run and has_started:
+            with errors_for_the_log(context["params"]):
+                self.show(context, {"pruned": prune(run, current_settings().keep_runs)})
+        states = task_states(context)
+        if {"failed", "upstream_failed"} & set(states.values()):
+            failed = " and ".join(name for name, state in states.items() if state == "failed") or "an earlier task"
+            self.on_failure_callback = []  # that task has called the notifier
+            raise AirflowFailException(f"The run has failed at {failed}. See the log there.")
+        if not has_started:
             raise AirflowSkipException("This run never started.")
-        with errors_for_the_log(context["params"]):
-            self.show(context, {"pruned": prune(run, current_settings().keep_runs)})

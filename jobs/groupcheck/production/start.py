@@ -8,6 +8,7 @@ from groupcheck.errors import InputError
 from groupcheck.inputs.required_columns import find_sources, wanted_columns
 from groupcheck.inputs.verdicts import read_verdicts
 from groupcheck.models.file import ModelFile
+from groupcheck.production.arrival import last_written
 from groupcheck.production.exports import check_export
 from groupcheck.production.ledger import now
 from groupcheck.production.resumption import (
@@ -21,8 +22,6 @@ from groupcheck.production.run import LAST_TASK, START, Note, Run
 from groupcheck.store import storage
 from groupcheck.store.formats import digest, file_digest
 from groupcheck.store.previous import Previous
-
-SUCCESS_FLAG = "_SUCCESS"
 
 
 class NoModelYet(InputError):
@@ -68,6 +67,8 @@ def start_run(run: Run, run_id: str, values: Arguments, defaults: Arguments | No
         model = _model_for_audit(run, values, defaults, source if "build_dataset" in resumed else None)
         ModelFile.load(model).features.check_fits(config)
     inputs = source.start() if source else _look_at_inputs(config, labels_optional=run.kind == "audit")
+    if values.get("waitForInput") and not source:
+        inputs["inputWritten"] = last_written(config)
     check_export(run, config, values, defaults)
 
     run.work.create()
@@ -98,17 +99,6 @@ def check_copied_input_is_current(run: Run) -> None:
             f"The outputs of {run.steps[0]} that this run copied are not whole, and the input has changed since they "
             "were made. Trigger a new run without resuming."
         )
-
-
-def missing_flags(config: Config) -> list[str]:
-    """List the _SUCCESS flags that are still missing. Each input needs one in its folder, or beside its files."""
-    flags = set()
-    for table in config.tables.values():
-        files = storage.data_files(table.path)
-        is_folder = storage.exists(table.path) and not storage.is_file(table.path)
-        folders = {table.path} if is_folder or not files else set(map(storage.parent, files))
-        flags |= {f"{folder}/{SUCCESS_FLAG}" for folder in folders}
-    return sorted(flag for flag in flags if not storage.is_file(flag))
 
 
 def _look_at_inputs(config: Config, labels_optional: bool) -> Note:

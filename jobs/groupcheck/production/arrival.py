@@ -1,0 +1,99 @@
+"""Whether an audit's input has arrived: each table is complete, and was written since the last audit read it."""
+
+import json
+from datetime import UTC, datetime
+from typing import NamedTuple
+
+from groupcheck.config import Config
+from groupcheck.inputs.table_formats import _tables_holding as tables_holding
+from groupcheck.production.run import START, Note, Run
+from groupcheck.store import storage
+
+SUCCESS_FLAG = "_SUCCESS"
+_STREAM_LOG = "_spark_metadata"
+
+
+class Arrival(NamedTuple):
+    written: datetime | None  # by the store's clock
+    lacks: list[str]  # what must come before the table is complete
+
+
+def awaited(config: Config, since: datetime | None) -> list[str]:
+    """List what is still to come, before every table is complete and newer than `since`."""
+    lacking = []
+    for table in config.tables.values():
+        written, lacks = _arrival(table.path)
+        if written and since and written <= since and not lacks:
+            lacks = [
+                f"{table.path} to be written after {since:%Y-%m-%dT%H:%M:%SZ}. It is of {written:%Y-%m-%dT%H:%M:%SZ}."
+            ]
+        lacking += lacks
+    return list(dict.fromkeys(lacking))
+
+
+def last_written(config: Config) -> str | None:
+    times = [written for table in config.tables.values() if (written := _arrival(table.path).written)]
+    return max(times).isoformat() if times else None
+
+
+def read_by_latest(run: Run) -> datetime | None:
+    """Return the time up to which the latest output has read the input."""
+    if not (head := run.home.published.head()):
+        return None
+    return _read_until(Run(run.home, run.kind, head.details["run"]).note(START) or head.details)
+
+
+def read_on_schedule(run: Run, last_due: datetime | None) -> datetime | None:
+    """Return the time up to which the input belongs to earlier scheduled audits, whether or not they succeeded.
+
+    Other audits do not count, or one that a promotion starts just before the schedule would use up the day's input.
+    """
+    notes = (other.note(START) for other in Run.all(run.home, run.kind) if other.name < run.name)
+    times = [_read_until(note) for note in notes if note and note["runId"].startswith("scheduled__")]
+    return max(filter(None, [*times, last_due]), default=None)
+
+
+def _read_until(note: Note) -> datetime:
+    # The store's clock may be ahead of the worker's.
+    return max(datetime.fromisoformat(time) for time in (note["inputSeen"], note.get("inputWritten")) if time)
+
+
+def _arrival(path: str) -> Arrival:
+    files = storage.data_files(path)
+    if files and (tables := tables_holding(files, storage.fixed_part(path))):
+        # Other formats are not waited for, since the check refuses them.
+        return Arrival(max((_last_change(root) for root, kind in tables.items() if kind == "Delta"), default=None), [])
+    is_folder = storage.exists(path) and not storage.is_file(path)
+    by_folder: dict[str, list[str]] = {} if files else {path: []}
+    for file in files:
+        by_folder.setdefault(path if is_folder else storage.parent(file), []).append(file)
+    arrivals = [_flagged(folder, inside) for folder, inside in by_folder.items()]
+    newest = max((arrival.written for arrival in arrivals if arrival.written), default=None)
+    return Arrival(newest, [lack for arrival in arrivals for lack in arrival.lacks])
+
+
+def _flagged(folder: str, files: list[str]) -> Arrival:
+    """A stream has a log of its batches. Any other writer leaves a flag when it is done."""
+    if batches := [name for name in storage.names_in(f"{folder}/{_STREAM_LOG}") if not name.startswith(".")]:
+        return Arrival(max(_times([f"{folder}/{_STREAM_LOG}/{name}" for name in batches])), [])
+    if not storage.is_file(flag := f"{folder}/{SUCCESS_FLAG}"):
+        return Arrival(None, [flag])
+    written, *times = _times([flag, *files])
+    later = [file for file, time in zip(files, times, strict=True) if time > written]
+    return Arrival(written, [f"{flag} to be written again, as {file} is newer." for file in later[:1]])
+
+
+def _last_change(root: str) -> datetime:
+    """Return the time of a Delta table's last commit that changed rows, which compacting and vacuuming do not."""
+    log = f"{root}/_delta_log"
+    commits = [f"{log}/{name}" for name in storage.names_in(log) if name.removesuffix(".json").isdecimal()]
+    for commit in reversed(commits):
+        actions = (json.loads(line) for line in storage.read(commit).splitlines() if line.strip())
+        if any((action.get("add") or action.get("remove") or {}).get("dataChange") for action in actions):
+            return _times([commit])[0]
+    return datetime.fromtimestamp(0, UTC)
+
+
+def _times(files: list[str]) -> list[datetime]:
+    # A file that is deleted just now has no time.
+    return [datetime.fromtimestamp((nanoseconds or 0) / 1e9, UTC) for _, nanoseconds in storage.sizes_and_times(files)]
