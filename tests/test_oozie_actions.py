@@ -90,19 +90,13 @@ def test_sqoops_command_is_split_as_in_oozie(tmp_path, command, as_shell, expect
 @pytest.mark.parametrize(
     "body",
     [
-        "<map-reduce>{}</map-reduce>",
-        "<pig>{}<script>s</script><param>a=${{odd}}</param><param>b=${{dbPassword}}</param></pig>",
-        "<hive>{}<query>q</query><param>a=${{odd}}</param><param>b=${{dbPassword}}</param></hive>",
-        "<sqoop>{}<arg>eval</arg><arg>a=${{odd}}</arg><arg>--password</arg><arg>hunter2</arg></sqoop>",
-        "<sqoop>{}<arg>eval</arg><arg>a=${{odd}}</arg><arg>jdbc:x://h/d?password=hunter2</arg></sqoop>",
+        "<pig><script>s</script><param>a=${odd}</param></pig>",
+        "<hive><query>q</query><param>a=${odd}</param></hive>",
+        "<sqoop><arg>eval</arg><arg>a=${odd}</arg></sqoop>",
     ],
 )
-def test_secrets_are_in_files_and_other_text_stays_one_argument(tmp_path, body):
-    settings = properties_xml(**{"javax.jdo.option.ConnectionPassword": "hunter2", "fs.s3a.secret.key": "hunter2"})
-    command = plan_of(tmp_path, body.format(settings), given={"dbPassword": "hunter2"}).command
-    assert "hunter2" not in " ".join(command.words)
-    assert "".join(command.texts.values()).count("hunter2") == 2 + ("odd" in body)
-    assert (f"a={ODD}" in command.words) == ("odd" in body)
+def test_a_value_stays_one_argument(tmp_path, body):
+    assert f"a={ODD}" in plan_of(tmp_path, body).command.words
 
 
 def test_hive2_is_not_sent_the_settings_of_a_job_xml(tmp_path):

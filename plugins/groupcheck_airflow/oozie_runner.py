@@ -18,6 +18,8 @@ from groupcheck.oozie.job import Job
 from groupcheck.oozie.launcher import Stop, container
 from groupcheck.oozie.preview import shown
 from groupcheck.oozie.runner import Runner
+from groupcheck.oozie.secret_arguments import spark_without_secrets
+from groupcheck.oozie.workflow import Node
 from groupcheck.spark import private_api, shipping
 from groupcheck_airflow.run_request import current_settings
 from groupcheck_airflow.spark_hook import driver_on_yarn, has_driver_on_yarn, new_hook, spark_master, use_this_python
@@ -25,7 +27,7 @@ from groupcheck_airflow.step_operator import hide_secrets
 
 
 class AirflowRunner(Runner):
-    def submit(self, spark: SparkJob, job: Job, stop: Stop) -> None:
+    def submit(self, spark: SparkJob, job: Job, node: Node, stop: Stop) -> None:
         settings = current_settings()
         connection = settings.connection
         master = "" if _has_no_host(connection) else spark_master(connection)
@@ -34,20 +36,18 @@ class AirflowRunner(Runner):
         master, mode = spark.placed(cluster)
         conf = dict(word.partition("=")[::2] for flag, word in pairwise(spark.options) if flag == "--conf")
         is_groupcheck = Path(spark.application).parent == assets.JOBS
-        command = spark.command(cluster)
+        hide_secrets(dict(word.split("=", 1) for word in spark.command(cluster).words if "=" in word))
+        command = spark_without_secrets(spark, mode, job.properties).command(cluster)
         # The action supplies the command. The hook follows the job on Kubernetes, and can kill it there.
         private_api.set_command(hook, command.words, master, mode)
         private_api.set_masking(hook, lambda _: shown(command.words))
         if is_groupcheck:  # a site's own jobs have their own Python
             private_api.add_conf(hook, shipping.archive_conf(settings.environment, master, mode, conf))
         use_this_python(hook)
-        hide_secrets(dict(word.split("=", 1) for word in command.words if "=" in word))
         log.info(job.properties.hide(shown(command.words)))
-        # The actions of a sub-workflow share one task, and may run side by side.
-        task = self._task and f"{self._task} {command.words}"
         try:
             with (
-                driver_on_yarn(hook, task, self._is_retry, conf, is_groupcheck),
+                driver_on_yarn(hook, self._action_name(job, node), self._is_retry, conf, is_groupcheck),
                 container(command, stop) as (folder, environment),
                 stop.calling((lambda: None) if has_driver_on_yarn(hook) else hook.on_kill),
             ):

@@ -11,7 +11,7 @@ from dataclasses import asdict, replace
 from datetime import UTC, datetime
 from typing import Any
 
-from airflow.sdk import BaseOperator, BaseSensorOperator, Context
+from airflow.sdk import BaseOperator, BaseSensorOperator, Context, conf
 from airflow.sdk.exceptions import AirflowException, AirflowFailException, AirflowSkipException
 
 from groupcheck import console
@@ -30,7 +30,6 @@ from groupcheck.store import storage
 from groupcheck_airflow.oozie_run import ALREADY_RUN, RunRecord, keep_instances, kept_instances, kept_results
 from groupcheck_airflow.oozie_runner import AirflowRunner
 from groupcheck_airflow.oozie_timetable import plain_time
-from groupcheck_airflow.spark_hook import task_and_retry
 from groupcheck_airflow.step_operator import hide_secrets, no_retry_on_bad_input
 
 _WATCH_SECONDS = 5
@@ -176,7 +175,7 @@ class NodeTask(_AppTask):
         steps = list(zip(jobs, self._path(), strict=True))
         # Inside a fork, another branch may end the job.
         watched = [(job, level, name) for job, (level, name) in steps if job.workflow.forked()[name] > 0]
-        runner = AirflowRunner(*task_and_retry(context))
+        runner = AirflowRunner(_run_name(context), context["ti"].try_number > 1)
         with ThreadPoolExecutor(1) as pool:
             try:
                 running = pool.submit(runner.run_node, jobs[-1], self.node, stop, self.retries_itself, first)
@@ -219,6 +218,12 @@ class NodeTask(_AppTask):
         context["ti"].xcom_push("outcome", asdict(outcome))
         if outcome.error:
             raise (AirflowException if outcome.to else AirflowFailException)(outcome.error)
+
+
+def _run_name(context: Context) -> str:
+    """Name a run, even among several Airflows. The name has no task, as another task retries a sub-workflow."""
+    run = context["dag_run"]
+    return repr((conf.get("api", "base_url", fallback=""), context["ti"].dag_id, run.run_id, run.run_after.isoformat()))
 
 
 def _skip_unless_at(job: Job, name: str) -> None:

@@ -14,10 +14,11 @@ from groupcheck.oozie.runner import Runner
 from groupcheck.store import storage
 from hadoop_cluster import DOWNLOADS, NODE_MANAGERS
 from live_airflow import wait_for
-from oozie_apps import action, note, notes, properties_xml, run_app, write_app
+from oozie_apps import action, note, notes, properties_xml, run_app, sh, write_app
 
 pytestmark = pytest.mark.cluster
 IN_AND_OUT = {"mapred.input.dir": "${d}/in", "mapred.output.dir": "${d}/out"}
+PREPARE = "<prepare><delete path='${d}/out'/></prepare>"
 SOURCES = {
     "Words": """import org.apache.hadoop.io.*;
         public class Words extends org.apache.hadoop.mapreduce.Mapper<Object, Text, Text, IntWritable> {
@@ -29,6 +30,19 @@ SOURCES = {
     "Setup": """public class Setup {
             public void configure(org.apache.hadoop.mapred.JobConf conf) {
                 conf.set("mapreduce.job.map.class", "Words");
+            }
+        }""",
+    "Submit": """import org.apache.hadoop.fs.Path;
+        import org.apache.hadoop.mapred.*;
+        public class Submit {
+            public static void main(String[] given) throws Exception {
+                var conf = new JobConf();
+                conf.setNumReduceTasks(0);
+                var options = conf.get("mapreduce.map.java.opts");
+                conf.set("mapreduce.map.java.opts", options + " $(sleep " + given[1] + ")");
+                FileInputFormat.setInputPaths(conf, new Path(given[0] + "/in"));
+                FileOutputFormat.setOutputPath(conf, new Path(given[0] + "/out"));
+                JobClient.runJob(conf);
             }
         }""",
 }
@@ -46,7 +60,7 @@ def jar(tmp_path_factory):
     for name, source in SOURCES.items():
         (folder / f"{name}.java").write_text(source)
     subprocess.run(["javac", "-proc:none", "-cp", f"{DOWNLOADS}/mapreduce/*", *folder.glob("*.java")], check=True)
-    subprocess.run(["jar", "cf", "words.jar", "Words.class", "Setup.class"], cwd=folder, check=True)
+    subprocess.run(["jar", "cf", "words.jar", "Words.class", "Setup.class", "Submit.class"], cwd=folder, check=True)
     return str(folder / "words.jar")
 
 
@@ -121,15 +135,28 @@ def test_a_stopped_action_kills_its_job(mapreduce, data, tmp_path, body):
     wait_for(lambda: mapreduce.applications()[before]["finalStatus"] == "KILLED", 30, 0.5)
 
 
-def test_a_retry_first_kills_the_job_of_a_lost_try(mapreduce, data, folder, tmp_path):
-    body = streaming("${mapper}", "<prepare><delete path='${d}/out'/></prepare>")
+@pytest.mark.parametrize(
+    "body",
+    [
+        streaming("${mapper}", PREPARE),
+        f"<java>{PREPARE}<main-class>Submit</main-class><arg>${{d}}</arg><arg>${{seconds}}</arg></java>",
+        sh('hadoop Submit "$@"', "${d}", "${seconds}", more=f"{PREPARE}<env-var>HADOOP_CLASSPATH=${{jar}}</env-var>"),
+    ],
+    ids=["map-reduce", "java", "shell"],
+)
+def test_a_retry_first_kills_the_job_of_a_lost_try(mapreduce, data, folder, jar, tmp_path, monkeypatch, body):
+    monkeypatch.setenv("CLASSPATH", f"{mapreduce.conf}:{DOWNLOADS}/mapreduce/*:{jar}")
+    data |= {"jar": jar}
     app, before = App.load(str(write_app(tmp_path, action("a", body), **data))), len(mapreduce.applications())
     node, stop = app.definition.workflow.nodes["a"], Stop()
     with ThreadPoolExecutor() as pool:
-        first = pool.submit(Runner("task").run_node, app.job({"mapper": "sleep 600"}, "run-1"), node, stop)
+        first = pool.submit(
+            Runner("task").run_node, app.job({"mapper": "sleep 600", "seconds": "600"}, "run-1"), node, stop
+        )
         try:
             wait_for(lambda: [own["state"] for own in mapreduce.applications()[before:]] == ["RUNNING"], 120, 0.5)
-            second = Runner("task", is_retry=True).run_node(app.job({"mapper": "cat"}, "run-1"), node, Stop())
+            quick = app.job({"mapper": "cat", "seconds": "0"}, "run-1")
+            second = Runner("task", is_retry=True).run_node(quick, node, Stop())
             assert first.result(60).error
         finally:
             stop.set()
@@ -152,11 +179,11 @@ def test_hive(mapreduce, data, folder, tmp_path):
     script = """CREATE EXTERNAL TABLE t (line STRING) LOCATION '${d}/in';
         INSERT OVERWRITE DIRECTORY '${d}/out' SELECT concat(line, '${token}', '${hiveconf:own.n}') FROM t;"""
     site = properties_xml(**{"own.n": 7, "javax.jdo.option.ConnectionPassword": "hunter2"})
-    first = "<hive><job-xml>site.xml</job-xml><script>s.q</script><param>d=${d}</param><param>token=x y</param></hive>"
+    first = "<hive><job-xml>site.xml</job-xml><script>s.q</script><param>d=${d}</param><param>token=x;y</param></hive>"
     nodes = action("a", first, ok="b"), action("b", "<hive><query>SELECT * FROM absent</query></hive>")
     failure = run_app(write_app(tmp_path, *nodes, files={"s.q": script, "site.xml": site}, **data))
     assert failure.startswith("b: hive ended") and "Table not found 'absent'" in failure
-    assert output(folder) == ["a bx y7", "b cx y7", "bx y7"]
+    assert output(folder) == ["a bx;y7", "b cx;y7", "bx;y7"]
     assert "groupcheck-" in mapreduce.applications()[-1]["applicationTags"]
 
 
@@ -178,6 +205,16 @@ def test_sqoop_with_a_password_and_counters(mapreduce, data, folder, tmp_path, t
     assert (run_app(tmp_path, dbPassword="HUNTER#2"), notes(tmp_path)) == (None, ["2"])
     assert output(folder) == ["1,Ada", "2,Bo"]
     assert "groupcheck-" in mapreduce.applications()[-1]["applicationTags"]
+
+
+def test_distcp_gets_a_secret_setting(mapreduce, data, folder, tmp_path):
+    body = properties_xml(**{"mapreduce.job.name": "${dbPassword}"}) + "<arg>${d}/in</arg><arg>${d}/out</arg>"
+    options = "<java-opts>-Dstore.password=hunter2</java-opts>"
+    assert (
+        run_app(write_app(tmp_path, action("a", f"<distcp>{options}{body}</distcp>"), **data), dbPassword="hunter2")
+        is None
+    )
+    assert output(folder) == ["a b", "b", "b c"] and "hunter2" in mapreduce.applications()[-1]["name"]
 
 
 def test_git_clones_to_hdfs(hadoop, folder, tmp_path):

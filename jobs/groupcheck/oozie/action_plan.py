@@ -29,6 +29,7 @@ class Command:
     """A program to run in a fresh folder, without a shell.
 
     `files` and `archives` map names in that folder to the paths that they come from, and `texts` maps names to content.
+    `links` maps names in it to the local paths that they lead to.
     `uploads` maps names in it to the paths that they are copied to once the program has succeeded.
     """
 
@@ -40,6 +41,8 @@ class Command:
     capture: Literal["stdout", "file", "counters"] | None = None
     uploads: dict[str, str] = field(default_factory=dict)
     error_line: str = ""  # a pattern for the line of output that says why it failed, if its last lines do not
+    links: dict[str, str] = field(default_factory=dict)
+    standard_input: str = ""
 
     def in_folder(self, folder: str) -> "Command":
         def filled(text: str) -> str:

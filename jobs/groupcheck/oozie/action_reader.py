@@ -11,7 +11,6 @@ from glob import escape, glob
 
 from groupcheck.oozie.action_plan import FOLDER, SETTINGS_FILE, Command, InFolder
 from groupcheck.oozie.arguments import marked, shell_words
-from groupcheck.oozie.basic_functions import configuration_xml
 from groupcheck.oozie.document import Element, read_xml
 from groupcheck.oozie.el import Scope
 from groupcheck.oozie.errors import ActionError, ExpressionError
@@ -109,12 +108,8 @@ class ActionReader:
         filesystem = self.resolver.filesystem
         return {} if filesystem.endswith("//") or "${" in filesystem else {"fs.defaultFS": filesystem}
 
-    def settings_file(self) -> dict[str, str]:
-        """Return the name and content of the action's configuration file."""
-        return {SETTINGS_FILE: configuration_xml(self.default_filesystem() | self.settings())}
-
-    def hadoop_settings(self, job_xml: bool = True) -> Iterator[str]:
-        return (f"{name}={value}" for name, value in self.settings(job_xml).items() if "." in name)
+    def hadoop_settings(self, job_xml: bool = True) -> dict[str, str]:
+        return {name: value for name, value in self.settings(job_xml).items() if "." in name}
 
     def parameters(self) -> list[str]:
         """Return each <param> of a script."""

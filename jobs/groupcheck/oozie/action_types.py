@@ -19,7 +19,8 @@ ACTIONS = {
     "email": ("to", "cc", "bcc", "subject", "body", "content_type", "attachment"),
     "ssh": ("host", "command", "args", "arg", "capture-output"),
 }
-ON_YARN = ("map-reduce", "pig", "hive", "sqoop", "distcp")  # their programs start jobs that would outlive them
+# Their programs can start jobs that would outlive them.
+ON_YARN = ("map-reduce", "pig", "hive", "hive2", "sqoop", "distcp", "spark", "java", "shell")
 WITH_COUNTERS = ("map-reduce", "sqoop")
 NEEDED = {
     "spark": ("jar",),

@@ -3,14 +3,12 @@
 import json
 import os
 import posixpath
-import re
 from collections import Counter
 from dataclasses import replace
 from urllib.parse import quote
 
 import javaproperties
 
-from groupcheck.config.masking import secrets_in
 from groupcheck.oozie.action_plan import FOLDER, SETTINGS_FILE, Command, InFolder, mapreduce_client
 from groupcheck.oozie.action_reader import ActionReader
 from groupcheck.oozie.arguments import sqoop_words
@@ -18,6 +16,7 @@ from groupcheck.oozie.basic_functions import configuration_xml
 from groupcheck.oozie.document import Element
 from groupcheck.oozie.errors import ActionError
 from groupcheck.oozie.paths import uri
+from groupcheck.oozie.yarn_jobs import tagged
 from groupcheck.store import storage
 
 _STREAMING = {
@@ -33,11 +32,6 @@ _STREAMING_ELEMENTS = {
     "record-reader": "stream.recordreader.class",
 }
 _SHELL_SPLITTER = "oozie.action.sqoop.shellsplitter"
-
-
-def tagged(settings: dict[str, str], yarn_tags: tuple[str, ...]) -> dict[str, str]:
-    tags = ",".join(yarn_tags)
-    return _appended(settings, {"mapreduce.job.tags": tags, "tez.application.tags": tags})
 
 
 def map_reduce(action: ActionReader, yarn_tags: tuple[str, ...]) -> Command:
@@ -77,51 +71,21 @@ def pig(action: ActionReader, yarn_tags: tuple[str, ...]) -> Command:
     # Without -verbose, the cause of a failure is only in a log file, which goes with the folder.
     words = ["pig", "-verbose", "-propertyFile", "action.properties", "-file", name]
     command.texts["action.properties"] = javaproperties.dumps(settings, timestamp=False)
-    parameters = action.parameters()
-    hidden = [each for each in parameters if _is_secret(action, each)]
-    words += [word for each in parameters if each not in hidden for word in ("-param", each)]
-    if hidden:
-        command.texts["secret.params"] = "".join(f"{each}\n" for each in hidden)
-        words += ["-param_file", "secret.params"]
+    words += [word for each in action.parameters() for word in ("-param", each)]
     return action.with_script(replace(command, words=words + action.texts("argument"), error_line=r"ERROR \d+"), name)
 
 
 def hive(action: ActionReader, yarn_tags: tuple[str, ...]) -> Command:
     command, settings = _client(action, yarn_tags)
-    words, statements, for_metastore = ["hive"], [], {}
-    assignments = [("hiveconf", f"{name}={value}") for name, value in settings.items()]
-    for namespace, assignment in assignments + [("hivevar", each) for each in action.parameters()]:
-        name, _, value = assignment.partition("=")
-        # Hive reads its own settings as it starts, before any statement, and refuses some of them later.
-        is_hives_own = namespace == "hiveconf" and name.startswith(("hive.", "javax.jdo."))
-        if is_hives_own and "password=" in assignment.lower():
-            for_metastore[name] = value
-        elif not is_hives_own and _is_secret(action, assignment) and not re.search(r"""[;'"\\\n]""", assignment):
-            statements.append(f"set {namespace}:{assignment};\n")
-        else:
-            words += [f"--{namespace}", assignment]
-    if for_metastore:  # Hive looks for this file on the class path if it is to open the metastore's database itself
-        command.texts["hivemetastore-site.xml"] = configuration_xml(for_metastore)
-    if statements:
-        command.texts["secrets.sql"] = "".join(statements)
-        words += ["-i", "secrets.sql"]
+    words = ["hive", *(word for name, value in settings.items() for word in ("--hiveconf", f"{name}={value}"))]
+    words += [word for each in action.parameters() for word in ("--hivevar", each)]
     words += ["-f", "script.sql", *action.texts("argument")]
     return action.with_script(replace(command, words=words, error_line="^FAILED: "), "script.sql")
 
 
 def sqoop(action: ActionReader, yarn_tags: tuple[str, ...]) -> Command:
     command, settings = _client(action, yarn_tags)
-    given = _sqoop_arguments(action)
-    arguments: list[str] = []
-    for before, word in zip(["", *given], given, strict=False):
-        is_secret = before == "--password" or secrets_in("", word) or action.job.properties.hide(word) != word
-        if is_secret and word and "\n" not in word:
-            # Sqoop replaces these two arguments by the file's line, less its outer quotes.
-            mark = "'" if '"' in word else '"'
-            command.texts[name := f"secret-{len(arguments)}.options"] = f"{mark}{word}{mark}\n"
-            arguments += ["--options-file", name]
-        else:
-            arguments.append(word)
+    arguments = _sqoop_arguments(action)
     if arguments[0].startswith("-"):  # -conf must follow the tool's name, which is in an options file
         command.texts["sqoop-site.xml"] = configuration_xml(settings)
         command.environment["SQOOP_CONF_DIR"] = InFolder(FOLDER)
@@ -140,11 +104,6 @@ def _sqoop_arguments(action: ActionReader) -> list[str]:
     if not words:
         raise ActionError("<sqoop> needs a <command> or an <arg>.")
     return words[1:] if words[1:] and words[0].lower() == "sqoop" else words
-
-
-def _is_secret(action: ActionReader, assignment: str) -> bool:
-    name, _, value = assignment.partition("=")
-    return bool(secrets_in(name, value)) or action.job.properties.hide(value) != value
 
 
 def _client(

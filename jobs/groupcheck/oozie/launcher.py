@@ -95,7 +95,8 @@ def run(
     with os.fdopen(writing, "wb") as to_log, container(command, stop) as (folder, environment):
         with (folder / OUTPUT_FILE).open("wb") as output:
             to_output = output if command.capture == "stdout" else to_log
-            code = _call(command.in_folder(str(folder)).words, folder, env=environment, stdout=to_output, stderr=to_log)
+            streams = {"input": command.standard_input.encode(), "stdout": to_output, "stderr": to_log}
+            code = _call(command.in_folder(str(folder)).words, folder, env=environment, **streams)
         is_limited = command.capture != "counters"  # Hadoop limits those
         with (folder / OUTPUT_FILE).open("rb") as written:
             captured = written.read(MAX_CAPTURED_BYTES + 1 if is_limited else -1) if command.capture else b""
@@ -116,9 +117,8 @@ def run(
 
 def _call(words: list[str], folder: Path, **options: Any) -> int:
     program = str(folder / words[0]) if (folder / words[0]).is_file() else words[0]
-    options |= {"cwd": folder, "stdin": subprocess.DEVNULL}
     try:
-        return subprocess.call([program, *words[1:]], **options)
+        return subprocess.run([program, *words[1:]], cwd=folder, **options).returncode
     except FileNotFoundError:
         raise ActionError(
             f"Cannot start {words[0]}: it, or the interpreter on its first line, was not found."
@@ -126,7 +126,7 @@ def _call(words: list[str], folder: Path, **options: Any) -> int:
     except OSError as error:
         if error.errno != errno.ENOEXEC:
             raise
-        return subprocess.call(["/bin/sh", program, *words[1:]], **options)  # as Java does when there is no #!
+        return _call(["/bin/sh", program, *words[1:]], folder, **options)  # as Java does when there is no #!
 
 
 def _localize(command: Command, folder: Path) -> None:
@@ -143,5 +143,9 @@ def _localize(command: Command, folder: Path) -> None:
             shutil.unpack_archive(packed, folder / name, "tar", filter="data")
         else:
             shutil.unpack_archive(packed, folder / name, "zip")
+    for name in [*command.texts, *command.links]:
+        (folder / name).parent.mkdir(exist_ok=True)
+    for name, path in command.links.items():
+        (folder / name).symlink_to(path)
     for name, text in command.texts.items():
         (folder / name).write_text(text, encoding="utf-8")

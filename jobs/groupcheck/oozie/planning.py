@@ -7,6 +7,7 @@ import shlex
 from collections.abc import Callable
 from dataclasses import replace
 from glob import escape, glob
+from itertools import pairwise
 
 from groupcheck.oozie import files, git_action, hadoop_actions
 from groupcheck.oozie.action_plan import (
@@ -25,6 +26,7 @@ from groupcheck.oozie.action_plan import (
 from groupcheck.oozie.action_reader import ActionReader
 from groupcheck.oozie.action_types import FILE_COMMANDS
 from groupcheck.oozie.arguments import shell_words, spark_options
+from groupcheck.oozie.basic_functions import configuration_xml
 from groupcheck.oozie.document import Element
 from groupcheck.oozie.el import Scope
 from groupcheck.oozie.empty_segments import PathWithEmptySegment
@@ -33,12 +35,17 @@ from groupcheck.oozie.files import FileCommand, Trash
 from groupcheck.oozie.job import Job
 from groupcheck.oozie.paths import split, uri
 from groupcheck.oozie.properties import configuration
+from groupcheck.oozie.yarn_jobs import MAPREDUCE_TAGS, SPARK_TAGS, TAGGED_CONF, TEZ_TAGS, tagged, with_tagged_defaults
 
 _ARGUMENTS = {"move": "target", "chmod": "permissions", "chgrp": "group", "setrep": "replication-factor"}
 _SKIP_TRASH = {"": Trash.IF_POSSIBLE, "true": Trash.SKIP, "1": Trash.SKIP, "false": Trash.REQUIRED, "0": Trash.REQUIRED}
 _LAUNCHER_SETTINGS = ("oozie.launcher.", "oozie.action.")
 _LAUNCHER_MAIN = "oozie.launcher.action.main.class"
 _PLAIN_COPY_OPTION = re.compile(r"-(p[a-z]*|D.+|update|overwrite|skipcrccheck)")
+
+
+def _assignments(settings: dict[str, str]) -> list[str]:
+    return [f"{name}={value}" for name, value in settings.items()]
 
 
 class Planner(ActionReader):
@@ -106,8 +113,13 @@ class Planner(ActionReader):
         named = [jars] if self.scope.is_open(jars) else [each.strip() for each in jars.split(",")]
         application, *others = (by_name.get(each) or self.resource(each) for each in named)
         options = [word for tag in ("name", "class") if self.text(tag) for word in (f"--{tag}", self.text(tag))]
-        options += [word for each in self.hadoop_settings() for word in ("--conf", f"spark.hadoop.{each}")]
+        options += [
+            word for each in _assignments(self.hadoop_settings()) for word in ("--conf", f"spark.hadoop.{each}")
+        ]
         options += spark_options(self.scope, self.action.text_of("spark-opts"))
+        if self._yarn_tags:
+            conf = dict(word.partition("=")[::2] for flag, word in pairwise(options) if flag == "--conf")
+            options += ["--conf", f"{SPARK_TAGS}={tagged(conf, self._yarn_tags, (SPARK_TAGS,))[SPARK_TAGS]}"]
         paths = dict.fromkeys([*others, *library_files.values()])
         libraries = [path for path in paths if path != application and not os.path.isdir(path)]
         master, mode = self.text("master"), self.text("mode")
@@ -116,31 +128,40 @@ class Planner(ActionReader):
     def _shell(self) -> Command:
         command = self.command([self.needed("exec"), *self.texts("argument")])
         libraries = {posixpath.basename(path): path for path in glob(f"{escape(self.resolver.folder)}/lib/*")}
-        return replace(command, files=libraries | command.files, texts=self.settings_file())
+        return self._configured(replace(command, files=libraries | command.files))
+
+    def _configured(self, command: Command) -> Command:
+        """Give a program of the app's own the action's configuration file, and tag whatever it starts on YARN."""
+        settings = tagged(
+            self.default_filesystem() | self.settings(), self._yarn_tags, (MAPREDUCE_TAGS, TEZ_TAGS, SPARK_TAGS)
+        )
+        return with_tagged_defaults(
+            replace(command, texts={SETTINGS_FILE: configuration_xml(settings)}), self._yarn_tags
+        )
 
     def _java(self) -> Command:
         command = self.command([])
         folders = {f"oozie-lib-{at}": folder for at, folder in enumerate(self.library_folders())}
         inherited = [os.environ.get("CLASSPATH", "")] * (not self.job.preview)
-        path = os.pathsep.join(filter(None, [".", "*", *(f"{name}/*" for name in folders), *inherited]))
+        entries = [".", "*", *(f"{name}/*" for name in folders), TAGGED_CONF if self._yarn_tags else "", *inherited]
+        path = os.pathsep.join(filter(None, entries))
         # The paths must be absolute: programs open new Path("file:///", value), and Hadoop ignores a missing file.
-        flags = [
+        flags: list[str] = [
             InFolder(f"-Doozie.action.conf.xml={FOLDER}/{SETTINGS_FILE}"),
             InFolder(f"-Doozie.action.output.properties={FOLDER}/{OUTPUT_FILE}"),
         ]
+        flags += [f"-D{SPARK_TAGS}={','.join(self._yarn_tags)}"] if self._yarn_tags else []
         resources = {name: path for name, path in self.library_files().items() if not name.endswith(".jar")}
         return replace(
-            command,
+            self._configured(command),
             words=["java", *flags, *self.java_options(), "-cp", path, self.needed("main-class"), *self.texts("arg")],
             files=resources | folders | command.files,
-            texts=self.settings_file(),
             capture="file" if command.capture else None,
         )
 
     def _distcp(self) -> Copy:
         arguments = [uri(self.data(each)) if each.startswith("/") else each for each in self.texts("arg")]
-        settings = {name: value for name, value in self.settings().items() if "." in name}
-        defined = (f"-D{name}={value}" for name, value in hadoop_actions.tagged(settings, self._yarn_tags).items())
+        defined = (f"-D{each}" for each in _assignments(tagged(self.hadoop_settings(), self._yarn_tags)))
         command = self.command(["hadoop", "distcp", *defined, *arguments])
         if options := self.java_options():
             command.environment["HADOOP_CLIENT_OPTS"] = " ".join(options)
@@ -156,7 +177,9 @@ class Planner(ActionReader):
         words = ["beeline", "-u", self.needed("jdbc-url"), "-n", user, "-w", "password", "-f", "script.sql"]
         words += [word for each in self.parameters() for word in ("--hivevar", each)]
         # Oozie sends no job-xml either. It is mostly hive-site.xml, whose settings HiveServer2 refuses from a client.
-        words += [word for each in self.hadoop_settings(job_xml=False) for word in ("--hiveconf", each)]
+        # Nor does it send Tez's tags, which a server with SQL-based authorization refuses.
+        settings = tagged(self.hadoop_settings(job_xml=False), self._yarn_tags, (MAPREDUCE_TAGS,))
+        words += [word for each in _assignments(settings) for word in ("--hiveconf", each)]
         command = self.command(words + self.texts("argument"))
         command.texts["password"] = self.text("password") or "none"  # in a file, as anyone can read a command line
         return self.with_script(command, "script.sql")

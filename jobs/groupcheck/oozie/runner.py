@@ -6,6 +6,7 @@ import re
 import shlex
 import shutil
 import tarfile
+import uuid
 from collections.abc import Callable
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from email.message import EmailMessage
@@ -22,6 +23,7 @@ from groupcheck.oozie.launcher import Stop
 from groupcheck.oozie.planning import Planner
 from groupcheck.oozie.preview import choice, require_properties, shown
 from groupcheck.oozie.retries import Retries
+from groupcheck.oozie.secret_arguments import spark_without_secrets, without_secrets
 from groupcheck.oozie.workflow import Node
 from groupcheck.oozie.yarn_jobs import YarnJobs
 from groupcheck.store import storage
@@ -33,11 +35,12 @@ _FINISHED_JOB = re.compile(r"Job (job_\d+_\d+) completed successfully")
 class Runner:
     """Runs actions on this machine. The Airflow plugin overrides `submit` and `send` to use its connections."""
 
-    def __init__(self, task: str | None = None, is_retry: bool = False) -> None:
-        """`task` is a name that all tries of one Airflow task share, and no other task."""
-        self._task, self._is_retry = task, is_retry
+    def __init__(self, run: str | None = None, is_retry: bool = False) -> None:
+        """`run` is a name that all tries of all tasks of one DAG run share, and no other run."""
+        self._run, self._is_retry = run or uuid.uuid4().hex, is_retry
 
-    def submit(self, spark: SparkJob, job: Job, stop: Stop) -> None:
+    def submit(self, spark: SparkJob, job: Job, node: Node, stop: Stop) -> None:
+        spark = spark_without_secrets(spark, spark.placed(Cluster())[1], job.properties)
         self._launch(spark.command(Cluster()), job, stop)
 
     def send(self, message: EmailMessage) -> None:
@@ -59,6 +62,7 @@ class Runner:
                 minutes = retries.minutes * (2**attempt if retries.exponential else 1)
                 log.info(f"{node.name} failed, and is tried again in {minutes} minutes: {outcome.error}")
                 stop.wait(60 * minutes)
+                self._is_retry = True  # also for the actions of a sub-workflow
                 outcome = self._attempt(job, node, stop)
             return outcome
         except ExpressionError as error:
@@ -84,10 +88,13 @@ class Runner:
                 stop_nodes.set()
         return job.failure(progress.ending)
 
+    def _action_name(self, job: Job, node: Node) -> str:
+        return f"{self._run} {job.id} {node.name}"
+
     def _attempt(self, job: Job, node: Node, stop: Stop) -> Outcome:
         stop.check()
         try:
-            on_yarn = YarnJobs(self._task and f"{self._task} {job.id} {node.name}", node.action.tag in ON_YARN)
+            on_yarn = YarnJobs(self._action_name(job, node), node.action.tag in ON_YARN)
             plan = Planner(job, node.action, job.scope(), on_yarn.tags).plan()
             for warning in plan.warnings:
                 log.warning(warning)
@@ -109,18 +116,20 @@ class Runner:
             return Outcome(node.target("error"), job.properties.hide(str(error)) or type(error).__name__)
 
     def _do(self, work: Work | None, job: Job, node: Node, stop: Stop) -> dict[str, str] | None:
+        if isinstance(work, Command):
+            work = without_secrets(node.action.tag, work, job.properties)
         match work:
             case Command() if node.action.tag == "sqoop" and _reads_counters(job):
                 return self._launch_and_count(work, job, stop)
             case Command():
                 return self._launch(work, job, stop)
             case SparkJob():
-                self.submit(work, job, stop)
+                self.submit(work, job, node, stop)
             case Copy(_, plain) if plain and not shutil.which("hadoop"):
                 log.info("There is no hadoop command, so the files are copied through this worker.")
                 files.copy(*plain)
             case Copy(command):
-                self._launch(command, job, stop)
+                self._launch(without_secrets(node.action.tag, command, job.properties), job, stop)
             case Mail():
                 self.send(_message(work))
             case SubWorkflow(path, values):
