@@ -9,7 +9,9 @@ import pytest
 from groupcheck.errors import InputError
 from groupcheck.oozie.app import App
 from groupcheck.oozie.check import describe
+from groupcheck.oozie.planning import Planner
 from groupcheck.oozie.times import parse_time
+from helpers import ROOT
 from oozie_apps import coordinator, note, write_app
 
 NOMINAL, CREATED = parse_time("2024-03-10T00:00Z"), parse_time("2024-03-14T12:00Z")
@@ -133,3 +135,18 @@ def test_check_shows_the_commands_as_if_all_the_data_were_there(tmp_path):
 def test_mistakes_are_refused_before_any_run(tmp_path, instances, logic, message):
     with pytest.raises(InputError, match=f"coordinator.xml:1: .*{message}"):
         app_with(tmp_path, {"a": instances, "b": one("current(0)")}, logic).preview()
+
+
+def test_the_example_follows_the_last_day_that_was_finished():
+    app, now = App.load(str(ROOT / "examples/oozie/groupcheck")), parse_time("2026-01-04T05:00Z")
+    there = {"/data/inbox/2026-01-04/_SUCCESS"}
+
+    def first_argument_of_repair():
+        action = app.action({}, now, now, "id")
+        action = replace(action, chosen=action.choose("input-logic", there.__contains__, now))
+        job = replace(app.job({}, coordinated=action.workflow_properties()), preview=True)
+        return Planner(job, job.workflow.nodes["repair"].action, job.scope()).plan().work.arguments[0]
+
+    assert first_argument_of_repair() == "--keepIds=true"
+    there |= {f"/data/groupcheck/2026-01-0{day}/report.html" for day in (1, 2)}
+    assert first_argument_of_repair() == "--previous=/data/groupcheck/2026-01-02"

@@ -32,7 +32,9 @@ VALUES = {
 
 def daily_app(folder, frequency="${coord:days(1)}", **properties):
     times = {"first": "2024-02-29T16:00Z", "end": "2025-01-01T00:00Z", "initial": "2024-01-01T00:00Z"}
-    text = coordinator(HOURLY, frequency, "${first}", "${end}", **VALUES)
+    text = coordinator(HOURLY, frequency, "${first}", "${end}", **VALUES).replace(
+        "America/Los_Angeles", "Asia/Shanghai"
+    )
     deleting = action("a", "<fs><delete path='${data}'/></fs>")
     return write_app(folder, deleting, files={"coordinator.xml": text}, **times | properties)
 

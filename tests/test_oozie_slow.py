@@ -136,7 +136,7 @@ def test_a_jar_and_a_mail_in_a_sub_workflow(live):
 def test_the_example_gives_what_groupcheck_run_gives(live, sample, trained):
     live.api.unpause("oozie_groupcheck")
     (run,) = wait_for(lambda: live.api.runs("oozie_groupcheck", "scheduled"))
-    wait_for(lambda: run.states()["oozie.wait.input"] == "up_for_reschedule")
+    wait_for(lambda: run.states()["oozie.wait.input-logic"] == "up_for_reschedule")
     (shutil.copytree(sample.parent, live.folder / "inbox/2026-01-01") / "_SUCCESS").touch()
     run.end()
     work = live.folder / "outputs/2026-01-01"

@@ -227,6 +227,16 @@ def test_slips_lose_no_data(tmp_path, body, failure):
     assert (tmp_path / "data/keep").read_text() == "old"
 
 
+def test_a_copy_that_is_to_keep_permissions_stays_closed(tmp_path):
+    write_app(
+        tmp_path,
+        action("a", "<distcp><arg>-p</arg><arg>${out}/in</arg><arg>${out}/copy</arg></distcp>"),
+        files={"in/f": "x"},
+    )
+    (tmp_path / "in/f").chmod(0o600)
+    assert (run_app(tmp_path), (tmp_path / "copy/f").stat().st_mode & 0o777) == (None, 0o600)
+
+
 def test_a_bare_path_needs_its_name_node(tmp_path):
     write_app(tmp_path, action("a", "<fs><name-node>${nameNode}</name-node><delete path='${out}'/></fs>"))
     with pytest.raises(InputError, match="no value: nameNode"):

@@ -155,7 +155,7 @@ def test_an_audit_without_groups_does_not_dissolve_the_entities(with_model):
     with pytest.raises(InputError, match="no group of two or more"):
         publish(empty, empty.values)
     assert with_model.latest() == first.work.root
-    assert publish(empty, empty.values | {"maxSplitShare": 1}).accepted
+    assert publish(empty, empty.values | {"maxDrift": 1}).accepted
 
 
 def test_overlapping_audits_neither_go_back_in_time_nor_lose_ids(with_model):

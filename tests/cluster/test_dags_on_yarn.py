@@ -104,6 +104,7 @@ def test_a_killed_task_ends_its_application_and_frees_the_lock(yarn, live, local
         assert (run.states()["build_groups"], run.tasks()["build_groups"]["try_number"]) == ("success", 2)
         live.api.call(run.path, "PATCH", state="failed")
     else:
+        run.end("failed")
         with WorkDir(work).claimed():
             assert storage.names_in(work) == ["_lock", "_run"]
 
@@ -112,7 +113,7 @@ def test_the_example_oozie_app(yarn, live, local):
     live.use("cluster")
     live.api.unpause("oozie_groupcheck")
     (run,) = wait_for(lambda: live.api.runs("oozie_groupcheck", "scheduled"))
-    wait_for(lambda: run.states()["oozie.wait.input"] == "up_for_reschedule")
+    wait_for(lambda: run.states()["oozie.wait.input-logic"] == "up_for_reschedule")
     root = f"{yarn.home}/oozie"
     storage.write(f"{root}/outputs/2026-01-01.failed-20260101", b"")
     local.upload(f"{root}/inbox/2026-01-01")

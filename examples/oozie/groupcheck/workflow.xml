@@ -119,6 +119,7 @@
             <master>yarn</master>
             <jar>file://${wf:actionData('find_jobs')['jobs']}/repair.py</jar>
             <spark-opts>--driver-memory ${driverMemory}</spark-opts>
+            <arg>${empty wf:conf('previous') ? '--keepIds=true' : concat('--previous=', wf:conf('previous'))}</arg>
             <arg>--workingPath=${workingPath}</arg>
             <arg>--numPartitions=${numPartitions}</arg>
         </spark>

@@ -177,7 +177,7 @@ class Copy(NamedTuple):
     """A distcp action."""
 
     command: Command
-    plain: tuple[list[str], str, bool] | None  # the arguments of files.copy, or None if an option needs Hadoop
+    plain: tuple[list[str], str, bool, bool] | None  # the arguments of files.copy, unless an option needs Hadoop
 
 
 class Mail(NamedTuple):

@@ -5,6 +5,7 @@ import os
 import re
 import shutil
 import stat
+from collections.abc import Callable
 from dataclasses import dataclass
 from enum import Enum, auto
 from pathlib import Path
@@ -14,6 +15,7 @@ from groupcheck.console import log
 from groupcheck.oozie.errors import ActionError
 from groupcheck.oozie.paths import split
 from groupcheck.store import storage
+from groupcheck.store.publishing import copy_as_open
 
 if TYPE_CHECKING:
     from groupcheck.store.hdfs import Hdfs
@@ -217,11 +219,11 @@ def _mode(permissions: str) -> int:
     return bits | (stat.S_ISVTX if permissions[-1] in "tT" else 0)
 
 
-def copy(patterns: list[str], target: str, replaces: bool) -> None:
+def copy(patterns: list[str], target: str, replaces: bool, keeps_access: bool) -> None:
     """Copy files as distcp does.
 
     `replaces` stands for -update or -overwrite, which replace existing files and copy a folder's content rather than
-    the folder itself.
+    the folder itself. `keeps_access` stands for -p, with which a copy must not be open to more readers.
     """
     sources = [path for pattern in patterns for path in _existing(pattern)]
     into = len(sources) > 1 or is_folder(target)
@@ -229,12 +231,13 @@ def copy(patterns: list[str], target: str, replaces: bool) -> None:
         destination = f"{target}/{Path(source).name}" if into and not (replaces and is_folder(source)) else target
         if f"{destination}/".startswith(f"{source}/"):
             raise ActionError(f"Cannot copy {source} into itself.")
-        (storage.copy if replaces else _copy_absent)(source, destination)
+        _copy(source, destination, replaces, copy_as_open if keeps_access else storage.copy)
 
 
-def _copy_absent(source: str, target: str) -> None:
-    if not storage.exists(target):
-        storage.copy(source, target)
-    elif is_folder(source):
+def _copy(source: str, target: str, replaces: bool, copy_file: Callable[[str, str], None]) -> None:
+    if is_folder(source):
+        storage.make_folder(target)
         for name in storage.names_in(source):
-            _copy_absent(f"{source}/{name}", f"{target}/{name}")
+            _copy(f"{source}/{name}", f"{target}/{name}", replaces, copy_file)
+    elif replaces or not storage.exists(target):
+        copy_file(source, target)

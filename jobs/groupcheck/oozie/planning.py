@@ -170,7 +170,8 @@ class Planner(ActionReader):
         if len(paths) < 2 or len(flags + paths) < len(arguments) or not all(map(_PLAIN_COPY_OPTION.fullmatch, flags)):
             return Copy(command, None)
         *sources, target = map(self.data, paths)
-        return Copy(command, (sources, target, "-update" in flags or "-overwrite" in flags))
+        keeps_access = any(re.fullmatch("-p([a-z]*p[a-z]*)?", flag) for flag in flags)
+        return Copy(command, (sources, target, "-update" in flags or "-overwrite" in flags, keeps_access))
 
     def _hive2(self) -> Command:
         user = self.job.properties["user.name"]

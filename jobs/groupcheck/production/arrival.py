@@ -44,12 +44,16 @@ def read_by_latest(run: Run) -> datetime | None:
 
 
 def read_on_schedule(run: Run, last_due: datetime | None) -> datetime | None:
-    """Return the time up to which the input belongs to earlier scheduled audits, whether or not they succeeded.
+    """Return the time up to which the input belongs to earlier audits: scheduled ones, and those that were published.
 
-    Other audits do not count, or one that a promotion starts just before the schedule would use up the day's input.
+    One that a promotion started does not count, or training just before the schedule would use up the day's input.
     """
-    notes = (other.note(START) for other in Run.all(run.home, run.kind) if other.name < run.name)
-    times = [_read_until(note) for note in notes if note and note["runId"].startswith("scheduled__")]
+    times = []
+    for other in Run.all(run.home, run.kind):
+        if other.name < run.name and (note := other.note(START)):
+            trigger = note["runId"].partition("__")[0]
+            if trigger == "scheduled" or (trigger != "asset_triggered" and other.entry()):
+                times.append(_read_until(note))
     return max(filter(None, [*times, last_due]), default=None)
 
 

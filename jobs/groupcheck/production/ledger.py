@@ -16,6 +16,7 @@ from groupcheck.errors import GroupcheckError, InputError
 from groupcheck.store import storage
 from groupcheck.store.formats import read_json, to_json
 from groupcheck.store.outputs import MANIFEST
+from groupcheck.store.publishing import copy_as_open
 from groupcheck.store.workdir import WorkDir
 
 FORMAT_VERSION = 1
@@ -120,7 +121,7 @@ def _lost(folder: str) -> InputError:
 def _stage(folder: str, files: Sequence[str], manifest: bytes) -> None:
     storage.make_folder(folder)
     for file in files:
-        storage.copy(file, f"{folder}/{file.rpartition('/')[2]}")
+        copy_as_open(file, f"{folder}/{file.rpartition('/')[2]}")
     storage.write(f"{folder}/{MANIFEST}", manifest)
 
 
