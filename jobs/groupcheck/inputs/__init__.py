@@ -2,7 +2,7 @@
 
 The jobs take a table through these modules, in this order. Start with `table_files`.
 
-- `table_files` turns a path into a list of files and a format.
+- `table_files` turns a path into a list of files and a format. `table_formats` leaves out those that are not current.
 - `required_columns` lists the columns that the config needs, and checks that the files have them.
 - `file_splits` cuts the files into pieces, which executors read with `csv_files`, `json_lines` or `parquet`.
   `csv_cuts` finds where a piece of CSV can safely begin.

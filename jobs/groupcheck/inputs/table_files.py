@@ -70,7 +70,7 @@ class TableFiles:
     format: Format
     escape: str | None = None  # the character that escapes a quote in CSV, if quotes are not doubled
     stamps: list[tuple[int, ...]] = field(default_factory=list)  # each file's size and time, to detect changes
-    logged: dict[str, PartitionValues] = field(default_factory=dict)  # each file's partition values in a Delta log
+    logged: dict[str, PartitionValues] = field(default_factory=dict)  # the files that a log lists, with its values
 
     @classmethod
     def find(cls, path: str, key: str, escape: str | None = None) -> "TableFiles":
@@ -81,6 +81,8 @@ class TableFiles:
             raise InputError(
                 f"There is no file at {path}. Fix {key}.path; a relative one starts at the config's folder."
             )
+        if copying := [file for file in files if file.endswith("._COPYING_")]:
+            raise InputError(f"{copying[0]} is still being copied. Wait for that to end or, if it failed, delete it.")
         files, logged = table_formats.current_files(path, files)
         stamps = storage.stamps(files)
         named = {found: file for file in files if (found := _format_by_name(file))}
@@ -109,14 +111,18 @@ class TableFiles:
     def check_unchanged(self) -> None:
         """Raise if the files have changed since they were found. Call this after reading them.
 
-        A Delta table may gain files, since a new version leaves the files of the version that was read intact.
+        A table with a log may gain files, since a new version leaves the files of the version that was read intact.
         """
         try:
             same = storage.stamps(self.files) == self.stamps
         except FileNotFoundError:
             same = False
-        if not (same and (self.logged or storage.data_files(self.path) == self.files)):
+        if not (same and (self.logged or self._files_now() == self.files)):
             raise InputError(f"{self.path} changed while it was being read. Run again when nothing is writing it.")
+
+    def _files_now(self) -> list[str]:
+        files = storage.data_files(self.path)
+        return files if files in (self.files, []) else table_formats.current_files(self.path, files)[0]
 
 
 def _format_by_name(file: str) -> Format | None:
