@@ -96,7 +96,7 @@ def test_a_spelling_that_the_config_gives_stands_and_one_from_training_fills_in(
         return Scorer.load(io.BytesIO(replace(model, data=data).to_bytes()), config)
 
     model = load_model(trained.work / "model.safetensors")
-    assert model.data["inferredSpellings"] == ["links.score"]
+    assert model.data["inferredSpellings"] == ["fields.year", "links.score"]
     declared, inferred, open_config = with_year([]), with_year(["fields.year"]), with_year([], sample)
     for scorer in (declared, inferred, open_config):
         assert year_is_read_as(scorer, ["1.990", 1.125], [1990, 1.125])

@@ -17,12 +17,14 @@ from deltalake import DeltaTable, write_deltalake
 
 from groupcheck.config import FieldConfig
 from groupcheck.errors import InputError
-from groupcheck.inputs import file_splits, spelling, values
+from groupcheck.in_memory.records import search_in
+from groupcheck.inputs import columns, file_splits, values
 from groupcheck.inputs.findings import review
 from groupcheck.inputs.identifiers import markers_for_none
 from groupcheck.inputs.python_values import read_cells
 from groupcheck.inputs.table_files import TableFiles, WantedColumn
 from groupcheck.store import storage
+from groupcheck.store.formats import FEATURE_VERSION
 from helpers import write_lines
 
 ID = WantedColumn("id", "id", "records.id", role="id")
@@ -306,9 +308,8 @@ def test_the_scorer_and_the_jobs_read_any_column_alike(tmp_path):
     def as_a_job(path, field):
         want = WantedColumn("x", "x", "x", field.is_list, field=field)
         (raw,) = file_splits.pieces_of(TableFiles.find(str(path), "records"))[0].read([want], Counter())
-        settled = spelling.settled(
-            field, lambda pattern: pa.compute.match_substring_regex(raw["x"], pattern).true_count
-        )
+        fields = columns.settle(search_in(raw), {"x": ("x", field)}, None, FEATURE_VERSION)
+        _, settled = fields["x"]
         return values.parse(raw["x"], settled, "x")
 
     pick, outcomes = random.Random(0), Counter()

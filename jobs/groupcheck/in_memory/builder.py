@@ -98,7 +98,7 @@ def _strong_and_weak_links(raw: pa.Table, config: Config, version: int) -> tuple
     links = record_cleaning.parsed(raw, columns.of_score(config), schemas.LINKS, version)
     is_weak = pc.less(links["score"], pa.scalar(config.links.min_score, pa.float64())).fill_null(False)
     weak = links.filter(is_weak)
-    faults.report_scores(len(weak), links["score"].null_count, config)
+    faults.report_scores(len(links), len(weak), links["score"].null_count, config)
     return links.filter(pc.invert(is_weak)), weak
 
 

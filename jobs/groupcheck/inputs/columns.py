@@ -6,6 +6,7 @@ import pyarrow as pa
 
 from groupcheck.config import SCORE_KEY, Config, FieldConfig
 from groupcheck.console import log
+from groupcheck.errors import InputError
 from groupcheck.inputs import dates, spelling, values
 from groupcheck.store.formats import FEATURE_VERSION
 from groupcheck.store.schemas import field_column
@@ -30,9 +31,9 @@ def parse_batch(batch: pa.RecordBatch, fields: Fields, schema: pa.Schema, versio
 
 
 def with_spellings(config: Config, in_records: Search, in_links: Search, trained: Trained, version: int) -> Config:
-    """Return the config with every `decimal` and `dayFirst` that the data shows, and a list of those inferred."""
+    """Return the config with every `decimal` and `dayFirst` that the data shows, and a list of those left to it."""
     settled = with_score_spelling(with_field_spellings(config, in_records, trained, version), in_links, trained)
-    inferred = [key for key, own in settled.spelled_columns.items() if own != config.spelled_columns[key]]
+    inferred = [key for key, field in config.spelled_columns.items() if spelling.is_open(field)]
     return settled.model_copy(update={"inferred_spellings": inferred})
 
 
@@ -55,15 +56,18 @@ def settle(search: Search, fields: Fields, trained: Trained, version: int) -> Fi
     settled = {}
     for name, (key, field) in fields.items():
         occurring = {pattern for column, pattern in found if column == name}
-        own = spelling.settled(field, occurring.__contains__, (trained or {}).get(key))
-        settled[name] = key, own
-        if own != spelling.settled(field, occurring.__contains__):
-            option = f'"decimal": "{own.decimal}"' if own.decimal else f'"dayFirst": {str(own.day_first).lower()}'
+        in_training = (trained or {}).get(key)
+        read_as = spelling.settled(field, occurring.__contains__, in_training)
+        spelling.refuse_guess(read_as, occurring.__contains__, key, in_training)
+        settled[name] = key, read_as
+        if read_as != spelling.settled(field, occurring.__contains__):
+            day_first = str(read_as.day_first).lower()
+            option = f'"decimal": "{read_as.decimal}"' if read_as.decimal else f'"dayFirst": {day_first}'
             log.warning(f"warning: {key}: no value shows its spelling, so it is read as in training, with {option}.")
-        elif spelling.is_open(own) and spelling.MAY_BE_THOUSANDS in occurring:
+        elif spelling.is_open(read_as) and spelling.MAY_BE_THOUSANDS in occurring:
             log.warning(f'warning: {key}: a point is read as decimal. If 1.234 means 1234 here, set "decimal": ",".')
         if dates.SERIAL in occurring:
-            _tell_of_serials(key, dates.YEAR_OR_SERIAL in occurring)
+            _tell_of_serials(key, dates.EARLY_SERIAL in occurring and not spelling.keeps_default(in_training))
     return settled
 
 
@@ -71,19 +75,19 @@ def _patterns(field: FieldConfig, version: int) -> list[str]:
     found = []
     if spelling.is_open(field):
         found += [*spelling.PROOFS[field.type][1].values(), spelling.AMBIGUOUS[field.type]]
-        found += [spelling.MAY_BE_THOUSANDS] if field.type == "number" else []
+        found += spelling.GUESSES[field.type][0]
     if field.type == "date" and field.date_serials is None and version > 1:
-        found += [dates.SERIAL, dates.YEAR_OR_SERIAL]
+        found += [dates.SERIAL, dates.EARLY_SERIAL]
     return found
 
 
-def _tell_of_serials(key: str, beside_shorter_numbers: bool) -> None:
-    log.info(
-        f"{key}: five digits are read as a spreadsheet's date serial, so that 29245 is 1980-01-25. "
-        'If they are not, set "dateSerials": false.'
-    )
-    if beside_shorter_numbers:
-        log.warning(
-            f"warning: {key}: shorter numbers are read as years. If they are date serials too, from before 1927, "
-            'set "dateSerials": true.'
+def _tell_of_serials(key: str, beside_early_ones: bool) -> None:
+    if beside_early_ones:
+        raise InputError(
+            f"{key}: it has a spreadsheet's date serials, such as 29245, beside shorter numbers that are no years. "
+            'Set "dateSerials" to true if every number is a serial, or to false if none is.'
         )
+    log.info(
+        f"{key}: five digits are read as a spreadsheet's date serial, so that 29245 is 1980-01-25, and four as a year. "
+        'Otherwise, set "dateSerials".'
+    )

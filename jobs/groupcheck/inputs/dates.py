@@ -12,12 +12,14 @@ STANDARD_DATE = rf"^-?(?!0000)(\d{{4}}(-({_MONTH_AND_DAY}))?|({_LEAP_YEAR})-02-2
 # A spreadsheet's date serial: five digits that count days (1927 to 2118), and an optional fraction for the time of day.
 # Shorter numbers are read as years by default.
 SERIAL = r"^[1-7]\d{4}([.,]\d+)?$"
-YEAR_OR_SERIAL = r"^\d{1,4}([.,]\d+)?$"
+# Beside serials, these are no years but serials from before 1927. 0 and 9999 stand for a missing date.
+EARLY_SERIAL = r"^([1-9]\d{1,2}|2[1-9]\d\d|[3-8]\d{3}|9[0-8]\d\d)([.,]\d+)?$"
+WEEKDAY = r"(?:[A-Za-z]{2,9}\.?,? )?"
 
 _TIME = r"(?:[T ,]+\d\d?:\d\d.*)?"
 _YEAR_FIRST = re.compile(r"(\d{4})[-/.](\d\d?)[-/.](\d\d?)" + _TIME)
 _COMPACT = re.compile(r"(\d{4})([01]\d)([0-3]\d)")
-_YEAR_LAST = re.compile(r"(\d\d?)([-/.]) ?(\d\d?)[-/.] ?(\d{4})" + _TIME)
+_YEAR_LAST = re.compile(WEEKDAY + r"(\d\d?)([-/.]) ?(\d\d?)[-/.] ?(\d{4})" + _TIME)
 _SERIAL, _ANY_SERIAL = re.compile(SERIAL), re.compile(r"(\d{1,7})([.,]\d+)?")
 _LAST_SERIAL = 2_958_465  # 9999-12-31
 

@@ -90,7 +90,12 @@ def review_records(found: Mapping[str, Any], raw_count: int, config: Config, rep
             )
 
 
-def report_scores(weak: int, unscored: int, config: Config) -> None:
+def report_scores(count: int, weak: int, unscored: int, config: Config) -> None:
+    if config.links and config.links.min_score is not None and unscored == count > 0:
+        raise InputError(
+            f'No link in {config.links.path} has a "{config.links.score}", so minScore would let them all through. '
+            "Check links.score or, if every link is a match, remove links.minScore."
+        )
     if weak and config.merge:
         log.info(f"kept {weak:,} links below minScore as candidates for joins")
     elif weak:

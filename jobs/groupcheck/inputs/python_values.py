@@ -34,5 +34,10 @@ def read_cells(
         raise InputError(f"{key}: {error}") from None
     if spelling.is_open(field):
         written = {text.strip() for text in raw if isinstance(text, str)}
-        field = spelling.settled(field, lambda pattern: any(map(re.compile(pattern).match, written)), trained)
+
+        def occurs(pattern: str) -> bool:
+            return any(map(re.compile(pattern).match, written))
+
+        field = spelling.settled(field, occurs, trained)
+        spelling.refuse_guess(field, occurs, key, trained)
     return values.parse_cells(raw, field, key, version)

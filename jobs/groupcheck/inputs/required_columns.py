@@ -84,6 +84,16 @@ def find_sources(config: Config, wanted: dict[str, list[WantedColumn]]) -> dict[
     return sources
 
 
+def first_column_names(source: TableFiles, expected: Sequence[str]) -> list[str]:
+    """The columns of the first header, schema or JSON line. The `expected` names help to find a header."""
+    if source.format == "CSV":
+        headers = ((file, csv_files.read_header(file, expected)) for file in source.files[:_FILES])
+        names = next(([*header.names, *source.partition_values(file)] for file, header in headers if header), None)
+    else:
+        names = next(_parquet_names(source) if source.format == "Parquet" else _json_names(source), None)
+    return list(dict.fromkeys(names or ()))
+
+
 def _check_csv(source: TableFiles, wanted: Sequence[WantedColumn]) -> None:
     found = ((file, check_csv_header(file, wanted, source.partition_values(file))) for file in source.files[:_FILES])
     if titles := [(file, line) for file, checked in found if checked for line in checked[0].title]:

@@ -147,8 +147,14 @@ def _declared(field: FieldConfig) -> set[str]:
 
 
 def read_number(text: str, decimal: str | None) -> float | None:
+    number = float(plain_number(text, decimal))
+    return None if math.isnan(number) else number
+
+
+def plain_number(text: str, decimal: str | None) -> str:
+    """Return a number with all its digits, as Python spells it."""
     if text.isdecimal() or _WITH_EXPONENT.fullmatch(text):
-        return float(text)
+        return text
     if decimal is None and re.fullmatch(r"[-+]?[1-9]\d{0,2},\d{3}", text):
         raise ValueError(
             f'{text!r} may have a decimal comma or a thousands comma. Set "decimal" to "," or to "." to say which.'
@@ -160,11 +166,11 @@ def read_number(text: str, decimal: str | None) -> float | None:
     try:
         if grouping in digits:
             raise ValueError
-        number = float(digits.replace(",", "."))
+        float(digits := digits.replace(",", "."))
     except ValueError:
         reading = f' when read with "decimal": "{decimal or "."}"' if grouping in text else ""
         raise ValueError(f"{text!r} is not a number{reading}. Fix the value, or leave it empty.") from None
-    return None if math.isnan(number) else number
+    return digits
 
 
 def vector_item(item: Any) -> float:

@@ -53,7 +53,7 @@ class GroupPredictor:
                 "what it names. Pass a config that names it: Scorer.load(path, config)."
             )
         trained = parse_config(model.data, "the model") if model.data else None
-        self._trained = trained.spelled_columns if trained else {}
+        self._trained = spelling.as_trained(trained) if trained else {}
         self._spelled = config.spelled_columns if config else _as_declared(trained)
         config = config or trained
         self._records, self._links = config.record_source if config else _RECORDS, (config and config.links) or _LINKS

@@ -4,6 +4,7 @@ It keeps the checked input in checkedInput/. Later steps read that copy, so the 
 """
 
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import pyarrow as pa
@@ -16,7 +17,7 @@ from groupcheck.console import log
 from groupcheck.in_memory import builder
 from groupcheck.in_memory.builder import BuiltInMemory
 from groupcheck.in_memory.raw_tables import read_if_small
-from groupcheck.inputs import columns, faults
+from groupcheck.inputs import columns, datasets, faults, spelling
 from groupcheck.inputs.verdicts import read_verdicts
 from groupcheck.models.file import ModelFile
 from groupcheck.spark import tables
@@ -24,6 +25,7 @@ from groupcheck.spark.components.rounds import TASK_EDGES, connected_components
 from groupcheck.spark.ingest import given_groups, link_cleaning, record_cleaning
 from groupcheck.spark.ingest.parsing import search_in
 from groupcheck.spark.ingest.raw_tables import InputReader
+from groupcheck.spark.ingest.scan import scan_id_ranges
 from groupcheck.spark.queries import aggregate, examples, is_blank
 from groupcheck.spark.session import Session
 from groupcheck.store import schemas
@@ -81,12 +83,13 @@ def build_if_small(
     """Do this step's work without Spark, unless the input is too large for that or the flags ask for Spark."""
     if not session.may_do_without_spark or (raw := read_if_small(inputs.sources, inputs.wanted)) is None:
         return None
+    datasets.check_datasets(config, inputs.sources, datasets.scan_here)
     return builder.build(raw, config, *_read_in_training(inputs.model), problems)
 
 
 def _read_in_training(model: ModelFile | None) -> tuple[columns.Trained, int]:
     """The spellings of the model's training data, and the version of its features."""
-    trained = parse_config(model.data, "the model").spelled_columns if model and model.data else None
+    trained = spelling.as_trained(parse_config(model.data, "the model")) if model and model.data else None
     return trained, model.features.version if model else FEATURE_VERSION
 
 
@@ -109,6 +112,7 @@ class Builder:
 
     def build(self, config: Config, inputs: InputReader) -> Built:
         raw = inputs.read(self._session.spark, self._scratch)
+        datasets.check_datasets(config, inputs.sources, partial(scan_id_ranges, self._session.spark))
         row_count, id_count = record_cleaning.count_rows_and_ids(raw.records)
         if not row_count:
             raise faults.no_records(config)

@@ -64,7 +64,7 @@ def build_dataset(session: Session, config: TabularConfig) -> None:
         counts = aggregate(written, {split: F.count_if(F.col("split") == split) for split in SPLITS})
         if not counts["test" if config.training.mode == "testing" else "train"]:
             raise InputError(f"{source.path} has too few rows. Add some, or lower data.validationShare and .testShare.")
-        decimals = {name: field.decimal for name, field in settled.items() if field.decimal}
+        decimals = {name: field.decimal for name, field in settled.items() if field.type == "number"}
         details = {"config": config.model_dump(), "rows": counts, "decimals": decimals, **transform.to_json()}
         work.publish(folder, {TABULAR_DATASET: details})
     omitted = total - sum(counts.values())

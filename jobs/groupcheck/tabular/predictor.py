@@ -95,7 +95,9 @@ class TablePredictor:
             if configured.type == "number" and numbers.dtype.kind in "fiub":
                 return pa.array(numbers.astype(np.float64))
             cells = cells.to_pylist() if isinstance(cells, pa.Array | pa.ChunkedArray) else cells.tolist()
-        trained = column.field(self.model.transform.decimals.get(column.name))
+        decimals = self.model.transform.decimals
+        showed_none = column.name in decimals and decimals[column.name] is None
+        trained = None if showed_none else column.field(decimals.get(column.name))
         return read_cells(cells, configured, f'"{column.name}"', trained, TABLE_PARSING)
 
     def _columns_of(self, frame: Any, names: Sequence[str] | None) -> tuple[dict[str, Any], Wrap]:

@@ -154,7 +154,8 @@ class Transform:
     columns: dict[str, Column]  # the columns that the model reads, in the table's order
     roles: dict[str, Roles]  # by network
     # Each column's decimal mark in the training data. It does not affect the parsed numbers, so `to_json` omits it.
-    decimals: dict[str, Literal[".", ","]] = field(default_factory=dict)
+    # None says that the data showed none. Release 0.2 left such a column out.
+    decimals: dict[str, Literal[".", ","] | None] = field(default_factory=dict)
 
     @classmethod
     def of(cls, config: TabularConfig, table_columns: Sequence[str], columns: Sequence[Column]) -> "Transform":

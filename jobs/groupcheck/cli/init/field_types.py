@@ -58,8 +58,8 @@ def field_type(words: str, values: list[Any]) -> FieldType | None:
     if share(_DATE) > 0.7 or (re.search(r"date|dob|birth|born", words) and share(rf"{_DATE}|\d{{8}}|\d{{5}}") > 0.7):
         return "date"
     is_code = names_a_code(words) or re.search(r"(^|_)(id|key)$", words)  # close ids do not mean similar records
-    if share(_NUMBER) == 1:
-        return "name" if is_code or share(r"0\d+") else "number"
+    if share(_NUMBER) == 1:  # a number loses its leading zeros, and its digits after the fifteenth
+        return "name" if is_code or share(r"0\d+|\d{16,}") else "number"
     length = mean(len(text.split()) for text in texts)
     if (of_people or is_code) and length <= 4:
         return "name"

@@ -15,8 +15,9 @@ _ID = r"(.*_)?(id|key|uid|uuid)"
 _LABEL = r"label|orcid|(true|gold|truth|ground_truth|known)(_.*)?|(entity|person|author)_id|entity|cluster"
 _GROUP = r"(z_)?(cluster|group|component|canon)(_id)?"
 _SCORES = ("match_probability", "match_weight", r"(.*_)?(score|similarity|probability|confidence|weight|prob|sim|p)")
+_EVEN_ODDS_IN_SPLINK = {"match_probability": 0.5, "match_weight": 0}
 _INDEX = r"index(_level_\d+)?|level_\d+|unnamed_\d+"  # the names that pandas gives to an unnamed index
-_MATCHERS_OWN = rf"z_.*|confidence_score|cluster_id|source_dataset|tf_.*|{_INDEX}|fold|split|"
+_MATCHERS_OWN = rf"z_.*|confidence_score|link_score|cluster_id|source_dataset|source_file|tf_.*|{_INDEX}|fold|split|"
 _ENDS = ("source", "target"), ("src", "dst"), ("from", "to"), ("left", "right"), ("l", "r"), ("a", "b"), ("1", "2")
 
 Sections = dict[str, dict[str, Any]]
@@ -35,12 +36,7 @@ def suggest_config(records: Sample, matched: Sample) -> Sections:
     of_records = {"id": _id(records, matched, ends)}
     if ends:
         _check_ends(records, matched, of_records["id"], ends)
-    of_matched = _groups(matched.columns, group, of_records["id"]) if group else _links(matched.columns, ends)
-
-    keys = {"dataset": ""} if group else {"sourceDataset": "_l", "targetDataset": "_r"}
-    datasets = _given(**{key: _named(matched.columns, f"source_dataset{side}") for key, side in keys.items()})
-    if datasets and (dataset := _named(records.columns, "source_dataset")):
-        of_records, of_matched = of_records | {"dataset": dataset}, of_matched | datasets
+    of_matched = _groups(matched.columns, group, of_records["id"]) if group else _links(matched, ends)
 
     left = {name: values for name, values in records.columns.items() if name not in (*of_records.values(), group)}
     of_records |= _given(label=_label(left), splitBy=_named(left, r"block(ing)?(_key|_id)?"))
@@ -81,14 +77,16 @@ def advice(config: Sections, records: Sample) -> list[str]:
         notes.append(f"Left out: {', '.join(left)}.")
     if "label" not in config["records"]:
         notes.append("No column looks like a label, so the model will teach itself. If one is, set records.label.")
-    if config.get("links", {}).get("score") in ("match_probability", "match_weight"):
-        notes.append("Splink also writes the pairs that it rejects. Set links.minScore to your threshold.")
+    if "minScore" in config.get("links", {}):
+        notes.append("Splink also writes the pairs that it rejects, so links.minScore is at even odds. Set your own.")
     return notes
 
 
-def _links(names: Iterable[str], ends: list[str]) -> dict[str, str]:
-    scores = (_named(names, pattern) for pattern in _SCORES)
-    return _given(source=ends[0], target=ends[1], score=next(filter(None, scores), None))
+def _links(matched: Sample, ends: list[str]) -> dict[str, Any]:
+    score = next(filter(None, (_named(matched.columns, pattern) for pattern in _SCORES)), None)
+    even_odds = _EVEN_ODDS_IN_SPLINK.get(_words(score)) if score and matched.columns[score] else None
+    links = _given(source=ends[0], target=ends[1], score=score)
+    return links if even_odds is None else {**links, "minScore": even_odds}
 
 
 def _groups(names: Iterable[str], group: str, record_id: str) -> dict[str, str]:

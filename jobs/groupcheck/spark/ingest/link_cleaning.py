@@ -6,18 +6,9 @@ from pyspark.sql import functions as F
 from groupcheck.config import Config
 from groupcheck.inputs import columns, faults
 from groupcheck.spark import tables
-from groupcheck.spark.ingest.parsing import parse_columns, search_in
+from groupcheck.spark.ingest.parsing import parse_columns
 from groupcheck.spark.queries import aggregate, examples, is_blank
 from groupcheck.store import schemas
-
-
-def with_score_spelling(config: Config, raw: DataFrame, trained: columns.Trained = None) -> Config:
-    """Return the config with `links.decimal` filled in from the scores, if it was not set."""
-    return columns.with_score_spelling(config, search_in(raw), trained)
-
-
-def strong_links(raw: DataFrame, config: Config, scratch: tables.Scratch) -> DataFrame:
-    return strong_and_weak_links(raw, config, scratch)[0]
 
 
 def strong_and_weak_links(
@@ -29,8 +20,10 @@ def strong_and_weak_links(
         return raw.withColumn("score", F.col("score").cast("double")), None
     links = scratch.keep(parse_columns(raw, columns.of_score(config), schemas.LINKS))
     weak = F.coalesce(F.col("score") < F.lit(settings.min_score).cast("double"), F.lit(False))
-    found = aggregate(links, {"weak": F.count_if(weak), "unscored": F.count_if(F.col("score").isNull())})
-    faults.report_scores(found["weak"], found["unscored"], config)
+    found = aggregate(
+        links, {"all": F.count("*"), "weak": F.count_if(weak), "unscored": F.count_if(F.col("score").isNull())}
+    )
+    faults.report_scores(found["all"], found["weak"], found["unscored"], config)
     return links.where(~weak), links.where(weak) if found["weak"] else None
 
 

@@ -1,26 +1,17 @@
 """Parsing and checking the records. Exact repeats are dropped and counted in the log, and invalid records raise."""
 
-from collections.abc import Mapping
-
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from groupcheck.config import Config, FieldConfig
+from groupcheck.config import Config
 from groupcheck.inputs import columns, faults
 from groupcheck.inputs.dates import STANDARD_DATE
 from groupcheck.inputs.required_columns import WITHIN
 from groupcheck.spark import tables
-from groupcheck.spark.ingest.parsing import parse_columns, search_in
+from groupcheck.spark.ingest.parsing import parse_columns
 from groupcheck.spark.queries import aggregate, examples, is_blank
 from groupcheck.store.formats import FEATURE_VERSION
 from groupcheck.store.schemas import JOIN_KEY, field_column
-
-
-def with_field_spellings(
-    config: Config, raw: DataFrame, trained: Mapping[str, FieldConfig] | None = None, version: int = FEATURE_VERSION
-) -> Config:
-    """Return the config with each field's `decimal` or `dayFirst` filled in from the data, if it was not set."""
-    return columns.with_field_spellings(config, search_in(raw), trained, version)
 
 
 def clean_records(raw: DataFrame, config: Config, version: int = FEATURE_VERSION, ids_repeat: bool = True) -> DataFrame:

@@ -8,10 +8,10 @@ import pyarrow as pa
 from pyspark import Accumulator, AccumulatorParam
 from pyspark.sql import DataFrame, SparkSession
 
-from groupcheck.inputs import parquet
+from groupcheck.inputs import datasets
 from groupcheck.inputs.file_splits import pieces_of
 from groupcheck.inputs.findings import review
-from groupcheck.inputs.raw_batches import Findings, RawColumns, raw_schema
+from groupcheck.inputs.raw_batches import Findings, raw_schema
 from groupcheck.inputs.table_files import TableFiles, WantedColumn
 from groupcheck.spark import tables
 
@@ -70,13 +70,6 @@ def unchanged(source: TableFiles) -> Iterator[None]:
         source.check_unchanged()
 
 
-def pick_columns(frame: DataFrame, wanted: Sequence[WantedColumn], path: str) -> DataFrame:
-    """Return the same columns as `read_source`, but from a DataFrame that Spark has already read."""
-    names = list(parquet.column_paths(pa.struct(frame.limit(0).toArrow().schema)))
-    for want in wanted if names else ():
-        want.among(names, path)
-
-    def pick(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-        return (parquet.pick(batch, RawColumns(wanted, path, {}, Counter())) for batch in batches)
-
-    return frame.mapInArrow(pick, tables.for_spark(raw_schema(wanted)))
+def scan_id_ranges(spark: SparkSession, source: TableFiles, wanted: Sequence[WantedColumn]) -> list[dict[str, str]]:
+    ranges = read_source(spark, source, wanted).mapInArrow(datasets.id_ranges, tables.for_spark(datasets.ID_RANGES))
+    return [row.asDict() for row in ranges.collect()]

@@ -1,0 +1,47 @@
+"""The columns that tell a matcher's input tables apart, where it linked several."""
+
+from functools import partial
+
+from groupcheck.cli.init.peeking import ROWS_TO_MATCH, Sample
+from groupcheck.cli.init.roles import Sections
+from groupcheck.config import Config, column_key
+from groupcheck.inputs.datasets import DATASET_COLUMNS, check_datasets, missing_dataset, scan_here
+from groupcheck.inputs.identifiers import key_text
+from groupcheck.inputs.table_files import TableFiles
+
+
+def with_datasets(config: Sections, records: Sample, matched: Sample) -> Sections:
+    key = "links" if "links" in config else "groups"
+    endings = {"sourceDataset": "_l", "targetDataset": "_r"} if key == "links" else {"dataset": ""}
+    for name in DATASET_COLUMNS:
+        columns = {option: _column(matched, name + ending) for option, ending in endings.items()}
+        of_records = _column(records, name)
+        # Splink writes its column only for several tables. The others write theirs for one table too.
+        if of_records and all(columns.values()) and (name == "source_dataset" or len(_held(records, of_records)) > 1):
+            return config | {"records": config["records"] | {"dataset": of_records}, key: config[key] | columns}
+    return config
+
+
+def check_sampled_datasets(
+    config: Config, record_source: TableFiles, matched_source: TableFiles, records: Sample, matched: Sample
+) -> None:
+    """Raise if the first rows prove that the matcher names a dataset which the records lack."""
+    key, dataset = "links" if config.links else "groups", config.record_source.dataset
+    if not records.is_whole and any(_column(records, name) for name in DATASET_COLUMNS):
+        return  # a later row may hold it
+    if not dataset:
+        sources = {"records": record_source, key: matched_source}
+        check_datasets(config, sources, partial(scan_here, most_rows=ROWS_TO_MATCH))
+        return
+    columns = (value for option, value in config.tables[key] if option.endswith("dataset"))
+    named = set[str]().union(*(_held(matched, column) for column in columns))
+    if named - _held(records, dataset):
+        raise missing_dataset(matched_source.path, key, sorted(named)[:3], record_source.path)
+
+
+def _column(sample: Sample, name: str) -> str | None:
+    return next((found for found in sample.columns if column_key(found) == column_key(name)), None)
+
+
+def _held(sample: Sample, column: str) -> set[str]:
+    return {key_text(value, column) for value in sample.columns[column]}
