@@ -2,6 +2,8 @@
 
 import random
 from datetime import UTC, datetime
+from decimal import Decimal
+from itertools import pairwise
 
 import pandas as pd
 import pyarrow as pa
@@ -10,6 +12,7 @@ import pytest
 
 from export_site import export, exported, finished_run
 from groupcheck.export import record_table
+from groupcheck.export.exact_numbers import sort_key
 from groupcheck.export.request import RULES
 from helpers import assert_refused, write_lines
 
@@ -78,6 +81,11 @@ NEWEST = "--rows", "entities", "--rule", "newest", "--newestBy", "at"
         ["Fri Jan 05 2024 10:00:00 GMT+0200 (EET)", "2024-01-05 09:00 UTC", "Jan 5, 2024 11 AM", "Jan 5, 2024 1 PM"],
         ["2024-01-05", "2024-01-05T12:00:00+05:00", "2024-01-05 9:30", "2024-01-05T09:30:00.5Z", "Jan 5 2024 1:00 PM"],
         ["2024-01-04", "45296.25", "45296.5"],
+        [2**53, 2**53 + 1, 10**30, 10**30 + 1],
+        ["-1700000000000000002", "-1700000000000000001", "1700000000.000000001", "1700000000.000000002"],
+        ["2024-01-05T09:30:00.000000001Z", "2024-01-05 10:30:00.000000002+01:00", "2024-01-05T09:30:00.00000001"],
+        ["2024", "2024.9", "2024.10", "2024.11", "2025.1"],
+        [1.234, 2.25, 2.5, 950],
     ],
     ids=lambda values: str(values[-1]),
 )
@@ -117,6 +125,9 @@ def test_a_column_that_cannot_order_the_records_is_refused(tmp_path):
         (["01/02/2024", "02/01/2024"], "--dayFirst"),
         (["2024-01-01", "soon"], "'soon'"),
         ([""], "empty"),
+        (["01.02.2024", "02.01.2024"], "--dayFirst"),
+        (["1.234", "950"], "thousands mark"),
+        *((texts, "months or versions") for texts in (["2024.9", "2024.11"], ["1.9", "1.10"])),
         (["2024-01-05 10:00 EST"], "the zone EST"),
         *((own, "numbers or dates") for own in (["12.2020", "1.2024"], ["31122020", "01012024"], ["44000", "2024"])),
     ]:
@@ -125,6 +136,29 @@ def test_a_column_that_cannot_order_the_records_is_refused(tmp_path):
     assert exported(work, "each.csv", *NEWEST, "--dayFirst", "false")[1][3] == "02/01/2024"
     work = one_entity(tmp_path, {"at": ["2024-02-30", "2020-01-01"]}, fields={"at": "date"})
     assert "count as the oldest" in export(work, tmp_path / "each.csv", *NEWEST).out
+    work = one_entity(tmp_path, {"at": ["25/12/24", "2020-01-01"]}, fields={"at": "date"})
+    assert_refused(export(work, tmp_path / "each.csv", *NEWEST), "'25/12/24'", "placeholders")
+
+
+@pytest.mark.parametrize("kind", [pa.int64(), pa.timestamp("ns"), pa.timestamp("ns", "Asia/Tokyo")], ids=str)
+def test_newest_tells_nanoseconds_apart_in_parquet(tmp_path, kind):
+    times = pa.array([1_700_000_000 * 10**9 + later for later in (1, 3, 2)], kind)
+    pq.write_table(pa.table({"id": [1, 2, 3], "at": times, "n": [4, 5, 6]}), tmp_path / "in.parquet")
+    work = finished_run(tmp_path, tmp_path / "in.parquet", lambda _: "e")
+    assert exported(work, "each.parquet", *NEWEST)["n"].to_pylist() == [5]
+
+
+def test_commonest_tells_large_numbers_apart(tmp_path):
+    work = one_entity(tmp_path, {"n": [2**53, 2**53 + 1, 2**53 + 1]}, fields={"n": "number"})
+    assert exported(work, "each.csv", "--rows", "entities")[1][3] == str(2**53 + 1)
+
+
+def test_sort_keys_order_any_numbers():
+    chance = random.Random(0)
+    digits = [chance.randrange(-(10**width), 10**width) for width in chance.choices([1, 2, 40], k=3000)]
+    numbers = [Decimal(f"{each}e{chance.randrange(-12, 12)}") for each in digits] + [Decimal("inf"), Decimal("-inf")]
+    for lower, higher in pairwise(sorted(numbers)):
+        assert sort_key(lower) == sort_key(higher) if lower == higher else sort_key(lower) < sort_key(higher)
 
 
 def test_the_placeholders_are_those_of_the_config(tmp_path):

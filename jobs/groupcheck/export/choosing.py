@@ -31,7 +31,7 @@ def choose(database: Database, records: RecordTable, config: Config, rules: Rule
     recency = Recency(records, places[rules.newest_by], config, rules.day_first) if rules.newest_by else None
     for start, chunk in records.chunks():
         rows = np.arange(start, start + len(chunk))
-        newness = recency.of(chunk) if recency else pa.nulls(len(chunk), pa.float64())
+        newness = recency.of(chunk) if recency else pa.nulls(len(chunk), pa.string())
         database.append("recency", pa.table({"row": rows, "newness": newness}))
         for place, column in enumerate(records.columns):
             texts = pc.utf8_trim_whitespace(as_text(chunk[place]))

@@ -35,10 +35,10 @@ class Database:
 
 
 @contextmanager
-def scratch_database(folder: str) -> Iterator[Database]:
+def scratch_database(spill_folder: str) -> Iterator[Database]:
     settings: dict[str, Any] = {
         "memory_limit": MEMORY,
-        "temp_directory": f"{folder}/spilled",
+        "temp_directory": f"{spill_folder}/spilled",
         "threads": min(os.cpu_count() or 1, _MOST_THREADS),
         "autoinstall_known_extensions": False,
     }

@@ -2,16 +2,16 @@
 
 import os
 import tempfile
-from collections.abc import Iterator
-from contextlib import contextmanager
-from typing import NamedTuple
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from typing import IO, NamedTuple
 
 import pyarrow as pa
 
 from groupcheck.config import Config, column_key, parse_config
 from groupcheck.console import log
 from groupcheck.errors import DiskFull, InputError, disk_full_as_message
-from groupcheck.export import writers
+from groupcheck.export import scratch, writers
 from groupcheck.export.choosing import choose, place_of
 from groupcheck.export.database import Database, scratch_database
 from groupcheck.export.destination import check_destination
@@ -22,15 +22,17 @@ from groupcheck.export.record_table import RecordTable
 from groupcheck.export.request import Request
 from groupcheck.export.spool import Spool
 from groupcheck.store import lineage, storage
+from groupcheck.store.access import Access
 from groupcheck.store.outputs import ENTITIES, INPUTS
 from groupcheck.store.review_file import lasting_folder
 from groupcheck.store.workdir import WorkDir
 
 
 class Draft(NamedTuple):
-    """A finished export that is still in the scratch folder."""
+    """A finished export that is still in a scratch file."""
 
-    path: str
+    file: IO[bytes]
+    access: Access
     rows: int
     request: Request
 
@@ -38,7 +40,7 @@ class Draft(NamedTuple):
         """Put it in place atomically, and say what it holds."""
         file = self.request.file
         try:
-            storage.copy_whole(self.path, os.path.realpath(file) if storage.is_local(file) else file)
+            scratch.deliver(self.file, os.path.realpath(file) if storage.is_local(file) else file, self.access)
         except OSError as error:
             if isinstance(error, PermissionError) or "ACCESS_DENIED" in str(error) or "NO_SUCH_BUCKET" in str(error):
                 raise InputError(f"Cannot write {file}: {error}") from None
@@ -74,23 +76,25 @@ def drafted(work: WorkDir, request: Request) -> Iterator[Draft]:
     config = parse_config(work.manifest(INPUTS)["config"], work.path(INPUTS))
     made_from = _lineages(work)
     reader = check_request(request, config, lasting_folder(work.root))
-    with _scratch_folder(request.file) as folder:
-        with scratch_database(folder) as database:
-            records = _read_and_match(database, work, config, reader, request, RecordTable(f"{folder}/records"))
+    access = Access.of([reader.source.path])
+    with _scratch_files(request.file) as new_file:
+        draft = new_file()
+        with scratch.spill_folder() as folder, scratch_database(folder) as database:
+            records = _read_and_match(database, work, config, reader, request, RecordTable(Spool(new_file())))
             if _lineages(work) != made_from:
                 raise InputError(
                     f"A run replaced the outputs in {work.root} meanwhile. Export again when it has ended."
                 )
             if request.rules:
                 choose(database, records, config, request.rules, reader.source.path)
-                added, parts = ["entity_id", "record_count"], entity_rows(database, records, Spool(f"{folder}/givers"))
+                added, parts = ["entity_id", "record_count"], entity_rows(database, records, Spool(new_file()))
             else:
                 added, parts = ["entity_id"], _record_rows(database, records)
             if request.is_csv:
-                rows = writers.write_csv(f"{folder}/draft", added, records.columns, parts, request.delimiter)
+                rows = writers.write_csv(draft, added, records.columns, parts, request.delimiter)
             else:
-                rows = writers.write_parquet(f"{folder}/draft", added, records.columns, parts)
-        yield Draft(f"{folder}/draft", rows, request)
+                rows = writers.write_parquet(draft, added, records.columns, parts)
+        yield Draft(draft, access, rows, request)
 
 
 def _lineages(work: WorkDir) -> list[lineage.Lineage]:
@@ -98,10 +102,10 @@ def _lineages(work: WorkDir) -> list[lineage.Lineage]:
 
 
 @contextmanager
-def _scratch_folder(file: str) -> Iterator[str]:
+def _scratch_files(file: str) -> Iterator[Callable[[], IO[bytes]]]:
     try:
-        with disk_full_as_message(), tempfile.TemporaryDirectory(prefix="groupcheck-export-") as folder:
-            yield folder
+        with scratch.unwinding_on_sigterm(), disk_full_as_message(), ExitStack() as files:
+            yield lambda: files.enter_context(tempfile.TemporaryFile())
     except DiskFull:
         raise DiskFull(
             f"The disk is full, or its quota is used up. Free some space in {storage.parent(file)} and in "

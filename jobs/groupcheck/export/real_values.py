@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 
 from groupcheck.config import Config, FieldConfig, column_key
 from groupcheck.errors import InputError
+from groupcheck.export.exact_numbers import number_keys
 from groupcheck.export.record_table import Column
 from groupcheck.export.texts import is_number
 from groupcheck.inputs import placeholders, values
@@ -46,7 +47,8 @@ def meaning(texts: pa.Array, column: Column, config: Config) -> pa.Array:
     """The trimmed texts, with one spelling for each value if the column is a field of numbers or dates."""
     if (field := field_of(column, config)) and field.type in ("number", "date"):
         with suppress(InputError):
-            return pc.coalesce(values.parse(texts, field, column.name).cast(pa.string()), texts)
+            read = number_keys if field.type == "number" else values.parse
+            return pc.coalesce(read(texts, field, column.name), texts)
     return texts
 
 

@@ -36,10 +36,10 @@ class Column:
 class RecordTable:
     """`add` all rows, then call `settle_types`, and then read `chunks`."""
 
-    def __init__(self, path: str) -> None:
+    def __init__(self, spool: Spool) -> None:
         self.columns: list[Column] = []
         self.rows = self.bytes = 0
-        self._spool, self._tickets = Spool(path), list[Ticket]()
+        self._spool, self._tickets = spool, list[Ticket]()
         self._file, self._places = "", dict[tuple[str, int], int]()  # by the file's name for it, and its repeat
 
     @property

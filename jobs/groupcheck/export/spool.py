@@ -1,6 +1,7 @@
 """Arrow tables that wait on the local disk, so that memory holds only one at a time."""
 
-from typing import NamedTuple
+import os
+from typing import IO, NamedTuple
 
 import pyarrow as pa
 
@@ -13,18 +14,15 @@ class Ticket(NamedTuple):
 
 
 class Spool:
-    def __init__(self, path: str) -> None:
-        self._path, self._length = path, 0
+    def __init__(self, file: IO[bytes]) -> None:
+        self._file = file
 
     def put(self, table: pa.Table) -> Ticket:
         sink = pa.BufferOutputStream()
         with pa.ipc.new_stream(sink, table.schema, options=_OPTIONS) as writer:
             writer.write_table(table)
-        with open(self._path, "ab") as file:
-            ticket = Ticket(self._length, file.write(sink.getvalue()))
-        self._length += ticket.length
-        return ticket
+        return Ticket(self._file.seek(0, os.SEEK_END), self._file.write(sink.getvalue()))
 
     def get(self, ticket: Ticket) -> pa.Table:
-        with pa.OSFile(self._path) as file:
-            return pa.ipc.open_stream(file.read_at(ticket.length, ticket.start)).read_all()
+        self._file.seek(ticket.start)
+        return pa.ipc.open_stream(self._file.read(ticket.length)).read_all()

@@ -1,8 +1,10 @@
 """Writing the rows as one file: Parquet, or CSV that a spreadsheet opens safely."""
 
+import codecs
 import csv
 from collections.abc import Iterable, Sequence
 from itertools import chain, count
+from typing import IO
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -22,41 +24,37 @@ _TAKEN_FOR_ANOTHER_NUMBER = r"^-?(0[0-9]+|[0-9]{12,})$"
 Parts = Iterable[tuple[pa.Table, pa.Table]]
 
 
-def write_parquet(path: str, added: Sequence[str], columns: Sequence[Column], parts: Parts) -> int:
+def write_parquet(file: IO[bytes], added: Sequence[str], columns: Sequence[Column], parts: Parts) -> int:
     """Return the number of rows."""
     names = _without_repeats([*added, *_own_names(added, columns)])
     tables = (
         pa.table([*ours.columns, *map(Column.converted, columns, own.columns)], names=names) for ours, own in parts
     )
     first, rows = next(tables), 0
-    with pq.ParquetWriter(path, first.schema, write_page_checksum=True) as writer:
+    with pq.ParquetWriter(file, first.schema, write_page_checksum=True) as writer:
         for table in chain([first], tables):
             writer.write_table(table)
             rows += len(table)
     return rows
 
 
-def write_csv(path: str, added: Sequence[str], columns: Sequence[Column], parts: Parts, delimiter: str) -> int:
+def write_csv(file: IO[bytes], added: Sequence[str], columns: Sequence[Column], parts: Parts, delimiter: str) -> int:
     """Return the number of rows."""
     names, rows = [*added, *_own_names(added, columns)], 0
     header = [*added, *("" if own.is_unnamed else name for own, name in zip(columns, names[len(added) :], strict=True))]
     too_long, with_codes = dict[str, None](), dict[str, None]()
-    with open(path, "w", encoding="utf-8-sig", newline="") as file:  # the byte-order mark tells Excel the encoding
-        writer = csv.writer(file, delimiter=delimiter)
-        writer.writerow(defused_row(header))
-        for ours, own in parts:
-            for batch in pa.table([*ours.columns, *own.columns], names=names).to_batches(BATCH_ROWS):
-                texts = list(map(as_text, batch.columns))
-                for name, column in zip(names, texts, strict=True):
-                    if (pc.max(pc.utf8_length(column)).as_py() or 0) > SPREADSHEET_CHARACTERS:
-                        too_long[name] = None
-                    if (
-                        name not in with_codes
-                        and pc.match_substring_regex(column, _TAKEN_FOR_ANOTHER_NUMBER).true_count
-                    ):
-                        with_codes[name] = None
-                writer.writerows(map(defused_row, zip(*(column.to_pylist() for column in texts), strict=True)))
-                rows += len(batch)
+    writer = csv.writer(codecs.getwriter("utf-8-sig")(file), delimiter=delimiter)  # the mark tells Excel the encoding
+    writer.writerow(defused_row(header))
+    for ours, own in parts:
+        for batch in pa.table([*ours.columns, *own.columns], names=names).to_batches(BATCH_ROWS):
+            texts = list(map(as_text, batch.columns))
+            for name, column in zip(names, texts, strict=True):
+                if (pc.max(pc.utf8_length(column)).as_py() or 0) > SPREADSHEET_CHARACTERS:
+                    too_long[name] = None
+                if name not in with_codes and pc.match_substring_regex(column, _TAKEN_FOR_ANOTHER_NUMBER).true_count:
+                    with_codes[name] = None
+            writer.writerows(map(defused_row, zip(*(column.to_pylist() for column in texts), strict=True)))
+            rows += len(batch)
     if rows >= SPREADSHEET_ROWS:
         log.warning(
             f"warning: a spreadsheet opens only {SPREADSHEET_ROWS - 1:,} rows below a header, and this file has "
