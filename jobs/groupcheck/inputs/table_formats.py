@@ -33,7 +33,7 @@ def current_files(path: str, files: list[str]) -> tuple[list[str], dict[str, Par
     if files == [path]:  # one file, named in full
         return files, {}
     logged: dict[str, PartitionValues] = {}
-    for root, kind in tables_holding(files, storage.fixed_part(path)).items():
+    for root, kind in tables_holding(files, storage.fixed_part(path), with_streams=True).items():
         if kind not in (DELTA, STREAM):
             raise InputError(f"{root} is a table in the {kind} format, which groupcheck cannot read. {_EXPORT}")
         current = _delta_files(root) if kind == DELTA else {file: {} for file in commit_logs.streamed_files(root)}
@@ -72,7 +72,7 @@ def delta_schema(path: str, file: str) -> pa.Schema:
     return pa.schema(_delta_table(root).schema().to_arrow())
 
 
-def tables_holding(files: list[str], start: str) -> dict[str, str]:
+def tables_holding(files: list[str], start: str, with_streams: bool = False) -> dict[str, str]:
     """Map the root folder of each table that holds any of `files` to its format.
 
     A root may lie above `start`, the folder in which the files were found.
@@ -83,7 +83,7 @@ def tables_holding(files: list[str], start: str) -> dict[str, str]:
     def format_at(folder: str) -> str | None:
         try:
             kind = _format_at(folder) if folder in columnar else None
-            return kind or (STREAM if storage.exists(f"{folder}/{commit_logs.STREAM_LOG}") else None)
+            return kind or (STREAM if with_streams and storage.exists(f"{folder}/{commit_logs.STREAM_LOG}") else None)
         except (OSError, InputError):
             if f"{folder}/".startswith(f"{start}/"):
                 raise

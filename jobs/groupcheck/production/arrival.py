@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 from typing import NamedTuple
 
 from groupcheck.config import Config
-from groupcheck.inputs.table_formats import _tables_holding as tables_holding
+from groupcheck.inputs.table_formats import tables_holding
 from groupcheck.production.run import START, Note, Run
 from groupcheck.store import storage
 
