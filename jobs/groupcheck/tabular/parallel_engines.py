@@ -1,13 +1,13 @@
 """The engines that only tabular networks use: one splits layers across ranks, the other trains several networks."""
 
 from itertools import pairwise
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
 import torch
 import torch.distributed as dist
 from torch import Tensor, nn
-from torch.nn.functional import pad
 
 from groupcheck.config.training import TrainingSettings
 from groupcheck.errors import InputError
@@ -36,7 +36,10 @@ class MultiNetwork(Engine):
 
 
 class ModelParallel(Engine):
-    """Pipeline parallelism (GPipe): each rank holds consecutive layers, and micro-batches flow through the ranks."""
+    """Pipeline parallelism (GPipe): each rank holds consecutive layers, and micro-batches flow through the ranks.
+
+    torch.distributed.pipelining is not used, because its stages unpickle what they are sent.
+    """
 
     divides_data = False
 
@@ -56,8 +59,6 @@ class ModelParallel(Engine):
             )
 
     def place(self, network: nn.Module) -> nn.Module:
-        from torch.distributed.pipelining import PipelineStage, ScheduleGPipe  # takes seconds to import
-
         assert isinstance(network, Stacks)
         ((self._name, chain),) = network.chains.items()
         stages = _stages(chain, self.ranks.count)
@@ -75,35 +76,47 @@ class ModelParallel(Engine):
         network.chains[self._name] = own = stages[self.ranks.rank]
         network.to(self.ranks.device)
 
-        parts = min(network.config.training.micro_batches, self.settings.batch_size)
-        self._capacity = -(-self.settings.batch_size // parts) * parts
-        self._stage = _Stage(*own)
-        stage = PipelineStage(self._stage, self.ranks.rank, self.ranks.count, self.ranks.device)
-        self._pipeline = ScheduleGPipe(stage, parts, self._loss, scale_grads=False)
+        self._stage = nn.Sequential(*own)
+        self._rows_a_part = -(-self.settings.batch_size // network.config.training.micro_batches)
+        self._is_last = self.ranks.rank == self.ranks.count - 1
         return network
 
     def backward(self, batch: TableBatch, task: Task) -> Tensor:
-        total, self._batch_and_task = torch.zeros((), device=self.ranks.device), (batch, task)
-        for inputs, rows in self._chunks(batch):
-            losses: list[Tensor] = []
-            self._pipeline.step(*inputs, target=rows, losses=losses, return_outputs=False)
-            total = total + sum(loss.detach() for loss in losses)
+        starts = range(0, max(batch.examples, 1), self._rows_a_part)
+        parts = [batch.map(itemgetter(slice(start, start + self._rows_a_part))) for start in starts]
+        passes = [self._forward(part) for part in parts]
+        total = torch.zeros((), device=self.ranks.device)
+        for part, (inputs, outputs) in zip(parts, passes, strict=True):
+            if self._is_last:
+                loss = task.loss({self._name: outputs}, part)
+                loss.backward()
+                total = total + loss.detach()
+            else:
+                dist.recv(gradient := torch.empty_like(outputs), self.ranks.rank + 1)
+                outputs.backward(gradient)
+            if self.ranks.rank:
+                assert inputs.grad is not None
+                dist.send(inputs.grad, self.ranks.rank - 1)
         return total
 
     @torch.no_grad()
     def predict(self, batch: TableBatch) -> Any:
-        """Pass the complete batch from rank to rank. The pipeline would cut it into many small chunks."""
-        rank, values = self.ranks.rank, batch.inputs[self._name]
+        outputs = self._forward(batch)[1]
+        return {self._name: outputs} if self._is_last else None
+
+    def _forward(self, batch: TableBatch) -> tuple[Tensor, Tensor]:
+        """Take values from the rank before, and pass this stage's outputs on to the next. Return both."""
+        rank, inputs = self.ranks.rank, batch.inputs[self._name]
         shape = torch.zeros(3, dtype=torch.int64, device=self.ranks.device)
         if rank:
             dist.recv(shape, rank - 1)
-            dist.recv(values := values.new_empty(shape.tolist()), rank - 1)
-        values = self._stage(values)
-        if rank == self.ranks.count - 1:
-            return {self._name: values}
-        dist.send(shape.new_tensor(values.shape), rank + 1)
-        dist.send(values, rank + 1)
-        return None
+            dist.recv(inputs := inputs.new_empty(shape.tolist()), rank - 1)
+            inputs.requires_grad_()
+        outputs = self._stage(inputs).contiguous()  # a recurrent layer's output is not, and could not be sent
+        if not self._is_last:
+            dist.send(shape.new_tensor(outputs.shape), rank + 1)
+            dist.send(outputs.detach(), rank + 1)
+        return inputs, outputs
 
     def all_weights(self) -> tensorfile.Arrays:
         weights, local = super().all_weights(), self.network.state_dict()
@@ -113,27 +126,6 @@ class ModelParallel(Engine):
             if self.ranks.rank == 0:  # only rank 0 writes the model file
                 weights[name] = tensor.cpu().numpy()
         return weights
-
-    def _chunks(self, batch: TableBatch) -> list[tuple[tuple[Tensor, ...], Tensor]]:
-        """Pad a batch and cut it into chunks of one size, because the pipeline accepts only one shape.
-
-        Each chunk comes with its row numbers, by which `_loss` tells real rows from padding.
-        """
-        length = max(-(-batch.examples // self._capacity), 1) * self._capacity
-        inputs = pad(batch.inputs[self._name], (0, 0, 0, length - batch.examples)).split(self._capacity)
-        rows = torch.arange(length, device=self.ranks.device).split(self._capacity)
-        return [((own,) if self.ranks.rank == 0 else (), at) for own, at in zip(inputs, rows, strict=True)]
-
-    def _loss(self, output: Tensor, rows: Tensor) -> Tensor:
-        batch, task = self._batch_and_task
-        real = rows < batch.examples
-        return task.loss({self._name: output[real]}, batch.map(lambda matrix: matrix[rows[real]]))
-
-
-class _Stage(nn.Sequential):
-    def forward(self, input: Tensor) -> Tensor:
-        # Only contiguous tensors can be sent to another rank, and a recurrent layer's output is not contiguous.
-        return super().forward(input).contiguous()
 
 
 def _stages(chain: list[nn.Module], count: int) -> list[list[nn.Module]]:
