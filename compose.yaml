@@ -67,6 +67,8 @@ services:
   spark-master:
     <<: *groupcheck
     command: [spark-class, org.apache.spark.deploy.master.Master, --host, spark-master]
+    environment:
+      SPARK_MASTER_OPTS: -Dspark.master.rest.enabled=false  # nothing here submits through it
 
   spark-worker:
     <<: *groupcheck

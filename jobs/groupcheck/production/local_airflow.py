@@ -39,6 +39,10 @@ def serve(arguments: Arguments) -> None:
     home = Path(storage.absolute(arguments["home"]))
     try:
         (home / "logs").mkdir(parents=True, exist_ok=True)
+        # The database holds connections and form values, and a task's log can quote records.
+        (home / "logs").chmod(0o700)
+        (home / "airflow.db").touch(0o600)
+        (home / "airflow.db").chmod(0o600)
     except OSError as error:
         raise InputError(f"Cannot create the folder {home}: {error}. Choose another --home.") from None
     address = f"http://{HOST}:{arguments['port']}"
