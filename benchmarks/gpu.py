@@ -1,21 +1,23 @@
-"""The GPU check and benchmark, without Spark: torchrun --standalone --nproc-per-node GPUS -m benchmarks.gpu"""
+"""The GPU check and benchmark, without Spark: python -m benchmarks.gpu"""
 
 import argparse
 import os
 import sys
 import tempfile
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 import torch
-import torch.distributed as dist
 
 from benchmarks.figures import Figure, in_turns
 from benchmarks.generated import write_dataset
 from benchmarks.loader import BLOCKS, Runs
+from groupcheck import console
 from groupcheck.config.architectures import GatLstmConfig, GcnConfig, ModelConfig, PairGnnConfig
+from groupcheck.spark.rank_processes import run_ranks
 from groupcheck.training.process_group import Ranks, choose_device
 
 # These models use no dropout or jitter, since a GPU draws other random numbers than the CPU.
@@ -45,18 +47,22 @@ def _rate(runs: Runs, model: ModelConfig, mixed: bool) -> float:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser("torchrun --standalone --nproc-per-node GPUS -m benchmarks.gpu")
+    parser = argparse.ArgumentParser("python -m benchmarks.gpu")
     parser.add_argument("--blocks", type=int, default=BLOCKS, help="the size of the generated data")
+    parser.add_argument("--ranks", type=int, default=1, help="how many GPUs to use")
     parser.add_argument("--rehearse", action="store_true", help="let the CPU stand in for the GPU")
     options = parser.parse_args()
     if not options.rehearse and not torch.cuda.is_available():
         parser.error(f"torch {torch.__version__} sees no GPU")
+    if "LOCAL_RANK" not in os.environ:
+        with console.command():
+            run_ranks(["-m", "benchmarks.gpu", *sys.argv[1:]], range(options.ranks), options.ranks, print)
+        return
     device = choose_device(not options.rehearse, int(os.environ["LOCAL_RANK"]), torch.cuda.device_count())
     if not options.rehearse:
         torch.cuda.set_device(device)
-    torch.set_num_threads(1)
-    dist.init_process_group("gloo" if options.rehearse else "cpu:gloo,cuda:nccl")
-    on_cpu, on_gpu = (Ranks(dist.get_rank(), dist.get_world_size(), each) for each in (torch.device("cpu"), device))
+    on_cpu = Ranks.join(use_gpu=False, backend="gloo" if options.rehearse else "cpu:gloo,cuda:nccl")
+    on_gpu = replace(on_cpu, device=device)
 
     def show(line: object) -> None:
         if on_cpu.rank == 0:

@@ -13,9 +13,10 @@ from typing import Any, NamedTuple
 import psutil
 
 from groupcheck.config import load_config
+from groupcheck.errors import GroupcheckError
+from groupcheck.spark.rank_processes import run_ranks
 
 _SAMPLE_SECONDS = 0.5
-_TORCHRUN = ("torch.distributed.run", "--standalone", "--local-addr=127.0.0.1")
 
 
 class Usage(NamedTuple):
@@ -59,8 +60,14 @@ def memory_of(main: psutil.Process) -> tuple[int, int]:
     return sum(now for now, _ in sizes), max(peak for _, peak in sizes)
 
 
-def torchrun(ranks: int, *words: object) -> Usage:
-    return run_module(*_TORCHRUN, f"--nproc-per-node={ranks}", "-m", *words, CUDA_VISIBLE_DEVICES="")
+def run_on_ranks(count: int, *words: object) -> float:
+    """Run `python -m WORDS` as each of `count` ranks on the CPU, and return the seconds that it took."""
+    lines, started = list[str](), time.perf_counter()
+    try:
+        run_ranks(["-m", *map(str, words)], range(count), count, lines.append, variables={"CUDA_VISIBLE_DEVICES": ""})
+    except GroupcheckError:
+        raise SystemExit("\n".join(lines[-40:])) from None
+    return time.perf_counter() - started
 
 
 def config_with(config: str, path: Path, **sections: Any) -> Path:

@@ -12,7 +12,7 @@ import torch
 from benchmarks.figures import Figure, in_turns, require
 from benchmarks.generated import write_dataset
 from benchmarks.loader import Runs
-from benchmarks.processes import torchrun
+from benchmarks.processes import run_on_ranks
 from groupcheck.config.architectures import PairGnnConfig
 from groupcheck.training.process_group import Ranks
 
@@ -23,7 +23,7 @@ RESULT = "result.json"
 
 def measure(folder: Path, _: Namespace) -> Iterator[Figure]:
     write_dataset(folder, BLOCKS)
-    torchrun(2, __name__, folder)
+    run_on_ranks(2, __name__, folder)
     rates = json.loads((folder / RESULT).read_text())
     for key, name, at_least in (("two", "two ranks", 1.6), ("apart", "two processes that exchange nothing", None)):
         behind = f"{rates[key]:,.0f} against {rates['one']:,.0f}"

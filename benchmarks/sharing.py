@@ -9,7 +9,7 @@ import numpy as np
 import psutil
 
 from benchmarks.figures import Figure
-from benchmarks.processes import config_with, run_module, torchrun
+from benchmarks.processes import config_with, run_module, run_on_ranks
 from groupcheck.sample import write_sample
 from groupcheck.store.outputs import METRICS
 
@@ -24,7 +24,7 @@ def measure(folder: Path, options: Namespace) -> Iterator[Figure]:
     def train(seed: int, compression: dict | None) -> list[float]:
         seeded = config_with(config, folder / "config.json", training={"seed": seed, "compression": compression})
         before = _loopback_bytes()
-        seconds = torchrun(2, "groupcheck.training", "--workingPath", work, "--config", seeded).seconds
+        seconds = run_on_ranks(2, "groupcheck.training", "--workingPath", work, "--config", seeded)
         metrics = json.loads((work / METRICS).read_text())
         auc = (metrics["validation"]["auc"] + metrics["test"]["auc"]) / 2
         return [metrics["gradientBytes"]["sent"] / 1e6, (_loopback_bytes() - before) / 1e6, auc, seconds]

@@ -3,12 +3,14 @@
 import re
 import shutil
 
+import psutil
 import pytest
 
 from helpers import ROOT, assert_refused, config_with, metrics_of, read_map, run_program
 from killing import assert_same_weights, killed_midway
 from live_airflow import free_port
 from spark_cluster import discovery_script, standalone_cluster, submit_command
+from watching import beyond_loopback, watched
 
 pytestmark = pytest.mark.slow
 
@@ -17,9 +19,9 @@ PROBE = """
 import os, sys
 from pathlib import Path
 from pyspark.sql import SparkSession
-from groupcheck.config import Training
-from groupcheck.steps.distributor import Distributor
-from groupcheck.steps.placement import await_slots
+from groupcheck.config.training import Training
+from groupcheck.spark.distributor import Distributor
+from groupcheck.spark.placement import await_slots
 
 def note(folder):
     Path(folder, "rank" + os.environ["RANK"]).write_text(os.environ["CUDA_VISIBLE_DEVICES"])
@@ -44,9 +46,10 @@ def train(master, work, sample, conf=None, **training):
 
 def test_ranks_meet_on_the_given_port_and_interface(master, work, sample):
     network = {"rendezvousPort": free_port(), "networkInterface": "lo"}
-    done = run_program(*train(master, work, sample, workers=2, slotWaitSeconds=120, **network), cwd=work.parent)
-    assert done.returncode == 0, done.stdout + done.stderr
-    assert "rank 1: " in done.stdout and "epoch 2/2" in done.stdout and " INFO " not in done.stdout + done.stderr
+    command = train(master, work, sample, workers=2, slotWaitSeconds=120, **network)
+    seen = watched(*command, scratch=work.parent / "tmp", env={"SPARK_LOCAL_IP": "127.0.0.1"}, below=psutil.Process())
+    assert "rank 1: " in seen.output and "epoch 2/2" in seen.output and " INFO " not in seen.output
+    assert ("127.0.0.1", network["rendezvousPort"]) in seen.rank_listeners and not beyond_loopback(seen.listeners)
     assert metrics_of(work)["training"]["workers"] == 2
     assert metrics_of(work)["model"]["name"] == "gcn"
 

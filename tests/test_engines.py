@@ -1,20 +1,21 @@
-"""The engines. Under torchrun, this file trains each case on two ranks."""
+"""The engines. Run as a program, this file trains each case on two ranks."""
 
 import sys
 from pathlib import Path
 
 import numpy as np
 import pytest
+import torch
 
 from groupcheck.config.architectures import GcnConfig
 from groupcheck.errors import InputError
 from groupcheck.serving.model_files import load_model
+from groupcheck.spark.rank_processes import run_ranks
 from groupcheck.tabular.examples import StreamExamples
 from groupcheck.tabular.fit import train
 from groupcheck.tabular.stacks import Stacks
 from groupcheck.training.engine import ENGINES, Engine, create_engine
 from groupcheck.training.process_group import Ranks
-from helpers import run_program
 from networks import fitted, plan_of, two_networks, xor_with
 from test_loop import prepared
 
@@ -33,9 +34,7 @@ CASES = {
 @pytest.fixture(scope="module")
 def on_two_ranks(tmp_path_factory):
     folder = tmp_path_factory.mktemp("engines")
-    start = [sys.executable, "-m", "torch.distributed.run", "--standalone", "--local-addr=127.0.0.1"]
-    done = run_program(*start, "--nproc-per-node=2", __file__, folder)
-    assert done.returncode == 0, done.stderr
+    run_ranks([__file__, str(folder)], range(2), 2, print)
     return folder
 
 
@@ -101,4 +100,5 @@ def train_cases(folder, ranks):
 
 
 if __name__ == "__main__":
+    del torch.distributed.distributed_c10d._unpickler  # no engine may unpickle what another rank sends
     train_cases(Path(sys.argv[1]), Ranks.join(use_gpu=False))

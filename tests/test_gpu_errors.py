@@ -18,7 +18,7 @@ LOST = f"{NCCL}remote process exited or there was a network error\nncclRemoteErr
 def explained(folder, *errors):
     for rank, error in enumerate(errors):
         write_json(folder / f"failure-{rank}.json", {"rank": rank, "time": rank, "input": False, "error": error})
-    return str(explain_failure(str(folder), RankOutput(), RuntimeError("torchrun ended with code 1")))
+    return str(explain_failure(str(folder), RankOutput(), RuntimeError("rank 0 ended with code 1")))
 
 
 @pytest.mark.parametrize(

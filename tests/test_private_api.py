@@ -19,11 +19,11 @@ from unittest.mock import MagicMock, patch
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from pyspark import SparkConf, SparkContext
+from pyspark import SparkConf, SparkContext, SparkFiles
 from pyspark.ml.torch.distributor import TorchDistributor
 
-from groupcheck.errors import InputError
-from groupcheck.spark import private_api
+from groupcheck.errors import HeldBack, InputError
+from groupcheck.spark import private_api, yarn
 from helpers import ROOT
 
 HOME = "jobs/groupcheck/spark/private_api.py"
@@ -85,6 +85,22 @@ def test_the_distributor_runs_a_function_through_our_launcher(spark):
     distributor = TorchDistributor(3, local_mode=True, use_gpu=False)
     assert private_api.run_with_launcher(distributor, launcher, pow, 2, exp=5) == 32
     assert launched == [3]
+
+
+@relies_on("pyspark.ml.torch.distributor.LogStreamingServer")
+def test_the_distributor_starts_our_log_server(spark):
+    server = MagicMock(port=-1)
+    distributor = TorchDistributor(1, local_mode=False, use_gpu=False)
+    distributor._check_encryption = lambda: 1 / 0  # the next thing that it does
+    with private_api.log_server_made_by(lambda: server), pytest.raises(ZeroDivisionError):
+        distributor.run(print)
+    server.start.assert_called_once_with(spark_host_address="127.0.0.1")
+
+
+@relies_on("SparkContext._jvm", "SparkConf._jconf", "Scala's Utils.getConfiguredLocalDirs")
+def test_the_scratch_roots_are_found(spark):
+    (root,) = private_api.scratch_roots(SparkContext, spark.sparkContext.getConf())
+    assert SparkFiles.getRootDirectory().startswith(root)
 
 
 @pytest.fixture
@@ -174,16 +190,18 @@ def test_a_connection_that_vanishes_does_not_fall_back_to_yarn(airflow):
 def test_even_a_short_secret_is_masked_in_the_log_and_the_error(airflow):
     with patch.object(type(spark_hook("here")), "log") as log, pytest.raises(Exception, match="99") as raised:
         submit(step_operator("here", conf={"fs.access.key": "abc"}))
-    for text in (str(raised.value), str(log.mock_calls)):
-        assert "fs.access.key=***" in text
-        assert "key=abc" not in text
+    assert "fs.access.key=***" in str(log.mock_calls)
+    assert "key=abc" not in str(raised.value) + str(log.mock_calls)
 
 
 @relies_on("SparkSubmitOperator._hook", "SparkSubmitHook._submit_sp", "SparkSubmitHook._last_submit_log_lines")
-def test_exit_code_2_becomes_an_input_error(airflow, tmp_path):
-    write_program(tmp_path / "spark-submit", "echo noise; echo 'groupcheck: No such column.' >&2; exit 2")
-    with pytest.raises(InputError, match=r"^No such column\.$"):
-        submit(step_operator("here"))
+def test_the_exit_code_gives_the_kind_of_error(airflow, tmp_path):
+    for error in (InputError, HeldBack):
+        script = f"echo noise; echo 'groupcheck: No such column.' >&2; exit {error.exit_code}"
+        write_program(tmp_path / "spark-submit", script)
+        with pytest.raises(error, match=r"^No such column\.$"):
+            submit(step_operator("here"))
+        assert type(yarn.error_in(yarn.diagnosis(error("On YARN.")))) is error
 
 
 @pytest.fixture
@@ -206,16 +224,28 @@ def test_a_step_is_killed_and_so_is_its_driver_on_yarn(airflow, yarn_commands, t
 @relies_on("SparkSubmitHook._build_spark_submit_command", "SparkSubmitHook._process_spark_submit_log")
 def test_a_retry_on_yarn_kills_leftovers_and_learns_the_error(airflow, yarn_commands, tmp_path, monkeypatch):
     lines = ["diagnostics: groupcheck: No such column. (exit code 2)", *["more"] * 30, "finished with failed status"]
-    script = f'echo "$@" > {tmp_path}/words; cat "$4" > {tmp_path}/passed; printf "%s\\n" {shlex.join(lines)}; exit 1'
+    script = f'echo "$@" > {tmp_path}/words; cat "$2" > {tmp_path}/passed; printf "%s\\n" {shlex.join(lines)}; exit 1'
     write_program(tmp_path / "spark-submit", script)
     monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", "hunter2")
     context = {"ti": MagicMock(try_number=2), "dag_run": MagicMock()}
     with pytest.raises(InputError, match=r"^No such column\.$"):
         step_operator("there", conf={"spark.yarn.tags": "own"}).submit_step(context, {"workingPath": "/out"})
     assert yarn_commands() == ["-list -appTags", "-kill application_1_2"]
-    words = (tmp_path / "words").read_text()
-    assert words.count("spark.yarn.tags=") == words.count("spark.yarn.tags=own,groupcheck-") == 1
-    assert "hunter2" in (tmp_path / "passed").read_text() and "hunter2" not in words
+    passed = (tmp_path / "passed").read_text()
+    assert passed.count("spark.yarn.tags=") == passed.count("spark.yarn.tags=own,groupcheck-") == 1
+    assert "hunter2" not in passed + (tmp_path / "words").read_text()
+
+
+def test_a_steps_settings_are_in_a_private_file_and_a_flag_with_a_password_is_refused(airflow, tmp_path):
+    script = f'echo "$@" > {tmp_path}/words; cp "$2" {tmp_path}/passed; ls -ld "${{2%/*}}" > {tmp_path}/mode'
+    write_program(tmp_path / "spark-submit", script)
+    submit(operator := step_operator("here", conf={"spark.any.name": "hunter2"}))
+    assert "spark.any.name=hunter2" in (tmp_path / "passed").read_text()
+    words = (tmp_path / "words").read_text().split()
+    assert "hunter2" not in str(words) and not os.path.exists(words[1])
+    assert (tmp_path / "mode").read_text().startswith("drwx------")
+    with pytest.raises(InputError, match=r"^--workingPath holds a password"):
+        operator.submit_step({}, {"workingPath": "s3://me:hunter2@bucket/out"})
 
 
 @pytest.mark.parametrize(
@@ -224,7 +254,7 @@ def test_a_retry_on_yarn_kills_leftovers_and_learns_the_error(airflow, yarn_comm
 @relies_on("SparkSubmitHook._is_kubernetes", "SparkSubmitHook._is_yarn_cluster_mode")
 def test_a_master_is_not_judged_by_its_host_name(airflow, tmp_path, monkeypatch, master):
     monkeypatch.setenv("AIRFLOW_CONN_NAMED", json.dumps({"conn_type": "spark", "host": master}))
-    write_program(tmp_path / "spark-submit", f'echo "$@" | tee {tmp_path}/words')
+    write_program(tmp_path / "spark-submit", f'echo "$@" | cat - "$2" | tee {tmp_path}/words')
     submit(step_operator("named", env_vars={"A": "b"}))
     words = (tmp_path / "words").read_text()
     assert f"--master {master} " in words and "appMasterEnv" not in words

@@ -18,17 +18,14 @@ from groupcheck.training.supervise import RankOutput, explain_failure
 from helpers import assert_refused, config_with, list_anew, metrics_of, run_program, run_step, write_json
 from killing import assert_same_weights, killed_midway
 
-
-def torchrun(ranks):
-    start = [sys.executable, "-m", "torch.distributed.run", "--standalone", "--local-addr=127.0.0.1"]
-    return [*start, f"--nproc-per-node={ranks}", "-m", "groupcheck.training"]
+WITHOUT_SPARK = [sys.executable, "-m", "groupcheck.training"]
 
 
 @pytest.mark.slow
 def test_uneven_and_empty_shares_train_as_one_rank_does(work, sample, tmp_path):
     """One step an epoch, so every run sees the same global batch. The single rank runs without Spark."""
     settings = {"model": {"dropout": 0, "jitter": 0}, "training": {"epochs": 3, "batchSize": 10_000}}
-    done = run_program(*torchrun(1), "--workingPath", work, "--config", config_with(sample, tmp_path, **settings))
+    done = run_program(*WITHOUT_SPARK, "--workingPath", work, "--config", config_with(sample, tmp_path, **settings))
     assert done.returncode == 0, done.stderr
     alone, alone_model = metrics_of(work), ModelFile.load(str(work / "model.safetensors"))
 
@@ -83,8 +80,8 @@ def test_a_run_resumes_after_a_kill_of_a_rank(work, sample, tmp_path, ranks, com
     list_anew(work / "groupDataset")
     unbroken = shutil.copytree(work, tmp_path / "unbroken")
     training = {"epochs": 8, "batchSize": 8, "compression": compression, "checkpointSeconds": 0, "bufferMb": 1}
-    config = config_with(sample, tmp_path, model={"hidden": 16, "ensemble": 1}, training=training)
-    command = [*torchrun(ranks), "--config", config, "--workingPath"]
+    config = config_with(sample, tmp_path, model={"hidden": 16, "ensemble": 1}, training=training | {"workers": ranks})
+    command = [*WITHOUT_SPARK, "--config", config, "--workingPath"]
     assert "streaming" in run_program(*command, unbroken).stdout
     killed_midway([*command, work], work, "rank", after_step=30)
     done = run_program(*command, work)

@@ -10,14 +10,13 @@ from contextlib import contextmanager
 from importlib.util import find_spec
 from pathlib import Path
 
-import javaproperties
 from airflow.providers.apache.spark.hooks import spark_submit
 from airflow.providers.apache.spark.hooks.spark_submit import SparkSubmitHook
 from airflow.sdk import BaseHook, Context, conf
 from airflow.sdk.exceptions import AirflowException, AirflowNotFoundException
 
 from groupcheck.errors import GroupcheckError, InputError
-from groupcheck.spark import masters, private_api, shipping, yarn
+from groupcheck.spark import masters, private_api, shipping, submit_command, yarn
 
 log = logging.getLogger("airflow.task.groupcheck")
 
@@ -67,6 +66,15 @@ def use_this_python(hook: SparkSubmitHook) -> None:
         os.environ.setdefault("PYSPARK_DRIVER_PYTHON", os.environ.get("PYSPARK_PYTHON", sys.executable))
 
 
+@contextmanager
+def conf_in_a_file(hook: SparkSubmitHook) -> Iterator[None]:
+    """Keep the Spark settings that the hook has by now off its command line, which all users can read."""
+    is_driver_here = private_api.resolved_connection(hook)["deploy_mode"] != "cluster"
+    with tempfile.TemporaryDirectory(prefix="groupcheck-") as folder:
+        private_api.change_command(hook, lambda words: submit_command.with_conf_in(Path(folder), words, is_driver_here))
+        yield
+
+
 def has_driver_on_yarn(hook: SparkSubmitHook) -> bool:
     connection = private_api.resolved_connection(hook)
     return (connection["master"], connection["deploy_mode"]) == ("yarn", "cluster")
@@ -97,13 +105,11 @@ def driver_on_yarn(
             log.info("Killed %s, which an earlier try left running.", application)
     tags = ",".join(filter(None, [given.get("spark.yarn.tags"), task and task_tag, try_tag]))
     errors: list[GroupcheckError] = []
-    with tempfile.NamedTemporaryFile("w", suffix=".conf") as secrets, yarn.killed_afterwards(try_tag) as has_ended:
-        options = []
-        if is_groupcheck:  # in a file, as anyone can read a command line. Airflow does the retrying.
-            settings = shipping.variables("spark.yarn.appMasterEnv") | {"spark.yarn.maxAppAttempts": "1"}
-            secrets.write(javaproperties.dumps(settings))
-            secrets.flush()
-            options = ["--properties-file", secrets.name, "--load-spark-defaults"]
+    settings = {"spark.yarn.tags": tags}
+    if is_groupcheck:  # Airflow does the retrying
+        defaults = shipping.variables("spark.yarn.appMasterEnv") | {"spark.yarn.maxAppAttempts": "1"}
+        settings |= {key: value for key, value in defaults.items() if key not in given}
+    with yarn.killed_afterwards(try_tag) as has_ended:
 
         def read(line: str) -> None:
             if "finished with failed status" in line:
@@ -111,7 +117,7 @@ def driver_on_yarn(
             if is_groupcheck and (error := yarn.error_in(line)):
                 errors.append(error)
 
-        private_api.add_conf(hook, {"spark.yarn.tags": tags}, options)
+        private_api.add_conf(hook, settings)
         private_api.watch_output(hook, read)
         try:
             yield

@@ -12,12 +12,14 @@ from airflow.sdk.log import mask_secret
 from groupcheck import assets
 from groupcheck.config.flags import ParameterFile
 from groupcheck.config.masking import masked, secrets_in
-from groupcheck.errors import GroupcheckError, InputError
+from groupcheck.errors import InputError
 from groupcheck.pipeline import TRAINERS
 from groupcheck.production.resources import Resources
 from groupcheck.spark import private_api, shipping
 from groupcheck.spark.tether import Tether
+from groupcheck.spark.yarn import ERRORS_BY_EXIT_CODE
 from groupcheck_airflow.spark_hook import (
+    conf_in_a_file,
     driver_on_yarn,
     has_driver_on_yarn,
     new_hook,
@@ -73,6 +75,12 @@ class GroupcheckOperator(SparkSubmitOperator):
     def flags(self, params: Mapping[str, Any]) -> list[str]:
         given = {name: value for name, value in params.items() if value != "" and name not in self.leave_out}
         resolved = ParameterFile.of(self.step).resolve(given)
+        for name, value in resolved.items():
+            if secrets_in("", str(value)):
+                raise InputError(
+                    f"--{name} holds a password or token, which every user could read in the process list. "
+                    "Give it in the worker's environment, such as in the AWS_* variables."
+                )
         return [f"--{name}={value}" for name, value in resolved.items() if value is not None]
 
     def execute(self, context: Context) -> None:
@@ -98,14 +106,17 @@ class GroupcheckOperator(SparkSubmitOperator):
         )
         use_this_python(hook)
         try:
-            with driver_on_yarn(hook, *task_and_retry(context), self.conf), Tether() as self._tether:
+            with (
+                driver_on_yarn(hook, *task_and_retry(context), self.conf),
+                conf_in_a_file(hook),
+                Tether() as self._tether,
+            ):
                 super().execute(context)
         except AirflowException:
             exit_code, lines = private_api.exit_code_and_last_lines(hook)
             messages = [line for line in lines if line.startswith(_MESSAGE_START)]
-            for error in (InputError, GroupcheckError):
-                if messages and exit_code == error.exit_code:
-                    raise error(messages[-1].removeprefix(_MESSAGE_START)) from None
+            if messages and exit_code in ERRORS_BY_EXIT_CODE:
+                raise ERRORS_BY_EXIT_CODE[exit_code](messages[-1].removeprefix(_MESSAGE_START)) from None
             raise
 
     def on_kill(self) -> None:

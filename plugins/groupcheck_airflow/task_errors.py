@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from airflow.sdk.exceptions import AirflowException, AirflowFailException
 
 from groupcheck.config.masking import masked
-from groupcheck.errors import GroupcheckError, InputError, disk_full_as_message
+from groupcheck.errors import GroupcheckError, HeldBack, InputError, disk_full_as_message
 
 # Airflow's log view does not wrap lines. This many characters fit beside the grid and the timestamp.
 _WIDTH = 80
@@ -22,7 +22,7 @@ log = logging.getLogger("airflow.task.groupcheck")
 
 @contextmanager
 def errors_for_the_log(fields: Collection[str] = ()) -> Iterator[None]:
-    """Log a GroupcheckError and raise it as an Airflow exception. An InputError fails the task without a retry.
+    """Log a GroupcheckError and raise it as an Airflow exception. Bad input and a hold are not retried.
 
     `fields` names the fields of the run's trigger form.
     """
@@ -36,7 +36,8 @@ def errors_for_the_log(fields: Collection[str] = ()) -> Iterator[None]:
         # The exception keeps the unwrapped message, for the notifier. Airflow logs it again with a traceback, which
         # this marker folds away.
         log.info("::group::Traceback")
-        raise (AirflowFailException if isinstance(error, InputError) else AirflowException)(message) from None
+        is_final = isinstance(error, InputError | HeldBack)
+        raise (AirflowFailException if is_final else AirflowException)(message) from None
 
 
 def in_terms_of_the_form(message: str, fields: Collection[str]) -> str:

@@ -1,7 +1,9 @@
-"""Training without Spark: torchrun --standalone --nproc-per-node N -m groupcheck.training --workingPath DIR"""
+"""Training without Spark: python -m groupcheck.training --workingPath DIR"""
 
 import os
+import pickle
 import sys
+import tempfile
 from dataclasses import replace
 
 import torch
@@ -9,20 +11,22 @@ import torch
 from groupcheck import console
 from groupcheck.config.flags import read_flags
 from groupcheck.config.sections import read_config
-from groupcheck.errors import InputError
+from groupcheck.errors import GroupcheckError, InputError
 from groupcheck.inputs.verdicts import read_verdicts, verdict_source
 from groupcheck.resolve.truth import facts_from_verdicts
 from groupcheck.resolve.verdicts import records_of, settle
+from groupcheck.spark.rank_processes import run_ranks
 from groupcheck.store import storage
 from groupcheck.store.outputs import DATASET, TABULAR_DATASET
 from groupcheck.store.workdir import WorkDir
 from groupcheck.tabular.config import is_tabular_config, load_tabular_config
 from groupcheck.tabular.plan import TabularPlan
+from groupcheck.training import supervise
 from groupcheck.training.groups.plan import GroupPlan
 from groupcheck.training.plan import AnyPlan, publish_results
 from groupcheck.training.worker import train_rank
 
-PROGRAM = "torchrun --standalone --nproc-per-node N -m groupcheck.training"
+PROGRAM = "python -m groupcheck.training"
 
 
 def plan_for(work: WorkDir, config: str | None) -> AnyPlan:
@@ -38,19 +42,35 @@ def plan_for(work: WorkDir, config: str | None) -> AnyPlan:
     return replace(plan, verdicts=facts_from_verdicts(verdicts.standing))
 
 
+def _train_here(plan: AnyPlan, staged: str, use_gpu: bool) -> None:
+    """Start training.workers ranks on this machine, or else one for each GPU."""
+    settings, gpus = plan.training, torch.cuda.device_count() if use_gpu else 0
+    count = settings.workers or settings.workers_per_node or gpus or 1
+    if 0 < gpus < count:
+        raise InputError(f"The config asks for {count} ranks, but torch sees {gpus} GPUs. Lower training.workers.")
+    output = supervise.RankOutput()
+    with tempfile.NamedTemporaryFile(prefix="groupcheck-") as file:
+        pickle.dump((plan, staged, use_gpu), file)
+        file.flush()
+        try:
+            run_ranks(["-m", supervise.__name__, file.name], range(count), count, output.write)
+        except GroupcheckError as error:
+            raise supervise.explain_failure(staged, output, error) from None
+
+
 def main() -> None:
+    """Train on ranks that this process starts. Under a launcher such as torchrun, it is itself one of the ranks."""
     with console.command():
         arguments = read_flags("train", PROGRAM, sys.argv[1:])
-        if "RANK" not in os.environ:
-            raise InputError(f"Start this through torchrun: {PROGRAM} --workingPath DIR")
         work, use_gpu = WorkDir(arguments["workingPath"]), torch.cuda.is_available()
-        if os.environ["RANK"] == "0":
-            with work.claimed(), work.scratch() as staged:
-                plan = plan_for(work, arguments["config"])
-                if isinstance(plan, GroupPlan) and plan.wants_joins:
-                    lack = "learn none from answers" if plan.is_self_taught else "join only by labels"
-                    console.log.warning(f"warning: learning joins needs Spark, so this model will {lack}")
-                train_rank(plan, staged, use_gpu)
-                publish_results(staged, work, plan)
-        else:
+        rank = os.environ.get("RANK") if "LOCAL_RANK" in os.environ else None
+        if rank not in (None, "0"):
             train_rank(plan_for(work, arguments["config"]), "", use_gpu)
+            return
+        with work.claimed(), work.scratch() as staged:
+            plan = plan_for(work, arguments["config"])
+            if isinstance(plan, GroupPlan) and plan.wants_joins:
+                lack = "learn none from answers" if plan.is_self_taught else "join only by labels"
+                console.log.warning(f"warning: learning joins needs Spark, so this model will {lack}")
+            (train_rank if rank else _train_here)(plan, staged, use_gpu)
+            publish_results(staged, work, plan)

@@ -9,6 +9,8 @@ _SECRET_NAME = re.compile(_NAME, re.IGNORECASE)
 _WITHIN = re.compile(
     rf"://[^/:@\s]*:(\S+)(?=@)|(?:[?&;]|-D)(?:[\w.-]*{_NAME}[\w.-]*|[\w-]*sig(?:nature)?)=([^&;\s]+)", re.IGNORECASE
 )
+# The same for spark.redaction.regex. Spark hides a setting in its UI and its logs if the name or the value matches.
+SPARK_REDACTION = f"(?i){_NAME}|{_WITHIN.pattern}"
 
 
 def secrets_in(name: str, value: str) -> list[str]:

@@ -15,20 +15,17 @@ from pyspark.errors import PySparkException, PySparkRuntimeError
 from pyspark.java_gateway import launch_gateway
 from pyspark.sql import SparkSession
 
+from groupcheck.config.masking import SPARK_REDACTION
 from groupcheck.errors import GroupcheckError, InputError, disk_full_as_message
 from groupcheck.spark import java, masters, private_api, shipping, yarn
 from groupcheck.store import storage
+from groupcheck.store.outputs import SPARK_LOG
 from groupcheck.store.workdir import WorkDir
 
 _UNMET_RESOURCE = re.compile(r"(?:Exception|^): ((?:requirement failed: )?[^\n]*[Rr]esource[^\n]*)", re.MULTILINE)
 # A brief run never repays the optimising compiler. Without it the code cache shrinks to 48 MB, which is too little.
 # The last option makes the serial collector the default. Naming that would clash with one that the user has named.
 _FOR_A_BRIEF_RUN = "-XX:TieredStopAtLevel=1 -XX:ReservedCodeCacheSize=400m -XX:+NeverActAsServerClassMachine"
-_LOCAL_DEFAULTS = {
-    "spark.driver.host": "127.0.0.1",
-    "spark.driver.bindAddress": "127.0.0.1",
-    "spark.ui.enabled": "false",
-}
 
 
 def is_under_spark_submit() -> bool:
@@ -51,12 +48,21 @@ def start_spark(conf: SparkConf, app_name: str) -> SparkSession:
     """Start a SparkSession with the settings that start_jvm returned."""
     # It records the Python line of every column expression, at the price of several calls into the JVM.
     conf.setIfMissing("spark.python.sql.dataFrameDebugging.enabled", "false")
-    if masters.is_local_master(conf.get("spark.master") or "local[*]"):
+    conf.set("spark.redaction.regex", "|".join(filter(None, [conf.get("spark.redaction.regex"), SPARK_REDACTION])))
+    master = conf.get("spark.master") or "local[*]"
+    if masters.is_one_machine(master):
+        # Whatever spark-defaults.conf says: its addresses are meant for a cluster's executors.
+        conf.set("spark.driver.host", masters.LOOPBACK).set("spark.driver.bindAddress", masters.LOOPBACK)
+        if os.environ.get(masters.BIND_VARIABLE) != masters.LOOPBACK:  # no setting says where the UI listens
+            conf.set("spark.ui.enabled", "false")
+        conf.setIfMissing("spark.ui.enabled", "false")
+    if masters.is_local_master(master):
         _prepare_local_workers(conf)
     else:
         _prepare_executors(conf)
     try:
-        return SparkSession.builder.config(conf=conf).appName(app_name).getOrCreate()
+        with _closing_block_folders(conf):
+            return SparkSession.builder.config(conf=conf).appName(app_name).getOrCreate()
     except (Py4JJavaError, PySparkException) as error:
         if unmet := _UNMET_RESOURCE.search(str(error)):
             raise InputError(
@@ -102,6 +108,7 @@ def _launch_java(work: WorkDir, master: str | None, is_brief: bool) -> JavaGatew
         if not masters.is_master(master):
             raise InputError(f"--master {master} is not a Spark master. Try {masters.EXAMPLES}.")
         conf.setMaster(master)
+        os.environ.update(masters.loopback_variables(master))
     # A local Spark does all its work in the driver. spark.driver.memory, where it is set, overrides this.
     os.environ.setdefault("SPARK_DRIVER_MEMORY", "4g")
     if is_brief:
@@ -109,12 +116,33 @@ def _launch_java(work: WorkDir, master: str | None, is_brief: bool) -> JavaGatew
     os.environ.setdefault("PYSPARK_DRIVER_PYTHON", sys.executable)
     work.create()
     folder = work.root if storage.is_local(work.root) else tempfile.mkdtemp(prefix="groupcheck-")
-    log_file = Path(folder, "spark.log")
+    log_file = Path(folder, SPARK_LOG)
+    work.access.create(str(log_file))  # an error can quote record values
     with log_file.open("wb") as log:
         try:
             return launch_gateway(conf, {"stdout": log, "stderr": log})
         except PySparkRuntimeError:
             raise GroupcheckError(f"Spark did not start:\n{log_file.read_text(errors='replace')}") from None
+
+
+@contextmanager
+def _closing_block_folders(conf: SparkConf) -> Iterator[None]:
+    """Close to other users the folders that a starting driver makes for shuffled and spilled rows, still empty.
+
+    Spark leaves them to the umask, in /tmp. Those of a cluster's executors lie in closed folders already.
+    """
+
+    roots = private_api.scratch_roots(SparkContext, conf)
+
+    def folders() -> set[Path]:
+        return {found for root in roots for found in Path(root).glob("blockmgr-*")}
+
+    before = folders()
+    yield
+    for folder in folders() - before:
+        with suppress(FileNotFoundError):  # another job's, which has ended
+            if folder.lstat().st_uid == os.getuid():
+                folder.chmod(0o700)
 
 
 def _set_log_level(gateway: JavaGateway, level: str) -> None:
@@ -133,9 +161,7 @@ def _prepare_executors(conf: SparkConf) -> None:
 
 
 def _prepare_local_workers(conf: SparkConf) -> None:
-    """Bind a local Spark to loopback, and give its Python workers this interpreter and this copy of the package."""
-    for key, value in _LOCAL_DEFAULTS.items():
-        conf.setIfMissing(key, value)
+    """Give a local Spark's Python workers this interpreter and this copy of the package."""
     # Small data needs only about one shuffle partition per core, and adaptive execution merges them down to that.
     conf.setIfMissing("spark.sql.shuffle.partitions", str(8 * (os.cpu_count() or 1)))
     os.environ["PYSPARK_PYTHON"] = sys.executable

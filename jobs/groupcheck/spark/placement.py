@@ -24,7 +24,7 @@ _QUEUE_SECONDS, _YARN_EXECUTORS = 600, 2  # the second is Spark's default
 class Placement(NamedTuple):
     """How the training ranks are spread over Spark tasks."""
 
-    tasks: int  # each task starts one torchrun
+    tasks: int
     ranks_a_task: int
     local: bool  # on the driver's machine, rather than in barrier tasks
     gpu: bool

@@ -1,11 +1,15 @@
 """Every use of a private member of PySpark or of Airflow's providers, each with the reason why no public one will do.
 
 An upgrade may change any of these members without notice, and tests/test_private_api.py then names the one to adapt.
-This module imports neither library, so that parsing a DAG stays light.
+Importing this module loads neither library, so that parsing a DAG stays light.
 """
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from importlib import import_module
 from typing import Any
+
+from groupcheck.spark import submit_command
 
 # PySpark
 
@@ -43,6 +47,23 @@ def schema_json(frame: Any) -> str:
 def run_with_launcher(distributor: Any, launcher: Callable, train_object: Any, /, *args: Any, **kwargs: Any) -> Any:
     """Do what TorchDistributor.run does, but call `launcher(input_params, script)` in place of its fixed torchrun."""
     return distributor._run(train_object, launcher, *args, **kwargs)
+
+
+@contextmanager
+def log_server_made_by(create: Callable[[], Any]) -> Iterator[None]:
+    """Have TorchDistributor start this server for the ranks' output. Its own has no setting for where it listens."""
+    module = import_module("pyspark.ml.torch.distributor")
+    original = module.LogStreamingServer
+    _overwrite(module, LogStreamingServer=create)
+    try:
+        yield
+    finally:
+        _overwrite(module, LogStreamingServer=original)
+
+
+def scratch_roots(context_class: Any, conf: Any) -> list[str]:
+    """Return where the driver will make its scratch folders. Several variables can override spark.local.dir."""
+    return list(context_class._jvm.org.apache.spark.util.Utils.getConfiguredLocalDirs(conf._jconf))
 
 
 def fail_yarn_application(jvm: Any, exit_code: int, diagnostics: str) -> None:
@@ -97,18 +118,15 @@ def hook_for_any_master(module: Any, create: Callable[[], Any]) -> Any:
     return hook
 
 
-def add_conf(hook: Any, conf: Mapping[str, str], options: Sequence[str] = ()) -> None:
-    """Add Spark settings, which replace any that the command has, and options that the hook has no argument for."""
-    build, replaced = hook._build_spark_submit_command, tuple(f"{key}=" for key in conf)
+def change_command(hook: Any, change: Callable[[list[str]], list[str]]) -> None:
+    """Rewrite the command line just before it runs. The hook's arguments are fixed once it is built."""
+    build = hook._build_spark_submit_command
+    _overwrite(hook, _build_spark_submit_command=lambda application: change(build(application)))
 
-    def extended(application: str) -> list[str]:
-        program, *words = build(application)
-        for place in reversed(range(len(words) - 1)):
-            if words[place] == "--conf" and words[place + 1].startswith(replaced):
-                del words[place : place + 2]
-        return [program, *(word for item in conf.items() for word in ("--conf", "=".join(item))), *options, *words]
 
-    _overwrite(hook, _build_spark_submit_command=extended)
+def add_conf(hook: Any, conf: Mapping[str, str]) -> None:
+    """Add Spark settings, which replace any that the command has."""
+    change_command(hook, lambda words: submit_command.with_conf(words, conf))
 
 
 def watch_output(hook: Any, read: Callable[[str], None]) -> None:

@@ -21,10 +21,9 @@ NOT_INSTALLED = (
     "archive as environment in the settings file, or in --environment."
 )
 _ARCHIVES = ("spark.yarn.dist.archives", "spark.archives")
-# Variables that name a file are left out, as the file is on this machine.
+# Variables that name a file are left out, as the file is on this machine. So are secrets: YARN logs these values.
 _PASSED_ON = (
-    *("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN", "AWS_REGION", "AWS_DEFAULT_REGION"),
-    *("AWS_ENDPOINT_URL", "AWS_ENDPOINT_URL_S3", "AWS_EC2_METADATA_DISABLED"),
+    *("AWS_REGION", "AWS_DEFAULT_REGION", "AWS_ENDPOINT_URL", "AWS_ENDPOINT_URL_S3", "AWS_EC2_METADATA_DISABLED"),
     *("GROUPCHECK_HDFS_WAIT_SECONDS", "HF_ENDPOINT", "HF_HUB_OFFLINE"),
 )
 
@@ -48,7 +47,7 @@ def is_shipped(conf: Mapping[str, str]) -> bool:
 
 
 def variables(prefix: str) -> dict[str, str]:
-    """The variables to pass on, as Spark settings that start with `prefix`. Some are secrets."""
+    """The variables to pass on, as Spark settings that start with `prefix`."""
     found = {name: os.environ[name] for name in _PASSED_ON if name in os.environ} | {CODE_VARIABLE: code_digest()}
     return {f"{prefix}.{name}": value for name, value in found.items()}
 

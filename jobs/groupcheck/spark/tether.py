@@ -1,6 +1,6 @@
 """Ending every process that a block of code started, even when the process that ran the block is killed.
 
-A process group will not do: PySpark's workers and torchrun's ranks each leave theirs, and outlive their parents.
+A process group will not do: PySpark's workers and the training ranks each leave theirs, and outlive their parents.
 But they all inherit the environment. So the block sets a unique environment variable, and starts a watcher process
 with a pipe to it. When the block ends or its process dies, the pipe closes, and the watcher ends every process that has
 the variable.

@@ -17,11 +17,12 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from groupcheck.config.masking import masked
-from groupcheck.errors import GroupcheckError, InputError
+from groupcheck.errors import GroupcheckError, HeldBack, InputError
 from groupcheck.spark import shipping
 from groupcheck.spark.tether import MARK_PREFIX
 
-_DIAGNOSIS = re.compile(r"groupcheck: (.*) \(exit code ([12])\)")
+ERRORS_BY_EXIT_CODE = {error.exit_code: error for error in (GroupcheckError, InputError, HeldBack)}
+_DIAGNOSIS = re.compile(r"groupcheck: (.*) \(exit code ([123])\)")
 _NO_PYTHON = re.compile(
     r"No module named '(groupcheck|numpy|pandas|pyarrow)'|PYTHON_VERSION_MISMATCH|Cannot run program \"[^\"]*python"
 )
@@ -37,7 +38,7 @@ def diagnosis(error: GroupcheckError) -> str:
 def error_in(line: str) -> GroupcheckError | None:
     """The driver's error, if this line of spark-submit's output has it."""
     if found := _DIAGNOSIS.search(line):
-        return (InputError if int(found[2]) == InputError.exit_code else GroupcheckError)(found[1])
+        return ERRORS_BY_EXIT_CODE[int(found[2])](found[1])
     return environment_error_in(line)
 
 

@@ -1,4 +1,4 @@
-"""The entry point of `torchrun -m groupcheck.training`."""
+"""The entry point of `python -m groupcheck.training`."""
 
 from groupcheck.cli.torchrun import main
 

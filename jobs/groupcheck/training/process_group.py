@@ -1,4 +1,4 @@
-"""This process's place among the ranks that torchrun started: its device, and collective operations such as sums."""
+"""This process's place among the ranks: its device, and collective operations such as sums."""
 
 import os
 from collections.abc import Sized
@@ -10,6 +10,7 @@ import torch.distributed as dist
 from torch import Tensor
 
 from groupcheck.errors import InputError
+from groupcheck.training.rendezvous import LOOPBACK, bound_to, open_store
 
 
 @dataclass(frozen=True)
@@ -21,15 +22,20 @@ class Ranks:
     device: torch.device
 
     @classmethod
-    def join(cls, use_gpu: bool) -> "Ranks":
+    def join(cls, use_gpu: bool, backend: str | None = None) -> "Ranks":
         device = choose_device(use_gpu, int(os.environ["LOCAL_RANK"]), torch.cuda.device_count())
         if use_gpu:
             torch.cuda.set_device(device)
         # More threads would make the weights depend on the number of cores, and OpenMP's busy waiting slows
         # training tenfold on a shared machine. To use more cores, start more ranks.
         torch.set_num_threads(1)
-        dist.init_process_group(backend_for(device), device_id=device if use_gpu else None)
-        return cls(dist.get_rank(), dist.get_world_size(), device)
+        rank, count = int(os.environ["RANK"]), int(os.environ["WORLD_SIZE"])
+        if count > 1:
+            if os.environ.get("LOCAL_WORLD_SIZE") == str(count):  # all on this machine, whoever started them
+                os.environ.update(bound_to(LOOPBACK))
+            backend, store, gpu = backend or backend_for(device), open_store(rank, count), device if use_gpu else None
+            dist.init_process_group(backend, store=store, rank=rank, world_size=count, device_id=gpu)
+        return cls(rank, count, device)
 
     @classmethod
     def alone(cls) -> "Ranks":
@@ -42,7 +48,8 @@ class Ranks:
 
     def leave(self) -> None:
         self.wait_for_all()  # otherwise a rank could fail unnoticed after rank 0 has returned
-        dist.destroy_process_group()
+        if self.count > 1:
+            dist.destroy_process_group()
 
     def wait_for_all(self) -> None:
         self.max(0)
@@ -100,7 +107,7 @@ def backend_for(device: torch.device) -> str:
 
 
 def choose_device(use_gpu: bool, local_rank: int, visible_gpus: int) -> torch.device:
-    """Choose this rank's device. Ranks that one torchrun starts all see the same GPUs, and take one each."""
+    """Choose this rank's device. The ranks of one task all see the same GPUs, and take one each."""
     if not use_gpu:
         return torch.device("cpu")
     if local_rank >= visible_gpus:

@@ -7,10 +7,13 @@ are meant for people, and leaves its error in a file.
 import io
 import json
 import os
+import pickle
 import re
+import sys
 import time
 import traceback
 from collections import deque
+from pathlib import Path
 
 from groupcheck.console import log, show_progress
 from groupcheck.errors import GroupcheckError, InputError, outage_behind
@@ -36,7 +39,7 @@ def supervised_rank(plan: AnyPlan, staged: str, use_gpu: bool) -> None:
         rank, is_input = int(os.environ["RANK"]), isinstance(error, InputError) and not outage_behind(error)
         text = str(error) if is_input else traceback.format_exc()
         report = {"rank": rank, "time": time.time(), "input": is_input, "error": text}
-        # Renamed into place, because torchrun may end this rank at any moment once another has failed.
+        # Renamed into place, because this rank may be ended at any moment once another has failed.
         storage.write(f"{staged}/_failure-{rank}", json.dumps(report).encode())
         storage.move(f"{staged}/_failure-{rank}", f"{staged}/failure-{rank}.json")
         raise
@@ -75,3 +78,7 @@ def explain_failure(staged: str, output: RankOutput, error: Exception) -> Groupc
     if reports:  # a faulty network looks the same as a lost peer, and only this text names the address or interface
         message += f"\nRank {reports[0]['rank']} was the first to lose a connection:\n{reports[0]['error']}"
     return GroupcheckError(message)
+
+
+if __name__ == "__main__":  # a rank without Spark. Only this user can write the file.
+    supervised_rank(*pickle.loads(Path(sys.argv[1]).read_bytes()))

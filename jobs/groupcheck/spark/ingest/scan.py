@@ -14,6 +14,7 @@ from groupcheck.inputs.findings import review
 from groupcheck.inputs.raw_batches import Findings, raw_schema
 from groupcheck.inputs.table_files import TableFiles, WantedColumn
 from groupcheck.spark import tables
+from groupcheck.spark.file_systems import share_s3_keys
 
 
 class _Sum(AccumulatorParam[Findings]):
@@ -36,6 +37,7 @@ def read_source(
     findings: Accumulator[Findings] | None = None,
 ) -> DataFrame:
     """Return a lazy DataFrame of the wanted columns. What the readers notice is added to `findings`."""
+    share_s3_keys(spark, source.path)
     pieces = spark.sparkContext.broadcast(pieces_of(source))
 
     def read(number: str) -> Iterator[pa.RecordBatch]:
