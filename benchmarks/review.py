@@ -1,5 +1,6 @@
 """Time the review app over HTTP on a million generated records, beside a scan of the same Parquet files by Arrow."""
 
+import json
 import random
 import re
 import shutil
@@ -148,7 +149,12 @@ def _figure(name: str, times: list[float], bound: float | None, peer: list[float
 @contextmanager
 def serving(work: Path, peaks: list[int]) -> Iterator[App]:
     """Run the app, and add samples of its memory to `peaks`."""
-    command = [sys.executable, "-m", "groupcheck", "review", "--workingPath", str(work), "--port", "0"]
+    # Its made-up verdicts must not reach the decisions of the run's own config.
+    built = json.loads((work / "groups/_groupcheck.json").read_text())["config"]
+    verdicts = (built["verdicts"] or {}) | {"database": None, "orderBy": None, "dataSet": "benchmark"}
+    (config := work / "benchmark.json").write_text(json.dumps(built | {"verdicts": verdicts}))
+    flags = "--workingPath", str(work), "--config", str(config), "--port", "0"
+    command = [sys.executable, "-m", "groupcheck", "review", *flags]
     server = psutil.Popen(command, stdout=subprocess.PIPE, text=True)
 
     def watch() -> None:

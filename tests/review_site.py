@@ -1,6 +1,7 @@
 """The review app on a copy of a run, and a client of its routes."""
 
 import contextlib
+import json
 import re
 import shutil
 import socket
@@ -13,16 +14,28 @@ from pathlib import Path
 import requests
 import uvicorn
 
+from groupcheck.config import load_config
 from groupcheck.review.access import by_token
 from groupcheck.review.app import review_app
 from groupcheck.review.index.building import build
 from groupcheck.review.workspace import Follower, locate
 from groupcheck.store.review_file import lasting_folder
+from helpers import write_json
+
+
+def copy_of(work, folder):
+    """A copy of a run with decisions of its own, as when a project is copied whole: its config lies beside it."""
+    copy = shutil.copytree(work, folder, symlinks=True)
+    if (note := copy / "_decisions.json").exists():
+        assert json.loads(note.read_text())["config"]["relative"] == "../config.json"
+        if not (copy.parent / "config.json").exists():
+            write_json(copy.parent / "config.json", load_config(str(Path(work).with_name("config.json"))).model_dump())
+    return copy
 
 
 def indexed_copy(work, folder):
     """The index is built in this process, which saves starting another."""
-    copy = shutil.copytree(work, folder, symlinks=True)
+    copy = copy_of(work, folder)
     located = locate(str(copy))
     (cache := Path(lasting_folder(located.working_path), "_review")).mkdir(exist_ok=True)
     build(located.working_path, located.run, str(cache))
@@ -54,6 +67,9 @@ class Client:
     def say(self, source, target, verdict, kind="answer", **more):
         return self.decide(kind, source=source, target=target, verdict=verdict, **more)
 
+    def undo(self, saved):
+        return self.post(f"decisions/{saved['decision']}/undo", key=saved["key"])
+
     def question(self, **more):
         found = self.post("question", tab=self.name, **more)["question"]
         return found and tuple(own["id"] for own in found["records"])
@@ -81,7 +97,7 @@ def reviewing(work, config=None):
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         port = listener.getsockname()[1]
         server = uvicorn.Server(
-            uvicorn.Config(review_app(follower, by_token("secret", port)), log_config=None, lifespan="off")
+            uvicorn.Config(review_app(follower, by_token("secret"), uses_token=True), log_config=None, lifespan="off")
         )
         thread = threading.Thread(target=server.run, args=([listener],))
         thread.start()

@@ -1,6 +1,5 @@
 """The review app in Chromium, used as a curator uses it."""
 
-import shutil
 import sqlite3
 import time
 from contextlib import closing
@@ -9,10 +8,11 @@ from urllib.parse import urlencode
 import pytest
 from selenium.webdriver import ActionChains, Keys
 
+from groupcheck.curation.places import FILE_NAME
 from groupcheck.inputs.verdicts import read_verdicts
 from odd_records import ARABIC, MARKUP
 from pages import Page
-from review_site import indexed_copy, reviewing
+from review_site import copy_of, indexed_copy, reviewing
 
 
 class App(Page):
@@ -49,7 +49,7 @@ class App(Page):
 
 @pytest.fixture
 def app(indexed, browser, tmp_path):
-    with reviewing(shutil.copytree(indexed, tmp_path / "work")) as client:
+    with reviewing(copy_of(indexed, tmp_path / "work")) as client:
         yield App(browser, client)
         assert [own for own in browser.get_log("browser") if own["source"] != "network"] == []
         fetched = browser.execute_script("return performance.getEntriesByType('resource').map((own) => own.name)")
@@ -82,7 +82,7 @@ def test_answering_with_keys_alone_with_a_note_undo_reload_and_learning(app):
 
 def test_a_save_that_fails_says_so_and_keeps_the_question(app):
     asked = app.asked()
-    with closing(sqlite3.connect(app.client.work / "review.sqlite")) as database:
+    with closing(sqlite3.connect(app.client.work.with_name(FILE_NAME))) as database:
         database.execute(
             "CREATE TRIGGER no BEFORE INSERT ON groupcheck_verdicts BEGIN SELECT abs(-9223372036854775808); END"
         )
@@ -105,6 +105,56 @@ def test_a_double_click_answers_one_question_and_a_second_tab_gets_another(app):
     ActionChains(app.browser, 0).pause(0.3).click(app.one("#same")).pause(0.15).click().perform()
     app.until(lambda: app.asked() != asked)
     assert app.verdicts() == [(*asked, "same")]
+
+
+def test_each_tab_decides_under_the_name_that_it_shows(app):
+    default, first_tab = app.one("#curator").get_attribute("value"), app.browser.current_window_handle
+    assert default != app.client.named("").get("status")["curator"]["name"]
+    app.browser.switch_to.new_window("tab")
+    app.open()
+    app.one("#curator").send_keys(Keys.BACKSPACE * len(default), "second", Keys.ENTER)
+    app.answers("u")
+    app.browser.close()
+    app.browser.switch_to.window(first_tab)
+    app.answers("u")
+    assert [own["curator"] for own in app.client.get("history")["items"]] == [default, "second"]
+    assert app.one("#curator").get_attribute("value") == default and app.browser.get_cookies() == []
+
+
+def test_a_double_click_decides_one_thing_and_undo_says_what_still_holds(app):
+    def twice(selector):
+        time.sleep(0.5)
+        ActionChains(app.browser, 0).click(app.one(selector)).pause(0.3).click().perform()
+        time.sleep(0.3)
+        app.one("main[aria-busy=false]")
+
+    first, second = app.answers("s"), app.answers("s")
+    twice("#undo")
+    assert app.verdicts() == [(*first, "same")]
+    app.client.named("second").say(*first, "same")
+    app.press("z")
+    app.shows("#message", "1 of its verdicts still holds")
+    assert "Undone" not in app.text("#message")
+    app.client.named("second").say(*second, "same")
+    for pair in (first, second):
+        app.client.named("third").say(*pair, "different")
+    app.open("conflicts")
+    twice("button.withdraw")
+    assert app.client.get("conflicts")["count"] == 1
+    entity, count = app.largest(), app.client.get("history")["count"]
+    app.open("entity", id=entity["id"])
+    app.one(".tick").click()
+    twice("#move")
+    assert app.client.get("history")["count"] == count + 1
+
+
+def test_an_export_is_saved_as_a_file(app, tmp_path):
+    app.answers("s")
+    app.browser.execute_cdp_cmd("Browser.setDownloadBehavior", {"behavior": "allow", "downloadPath": str(tmp_path)})
+    app.open("history")
+    app.one("#export-csv").click()
+    app.until((tmp_path / "verdicts.csv").exists)
+    assert (tmp_path / "verdicts.csv").read_bytes() == app.client.send("verdicts.csv").content
 
 
 def test_finding_moving_and_joining_with_keys_alone(app):

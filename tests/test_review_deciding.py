@@ -1,26 +1,31 @@
 """Questions and decisions in the review app, and what the next run makes of them."""
 
 import csv
+import gzip
 import io
 import random
-import shutil
+import re
 from itertools import combinations
 
 import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
-from groupcheck.inputs.verdicts import Entry, Verdict, read_verdicts
+from groupcheck.curation.entries import Entry, Verdict
+from groupcheck.inputs.verdicts import read_verdicts
 from groupcheck.resolve.questions import RANDOM_JOIN, RANDOM_SPLIT
-from groupcheck.review import decisions, learning
+from groupcheck.resolve.verdicts import settle
+from groupcheck.review import decisions, importing, learning
 from groupcheck.review.standing import Standing
 from helpers import config_with, read_map, run_step
 from odd_records import FORMULA
-from review_site import Refused, indexed_copy, reviewing
+from review_site import Refused, copy_of, indexed_copy, reviewing
 
 
 @pytest.fixture
 def app(indexed, tmp_path):
-    with reviewing(shutil.copytree(indexed, tmp_path / "work")) as client:
+    with reviewing(copy_of(indexed, tmp_path / "work")) as client:
         yield client
 
 
@@ -202,18 +207,65 @@ def test_adding_verdicts_one_by_one_gives_what_settling_them_all_does(app, ids):
     assert quick > 100
 
 
-def test_an_import_that_goes_back_on_a_later_answer_is_a_conflict(app, ids):
-    app.say(*ids[:2], "same")
-    old = app.send("verdicts.csv").content
-    app.say(*ids[:2], "different")
-    assert app.upload(old)["conflicts"] == 1
+def test_a_repeated_decision_is_one_and_undo_says_what_still_holds(app):
+    a, b = (own["id"] for own in app.get("browse", by="size")["items"][:2])
+    join = app.decide("join", source=a, target=b)
+    assert app.decide("join", source=b, target=a) == join and app.get("history")["count"] == 1
+    assert app.undo(join)["stillHolding"] == 0 and stored(app) == []
+    answer = app.say(a, b, "same")
+    assert app.say(a, b, "same") == answer  # sent again, after its reply was lost
+    second = app.named("second").say(a, b, "same")
+    assert app.undo(second)["stillHolding"] == 1
+    assert app.undo(app.say(a, b, "different"))["back"] == 1 and stored(app) == [(a, b, "same")]
+    with pytest.raises(Refused, match="not made on this data set"):
+        app.undo(answer | {"key": "of-another-database"})
+    assert stored(app) == [(a, b, "same")]
+
+
+def test_a_join_outlasts_either_record_and_gives_way_to_a_later_answer_on_its_pair(app, joined):
+    entities = [app.get("entity", id=own["id"]) for own in app.get("browse", by="size")["items"][:2]]
+    a, b = (min({record["id"] for record in own["records"]} - {own["typical"]}) for own in entities)
+    app.decide("join", source=a, target=b)
+    typical = [own["typical"] for own in entities]
+    assert settle(read_verdicts(None, str(app.work)), set(joined.records.index) - {a, b}).constraints.implied(*typical)
+    app.named("second").say(a, b, "different")
+    assert app.get("pair", a=typical[0], b=typical[1])["implied"] is False
+
+
+@pytest.mark.parametrize("leaving", [0, -1])
+def test_a_record_can_be_moved_out_of_a_confirmation_whose_anchor_is_deleted(app, leaving):
+    entity = app.get("entity", id=app.get("browse", by="size")["items"][0]["id"])
+    members = [own["id"] for own in entity["records"]]
+    app.upload("source,target,verdict\n" + "".join(f"{own},gone,same\n" for own in members))
+    assert app.get("entity", id=entity["id"])["confirmed"] and app.get("conflicts")["count"] == 0
+    app.decide("move", entity=entity["id"], records=[members[leaving]])
+    now = app.get("entity", id=entity["id"])
+    assert (now["moved"], now["confirmed"]) == ([members[leaving]], True)
+    assert {own["reason"] for own in app.get("conflicts")["items"]} <= {"unknownRecord"}
+
+
+def test_curators_who_give_no_name_do_not_withdraw_each_others_verdicts(app, ids):
+    app.named("").say(*ids[:2], "same")
+    assert app.named("").say(*ids[:2], "different")["conflicts"] == 1
+
+
+def test_a_withdrawal_does_not_hide_an_equal_row_that_is_added_later(indexed, joined, ids, tmp_path):
+    row = f"{ids[0]},{ids[1]},same\n"
+    (table := tmp_path / "v.csv").write_text("source,target,verdict\n" + row * 2)
+    config = config_with(joined.config, tmp_path, verdicts={"path": "v.csv"})
+    with reviewing(copy_of(indexed, tmp_path / "work"), config) as app:
+        app.say(*ids[:2], "same", "withdraw")
+        source = app.follower.current().located.verdicts
+    assert read_verdicts(source, str(app.work)) == []
+    table.write_text(table.read_text() + row)
+    assert read_verdicts(source, str(app.work)) == [(*ids[:2], "same")]
 
 
 def test_conflicts_are_settled_wherever_their_verdicts_came_from(indexed, joined, ids, tmp_path):
     a, b, c, d, e = ids[:5]
     (tmp_path / "v.csv").write_text(f"source,target,verdict\n {a} ,{c},different\ngone,{a},same\n")
     config = config_with(joined.config, tmp_path, verdicts={"path": "v.csv"})
-    with reviewing(shutil.copytree(indexed, tmp_path / "work"), config) as app:
+    with reviewing(copy_of(indexed, tmp_path / "work"), config) as app:
 
         def conflicts():
             return {own["reason"]: own for own in app.get("conflicts")["items"]}
@@ -236,24 +288,64 @@ def test_conflicts_are_settled_wherever_their_verdicts_came_from(indexed, joined
 
 def test_an_export_stays_text_and_imports_whole(odd, tmp_path):
     given = [("-5", "007", "same"), ("+1", "7", "different"), ("张", "a/b?c=d&e#f %41", "unsure")]
-    first, second, third = (indexed_copy(odd, tmp_path / name) for name in "abc")
+    note = '=cmd|" /c calc"\nLee;=1+1;'
+    first, second, third = (indexed_copy(odd, tmp_path / name / "work") for name in "abc")
     with reviewing(first) as app:
         for own in given:
-            app.named("@me").say(*own, note='=cmd|" /c calc"\n')
+            app.named("@me").say(*own, note=note)
         table, parquet = (app.send(f"verdicts.{ending}").content for ending in ("csv", "parquet"))
-        assert app.upload(table) == {"new": 0, "known": 3, "unknown": 0, "conflicts": 0}
+        assert {name: count for name, count in app.upload(table).items() if count} == {"known": 3}
     rows = list(csv.DictReader(io.StringIO(table.decode("utf-8-sig"))))
     assert rows[0]["source_title"] == f"'{FORMULA}" and rows[2]["source_title"] == "张伟"
     assert not [cell for row in rows for cell in row.values() if cell.startswith(tuple("=+-@"))]
     for work, content, name in (second, table, "v.CSV"), (third, parquet, "../x.v1.parquet"):
         with reviewing(work) as app:
             assert app.upload(content, name)["new"] == 3 and stored(app) == given
+            assert app.send("verdicts.csv").content == table
+
+
+def test_an_import_keeps_who_said_what_and_when_with_disputes_and_withdrawals(app, ids, indexed, tmp_path):
+    a, b, c, d, e, f = ids[:6]
+    app.say(a, b, "same", note="one birthday"), app.named("second").say(b, a, "different", note="twins")
+    app.say(c, d, "same")
+    undone = app.say(e, f, "same")
+    old = app.send("verdicts.csv").content
+    app.named("second").say(c, d, "same", "withdraw"), app.undo(undone)
+    new, now = app.send("verdicts.csv").content, stored(app)
+    of_release_0_2 = re.sub(rb"\.\d{6}Z", b"Z", old)
+    for table in (old, of_release_0_2):
+        assert [app.upload(table)[name] for name in ("new", "known", "withdrawn")] == [0, 2, 2]
+    assert stored(app) == now == [(a, b, "same"), (b, a, "different")]
+    with reviewing(copy_of(indexed, tmp_path / "other/work")) as other:
+        importer = other.named("importer")
+        importer.say(a, b, "same")
+        importer.upload(old)
+        assert stored(other) == [*now, (c, d, "same"), (e, f, "same"), (a, b, "same")]
+        assert importer.upload(new)["withdrawals"] == 1 and (c, d, "same") not in stored(other)
+        assert set(new.splitlines()) < set(other.send("verdicts.csv").content.splitlines())
+        (conflict,) = other.get("conflicts")["items"]
+        assert (conflict["by"]["curator"], conflict["by"]["note"]) == ("second", "twins")
+
+
+@pytest.mark.parametrize("options", [{}, {"use_dictionary": False, "column_encoding": "DELTA_BYTE_ARRAY"}])
+def test_a_small_file_that_unpacks_to_too_much_is_refused_before_it_is_held(app, ids, monkeypatch, options):
+    monkeypatch.setattr(importing, "MOST_BYTES", 2**20)
+    rows, file = (
+        pa.table({"source": ["x" * 10_000] * 3000, "target": [ids[0]] * 3000, "verdict": ["y"] * 3000}),
+        io.BytesIO(),
+    )
+    pq.write_table(rows, file, compression="zstd", **options)
+    packed = gzip.compress(b"source,target,verdict\n" + b"x" * 2**21, 1)
+    for content, name in ((file.getvalue(), "v.parquet"), (packed, "v.csv.gz")):
+        with pytest.raises(Refused, match="unpacks to over 1 MB"):
+            app.upload(content, name)
 
 
 def test_an_import_takes_a_file_as_it_was_saved_or_saves_nothing(app, ids):
     a, b, c = ids[:3]
     for message, text in [
         (r"In mine\.csv, the verdict on .* is 'smae'", f"source,target,verdict\n{a},{b},same\n{a},{c},smae\n"),
+        ("Write times as", f"source,target,verdict,at\n{a},{b},same,3/8/26\n"),
         ("no column", f"one,other,verdict\n{a},{b},same\n"),
         ("no verdict on two records", "source,target,verdict\nx,y,same\n"),
         ("no verdict on two records", ""),
@@ -263,7 +355,8 @@ def test_an_import_takes_a_file_as_it_was_saved_or_saves_nothing(app, ids):
     assert stored(app) == []
     text = f"My answers\r\n\r\nSource;Target;Verdict\r\n{a};{b};no\r\n{b};{a};Yes\r\n{a};{c};\r\n{a};gone;n\r\n"
     saved = app.upload(text.encode("utf-8-sig"))
-    assert (saved["new"], saved["unknown"]) == (2, 1) and stored(app) == [(b, a, "same"), (a, "gone", "different")]
+    assert (saved["new"], saved["unknown"]) == (3, 1)
+    assert stored(app) == [(a, b, "different"), (b, a, "same"), (a, "gone", "different")]
     app.post(f"decisions/{saved['decision']}/undo")
     assert stored(app) == []
 

@@ -1,10 +1,13 @@
 """The review app loses no verdict, on SQLite or PostgreSQL, and lets in only whom it should."""
 
 import contextlib
+import json
 import shutil
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
+from http.client import HTTPConnection
+from urllib.parse import urlsplit
 
 import psutil
 import pytest
@@ -15,18 +18,19 @@ from alembic.migration import MigrationContext
 
 from groupcheck.config import load_config
 from groupcheck.config.verdicts import VerdictSource
+from groupcheck.curation import tables
+from groupcheck.curation.decision_log import DecisionLog
+from groupcheck.curation.places import FILE_NAME
 from groupcheck.errors import InputError
 from groupcheck.inputs.verdicts import read_verdicts
 from groupcheck.production.retention import prune
 from groupcheck.review.app import reading, writing
-from groupcheck.review.decision_log import DecisionLog
-from groupcheck.store import review_tables
-from groupcheck.store.review_file import carry_over
+from groupcheck.review.index.building import is_whole
 from helpers import ROOT, assert_refused, config_with, run_cli
 from live_airflow import wait_for
 from postgres_server import postgres_server
 from production_site import Site
-from review_site import Refused, review_command, reviewing
+from review_site import Refused, copy_of, review_command, reviewing
 
 
 @pytest.fixture(scope="module")
@@ -37,7 +41,7 @@ def postgres():
 
 @pytest.fixture
 def work(indexed, tmp_path):
-    return shutil.copytree(indexed, tmp_path / "100% sure? ü")
+    return copy_of(indexed, tmp_path / "100% sure? ü")
 
 
 @pytest.fixture(params=["default", "postgres"])
@@ -123,7 +127,7 @@ def test_the_migrations_make_the_declared_tables_beside_those_of_others(postgres
                 "CREATE TABLE answers (id INTEGER PRIMARY KEY, source TEXT, target TEXT, verdict TEXT)"
             )
             connection.exec_driver_sql("INSERT INTO answers VALUES (2, 'a', 'b', 'no'), (1, 'c', 'd', 'yes')")
-        DecisionLog(source)
+        DecisionLog(source, ["people"])
         with pytest.raises(InputError, match='no table "verdicts"'):
             read_verdicts(source)
         assert read_verdicts(VerdictSource(database=url, table="answers")) == [
@@ -131,12 +135,15 @@ def test_the_migrations_make_the_declared_tables_beside_those_of_others(postgres
             ("a", "b", "different"),
         ]
         with engine.begin() as connection:
-            context = MigrationContext.configure(connection, opts={"version_table": review_tables.VERSION_TABLE})
-            differences = compare_metadata(context, review_tables.METADATA)
+            context = MigrationContext.configure(connection, opts={"version_table": tables.VERSION_TABLE})
+            differences = compare_metadata(context, tables.METADATA)
             assert [(kind, table.name) for kind, table in differences] == [("remove_table", "answers")]
-            connection.exec_driver_sql(f"UPDATE {review_tables.VERSION_TABLE} SET version_num = '2'")
-        for read in (DecisionLog, lambda own: read_verdicts(own.model_copy(update={"table": "answers"}))):
-            with pytest.raises(InputError, match=r"format version 2.*Upgrade groupcheck"):
+            connection.exec_driver_sql(f"UPDATE {tables.VERSION_TABLE} SET version_num = '3'")
+        for read in (
+            lambda own: DecisionLog(own, ["people"]),
+            lambda own: read_verdicts(own.model_copy(update={"table": "answers"})),
+        ):
+            with pytest.raises(InputError, match=r"format version 3.*Upgrade groupcheck"):
                 read(source)
 
 
@@ -155,6 +162,18 @@ def test_the_stored_database_of_version_1_opens_whole(tmp_path):
         assert app.get("status")["progress"]["unlearnt"] == 0 and app.question()
 
 
+def test_the_stored_database_of_version_2_opens_whole(tmp_path):
+    for stored in ("v5", "review/v2"):
+        shutil.copytree(ROOT / "tests/stored" / stored, tmp_path, dirs_exist_ok=True)
+    config, work = tmp_path / "config.json", tmp_path / "work"
+    shutil.copy(ROOT / "tests/stored/review/v1/review.sqlite", work)  # which has been taken in
+    assert read_by_a_run(config, work) == list(map(tuple, json.loads((tmp_path / "expected.json").read_text())))
+    with reviewing(work, config) as app:
+        join, imported, withdrawal, *taken_in = app.get("history")["items"]
+    assert [own["kind"] for own in (join, withdrawal, *taken_in)] == ["join", "withdraw", *["answer"] * 4]
+    assert imported["verdicts"][0]["by"] == {"curator": "second", "at": "2026-06-01T08:00:00Z", "note": "imported"}
+
+
 def test_verdicts_outlive_the_runs_of_the_dags_and_make_repair_due(tmp_path):
     site = Site(tmp_path)
     site.finished("train", "first")
@@ -171,34 +190,60 @@ def test_verdicts_outlive_the_runs_of_the_dags_and_make_repair_due(tmp_path):
         assert app.get("history")["count"] == 1
 
 
-def test_a_run_in_a_new_folder_takes_the_decisions_of_the_one_that_it_follows(work, tmp_path, monkeypatch):
-    warnings, later = [], tmp_path / "later"
-    monkeypatch.setattr("groupcheck.console.log.warning", warnings.append)
-    later.mkdir()
-    with reviewing(work) as app:
-        app.say(*(pair := app.question()), "same")
-        for _ in range(2):
-            carry_over(str(work), str(later))
-        assert read_verdicts(None, str(later)) == [(*pair, "same")] and warnings == []
-        app.say(*app.question(), "same")
-        carry_over(str(work), str(later))
-    assert "1 decisions in" in warnings[0]
-
-
 def test_every_route_needs_the_token_and_every_write_this_origin(work):
     with reviewing(work) as app:
         routes = [
             (min(own.methods), app.address + own.path[1:].format(kind="group", decision=1, ending="csv"))
             for own in (*reading.routes, *writing.routes)
         ]
-        for method, address in [*routes, ("GET", app.address), ("GET", f"{app.address}entity")]:
+        for method, address in routes:
             for headers in ({}, {"Authorization": "Bearer wrong"}, {"Cookie": "groupcheck_1=secret"}):
                 assert requests.request(method, address, headers=headers).status_code == 401
             for foreign in ({"Origin": "http://127.0.0.1:1"}, {"Origin": "null"}, {"Sec-Fetch-Site": "same-site"}):
                 answer = requests.request(method, address, headers=app.headers | foreign)
                 assert (answer.status_code == 403) == (method == "POST")
                 assert "access-control-allow-origin" not in answer.headers
-        assert "HttpOnly" in requests.get(f"{app.address}?token=secret").headers["set-cookie"]
+        page = requests.get(f"{app.address}?token=secret")
+        assert "set-cookie" not in page.headers and page.text == requests.get(app.address).text
+
+
+@pytest.mark.parametrize("path", ["question", "decisions", "decisions/1/undo", "import?key=k&name=v.csv"])
+def test_a_request_is_refused_before_its_body_is_read(work, path):
+    with reviewing(work) as app, contextlib.closing(HTTPConnection(urlsplit(app.address).netloc, timeout=30)) as link:
+        link.request("POST", f"/api/{path}", headers={"Content-Type": "application/json", "Content-Length": 2**28})
+        assert link.getresponse().status == 401
+
+
+def test_a_body_that_is_too_large_or_no_json_is_refused(work):
+    with reviewing(work) as app:
+        assert app.send("decisions", "POST", data=b" " * (2**20 + 1)).status_code == 413
+        assert "Invalid JSON" in app.send("decisions", "POST", data=b"{").json()["detail"]
+
+
+def test_the_index_and_the_decisions_are_no_more_open_than_the_input(tmp_path):
+    work = shutil.copytree(ROOT / "tests/stored/v5/work", tmp_path / "work")
+    (work / "checkedInput").chmod(0o700)
+    with reviewing(work) as app:
+        app.say(*app.question(), "same")
+    made = [tmp_path / FILE_NAME, work / "_review", *work.glob("_review/index-*"), work / "_decisions.json"]
+    assert [path.stat().st_mode & 0o077 for path in made] == [0] * 4
+
+
+def test_an_index_that_was_cut_or_damaged_is_built_again(work, monkeypatch):
+    monkeypatch.setattr("groupcheck.review.workspace.LOOK_EVERY_SECONDS", 0)
+    (index,) = (work / "_review").glob("index-*")
+    whole = index.read_bytes()
+    for size in (0, 100, len(whole) - 1, len(whole) // 2):
+        index.write_bytes(whole[:size])
+        assert not is_whole(str(index))
+    with reviewing(work) as app:
+        found = app.get("search", q="journal")
+        with index.open("r+b") as file:
+            file.write(bytes(len(whole)))
+        with pytest.raises(Refused, match=r"503.*being built again"):
+            app.get("browse", by="closest")
+        wait_for(lambda: app.send("browse").ok)
+        assert app.get("search", q="journal") == found
 
 
 def test_a_start_that_cannot_work_is_refused_with_its_cause(work, joined, tmp_path):

@@ -7,10 +7,11 @@ import networkx as nx
 import numpy as np
 import pytest
 
-from groupcheck.inputs.verdicts import Verdict
+from groupcheck.curation.entries import Entry, Verdict
 from groupcheck.resolve.binding import Cluster, Join, bind_clusters, bind_records
 from groupcheck.resolve.splitting import ScoredGroup, split_group
-from groupcheck.resolve.verdicts import settle
+from groupcheck.resolve.stand_ins import Member, new_stand_ins, still_needed
+from groupcheck.resolve.verdicts import moves_among, records_of, settle
 
 RECORDS = list("abcdefghij")
 
@@ -55,6 +56,55 @@ def test_each_conflict_has_its_reason():
         ("gh", "overruled"),
     ]
     assert [found.constraints.implied(*pair) for pair in ("ab", "ce", "gh", "ij")] == [False, True, None, True]
+
+
+def test_deleting_records_changes_nothing_that_verdicts_imply_of_the_others():
+    for seed in range(500):
+        chance = random.Random(seed)
+        given, left = random_verdicts(chance), chance.sample(RECORDS, chance.randint(2, 9))
+        before, after = settle(given, RECORDS), settle(given, left)
+        same = nx.Graph(own.pair for own in before.decisive if own.vote > 0)
+        same.add_nodes_from(RECORDS)
+        for one, other in itertools.combinations(left, 2):
+            sides = [nx.node_connected_component(same, end) for end in (one, other)]
+            apart = any(own.vote < 0 and all(side & {*own.pair} for side in sides) for own in before.decisive)
+            assert after.constraints.implied(one, other) == (True if other in sides[0] else False if apart else None)
+        assert records_of(after.standing) <= set(left)
+        assert len({own.pair for own in after.standing}) == len(after.standing)
+        entity_of = {own: chance.choice("XYZ") for own in left}
+        entity_of |= bind_records(after, entity_of, dict.fromkeys("XYZ", 1))
+        assert all((entity_of[own.source] == entity_of[own.target]) == (own.vote > 0) for own in after.decisive)
+
+
+def test_a_confirmation_without_its_anchor_is_no_conflict_and_an_empty_id_ties_nothing():
+    assert settled("a=z", "b=z", "c=z").conflicts == []
+    for no_id in ("", "#N/A"):
+        found = settle([Verdict(own, no_id, "same") for own in "ab"], RECORDS)
+        assert not found.standing and len(found.conflicts) == 2
+
+
+def test_a_record_that_was_with_a_deleted_one_stands_in_for_it():
+    join, gone = Verdict("z", "a", "same"), [Member("z", "E", "G")]
+
+    def chosen(*members, joins=()):
+        found = new_stand_ins([join], joins, gone, {"E": [Member(record, "E", group) for record, group in members]})
+        return "".join(own.source for own in found)
+
+    assert chosen("bG", "cG") == chosen("aH", "dH", "eI", "bG") == chosen("aH", "dH", "bI") == "b"
+    assert chosen("aG", "bG", "cG", "dH") == chosen("aH", "dH") == ""
+    assert chosen("aG", "bG", "cG", "dH", joins=[join]) == "bc"
+    chain = [Verdict("y", "z", "same"), Verdict("b", "y", "same")]
+    assert still_needed(chain, [join], RECORDS) == chain
+    assert still_needed(chain, [], RECORDS) == still_needed(chain, [join], "az") == []
+    assert settle([join], RECORDS, chain)[1:3] == ([Verdict("b", "a", "same")], [])
+    overruled = settle([join, Verdict("a", "b", "different")], RECORDS, chain)
+    assert overruled.constraints.implied("a", "b") is False
+
+
+def test_a_move_names_who_left_and_who_stayed():
+    said = [Verdict(*pair, "different") for pair in ("ac", "bc", "ab", "de")]
+    entries = [Entry(own, kind=kind) for own, kind in zip(said, ["move"] * 3 + ["answer"], strict=True)]
+    assert moves_among(entries, settle(said, RECORDS)) == [("a", "c"), ("b", "c")]
 
 
 def test_moving_records_makes_any_entities_obey():

@@ -97,7 +97,7 @@ def test_a_database_is_read_in_the_order_of_its_key_or_of_a_named_column(tmp_pat
         ({"database": "nosuch://me:hunter2@/x"}, r"Cannot read the verdicts in nosuch://me:\*\*\*@"),
         ({"database": "v.db"}, "is no SQLAlchemy URL"),
         ({"database": "nosuch://me:hun@ter2@db/x"}, "Write @ in a password as %40.$"),
-        ({}, "either path or database"),
+        ({"path": "v.csv", "database": "sqlite:///v.db"}, "either path or database"),
     ],
 )
 def test_a_source_that_cannot_be_read_is_named(tmp_path, source, message):

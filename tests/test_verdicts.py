@@ -9,8 +9,11 @@ import pandas as pd
 import pytest
 
 from groupcheck.config import load_config
-from groupcheck.inputs.verdicts import Verdict
+from groupcheck.curation.entries import Entry, Verdict
 from groupcheck.resolve.truth import facts_from_verdicts
+from groupcheck.resolve.verdicts import used_stand_ins
+from groupcheck.spark.curator_tables import write_for_curators
+from groupcheck.spark.verdicts import settled_among
 from groupcheck.store.workdir import WorkDir
 from groupcheck.training.groups.fit import read_shards
 from groupcheck.training.groups.plan import GroupPlan
@@ -90,6 +93,24 @@ def test_verdicts_hold_in_an_oversized_group_between_copies_and_on_numbers_saved
     result = run_cli("run", "--config", with_verdicts(config, tmp_path, rows), *flags)
     assert result.code == 0, result.err
     assert pd.read_parquet(tmp_path / "work/entities").sort_values("record_id").entity_id.tolist() == list("01111561")
+
+
+def test_a_join_outlasts_the_deletion_of_its_record_and_then_of_the_stand_in(spark, joined, tmp_path):
+    before = pd.read_parquet(joined.work / "entities")
+    one, other = [own for _, own in before.groupby("entity_id") if len(own) > 3 and own.group_id.nunique() == 1][:2]
+    join, last_run = Verdict(one.record_id.iloc[0], other.record_id.iloc[0], "same"), tmp_path / "work"
+    shutil.copytree(joined.work / "entities", last_run / "entities")
+    deleted = [join.source]
+    for _ in range(2):
+        groups = spark.createDataFrame(before[~before.record_id.isin(deleted)][["record_id"]])
+        verdicts = settled_among(groups, [Entry(join)], str(last_run))
+        (standing,) = verdicts.standing
+        assert {*standing.pair} - {join.target} < {*one.record_id} - {*deleted} and not verdicts.conflicts
+        deleted += {*standing.pair} - {join.target}
+        write_for_curators(str(tmp_path / "staged"), [], verdicts, [])
+        shutil.rmtree(last_run / "usedVerdicts", ignore_errors=True)
+        shutil.move(WorkDir.staged(str(tmp_path / "staged"), "usedVerdicts"), last_run / "usedVerdicts")
+        assert used_stand_ins(str(last_run)) == verdicts.stand_ins
 
 
 def test_verdicts_join_the_labels_in_training_but_not_in_calibration(trained):

@@ -232,7 +232,7 @@ def load_config(path: str) -> Config:
     fields = {name: _locate_encoder(field, folder) for name, field in config.fields.items()}
     sections = {
         "training": config.training.located(folder),
-        "verdicts": config.verdicts and config.verdicts.located(folder),
+        "verdicts": (config.verdicts or VerdictSource()).located(folder).model_copy(update={"config_file": path}),
     }
     return config.model_copy(update={**located, "fields": fields, **sections})
 

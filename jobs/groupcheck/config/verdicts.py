@@ -25,10 +25,12 @@ class VerdictSource(Section):
     database: str | None = Field(None, min_length=1)  # an SQLAlchemy URL
     table: str = Field(DEFAULT_TABLE, min_length=1)
     order_by: str | None = Field(None, min_length=1)
+    data_set: str | None = Field(None, min_length=1, max_length=200)  # by default, its records tell which it is
+    config_file: str | None = None  # set by load_config, as the decisions lie beside it
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        if (self.path is None) == (self.database is None):
+        if self.path and self.database:
             raise ValueError("give either path or database.")
         if self.path and self.order_by:
             raise ValueError("orderBy is for a database. In a file, the lower row is the later verdict.")
@@ -39,10 +41,19 @@ class VerdictSource(Section):
         return cls(database=f"sqlite:///{_in_a_url(path)}")
 
     @property
+    def names_a_table(self) -> bool:
+        return bool(self.path or self.database)
+
+    @property
+    def sqlite_file(self) -> str | None:
+        found = _SQLITE_FILE.fullmatch(self.database or "")
+        return unquote(found[2]) if found else None
+
+    @property
     def shown(self) -> str:
         """The path or URL, without any secret."""
-        if self.path:
-            return masked("", self.path)
+        if not self.database:
+            return masked("", self.path or "")
         url = self._url()
         hidden = {name: MASK for name, own in url.query.items() if name == "odbc_connect" or secrets_in(name, str(own))}
         return url.update_query_dict(hidden).render_as_string(hide_password=True)
@@ -64,10 +75,9 @@ class VerdictSource(Section):
         assert self.database
         if MASK in (self._url().password, *self._url().query.values()):
             raise InputError(f"The password of {self.database} is not kept in the working path. Give --config.")
-        found = _SQLITE_FILE.fullmatch(self.database)
-        if found and not storage.is_local(found[2]):
-            raise InputError(f"SQLite cannot use {found[2]}. Name a local file or a server in verdicts.database.")
-        if found and not storage.is_file(path := unquote(found[2])):  # SQLite would create an empty one
+        if (path := self.sqlite_file) and not storage.is_local(path):
+            raise InputError(f"SQLite cannot use {path}. Name a local file or a server in verdicts.database.")
+        if path and not storage.is_file(path):  # SQLite would create an empty one
             raise InputError(f"There is no database at {path}. Fix verdicts.database, or start with an empty file.")
         return self.database
 

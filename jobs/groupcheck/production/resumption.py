@@ -5,6 +5,7 @@ what the resumed run was made with.
 """
 
 from collections.abc import Collection, Sequence
+from typing import Any
 
 from groupcheck import pipeline
 from groupcheck.config import load_config
@@ -151,7 +152,8 @@ def _unique_name(run: Run) -> str:
 def _differ_only_in_training(path: str, other: str) -> bool:
     if not storage.is_file(other):  # there is nothing to compare with
         return True
-    first, second = (load_config(each).model_dump(exclude={"model", "training"}) for each in (path, other))
+    ignored: dict[str, Any] = {"model": True, "training": True, "verdicts": {"config_file"}}
+    first, second = (load_config(each).model_dump(exclude=ignored) for each in (path, other))
     return first == second
 
 

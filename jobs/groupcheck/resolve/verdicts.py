@@ -1,20 +1,24 @@
 """Deciding which verdicts stand. The latest is taken first, and each earlier one stands unless it goes against them.
 
 Sameness is transitive. So the verdicts that stand put records into sets that belong together, and keep some sets apart.
+That also holds by way of a record that has been deleted: a = x and b = x still say that a = b.
 """
 
-from collections import defaultdict
-from collections.abc import Container, Iterable, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Container, Iterable, Mapping, Sequence
 from typing import NamedTuple, TypeVar
 
 import pyarrow as pa
 
-from groupcheck.inputs.verdicts import Verdict
+from groupcheck.curation.entries import Entry, Verdict
+from groupcheck.inputs.identifiers import markers_for_none
 from groupcheck.store import schemas
 from groupcheck.store.outputs import USED_VERDICTS
 from groupcheck.store.parquet import read_whole
 
 Edge = TypeVar("Edge")
+STAND_IN_PLACE = 0  # in usedVerdicts/, where the verdicts that were read start at 1
+_NO_IDS = markers_for_none(None)  # such as an empty cell or #N/A, which must not tie records together
 
 
 class Conflict(NamedTuple):
@@ -80,6 +84,10 @@ class Settled(NamedTuple):
     standing: list[Verdict]  # latest first, and each pair once. An unsure one binds nothing, but is not asked again.
     conflicts: list[Conflict]
     constraints: Constraints
+    # Those of `standing` that nobody gave, each with the verdict on a deleted record that it comes from.
+    derived: Mapping[Verdict, Verdict] = {}
+    stand_ins: Sequence[Verdict] = ()  # see resolve.stand_ins
+    moves: Sequence[tuple[str, str]] = ()  # a record that a curator moved out, and one that stayed
 
     @property
     def decisive(self) -> list[Verdict]:
@@ -96,29 +104,95 @@ def records_of(verdicts: Iterable[Verdict]) -> set[str]:
 
 
 def used_verdicts(working_path: str) -> list[Verdict]:
-    """The verdicts that the last repair there read, earliest first."""
+    """The verdicts that the last repair there obeyed, earliest first. Its stand-ins come before all."""
+    return [verdict for _, verdict in _used(working_path)]
+
+
+def used_stand_ins(working_path: str) -> list[Verdict]:
+    return [verdict for place, verdict in _used(working_path) if place == STAND_IN_PLACE]
+
+
+def _used(working_path: str) -> list[tuple[int, Verdict]]:
     rows = read_whole(f"{working_path}/{USED_VERDICTS.name}", schemas.USED_VERDICTS).sort_by("place")
-    return list(map(Verdict, *rows.select(Verdict._fields).to_pydict().values()))
+    verdicts = map(Verdict, *rows.select(Verdict._fields).to_pydict().values())
+    return list(zip(rows["place"].to_pylist(), verdicts, strict=True))
 
 
-def settle(given: Sequence[Verdict], records: Container[str]) -> Settled:
+def settle(given: Sequence[Verdict], records: Container[str], stand_ins: Sequence[Verdict] = ()) -> Settled:
     """`records` must hold every id that a verdict names and the input has."""
-    constraints, standing, conflicts = Constraints(), [], []
+    everything = [*stand_ins, *given]
+    gone = {record for record in records_of(everything) if record not in records}
+    standing, reasons, constraints = _latest_first(everything, {own for own in gone if own.strip().lower() in _NO_IDS})
+    derived: dict[Verdict, Verdict] = {}
+    if gone:
+        nearest = _nearest_present(standing, gone)
+        derived = _derived(standing, gone, nearest)
+        named = Counter(record for verdict in standing if verdict.vote for record in verdict.pair)
+        lost = {record for record in gone if record not in nearest or named[record] < 2}
+        reasons |= {place: "unknownRecord" for place, own in enumerate(everything) if not lost.isdisjoint(own.pair)}
+        settled_pairs = {verdict.pair for verdict in derived}
+        present = (own for own in standing if gone.isdisjoint(own.pair) and own.pair not in settled_pairs)
+        standing, _, constraints = _latest_first([*present, *derived][::-1], ())
+    places = (place for place in sorted(reasons) if place >= len(stand_ins))
+    conflicts = [Conflict(*everything[place], reasons[place]) for place in places]
+    return Settled(given, standing, conflicts, constraints, derived, stand_ins)
+
+
+def _latest_first(
+    given: Sequence[Verdict], no_ids: Container[str]
+) -> tuple[list[Verdict], dict[int, str], Constraints]:
+    """Those that stand, and by their places why the others do not."""
+    constraints, standing, reasons = Constraints(), [], {}
     latest: dict[tuple[str, str], int] = {}  # the place of each pair's last verdict
-    for place, own in reversed(list(enumerate(given))):
-        last = latest.setdefault(own.pair, place)
-        if own.source not in records or own.target not in records:
-            conflicts.append(Conflict(*own, "unknownRecord"))
-        elif own.source == own.target:
-            conflicts.append(Conflict(*own, "oneRecord"))
+    for place, verdict in reversed(list(enumerate(given))):
+        last = latest.setdefault(verdict.pair, place)
+        if verdict.source in no_ids or verdict.target in no_ids:
+            reasons[place] = "unknownRecord"
+        elif verdict.source == verdict.target:
+            reasons[place] = "oneRecord"
         elif last != place:
-            if own.vote and own.vote != given[last].vote:
-                conflicts.append(Conflict(*own, "overruled"))
-        elif own.vote and not constraints.add(own.source, own.target, own.vote > 0):
-            conflicts.append(Conflict(*own, "contradicted"))
+            if verdict.vote and verdict.vote != given[last].vote:
+                reasons[place] = "overruled"
+        elif verdict.vote and not constraints.add(verdict.source, verdict.target, verdict.vote > 0):
+            reasons[place] = "contradicted"
         else:
-            standing.append(own)
-    return Settled(given, standing, conflicts[::-1], constraints)
+            standing.append(verdict)
+    return standing, reasons, constraints
+
+
+def _nearest_present(standing: Sequence[Verdict], gone: Container[str]) -> dict[str, str]:
+    """For each deleted record that has one, the remaining record to which the shortest chain of `same` leads."""
+    onward = defaultdict(list)
+    for verdict in reversed(standing):
+        for one, other in (verdict.pair, verdict.pair[::-1]):
+            if verdict.vote > 0 and other in gone:
+                onward[one].append(other)
+    reached, nearest = [record for record in onward if record not in gone], dict[str, str]()
+    for record in reached:
+        for other in onward[record]:
+            if other not in nearest:
+                nearest[other] = nearest.get(record, record)
+                reached.append(other)
+    return nearest
+
+
+def _derived(standing: Sequence[Verdict], gone: set[str], nearest: Mapping[str, str]) -> dict[Verdict, Verdict]:
+    """What the verdicts on deleted records say of the remaining ones, on pairs that have no such verdict themselves."""
+    derived, pairs = {}, {verdict.pair for verdict in standing if verdict.vote}
+    for verdict in (verdict for verdict in standing if verdict.vote and not gone.isdisjoint(verdict.pair)):
+        source, target = (nearest.get(end, end) for end in verdict[:2])
+        new = Verdict(source, target, verdict.verdict)
+        if source != target and gone.isdisjoint(new.pair) and new.pair not in pairs:
+            derived[new] = verdict
+            pairs.add(new.pair)
+    return derived
+
+
+def moves_among(entries: Sequence[Entry], verdicts: Settled) -> list[tuple[str, str]]:
+    """A move names each record that leaves as a source, and may also tell two of those apart."""
+    moves = [entry for entry in entries if entry.kind == "move" and entry.said.vote < 0]
+    leaving, standing = {(entry.by, entry.said.source) for entry in moves}, set(verdicts.standing)
+    return [move.said[:2] for move in moves if move.said in standing and (move.by, move.said.target) not in leaving]
 
 
 def reasons_for(verdicts: Settled, source: str, target: str) -> list[Verdict]:

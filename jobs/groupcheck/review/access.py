@@ -15,20 +15,18 @@ class Curator(NamedTuple):
     name: str
     may_decide: bool = True
     may_rename: bool = False  # there is no login, so the name is whatever the curator types
-    cookie: tuple[str, str] | None = None  # for the page to set
+    is_named: bool = True  # or else the name is a default, which several people may share
 
 
-def by_token(token: str, port: int) -> Callable[[Request], Curator]:
-    """The token comes in the address at first, and then in a cookie. A program may send it as a bearer token."""
-    cookie = f"groupcheck_{port}"  # browsers do not tell the cookies of two ports apart
+def by_token(token: str) -> Callable[[Request], Curator]:
+    """The page sends it as a bearer token. A cookie would go to every other server on 127.0.0.1 as well."""
 
     def identify(request: Request) -> Curator:
-        bearer = request.headers.get("authorization", "").removeprefix("Bearer ")
-        offered = request.query_params.get("token", ""), request.cookies.get(cookie, ""), bearer
-        if not any(secrets.compare_digest(own.encode(), token.encode()) for own in offered):
+        offered = request.headers.get("authorization", "").removeprefix("Bearer ")
+        if not secrets.compare_digest(offered.encode(), token.encode()):
             raise HTTPException(401, _NO_TOKEN)
         typed = "".join(filter(str.isprintable, unquote(request.headers.get("x-curator", "")))).strip()[:100]
-        return Curator(typed or _login_name(), may_rename=True, cookie=(cookie, token))
+        return Curator(typed or _login_name(), may_rename=True, is_named=bool(typed))
 
     return identify
 

@@ -1,27 +1,30 @@
-"""The routes. Every one needs a curator, and every POST needs one who may decide, on the app's own page."""
+"""The routes. Each under api/ needs a curator, and every POST needs one who may decide, on the app's own page.
+
+FastAPI would read a body that a route declares before it asks who sent it. So each is read by a dependency instead.
+"""
 
 import os
 import tempfile
 import threading
-from collections.abc import Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable
 from typing import Annotated, Any, Literal
 
-from fastapi import APIRouter, Body, Depends, FastAPI, HTTPException, Path, Query, Request
+from fastapi import APIRouter, Depends, FastAPI, HTTPException, Path, Query, Request
 from fastapi.concurrency import run_in_threadpool
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import HTMLResponse, JSONResponse, PlainTextResponse, Response
-from pydantic import BaseModel
+from pydantic import BaseModel, Field, TypeAdapter, ValidationError
 
 from groupcheck.errors import GroupcheckError, InputError
-from groupcheck.review import exchange, history, listings, pairs, questions, subjects
+from groupcheck.review import exchange, history, importing, listings, pairs, questions, subjects
 from groupcheck.review.access import Curator, check_origin
-from groupcheck.review.decisions import AnyDecision, Decision, Key, Note, decide
+from groupcheck.review.decisions import AnyDecision, Decision, Key, Note, decide, undo
 from groupcheck.review.index.lookups import Kind, NotFound
 from groupcheck.review.page import page
 from groupcheck.review.workspace import Follower, Preparing, Workspace
 
 PAGES = ("", "search", "browse", "entity", "group", "record", "pair", "history", "conflicts")
-MOST_IMPORT_BYTES = 50 * 2**20
+MOST_BODY_BYTES = 2**20
 _HEADERS = {"Cache-Control": "private, no-store", "X-Content-Type-Options": "nosniff"}
 _EXPORTS = {"csv": (exchange.as_csv, "text/csv"), "parquet": (exchange.as_parquet, "application/vnd.apache.parquet")}
 _learning = threading.Lock()
@@ -47,29 +50,48 @@ def _may_decide(request: Request, curator: Who) -> None:
         raise HTTPException(403, "Deciding needs the right to trigger the DAG.")
 
 
+async def _chunks(request: Request, most: int) -> AsyncIterator[bytes]:
+    size = 0
+    async for chunk in request.stream():
+        if (size := size + len(chunk)) > most:
+            raise HTTPException(413, f"That is over {most >> 20} MB, the limit.")
+        yield chunk
+
+
+def _body(kind: Any) -> Any:
+    adapter = TypeAdapter(kind)
+
+    async def read(request: Request) -> Any:
+        try:
+            return adapter.validate_json(b"".join([chunk async for chunk in _chunks(request, MOST_BODY_BYTES)]) or "{}")
+        except ValidationError as error:
+            raise RequestValidationError([each | {"loc": ("body", *each["loc"])} for each in error.errors()]) from None
+
+    return Depends(read)
+
+
 reading = APIRouter(prefix="/api", dependencies=[Depends(_curator)])
 writing = APIRouter(prefix="/api", dependencies=[Depends(_may_decide)])
 
 
-def review_app(follower: Follower, identify: Callable[..., Curator]) -> FastAPI:
+def review_app(follower: Follower, identify: Callable[..., Curator], uses_token: bool = False) -> FastAPI:
+    """With `uses_token`, the page's script says who the curator is. So the page, which holds no data, is open."""
     app = FastAPI(openapi_url=None)
     app.state.follower, app.dependency_overrides[_curator] = follower, identify
+    app.state.uses_token = uses_token
     app.include_router(reading)
     app.include_router(writing)
     for name in PAGES:
-        app.get(f"/{name}")(_page)
+        app.get(f"/{name}", dependencies=[] if uses_token else [Depends(_curator)])(_page)
     for kind in (GroupcheckError, HTTPException, RequestValidationError):
         app.add_exception_handler(kind, failure)
     app.middleware("http")(_with_headers)
     return app
 
 
-def _page(curator: Who) -> Response:
-    text, headers = page()
-    response = HTMLResponse(text, headers=headers)
-    if curator.cookie:
-        response.set_cookie(*curator.cookie, httponly=True, samesite="lax")
-    return response
+def _page(request: Request) -> Response:
+    text, headers = page(request.app.state.uses_token)
+    return HTMLResponse(text, headers=headers)
 
 
 def failure(request: Request, error: Exception) -> Response:
@@ -160,7 +182,7 @@ class Wanted(BaseModel):
 
 
 @writing.post("/question")
-def _claim_question(workspace: Current, wanted: Wanted) -> Answered:
+def _claim_question(workspace: Current, wanted: Annotated[Wanted, _body(Wanted)]) -> Answered:
     return _question(workspace, wanted.tab, wanted.again)
 
 
@@ -170,15 +192,26 @@ def _question(workspace: Workspace, tab: str | None, again: tuple[str, str] | No
     return {"question": shown, "progress": questions.progress(workspace), "run": workspace.index.run}
 
 
+Made = Annotated[AnyDecision, _body(Annotated[AnyDecision, Field(discriminator="kind")])]
+
+
 @writing.post("/decisions")
-def _decide(workspace: Current, curator: Who, decision: Annotated[AnyDecision, Body(discriminator="kind")]) -> Answered:
-    return decide(workspace, decision, curator.name)
+def _decide(workspace: Current, curator: Who, decision: Made) -> Answered:
+    return decide(workspace, decision, curator)
+
+
+class Meant(BaseModel):
+    key: Key | None = None
 
 
 @writing.post("/decisions/{decision}/undo")
-def _undo(workspace: Current, curator: Who, decision: Annotated[int, Path(ge=1, lt=2**31)]) -> Answered:
-    workspace.log.undo(decision, curator.name)
-    return {"decision": decision}
+def _undo(
+    workspace: Current,
+    curator: Who,
+    decision: Annotated[int, Path(ge=1, lt=2**31)],
+    meant: Annotated[Meant, _body(Meant)],
+) -> Answered:
+    return undo(workspace, decision, meant.key, curator.name)
 
 
 @writing.post("/learn")
@@ -197,11 +230,10 @@ async def _import(request: Request, workspace: Current, curator: Who, key: Key, 
     ending = "".join(f".{own}" for own in name.lower().split(".")[1:][-2:] if own.isascii() and own.isalnum())[-20:]
     with tempfile.TemporaryDirectory(prefix="groupcheck-") as folder:
         with open(path := os.path.join(folder, f"import{ending}"), "wb") as file:
-            async for chunk in request.stream():
-                if file.write(chunk) and file.tell() > MOST_IMPORT_BYTES:
-                    raise HTTPException(413, f"A file may have up to {MOST_IMPORT_BYTES >> 20} MB.")
+            async for chunk in _chunks(request, importing.MOST_BYTES):
+                file.write(chunk)
         try:
             decision = Decision(key=key, note=note)
-            return await run_in_threadpool(exchange.import_file, workspace, path, decision, curator.name)
+            return await run_in_threadpool(importing.import_file, workspace, path, decision, curator.name)
         except InputError as error:
             raise InputError(str(error).replace(path, name)) from None

@@ -6,17 +6,23 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, Field, StringConstraints
 
+from groupcheck.curation.entries import Answer, Entry, Verdict, covering
+from groupcheck.curation.samples import digests_of
+from groupcheck.curation.tables import DECISIONS
 from groupcheck.errors import InputError
-from groupcheck.inputs.verdicts import MOST_ROWS, Answer, Entry, Verdict
+from groupcheck.inputs.verdicts import MOST_ROWS
 from groupcheck.resolve.verdicts import records_of, settle
+from groupcheck.review.access import Curator
 from groupcheck.review.index.lookups import AMONG, Index, Record
 from groupcheck.review.standing import Standing
 from groupcheck.review.workspace import Workspace
 
 MOST_RECORDS = 1000  # that a decision names, unless it is an import
 MOST_MOVED = 50
+MOST_NOTE = 2000  # characters
+_SPARE_RECORDS = 2  # that a join names on each side, so that it outlasts the deletion of a record
 Key = Annotated[str, StringConstraints(pattern=r"^[\w-]{1,64}$")]
-Note = Annotated[str, StringConstraints(strip_whitespace=True, max_length=2000, pattern=r"^[^\x00]*$")]
+Note = Annotated[str, StringConstraints(strip_whitespace=True, max_length=MOST_NOTE, pattern=r"^[^\x00]*$")]
 
 
 class Decision(BaseModel):
@@ -56,9 +62,9 @@ class Join(OnEntities):
 AnyDecision = OnPair | Confirm | Move | Join
 
 
-def decide(workspace: Workspace, decision: AnyDecision, curator: str) -> dict[str, Any]:
+def decide(workspace: Workspace, decision: AnyDecision, curator: Curator) -> dict[str, Any]:
     if (saved := workspace.log.find(decision.key)) is not None:
-        return {"decision": saved, "conflicts": 0}
+        return {"decision": saved, "key": decision.key, "conflicts": 0}
     index, standing = workspace.index, workspace.standing()
     if isinstance(decision, OnEntities) and decision.run != index.run:
         raise InputError("A newer run has replaced the one on this page. Reload it, and look again.")
@@ -71,18 +77,41 @@ def decide(workspace: Workspace, decision: AnyDecision, curator: str) -> dict[st
             entries = list(map(Entry, _moved(index, standing, decision)))
         case Join():
             entries = list(map(Entry, _joined(index, standing, decision)))
-    entries = _changes_of_mind(workspace, standing, curator, entries) + entries
-    return record(workspace, decision, decision.kind, curator, entries)
+    if curator.is_named:
+        entries = _changes_of_mind(standing, curator.name, entries) + entries
+    if repeated := _repeated(standing, decision, curator.name, entries):
+        return {"decision": repeated, "key": workspace.log.decisions([repeated])[repeated].key, "conflicts": 0}
+    return record(workspace, decision, decision.kind, curator.name, entries)
+
+
+def undo(workspace: Workspace, number: int, key: str | None, curator: str) -> dict[str, Any]:
+    """Also says how many of its verdicts still follow from others, and how many that it had withdrawn are back.
+
+    A number may mean another decision in another database, so the page sends the key as well.
+    """
+    found = workspace.log.stored(DECISIONS.c.id == number)
+    if not found or key not in (None, found[0].row["key"]):
+        raise InputError("That decision was not made on this data set. The history has those that were.")
+    workspace.log.undo(number, curator)
+    standing, entries = workspace.standing(), found[0].entries
+    said = [entry.said for entry in entries if not entry.withdraws]
+    holding = sum(map(standing.holds, said[-1:] if found[0].row["kind"] == "join" else said))  # the rest are spares
+    withdrawn = [entry.said.statement for entry in entries if entry.withdraws]
+    back = len({entry.said.statement for entry in standing.entries}.intersection(withdrawn)) if withdrawn else 0
+    return {"decision": number, "stillHolding": holding, "back": back}
 
 
 def record(workspace: Workspace, decision: Decision, kind: str, curator: str, entries: list[Entry]) -> dict[str, Any]:
-    """Save the decision. Returns its id, and by how many the conflicts have grown."""
+    """Save the decision. Returns its id and key, and by how many the conflicts have grown."""
     before = workspace.standing()
     if len(before.given) + sum(-1 if own.withdraws else 1 for own in entries) > max(MOST_ROWS, len(before.given)):
         raise InputError(f"A run reads up to {MOST_ROWS:,} verdicts, and this would make more. Give some as labels.")
-    saved = workspace.log.save(decision.key, kind, curator, decision.note, entries)
+    named = workspace.index.records(entries[-1].said.pair).values()
+    sample = {each.id: digests_of(each.id, each.values) for each in named}
+    saved = workspace.log.save(decision.key, kind, curator, decision.note, covering(entries, before.own_table), sample)
+    workspace.note_decision()
     growth = len(workspace.standing().settled.conflicts) - len(before.settled.conflicts)
-    return {"decision": saved, "conflicts": max(growth, 0)}
+    return {"decision": saved, "key": decision.key, "conflicts": max(growth, 0)}
 
 
 def staying(index: Index, standing: Standing, entity: str) -> tuple[list[str], set[str]]:
@@ -120,7 +149,7 @@ def _moved(index: Index, standing: Standing, decision: Move) -> list[Verdict]:
     apart = [*product(leaving, named), *(() if decision.together else combinations(leaving, 2))]
     verdicts = [Verdict(a, b, "different") for a, b in apart] + _all_same(leaving) * decision.together
     # Records that were confirmed by way of one that leaves would otherwise lose their verdicts with it.
-    for name in sorted({set_of(own.target) for own, _ in standing.about(leaving) if own.target in leaving}):
+    for name in sorted({set_of(own.target) for own in standing.naming(leaving) if own.target in leaving}):
         verdicts += _all_same([own for own in rest if set_of(own) == name][:MOST_RECORDS])
     return verdicts
 
@@ -137,7 +166,23 @@ def _joined(index: Index, standing: Standing, decision: Join) -> list[Verdict]:
     rivals = {rival for own in one for rival in constraints.apart_from(own)}
     if (all(labels) and len(labels[0] | labels[1]) > 1) or any(constraints.set_of(own) in rivals for own in other):
         return _all_same([*one, *other])
-    return [Verdict(decision.source, decision.target, "same")]
+    join = Verdict(decision.source, decision.target, "same")
+    return [*_spares(join, one, other), join]
+
+
+def spares_for(workspace: Workspace, join: Verdict) -> list[Verdict]:
+    """The further verdicts that a join between these two records would name now."""
+    index, standing = workspace.index, workspace.standing()
+    found = index.records(join.pair)
+    if len({record.entity for record in found.values()}) < 2:
+        return []
+    return _spares(join, *(_going_with(index, standing, found[end]) for end in join[:2]))
+
+
+def _spares(join: Verdict, *sides: list[str]) -> list[Verdict]:
+    """Each is tied to the record on its own side, so that one later verdict on the pair still parts the entities."""
+    spares = ([record for record in side if record not in join.pair][:_SPARE_RECORDS] for side in sides)
+    return [Verdict(record, end, "same") for side, end in zip(spares, join[:2], strict=True) for record in side]
 
 
 def _going_with(index: Index, standing: Standing, record: Record) -> list[str]:
@@ -165,13 +210,12 @@ def _on_pair(workspace: Workspace, standing: Standing, decision: OnPair) -> list
     if decision.kind == "restore":
         return [*_withdrawals(on_the_pair), Entry(verdict)]
     # The move's other verdicts would still hold, and so pull the record that had stayed out of its entity too.
-    opposed = workspace.log.decisions(own.decision for own in on_the_pair[:1] if own.said.vote < 0 <= verdict.vote)
-    if any(own.kind == "move" for own in opposed.values()):
+    if any(entry.by and entry.kind == "move" and entry.said.vote < 0 <= verdict.vote for entry in on_the_pair[:1]):
         raise InputError("One of these was moved away from the other. Undo that in the history, or join the entities.")
     return [Entry(verdict)]
 
 
-def _changes_of_mind(workspace: Workspace, standing: Standing, curator: str, entries: list[Entry]) -> list[Entry]:
+def _changes_of_mind(standing: Standing, curator: str, entries: list[Entry]) -> list[Entry]:
     """Withdraw what only this curator had said against these verdicts, as that is no conflict for anyone to settle."""
     new = settle([own.said for own in entries if not own.withdraws], records_of(own.said for own in entries))
     said = {own.pair: own.verdict for own in new.given}
@@ -180,11 +224,21 @@ def _changes_of_mind(workspace: Workspace, standing: Standing, curator: str, ent
         implied = new.constraints.implied(*old.pair) if old.vote and old.source != old.target else None
         return said.get(old.pair, old.verdict) != old.verdict or implied == (old.vote < 0)
 
-    earlier = dict.fromkeys(old for old, _ in standing.about(records_of(new.given)) if is_opposed(old))
+    earlier = dict.fromkeys(old for old in standing.naming(records_of(new.given)) if is_opposed(old))
     opposed = [standing.entries_of(old) for old in earlier]
-    made = workspace.log.decisions(own.decision for same in opposed for own in same)
-    mine = {decision for decision, row in made.items() if row.curator == curator}
-    return _withdrawals([own for same in opposed if all(each.decision in mine for each in same) for own in same])
+    mine = (same for same in opposed if all(entry.by and entry.by.curator == curator for entry in same))
+    return _withdrawals([entry for same in mine for entry in same])
+
+
+def _repeated(standing: Standing, decision: AnyDecision, curator: str, entries: list[Entry]) -> int | None:
+    """The decision in which this curator has said all this already, if it stands. A copy would outlast its Undo."""
+    if any(entry.withdraws or not standing.holds(entry.said) for entry in entries):
+        return None
+    earlier = [last for entry in entries for last in standing.entries_of(entry.said)[-1:]]
+    if len({entry.decision for entry in earlier}) != 1 or not (first := earlier[0]).by:
+        return None
+    is_same = (first.by.curator, first.kind) == (curator, decision.kind) and decision.note in ("", first.by.note)
+    return first.decision if is_same else None
 
 
 def _withdrawals(entries: list[Entry]) -> list[Entry]:

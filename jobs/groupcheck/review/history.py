@@ -6,23 +6,26 @@ from typing import Any
 
 import sqlalchemy as sql
 
-from groupcheck.inputs.verdicts import Verdict
+from groupcheck.curation.decision_log import DecisionLog
+from groupcheck.curation.entries import Signature, Verdict
+from groupcheck.curation.tables import DECISIONS, VERDICTS
 from groupcheck.resolve.verdicts import reasons_for, records_of
-from groupcheck.review.decision_log import DecisionLog
 from groupcheck.review.workspace import Workspace
-from groupcheck.store.review_tables import DECISIONS, VERDICTS
 
 PAGE_SIZE = 25
 MOST_SHOWN = 20  # of the verdicts of one decision or one reason, and of the decisions on one entity
 
+_LATEST_FIRST = DECISIONS.c.made_at.desc(), DECISIONS.c.id.desc()
+
 Described = dict[str, Any]
+Signed = tuple[Verdict, Signature | None]
 
 
 def history(workspace: Workspace, page: int) -> Described:
     count = workspace.log.revision().made
     pages = max(-(-count // PAGE_SIZE), 1)
     page = min(page, pages)
-    latest = sql.select(DECISIONS).order_by(DECISIONS.c.id.desc()).limit(PAGE_SIZE).offset((page - 1) * PAGE_SIZE)
+    latest = workspace.log.select().order_by(*_LATEST_FIRST).limit(PAGE_SIZE).offset((page - 1) * PAGE_SIZE)
     return {"items": _decisions(workspace, latest, {}), "count": count, "page": page, "pages": pages}
 
 
@@ -30,9 +33,12 @@ def decisions_about(workspace: Workspace, records: Iterable[str]) -> Described:
     """The latest decisions in effect that name any of these records, and any such verdicts from elsewhere."""
     found = workspace.standing().about(records)
     ids = list(dict.fromkeys(entry.decision for _, entry in found if entry.decision))
-    query = sql.select(DECISIONS).where(DECISIONS.c.id.in_(ids[:MOST_SHOWN])).order_by(DECISIONS.c.id.desc())
+    query = sql.select(DECISIONS).where(DECISIONS.c.id.in_(ids[:MOST_SHOWN])).order_by(*_LATEST_FIRST)
     elsewhere = described_verdicts(workspace, [own for own, entry in found if not entry.decision])
-    about = {decision: [own for own, by in reversed(found) if by.decision == decision] for decision in ids[:MOST_SHOWN]}
+    about = {
+        decision: [(verdict, entry.by) for verdict, entry in reversed(found) if entry.decision == decision]
+        for decision in ids[:MOST_SHOWN]
+    }
     return {"items": _decisions(workspace, query, about) if ids else [], "count": len(ids), "elsewhere": elsewhere}
 
 
@@ -55,48 +61,48 @@ def conflicts(workspace: Workspace, page: int) -> Described:
 def described_verdicts(workspace: Workspace, verdicts: Sequence[Verdict]) -> Described:
     """The first of these verdicts, each with who gave it, if that was in this app."""
     shown, standing = verdicts[:MOST_SHOWN], workspace.standing()
-    givers = [next((entry.decision for entry in reversed(standing.entries_of(own))), None) for own in shown]
-    signatures = {row.id: signature(row) for row in workspace.log.decisions(givers).values()}
-    items = _with_titles(workspace, shown)
-    return {
-        "items": [own | {"by": signatures.get(by)} for own, by in zip(items, givers, strict=True)],
-        "count": len(verdicts),
-    }
+    givers = [next((entry.by for entry in reversed(standing.entries_of(own))), None) for own in shown]
+    return {"items": _with_titles(workspace, list(zip(shown, givers, strict=True))), "count": len(verdicts)}
 
 
-def signature(decision: Any) -> Described:
-    return {"curator": decision.curator, "at": in_utc(decision.made_at), "note": decision.note}
+def _signed(by: Signature) -> Described:
+    return {"curator": by.curator, "at": in_utc(by.at), "note": by.note}
 
 
 def in_utc(time: datetime) -> str:
     return f"{time:%Y-%m-%dT%H:%M:%S}Z"
 
 
-def _decisions(workspace: Workspace, query: sql.Select, about: Mapping[int, list[Verdict]]) -> list[Described]:
+def _decisions(workspace: Workspace, query: sql.Select, about: Mapping[int, list[Signed]]) -> list[Described]:
     """Each shows the verdicts that `about` has for it, or else its first."""
     found, waiting = [], workspace.standing().unused_decisions
     for decision in workspace.log.rows(query):
         count, first = _verdicts_of(workspace.log, decision.id)
         shown = about.get(decision.id, first)[:MOST_SHOWN]
         found.append(
-            signature(decision)
-            | {"id": decision.id, "kind": decision.kind, "count": count}
+            _signed(Signature(decision.curator, decision.made_at, decision.note))
+            | {"id": decision.id, "key": decision.key, "kind": decision.kind, "count": count}
             | {"verdicts": _with_titles(workspace, shown), "isWaiting": decision.id in waiting}
             | {"undone": decision.undone_at and {"curator": decision.undone_by, "at": in_utc(decision.undone_at)}}
         )
     return found
 
 
-def _verdicts_of(log: DecisionLog, decision: int) -> tuple[int, list[Verdict]]:
+def _verdicts_of(log: DecisionLog, decision: int) -> tuple[int, list[Signed]]:
     """How many it gave, or else withdrew, and the first of those. An import has too many to read for a page."""
     is_own = VERDICTS.c.decision == decision
     counted = sql.select(VERDICTS.c.withdraws, sql.func.count()).where(is_own).group_by(VERDICTS.c.withdraws)
     withdraws, count = min(map(tuple, log.rows(counted)))
-    first = sql.select(VERDICTS.c.source, VERDICTS.c.target, VERDICTS.c.verdict).order_by(VERDICTS.c.id)
-    rows = log.rows(first.where(is_own, VERDICTS.c.withdraws == withdraws).limit(MOST_SHOWN))
-    return count, list(map(Verdict._make, rows))
+    first = sql.select(VERDICTS).where(is_own, VERDICTS.c.withdraws == withdraws).order_by(VERDICTS.c.id)
+    return count, [
+        (Verdict(row.source, row.target, row.verdict), row.made_at and Signature(row.curator, row.made_at, row.note))
+        for row in log.rows(first.limit(MOST_SHOWN))
+    ]
 
 
-def _with_titles(workspace: Workspace, verdicts: Sequence[Verdict]) -> list[Described]:
-    titles = workspace.index.titles(records_of(verdicts))
-    return [own._asdict() | {"titles": [titles.get(end) for end in own[:2]]} for own in verdicts]
+def _with_titles(workspace: Workspace, verdicts: Sequence[Signed]) -> list[Described]:
+    titles = workspace.index.titles(records_of(verdict for verdict, _ in verdicts))
+    return [
+        verdict._asdict() | {"titles": [titles.get(end) for end in verdict[:2]], "by": by and _signed(by)}
+        for verdict, by in verdicts
+    ]

@@ -7,14 +7,14 @@ from typing import Any
 
 import sqlalchemy as sql
 
+from groupcheck.curation.decision_log import DecisionLog, now
+from groupcheck.curation.tables import CLAIMS, ROUNDS
 from groupcheck.resolve.questions import COUNT, Question
 from groupcheck.resolve.spot_checks import spot_checks
 from groupcheck.review.background import in_another_process
-from groupcheck.review.decision_log import DecisionLog, now
 from groupcheck.review.learning import learn
 from groupcheck.review.workspace import Workspace
 from groupcheck.store.formats import digest
-from groupcheck.store.review_tables import CLAIMS, ROUNDS
 
 CLAIM_LASTS = timedelta(minutes=10)
 _claim_key = lru_cache(maxsize=2 * COUNT)(digest)  # every request needs that of each question
@@ -57,7 +57,7 @@ def progress(workspace: Workspace) -> dict[str, Any]:
 
 def learn_now(workspace: Workspace) -> dict[str, int]:
     standing, before = workspace.standing(), {own.pair for own in current_round(workspace)[0]}
-    questions, taught = in_another_process(learn, workspace.index.path, standing.given)
+    questions, taught = in_another_process(learn, workspace.index.path, [*workspace.index.stand_ins, *standing.given])
     last_decision = max((own.decision or 0 for own in standing.entries), default=0)
     row = {"run": workspace.index.run, "last_decision": last_decision, "questions": [own[:4] for own in questions]}
     with workspace.log.transaction() as connection:

@@ -21,7 +21,7 @@ def serve(arguments: Arguments) -> None:
     with _listening(arguments["port"]) as listener:
         follower.update()
         token, port = secrets.token_urlsafe(24), listener.getsockname()[1]
-        app = review_app(follower, by_token(token, port))
+        app = review_app(follower, by_token(token), uses_token=True)
         log.info(f"Verdicts are kept in {follower.current().log.source.shown}")
         log.info(f"The review app is at http://{HOST}:{port}/?token={token}\nCtrl-C stops it.")
         # With no log of requests, as that would hold the token and what people searched for.

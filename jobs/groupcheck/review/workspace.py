@@ -7,26 +7,31 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
-from groupcheck.config import load_config
+from groupcheck.config import load_config, parse_config
 from groupcheck.config.verdicts import VerdictSource
 from groupcheck.console import log
+from groupcheck.curation.decision_log import Revision
+from groupcheck.curation.entries import Entry
+from groupcheck.curation.home import DecisionHome
+from groupcheck.curation.places import is_on_a_network
+from groupcheck.curation.samples import Records
 from groupcheck.errors import GroupcheckError, InputError
-from groupcheck.inputs.verdicts import Entry, read_entries, review_databases, verdict_source
+from groupcheck.inputs.verdicts import read_own_table, verdict_source
 from groupcheck.production.home import Home
 from groupcheck.production.run import START, Run
 from groupcheck.review.background import in_another_process
-from groupcheck.review.decision_log import DecisionLog, Revision
-from groupcheck.review.index.building import build, index_path, run_id
+from groupcheck.review.index.building import build, index_path, is_whole, run_id
 from groupcheck.review.index.lookups import Index
 from groupcheck.review.standing import Standing
 from groupcheck.store import storage
+from groupcheck.store.access import Access
 from groupcheck.store.formats import digest
 from groupcheck.store.outputs import GROUPS
-from groupcheck.store.review_file import lasting_folder, review_file
+from groupcheck.store.review_file import lasting_folder
 from groupcheck.store.workdir import WorkDir
 
 LOOK_EVERY_SECONDS = 3  # for a newer run
-_READ_EVERY_SECONDS = 30  # the verdicts that are kept elsewhere
+_READ_EVERY_SECONDS = 30  # the user's own table
 _FIRST_WAIT_SECONDS = 5
 
 
@@ -37,7 +42,7 @@ class Preparing(GroupcheckError):
 class Located(NamedTuple):
     working_path: str
     run: str
-    verdicts: VerdictSource | None
+    verdicts: VerdictSource
 
 
 def locate(working_path: str, config: str | None = None) -> Located:
@@ -53,29 +58,43 @@ def locate(working_path: str, config: str | None = None) -> Located:
         named = Run(Home(lasting), "audit", work.root.rpartition("/")[2]).note(START) or {}
         config = named["config"] if named and storage.is_file(named["config"]) else None
     source = load_config(config).verdicts if config else verdict_source(work.manifest(GROUPS), None)
-    return Located(work.root, run, source)
+    return Located(work.root, run, source or VerdictSource())
 
 
 class Workspace:
     def __init__(self, located: Located) -> None:
-        self.located, folder = located, _cache_folder(located.working_path)
-        if not os.path.exists(path := index_path(folder, located.run)):
+        self.located, access = located, _access_to(WorkDir(located.working_path))
+        folder = _cache_folder(located.working_path, access)
+        if not is_whole(path := index_path(folder, located.run)):
             log.info(f"Indexing {located.working_path}. That is done once for each run.")
             in_another_process(build, located.working_path, located.run, folder)
-        self.index, self.log = Index(path), DecisionLog(_database(located))
-        self.problem: str | None = None  # with the verdicts that are kept elsewhere
+        access.restrict(path)
+        self.index = Index(path)
+        self.problem: str | None = None  # with the user's own table
         self._lock = threading.Lock()
-        self._elsewhere: list[Entry] = []
-        self._read_at = -float("inf")
+        self._own_table: list[Entry] = []
         self._standing: tuple[Revision, Standing] | None = None
+        self._read_own_table()
+        own_table = None if self.problem else self._own_table
+        self._home = DecisionHome(
+            located.verdicts, own_table, [located.working_path], Records.of_run(located.working_path)
+        )
+        self.log = self._home.open(access)
+        self._access, self._has_noted_a_decision = access, False
+
+    def note_decision(self) -> None:
+        """Once is enough for a later run to notice that the database is gone."""
+        if not self._has_noted_a_decision:
+            self._home.note(self.log, self._access)
+            self._has_noted_a_decision = True
 
     def standing(self) -> Standing:
         with self._lock:
             if time.monotonic() > self._read_at + _READ_EVERY_SECONDS:
-                self._read_elsewhere()
+                self._read_own_table()
             revision = self.log.revision()
             if self._standing is None or self._standing[0] != revision:
-                standing = self._extended(revision) or Standing(self._elsewhere + self.log.entries(), self.index)
+                standing = self._extended(revision) or Standing(self._own_table + self.log.entries(), self.index)
                 self._standing = revision, standing
             return self._standing[1]
 
@@ -87,15 +106,13 @@ class Workspace:
         new = self.log.entries(after=before.last)
         return standing.extended(new) if len({own.decision for own in new}) == revision.made - before.made else None
 
-    def _read_elsewhere(self) -> None:
-        source = self.located.verdicts
-        others = [own for own in review_databases(source, self.located.working_path) if own != self.log.source]
+    def _read_own_table(self) -> None:
         try:
-            entries, self.problem = read_entries(source, others), None
+            entries, self.problem = read_own_table(self.located.verdicts), None
         except InputError as error:
-            entries, self.problem = self._elsewhere, str(error)
-        if entries != self._elsewhere:
-            self._elsewhere, self._standing = entries, None
+            entries, self.problem = self._own_table, str(error)
+        if entries != self._own_table:
+            self._own_table, self._standing = entries, None
         self._read_at = time.monotonic()
 
 
@@ -111,7 +128,9 @@ class Follower:
 
     def update(self) -> None:
         located = self._find()
-        if self._workspace is None or located != self._workspace.located:
+        if self._workspace and self._workspace.index.is_damaged:
+            Path(self._workspace.index.path).unlink(missing_ok=True)
+        if self._workspace is None or located != self._workspace.located or self._workspace.index.is_damaged:
             workspace = Workspace(located)
             workspace.standing()
             self._workspace = workspace
@@ -140,26 +159,20 @@ class Follower:
             self._looked_at = time.monotonic()
 
 
-def _database(located: Located) -> VerdictSource:
-    if located.verdicts and located.verdicts.database:
-        return located.verdicts
-    if (file := review_file(located.working_path)) is None:
-        raise InputError("SQLite cannot keep verdicts on a remote store. Name a database in verdicts.database.")
-    try:
-        if not os.path.exists(file):
-            Path(file).touch()
-    except OSError as error:
-        raise InputError(f"Cannot keep verdicts there: {error}. Name a database in verdicts.database.") from None
-    return VerdictSource.of_sqlite(file)
+def _access_to(work: WorkDir) -> Access:
+    """Release 0.2 left its outputs open to all, so the input itself counts too, where it still is."""
+    inputs = parse_config(work.manifest(GROUPS)["config"], work.path(GROUPS)).tables.values()
+    return Access(
+        work.access.barriers | Access.of(table.path for table in inputs if storage.is_local(table.path)).barriers
+    )
 
 
-def _cache_folder(working_path: str) -> str:
+def _cache_folder(working_path: str, access: Access) -> str:
     """The index holds every record, so it lies with the outputs if it can, and else where only this user can read."""
     lasting = lasting_folder(working_path)
-    if storage.is_local(lasting) and os.access(lasting, os.W_OK):
-        folder = Path(lasting, "_review")
-        folder.mkdir(exist_ok=True)
-    else:
-        folder = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "groupcheck", digest(lasting)[:16])
-        folder.mkdir(0o700, parents=True, exist_ok=True)
-    return str(folder)
+    if storage.is_local(lasting) and os.access(lasting, os.W_OK) and not is_on_a_network(lasting):
+        access.make_folder(folder := f"{lasting}/_review")
+        return folder
+    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "groupcheck", digest(lasting)[:16])
+    cache.mkdir(0o700, parents=True, exist_ok=True)
+    return str(cache)

@@ -5,7 +5,7 @@ from typing import Any
 
 from groupcheck.resolve.questions import Question
 from groupcheck.resolve.spot_checks import drawn_in, spot_checks
-from groupcheck.resolve.verdicts import Settled
+from groupcheck.resolve.verdicts import STAND_IN_PLACE, Settled
 from groupcheck.spark import tables
 from groupcheck.store import schemas
 from groupcheck.store.outputs import CONFLICTS, QUESTIONS, USED_VERDICTS
@@ -18,12 +18,13 @@ def write_for_curators(
 ) -> dict[str, Any]:
     """Write questions/, conflicts/ and usedVerdicts/ in `folder`, and return their figures for the manifests."""
     drawn = drawn_in(earlier_runs)
+    used = [*((STAND_IN_PLACE, stand_in) for stand_in in verdicts.stand_ins), *enumerate(verdicts.given, 1)]
     rows = {
         QUESTIONS: (schemas.QUESTIONS, ((rank, *own[:4]) for rank, own in enumerate(asked, 1))),
         CONFLICTS: (schemas.CONFLICTS, verdicts.conflicts),
         USED_VERDICTS: (
             schemas.USED_VERDICTS,
-            ((place, *own, drawn.get(own.pair)) for place, own in enumerate(verdicts.given, 1)),
+            ((place, *own, drawn.get(own.pair)) for place, own in used),
         ),
     }
     for output, (schema, own_rows) in rows.items():

@@ -3,8 +3,9 @@
 The driver collects only what the verdicts touch, and their number is limited.
 """
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from typing import NamedTuple
 
 import pyarrow as pa
@@ -13,17 +14,22 @@ from pyspark.sql import functions as F
 
 from groupcheck.config.verdicts import VerdictSource
 from groupcheck.console import log
-from groupcheck.inputs.verdicts import Verdict, read_verdicts, spellings_of, with_record_ids
+from groupcheck.curation.entries import Entry, Verdict
+from groupcheck.curation.samples import Records
+from groupcheck.errors import InputError
+from groupcheck.inputs.verdicts import read_entries, spellings_of, with_record_ids
 from groupcheck.resolve.binding import Cluster, Join, bind_clusters, bind_records
-from groupcheck.resolve.verdicts import NO_VERDICTS, Settled, records_of, settle
+from groupcheck.resolve.stand_ins import Member, new_stand_ins, still_needed
+from groupcheck.resolve.verdicts import NO_VERDICTS, Settled, moves_among, records_of, settle, used_stand_ins
 from groupcheck.spark import tables
 from groupcheck.spark.joins.trees import EDGES
 from groupcheck.spark.queries import as_dict
 from groupcheck.spark.session import Session
-from groupcheck.store import schemas, storage
-from groupcheck.store.outputs import CONFLICTS, GROUPS
+from groupcheck.store import manifests, schemas, storage
+from groupcheck.store.outputs import CONFLICTS, ENTITIES, GROUPS
 
 _DEPTH = 3  # of a tree of joins: two by the model, and one by labels
+_MOST_MEMBERS = 1000  # of each part of an entity, among which a stand-in is chosen
 _FLOAT_ENDING = r"\.0+$"
 
 
@@ -34,24 +40,62 @@ def about(frame: DataFrame, values: Iterable[str], column: str = "record_id") ->
 
 
 def settled_verdicts(session: Session, source: VerdictSource | None) -> Settled:
-    if not (given := read_verdicts(source, session.work.root)):
+    work = session.work
+    paths = [work.root, *session.working_paths[1:]]
+    if not (entries := read_entries(source, paths, Records.of_run(work.root), keep_as=work.access)):
         return NO_VERDICTS
-    if not storage.exists(path := session.work.path(GROUPS)):  # a dataset may be trained on by itself
-        return settle(given, records_of(given))
-    verdicts = settled_among(tables.read(session.spark, path, schemas.GROUPS), given)
+    if not storage.exists(path := work.path(GROUPS)):  # a dataset may be trained on by itself
+        return settle(given := [entry.said for entry in entries], records_of(given))
+    verdicts = settled_among(tables.read(session.spark, path, schemas.GROUPS), entries, session.working_paths[-1])
     if reasons := Counter(own.reason for own in verdicts.conflicts):
         counts = ", ".join(f"{count:,} {reason}" for reason, count in sorted(reasons.items()))
         log.warning(f"warning: some verdicts cannot be honoured: {counts}. Repair lists them in {CONFLICTS.name}/.")
     return verdicts
 
 
-def settled_among(groups: DataFrame, given: Sequence[Verdict]) -> Settled:
-    named = records_of(given)
+def settled_among(groups: DataFrame, entries: Sequence[Entry], last_run: str | None = None) -> Settled:
+    """`last_run` is the working path whose entities, if it has any, show which records were with a deleted one."""
+    named = records_of(said := [entry.said for entry in entries])
     loosely = groups.withColumn("loose", F.regexp_replace("record_id", _FLOAT_ENDING, ""))
-    spellings = {spelling for own in named for spelling in spellings_of(own)}
-    ids = {own for (own,) in about(loosely, spellings, "loose").select("record_id").collect()}
-    ids |= {own for (own,) in about(groups, named - ids).select("record_id").collect()} if named - ids else set()
-    return settle(with_record_ids(given, ids), ids)
+    ids = _ids_in(about(loosely, {spelling for own in named for spelling in spellings_of(own)}, "loose"))
+    ids |= _ids_in(about(groups, named - ids)) if named - ids else set()
+    given = with_record_ids(said, ids)
+    entries = [entry._replace(said=verdict) for entry, verdict in zip(entries, given, strict=True)]
+    stand_ins = _stand_ins(groups, entries, ids, last_run) if last_run else []
+    ids |= _ids_in(about(groups, records_of(stand_ins))) if stand_ins else set()
+    verdicts = settle(given, ids, stand_ins)
+    return verdicts._replace(moves=moves_among(entries, verdicts))
+
+
+def _ids_in(frame: DataFrame) -> set[str]:
+    return {record for (record,) in frame.select("record_id").collect()}
+
+
+def _stand_ins(groups: DataFrame, entries: Sequence[Entry], ids: set[str], last_run: str) -> list[Verdict]:
+    same = [entry.said for entry in entries if entry.said.vote > 0]
+    if records_of(same) <= ids:
+        return []
+    try:
+        manifests.verify(last_run, ENTITIES)
+    except InputError:  # there is no earlier run, or a damaged one that this run is to replace
+        return []
+    kept: list[Verdict] = []
+    with suppress(InputError):
+        kept = still_needed(used_stand_ins(last_run), same, ids)
+    entities = tables.read(groups.sparkSession, f"{last_run}/{ENTITIES.name}", schemas.ENTITIES)
+    columns, present = ("record_id", "entity_id", "group_id"), groups.select("record_id")
+    were_there = about(entities, records_of(same + kept) - ids).join(present, "record_id", "left_anti")
+    if not (gone := [Member(*row) for row in were_there.select(*columns).collect()]):
+        return kept
+    remaining = about(entities, {record.entity for record in gone}, "entity_id").join(present, "record_id", "left_semi")
+    order = F.desc("fit"), "record_id"
+    rank = F.row_number().over(Window.partitionBy("entity_id", "group_id").orderBy(*order))
+    typical = remaining.withColumn("rank", rank).where(F.col("rank") <= _MOST_MEMBERS).orderBy(*order)
+    members = defaultdict(list)
+    for row in typical.select(*columns).collect():
+        members[row.entity_id].append(Member(*row))
+    joins = [entry.said for entry in entries if entry.kind == "join" and entry.said.vote > 0]
+    return kept + new_stand_ins(same + kept, joins, gone, members)
 
 
 class Touched(NamedTuple):

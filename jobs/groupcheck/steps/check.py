@@ -11,11 +11,13 @@ from pyspark.sql import functions as F
 from groupcheck.config import Config, FieldConfig
 from groupcheck.config.flags import Arguments
 from groupcheck.console import log
+from groupcheck.curation.entries import Entry
+from groupcheck.curation.samples import Records
 from groupcheck.errors import InputError, outage_behind
 from groupcheck.features.encoder import Encoder
 from groupcheck.in_memory import figures
 from groupcheck.in_memory.builder import BuiltInMemory
-from groupcheck.inputs.verdicts import Verdict, read_verdicts, with_record_ids
+from groupcheck.inputs.verdicts import read_entries, with_record_ids
 from groupcheck.models.export import load_weights
 from groupcheck.models.file import ModelFile
 from groupcheck.resolve.truth import LARGE_GROUP
@@ -29,6 +31,7 @@ from groupcheck.spark.splits import SPLITS, assign_splits
 from groupcheck.spark.verdicts import settled_among
 from groupcheck.steps.build_groups import SUMMARY, Builder, build_if_small, open_inputs
 from groupcheck.store.outputs import CHECKED_RECORDS
+from groupcheck.store.parquet import write_whole
 from groupcheck.store.schemas import field_column
 from groupcheck.training.groups.plan import GroupCounts, check_labels, why_self_taught
 from groupcheck.training.plan import check_engine
@@ -42,7 +45,7 @@ class _Checked(NamedTuple):
     config: Config
     counts: dict[str, int]
     count_filled: Callable[[list[str]], dict[str, int]]
-    settle: Callable[[Sequence[Verdict]], Settled]
+    settle: Callable[[Sequence[Entry]], Settled]
     commonest: Callable[[dict[str, FieldConfig]], list[CommonValue]]
     count_labels: Callable[[], GroupCounts]
 
@@ -58,8 +61,12 @@ def run(session: Session, arguments: Arguments) -> None:
         built = _in_memory(small) if small else _on_spark(session, folder, config, inputs, problems)
         log.info(SUMMARY.format(**built.counts))
         _report_fill(built)
-        if (given := read_verdicts(config.verdicts, session.work.root)) or config.verdicts:
-            verdicts = built.settle(given)
+        records = session.work.staged(folder, CHECKED_RECORDS)
+        if small:
+            write_whole(records, small.tables[CHECKED_RECORDS])
+        entries = read_entries(config.verdicts, session.working_paths, Records(records))
+        if entries or (config.verdicts and config.verdicts.names_a_table):
+            verdicts = built.settle(entries)
             log.info(f"{len(verdicts.standing):,} verdicts stand, and {len(verdicts.conflicts):,} are in conflict")
         report_common_values(built.commonest, built.config, inputs.model.features if inputs.model else None)
         counts = built.count_labels()
@@ -112,7 +119,7 @@ def _in_memory(built: BuiltInMemory) -> _Checked:
         built.config,
         built.counts,
         lambda names: {name: len(records) - records[name].null_count for name in names},
-        lambda given: settle(with_record_ids(given, ids), ids),
+        lambda entries: settle(with_record_ids([entry.said for entry in entries], ids), ids),
         partial(figures.commonest, built),
         partial(figures.count_labels, built),
     )

@@ -24,8 +24,8 @@ from groupcheck.report.origin import origin_of
 from groupcheck.report.titles import SAMPLE_SIZE, title_fields
 from groupcheck.resolve.questions import STAKE_POWER
 from groupcheck.resolve.spot_checks import drawn_in
-from groupcheck.resolve.verdicts import used_verdicts
-from groupcheck.review.index.lookups import PAIR_ARRAYS, Index
+from groupcheck.resolve.verdicts import used_stand_ins, used_verdicts
+from groupcheck.review.index.lookups import PAIR_ARRAYS, Damaged, Index
 from groupcheck.review.index.search import indexed_words
 from groupcheck.store import outputs, schemas, storage
 from groupcheck.store.formats import digest
@@ -45,17 +45,28 @@ def index_path(folder: str, run: str) -> str:
     return f"{folder}/index-{FORMAT_VERSION}-{run}.sqlite"
 
 
+def is_whole(path: str) -> bool:
+    """Whether there is an index that has not been cut short, as by a full disk while its folder was copied."""
+    try:
+        with closing(Index(path)) as index:
+            ((size,),) = index.rows("SELECT page_count * page_size FROM pragma_page_count, pragma_page_size")
+    except (Damaged, sqlite3.Error):
+        return False
+    return size == os.path.getsize(path)
+
+
 def build(working_path: str, run: str, folder: str) -> None:
     """Write the index of the run into `folder`, in place of any other. Several processes may ask at once."""
     work, path = WorkDir(working_path), index_path(folder, run)
     with filelock.FileLock(f"{folder}/_lock"):
-        if os.path.exists(path):
+        if is_whole(path):
             return
         unfinished = Path(f"{folder}/index-unfinished")
         unfinished.unlink(missing_ok=True)
         work.check_inputs_of("report")
         work.check_same_build(outputs.ENTITY_CHANGES)
         try:
+            work.access.create(str(unfinished))
             _write(work, run, str(unfinished))
             work.check_inputs_of("report")
             if run_id(work) != run:
@@ -106,6 +117,7 @@ def _write(work: WorkDir, run: str, path: str) -> None:
             "repair": {name: value for name, value in repair.items() if isinstance(value, int | float)},
             "totals": {name: built.get(name, 0) for name in ("records", "groups", "oversizedGroups")},
             "questions": asked.drop_columns("rank").to_pylist() if asked else [],
+            "standIns": used_stand_ins(work.root) if has_questions else [],
             "drawn": [[*pair, reason] for pair, reason in drawn_in([work.root]).items()],
         }
         features = storage.read(f"{work.path(outputs.DATASET)}/{state.FILE_NAME}")

@@ -12,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 
 from groupcheck.config import FieldType
-from groupcheck.errors import InputError
+from groupcheck.errors import GroupcheckError, InputError
 from groupcheck.features.state import FeatureState
 from groupcheck.inputs.values import ARROW_TYPES
 from groupcheck.inputs.verdicts import Verdict, spellings_of
@@ -32,6 +32,10 @@ MOST_CHARACTERS, MOST_ITEMS = 2000, 200  # of a value on the page
 
 
 class NotFound(InputError):
+    pass
+
+
+class Damaged(GroupcheckError):
     pass
 
 
@@ -60,12 +64,14 @@ class Index:
         self.path, self._lock = path, threading.Lock()
         self._database = sqlite3.connect(f"{Path(path).as_uri()}?mode=ro", uri=True, check_same_thread=False)
         self._database.row_factory = sqlite3.Row
+        self.is_damaged = False
         self._ids: set[str] = set()
         self._looked_for: set[str] = set()
         self.facts: dict[str, Any] = json.loads(self._fact("run"))
         self.run: str = self.facts["run"]
         self.fields: dict[str, FieldType] = self.facts["fields"]
         self.repair: dict[str, Any] = self.facts["repair"]  # the figures in the manifest of entities/
+        self.stand_ins = [Verdict(*each) for each in self.facts.get("standIns", ())]
         self.features = FeatureState.from_bytes(self._fact("features"))
 
     def close(self) -> None:
@@ -73,8 +79,14 @@ class Index:
 
     def rows(self, query: str, *values: Any) -> list[sqlite3.Row]:
         values = tuple(json.dumps([*own]) if isinstance(own, list | set | dict) else own for own in values)
-        with self._lock:
-            return self._database.execute(query, values).fetchall()
+        try:
+            with self._lock:
+                return self._database.execute(query, values).fetchall()
+        except sqlite3.DatabaseError as error:
+            if getattr(error, "sqlite_errorcode", 0) & 0xFF not in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB):
+                raise
+            self.is_damaged = True
+            raise Damaged("The index was damaged, and is being built again. Try again in a moment.") from None
 
     def records_from(self, query: str, *values: Any) -> list[Record]:
         names = ("record_id", "group_id", "entity_id", "fit", "label", "join_key")
@@ -157,7 +169,7 @@ class Index:
     @cached_property
     def used_answers(self) -> dict[tuple[str, str], str]:
         """The last verdict on each pair that the run read."""
-        return {own.pair: own.verdict for own in self.used.given}
+        return {own.pair: own.verdict for own in (*self.used.given, *self.used.derived)}
 
     @cached_property
     def parted(self) -> set[frozenset]:

@@ -9,16 +9,32 @@ const CONFLICT_REASONS = {
 function importFile(file) {
   const path = addressOf("import", { key: newKey(), name: file.name, note: file.name });
   attempt("import", "Nothing was imported.", () => request(path, { method: "POST", body: file }, 300), (answer) => {
-    const more = [answer.known > 0 && `${inFigures(answer.known)} were here already.`, answer.unknown > 0 && `${inFigures(answer.unknown)} name a record that is not in this run.`];
+    const more = [
+      answer.withdrawals > 0 && `Imported ${counted(answer.withdrawals, "withdrawal")}.`,
+      answer.known > 0 && `${inFigures(answer.known)} were here already.`,
+      answer.withdrawn > 0 && `${inFigures(answer.withdrawn)} were withdrawn or undone here, and are left out.`,
+      answer.unknown > 0 && `${inFigures(answer.unknown)} name a record that is not in this run.`,
+    ];
     return saved(answer, present([`Imported ${counted(answer.new, "verdict")}.`, more]).join(" "));
   });
+}
+
+// A plain link could not send the token.
+async function exportAs(name) {
+  try {
+    const address = URL.createObjectURL(await (await respond(name, {}, 300)).blob());
+    html("a", { href: address, download: name }).click();
+    setTimeout(() => URL.revokeObjectURL(address), 60_000);
+  } catch (error) {
+    fail("export", "Nothing was exported.", error);
+  }
 }
 
 PAGES.history = async ({ page }) => {
   const found = await get("history", { page });
   const change = ({ target }) => (target.files[0] && importFile(target.files[0]), (target.value = ""));
   const chooser = html("input", { id: "file", type: "file", hidden: "", change });
-  const download = (ending, text) => html("a", { class: "button", href: `api/verdicts.${ending}`, download: "" }, text);
+  const download = (ending, text) => html("button", { id: `export-${ending}`, click: () => exportAs(`verdicts.${ending}`) }, text);
   const content = [
     html("div", { class: "row" }, heading("History"), html("span", { class: "buttons" }, download("csv", "Export CSV"), download("parquet", "Export Parquet"), action({ click: () => chooser.click() }, "Import…"), chooser)),
     note(`${counted(found.count, "decision")}, the latest first. An import is a CSV, Parquet or JSON lines file with the columns source, target and verdict.`),

@@ -20,7 +20,7 @@ function say(...message) {
 function showFailures() {
   const lines = [...failures].map(([subject, { message, retry }]) => {
     const dismiss = () => (failures.delete(subject), showFailures());
-    return html("div", {}, html("span", {}, message), retry && html("button", { class: "retry", click: retry }, "Try again"), html("button", { click: dismiss }, "Dismiss"));
+    return html("div", {}, html("span", {}, message), retry && html("button", { class: "retry", "data-decides": "", click: retry }, "Try again"), html("button", { click: dismiss }, "Dismiss"));
   });
   fill(byId("failure"), lines);
 }
@@ -49,11 +49,13 @@ async function attempt(subject, what, send, then) {
   await then(answer);
 }
 
+const undoableBesides = (key) => stored("undoable", []).filter((each) => each.key && each.key !== key);
+
 // `made` is what is needed to name the decision and to make it again.
-function saved({ decision, conflicts }, text, made) {
-  if (decision) store("undoable", [...stored("undoable", []).slice(-200), { decision, made }]);
+function saved({ decision, key, conflicts }, text, made) {
+  if (decision) store("undoable", [...undoableBesides(key).slice(-200), { decision, key, made }]);
   const clash = conflicts > 0 && [" It goes against earlier verdicts: ", link("conflicts", {}, "settle that"), "."];
-  say(html("span", {}, text, clash), decision && html("button", { click: undoLast }, "Undo"));
+  say(html("span", {}, text, clash), decision && action({ click: () => undo({ decision, key, made }) }, "Undo"));
   return history.state?.fromQuestion && made?.decision.kind === "answer" ? history.back() : draw({ inPlace: true });
 }
 
@@ -63,21 +65,36 @@ function decide(decision, text) {
   return attempt(subject, `Not saved: ${text}.`, () => post("decisions", keyed), (answer) => saved(answer, `Saved: ${text}.`, { decision: body, text }));
 }
 
-function undo(decision, made) {
-  return attempt(`undo ${decision}`, "Not undone.", () => post(`decisions/${decision}/undo`), () => {
-    store("undoable", stored("undoable", []).filter((own) => own.decision !== decision));
+function undone({ stillHolding, back }, made) {
+  const what = made ? `: ${made.text}` : "";
+  if (stillHolding) return [`That decision is taken back${what}. But ${inFigures(stillHolding)} of its verdicts still ${stillHolding === 1 ? "holds" : "hold"}, through `, link("history", {}, "other decisions"), "."];
+  return [`Undone${what}.`, back > 0 && ` ${counted(back, "earlier verdict")} that it had withdrawn ${back === 1 ? "is" : "are"} back.`];
+}
+
+// The key says which decision is meant, as the server may have been started on another data set since.
+function undo({ decision, key, made }) {
+  async function send() {
+    try {
+      return await post(`decisions/${decision}/undo`, { key });
+    } catch (error) {
+      if (error.status === 400) store("undoable", undoableBesides(key));
+      throw error;
+    }
+  }
+  return attempt(`undo ${key}`, "Not undone.", send, (answer) => {
+    store("undoable", undoableBesides(key));
     store("again", made?.decision.kind === "answer" ? [made.decision.source, made.decision.target] : null);
-    say(html("span", {}, made ? `Undone: ${made.text}.` : "Undone."), made && html("button", { click: () => decide(made.decision, made.text) }, "Redo"));
+    say(html("span", {}, undone(answer, made)), made && action({ click: () => decide(made.decision, made.text) }, "Redo"));
     return draw({ inPlace: true });
   });
 }
 
 function undoLast() {
-  const last = stored("undoable", []).at(-1);
-  return last ? undo(last.decision, last.made) : say("There is nothing to undo in this tab. The history can undo any decision.");
+  const last = undoableBesides(null).at(-1);
+  return last ? undo(last) : say("There is nothing to undo in this tab. The history can undo any decision.");
 }
 
-const action = (attributes, ...text) => html("button", { ...attributes, disabled: attributes.disabled || !run.curator.mayDecide }, text);
+const action = (attributes, ...text) => html("button", { ...attributes, "data-decides": "", disabled: attributes.disabled || !run.curator.mayDecide }, text);
 
 function noteField() {
   const leave = ({ key, target }) => key === "Enter" && target.blur();

@@ -2,23 +2,22 @@
 const WAIT_SECONDS = 60;
 let run = null; // the last answer of api/status
 
-const newKey = () => [...crypto.getRandomValues(new Uint8Array(16))].map((byte) => byte.toString(16).padStart(2, "0")).join("");
 const query = (values) => new URLSearchParams(Object.entries(values).filter(([, value]) => value != null && value !== ""));
 const addressOf = (page, values = {}) => `${page || "./"}${query(values).size ? `?${query(values)}` : ""}`;
 
-async function request(path, options = {}, seconds = WAIT_SECONDS) {
-  const headers = { ...options.headers, "X-Curator": encodeURIComponent(localStorage.getItem("groupcheck-curator") ?? "") };
+async function respond(path, options = {}, seconds = WAIT_SECONDS) {
   let response;
   try {
-    response = await fetch(`api/${path}`, { ...options, headers, signal: AbortSignal.timeout(1000 * seconds) });
+    response = await fetch(`api/${path}`, { ...options, headers: { ...options.headers, ...credentials() }, signal: AbortSignal.timeout(1000 * seconds) });
   } catch {
     throw new Error("The server does not answer.");
   }
+  if (response.ok) return response;
   const answer = await response.json().catch(() => null);
-  if (response.ok && answer) return answer;
-  throw Object.assign(new Error(answer?.detail ?? `The server failed, with status ${response.status}.`), { isPreparing: answer?.isPreparing });
+  throw Object.assign(new Error(answer?.detail ?? `The server failed, with status ${response.status}.`), { isPreparing: answer?.isPreparing, status: response.status });
 }
 
+const request = async (...how) => (await respond(...how)).json().catch(() => Promise.reject(new Error("The server's answer was cut short.")));
 const get = (path, values) => request(addressOf(path, values));
 const post = (path, body = {}, seconds) =>
   request(path, { method: "POST", headers: { "Content-Type": "application/json" }, body: JSON.stringify(body) }, seconds);
@@ -34,9 +33,7 @@ async function loadStatus() {
   run = status;
   if (before && before.run !== run.run) say("A newer run has been published, and is shown now.");
   showProgress(run.progress);
-  if (document.activeElement !== byId("curator")) byId("curator").value = run.curator.name;
-  byId("curator").disabled = !run.curator.mayRename;
-  byId("signature").firstChild.textContent = run.curator.mayDecide ? "Deciding as " : "Reading only, as ";
+  showCurator(run.curator);
   const problems = present([
     run.problem && `Some verdicts cannot be read, and the next run will stop at that. ${run.problem}`,
     run.newerRunProblem && `This run is still shown, though its folder has changed. ${run.newerRunProblem}`,

@@ -29,12 +29,12 @@ function verdictList({ items, count }, control = () => null) {
 }
 
 function decisionItem(decision) {
-  const lines = html("ul", { class: "verdicts" }, decision.verdicts.map((own) => html("li", {}, verdictLine(own))), andMore(decision.count, decision.verdicts.length));
+  const lines = html("ul", { class: "verdicts" }, decision.verdicts.map((own) => html("li", {}, verdictLine(own), decision.kind === "import" && own.by && signedBy(own.by))), andMore(decision.count, decision.verdicts.length));
   const [first] = decision.verdicts;
   const subject = ["move", "join", "confirm"].includes(decision.kind) && first?.titles[0] && [": ", link("record", { id: first.source }, userText(first.titles[0]))];
   const state = decision.undone
     ? html("span", { class: "note" }, "undone by ", userText(decision.undone.curator), ", ", when(decision.undone.at))
-    : [decision.isWaiting && html("span", { class: "tag" }, "waits for the next run"), action({ class: "quiet", click: () => undo(decision.id) }, "Undo")];
+    : [decision.isWaiting && html("span", { class: "tag" }, "waits for the next run"), action({ class: "quiet", click: () => undo({ decision: decision.id, key: decision.key }) }, "Undo")];
   return html(
     "li",
     { class: decision.undone && "undone" },

@@ -1,10 +1,25 @@
-"""The review app's tables. The migrations in review/migrations create them, and the pipeline only reads them."""
+"""The tables of decisions. The migrations beside this module create them."""
 
 import sqlalchemy as sql
 
-VERSION, VERSION_TABLE = 1, "groupcheck_version"
+VERSION, VERSION_TABLE = 2, "groupcheck_version"
 METADATA = sql.MetaData()
 
+DATA_SETS = sql.Table(
+    "groupcheck_data_sets",
+    METADATA,
+    sql.Column("name", sql.String(200), primary_key=True),
+    sql.Column("config", sql.Text),  # the first one's path. Null if verdicts.dataSet gave the name.
+)
+# Some records of each data set, by which it is told from others that have the same ids.
+SAMPLES = sql.Table(
+    "groupcheck_samples",
+    METADATA,
+    sql.Column("id", sql.Integer, primary_key=True),
+    sql.Column("data_set", sql.String(200), nullable=False, index=True),
+    sql.Column("record_id", sql.Text, nullable=False),
+    sql.Column("digests", sql.JSON, nullable=False),
+)
 # One thing that a curator did. A row is never deleted.
 DECISIONS = sql.Table(
     "groupcheck_decisions",
@@ -17,6 +32,7 @@ DECISIONS = sql.Table(
     sql.Column("note", sql.Text, nullable=False),
     sql.Column("undone_by", sql.Text),
     sql.Column("undone_at", sql.DateTime),
+    sql.Column("data_set", sql.String(200)),  # null for one of version 1, until its data set claims it
 )
 VERDICTS = sql.Table(
     "groupcheck_verdicts",
@@ -27,6 +43,12 @@ VERDICTS = sql.Table(
     sql.Column("target", sql.Text, nullable=False),
     sql.Column("verdict", sql.String(16), nullable=False),
     sql.Column("withdraws", sql.Boolean, nullable=False),  # it takes back the earlier verdicts that equal it
+    sql.Column("covers", sql.Integer),  # as in entries.Entry
+    # An imported verdict keeps these of the decision that it came from.
+    sql.Column("kind", sql.String(16)),
+    sql.Column("curator", sql.Text),
+    sql.Column("made_at", sql.DateTime),
+    sql.Column("note", sql.Text),
 )
 # The questions that are on someone's screen.
 CLAIMS = sql.Table(
@@ -44,11 +66,4 @@ ROUNDS = sql.Table(
     sql.Column("run", sql.String(64), nullable=False),
     sql.Column("last_decision", sql.Integer, nullable=False),  # that it learnt from
     sql.Column("questions", sql.JSON, nullable=False),
-)
-
-IN_EFFECT = (
-    sql.select(VERDICTS.c.source, VERDICTS.c.target, VERDICTS.c.verdict, VERDICTS.c.withdraws, VERDICTS.c.decision)
-    .join(DECISIONS)
-    .where(DECISIONS.c.undone_at.is_(None))
-    .order_by(VERDICTS.c.decision, VERDICTS.c.id)
 )
