@@ -88,7 +88,9 @@ def run(session: Session, arguments: Arguments) -> None:
             if arguments["keepIds"] is False:
                 shared = scratch.keep(overlaps(unnamed, earlier))
             else:
-                entities, shared = hand_on_ids(unnamed, earlier, previous.generation, scratch, edges is not None, ())
+                entities, shared = hand_on_ids(
+                    unnamed, earlier, previous.generation, scratch, edges is not None, verdicts.moves
+                )
             entities = tables.write(entities, staged[ENTITIES], schemas.ENTITIES)
             tables.write(changes_in(shared), staged[ENTITY_CHANGES], schemas.ENTITY_CHANGES)
         else:
