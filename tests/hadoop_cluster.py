@@ -240,7 +240,7 @@ class Cluster:
         options = f"{_OPEN_TO_HIVE} -Dlog4j.configuration=file:{self.folder}/log4j.properties"
         java = f"exec {' '.join(self._java)} {options} $HADOOP_CLIENT_OPTS -cp"
         hive = ":".join(str(jar) for start in _HIVE_JARS.split() for jar in SPARK_JARS.glob(f"{start}*"))
-        hadoop = f"{self.conf}:{_MAPREDUCE_JARS}"
+        hadoop = f"${{HADOOP_CONF_DIR:-{self.conf}}}:{_MAPREDUCE_JARS}"
         distcp = '[ "$1" = distcp ] && shift && set -- org.apache.hadoop.tools.DistCp "$@"'
         distcp_jar = next(DOWNLOADS.glob("hadoop/hadoop-distcp-*"))
         self._write_program("hadoop", f'{distcp}\n{java} "{hadoop}:{distcp_jar}:$HADOOP_CLASSPATH" "$@"')

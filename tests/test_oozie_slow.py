@@ -164,9 +164,9 @@ def test_hive2_against_sparks_thrift_server(tmp_path):
     words = [Path(sys.executable).with_name("spark-submit"), "--master", "local[1]", "--conf", "spark.ui.enabled=false"]
     words += ["--class", main, "spark-internal", *(part for each in options for part in each.split("=", 1))]
     url = f"<jdbc-url>jdbc:hive2://127.0.0.1:{port}</jdbc-url>"
-    script = "INSERT OVERWRITE DIRECTORY '${to}' USING csv SELECT ${hiveconf:own.n} + ${n} + length('${token}');"
+    script = "INSERT OVERWRITE DIRECTORY '${to}' USING csv SELECT ${hiveconf:own.n} + ${n} + length('${pwd}');"
     first = f"<hive2>{properties_xml(**{'own.n': 40})}{url}<script>q.sql</script>"
-    first += "<param>to=${out}/sum</param><param>n=-5</param><param>token=a=b; c#</param></hive2>"
+    first += "<param>to=${out}/sum</param><param>n=-5</param><param>pwd=a=b; c#</param></hive2>"
     second = f"<hive2>{url}<query>SELECT * FROM absent</query></hive2>"
     app = write_app(tmp_path / "app", action("a", first, ok="b"), action("b", second), files={"q.sql": script})
 
