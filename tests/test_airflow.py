@@ -29,7 +29,7 @@ from groupcheck.production.settings import Settings
 from groupcheck.production.start import start_run
 from groupcheck.store.outputs import MODEL
 from groupcheck.store.publishing import copy_outputs
-from helpers import ROOT, assert_refused, metrics_of, run_cli, write_json
+from helpers import ROOT, assert_refused, config_with, metrics_of, run_cli, write_json
 from live_airflow import AUDIT, TRAIN, live_airflow, wait_for
 from oozie_apps import action, coordinator, note, notes, sh, write_app
 from review_site import Client, Refused
@@ -80,10 +80,16 @@ def live(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def runs(live, sample, trained):
+def config(live, sample):
+    """A copy, as decisions lie beside a config and other tests would read them."""
+    return config_with(sample, live.folder)
+
+
+@pytest.fixture(scope="module")
+def runs(live, config, trained):
     """The two ended runs, and what Airflow's processes ran and listened on meanwhile."""
-    seed_training_run(live.work, "seed", sample, trained.work)
-    values = {"config": str(sample), "workingPath": str(live.work), "numPartitions": 2}
+    seed_training_run(live.work, "seed", config, trained.work)
+    values = {"config": str(config), "workingPath": str(live.work), "numPartitions": 2}
     train = live.api.trigger(TRAIN, "by+hand:1", **values, resumeFrom="evaluate")
     listening, arguments = set(), set()
 
@@ -207,12 +213,12 @@ def test_the_network_dag_trains_from_its_form(live):
     assert (live.folder / "network/model.safetensors").exists()
 
 
-def test_an_audit_waits_for_new_input_and_stays_failed_if_it_is_failed_by_hand(live, runs, sample):
+def test_an_audit_waits_for_new_input_and_stays_failed_if_it_is_failed_by_hand(live, runs, sample, config):
     flag, published = sample.with_name("_SUCCESS"), datetime.fromisoformat(runs.audit.details()["start_date"])
     flag.touch()
     os.utime(flag, (published.timestamp(),) * 2)
     try:
-        run = live.api.trigger(AUDIT, "waiting", config=str(sample), workingPath=str(live.work), waitForInput=True)
+        run = live.api.trigger(AUDIT, "waiting", config=str(config), workingPath=str(live.work), waitForInput=True)
         assert wait_for(lambda: {run.states()["wait_for_input"]} & {"up_for_reschedule", "success", "failed"}) == {
             "up_for_reschedule"
         }
@@ -223,8 +229,8 @@ def test_an_audit_waits_for_new_input_and_stays_failed_if_it_is_failed_by_hand(l
     run.end("failed")
 
 
-def test_mistakes_fail_the_check_at_once_and_are_notified(live, runs, sample):
-    values = {"config": str(sample), "workingPath": str(live.work)}
+def test_mistakes_fail_the_check_at_once_and_are_notified(live, runs, config):
+    values = {"config": str(config), "workingPath": str(live.work)}
     mistyped = live.api.trigger(TRAIN, "mistyped", **values, resumFrom="train").end("failed")
     write_json(live.settings, json.loads(live.settings.read_text()) | {"connection": "absent"})
     unconnected = live.api.trigger(TRAIN, "unconnected", **values).end("failed")

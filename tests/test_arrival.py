@@ -60,9 +60,10 @@ def test_a_delta_table_needs_a_commit_that_changes_rows(tmp_path, path):
     assert awaited(config, since) == []
 
 
-def test_a_stream_needs_a_batch(tmp_path):
-    written(tmp_path, 24, "records/part.csv", "records/_spark_metadata/0")
-    config = config_of(tmp_path)
+@pytest.mark.parametrize("path", ["records", "records/day=*/*.csv"])
+def test_a_stream_needs_a_batch(tmp_path, path):
+    written(tmp_path, 24, "records/day=1/part.csv", "records/_spark_metadata/0")
+    config = config_of(tmp_path, path, path)
     assert (awaited(config, None), len(awaited(config, NOW - HOUR))) == ([], 1)
     written(tmp_path, 0, "records/_spark_metadata/1")
     assert awaited(config, NOW - HOUR) == []

@@ -279,6 +279,8 @@ def test_the_spark_command_and_what_a_connection_overrides(tmp_path):
     assert spark.command(Cluster()).words == [*start, *on_yarn, ODD]
     here = ["g", "--master", "local[2]", "--deploy-mode", "client", f"{tmp_path}/lib/app.jar"]
     assert spark.command(Cluster("local[2]")).words == [*start, *here, ODD]
+    bound = [spark.command(Cluster(master)).environment.get("SPARK_LOCAL_IP") for master in ("local[2]", "yarn")]
+    assert bound == ["127.0.0.1", None]
 
 
 def test_ssh_quotes_each_word_for_the_far_shell(tmp_path):

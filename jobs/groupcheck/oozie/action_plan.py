@@ -104,7 +104,10 @@ class SparkJob:
         if master.startswith("spark://") and not here:
             words += ["--conf", "spark.standalone.submit.waitAppCompletion=true"]
         words += [self.application if self.application.startswith("/") and here else uri(self.application)]
-        return replace(self._folder(here), words=words + self.arguments)
+        base = self._folder(here)
+        return replace(
+            base, words=words + self.arguments, environment=masters.loopback_variables(master) | base.environment
+        )
 
     def _shipped(self, asked: dict[str, list[str]], here: bool) -> dict[str, list[str]]:
         """Return the paths for --jars, --py-files, --files and --archives, from both the action and its spark-opts.

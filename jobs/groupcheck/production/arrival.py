@@ -5,12 +5,13 @@ from datetime import UTC, datetime
 from typing import NamedTuple
 
 from groupcheck.config import Config
-from groupcheck.inputs.table_formats import tables_holding
+from groupcheck.inputs.commit_logs import STREAM_LOG
+from groupcheck.inputs.table_formats import DELTA, STREAM, tables_holding
 from groupcheck.production.run import START, Note, Run
 from groupcheck.store import storage
 
 SUCCESS_FLAG = "_SUCCESS"
-_STREAM_LOG = "_spark_metadata"
+_NEVER = datetime.fromtimestamp(0, UTC)
 
 
 class Arrival(NamedTuple):
@@ -64,9 +65,10 @@ def _read_until(note: Note) -> datetime:
 
 def _arrival(path: str) -> Arrival:
     files = storage.data_files(path)
-    if files and (tables := tables_holding(files, storage.fixed_part(path))):
+    if files and (tables := tables_holding(files, storage.fixed_part(path), with_streams=True)):
         # Other formats are not waited for, since the check refuses them.
-        return Arrival(max((_last_change(root) for root, kind in tables.items() if kind == "Delta"), default=None), [])
+        readers = {DELTA: _last_change, STREAM: _last_batch}
+        return Arrival(max((readers[kind](root) for root, kind in tables.items() if kind in readers), default=None), [])
     is_folder = storage.exists(path) and not storage.is_file(path)
     by_folder: dict[str, list[str]] = {} if files else {path: []}
     for file in files:
@@ -77,9 +79,6 @@ def _arrival(path: str) -> Arrival:
 
 
 def _flagged(folder: str, files: list[str]) -> Arrival:
-    """A stream has a log of its batches. Any other writer leaves a flag when it is done."""
-    if batches := [name for name in storage.names_in(f"{folder}/{_STREAM_LOG}") if not name.startswith(".")]:
-        return Arrival(max(_times([f"{folder}/{_STREAM_LOG}/{name}" for name in batches])), [])
     if not storage.is_file(flag := f"{folder}/{SUCCESS_FLAG}"):
         return Arrival(None, [flag])
     written, *times = _times([flag, *files])
@@ -95,7 +94,13 @@ def _last_change(root: str) -> datetime:
         actions = (json.loads(line) for line in storage.read(commit).splitlines() if line.strip())
         if any((action.get("add") or action.get("remove") or {}).get("dataChange") for action in actions):
             return _times([commit])[0]
-    return datetime.fromtimestamp(0, UTC)
+    return _NEVER
+
+
+def _last_batch(root: str) -> datetime:
+    log = f"{root}/{STREAM_LOG}"
+    batches = [f"{log}/{name}" for name in storage.names_in(log) if not name.startswith(".")]
+    return max(_times(batches)) if batches else _NEVER
 
 
 def _times(files: list[str]) -> list[datetime]:
