@@ -18,6 +18,7 @@ from groupcheck.errors import InputError
 from groupcheck.pipeline import JOBS, NETWORK_STEP, STEPS
 from groupcheck.report.summary import print_summary
 from groupcheck.spark.executor_errors import input_errors_from_executors
+from groupcheck.spark.file_systems import take_s3_keys_of_submitter
 from groupcheck.spark.jvm import errors_to_yarn
 from groupcheck.spark.session import Session
 from groupcheck.steps import following
@@ -35,6 +36,7 @@ def submit(step: str) -> None:
     if "PYSPARK_GATEWAY_PORT" in os.environ:
         threading.Thread(target=_end_with, args=(os.getppid(),), daemon=True).start()
     with console.command(), errors_to_yarn():
+        take_s3_keys_of_submitter()
         run_steps([step], read_flags(step, f"spark-submit jobs/{step}.py", sys.argv[1:]), shows_detail=True)
 
 
