@@ -22,8 +22,9 @@ _POLL_SECONDS = 0.1
 def network_of(task: BarrierTaskContext, settings: TrainingSettings) -> Iterator[Network]:
     """Agree with the other tasks where the ranks meet. The first task takes the port, and so nobody else can."""
     hosts = [info.address.rpartition(":")[0].strip("[]") for info in task.getTaskInfos()]
-    interface = settings.network_interface or (LOOPBACK if len(set(hosts)) == 1 else None)
-    host = _address_of(interface) if interface else hosts[0]
+    elsewhere = [host for host in hosts if host != hosts[task.partitionId()]]
+    interface = settings.network_interface or (None if elsewhere else LOOPBACK)
+    host = _address_of(interface) if interface else _address_facing(elsewhere[0])
     with _listen(host, settings.rendezvous_port or 0) if task.partitionId() == 0 else nullcontext() as listener:
         host, _, port = task.allGather(f"{host} {listener.getsockname()[1]}" if listener else "")[0].partition(" ")
         yield Network(host, int(port), interface, listener)
@@ -44,16 +45,21 @@ def _address_of(interface: str) -> str:
     return ipv4[interface]
 
 
+def _address_facing(peer: str) -> str:
+    """This machine's address on the way to another. Its own name will not do, as that often resolves to loopback."""
+    family, *_, address = min(socket.getaddrinfo(peer, 9), key=lambda found: found[0])  # IPv4 first, as for Spark
+    with socket.socket(family, socket.SOCK_DGRAM) as probe:
+        probe.connect(address)  # which only looks up the route, and sends nothing
+        return probe.getsockname()[0]
+
+
 def _listen(host: str, port: int) -> socket.socket:
     try:
-        # IPv4 comes first, as it does for Spark.
-        family, *_, address = min(socket.getaddrinfo(host, port, type=socket.SOCK_STREAM), key=lambda found: found[0])
-        return socket.create_server(address, family=family, backlog=socket.SOMAXCONN)
+        return socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
     except OSError as error:
-        reason = error.strerror if isinstance(error, socket.gaierror) else os.strerror(error.errno or 0)
+        reason = os.strerror(error.errno or 0)
         raise InputError(
-            f"Cannot listen on port {port} of {host}: {reason}. "
-            "Choose another training.rendezvousPort or training.networkInterface."
+            f"Cannot listen on port {port} of {socket.gethostname()}: {reason}. Choose another training.rendezvousPort."
         ) from None
 
 
