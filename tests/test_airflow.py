@@ -7,6 +7,7 @@ import contextlib
 import json
 import os
 import shlex
+import shutil
 import socket
 import sys
 from datetime import UTC, datetime
@@ -213,17 +214,14 @@ def test_the_network_dag_trains_from_its_form(live):
     assert (live.folder / "network/model.safetensors").exists()
 
 
-def test_an_audit_waits_for_new_input_and_stays_failed_if_it_is_failed_by_hand(live, runs, sample, config):
-    flag, published = sample.with_name("_SUCCESS"), datetime.fromisoformat(runs.audit.details()["start_date"])
-    flag.touch()
-    os.utime(flag, (published.timestamp(),) * 2)
-    try:
-        run = live.api.trigger(AUDIT, "waiting", config=str(config), workingPath=str(live.work), waitForInput=True)
-        assert wait_for(lambda: {run.states()["wait_for_input"]} & {"up_for_reschedule", "success", "failed"}) == {
-            "up_for_reschedule"
-        }
-    finally:
-        flag.unlink()
+def test_an_audit_waits_for_new_input_and_stays_failed_if_it_is_failed_by_hand(live, runs, sample, tmp_path):
+    folder = shutil.copytree(sample.parent, tmp_path / "input")
+    (folder / "_SUCCESS").touch()
+    os.utime(folder / "_SUCCESS", (datetime.fromisoformat(runs.audit.details()["start_date"]).timestamp(),) * 2)
+    values = {"config": str(folder / sample.name), "workingPath": str(live.work), "waitForInput": True}
+    run = live.api.trigger(AUDIT, "waiting", **values)
+    ended = {"up_for_reschedule", "success", "failed"}
+    assert wait_for(lambda: {run.states()["wait_for_input"]} & ended) == {"up_for_reschedule"}
     assert "to be written after" in run.log("wait_for_input")
     live.api.call(run.path, "PATCH", state="failed")
     run.end("failed")

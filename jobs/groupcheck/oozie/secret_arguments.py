@@ -122,7 +122,8 @@ def _java(command: Command, secrets: Secrets) -> Command:
 
 
 def _distcp(command: Command, secrets: Secrets) -> Command:
-    words, logins = [], {}
+    words: list[str] = []
+    logins: dict[str, str] = {}
     for word in command.words:
         if (login := _LOGIN.fullmatch(word)) and login[1] in _LOGIN_SETTINGS:
             scheme, user, password, rest, host = login.groups()
@@ -148,7 +149,8 @@ def _hive_variables(words: list[str], secrets: Secrets) -> tuple[list[str], dict
 
 def _hive(command: Command, secrets: Secrets) -> Command:
     words, variables = _hive_variables(command.words, secrets)
-    environment, statements, for_metastore = command.environment.copy(), [], {}
+    environment, for_metastore = command.environment.copy(), {}
+    statements: list[str] = []
     for name, value in variables.items():
         setting = name.removeprefix("hiveconf:")
         if not setting.startswith(("hive.", "javax.jdo.")):
