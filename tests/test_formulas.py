@@ -9,9 +9,10 @@ import shutil
 import subprocess
 from itertools import product
 
+import pyarrow as pa
 import pytest
 
-from groupcheck.inputs.formulas import defused_row, restored
+from groupcheck.inputs.formulas import defused_row, defused_rows, restored
 
 WRITTEN_WITH, DELIMITERS = ",;", ",;|\t"
 PIECES = [*DELIMITERS, *"\r\n\"' =+-@]x", "\u00a0", "\uff1d", "=1+1", "-5", "1"]
@@ -39,6 +40,12 @@ def test_no_cell_starts_a_formula_at_any_delimiter():
 def test_a_reader_gets_every_text_back():
     for row in random_rows(20_000):
         assert list(map(restored, defused_row(row))) == row
+
+
+def test_whole_columns_get_the_same_marks():
+    rows = [[cell, None] for row in random_rows(5000) for cell in row]
+    found = defused_rows([pa.array(column, pa.string()) for column in zip(*rows, strict=True)])
+    assert [row[0] for row in found] == [defused_row(row)[0] for row in rows]
 
 
 def test_numbers_and_lists_stay_usable():

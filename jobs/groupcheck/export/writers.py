@@ -14,7 +14,7 @@ from groupcheck.config import column_key
 from groupcheck.console import log
 from groupcheck.export.record_table import Column
 from groupcheck.export.texts import as_text
-from groupcheck.inputs.formulas import defused_row
+from groupcheck.inputs.formulas import defused_row, defused_rows
 from groupcheck.inputs.raw_batches import BATCH_ROWS
 
 SPREADSHEET_ROWS, SPREADSHEET_CHARACTERS = 1_048_576, 32_767
@@ -53,7 +53,7 @@ def write_csv(file: IO[bytes], added: Sequence[str], columns: Sequence[Column], 
                     too_long[name] = None
                 if name not in with_codes and pc.match_substring_regex(column, _TAKEN_FOR_ANOTHER_NUMBER).true_count:
                     with_codes[name] = None
-            writer.writerows(map(defused_row, zip(*(column.to_pylist() for column in texts), strict=True)))
+            writer.writerows(defused_rows(texts))
             rows += len(batch)
     if rows >= SPREADSHEET_ROWS:
         log.warning(

@@ -5,10 +5,14 @@ protect nothing, so a cell may begin after any separator or line break inside a 
 """
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from functools import reduce
+
+import pyarrow as pa
+import pyarrow.compute as pc
 
 _SEPARATORS = r",;|\t\r\n"
-_SIGN = r"[-=+@\uff1d\uff0b\uff0d\uff20]"  # also in their full-width forms
+_SIGN = "[-=+@\uff1d\uff0b\uff0d\uff20]"  # also in their full-width forms
 # Spaces and quotes may be dropped before the sign. Apostrophes count too, so that ours can be told from the user's.
 _PADDING = rf"""(?:[^\S{_SEPARATORS}]|["'\x00\u200b\ufeff])*"""
 _AT_THE_START = re.compile(rf"'*[\t\r]|{_PADDING}{_SIGN}")
@@ -17,6 +21,14 @@ _IN_A_LIST_OF_NUMBERS = r"(?<=,) *-[0-9][0-9.]*(?:[eE][-+]?[0-9]+)?[,\]}]"
 _INSIDE = re.compile(rf"([{_SEPARATORS}](?!{_IN_A_LIST_OF_NUMBERS}){_PADDING})(?={_SIGN})")
 _MARKED_INSIDE = re.compile(rf"([{_SEPARATORS}]{_PADDING})'(?={_SIGN})")
 _NEGATIVE_NUMBER = re.compile(rf" *-[.,]?[0-9](?:[0-9.,]|[^\S{_SEPARATORS}])*+(?:[eE][-+]?[0-9]+|%)? *")
+_MAY_NEED_A_MARK = rf"^'*[\t\r]|(^|[{_SEPARATORS}])[^\pL\pN]*{_SIGN}"  # for Arrow, which is many times as quick
+
+
+def defused_rows(columns: Sequence[pa.Array]) -> Iterator[Sequence[str | None]]:
+    """The rows of columns of text, through `defused_row` where that may change them."""
+    suspect = reduce(pc.or_kleene, (pc.match_substring_regex(column, _MAY_NEED_A_MARK) for column in columns))
+    rows = zip(*(column.to_pylist() for column in columns), strict=True)
+    return (defused_row(row) if is_suspect else row for row, is_suspect in zip(rows, suspect.to_pylist(), strict=True))
 
 
 def defused_row(cells: Sequence[str | None]) -> list[str]:
