@@ -87,7 +87,7 @@ def test_text_and_structure_match_a_plain_computation():
     pick = random.Random(0)
     records = random_records(pick, [12, 5, 40])
     links = random_links(pick, records)
-    state = fit_state(records, FIELDS)
+    state = fit_state(records, FIELDS, version=3)  # in which a sparse record keeps all its links
     words = {record["id"]: set((record["text"] or "").split()) for record in records}
     counts = Counter(word for own in words.values() for word in own)
     weight = {word: math.log((len(records) + 3) / max(count, 2)) ** 2 for word, count in counts.items()}

@@ -155,3 +155,12 @@ def test_a_verdict_binds_the_repair_of_a_working_path_of_release_1(spark, tmp_pa
     assert_runs(work, "repair", config=tmp_path / "config.json")
     after = read_map(work / "entities", "record_id", "entity_id")
     assert after[one] == after[other] and before[one] != before[other]
+
+
+def test_a_stored_model_that_knows_of_sparse_records_gives_its_scores():
+    scorer = Scorer.load(ROOT / "tests/stored/v6/model.safetensors")
+    assert scorer.model.features.version == 4
+    for group in map(json.loads, (ROOT / "tests/stored/v6/groups.jsonl").read_text().splitlines()):
+        found = scorer.score_group(group["records"], group["links"])
+        assert found.entities == group["entities"] and found.p_correct == pytest.approx(group["p_correct"], abs=1e-5)
+        assert {" ".join(pair): p for pair, p in found.pairs.items()} == pytest.approx(group["pairs"], abs=1e-5)

@@ -9,6 +9,7 @@ import pyarrow as pa
 from groupcheck.features.compare import compare
 from groupcheck.features.dataset import field_feature_names, matrix_rows
 from groupcheck.features.field import Field
+from groupcheck.features.information import information, is_bridge
 from groupcheck.features.pairs import Pairs, first_of_each
 from groupcheck.features.state import FeatureState
 from groupcheck.store.schemas import CLUSTER_PAIRS
@@ -26,11 +27,16 @@ def compare_clusters(
 ) -> pa.Table:
     """Return a row of CLUSTER_PAIRS for every two clusters that `pairs` connect. `own` is the cluster of `pairs.a`.
 
-    `records` has record_id and cluster. A pair that has no score has NaN.
+    `records` has record_id and cluster. A pair that has no score has NaN. A pair is left out if one of its records is
+    sparse beside both clusters, since it would bring fuller records together on evidence that is not theirs.
     """
+    clusters = records["cluster"].combine_chunks()
+    if state.marks_bridges:
+        ends, fullest = np.stack(pairs), clusters.field("information").to_numpy()
+        kept = ~is_bridge(information(fields, state, len(records))[ends], fullest[ends])
+        pairs, linked, scores = Pairs(*ends[:, kept]), linked[kept], scores[kept]
     if not len(pairs.a):
         return CLUSTER_PAIRS.empty_table()
-    clusters = records["cluster"].combine_chunks()
     numbers = clusters.field("id").dictionary_encode().indices.to_numpy().astype(np.int64)
     _, between, counts = np.unique(
         numbers[pairs.a] * len(records) + numbers[pairs.b], return_inverse=True, return_counts=True

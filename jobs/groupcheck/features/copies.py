@@ -9,13 +9,15 @@ from rapidfuzz.distance import OSA
 
 from groupcheck.features import compare, structure
 from groupcheck.features.field import Field
-from groupcheck.features.pairs import Graph, Pairs
+from groupcheck.features.hashing import mix
+from groupcheck.features.pairs import Graph, Pairs, components, first_of_each
+from groupcheck.features.tokens import view_names
 from groupcheck.features.value_hashes import field_hashes
 
 FEATURE = "copy"
 SURE_SCORE = 0.9999
 MOST_EDITED_FIELDS = 3
-MOST_EMPTIED_FIELDS = 2  # or one sparse record could be a copy of two different ones, and weld them
+MOST_EMPTIED_FIELDS = 2
 _SIMILAR = 0.8
 _SHORTEST_WITH_A_TYPO = 3
 
@@ -47,6 +49,37 @@ def copies(graph: Graph, fields: list[Field], pairs: Pairs, of_links: np.ndarray
     exact = (edited == 0) & (filled > 0) & ((linked > 0) | ~has_links)
     sure &= (score < np.float32(np.arcsinh(1))) | (equal > edited)
     return exact | (sure & (edited <= MOST_EDITED_FIELDS) & (emptied <= np.minimum(filled, MOST_EMPTIED_FIELDS)))
+
+
+def with_one_original(graph: Graph, fields: list[Field], pairs: Pairs, is_copy: np.ndarray) -> np.ndarray:
+    """Let a record that leaves something out be the copy of only one original, the one with the strongest link.
+
+    Two originals may differ in just what it leaves out, and it would chain them. Copies that leave nothing out count as
+    one record here.
+    """
+    if is_copy.sum() < 2:
+        return is_copy
+    ends, count = np.stack(pairs)[:, is_copy], len(graph.group)
+    lengths = np.column_stack([_length(field) for field in fields])
+    leaves_out = (lengths[ends] < lengths[ends[::-1]]).any(axis=2)
+    if leaves_out.sum() < 2:
+        return is_copy
+    sides = components(*ends[:, ~leaves_out.any(axis=0)], count)[ends]
+    scores = structure.link_scores(graph, Pairs(*ends))[1]
+    rank = np.argsort(np.lexsort((mix(graph.id_hash[ends[0]] ^ graph.id_hash[ends[1]]), -scores)))
+    copy, original = sides[leaves_out], sides[::-1][leaves_out]
+    strongest, chosen = first_of_each(copy, np.stack([rank, rank])[leaves_out], 1), np.full(count, -1)
+    chosen[copy[strongest]] = original[strongest]
+    kept = is_copy.copy()
+    kept[is_copy] = (~leaves_out | (chosen[sides] == sides[::-1])).all(axis=0)
+    return kept
+
+
+def _length(field: Field) -> np.ndarray:
+    """For each record, a count that falls if its value is emptied, or loses words or items."""
+    views = zip(view_names(field.kind), field.views, strict=True)
+    counts = (np.bincount(view.bag.rows, minlength=len(field.present)) for name, view in views if name != "trigrams")
+    return sum(counts, field.present.astype(np.int64))
 
 
 def _similar(features: dict[str, np.ndarray]) -> np.ndarray:

@@ -4,7 +4,7 @@ import numpy as np
 import pyarrow as pa
 
 from groupcheck.errors import InputError
-from groupcheck.features import compare, copies, structure
+from groupcheck.features import bridges, compare, copies, structure
 from groupcheck.features.encoder import encode
 from groupcheck.features.field import Field, prepare_fields
 from groupcheck.features.pairs import Graph, Pairs, choose_pairs, rows_of
@@ -14,9 +14,20 @@ from groupcheck.features.state import FeatureState
 from groupcheck.features.value_hashes import ordered_by_values
 from groupcheck.store.schemas import GROUP_FEATURES, field_column
 
+BRIDGED, LOG_PARTS = -2, -1  # the places of bridges.FEATURES, in the versions that have them
+
 
 def pair_feature_names(state: FeatureState) -> list[str]:
+    return [*learnt_feature_names(state), *bridges.FEATURES * state.marks_bridges]
+
+
+def learnt_feature_names(state: FeatureState) -> list[str]:
+    """The leading pair features, for which a network has weights. Too few groups have bridges to learn the rest."""
     return [*structure.PAIR_FEATURES, *field_feature_names(state), *[copies.FEATURE] * state.marks_copies]
+
+
+def copy_place(state: FeatureState) -> int:
+    return -1 - len(bridges.FEATURES) * state.marks_bridges
 
 
 def field_feature_names(state: FeatureState) -> list[str]:
@@ -28,7 +39,7 @@ def field_feature_names(state: FeatureState) -> list[str]:
 
 
 def pair_feature_fields(state: FeatureState) -> list[int]:
-    """For each pair feature, the position of the field that it compares, or -1 if it comes from the matcher's links."""
+    """For each learnt feature, the position of the field that it compares, or -1 if it comes from the links."""
     widths = [len(compare.feature_names(name, kind, name in state.encoders)) for name, kind in state.fields.items()]
     fields = np.repeat(np.arange(-1, len(widths)), [len(structure.PAIR_FEATURES), *widths]).tolist()
     return fields + [-1] * state.marks_copies
@@ -70,7 +81,8 @@ def compare_pairs(records: pa.Table, links: pa.Table, pairs: pa.Table, state: Fe
     """Compute a row of features for any pairs of record ids, inside one group or across two.
 
     `pairs` has source and target, in any order. `records` must hold the complete groups of both, because some features
-    describe a record's links in its group. A pair inside a group gets the same features as in `feature_rows`.
+    describe a record's links in its group. A pair inside a group gets the same features as in `feature_rows`,
+    except that a copy's original is chosen among the pairs given.
     """
     if not len(pairs):
         return np.empty((0, len(pair_feature_names(state))), np.float32)
@@ -80,7 +92,8 @@ def compare_pairs(records: pa.Table, links: pa.Table, pairs: pa.Table, state: Fe
         source, target = (pairs[end][faulty[0]].as_py() for end in ("source", "target"))
         raise InputError(f"The pair of {source!r} and {target!r} does not name two different records of the input.")
     fields = prepared_fields(_field_columns(column, state), state)
-    return _pair_features(ordered_by_values(graph, fields), fields, Pairs(a, b), state)
+    graph, parts = _in_parts(graph, fields, state)
+    return _pair_features(graph, parts, fields, Pairs(a, b), state)
 
 
 def compare_records(
@@ -88,15 +101,33 @@ def compare_records(
 ) -> tuple[list[Field], Pairs, np.ndarray]:
     """Choose and compare the pairs inside each group. Returns the prepared fields, the pairs and their features."""
     fields = prepared_fields(columns, state)
+    graph, parts = _in_parts(graph, fields, state)
+    alike = alike_pairs(graph, fields, has_links=state.evidence != "groups")
+    pairs = choose_pairs(graph, [*alike, parts.path(graph)] if parts else alike)
+    if parts:
+        pairs = parts.comparable(pairs)
+    return fields, pairs, _pair_features(graph, parts, fields, pairs, state)
+
+
+def _in_parts(graph: Graph, fields: list[Field], state: FeatureState) -> tuple[Graph, bridges.Parts | None]:
     graph = ordered_by_values(graph, fields)
-    pairs = choose_pairs(graph, alike_pairs(graph, fields, has_links=state.evidence != "groups"))
-    return fields, pairs, _pair_features(graph, fields, pairs, state)
+    parts = bridges.bridged_parts(graph, fields, state) if state.marks_bridges else None
+    return (parts.without_bridges(graph), parts) if parts else (graph, None)
 
 
-def _pair_features(graph: Graph, fields: list[Field], pairs: Pairs, state: FeatureState) -> np.ndarray:
-    features = [structure.pair_features(graph, pairs), compare.compare(fields, pairs)]
+def _pair_features(
+    graph: Graph, parts: bridges.Parts | None, fields: list[Field], pairs: Pairs, state: FeatureState
+) -> np.ndarray:
+    of_links, of_fields = structure.pair_features(graph, pairs), compare.compare(fields, pairs)
+    features = [of_links, of_fields]
     if state.marks_copies:
-        features.append(copies.copies(graph, fields, pairs, *features)[None].astype(np.float32))
+        is_copy = copies.copies(graph, fields, pairs, of_links, of_fields)
+        if state.marks_bridges:
+            is_copy = copies.with_one_original(graph, fields, pairs, is_copy)
+        features.append(is_copy[None].astype(np.float32))
+    if state.marks_bridges:
+        none = np.zeros((len(bridges.FEATURES), len(pairs.a)), np.float32)
+        features.append(parts.pair_features(pairs) if parts else none)
     return np.ascontiguousarray(np.concatenate(features).T)
 
 

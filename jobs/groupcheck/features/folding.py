@@ -85,4 +85,5 @@ FOLDINGS = {
     1: Folding(version_1.fold, version_1.plain, version_1.plain_name),
     2: Folding(fold, plain, plain_name),
     3: Folding(fold, plain, plain_name),
+    4: Folding(fold, plain, plain_name),
 }

@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from scipy.sparse import csr_array
-from scipy.sparse.csgraph import minimum_spanning_tree
+from scipy.sparse.csgraph import connected_components, minimum_spanning_tree
 
 from groupcheck.config import Evidence
 from groupcheck.features.hashing import hash_strings, mix, ragged
@@ -111,6 +111,12 @@ def _random_pairs(graph: Graph, small: np.ndarray) -> np.ndarray:
         path = rows[np.lexsort((shuffled, group))]
         paths.append(np.stack([path[:-1][same_group], path[1:][same_group]]))
     return np.concatenate(paths, axis=1)
+
+
+def components(a: np.ndarray, b: np.ndarray, count: int) -> np.ndarray:
+    """Number each of `count` records by the connected component that these pairs put it in."""
+    found = connected_components(csr_array((np.ones(len(a)), (a, b)), shape=(count, count)), directed=False)[1]
+    return found.astype(np.int64)
 
 
 def first_of_each(owners: np.ndarray, keys: np.ndarray, count: int) -> np.ndarray:

@@ -45,8 +45,13 @@ class FeatureState:
 
     @property
     def marks_copies(self) -> bool:
-        """Whether the last feature of a pair says that one record is a copy of the other."""
+        """Whether a feature of a pair says that one record is a copy of the other."""
         return self.version >= 3
+
+    @property
+    def marks_bridges(self) -> bool:
+        """Whether sparse records are kept from holding a group together. See features.bridges."""
+        return self.version >= 4
 
     def counts_of(self, tokens: np.ndarray | list[int]) -> np.ndarray:
         """Return how many records held each token. An unlisted token gets the highest count that it could have had."""

@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from groupcheck.features.dataset import pair_feature_names
+from groupcheck.features.dataset import learnt_feature_names
 from groupcheck.features.state import FeatureState
 from groupcheck.models.batch import GroupBatch, Prediction
 
@@ -48,8 +48,12 @@ class GroupNetwork(nn.Module):
     learns_from_few_groups = False
     standardize: nn.ModuleDict  # keyed by the GroupBatch attribute that each one scales
 
+    def raw_inputs(self, batch: GroupBatch, name: str) -> Tensor:
+        """The leading columns of that attribute, as many as the network has weights for."""
+        return getattr(batch, name)[:, : self.standardize[name].get_buffer("mean").shape[0]]
+
     def standardized(self, batch: GroupBatch, name: str) -> Tensor:
-        return self.standardize[name](getattr(batch, name))
+        return self.standardize[name](self.raw_inputs(batch, name))
 
     def parameter_groups(self) -> list[dict[str, Any]]:
         """Return the optimiser's parameter groups."""
@@ -64,7 +68,7 @@ class GroupOnlyNetwork(GroupNetwork):
 
     def __init__(self, features: FeatureState) -> None:
         super().__init__()
-        pair_width = len(pair_feature_names(features))
+        pair_width = len(learnt_feature_names(features))
         self.standardize = nn.ModuleDict({"pair_features": Standardize(pair_width)})
         self.pair_head = nn.Linear(pair_width, 1)
         self._has_links = features.evidence != "groups"

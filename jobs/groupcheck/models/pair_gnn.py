@@ -6,14 +6,13 @@ from torch import Tensor, nn
 from groupcheck.config.architectures import ModelConfig, PairGnnConfig
 from groupcheck.features.dataset import pair_feature_fields
 from groupcheck.features.state import FeatureState
-from groupcheck.features.structure import PAIR_FEATURES
 from groupcheck.models.base import GroupNetwork, Standardize
 from groupcheck.models.batch import GroupBatch, Prediction
+from groupcheck.models.link_evidence import LINKED, link_evidence
 from groupcheck.models.pooling import Segments, at_least_float32, scatter
 
 # A pair's logit starts this far above 0 if the links say that it is true, and this far below if they say nothing.
 LINK_PRIOR = 2.0
-_LINKED, _OVERLAP, _GROUP_SIZE = map(PAIR_FEATURES.index, ("linked", "neighbourOverlap", "logGroupSize"))
 
 
 def learns_from_few_groups(config: ModelConfig, features: FeatureState) -> bool:
@@ -74,6 +73,7 @@ class PairGnn(GroupNetwork):
         self.config, self.field_count = config, len(features.fields)
         self.learns_from_few_groups = learns_from_few_groups(config, features)
         self._starts_from_links = self.learns_from_few_groups and features.evidence != "groups"
+        self._marks_bridges = features.marks_bridges
         feature_fields = torch.tensor(pair_feature_fields(features))
         self.register_buffer("feature_fields", feature_fields, persistent=False)
         self.standardize = nn.ModuleDict({"pair_features": Standardize(len(feature_fields))})
@@ -92,10 +92,7 @@ class PairGnn(GroupNetwork):
         return Prediction(*(logits if self.training else logits.mean(0) for logits in stacked))
 
     def _prior(self, raw: Tensor) -> Tensor:
-        """What the matcher already says: two records that are linked, or have the same neighbours, are likely one."""
-        says = torch.maximum(raw[:, _LINKED], raw[:, _OVERLAP]) * 2 - 1
-        links_are_shown = raw[:, _GROUP_SIZE] > 0
-        return (says * links_are_shown * (LINK_PRIOR * self._starts_from_links))[:, None]
+        return (link_evidence(raw, self._marks_bridges) * (LINK_PRIOR * self._starts_from_links))[:, None]
 
     def _disturbed(self, features: Tensor, prior: Tensor, batch: GroupBatch) -> tuple[Tensor, Tensor]:
         """Augment the features: blank random fields or the matcher's evidence, and shift every feature by noise.
@@ -108,4 +105,4 @@ class PairGnn(GroupNetwork):
         empty = self.standardize["pair_features"](features.new_zeros(features.shape[1]))
         shift = blank * empty + self.config.jitter * torch.randn_like(blank, dtype=features.dtype)
         kept = (~blank).to(features.dtype)[batch.pair_group]
-        return torch.addcmul(shift[batch.pair_group], features, kept), prior * kept[:, _LINKED, None]
+        return torch.addcmul(shift[batch.pair_group], features, kept), prior * kept[:, LINKED, None]

@@ -9,12 +9,15 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import torch
+from torch import Tensor
 
+from groupcheck.features.dataset import BRIDGED, copy_place
 from groupcheck.features.state import FeatureState
 from groupcheck.models.base import GroupNetwork
-from groupcheck.models.batch import make_batch
+from groupcheck.models.batch import GroupBatch, make_batch
 from groupcheck.models.calibration import check_finite_scores
 from groupcheck.models.file import ModelFile
+from groupcheck.models.pooling import scatter
 from groupcheck.models.weights import restore
 from groupcheck.resolve.splitting import CERTAIN
 from groupcheck.store.schemas import LABELLED_PAIR_SCORES, PAIR_SCORES, holds_labels
@@ -63,16 +66,25 @@ def predict(
     found = []
     for start, end in pairwise(bounds):
         batch = make_batch(rows[start:end], features).to(device)
-        group_logits, pair_logits = network(batch)
-        found.append((group_logits, pair_probabilities(pair_logits, batch.pair_features, features)))
+        found.append(judged(*network(batch), batch, features))
     logits, p_same = (torch.cat(own).cpu().numpy() for own in zip(*found, strict=True))
     return logits, p_same
 
 
-def pair_probabilities(logits: torch.Tensor, pair_features: torch.Tensor, features: FeatureState) -> torch.Tensor:
-    """Copies are certain, and nothing else is."""
-    p_same = logits.sigmoid().clamp(max=_NEARLY_CERTAIN)
-    return torch.where(pair_features[:, -1] > 0, CERTAIN, p_same) if features.marks_copies else p_same
+def judged(
+    group_logits: Tensor, pair_logits: Tensor, batch: GroupBatch, features: FeatureState
+) -> tuple[Tensor, Tensor]:
+    """Apply to a network's logits the rules that hold for every model. Returns the groups' logits, and p_same."""
+    if features.marks_bridges:
+        # However alike the records within each part are, a group is correct only if its parts belong together.
+        bridged = batch.pair_features[:, BRIDGED] > 0
+        groups = batch.pair_group[bridged]
+        across = scatter(pair_logits[bridged], groups, dim_size=len(group_logits), reduce="mean")
+        group_logits = group_logits.scatter_reduce(0, groups, across[groups], "amin")
+    p_same = pair_logits.sigmoid().clamp(max=_NEARLY_CERTAIN)
+    if features.marks_copies:  # copies are certain, and nothing else is
+        p_same = torch.where(batch.pair_features[:, copy_place(features)] > 0, CERTAIN, p_same)
+    return group_logits, p_same
 
 
 def with_scores(rows: pa.RecordBatch, p_correct: np.ndarray, p_same: np.ndarray) -> pa.RecordBatch:

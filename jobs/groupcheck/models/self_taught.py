@@ -16,9 +16,9 @@ from groupcheck.features.structure import PAIR_FEATURES
 from groupcheck.models.base import GroupNetwork, Standardize
 from groupcheck.models.batch import GroupBatch, Prediction
 from groupcheck.models.join_batch import JoinBatch
+from groupcheck.models.link_evidence import GROUP_SIZE, link_evidence
 from groupcheck.models.pooling import scatter
 
-LINKED, OVERLAP, GROUP_SIZE = map(PAIR_FEATURES.index, ("linked", "neighbourOverlap", "logGroupSize"))
 _RULED_OUT = -20.0
 
 
@@ -57,12 +57,12 @@ class PairJudge(Correctable):
         super().__init__(width)
         self.standardize, self.likeness = Standardize(width), nn.Linear(width, 2)
         self._fields = slice(len(PAIR_FEATURES), len(PAIR_FEATURES) + width)
-        self._has_links = features.evidence != "groups"
+        self._has_links, self._marks_bridges = features.evidence != "groups", features.marks_bridges
 
     def inputs(self, features: Tensor) -> Tensor:
         fields, log_size = self.standardize(features[:, self._fields]), features[:, GROUP_SIZE]
         is_shown = log_size > 0  # the Scorer may be given no links
-        links = (torch.maximum(features[:, LINKED], features[:, OVERLAP]) * 2 - 1) * is_shown * self._has_links
+        links = link_evidence(features, self._marks_bridges) * self._has_links
         of_group = torch.stack([links, (log_size - 3) * is_shown], dim=1)
         return torch.cat([torch.ones_like(features[:, :1]), self.likeness(fields), of_group, fields], dim=1)
 

@@ -13,6 +13,7 @@ import pyarrow.compute as pc
 from scipy.special import expit
 
 from groupcheck.features.hashing import ragged
+from groupcheck.features.information import is_sparse
 from groupcheck.features.pairs import first_of_each
 from groupcheck.resolve.splitting import NO_SPLITS
 
@@ -58,12 +59,18 @@ class Suitors:
         return expit(logits - size_caution * np.log(self.both("size").min(axis=0)) * ~self.were_together)
 
     def may_join(self, use_labels: bool) -> np.ndarray:
-        """Whether the suitor outranks the cluster: by having a label, else by its size, else by a smaller id."""
+        """Whether the suitor outranks the cluster: by having a label, else by its size, else by a smaller id.
+
+        A suitor that is sparse beside the cluster never does, or all those that it resembles could meet in it. It may
+        join the cluster instead, whatever their sizes.
+        """
         own_size, other_size = self.both("size")
         first = pc.less(self.other.field("id"), self.own.field("id")).to_numpy(zero_copy_only=False)
         outranks = (other_size > own_size) | ((other_size == own_size) & first)
-        own_labelled, other_labelled = self.both("labelled") > 0
-        return ~own_labelled & (other_labelled | outranks) if use_labels else outranks
+        information = self.both("information")
+        is_sparser, is_fuller = is_sparse(information, information[::-1])
+        own_labelled, other_labelled = (self.both("labelled") > 0) & use_labels
+        return ~own_labelled & ~is_fuller & (other_labelled | is_sparser | outranks)
 
     def best(self, confidence: np.ndarray, among: np.ndarray) -> np.ndarray:
         """The entry of each cluster's likeliest suitor, of those that the mask `among` allows."""

@@ -22,7 +22,7 @@ from groupcheck.inputs.values import MISSING
 from groupcheck.models.batch import GroupBatch
 from groupcheck.models.calibration import check_finite_scores
 from groupcheck.models.file import ModelFile
-from groupcheck.models.scoring import pair_probabilities
+from groupcheck.models.scoring import judged
 from groupcheck.resolve.splitting import ScoredGroup, split_group
 from groupcheck.resolve.truth import UNKNOWN
 from groupcheck.serving.joins import JoinPredictor, JoinScore, TwoEntities
@@ -85,10 +85,9 @@ class GroupPredictor:
         own_profiles = profiles(fields, graph) if self._reads_profiles else np.empty((len(ids), 0), np.float32)
 
         batch = GroupBatch.of_one(structure.node_features(graph), own_profiles, np.stack(pairs), features, linked)
-        logits, pair_logits = self._network(*batch)
-        p_correct = float(self._model.calibration.p_correct(logits.numpy())[0])
-        p_same = pair_probabilities(pair_logits, batch.pair_features, self._features).numpy()
-        check_finite_scores(logits.numpy(), p_same)
+        logits, p_same = (found.numpy() for found in judged(*self._network(*batch), batch, self._features))
+        p_correct = float(self._model.calibration.p_correct(logits)[0])
+        check_finite_scores(logits, p_same)
         group = ScoredGroup(p_correct, self._labels([by_id[own] for own in ids]), *pairs, linked, p_same)
         (entities,) = split_group(group, [self._model.cut])
         return GroupScore(

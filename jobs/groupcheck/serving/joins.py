@@ -12,6 +12,7 @@ from groupcheck.features.cluster_pairs import compare_clusters
 from groupcheck.features.dataset import prepared_fields
 from groupcheck.features.field import Field
 from groupcheck.features.hashing import mix, pairs_within
+from groupcheck.features.information import information
 from groupcheck.features.pairs import Graph, Pairs, first_of_each
 from groupcheck.features.state import FeatureState
 from groupcheck.features.structure import link_scores
@@ -51,12 +52,14 @@ class JoinPredictor:
         ids, in_second = entities.ids, entities.in_second
         fields = prepared_fields(entities.columns, self._features)
         pairs = self._candidates(entities, fields)
-        if not len(pairs.a):  # a run would not compare them either, and the network has seen no such pair
-            return JoinScore(0.0, _decided(entities, False), ids[in_second.argmin()], ids[in_second.argmax()])
         linked, scores = link_scores(entities.graph, Pairs(*np.sort(pairs, axis=0)))
-        clusters = pa.array([_cluster(ids, side) for side in (~in_second, in_second)], schemas.CLUSTER)
+        held = information(fields, self._features, len(ids))
+        clusters = pa.array([_cluster(ids, side, held) for side in (~in_second, in_second)], schemas.CLUSTER)
         records = pa.table({"record_id": ids, "cluster": clusters.take(in_second.astype(np.int64))})
-        (found,) = compare_clusters(records, fields, pairs, linked, scores, self._features).to_pylist()
+        compared = compare_clusters(records, fields, pairs, linked, scores, self._features)
+        if not len(compared):  # a run would not compare them either, and the network has seen no such pair
+            return JoinScore(0.0, _decided(entities, False), ids[in_second.argmin()], ids[in_second.argmax()])
+        (found,) = compared.to_pylist()
 
         # From both sides, so that the order of the two entities cannot matter.
         views = found, {name: found[schemas.REVERSED.get(name, name)] for name in found}
@@ -94,10 +97,11 @@ def _strongest_links(entities: TwoEntities) -> np.ndarray:
     return ends[:, first_of_each(ends[0], -np.tile(entities.graph.scores[across], 2), BY_LINKS)]
 
 
-def _cluster(ids: list[str], members: np.ndarray) -> dict[str, str | int]:
+def _cluster(ids: list[str], members: np.ndarray, held: np.ndarray) -> dict[str, str | float]:
     """An entity as a schemas.CLUSTER: a whole group, of which nothing is known."""
     names = dict.fromkeys(("id", "group_id", "whole_id"), ids[members.argmax()])
-    return {**names, "size": int(members.sum()), "group_size": int(members.sum()), "split": "", "labelled": 0}
+    sizes = dict.fromkeys(("size", "group_size"), int(members.sum()))
+    return {**names, **sizes, "split": "", "labelled": 0, "information": held[members].max()}
 
 
 def _decided(entities: TwoEntities, by_model: bool) -> bool:

@@ -18,7 +18,7 @@ from groupcheck.spark import tables
 from groupcheck.spark.group_dataset import PARTITION_RECORDS
 from groupcheck.spark.joins import trees
 from groupcheck.spark.joins.comparisons import StoredComparisons
-from groupcheck.spark.joins.members import members_of
+from groupcheck.spark.joins.members import members_of, with_information
 from groupcheck.spark.joins.suitors import Wanted, suitor_rows
 from groupcheck.spark.session import Session
 from groupcheck.spark.verdicts import NOTHING_TOUCHED, Binder, Touched
@@ -117,6 +117,8 @@ class Repairer:
         """Store the table of spark.joins.members. Oversized groups stay as they are, and so are not in it."""
         root = self.session.work.root
         records = tables.checked_records(self.session.spark, root, self.config.field_types, bool(self.config.within))
+        if features and features.marks_bridges:
+            records = with_information(records, features)
         labels = self.labels if use_labels else self.labels.limit(0)
         return self.scratch.keep(
             members_of(tables.within_limits(clustered, root, self.built), records, labels, features)

@@ -127,6 +127,7 @@ CLUSTER = pa.struct(
         "labelled": pa.int64(),  # how many of its records have any label
         "majority": pa.int64(),  # how many have the commonest
         "entity_size": pa.int64(),  # how many have it in all groups
+        "information": pa.float64(),  # that of its fullest record; see features.information
     }
 )
 CLUSTER_PAIRS = pa.schema(

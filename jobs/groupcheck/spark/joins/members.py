@@ -6,12 +6,13 @@ import numpy as np
 import pyarrow as pa
 from pyspark.sql import Column, DataFrame, Window
 from pyspark.sql import functions as F
-from pyspark.sql.types import BinaryType, StructField, StructType
+from pyspark.sql.types import BinaryType, DoubleType, StructField, StructType
 
 from groupcheck.features.dataset import matrix_rows
 from groupcheck.features.encoder import encode
 from groupcheck.features.field import Field, prepare_fields
 from groupcheck.features.hashing import utf8_bytes
+from groupcheck.features.information import information
 from groupcheck.features.state import FeatureState
 from groupcheck.store.schemas import CLUSTER, JOIN_KEY, field_column
 
@@ -26,9 +27,13 @@ def members_of(clustered: DataFrame, records: DataFrame, labels: DataFrame, feat
         clustered = clustered.withColumn("split", F.lit(""))
     if JOIN_KEY not in records.columns:
         records = records.withColumn(JOIN_KEY, F.lit(""))
+    if "information" not in records.columns:
+        records = records.withColumn("information", F.lit(0.0))
     fields = [field_column(name) for name in features.fields] if features else []
     found = (
-        records.select("record_id", JOIN_KEY, *fields).join(clustered, "record_id").join(labels, "record_id", "left")
+        records.select("record_id", JOIN_KEY, "information", *fields)
+        .join(clustered, "record_id")
+        .join(labels, "record_id", "left")
     )
 
     cluster = Window.partitionBy("group_id", "entity_id")
@@ -44,10 +49,22 @@ def members_of(clustered: DataFrame, records: DataFrame, labels: DataFrame, feat
         "labelled": F.count("label").over(cluster),
         "majority": commonest["majority"],
         "entity_size": commonest["size"],
+        "information": F.max("information").over(cluster),
     }
     struct = F.struct(*(described.get(field.name, F.col(field.name)).alias(field.name) for field in CLUSTER))
     found = found.select("record_id", "label", JOIN_KEY, *fields, struct.alias("cluster"), _node(fields).alias("node"))
     return _with_encodings(found, features) if features and features.encoders else found
+
+
+def with_information(records: DataFrame, features: FeatureState) -> DataFrame:
+    """Add each record's `information`. Without it, members_of takes no cluster to be sparse."""
+
+    def add(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+        for batch in batches:
+            fields = prepare_fields({name: batch[field_column(name)] for name in features.fields}, features, {})
+            yield batch.append_column("information", pa.array(information(fields, features, len(batch))))
+
+    return records.mapInArrow(add, StructType([*records.schema, StructField("information", DoubleType())]))
 
 
 def fields_of(members: pa.Table | pa.RecordBatch, features: FeatureState) -> list[Field]:

@@ -162,7 +162,8 @@ class GroupTask:
         moments: dict[str, Any] = dict.fromkeys(self.network.standardize, 0)
         pair_weights = np.zeros(2)
         for batch in self._digested(self._train):
-            moments = {name: total + Standardize.moments(getattr(batch, name)) for name, total in moments.items()}
+            for name in moments:
+                moments[name] += Standardize.moments(self.network.raw_inputs(batch, name))
             pair_weights += np.bincount(batch.pair_labels == 1, batch.pair_weights, 2)
         for name, standardize in self.network.standardize.items():
             assert isinstance(standardize, Standardize)

@@ -7,10 +7,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from groupcheck.features.dataset import field_feature_names, pair_feature_names
+from groupcheck.features.dataset import BRIDGED, copy_place, field_feature_names, pair_feature_names
 from groupcheck.features.hashing import hash_strings, mix, ragged, utf8_bytes
 from groupcheck.features.state import FeatureState
-from groupcheck.models.self_taught import GROUP_SIZE, LINKED, OVERLAP
+from groupcheck.models.link_evidence import GROUP_SIZE, LINKED, OVERLAP
 from groupcheck.resolve.knowledge import Knowledge
 from groupcheck.resolve.truth import UNKNOWN, with_truth
 from groupcheck.store import schemas, storage
@@ -73,7 +73,9 @@ def sample_examples(work: WorkDir, features: FeatureState, verdicts: pa.Table, r
         pairs = _matrix(rows["pair_features"], width)
         counts = pc.list_value_length(rows["pair_a"]).to_numpy()
         keys = mix(hash_strings(rows["group_id"].combine_chunks()).repeat(counts) ^ mix(ragged(counts)[1]))
-        is_open = pairs[:, -1] == 0  # copies stay together whatever the model says
+        is_open = pairs[:, copy_place(features)] == 0  # copies stay together whatever the model says
+        if features.marks_bridges:  # the matcher never said that these are one
+            is_open &= pairs[:, BRIDGED] == 0
         is_sure = is_open & ((pairs[:, OVERLAP] >= _SURE_OVERLAP) | (features.evidence == "groups"))
         typical.add(pairs, keys, is_open)
         sure.add(pairs, keys, is_sure)
