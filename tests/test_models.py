@@ -41,13 +41,13 @@ def untrained(config):
 
 @each_model
 def test_the_file_gives_the_same_scores_in_any_batch(config, monkeypatch):
-    network, model = untrained(config)
-    group_logits, pair_logits = network(make_batch(ROWS, STATE))
+    (network, model), batch = untrained(config), make_batch(ROWS, STATE)
+    group_logits, p_same = scoring.judged(*network(batch), batch, STATE)
     monkeypatch.setattr(scoring, "PAIRS_AT_ONCE", 3)
     scorer = scoring.scorer_for(model.to_bytes())
     scored = scorer.score(ROWS)
     assert scored["p_correct"].to_pylist() == pytest.approx((2 * group_logits - 1).sigmoid().tolist(), abs=1e-5)
-    assert scored["p_same"].flatten().to_pylist() == pytest.approx(pair_logits.sigmoid().tolist(), abs=1e-5)
+    assert scored["p_same"].flatten().to_pylist() == pytest.approx(p_same.tolist(), abs=1e-5)
     assert scoring.scorer_for(model.to_bytes()) is scorer
 
 
