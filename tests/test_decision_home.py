@@ -186,7 +186,7 @@ def test_old_files_that_were_copied_and_then_diverged_are_taken_in_once(config, 
     before = (b / "review.sqlite").read_bytes()
     assert run(config, b) == ["23", "45", "89"]
     expected = ["45", "67", "89"]
-    assert [own.source + own.target for own in read_verdicts(load_config(str(config)).verdicts, str(a))] == expected
+    assert [each.source + each.target for each in read_verdicts(load_config(str(config)).verdicts, str(a))] == expected
     assert run(config, a) == run(config, b, previous=a) == expected and (b / "review.sqlite").read_bytes() == before
     shutil.rmtree(a), shutil.rmtree(b)
     assert run(config, a) == expected

@@ -117,7 +117,7 @@ def test_each_tab_decides_under_the_name_that_it_shows(app):
     app.browser.close()
     app.browser.switch_to.window(first_tab)
     app.answers("u")
-    assert [own["curator"] for own in app.client.get("history")["items"]] == [default, "second"]
+    assert [each["curator"] for each in app.client.get("history")["items"]] == [default, "second"]
     assert app.one("#curator").get_attribute("value") == default and app.browser.get_cookies() == []
 
 

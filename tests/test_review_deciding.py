@@ -208,7 +208,7 @@ def test_adding_verdicts_one_by_one_gives_what_settling_them_all_does(app, ids):
 
 
 def test_a_repeated_decision_is_one_and_undo_says_what_still_holds(app):
-    a, b = (own["id"] for own in app.get("browse", by="size")["items"][:2])
+    a, b = (each["id"] for each in app.get("browse", by="size")["items"][:2])
     join = app.decide("join", source=a, target=b)
     assert app.decide("join", source=b, target=a) == join and app.get("history")["count"] == 1
     assert app.undo(join)["stillHolding"] == 0 and stored(app) == []
@@ -223,10 +223,10 @@ def test_a_repeated_decision_is_one_and_undo_says_what_still_holds(app):
 
 
 def test_a_join_outlasts_either_record_and_gives_way_to_a_later_answer_on_its_pair(app, joined):
-    entities = [app.get("entity", id=own["id"]) for own in app.get("browse", by="size")["items"][:2]]
-    a, b = (min({record["id"] for record in own["records"]} - {own["typical"]}) for own in entities)
+    entities = [app.get("entity", id=each["id"]) for each in app.get("browse", by="size")["items"][:2]]
+    a, b = (min({record["id"] for record in each["records"]} - {each["typical"]}) for each in entities)
     app.decide("join", source=a, target=b)
-    typical = [own["typical"] for own in entities]
+    typical = [each["typical"] for each in entities]
     assert settle(read_verdicts(None, str(app.work)), set(joined.records.index) - {a, b}).constraints.implied(*typical)
     app.named("second").say(a, b, "different")
     assert app.get("pair", a=typical[0], b=typical[1])["implied"] is False
@@ -235,13 +235,13 @@ def test_a_join_outlasts_either_record_and_gives_way_to_a_later_answer_on_its_pa
 @pytest.mark.parametrize("leaving", [0, -1])
 def test_a_record_can_be_moved_out_of_a_confirmation_whose_anchor_is_deleted(app, leaving):
     entity = app.get("entity", id=app.get("browse", by="size")["items"][0]["id"])
-    members = [own["id"] for own in entity["records"]]
-    app.upload("source,target,verdict\n" + "".join(f"{own},gone,same\n" for own in members))
+    members = [each["id"] for each in entity["records"]]
+    app.upload("source,target,verdict\n" + "".join(f"{each},gone,same\n" for each in members))
     assert app.get("entity", id=entity["id"])["confirmed"] and app.get("conflicts")["count"] == 0
     app.decide("move", entity=entity["id"], records=[members[leaving]])
     now = app.get("entity", id=entity["id"])
     assert (now["moved"], now["confirmed"]) == ([members[leaving]], True)
-    assert {own["reason"] for own in app.get("conflicts")["items"]} <= {"unknownRecord"}
+    assert {each["reason"] for each in app.get("conflicts")["items"]} <= {"unknownRecord"}
 
 
 def test_curators_who_give_no_name_do_not_withdraw_each_others_verdicts(app, ids):

@@ -13,7 +13,9 @@ import psutil
 import pytest
 import requests
 import sqlalchemy as sql
+from alembic import command
 from alembic.autogenerate import compare_metadata
+from alembic.config import Config
 from alembic.migration import MigrationContext
 
 from groupcheck.config import load_config
@@ -147,6 +149,24 @@ def test_the_migrations_make_the_declared_tables_beside_those_of_others(postgres
                 read(source)
 
 
+def test_a_server_that_holds_version_1_is_read_as_it_is_and_then_migrated_whole(postgres, tmp_path):
+    url, work = postgres.new_database(), shutil.copytree(ROOT / "tests/stored/v5/work", tmp_path / "work")
+    config = config_with(ROOT / "tests/stored/v5/config.json", tmp_path, verdicts={"database": url})
+    stored, old = sql.create_engine(f"sqlite:///{ROOT}/tests/stored/review/v1/review.sqlite"), sql.MetaData()
+    old.reflect(stored)
+    with stored.connect() as source, sql.create_engine(url, poolclass=sql.NullPool).begin() as server:
+        settings = Config(attributes={"connection": server})
+        settings.set_main_option("script_location", "groupcheck.curation:migrations")
+        command.upgrade(settings, "1")
+        for table in (old.tables[each.name] for each in (tables.DECISIONS, tables.VERDICTS)):
+            columns = [column for column in table.columns if column.name != "id"]
+            server.execute(table.insert().values([row._asdict() for row in source.execute(sql.select(*columns))]))
+    before = read_by_a_run(config, work)
+    with reviewing(work, config) as app:
+        assert app.get("history")["count"] == app.follower.current().log.count_claimed() == 4
+    assert [verdict for *_, verdict in before] == ["same", "different"] and read_by_a_run(config, work) == before
+
+
 def test_the_stored_database_of_version_1_opens_whole(tmp_path):
     work = shutil.copytree(ROOT / "tests/stored/v5/work", tmp_path / "work")
     shutil.copy(ROOT / "tests/stored/review/v1/review.sqlite", work)
@@ -170,7 +190,7 @@ def test_the_stored_database_of_version_2_opens_whole(tmp_path):
     assert read_by_a_run(config, work) == list(map(tuple, json.loads((tmp_path / "expected.json").read_text())))
     with reviewing(work, config) as app:
         join, imported, withdrawal, *taken_in = app.get("history")["items"]
-    assert [own["kind"] for own in (join, withdrawal, *taken_in)] == ["join", "withdraw", *["answer"] * 4]
+    assert [each["kind"] for each in (join, withdrawal, *taken_in)] == ["join", "withdraw", *["answer"] * 4]
     assert imported["verdicts"][0]["by"] == {"curator": "second", "at": "2026-06-01T08:00:00Z", "note": "imported"}
 
 

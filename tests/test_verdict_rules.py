@@ -63,23 +63,23 @@ def test_deleting_records_changes_nothing_that_verdicts_imply_of_the_others():
         chance = random.Random(seed)
         given, left = random_verdicts(chance), chance.sample(RECORDS, chance.randint(2, 9))
         before, after = settle(given, RECORDS), settle(given, left)
-        same = nx.Graph(own.pair for own in before.decisive if own.vote > 0)
+        same = nx.Graph(each.pair for each in before.decisive if each.vote > 0)
         same.add_nodes_from(RECORDS)
         for one, other in itertools.combinations(left, 2):
             sides = [nx.node_connected_component(same, end) for end in (one, other)]
-            apart = any(own.vote < 0 and all(side & {*own.pair} for side in sides) for own in before.decisive)
+            apart = any(each.vote < 0 and all(side & {*each.pair} for side in sides) for each in before.decisive)
             assert after.constraints.implied(one, other) == (True if other in sides[0] else False if apart else None)
         assert records_of(after.standing) <= set(left)
-        assert len({own.pair for own in after.standing}) == len(after.standing)
-        entity_of = {own: chance.choice("XYZ") for own in left}
+        assert len({each.pair for each in after.standing}) == len(after.standing)
+        entity_of = {each: chance.choice("XYZ") for each in left}
         entity_of |= bind_records(after, entity_of, dict.fromkeys("XYZ", 1))
-        assert all((entity_of[own.source] == entity_of[own.target]) == (own.vote > 0) for own in after.decisive)
+        assert all((entity_of[each.source] == entity_of[each.target]) == (each.vote > 0) for each in after.decisive)
 
 
 def test_a_confirmation_without_its_anchor_is_no_conflict_and_an_empty_id_ties_nothing():
     assert settled("a=z", "b=z", "c=z").conflicts == []
     for no_id in ("", "#N/A"):
-        found = settle([Verdict(own, no_id, "same") for own in "ab"], RECORDS)
+        found = settle([Verdict(each, no_id, "same") for each in "ab"], RECORDS)
         assert not found.standing and len(found.conflicts) == 2
 
 
@@ -88,7 +88,7 @@ def test_a_record_that_was_with_a_deleted_one_stands_in_for_it():
 
     def chosen(*members, joins=()):
         found = new_stand_ins([join], joins, gone, {"E": [Member(record, "E", group) for record, group in members]})
-        return "".join(own.source for own in found)
+        return "".join(each.source for each in found)
 
     assert chosen("bG", "cG") == chosen("aH", "dH", "eI", "bG") == chosen("aH", "dH", "bI") == "b"
     assert chosen("aG", "bG", "cG", "dH") == chosen("aH", "dH") == ""
@@ -103,7 +103,7 @@ def test_a_record_that_was_with_a_deleted_one_stands_in_for_it():
 
 def test_a_move_names_who_left_and_who_stayed():
     said = [Verdict(*pair, "different") for pair in ("ac", "bc", "ab", "de")]
-    entries = [Entry(own, kind=kind) for own, kind in zip(said, ["move"] * 3 + ["answer"], strict=True)]
+    entries = [Entry(each, kind=kind) for each, kind in zip(said, ["move"] * 3 + ["answer"], strict=True)]
     assert moves_among(entries, settle(said, RECORDS)) == [("a", "c"), ("b", "c")]
 
 

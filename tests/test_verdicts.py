@@ -97,7 +97,7 @@ def test_verdicts_hold_in_an_oversized_group_between_copies_and_on_numbers_saved
 
 def test_a_join_outlasts_the_deletion_of_its_record_and_then_of_the_stand_in(spark, joined, tmp_path):
     before = pd.read_parquet(joined.work / "entities")
-    one, other = [own for _, own in before.groupby("entity_id") if len(own) > 3 and own.group_id.nunique() == 1][:2]
+    one, other = [each for _, each in before.groupby("entity_id") if len(each) > 3 and each.group_id.nunique() == 1][:2]
     join, last_run = Verdict(one.record_id.iloc[0], other.record_id.iloc[0], "same"), tmp_path / "work"
     shutil.copytree(joined.work / "entities", last_run / "entities")
     deleted = [join.source]

@@ -122,16 +122,22 @@ def settle(given: Sequence[Verdict], records: Container[str], stand_ins: Sequenc
     """`records` must hold every id that a verdict names and the input has."""
     everything = [*stand_ins, *given]
     gone = {record for record in records_of(everything) if record not in records}
-    standing, reasons, constraints = _latest_first(everything, {own for own in gone if own.strip().lower() in _NO_IDS})
+    standing, reasons, constraints = _latest_first(
+        everything, {record for record in gone if record.strip().lower() in _NO_IDS}
+    )
     derived: dict[Verdict, Verdict] = {}
     if gone:
         nearest = _nearest_present(standing, gone)
         derived = _derived(standing, gone, nearest)
         named = Counter(record for verdict in standing if verdict.vote for record in verdict.pair)
         lost = {record for record in gone if record not in nearest or named[record] < 2}
-        reasons |= {place: "unknownRecord" for place, own in enumerate(everything) if not lost.isdisjoint(own.pair)}
+        reasons |= {
+            place: "unknownRecord" for place, verdict in enumerate(everything) if not lost.isdisjoint(verdict.pair)
+        }
         settled_pairs = {verdict.pair for verdict in derived}
-        present = (own for own in standing if gone.isdisjoint(own.pair) and own.pair not in settled_pairs)
+        present = (
+            verdict for verdict in standing if gone.isdisjoint(verdict.pair) and verdict.pair not in settled_pairs
+        )
         standing, _, constraints = _latest_first([*present, *derived][::-1], ())
     places = (place for place in sorted(reasons) if place >= len(stand_ins))
     conflicts = [Conflict(*everything[place], reasons[place]) for place in places]

@@ -149,7 +149,7 @@ def _moved(index: Index, standing: Standing, decision: Move) -> list[Verdict]:
     apart = [*product(leaving, named), *(() if decision.together else combinations(leaving, 2))]
     verdicts = [Verdict(a, b, "different") for a, b in apart] + _all_same(leaving) * decision.together
     # Records that were confirmed by way of one that leaves would otherwise lose their verdicts with it.
-    for name in sorted({set_of(own.target) for own in standing.naming(leaving) if own.target in leaving}):
+    for name in sorted({set_of(verdict.target) for verdict in standing.naming(leaving) if verdict.target in leaving}):
         verdicts += _all_same([own for own in rest if set_of(own) == name][:MOST_RECORDS])
     return verdicts
 

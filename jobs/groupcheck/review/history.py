@@ -61,7 +61,7 @@ def conflicts(workspace: Workspace, page: int) -> Described:
 def described_verdicts(workspace: Workspace, verdicts: Sequence[Verdict]) -> Described:
     """The first of these verdicts, each with who gave it, if that was in this app."""
     shown, standing = verdicts[:MOST_SHOWN], workspace.standing()
-    givers = [next((entry.by for entry in reversed(standing.entries_of(own))), None) for own in shown]
+    givers = [next((entry.by for entry in reversed(standing.entries_of(verdict))), None) for verdict in shown]
     return {"items": _with_titles(workspace, list(zip(shown, givers, strict=True))), "count": len(verdicts)}
 
 

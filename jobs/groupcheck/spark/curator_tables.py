@@ -24,7 +24,7 @@ def write_for_curators(
         CONFLICTS: (schemas.CONFLICTS, verdicts.conflicts),
         USED_VERDICTS: (
             schemas.USED_VERDICTS,
-            ((place, *own, drawn.get(own.pair)) for place, own in used),
+            ((place, *verdict, drawn.get(verdict.pair)) for place, verdict in used),
         ),
     }
     for output, (schema, own_rows) in rows.items():

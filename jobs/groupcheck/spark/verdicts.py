@@ -57,7 +57,7 @@ def settled_among(groups: DataFrame, entries: Sequence[Entry], last_run: str | N
     """`last_run` is the working path whose entities, if it has any, show which records were with a deleted one."""
     named = records_of(said := [entry.said for entry in entries])
     loosely = groups.withColumn("loose", F.regexp_replace("record_id", _FLOAT_ENDING, ""))
-    ids = _ids_in(about(loosely, {spelling for own in named for spelling in spellings_of(own)}, "loose"))
+    ids = _ids_in(about(loosely, {spelling for record in named for spelling in spellings_of(record)}, "loose"))
     ids |= _ids_in(about(groups, named - ids)) if named - ids else set()
     given = with_record_ids(said, ids)
     entries = [entry._replace(said=verdict) for entry, verdict in zip(entries, given, strict=True)]

@@ -169,7 +169,7 @@ class Index:
     @cached_property
     def used_answers(self) -> dict[tuple[str, str], str]:
         """The last verdict on each pair that the run read."""
-        return {own.pair: own.verdict for own in (*self.used.given, *self.used.derived)}
+        return {verdict.pair: verdict.verdict for verdict in (*self.used.given, *self.used.derived)}
 
     @cached_property
     def parted(self) -> set[frozenset]:
