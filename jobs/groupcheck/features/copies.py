@@ -64,7 +64,8 @@ def with_one_original(graph: Graph, fields: list[Field], pairs: Pairs, is_copy: 
     leaves_out = (lengths[ends] < lengths[ends[::-1]]).any(axis=2)
     if leaves_out.sum() < 2:
         return is_copy
-    sides = components(*ends[:, ~leaves_out.any(axis=0)], count)[ends]
+    a, b = ends[:, ~leaves_out.any(axis=0)]
+    sides = components(a, b, count)[ends]
     scores = structure.link_scores(graph, Pairs(*ends))[1]
     rank = np.argsort(np.lexsort((mix(graph.id_hash[ends[0]] ^ graph.id_hash[ends[1]]), -scores)))
     copy, original = sides[leaves_out], sides[::-1][leaves_out]

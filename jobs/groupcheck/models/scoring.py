@@ -66,7 +66,8 @@ def predict(
     found = []
     for start, end in pairwise(bounds):
         batch = make_batch(rows[start:end], features).to(device)
-        found.append(judged(*network(batch), batch, features))
+        group_logits, pair_logits = network(batch)
+        found.append(judged(group_logits, pair_logits, batch, features))
     logits, p_same = (torch.cat(own).cpu().numpy() for own in zip(*found, strict=True))
     return logits, p_same
 
