@@ -21,7 +21,6 @@ from review_site import indexed_copy
 os.environ["SPARK_LOCAL_IP"] = "127.0.0.1"
 # Short jobs never repay the full compiler. Without it the code cache shrinks to 48 MB, too little for a long session.
 os.environ.setdefault("SPARK_SUBMIT_OPTS", "-XX:TieredStopAtLevel=1 -XX:ReservedCodeCacheSize=400m -XX:+UseSerialGC")
-os.environ.setdefault("GLOO_SOCKET_IFNAME", "lo" if os.uname().sysname == "Linux" else "lo0")
 # Airflow turns INFO on, and py4j would then log at exit to a stream that pytest has closed.
 logging.getLogger("py4j").setLevel(logging.WARNING)
 

@@ -1,5 +1,6 @@
 """Releasing a held audit, forcing a promotion, and what a resumed run takes from the form."""
 
+import math
 import shutil
 from datetime import UTC, datetime
 from pathlib import Path
@@ -38,7 +39,7 @@ def test_doing_as_the_message_says_releases_that_run_and_no_other(site):
         "workingPath": site.home.root,
         "resumeFrom": "publish",
         "resumeRun": "own",
-        "maxSplitShare": pytest.approx(44 / own.work.manifest(GROUPS)["records"], abs=1e-4),
+        "maxSplitShare": math.ceil(100 * 44 / own.work.manifest(GROUPS)["records"]) / 100,
         "maxDrift": 0.25,
     }
     released = site.start("audit", "release", **entered)

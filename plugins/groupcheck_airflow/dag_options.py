@@ -9,7 +9,7 @@ from zoneinfo import ZoneInfo
 
 from airflow.sdk import AssetOrTimeSchedule, Context, CronTriggerTimetable
 from airflow.utils.dates import cron_presets
-from croniter import croniter  # type: ignore[import-untyped]
+from croniter import croniter
 
 from groupcheck.errors import InputError
 from groupcheck.pipeline import NETWORK_STEP

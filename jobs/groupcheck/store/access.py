@@ -33,7 +33,7 @@ class Access:
     @classmethod
     def of(cls, paths: Iterable[str]) -> "Access":
         """Who may read all of these files, folders or globs. Where that cannot be told, as on S3, only their owner."""
-        barriers = set()
+        barriers: set[_Barrier] = set()
         for path in paths:
             try:
                 barriers.update([_Barrier(path, None)] if storage.is_object_store(path) else _barriers_before(path))

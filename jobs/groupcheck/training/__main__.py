@@ -1,6 +1,6 @@
 """The entry point of `python -m groupcheck.training`."""
 
-from groupcheck.cli.torchrun import main
+from groupcheck.cli.without_spark import main
 
 if __name__ == "__main__":
     main()
