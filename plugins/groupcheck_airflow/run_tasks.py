@@ -1,7 +1,7 @@
 """The tasks of groupcheck_train and groupcheck_audit. Any of them can be run again at any time."""
 
 from datetime import datetime
-from typing import Any, Self
+from typing import Any
 
 from airflow.sdk import BaseOperator, BaseSensorOperator, Context, TriggerRule
 from airflow.sdk.exceptions import AirflowFailException, AirflowSkipException
@@ -200,10 +200,6 @@ class Prune(RunTask):
 
     def __init__(self, *, task_id: str = "prune", **kwargs: Any) -> None:
         super().__init__(task_id=task_id, trigger_rule=TriggerRule.ALL_DONE, **kwargs)
-
-    def as_teardown(self, **_: Any) -> Self:
-        """Sites keep copies of the DAG files, some of which ask for this."""
-        return self
 
     def execute(self, context: Context) -> None:
         try:

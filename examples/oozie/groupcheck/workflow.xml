@@ -5,6 +5,9 @@
         <property><name>day</name></property>
         <property><name>numPartitions</name><value>2</value></property>
         <property><name>driverMemory</name><value>2g</value></property>
+        <property><name>maxDrift</name><value>0.25</value></property>
+        <property><name>maxSplitShare</name><value>0.5</value></property>
+        <property><name>maxJoinShare</name><value>0.3</value></property>
     </parameters>
 
     <start to="find_jobs"/>
@@ -120,6 +123,9 @@
             <jar>file://${wf:actionData('find_jobs')['jobs']}/repair.py</jar>
             <spark-opts>--driver-memory ${driverMemory}</spark-opts>
             <arg>${empty wf:conf('previous') ? '--keepIds=true' : concat('--previous=', wf:conf('previous'))}</arg>
+            <arg>--maxDrift=${maxDrift}</arg>
+            <arg>--maxSplitShare=${maxSplitShare}</arg>
+            <arg>--maxJoinShare=${maxJoinShare}</arg>
             <arg>--workingPath=${workingPath}</arg>
             <arg>--numPartitions=${numPartitions}</arg>
         </spark>

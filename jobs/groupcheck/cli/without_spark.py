@@ -36,7 +36,7 @@ def plan_for(work: WorkDir, config: str | None) -> AnyPlan:
     if not config and storage.exists(work.path(TABULAR_DATASET)) and not storage.exists(work.path(DATASET)):
         return TabularPlan.for_dataset(work, None)
     plan = GroupPlan.for_dataset(work, config)
-    given = read_verdicts(verdict_source(work.manifest(DATASET), config), work.root)
+    given = read_verdicts(verdict_source(work, DATASET, config), work.root)
     # One on a record that is gone matches no pair, so it need not be looked for.
     verdicts = settle(given, records_of(given))
     return replace(plan, verdicts=facts_from_verdicts(verdicts.standing))

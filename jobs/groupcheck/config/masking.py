@@ -5,9 +5,11 @@ import re
 MASK = "***"
 _NAME = r"(?:secret|passw|pwd|token|credential|key(?!tab|word))"
 _SECRET_NAME = re.compile(_NAME, re.IGNORECASE)
-# The password of a URL, or a setting inside a value, as in ?token=x or -Dstore.password=x.
+# The password of a URL (but not the port in host:8020/user/ann@CORP), or a setting inside a value, as in ?token=x or
+# -Dstore.password=x.
 _WITHIN = re.compile(
-    rf"://[^/:@\s]*:(\S+)(?=@)|(?:[?&;]|-D)(?:[\w.-]*{_NAME}[\w.-]*|[\w-]*sig(?:nature)?)=([^&;\s]+)", re.IGNORECASE
+    rf"://[^/:@\s]*:(?!\d{{1,5}}/)(\S+)(?=@)|(?:[?&;]|-D)(?:[\w.-]*{_NAME}[\w.-]*|[\w-]*sig(?:nature)?)=([^&;\s]+)",
+    re.IGNORECASE,
 )
 # The same for spark.redaction.regex. Spark hides a setting in its UI and its logs if the name or the value matches.
 SPARK_REDACTION = f"(?i){_NAME}|{_WITHIN.pattern}"

@@ -9,7 +9,7 @@ import sqlalchemy as sql
 
 from groupcheck.config.verdicts import VerdictSource
 from groupcheck.curation.entries import Entry, Signature, StoredDecision, Verdict
-from groupcheck.curation.identity import DataSet, Identity
+from groupcheck.curation.identity import DataSet, Identity, Match
 from groupcheck.curation.samples import Sample
 from groupcheck.curation.tables import DATA_SETS, DECISIONS, ROUNDS, SAMPLES, VERDICTS, VERSION, VERSION_TABLE
 from groupcheck.errors import InputError
@@ -25,7 +25,7 @@ class Contents(NamedTuple):
 
     source: VerdictSource
     data_sets: list[str]  # the run's
-    mistakable: list[str]  # others that have decisions, and that a user may have taken for the run's
+    others: dict[str, Match]  # the other data sets that have decisions
     decisions: list[StoredDecision]
     owners: dict[str, str | None]  # the data set of every decision there, by its key
     rounds: list[dict[str, Any]]
@@ -78,10 +78,10 @@ def contents_of(source: VerdictSource, identity: Identity) -> Contents | None:
         known = connection.execute(sql.select(DATA_SETS).order_by(DATA_SETS.c.name)).all() if version > 1 else []
         matches = {name: identity.match(DataSet(name, config, sample_of(connection, name))) for name, config in known}
         ours = [name for name, match in matches.items() if match == "same"]
-        mistakable = [name for name, match in matches.items() if match == "mistakable" and name in owners.values()]
+        others = {name: match for name, match in matches.items() if match != "same" and name in owners.values()}
         found = decisions(connection, of_data_sets(ours) if version > 1 else sql.true(), version)
         rounds = [row._asdict() for row in connection.execute(sql.select(ROUNDS))]
-    return Contents(source, ours, mistakable, found, owners, rounds)
+    return Contents(source, ours, others, found, owners, rounds)
 
 
 def sample_of(connection: sql.Connection, data_set: str) -> Sample:

@@ -13,7 +13,7 @@ from alembic.config import Config
 
 from groupcheck.config.verdicts import VerdictSource
 from groupcheck.curation import databases
-from groupcheck.curation.entries import Entry, Signature, Statement, StoredDecision, covering, in_effect
+from groupcheck.curation.entries import Entry, Signature, Statement, StoredDecision, Verdict, covering, in_effect
 from groupcheck.curation.samples import Sample
 from groupcheck.curation.tables import DATA_SETS, DECISIONS, ROUNDS, SAMPLES, VERDICTS, VERSION
 from groupcheck.errors import GroupcheckError, InputError
@@ -113,6 +113,12 @@ class DecisionLog:
     def undo(self, decision: int, curator: str) -> None:
         with self.transaction() as connection:
             _undo(connection, DECISIONS.c.id == decision, curator, now())
+
+    def narrow(self, said: Verdict, rows: int | None) -> None:
+        """Let the withdrawals of this verdict cover at most so many rows of the user's own table."""
+        is_wider = VERDICTS.c.decision.in_(self.select(DECISIONS.c.id)) & (VERDICTS.c.covers > rows)
+        with self.transaction() as connection:
+            connection.execute(VERDICTS.update().filter_by(**said._asdict()).where(is_wider).values(covers=rows))
 
     def register(self, config: str | None, sample: Sample) -> None:
         """Make the data set known, with some of its records as they are now."""

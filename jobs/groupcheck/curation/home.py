@@ -11,13 +11,12 @@ from groupcheck.console import log
 from groupcheck.curation import places
 from groupcheck.curation.entries import Entry, in_effect
 from groupcheck.curation.identity import Identity
-from groupcheck.curation.notes import Trail
+from groupcheck.curation.notes import Trail, config_behind
 from groupcheck.curation.samples import Records
 from groupcheck.errors import GroupcheckError, InputError
-from groupcheck.store import manifests, storage
+from groupcheck.store import storage
 from groupcheck.store.access import Access
 from groupcheck.store.formats import digest
-from groupcheck.store.outputs import DATASET, GROUPS
 from groupcheck.store.review_file import lasting_folder
 
 if TYPE_CHECKING:  # SQLAlchemy and Alembic are slow to import, and many runs have no decisions
@@ -43,7 +42,8 @@ class DecisionHome:
         self._own_table = None if own_table is None else Counter(entry.said.statement for entry in own_table)
         self._folders = list(dict.fromkeys(map(lasting_folder, working_paths)))
         self._lasting = self._folders[0] if self._folders else None
-        self._trail = trail = Trail(source.config_file, _config_behind(working_paths), self._folders)
+        built_with = config_behind(working_paths[0]) if working_paths else None
+        self._trail = trail = Trail(source.config_file, built_with, self._folders)
         followed, related = (
             _data_sets(note.data_sets for note in some) for some in (trail.followed, trail.notes.values())
         )
@@ -64,7 +64,7 @@ class DecisionHome:
         unclaimed = sum(not decision.row["data_set"] for contents in named for decision in contents.decisions)
         # A decision of release 0.2 does not name its data set, but an index shows that this one has been reviewed.
         was_reviewed = any(storage.exists(f"{folder}/_review") for folder in self._folders)
-        if (unclaimed and was_reviewed) or self._has_strays():
+        if (unclaimed and was_reviewed) or self._has_strays() or self._overreaching():
             try:
                 self.open(access).close()
                 return
@@ -100,6 +100,8 @@ class DecisionHome:
         for contents in (contents for contents in self._found if contents.source != target):
             if count := decisions.take_in(contents.decisions, contents.rounds, self._own_table):
                 log.info(f"took {count:,} decisions from {contents.source.sqlite_file} into {target.shown}")
+        for withdrawal in self._overreaching():
+            decisions.narrow(withdrawal.said, withdrawal.covers)
         self._attend_to_what_is_left(access)
         self.note(decisions, access)
         return decisions
@@ -112,7 +114,7 @@ class DecisionHome:
 
     def _read_databases(self) -> None:
         if self._source.database:
-            self._read(self._source)
+            self._found += filter(None, [self._contents_of(self._source)])
             self._rows = (1 if self._own_table is None else self._own_table.total()) + sum(
                 len(contents.owners) for contents in self._found
             )
@@ -122,10 +124,13 @@ class DecisionHome:
         for file in dict.fromkeys(map(os.path.realpath, (*noted, *usual, *old))):
             if storage.is_same(file, self._source.sqlite_file or "/"):
                 continue
-            if places.is_old(file) and not self._identity.may_own_the_old_file_in(storage.parent(file)):
-                self._old_files_of_others.append(file)
-            elif not self._read(VerdictSource.of_sqlite(file)) and places.is_old(file):
+            contents = self._contents_of(VerdictSource.of_sqlite(file))
+            if places.is_old(file) and not contents:
                 raise InputError(f"{file} has been emptied. Restore it, or delete it to go on without its decisions.")
+            if contents and places.is_old(file) and not self._owns_the_old(file, contents):
+                self._old_files_of_others.append(file)
+            elif contents:
+                self._found.append(contents)
         # What another data set has taken in stays that one's, though its old file is still there.
         theirs = {
             key for each in self._found for key, name in each.owners.items() if name not in (None, *each.data_sets)
@@ -134,29 +139,39 @@ class DecisionHome:
             kept = [each for each in contents.decisions if each.row["data_set"] or each.row["key"] not in theirs]
             contents.decisions[:] = kept
 
-    def _read(self, source: VerdictSource) -> bool:
+    def _contents_of(self, source: VerdictSource) -> "Contents | None":
         from groupcheck.curation.databases import contents_of
 
-        if contents := contents_of(source, self._identity):
-            self._found.append(contents)
-        return contents is not None
+        return contents_of(source, self._identity)
+
+    def _owns_the_old(self, file: str, contents: "Contents") -> bool:
+        named = {end for decision in contents.decisions for entry in decision.entries for end in entry.said.pair}
+        return self._identity.owns_the_old_file_in(storage.parent(file), named)
 
     def _keys(self) -> set[str]:
         return {decision.row["key"] for contents in self._found for decision in contents.decisions}
 
     def _check_nothing_is_lost(self) -> None:
+        changed = [name for contents in self._found for name, match in contents.others.items() if match == "changed"]
+        if changed and not any(contents.data_sets for contents in self._found):
+            raise InputError(
+                f'Curators have decided on "{changed[0]}", whose records had these ids but other values. If it is the '
+                f'same data set, set verdicts.dataSet to "{changed[0]}". If not, set it to a new name.'
+            )
         for note in self._trail.notes.values():
-            if note.database not in (None, self._database):
+            is_named = note.database in (None, self._database)
+            if not (is_named or note in self._trail.followed):
                 continue
             noted = {key for each in self._found for key, name in each.owners.items() if name in note.data_sets}
             if (count := len(noted | self._keys())) < note.decisions:
                 where = note.database or " and ".join(note.files)
                 loss = f"{where} held {note.decisions:,} decisions of curators, and {count or 'none'} can be found now."
-            elif note.rows and not self._rows:
+            elif is_named and note.rows and not self._rows:
                 loss = f"{note.database} held verdicts, and has none now."
             else:
                 continue
-            raise InputError(f"{loss} Restore it. To go on without them, delete {' and '.join(self._trail.notes)}.")
+            remedy = "Restore it" if is_named else "Name it in verdicts.database, and give --config"
+            raise InputError(f"{loss} {remedy}. To go on without them, delete {' and '.join(self._trail.notes)}.")
 
     def _has_strays(self) -> bool:
         """Whether a decision, or its undoing, has not reached the home."""
@@ -165,6 +180,13 @@ class DecisionHome:
             states = {(decision.row["key"], bool(decision.row["undone_at"])) for decision in contents.decisions}
             (home if contents.source == target else strays).update(states)
         return any((key, is_undone) not in home and (key, True) not in home for key, is_undone in strays)
+
+    def _overreaching(self) -> list[Entry]:
+        """The withdrawals whose rows have left the user's table, and so would hide an equal row that is added later."""
+        if self._own_table is None or not self._source.names_a_table:
+            return []
+        left = ((entry, self._own_table[entry.said.statement]) for entry in self.entries() if entry.covers)
+        return [entry._replace(covers=rows) for entry, rows in left if rows < (entry.covers or 0)]
 
     def _target(self) -> VerdictSource | None:
         if self._source.database:
@@ -202,13 +224,11 @@ class DecisionHome:
             access.restrict(old)
             access.restrict(f"{self._lasting}/_review")
         for file in self._old_files_of_others:
-            log.warning(
-                f"warning: the decisions in {file} are about other records with the same ids, and are not read."
-            )
+            log.warning(f"warning: the decisions in {file} are about other records, and are not read.")
         for name in {note.database for note in self._trail.notes.values() if note.rows and not self._rows}:
             log.warning(f"warning: the verdicts in {name} are not read, as this config does not name it.")
         for contents in self._found if not self._keys() else ():
-            for name in contents.mistakable:
+            for name in (name for name, match in contents.others.items() if match != "other"):
                 log.warning(
                     f'warning: the decisions on "{name}" in {contents.source.shown} are not read, as this is another '
                     f'data set. If it is the same one, set verdicts.dataSet to "{name}".'
@@ -217,13 +237,3 @@ class DecisionHome:
 
 def _data_sets(lists: Iterable[list[str]]) -> list[str]:
     return list(dict.fromkeys(name for names in lists for name in names))
-
-
-def _config_behind(working_paths: Sequence[str]) -> str | None:
-    """The path of the config that the run was built from. Release 0.2 did not keep it."""
-    try:
-        found = (manifests.find(path, output.name) for path in working_paths[:1] for output in (GROUPS, DATASET))
-        built = next(filter(None, found), None)
-    except InputError:  # whoever needs the manifest says what is wrong with it
-        return None
-    return (built["config"].get("verdicts") or {}).get("configFile") if built else None

@@ -1,7 +1,9 @@
 """Which of the data sets that have decisions is that of a run."""
 
+import os
 from collections.abc import Collection
 from contextlib import suppress
+from pathlib import Path
 from typing import Literal, NamedTuple
 
 from groupcheck.curation.samples import Records, Sample
@@ -15,7 +17,8 @@ from groupcheck.store.formats import read_json, to_json
 _LIKENESS_IF_RELATED, _LIKENESS_OTHERWISE = 1 / 3, 0.9
 _SAMPLE_VERSION = 1
 
-Match = Literal["same", "mistakable", "other"]  # a user may have taken a mistakable one for the run's
+# A user may have taken a mistakable one for the run's. A changed one was the run's, but its values no longer agree.
+Match = Literal["same", "changed", "mistakable", "other"]
 
 
 class DataSet(NamedTuple):
@@ -46,14 +49,17 @@ class Identity(NamedTuple):
             return "same" if is_followed else "other"
         if likeness >= (_LIKENESS_IF_RELATED if is_related else _LIKENESS_OTHERWISE):
             return "same"
+        if is_followed:
+            return "changed"
         return "mistakable" if is_related or likeness >= _LIKENESS_IF_RELATED else "other"
 
-    def may_own_the_old_file_in(self, folder: str) -> bool:
+    def owns_the_old_file_in(self, folder: str, named: Collection[str]) -> bool:
         """A file of release 0.2 does not name its data set. It is about the records of its working path."""
         if self.records is None:
             return True
-        likeness = self.records.likeness(self._sample_in(folder))
-        return likeness is None or likeness >= _LIKENESS_IF_RELATED
+        if (likeness := self.records.likeness(self._sample_in(folder))) is None:
+            return not named or bool(self.records.present(named))
+        return likeness >= _LIKENESS_IF_RELATED
 
     def remember_the_records_in(self, folder: str, access: Access) -> None:
         """For the old file there, since a run on other data may replace them."""
@@ -64,7 +70,9 @@ class Identity(NamedTuple):
     def _sample_in(self, folder: str) -> Sample:
         if storage.is_file(path := _sample_file(folder)):
             return read_json(path, _SAMPLE_VERSION)["sample"]
-        records = Records.of_run(folder) or self.records
+        # In the DAGs' working path, the app showed the audits. The training runs may have other records.
+        audits = sorted(Path(folder, "runs/audit").glob("*"), key=os.path.getmtime, reverse=True)
+        records = next(filter(None, (Records.of_run(str(run)) for run in (folder, *audits))), self.records)
         return records.sample() if records else {}
 
 

@@ -9,11 +9,14 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from groupcheck.errors import InputError
-from groupcheck.store import storage
+from groupcheck.store import manifests, storage
 from groupcheck.store.access import Access
-from groupcheck.store.formats import read_json, to_json
+from groupcheck.store.formats import Stored, read_json, to_json
+from groupcheck.store.outputs import DATASET, GROUPS
+from groupcheck.store.review_file import lasting_folder
 
 FORMAT_VERSION = 1
+_CONFIG_PLACE = "configPlace"  # a key of the manifest of groups/
 _Spellings = dict[str, str]
 
 
@@ -25,9 +28,6 @@ class Note(NamedTuple):
     rows: int  # of verdicts and decisions in that database, whatever their data set
     data_sets: list[str]
     decisions: int  # of those data sets, undone or not. The number never falls.
-    built_with: str | None = (
-        None  # the config's path in the run's manifest, which stays as it was if a project is moved
-    )
 
     @classmethod
     def read(cls, path: str) -> "Note | None":
@@ -37,7 +37,7 @@ class Note(NamedTuple):
             stored, folder = read_json(path, FORMAT_VERSION), storage.parent(path)
             config, first = (stored[key] and _found(stored[key], folder) for key in ("config", "firstConfig"))
             files = [_found(file, folder) for file in stored["files"]]
-            rest = (stored[key] for key in ("database", "rows", "dataSets", "decisions", "builtWith"))
+            rest = (stored[key] for key in ("database", "rows", "dataSets", "decisions"))
             return cls(config, first, files, *rest)
         except (KeyError, TypeError, OSError) as error:
             raise InputError(f"Cannot read {path}, which says where the curators' decisions are: {error}") from None
@@ -53,7 +53,6 @@ class Note(NamedTuple):
             "rows": self.rows,
             "dataSets": self.data_sets,
             "decisions": self.decisions,
-            "builtWith": self.built_with,
         }
         with suppress(OSError, InputError):  # a config's folder may be read-only, and so may a run that is reviewed
             if not storage.is_file(path) or storage.read(path) != to_json(stored):
@@ -66,9 +65,6 @@ class Trail:
     def __init__(self, config: str | None, built_with: str | None, folders: Sequence[str]) -> None:
         paths = [f"{folder}/_decisions.json" for folder in folders]
         own, *earlier = list(map(Note.read, paths)) or [None]
-        self._built_with = built_with
-        if own and own.config and own.built_with == built_with:
-            built_with = own.config
         config = config or built_with
         self._in_working_path = paths[0] if paths else None
         self._beside_config = f"{config}.decisions" if config else ""
@@ -91,10 +87,26 @@ class Trail:
         if earlier and not (data_sets or decisions):  # one day's garbled input must not lose the way to them
             note = earlier._replace(config=self.config, rows=rows)
         if self._in_working_path:
-            note._replace(built_with=self._built_with).write(self._in_working_path, access)
+            note.write(self._in_working_path, access)
         is_needed = note.data_sets or note.rows or self._beside_config in self.notes
         if is_needed and self.config and storage.is_file(self.config):
-            note._replace(built_with=None).write(self._beside_config, access)
+            note.write(self._beside_config, access)
+
+
+def config_behind(working_path: str) -> str | None:
+    """Where the config that the run was built from is now. Release 0.2 did not keep it."""
+    try:
+        built = next(filter(None, (manifests.find(working_path, output.name) for output in (GROUPS, DATASET))), None)
+    except InputError:  # whoever needs the manifest says what is wrong with it
+        return None
+    if not built or not (path := (built["config"].get("verdicts") or {}).get("configFile")):
+        return None
+    return _found(built.get(_CONFIG_PLACE, {"absolute": path}), lasting_folder(working_path))
+
+
+def place_of_config(config: str, working_path: str) -> Stored:
+    """What a manifest keeps, so that `config_behind` follows a project that is moved or copied."""
+    return {_CONFIG_PLACE: _spellings(storage.absolute(config), lasting_folder(working_path))}
 
 
 def _spellings(path: str, folder: str) -> _Spellings:

@@ -15,6 +15,7 @@ from groupcheck.console import log
 from groupcheck.curation.entries import Answer, Entry, in_force
 from groupcheck.curation.entries import Verdict as Verdict
 from groupcheck.curation.home import DecisionHome
+from groupcheck.curation.notes import config_behind
 from groupcheck.curation.samples import Records
 from groupcheck.errors import InputError
 from groupcheck.inputs.cells import text_of
@@ -25,7 +26,8 @@ from groupcheck.inputs.identifiers import id_text, matched_ids, whole_id
 from groupcheck.inputs.raw_batches import Findings
 from groupcheck.inputs.table_files import TableFiles, WantedColumn
 from groupcheck.store.access import Access
-from groupcheck.store.formats import Stored
+from groupcheck.store.outputs import Output
+from groupcheck.store.workdir import WorkDir
 
 MOST_ROWS = 200_000
 _SPELLINGS: dict[Answer, tuple[str, ...]] = {
@@ -62,12 +64,14 @@ def _bare(named: str) -> str:
     return named.strip().removeprefix("'")
 
 
-def verdict_source(manifest: Stored, config_path: str | None) -> VerdictSource | None:
-    """Where the config at this path keeps its verdicts, or else the config that an output was built from."""
+def verdict_source(work: WorkDir, output: Output, config_path: str | None) -> VerdictSource | None:
+    """Where the config at this path keeps its verdicts, or else the config that the output was built from."""
     if config_path:
         return load_config(config_path).verdicts
-    stored = parse_config(manifest["config"], "the manifest").verdicts
-    return stored and stored.model_copy(update={"config_file": None})  # the working path knows where that is now
+    stored = parse_config(work.manifest(output)["config"], "the manifest").verdicts
+    if stored and (present := config_behind(work.root)) and present != stored.config_file:
+        return load_config(present).verdicts  # of a copy of the project, whose verdicts are its own
+    return stored
 
 
 def read_verdicts(source: VerdictSource | None, working_path: str | None = None) -> list[Verdict]:

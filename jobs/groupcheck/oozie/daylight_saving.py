@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 from datetime import datetime, timedelta, tzinfo
-from itertools import pairwise
+from itertools import pairwise, product
 
 from groupcheck.oozie.coordinator_action import CoordinatorAction
 from groupcheck.oozie.errors import ExpressionError, Missing
@@ -19,6 +19,8 @@ from groupcheck.oozie.times import parse_time, parse_zone, time_in
 _DAY, _YEAR = timedelta(days=1), timedelta(days=366)
 _SHORTEST_DAY = timedelta(hours=22)
 _RUNS_COMPARED = 5
+_CRON_FIELDS = 5
+_SLIPS = "make runs name the wrong day for part of the year. If it ran daily,"
 
 
 def check_periods(action: CoordinatorAction, schedule: Schedule, now: datetime) -> None:
@@ -30,14 +32,18 @@ def check_periods(action: CoordinatorAction, schedule: Schedule, now: datetime) 
         return
     # Runs past the end are compared too, as a period that is left out shows only by the repeat at the next change.
     endless = replace(schedule, end="9999-01-01T00:00Z")
-    for change in changes:
-        in_utc = dict(_repeats(replace(action, in_utc=True), replace(endless, timezone="UTC"), change))
-        for source, repeat in _repeats(action, endless, change):
+    # A cron that leaves days out repeats nothing, but slips to the day before wherever a daily one would repeat.
+    fields = schedule.frequency.split()
+    daily = replace(endless, frequency=" ".join([*fields[:2], "* * *"])) if len(fields) == _CRON_FIELDS else endless
+    for compared, change in product(dict.fromkeys((endless, daily)), changes):
+        in_utc = dict(_repeats(replace(action, in_utc=True), replace(compared, timezone="UTC"), change))
+        for source, repeat in _repeats(action, compared, change):
             if source not in in_utc:
+                fault = "run one period twice and skip another:" if compared == endless else _SLIPS
                 raise ExpressionError(
-                    f"daylight saving would run one period twice and skip another: {repeat}. Set the timezone of the "
-                    "coordinator and its datasets to UTC, or move their times over an hour away from midnight in the "
-                    "processing zone, and from each other."
+                    f"daylight saving would {fault} {repeat}. Set the timezone of the coordinator and its datasets to "
+                    "UTC, or move their times over an hour away from midnight in the processing zone, and from each "
+                    "other."
                 )
 
 

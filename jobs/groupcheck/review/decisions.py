@@ -79,8 +79,9 @@ def decide(workspace: Workspace, decision: AnyDecision, curator: Curator) -> dic
             entries = list(map(Entry, _joined(index, standing, decision)))
     if curator.is_named:
         entries = _changes_of_mind(standing, curator.name, entries) + entries
-    if repeated := _repeated(standing, decision, curator.name, entries):
-        return {"decision": repeated, "key": workspace.log.decisions([repeated])[repeated].key, "conflicts": 0}
+    repeated = workspace.log.decisions([_repeated(standing, decision, curator.name, entries)]).values()
+    if earlier := next((row for row in repeated if row.kind != "import"), None):  # Undo would take the whole import
+        return {"decision": earlier.id, "key": earlier.key, "conflicts": 0}
     return record(workspace, decision, decision.kind, curator.name, entries)
 
 

@@ -79,6 +79,8 @@ def _states(workspace: Workspace, rows: Sequence[Row]) -> list[str]:
     for verdict, entry in zip(withdrawals, standing.withdrawals, strict=True):
         taken_back[verdict.statement] = time_of(entry)
 
+    last_in_file = {row.said.pair: row.said for row in rows if not row.withdraws}
+
     def state(row: Row) -> str:
         equal = standing.entries_of(row.said)
         if (row.said.statement, row.withdraws, row.curator, row.at) in seen:
@@ -86,7 +88,9 @@ def _states(workspace: Workspace, rows: Sequence[Row]) -> list[str]:
         if row.withdraws:
             return "new" if equal or row.at or row.said.statement not in taken_back else "known"
         if not (row.at and row.curator) and any(row.curator in ("", each.by and each.by.curator) for each in equal):
-            return "known"
+            # A row without a time is said now, so it answers again what has been overruled here.
+            latest = standing.latest.get(row.said.pair, row.said)
+            return "known" if row.at or last_in_file[row.said.pair].verdict == latest.verdict else "new"
         is_earlier = row.said.statement in taken_back and (row.at or datetime.min) <= taken_back[row.said.statement]
         return "withdrawn" if is_earlier else "new"
 

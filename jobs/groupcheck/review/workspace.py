@@ -7,7 +7,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
-from groupcheck.config import load_config, parse_config
+from groupcheck.config import parse_config
 from groupcheck.config.verdicts import VerdictSource
 from groupcheck.console import log
 from groupcheck.curation.decision_log import Revision
@@ -57,8 +57,7 @@ def locate(working_path: str, config: str | None = None) -> Located:
         # The next run reads the config as it is now, which also has the database's password.
         named = Run(Home(lasting), "audit", work.root.rpartition("/")[2]).note(START) or {}
         config = named["config"] if named and storage.is_file(named["config"]) else None
-    source = load_config(config).verdicts if config else verdict_source(work.manifest(GROUPS), None)
-    return Located(work.root, run, source or VerdictSource())
+    return Located(work.root, run, verdict_source(work, GROUPS, config) or VerdictSource())
 
 
 class Workspace:

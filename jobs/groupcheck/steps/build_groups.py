@@ -14,6 +14,7 @@ from pyspark.sql import functions as F
 from groupcheck.config import Config, Limits, load_config, parse_config
 from groupcheck.config.flags import Arguments
 from groupcheck.console import log
+from groupcheck.curation.notes import place_of_config
 from groupcheck.in_memory import builder
 from groupcheck.in_memory.builder import BuiltInMemory
 from groupcheck.in_memory.raw_tables import read_if_small
@@ -61,7 +62,7 @@ def run(session: Session, arguments: Arguments) -> None:
         else:
             built = Builder(session, folder).build(config, inputs)
         details = {"config": built.config.to_store(), **built.counts, "inMemory": isinstance(built, BuiltInMemory)}
-        work.publish(folder, {INPUTS: details, GROUPS: details})
+        work.publish(folder, {INPUTS: details, GROUPS: details | place_of_config(arguments["config"], work.root)})
     log.info(SUMMARY.format(**built.counts))
     for name, table in (("rejectedLinks", REJECTS), ("oversizedGroups", OVERSIZED)):
         if built.counts[name]:

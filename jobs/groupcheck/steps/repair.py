@@ -66,7 +66,7 @@ def run(session: Session, arguments: Arguments) -> None:
     previous = None if arguments["previous"] is None else Previous.find(arguments["previous"], work)
     cut = scoring["cut"] if arguments["cut"] is None else arguments["cut"]
 
-    verdicts = settled_verdicts(session, verdict_source(work.manifest(GROUPS), arguments.get("config")))
+    verdicts = settled_verdicts(session, verdict_source(work, GROUPS, arguments.get("config")))
     with work.scratch() as folder:
         scratch = tables.Scratch(folder)
         staged = {output: work.staged(folder, output) for output in (ENTITY_CHANGES, CUT_LINKS, ENTITIES)}

@@ -42,7 +42,7 @@ def run(session: Session, arguments: Arguments) -> None:
     work = session.work
     plan = GroupPlan.for_dataset(work, arguments["config"])
     check_engine(plan.training)
-    verdicts = settled_verdicts(session, verdict_source(work.manifest(DATASET), arguments["config"]))
+    verdicts = settled_verdicts(session, verdict_source(work, DATASET, arguments["config"]))
     plan = replace(plan, verdicts=facts_from_verdicts(verdicts.standing))
     has_examples = not plan.is_self_taught or verdicts.decisive or work.manifest(KNOWLEDGE)["tableRows"].get("")
     learns_joins = plan.wants_joins and has_examples and storage.exists(work.path(INPUTS))

@@ -55,6 +55,8 @@ class Trainer:
         """
         settings, ranks = engine.settings, engine.ranks
         key = fingerprint({"model": model, **settings.bearing_on_weights()}, task.digest, ranks)
+        for folder in (CHECKPOINTS, TENSORBOARD) if ranks.rank == 0 else ():
+            work.access.make_folder(work.path(folder))
         events = Events(f"{work.path(TENSORBOARD)}/{name}-{key[:8]}") if ranks.rank == 0 else None
         progress = Progress(task, events, reports_rounds)
         return cls(engine, task, settings, Checkpoints(work.path(checkpoints), key, ranks), progress)
