@@ -19,13 +19,16 @@ from groupcheck.config.verdicts import VerdictSource
 from groupcheck.curation import places
 from groupcheck.curation.entries import Entry, Verdict
 from groupcheck.curation.home import DecisionHome
+from groupcheck.curation.notes import place_of_config
 from groupcheck.curation.places import FILE_NAME
 from groupcheck.curation.samples import Records
 from groupcheck.errors import InputError
-from groupcheck.inputs.verdicts import read_entries, read_own_table, read_verdicts
+from groupcheck.inputs.verdicts import read_entries, read_own_table, read_verdicts, verdict_source
 from groupcheck.sample import CONFIG
 from groupcheck.store.access import Access
+from groupcheck.store.outputs import GROUPS
 from groupcheck.store.parquet import write_whole
+from groupcheck.store.workdir import WorkDir
 from helpers import ROOT, write_json
 
 STORED = ROOT / "tests/stored"
@@ -44,7 +47,7 @@ def generated(seed, ids=range(60)):
 PEOPLE, COMPANIES = generated("people"), generated("companies")
 
 
-def config_at(path, **verdicts):
+def config_at(path, /, **verdicts):
     path.parent.mkdir(parents=True, exist_ok=True)
     return write_json(path, CONFIG | {"verdicts": verdicts or None})
 
@@ -55,27 +58,31 @@ def build(config, work, records):
     write_whole(str(work / "checkedInput/records"), pa.Table.from_pylist(records))
     manifest = json.loads((STORED / "v5/work/groups/_groupcheck.json").read_text())
     (work / "groups").mkdir(exist_ok=True)
-    write_json(
-        work / "groups/_groupcheck.json", manifest | ({"config": load_config(str(config)).to_store()} if config else {})
-    )
+    del manifest["config"]["verdicts"]
+    if config:
+        manifest |= {"config": load_config(str(config)).to_store()} | place_of_config(str(config), str(work))
+    write_json(work / "groups/_groupcheck.json", manifest)
 
 
-def run(config, work, records=PEOPLE, previous=None):
+def run(config, work, records=PEOPLE, previous=None, is_held=False):
     """The pairs that a run obeys. As in `groupcheck run`, the last run's records stay until it has ended."""
-    build(config, pending := work / "pending", records)
+    (pending := work / "pending").mkdir(parents=True, exist_ok=True)
     (pending / "_pending").touch()
+    build(config, pending, records)
     paths = [str(path) for path in (pending, previous) if path]
     entries = read_entries(load_config(str(config)).verdicts, paths, Records.of_run(str(pending)), Access())
-    shutil.rmtree(pending)
-    build(config, work, records)
+    if not is_held:
+        shutil.rmtree(pending)
+        build(config, work, records)
     return [entry.said.source + entry.said.target for entry in entries]
 
 
-def decide(work, pair, config=None, access=Access()):  # noqa: B008
-    source = load_config(str(config)).verdicts if config else VerdictSource()
+def decide(work, pair, config=None, access=Access(), withdraws=False):  # noqa: B008
+    source = verdict_source(WorkDir(str(work)), GROUPS, config and str(config)) or VerdictSource()
     home = DecisionHome(source, read_own_table(source), [str(work)], Records.of_run(str(work)))
     with closing(home.open(access)) as log:
-        log.save(uuid.uuid4().hex, "answer", "me", "", [Entry(Verdict(*pair, "same"))], {})
+        entry = Entry(Verdict(*pair, "same"), withdraws, covers=1 if withdraws else None)
+        log.save(uuid.uuid4().hex, "answer", "me", "", [entry], {})
         home.note(log, access)
 
 
@@ -128,11 +135,11 @@ def test_a_new_config_each_day_keeps_the_home_of_the_first(tmp_path):
 
 
 @pytest.mark.parametrize("verdicts", [{}, {"database": "sqlite:///shared.db"}])
-@pytest.mark.parametrize("same", ["folder", "working path", "config and working path"])
+@pytest.mark.parametrize("same", ["folder", "working path"])
 def test_data_sets_with_the_same_ids_are_kept_apart(tmp_path, verdicts, same):
     (tmp_path / "shared.db").touch()
     people = config_at(tmp_path / "people.json", **verdicts)
-    companies = people if "config" in same else config_at(tmp_path / "companies.json", **verdicts)
+    companies = config_at(tmp_path / "companies.json", **verdicts)
     one, other = tmp_path / "out", tmp_path / ("out" if "working" in same else "other")
     run(people, one), decide(one, "12", people)
     assert run(companies, other, COMPANIES) == []
@@ -141,19 +148,51 @@ def test_data_sets_with_the_same_ids_are_kept_apart(tmp_path, verdicts, same):
     assert run(config_at(tmp_path / "renamed.json", **verdicts), tmp_path / "new") == ["12"]
 
 
-def test_a_data_set_whose_values_all_changed_is_named_in_the_warning(config, tmp_path, warnings):
-    run(config, out := tmp_path / "out"), decide(out, "12")
-    assert run(config, out, COMPANIES) == []
-    name = warnings[0].split('"')[1]
+@pytest.mark.parametrize("working_path", ["out", "new"])
+def test_a_run_whose_values_all_changed_stops_until_its_data_set_is_named(config, tmp_path, working_path):
+    run(config, tmp_path / "out"), decide(tmp_path / "out", "12")
+    with pytest.raises(InputError, match=r"set verdicts\.dataSet") as refusal:
+        run(config, out := tmp_path / working_path, COMPANIES)
+    name = str(refusal.value).split('"')[1]
     assert run(config_at(config, dataSet=name), out, COMPANIES) == ["12"]
     assert run(config_at(config, dataSet="a trial"), out) == []
 
 
 def test_a_garbled_day_does_not_lose_the_way_to_the_decisions(config, tmp_path):
     run(config, tmp_path / "0"), decide(tmp_path / "0", "12")
-    for day, records, expected in ((1, COMPANIES, []), (2, PEOPLE, ["12"])):
-        daily = config_at(tmp_path / f"day{day}/config.json")
-        assert run(daily, tmp_path / str(day), records, previous=tmp_path / str(day - 1)) == expected
+    with pytest.raises(InputError, match="these ids but other values"):
+        run(config_at(tmp_path / "day1/config.json"), tmp_path / "1", COMPANIES, previous=tmp_path / "0")
+    assert run(config_at(tmp_path / "day2/config.json"), tmp_path / "2", previous=tmp_path / "0") == ["12"]
+
+
+def test_a_run_stops_if_its_config_no_longer_names_the_database_of_its_decisions(config, tmp_path):
+    config.with_name("v.db").touch(), config.with_name("w.db").touch()
+    run(config_at(config, database="sqlite:///v.db"), out := tmp_path / "out"), decide(out, "12")
+    for verdicts in ({}, {"database": "sqlite:///w.db"}):
+        with pytest.raises(InputError, match=r"v\.db held 1 decisions.*Name it"):
+            run(config_at(config, **verdicts), out)
+    shutil.copy(config.with_name("v.db"), config.with_name("w.db"))
+    assert run(config, out) == ["12"]
+
+
+@pytest.mark.parametrize("verdicts", [{}, {"database": "sqlite:///v.db"}])
+def test_a_copied_project_keeps_its_decisions_to_itself_after_a_held_run(config, tmp_path, verdicts):
+    config.with_name("v.db").touch()
+    run(config_at(config, **verdicts), out := config.with_name("out")), decide(out, "12")
+    copy = shutil.copytree(config.parent, tmp_path / "copy")
+    run(copy / "config.json", copy / "out", is_held=True), decide(copy / "out", "34")
+    shutil.rmtree(copy / "out")
+    assert (run(config, out), run(copy / "config.json", copy / "out")) == (["12"], ["12", "34"])
+
+
+def test_a_withdrawal_does_not_hide_a_row_that_was_removed_and_added_again(config, tmp_path):
+    (table := config.with_name("v.csv")).write_text(answered := "source,target,verdict\n1,2,same\n")
+    run(config_at(config, path="v.csv"), out := tmp_path / "out"), decide(out, "12", withdraws=True)
+    assert run(config, out) == run(config_at(config), out) == run(config_at(config, path="v.csv"), out) == []
+    table.write_text("source,target,verdict\n3,4,same\n")
+    assert run(config, out) == ["34"]
+    table.write_text(answered)
+    assert run(config, out) == ["12"]
 
 
 @pytest.mark.parametrize("has_decisions", [False, True])
@@ -203,11 +242,27 @@ def test_what_is_decided_on_an_old_run_moves_beside_the_config_at_the_next_run(c
     assert run(config, out) == ["12", "34", "56"]
 
 
-def test_an_old_file_waits_for_its_own_data_set(config, tmp_path, warnings):
+OTHER_DATA = pytest.mark.parametrize("other", [COMPANIES, generated("other", range(100, 160))], ids=["same", "new ids"])
+
+
+@OTHER_DATA
+def test_the_old_file_of_the_dags_is_the_audits_though_training_runs_first(tmp_path, other):
+    def dag_run(kind, name, records):
+        (work := tmp_path / "work/runs" / kind / name).joinpath("_run").mkdir(parents=True)
+        build(config := name != "old" and config_at(tmp_path / f"{kind}.json"), work, records)
+        source = load_config(str(config)).verdicts if config else None
+        return config and len(read_entries(source, [str(work)], Records.of_run(str(work)), Access()))
+
+    dag_run("audit", "old", PEOPLE), old_database(tmp_path / "work/review.sqlite", "12", "34")
+    assert [dag_run("train", "1", other), dag_run("audit", "1", PEOPLE), dag_run("train", "2", other)] == [0, 2, 0]
+
+
+@OTHER_DATA
+def test_an_old_file_waits_for_its_own_data_set(config, tmp_path, warnings, other):
     build(None, out := tmp_path / "out", PEOPLE)
     old_database(out / "review.sqlite", "12")
     companies = config_at(tmp_path / "companies/config.json")
-    assert run(companies, out, COMPANIES) == run(companies, out, COMPANIES) == [] and "other records" in warnings[0]
+    assert run(companies, out, other) == run(companies, out, other) == [] and "other records" in warnings[0]
     assert run(config, out) == ["12"]
 
 

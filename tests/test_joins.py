@@ -175,7 +175,9 @@ def test_the_scorer_tells_halves_of_a_person_from_other_people(joined):
     scorer = Scorer.load(joined.model)
     same = [scorer.score_join(own[::2], own[1::2]) for own in people]
     different = [scorer.score_join(own[::2], other[1::2]) for own, other in pairwise(people)]
-    assert np.mean([own.joined for own in same]) > 0.7 and np.mean([own.joined for own in different]) < 0.1
+    assert np.mean([own.p_same > 0.5 for own in same]) > 0.8 and np.mean([own.p_same > 0.5 for own in different]) < 0.1
+    # How many are joined hangs on a cut that a dozen validation joins chose.
+    assert np.mean([own.joined for own in same]) > 0.4 and np.mean([own.joined for own in different]) < 0.1
 
     one, other = people[0][::2], people[0][1::2]
     mirrored = scorer.score_join(other[::-1], one)

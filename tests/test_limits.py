@@ -22,9 +22,10 @@ LINKS = {"path": "l.csv", "source": "a", "target": "b"}
 CAP = "import resource; resource.setrlimit(resource.RLIMIT_DATA, (2**30,) * 2)\n"
 UNPACK = """
 import base64, sys
-from groupcheck import console, params
+from groupcheck import console
+from groupcheck.config.flags import Parameter
 with console.command(), open(sys.argv[1], "rb") as file:
-    flag = params.Parameter(paramName="c", paramLongName="conf", compressed=True)
+    flag = Parameter(paramName="c", paramLongName="conf", compressed=True)
     flag.convert(base64.b64encode(file.read()).decode())
 """
 

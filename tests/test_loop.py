@@ -120,3 +120,10 @@ def test_mixed_precision_follows_full_precision(tmp_path, model):
         trainer.fit()
         losses.append([epoch["trainLoss"] for epoch in task.history])
     assert losses[1] != losses[0] and losses[1] == pytest.approx(losses[0], rel=0.05)
+
+
+def test_checkpoints_and_events_of_private_input_are_closed_before_training_ends(tmp_path):
+    (tmp_path / "groupDataset").mkdir(0o700)
+    (tmp_path / "groupDataset/_groupcheck.json").touch()
+    fit(prepared(tmp_path)[0], killed_at=30)
+    assert [(tmp_path / name).stat().st_mode & 0o777 for name in ("_checkpoints", "tensorboard")] == [0o700] * 2

@@ -120,6 +120,16 @@ def test_a_day_that_a_property_names(tmp_path, frequency, time, is_refused):
         assert app.preview().job.properties["day"] in ("20260101", "20251231")
 
 
+@pytest.mark.parametrize("days", ["* * MON-FRI", "* * MON", "1 * *"])
+def test_a_cron_that_leaves_days_out_does_not_slip_to_the_day_before(tmp_path, days):
+    start = "2026-06-01T14:00Z"
+    with pytest.raises(Refused, match="name the wrong day"):
+        app_with(tmp_path, f"0 14 {days}", start, LA, first=start, dataset_zone=LA).preview(actual=parse_time(start))
+    app = app_with(tmp_path, f"0 16 {days}", start, LA, first=start, dataset_zone=LA)
+    app.preview(actual=parse_time(start))
+    assert periods_written(app) == [time.toordinal() for time in nominal_times(app.timing()[0])]
+
+
 def test_a_site_that_upgrades_on_any_day_goes_on_with_the_next_day():
     rng = random.Random(0)
     for _ in range(300):

@@ -119,6 +119,11 @@ def test_secrets_are_masked():
     )
 
 
+def test_a_port_before_an_at_sign_is_no_password():
+    path = "hdfs://name:8020/user/ann@CORP.EXAMPLE/run"
+    assert describe({"workingPath": path}) == f"workingPath={path}"
+
+
 def flags_of(command):
     return [parameter.name for parameter in ParameterFile.of(command).parameters]
 

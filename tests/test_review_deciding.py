@@ -361,6 +361,21 @@ def test_an_import_takes_a_file_as_it_was_saved_or_saves_nothing(app, ids):
     assert stored(app) == []
 
 
+def test_undoing_an_answer_that_an_import_had_too_leaves_the_import(app, ids):
+    a, b, c = ids[:3]
+    app.upload(f"source,target,verdict,curator,kind\n{a},{b},same,{app.name},answer\n{a},{c},no,bob,answer\n")
+    app.undo(app.say(a, b, "same"))
+    assert stored(app) == [(a, b, "same"), (a, c, "different")]
+
+
+def test_an_import_says_again_what_was_overruled_but_a_file_of_both_sides_only_once(app, ids):
+    a, b = ids[:2]
+    both = f"source,target,verdict\n{a},{b},same\n{a},{b},different\n"
+    assert [app.upload(both)["new"] for _ in range(2)] == [2, 0]
+    assert [app.upload(f"source,target,verdict\n{a},{b},same\n")["new"] for _ in range(2)] == [1, 0]
+    assert stored(app)[-1] == (a, b, "same")
+
+
 def test_an_entity_shows_only_its_own_verdicts_of_a_long_import(app, ids):
     lines = [f"{ids[0]},gone{number},same" for number in range(30)] + [f"{ids[1]},{ids[2]},unsure"]
     app.upload("\n".join(["source,target,verdict", *lines]))

@@ -9,7 +9,7 @@ from live_airflow import alive, wait_for
 # The grandchild is orphaned, in a session of its own, and deaf to SIGTERM.
 OWNER = """
 import subprocess, sys
-from groupcheck.tether import Tether
+from groupcheck.spark.tether import Tether
 
 with Tether(grace_seconds=0.2):
     subprocess.run(["sh", "-c", "trap '' TERM; sleep 600 & echo $!"], start_new_session=True)

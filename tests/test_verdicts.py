@@ -50,7 +50,7 @@ def test_random_verdicts_outrank_links_labels_and_the_model(trained, sample, joi
     pools = [*large[:20], *([*one, *other] for one, other in zip(large[20:40], large[40:60], strict=True))]
     pairs = sorted({tuple(sorted(chance.sample(pool, 2))) for pool in pools for _ in range(6)})
     rows = [(*pair, chance.choice(["same", "different", "same", "different", "unsure"])) for pair in pairs]
-    work, after = repaired(source, config, tmp_path, rows)
+    work, after = repaired(source, config, tmp_path, rows, keepIds=False)
     assert len(assert_obeyed(work, rows)) > 100 and len(after) == len(before)
     assert (after.reset_index().groupby("entity_id").record_id.min().pipe(lambda own: own == own.index)).all()
     untouched = before[~before.entity_id.isin(before.entity_id[before.record_id.isin({*sum(pools, [])})])]  # noqa: RUF017

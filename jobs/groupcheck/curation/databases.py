@@ -78,7 +78,7 @@ def contents_of(source: VerdictSource, identity: Identity) -> Contents | None:
         known = connection.execute(sql.select(DATA_SETS).order_by(DATA_SETS.c.name)).all() if version > 1 else []
         matches = {name: identity.match(DataSet(name, config, sample_of(connection, name))) for name, config in known}
         ours = [name for name, match in matches.items() if match == "same"]
-        others = {name: match for name, match in matches.items() if match != "same" and name in owners.values()}
+        others = {name: match for name, match in matches.items() if name not in ours and name in owners.values()}
         found = decisions(connection, of_data_sets(ours) if version > 1 else sql.true(), version)
         rounds = [row._asdict() for row in connection.execute(sql.select(ROUNDS))]
     return Contents(source, ours, others, found, owners, rounds)
