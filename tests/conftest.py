@@ -116,7 +116,7 @@ def odd(trained, tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def indexed(joined, tmp_path_factory):
-    """A copy of the joined run, with the review app's index. Tests that decide take a copy of it."""
+    """The joined run with the review app's index. Tests start the app on copies, or all would share decisions."""
     return indexed_copy(joined.work, tmp_path_factory.mktemp("indexed") / "work")
 
 

@@ -7,12 +7,12 @@ import pytest
 
 from helpers import ROOT
 from odd_records import LARGE, MARKUP, NAMED, OVERSIZED
-from review_site import Refused, indexed_copy, reviewing
+from review_site import Refused, copy_of, indexed_copy, reviewing
 
 
 @pytest.fixture(scope="module")
-def app(indexed):
-    with reviewing(indexed) as client:
+def app(indexed, tmp_path_factory):
+    with reviewing(copy_of(indexed, tmp_path_factory.mktemp("finding") / "work")) as client:
         yield client
 
 
