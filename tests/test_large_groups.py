@@ -65,9 +65,10 @@ def test_one_giant_group_is_enough_to_learn_from(spark, tmp_path):
     result = run_cli("run", "--config", write_json(tmp_path / "config.json", CONFIG), "--workingPath", tmp_path / "out")
     assert result.code == 0, result.err
     assert json.loads((tmp_path / "out/groups/_groupcheck.json").read_text())["groups"] == 1
-    records, links = welded(40, seed=4)
-    found = Scorer.load(tmp_path / "out/model.safetensors").score_group(without_labels(records), links).entities
-    assert adjusted_rand_score([own["orcid"] for own in records], [found[own["id"]] for own in records]) > 0.3
+    scorer = Scorer.load(tmp_path / "out/model.safetensors")
+    for records, links in (welded(40, seed) for seed in (4, 14, 24)):
+        found = scorer.score_group(without_labels(records), links).entities
+        assert adjusted_rand_score([own["orcid"] for own in records], [found[own["id"]] for own in records]) > 0.4
 
 
 @pytest.mark.parametrize("seed", range(3))

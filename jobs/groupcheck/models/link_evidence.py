@@ -1,5 +1,7 @@
 """What the matcher's links say of a pair, before its fields are compared. pair-gnn and self-taught start from it."""
 
+import math
+
 import torch
 from torch import Tensor
 
@@ -10,12 +12,13 @@ LINKED, OVERLAP, GROUP_SIZE = map(PAIR_FEATURES.index, ("linked", "neighbourOver
 _BRIDGED_EVIDENCE = 0.5  # less the log of the parts, so with two of them the links say next to nothing
 
 
-def link_evidence(features: Tensor, marks_bridges: bool) -> Tensor:
+def link_evidence(features: Tensor, marks_bridges: bool, most_parts: float = math.inf) -> Tensor:
     """1 for two records that are linked or have the same neighbours, and -1 for two that share none.
 
     The more parts of its group a record could belong to, the less likely any one of them is.
     """
     evidence = torch.maximum(features[:, LINKED], features[:, OVERLAP]) * 2 - 1
     if marks_bridges:
-        evidence = torch.where(features[:, BRIDGED] > 0, _BRIDGED_EVIDENCE, evidence) - features[:, LOG_PARTS]
+        log_parts = features[:, LOG_PARTS].clamp(max=math.log(most_parts))
+        evidence = torch.where(features[:, BRIDGED] > 0, _BRIDGED_EVIDENCE, evidence) - log_parts
     return evidence * (features[:, GROUP_SIZE] > 0)  # the Scorer may be given no links

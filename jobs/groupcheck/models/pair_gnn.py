@@ -1,5 +1,7 @@
 """The default model, pair-gnn. A wrong group shows in how its records compare, so the hidden state is kept on pairs."""
 
+import math
+
 import torch
 from torch import Tensor, nn
 
@@ -92,7 +94,9 @@ class PairGnn(GroupNetwork):
         return Prediction(*(logits if self.training else logits.mean(0) for logits in stacked))
 
     def _prior(self, raw: Tensor) -> Tensor:
-        return (link_evidence(raw, self._marks_bridges) * (LINK_PRIOR * self._starts_from_links))[:, None]
+        # In training, many parts would settle the pairs of strangers, and leave the network none to learn from.
+        evidence = link_evidence(raw, self._marks_bridges, most_parts=2 if self.training else math.inf)
+        return (evidence * (LINK_PRIOR * self._starts_from_links))[:, None]
 
     def _disturbed(self, features: Tensor, prior: Tensor, batch: GroupBatch) -> tuple[Tensor, Tensor]:
         """Augment the features: blank random fields or the matcher's evidence, and shift every feature by noise.
