@@ -49,7 +49,7 @@ install-dev: java $(VENV)/.installed-dev
 
 java:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "groupcheck needs Python 3.11 or newer: make PYTHON=python3.11")'
-	@$(PYTHON) -I jobs/groupcheck/spark/java.py
+	@$(PYTHON) -I jobs/groupcheck/compute/spark/java.py
 
 $(VENV)/pyvenv.cfg:
 	@echo "Creating $(VENV)"

@@ -12,9 +12,9 @@ from scipy.sparse import coo_array, csgraph
 from groupcheck import sample
 from groupcheck.config import Config
 from groupcheck.features import state
-from groupcheck.inputs import values
 from groupcheck.resolve.truth import labelled_rows
 from groupcheck.store.outputs import DATASET
+from groupcheck.tables import values
 
 _SPLITS = ("test", "validation", *["train"] * 8)
 

@@ -16,8 +16,8 @@ from benchmarks.figures import Figure, in_turns
 from benchmarks.generated import write_dataset
 from benchmarks.loader import BLOCKS, Runs
 from groupcheck import console
+from groupcheck.compute.rank_processes import run_ranks
 from groupcheck.config.architectures import GatLstmConfig, GcnConfig, ModelConfig, PairGnnConfig
-from groupcheck.spark.rank_processes import run_ranks
 from groupcheck.training.process_group import Ranks, choose_device
 
 # These models use no dropout or jitter, since a GPU draws other random numbers than the CPU.

@@ -12,9 +12,9 @@ from typing import Any, NamedTuple
 
 import psutil
 
+from groupcheck.compute.rank_processes import run_ranks
 from groupcheck.config import load_config
 from groupcheck.errors import GroupcheckError
-from groupcheck.spark.rank_processes import run_ranks
 
 _SAMPLE_SECONDS = 0.5
 

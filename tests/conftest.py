@@ -10,9 +10,9 @@ import pytest
 from filelock import FileLock
 from selenium import webdriver
 
+from groupcheck.compute.spark.session import Session
+from groupcheck.compute.spark.tables import Scratch
 from groupcheck.sample import generate, write_sample
-from groupcheck.spark.session import Session
-from groupcheck.spark.tables import Scratch
 from helpers import run_cli, write_json, write_lines
 from object_store import s3_bucket
 from odd_records import write_odd_records

@@ -8,12 +8,12 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from groupcheck.config import DATASET_MARK, parse_config
-from groupcheck.inputs import values
-from groupcheck.inputs.file_splits import pieces_of
-from groupcheck.inputs.required_columns import wanted_columns
-from groupcheck.inputs.table_files import TableFiles
 from groupcheck.store.outputs import ENTITIES, GROUPS, INPUTS
 from groupcheck.store.workdir import WorkDir
+from groupcheck.tables import values
+from groupcheck.tables.file_splits import pieces_of
+from groupcheck.tables.required_columns import wanted_columns
+from groupcheck.tables.table_files import TableFiles
 from helpers import run_cli
 
 

@@ -21,7 +21,7 @@ import psutil
 import pyspark
 import requests
 
-from groupcheck.spark.tether import Tether
+from groupcheck.compute.tether import Tether
 from live_airflow import wait_for
 
 DOWNLOADS = Path(__file__).parents[1] / "build/cluster"

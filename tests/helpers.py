@@ -16,12 +16,12 @@ from groupcheck import console
 from groupcheck.cli import commands
 from groupcheck.config import FieldConfig, load_config
 from groupcheck.features.state import UNLISTED_COUNT, FeatureState, count_tokens
-from groupcheck.inputs import values
 from groupcheck.resolve.truth import labelled_rows
 from groupcheck.steps.runner import run_steps
 from groupcheck.store import manifests, schemas
 from groupcheck.store.parquet import read_whole
 from groupcheck.store.schemas import field_column
+from groupcheck.tables import values
 
 ROOT = Path(__file__).parents[1]
 

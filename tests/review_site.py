@@ -15,10 +15,10 @@ import requests
 import uvicorn
 
 from groupcheck.config import load_config
-from groupcheck.review.access import by_token
-from groupcheck.review.app import review_app
-from groupcheck.review.index.building import build
-from groupcheck.review.workspace import Follower, locate
+from groupcheck.curation.review.access import by_token
+from groupcheck.curation.review.app import review_app
+from groupcheck.curation.review.index.building import build
+from groupcheck.curation.review.workspace import Follower, locate
 from groupcheck.store.review_file import lasting_folder
 from helpers import write_json
 

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pyspark
 
-from groupcheck.spark.tether import Tether
+from groupcheck.compute.tether import Tether
 from live_airflow import free_port, wait_for
 
 SPARK_HOME = Path(pyspark.__file__).parent

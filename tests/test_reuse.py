@@ -10,8 +10,8 @@ import pandas as pd
 import pyarrow.parquet as pq
 import pytest
 
+from groupcheck.compute.spark.reuse import digest_of
 from groupcheck.sample import CONFIG, generate
-from groupcheck.spark.reuse import digest_of
 from helpers import read_map, run_cli, run_step, write_json, write_lines
 
 TABLES = [

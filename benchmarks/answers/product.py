@@ -16,7 +16,7 @@ from benchmarks.figures import require
 from benchmarks.quality.data import LabelledData
 from benchmarks.quality.metrics import b_cubed
 from benchmarks.review import serving
-from groupcheck.spark.session import Session
+from groupcheck.compute.spark.session import Session
 from groupcheck.steps.runner import run_steps
 
 

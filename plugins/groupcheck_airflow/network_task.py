@@ -4,10 +4,10 @@ from typing import Any
 
 from airflow.sdk import Context
 
+from groupcheck.compute.spark import private_api
+from groupcheck.outputs.report.summary import tabular_headline
 from groupcheck.pipeline import NETWORK_STEP
 from groupcheck.production.settings import check_keys
-from groupcheck.report.summary import tabular_headline
-from groupcheck.spark import private_api
 from groupcheck.store.workdir import WorkDir
 from groupcheck.tabular.config import load_tabular_config
 from groupcheck_airflow.run_request import absolute_path, current_settings

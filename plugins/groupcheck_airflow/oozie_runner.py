@@ -10,6 +10,7 @@ from airflow.sdk import BaseHook
 from airflow.sdk.exceptions import AirflowException, AirflowNotFoundException
 
 from groupcheck import assets
+from groupcheck.compute.spark import private_api, shipping
 from groupcheck.console import log
 from groupcheck.errors import GroupcheckError
 from groupcheck.oozie.action_plan import Cluster, SparkJob
@@ -20,7 +21,6 @@ from groupcheck.oozie.preview import shown
 from groupcheck.oozie.runner import Runner
 from groupcheck.oozie.secret_arguments import spark_without_secrets
 from groupcheck.oozie.workflow import Node
-from groupcheck.spark import private_api, shipping
 from groupcheck_airflow.run_request import current_settings
 from groupcheck_airflow.spark_hook import driver_on_yarn, has_driver_on_yarn, new_hook, spark_master, use_this_python
 from groupcheck_airflow.step_operator import hide_secrets

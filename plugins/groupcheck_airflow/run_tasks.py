@@ -6,17 +6,17 @@ from typing import Any
 from airflow.sdk import BaseOperator, BaseSensorOperator, Context, TriggerRule
 from airflow.sdk.exceptions import AirflowFailException, AirflowSkipException
 
+from groupcheck.compute.spark import private_api
 from groupcheck.config import load_config
 from groupcheck.config.flags import ParameterFile
 from groupcheck.errors import InputError
+from groupcheck.outputs.report.summary import headline
 from groupcheck.production.home import Kind
 from groupcheck.production.promotion import Decision, promote
 from groupcheck.production.publication import publish
 from groupcheck.production.resumption import revised
 from groupcheck.production.retention import prune
 from groupcheck.production.run import ACTIVITY, LAST_TASK, Run
-from groupcheck.report.summary import headline
-from groupcheck.spark import private_api
 from groupcheck.store import storage
 from groupcheck_airflow.dag_options import due_before
 from groupcheck_airflow.report_link import CHECK_TASK, FOLDER_KEY, ReportLink

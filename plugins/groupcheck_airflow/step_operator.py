@@ -10,14 +10,14 @@ from airflow.sdk.exceptions import AirflowException
 from airflow.sdk.log import mask_secret
 
 from groupcheck import assets
+from groupcheck.compute.spark import private_api, shipping
+from groupcheck.compute.spark.yarn import ERRORS_BY_EXIT_CODE
+from groupcheck.compute.tether import Tether
 from groupcheck.config.flags import ParameterFile
 from groupcheck.config.masking import masked, secrets_in
 from groupcheck.errors import InputError
 from groupcheck.pipeline import TRAINERS
 from groupcheck.production.resources import Resources
-from groupcheck.spark import private_api, shipping
-from groupcheck.spark.tether import Tether
-from groupcheck.spark.yarn import ERRORS_BY_EXIT_CODE
 from groupcheck_airflow.spark_hook import (
     conf_in_a_file,
     driver_on_yarn,

@@ -9,7 +9,7 @@ from types import SimpleNamespace
 import pytest
 
 from groupcheck.config import load_config
-from groupcheck.inputs.verdicts import read_verdicts
+from groupcheck.curation.verdict_sources import read_verdicts
 from groupcheck.production.home import Home
 from groupcheck.store import storage
 from groupcheck.store.workdir import WorkDir

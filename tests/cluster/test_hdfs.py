@@ -10,11 +10,11 @@ import pytest
 from deltalake import DeltaTable, write_deltalake
 
 from groupcheck.errors import StoreUnavailable
-from groupcheck.inputs.table_files import TableFiles
 from groupcheck.production.ledger import Ledger, Overtaken
 from groupcheck.sample import write_sample
 from groupcheck.store import storage
 from groupcheck.store.hdfs import WAIT_VARIABLE
+from groupcheck.tables.table_files import TableFiles
 from helpers import ROOT, assert_refused, entities_in, run_cli
 from oozie_apps import action, decision, note, notes, run_app, sh, write_app
 

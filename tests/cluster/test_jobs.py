@@ -3,9 +3,9 @@
 import pytest
 
 from groupcheck import assets
+from groupcheck.compute.spark.yarn import error_in
 from groupcheck.errors import InputError
 from groupcheck.pipeline import TRAINING_STEPS
-from groupcheck.spark.yarn import error_in
 from groupcheck.store import storage
 from helpers import assert_refused, entities_in, run_program, write_json
 from yarn_jobs import on_yarn, submit, training_of

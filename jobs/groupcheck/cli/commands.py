@@ -108,7 +108,7 @@ def _run_pipeline(arguments: Arguments) -> None:
 def _review(argv: list[str]) -> None:
     arguments = read_flags("review", "groupcheck review", argv)
 
-    from groupcheck.review.server import serve
+    from groupcheck.curation.review.server import serve
 
     serve(arguments)
 
@@ -118,8 +118,8 @@ def _export(argv: list[str]) -> None:
     if sum(word.partition("=")[0] in ("-cr", "--columnRules") for word in argv) > 1:  # only the last would count
         raise InputError("Give --columnRules once, with commas between the columns: title=longest,phone=newest")
 
-    from groupcheck.export.exporting import drafted
-    from groupcheck.export.request import Request
+    from groupcheck.outputs.export.exporting import drafted
+    from groupcheck.outputs.export.request import Request
     from groupcheck.production.exports import run_to_export
 
     request = Request.of(file, arguments)

@@ -21,9 +21,9 @@ from pathlib import Path
 
 import groupcheck
 from groupcheck import assets
+from groupcheck.compute.spark import shipping
 from groupcheck.console import log
 from groupcheck.errors import InputError
-from groupcheck.spark import shipping
 from groupcheck.store import storage
 
 _LAUNCHER = """#!/bin/sh

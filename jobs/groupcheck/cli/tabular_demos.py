@@ -4,7 +4,7 @@ from itertools import product
 
 from groupcheck import assets
 from groupcheck.console import log
-from groupcheck.report.summary import print_outputs
+from groupcheck.outputs.report.summary import print_outputs
 from groupcheck.serving.scorer import Scorer
 from groupcheck.store.outputs import MODEL
 from groupcheck.store.training_log import detail_in_log

@@ -9,13 +9,13 @@ from dataclasses import replace
 import torch
 
 from groupcheck import console
+from groupcheck.compute.rank_processes import run_ranks
 from groupcheck.config.flags import read_flags
 from groupcheck.config.sections import read_config
+from groupcheck.curation.verdict_sources import read_verdicts, verdict_source
 from groupcheck.errors import GroupcheckError, InputError
-from groupcheck.inputs.verdicts import read_verdicts, verdict_source
 from groupcheck.resolve.truth import facts_from_verdicts
 from groupcheck.resolve.verdicts import records_of, settle
-from groupcheck.spark.rank_processes import run_ranks
 from groupcheck.store import storage
 from groupcheck.store.outputs import DATASET, TABULAR_DATASET
 from groupcheck.store.workdir import WorkDir

@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 import sqlalchemy as sql
 
 from groupcheck.config.verdicts import VerdictSource
-from groupcheck.curation.entries import Entry, Signature, StoredDecision, Verdict
 from groupcheck.curation.identity import DataSet, Identity, Match
 from groupcheck.curation.samples import Sample
 from groupcheck.curation.tables import DATA_SETS, DECISIONS, ROUNDS, SAMPLES, VERDICTS, VERSION, VERSION_TABLE
 from groupcheck.errors import InputError
+from groupcheck.resolve.entries import Entry, Signature, StoredDecision, Verdict
 from groupcheck.store.formats import check_version
 
 WAIT_SECONDS = 15  # for another writer, or for a server that does not answer

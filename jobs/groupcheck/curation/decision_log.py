@@ -13,10 +13,10 @@ from alembic.config import Config
 
 from groupcheck.config.verdicts import VerdictSource
 from groupcheck.curation import databases
-from groupcheck.curation.entries import Entry, Signature, Statement, StoredDecision, Verdict, covering, in_effect
 from groupcheck.curation.samples import Sample
 from groupcheck.curation.tables import DATA_SETS, DECISIONS, ROUNDS, SAMPLES, VERDICTS, VERSION
 from groupcheck.errors import GroupcheckError, InputError
+from groupcheck.resolve.entries import Entry, Signature, Statement, StoredDecision, Verdict, covering, in_effect
 
 _LOCK = 0x67726F7570  # any number that no other program is likely to use
 

@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING
 from groupcheck.config.verdicts import VerdictSource
 from groupcheck.console import log
 from groupcheck.curation import places
-from groupcheck.curation.entries import Entry, in_effect
 from groupcheck.curation.identity import Identity
 from groupcheck.curation.notes import Trail, config_behind
 from groupcheck.curation.samples import Records
 from groupcheck.errors import GroupcheckError, InputError
+from groupcheck.resolve.entries import Entry, in_effect
 from groupcheck.store import storage
 from groupcheck.store.access import Access
 from groupcheck.store.formats import digest

@@ -10,8 +10,8 @@ from groupcheck.drift.data_summary import QUOTED_CHARACTERS, DataSummary, Quotes
 from groupcheck.drift.sizes import Sample, share_gap
 from groupcheck.features.state import FeatureState
 from groupcheck.features.tokens import bags, view_names
-from groupcheck.inputs.values import ARROW_TYPES
 from groupcheck.models.file import ModelFile
+from groupcheck.tables.values import ARROW_TYPES
 
 
 def drift_from_training(model: ModelFile, now: DataSummary, quotes: Quotes) -> list[Drift]:

@@ -14,10 +14,10 @@ from groupcheck.features.encoder import Encoder
 from groupcheck.features.folding import FOLDINGS
 from groupcheck.features.hashing import distinct
 from groupcheck.features.tokens import bags
-from groupcheck.inputs.placeholders import without_placeholders
 from groupcheck.store import tensorfile
 from groupcheck.store.formats import FEATURE_VERSION
 from groupcheck.store.schemas import field_column
+from groupcheck.tables.placeholders import without_placeholders
 
 FILE_NAME = "_features.safetensors"
 # Only common tokens are listed, so the size of the state is bounded however large the data is.

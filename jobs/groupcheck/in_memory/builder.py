@@ -7,14 +7,15 @@ from typing import NamedTuple
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from groupcheck.compute.spark.components.contraction import solve_alone
 from groupcheck.config import Config, Limits
+from groupcheck.grouping import faults
 from groupcheck.in_memory import records as record_cleaning
 from groupcheck.in_memory.raw_tables import RawTables, with_column
 from groupcheck.in_memory.records import examples, search_in
-from groupcheck.inputs import columns, faults
-from groupcheck.spark.components.contraction import solve_alone
 from groupcheck.store import schemas
 from groupcheck.store.outputs import CHECKED_LINKS, CHECKED_RECORDS, CHECKED_WEAK_LINKS, GROUPS, OVERSIZED, REJECTS
+from groupcheck.tables import columns
 
 
 class BuiltInMemory(NamedTuple):

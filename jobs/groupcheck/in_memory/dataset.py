@@ -7,6 +7,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from groupcheck.compute.spark import reuse, tables
+from groupcheck.compute.spark.group_dataset import BUCKET_RECORDS, WrittenDataset, bucket_count
 from groupcheck.config import Config
 from groupcheck.config.flags import Arguments
 from groupcheck.features import state
@@ -18,8 +20,6 @@ from groupcheck.in_memory.reuse import computed_or_reused
 from groupcheck.in_memory.summary import summarize
 from groupcheck.resolve.knowledge import ROW_GROUP_BYTES
 from groupcheck.resolve.truth import FROM_LABEL_COLUMN
-from groupcheck.spark import reuse, tables
-from groupcheck.spark.group_dataset import BUCKET_RECORDS, WrittenDataset, bucket_count
 from groupcheck.store import schemas, storage
 from groupcheck.store.outputs import CHECKED_LINKS, CHECKED_RECORDS, DATASET, GROUPS, KNOWLEDGE, OVERSIZED, SPLITS
 from groupcheck.store.parquet import read_whole, write_whole

@@ -4,11 +4,11 @@ from collections import Counter
 
 import pyarrow.compute as pc
 
+from groupcheck.compute.spark.ingest.common_values import KNOWN_PLACEHOLDERS, LISTED, SHOWN_CHARACTERS, CommonValue
 from groupcheck.config import FieldConfig
 from groupcheck.in_memory.builder import BuiltInMemory
 from groupcheck.in_memory.held_out import assign_splits, count_groups
 from groupcheck.in_memory.like_spark import as_text
-from groupcheck.spark.ingest.common_values import KNOWN_PLACEHOLDERS, LISTED, SHOWN_CHARACTERS, CommonValue
 from groupcheck.store.outputs import CHECKED_RECORDS, GROUPS, OVERSIZED
 from groupcheck.store.schemas import field_column
 from groupcheck.training.groups.plan import GroupCounts

@@ -4,10 +4,10 @@ from collections import Counter, defaultdict
 
 import pyarrow as pa
 
+from groupcheck.compute.spark.splits import LABEL_KEY, LARGEST_HELD_OUT, SPLITS
 from groupcheck.in_memory.builder import rows_in, smallest_connected
 from groupcheck.in_memory.like_spark import xxhash64
 from groupcheck.resolve.truth import LARGE_GROUP
-from groupcheck.spark.splits import LABEL_KEY, LARGEST_HELD_OUT, SPLITS
 from groupcheck.training.groups.plan import GroupCounts
 
 _KINDS = ("correct", "wrong", "unknown", "agreeing", "largeWrong")

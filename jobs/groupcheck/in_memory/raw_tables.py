@@ -7,13 +7,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from groupcheck.config import DATASET_MARK
-from groupcheck.inputs.file_splits import pieces_of
-from groupcheck.inputs.findings import review
-from groupcheck.inputs.identifiers import matched_ids
-from groupcheck.inputs.openaire import LINK_ENDS, document_rows
-from groupcheck.inputs.raw_batches import Findings, RawColumns, raw_schema
-from groupcheck.inputs.required_columns import COMPONENT_COLUMNS, DATASET_OF
-from groupcheck.inputs.table_files import TableFiles, WantedColumn
+from groupcheck.tables.file_splits import pieces_of
+from groupcheck.tables.findings import review
+from groupcheck.tables.identifiers import matched_ids
+from groupcheck.tables.openaire import LINK_ENDS, document_rows
+from groupcheck.tables.raw_batches import Findings, RawColumns, raw_schema
+from groupcheck.tables.required_columns import COMPONENT_COLUMNS, DATASET_OF
+from groupcheck.tables.table_files import TableFiles, WantedColumn
 
 # Past any of these, Spark does the work. The last two apply to each table as it is read, as a file may be compressed.
 MOST_FILES, MOST_FILE_BYTES = 64, 32 * 2**20

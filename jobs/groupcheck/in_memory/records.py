@@ -9,12 +9,13 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from groupcheck.compute.spark.tables import records_schema
 from groupcheck.config import Config
-from groupcheck.inputs import columns, faults
-from groupcheck.inputs.dates import STANDARD_DATE
-from groupcheck.inputs.required_columns import WITHIN
-from groupcheck.spark.tables import records_schema
+from groupcheck.grouping import faults
 from groupcheck.store.schemas import JOIN_KEY, field_column
+from groupcheck.tables import columns
+from groupcheck.tables.dates import STANDARD_DATE
+from groupcheck.tables.required_columns import WITHIN
 
 
 def examples(rows: Collection[Sequence[str | None]]) -> str:

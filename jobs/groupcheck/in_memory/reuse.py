@@ -5,10 +5,10 @@ from collections.abc import Callable
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from groupcheck.compute.spark.reuse import KEYS, REUSED, report
 from groupcheck.console import log
 from groupcheck.in_memory.builder import rows_in
 from groupcheck.in_memory.raw_tables import MOST_BYTES
-from groupcheck.spark.reuse import KEYS, REUSED, report
 from groupcheck.store import storage
 from groupcheck.store.parquet import read_whole
 

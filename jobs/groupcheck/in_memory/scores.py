@@ -2,6 +2,7 @@
 
 import pyarrow as pa
 
+from groupcheck.compute.spark.reuse import earlier_output
 from groupcheck.config.flags import Arguments
 from groupcheck.drift.data_summary import GroupScores, count_scores
 from groupcheck.in_memory.like_spark import xxhash64
@@ -10,7 +11,6 @@ from groupcheck.in_memory.reuse import computed_or_reused
 from groupcheck.models.file import ModelFile
 from groupcheck.resolve.knowledge import Knowledge
 from groupcheck.resolve.truth import with_record_truth
-from groupcheck.spark.reuse import earlier_output
 from groupcheck.store import schemas
 from groupcheck.store.outputs import DATASET, KNOWLEDGE, PAIR_SCORES, SCORES
 from groupcheck.store.parquet import read_whole, write_whole

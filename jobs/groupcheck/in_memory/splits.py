@@ -4,14 +4,14 @@ from collections import defaultdict
 
 import pyarrow as pa
 
+from groupcheck.compute.spark.group_splits import SCHEMA, split_rows
+from groupcheck.compute.spark.reuse import earlier_output
 from groupcheck.config.flags import Arguments
 from groupcheck.in_memory.builder import rows_in
 from groupcheck.in_memory.like_spark import cells_of, xxhash64
 from groupcheck.in_memory.raw_tables import with_column
 from groupcheck.in_memory.reuse import computed_or_reused
 from groupcheck.in_memory.scores import with_labels
-from groupcheck.spark.group_splits import SCHEMA, split_rows
-from groupcheck.spark.reuse import earlier_output
 from groupcheck.store import schemas
 from groupcheck.store.outputs import GROUP_SPLITS, GROUPS, PAIR_SCORES
 from groupcheck.store.parquet import read_whole, write_whole

@@ -7,6 +7,7 @@ from heapq import nsmallest
 
 import pyarrow as pa
 
+from groupcheck.compute.spark.data_summary import BIN_GROWTH, LARGEST_SCORE, LISTS, key_and_quote
 from groupcheck.config import Config
 from groupcheck.drift.data_summary import (
     COMMON_VALUES,
@@ -19,7 +20,6 @@ from groupcheck.drift.data_summary import (
     Total,
 )
 from groupcheck.in_memory.like_spark import as_text, cells_of, xxhash64
-from groupcheck.spark.data_summary import BIN_GROWTH, LARGEST_SCORE, LISTS, key_and_quote
 from groupcheck.store.schemas import field_column
 
 

@@ -10,9 +10,9 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 from urllib.parse import quote
 
+from groupcheck.compute.spark import masters
 from groupcheck.oozie.files import FileCommand
 from groupcheck.oozie.paths import uri
-from groupcheck.spark import masters
 
 SETTINGS_FILE, OUTPUT_FILE = "action.xml", "action-output.properties"
 FOLDER = "$PWD"

@@ -15,12 +15,12 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any
 
+from groupcheck.compute.tether import Tether
 from groupcheck.console import log
 from groupcheck.errors import InputError
 from groupcheck.oozie.action_plan import OUTPUT_FILE, Command
 from groupcheck.oozie.errors import ActionError, Stopped
 from groupcheck.oozie.properties import parse_properties
-from groupcheck.spark.tether import Tether
 from groupcheck.store import storage
 
 MAX_CAPTURED_BYTES = 64 * 2**10

@@ -21,8 +21,8 @@ import javaproperties
 from py4j.java_gateway import GatewayParameters, JavaGateway, find_jar_path
 from py4j.protocol import Py4JError, Py4JJavaError
 
+from groupcheck.compute.tether import MARK_PREFIX
 from groupcheck.oozie.action_plan import OUTPUT_FILE
-from groupcheck.spark.tether import MARK_PREFIX
 
 # Where Apache's archive, and the packages of Bigtop and its descendants, keep the jar below Hadoop's home.
 _STREAMING_FOLDERS = ("share/hadoop/tools/lib", ".", "../hadoop-mapreduce", "lib/hadoop-mapreduce")

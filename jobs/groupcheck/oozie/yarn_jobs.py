@@ -8,12 +8,12 @@ from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
+from groupcheck.compute.spark import yarn
 from groupcheck.console import log
 from groupcheck.errors import GroupcheckError
 from groupcheck.oozie.action_plan import FOLDER, Command, InFolder
 from groupcheck.oozie.basic_functions import configuration_xml
 from groupcheck.oozie.errors import ActionError
-from groupcheck.spark import yarn
 from groupcheck.store import hadoop_conf
 
 MAPREDUCE_TAGS, TEZ_TAGS, SPARK_TAGS = "mapreduce.job.tags", "tez.application.tags", "spark.yarn.tags"

@@ -5,10 +5,10 @@ from datetime import UTC, datetime
 from typing import NamedTuple
 
 from groupcheck.config import Config
-from groupcheck.inputs.commit_logs import STREAM_LOG
-from groupcheck.inputs.table_formats import DELTA, STREAM, tables_holding
 from groupcheck.production.run import START, Note, Run
 from groupcheck.store import storage
+from groupcheck.tables.commit_logs import STREAM_LOG
+from groupcheck.tables.table_formats import DELTA, STREAM, tables_holding
 
 SUCCESS_FLAG = "_SUCCESS"
 _NEVER = datetime.fromtimestamp(0, UTC)

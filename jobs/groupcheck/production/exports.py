@@ -9,8 +9,8 @@ from dataclasses import asdict
 from groupcheck.config import Config
 from groupcheck.config.flags import Arguments
 from groupcheck.errors import InputError
-from groupcheck.export.exporting import check_request, drafted
-from groupcheck.export.request import Request
+from groupcheck.outputs.export.exporting import check_request, drafted
+from groupcheck.outputs.export.request import Request
 from groupcheck.production.home import Home
 from groupcheck.production.run import Run
 from groupcheck.production.settings import EXPORT_FIELDS, EXPORT_TO, form_parameters

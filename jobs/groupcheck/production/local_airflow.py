@@ -18,14 +18,14 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from groupcheck import assets
+from groupcheck.compute.spark import java, masters
+from groupcheck.compute.tether import Tether
 from groupcheck.config import load_config
 from groupcheck.config.flags import Arguments
 from groupcheck.console import log
 from groupcheck.errors import GroupcheckError, InputError
 from groupcheck.production.settings import load_settings
 from groupcheck.sample import write_sample
-from groupcheck.spark import java, masters
-from groupcheck.spark.tether import Tether
 from groupcheck.store import storage
 
 HOST, USER = "127.0.0.1", "admin"

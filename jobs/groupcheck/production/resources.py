@@ -4,8 +4,8 @@ from typing import Annotated, Self
 
 from pydantic import Field, model_validator
 
+from groupcheck.compute.spark.masters import is_local_master
 from groupcheck.config.sections import Section
-from groupcheck.spark.masters import is_local_master
 
 Memory = Annotated[str, Field(pattern=r"^[1-9]\d*[mMgGtT][bB]?$")]
 

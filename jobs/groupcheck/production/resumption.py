@@ -11,8 +11,8 @@ from groupcheck import pipeline
 from groupcheck.config import load_config
 from groupcheck.config.flags import Arguments, ParameterFile
 from groupcheck.errors import InputError
+from groupcheck.outputs.report.summary import headline
 from groupcheck.production.run import ACTIVITY, LAST_TASK, START, Run, bearing_on, choices_among
-from groupcheck.report.summary import headline
 from groupcheck.store import storage
 from groupcheck.store.outputs import QUESTIONS, USED_VERDICTS
 from groupcheck.store.publishing import copy_outputs

@@ -199,7 +199,7 @@ class Run:
     def _verdicts_digest(self, step: str) -> str | None:
         if not pipeline.STEPS[step].reads_verdicts:
             return None
-        from groupcheck.inputs.verdicts import read_verdicts  # keeps the readers out of DAG parsing
+        from groupcheck.curation.verdict_sources import read_verdicts  # keeps the readers out of DAG parsing
 
         verdicts = read_verdicts(load_config(self.start()["config"]).verdicts, self.work.root)
         return digest(verdicts) if verdicts else None

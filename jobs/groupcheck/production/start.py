@@ -4,9 +4,8 @@ from typing import Any
 
 from groupcheck.config import Config, load_config
 from groupcheck.config.flags import Arguments
+from groupcheck.curation.verdict_sources import read_verdicts
 from groupcheck.errors import InputError
-from groupcheck.inputs.required_columns import find_sources, wanted_columns
-from groupcheck.inputs.verdicts import read_verdicts
 from groupcheck.models.file import ModelFile
 from groupcheck.production.arrival import last_written
 from groupcheck.production.exports import check_export
@@ -22,6 +21,7 @@ from groupcheck.production.run import LAST_TASK, START, Note, Run
 from groupcheck.store import storage
 from groupcheck.store.formats import digest, file_digest
 from groupcheck.store.previous import Previous
+from groupcheck.tables.required_columns import find_sources, wanted_columns
 
 
 class NoModelYet(InputError):

@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from scipy.cluster.hierarchy import DisjointSet
 
-from groupcheck.inputs.verdicts import Verdict
+from groupcheck.resolve.entries import Verdict
 from groupcheck.resolve.verdicts import Settled
 
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from scipy.cluster.hierarchy import DisjointSet
 
-from groupcheck.curation.entries import Verdict
+from groupcheck.resolve.entries import Verdict
 from groupcheck.resolve.verdicts import records_of
 
 

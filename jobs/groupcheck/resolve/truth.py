@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 from groupcheck.features.dataset import as_lists, feature_rows
 from groupcheck.features.pairs import rows_of
 from groupcheck.features.state import FeatureState
-from groupcheck.inputs.verdicts import Verdict
+from groupcheck.resolve.entries import Verdict
 from groupcheck.store import schemas
 
 LABELS = ("correct", "wrong", "unknown")

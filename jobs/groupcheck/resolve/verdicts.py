@@ -10,11 +10,11 @@ from typing import NamedTuple, TypeVar
 
 import pyarrow as pa
 
-from groupcheck.curation.entries import Entry, Verdict
-from groupcheck.inputs.identifiers import markers_for_none
+from groupcheck.resolve.entries import Entry, Verdict
 from groupcheck.store import schemas
 from groupcheck.store.outputs import USED_VERDICTS
 from groupcheck.store.parquet import read_whole
+from groupcheck.tables.identifiers import markers_for_none
 
 Edge = TypeVar("Edge")
 STAND_IN_PLACE = 0  # in usedVerdicts/, where the verdicts that were read start at 1

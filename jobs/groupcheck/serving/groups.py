@@ -14,11 +14,6 @@ from groupcheck.features.dataset import compare_records
 from groupcheck.features.hashing import hash_strings
 from groupcheck.features.pairs import Graph, Pairs
 from groupcheck.features.profiles import profiles
-from groupcheck.inputs import spelling
-from groupcheck.inputs.cells import cell_of, text_of
-from groupcheck.inputs.identifiers import id_text, key_text, markers_for_none, matched_ids
-from groupcheck.inputs.python_values import read_cells
-from groupcheck.inputs.values import MISSING
 from groupcheck.models.batch import GroupBatch
 from groupcheck.models.calibration import check_finite_scores
 from groupcheck.models.file import ModelFile
@@ -27,6 +22,11 @@ from groupcheck.resolve.splitting import ScoredGroup, split_group
 from groupcheck.resolve.truth import UNKNOWN
 from groupcheck.serving.joins import JoinPredictor, JoinScore, TwoEntities
 from groupcheck.serving.tracing import prepared
+from groupcheck.tables import spelling
+from groupcheck.tables.cells import cell_of, text_of
+from groupcheck.tables.identifiers import id_text, key_text, markers_for_none, matched_ids
+from groupcheck.tables.python_values import read_cells
+from groupcheck.tables.values import MISSING
 
 Record = Mapping[str, Any]
 Link = Mapping[str, Any] | Sequence[Any]

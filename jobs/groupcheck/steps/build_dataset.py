@@ -7,6 +7,22 @@ also samples the look-alikes that a self-taught model needs.
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
+from groupcheck.compute.spark import reuse, tables
+from groupcheck.compute.spark.data_summary import summarize
+from groupcheck.compute.spark.group_dataset import (
+    PARTITION_RECORDS,
+    WrittenDataset,
+    bucket_count,
+    bucket_of_group,
+    dataset_rows,
+    fit_features,
+    in_bucket_order,
+)
+from groupcheck.compute.spark.group_tallies import tally_groups
+from groupcheck.compute.spark.joins.look_alikes import look_alikes
+from groupcheck.compute.spark.knowledge import count_groups, facts_from_labels, labels_only, write_knowledge
+from groupcheck.compute.spark.session import Session
+from groupcheck.compute.spark.splits import assign_splits
 from groupcheck.config import Config, parse_config
 from groupcheck.config.flags import Arguments
 from groupcheck.console import log
@@ -18,22 +34,6 @@ from groupcheck.in_memory.dataset import write_dataset
 from groupcheck.models.file import ModelFile
 from groupcheck.pipeline import OPTIONAL
 from groupcheck.resolve.truth import LABELS
-from groupcheck.spark import reuse, tables
-from groupcheck.spark.data_summary import summarize
-from groupcheck.spark.group_dataset import (
-    PARTITION_RECORDS,
-    WrittenDataset,
-    bucket_count,
-    bucket_of_group,
-    dataset_rows,
-    fit_features,
-    in_bucket_order,
-)
-from groupcheck.spark.group_tallies import tally_groups
-from groupcheck.spark.joins.look_alikes import look_alikes
-from groupcheck.spark.knowledge import count_groups, facts_from_labels, labels_only, write_knowledge
-from groupcheck.spark.session import Session
-from groupcheck.spark.splits import assign_splits
 from groupcheck.store import schemas, storage
 from groupcheck.store.formats import Stored, digest
 from groupcheck.store.outputs import DATASET, GROUPS, KNOWLEDGE, LOOK_ALIKES, SPLITS, Output

@@ -11,24 +11,24 @@ import pyarrow as pa
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
+from groupcheck.compute.spark import tables
+from groupcheck.compute.spark.components.rounds import TASK_EDGES, connected_components
+from groupcheck.compute.spark.ingest import given_groups, link_cleaning, record_cleaning
+from groupcheck.compute.spark.ingest.parsing import search_in
+from groupcheck.compute.spark.ingest.raw_tables import InputReader
+from groupcheck.compute.spark.ingest.scan import scan_id_ranges
+from groupcheck.compute.spark.queries import aggregate, examples, is_blank
+from groupcheck.compute.spark.session import Session
 from groupcheck.config import Config, Limits, load_config, parse_config
 from groupcheck.config.flags import Arguments
 from groupcheck.console import log
 from groupcheck.curation.notes import place_of_config
+from groupcheck.curation.verdict_sources import read_verdicts
+from groupcheck.grouping import faults
 from groupcheck.in_memory import builder
 from groupcheck.in_memory.builder import BuiltInMemory
 from groupcheck.in_memory.raw_tables import read_if_small
-from groupcheck.inputs import columns, datasets, faults, spelling
-from groupcheck.inputs.verdicts import read_verdicts
 from groupcheck.models.file import ModelFile
-from groupcheck.spark import tables
-from groupcheck.spark.components.rounds import TASK_EDGES, connected_components
-from groupcheck.spark.ingest import given_groups, link_cleaning, record_cleaning
-from groupcheck.spark.ingest.parsing import search_in
-from groupcheck.spark.ingest.raw_tables import InputReader
-from groupcheck.spark.ingest.scan import scan_id_ranges
-from groupcheck.spark.queries import aggregate, examples, is_blank
-from groupcheck.spark.session import Session
 from groupcheck.store import schemas
 from groupcheck.store.formats import FEATURE_VERSION
 from groupcheck.store.manifests import count_rows
@@ -42,6 +42,7 @@ from groupcheck.store.outputs import (
     REJECTS,
 )
 from groupcheck.store.parquet import write_whole
+from groupcheck.tables import columns, datasets, spelling
 
 SUMMARY = (
     "{records:,} records and {links:,} distinct links make {groups:,} groups of two or more; "

@@ -8,27 +8,27 @@ from typing import NamedTuple
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
+from groupcheck.compute.spark import tables
+from groupcheck.compute.spark.ingest.common_values import CommonValue, commonest, report_common_values
+from groupcheck.compute.spark.ingest.raw_tables import InputReader
+from groupcheck.compute.spark.queries import aggregate
+from groupcheck.compute.spark.session import Session
+from groupcheck.compute.spark.splits import SPLITS, assign_splits
+from groupcheck.compute.spark.verdicts import settled_among
 from groupcheck.config import Config, FieldConfig
 from groupcheck.config.flags import Arguments
 from groupcheck.console import log
-from groupcheck.curation.entries import Entry
 from groupcheck.curation.samples import Records
+from groupcheck.curation.verdict_sources import read_entries, with_record_ids
 from groupcheck.errors import InputError, outage_behind
 from groupcheck.features.encoder import Encoder
 from groupcheck.in_memory import figures
 from groupcheck.in_memory.builder import BuiltInMemory
-from groupcheck.inputs.verdicts import read_entries, with_record_ids
 from groupcheck.models.export import load_weights
 from groupcheck.models.file import ModelFile
+from groupcheck.resolve.entries import Entry
 from groupcheck.resolve.truth import LARGE_GROUP
 from groupcheck.resolve.verdicts import Settled, settle
-from groupcheck.spark import tables
-from groupcheck.spark.ingest.common_values import CommonValue, commonest, report_common_values
-from groupcheck.spark.ingest.raw_tables import InputReader
-from groupcheck.spark.queries import aggregate
-from groupcheck.spark.session import Session
-from groupcheck.spark.splits import SPLITS, assign_splits
-from groupcheck.spark.verdicts import settled_among
 from groupcheck.steps.build_groups import SUMMARY, Builder, build_if_small, open_inputs
 from groupcheck.store.outputs import CHECKED_RECORDS
 from groupcheck.store.parquet import write_whole

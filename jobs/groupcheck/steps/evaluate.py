@@ -13,6 +13,13 @@ import pyarrow as pa
 from pyspark.sql import DataFrame, Window
 from pyspark.sql import functions as F
 
+from groupcheck.compute.spark import tables
+from groupcheck.compute.spark.group_dataset import PARTITION_RECORDS, dataset_rows
+from groupcheck.compute.spark.group_scores import score_groups
+from groupcheck.compute.spark.knowledge import with_labels
+from groupcheck.compute.spark.queries import aggregate
+from groupcheck.compute.spark.repairing import Repairer, repair_groups
+from groupcheck.compute.spark.session import Session
 from groupcheck.config import Config, parse_config
 from groupcheck.config.flags import Arguments
 from groupcheck.console import log
@@ -20,15 +27,8 @@ from groupcheck.errors import InputError
 from groupcheck.features.state import FeatureState
 from groupcheck.models.file import ModelFile
 from groupcheck.models.weights import restore
-from groupcheck.report.page import render_model_page
+from groupcheck.outputs.report.page import render_model_page
 from groupcheck.resolve.joining import NO_JOINS
-from groupcheck.spark import tables
-from groupcheck.spark.group_dataset import PARTITION_RECORDS, dataset_rows
-from groupcheck.spark.group_scores import score_groups
-from groupcheck.spark.knowledge import with_labels
-from groupcheck.spark.queries import aggregate
-from groupcheck.spark.repairing import Repairer, repair_groups
-from groupcheck.spark.session import Session
 from groupcheck.store import schemas, storage
 from groupcheck.store.formats import to_json
 from groupcheck.store.outputs import DATASET, EVALUATION, EVALUATION_VERSION, GROUPS, KNOWLEDGE, MODEL, REPORT, SPLITS

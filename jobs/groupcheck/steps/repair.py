@@ -10,27 +10,27 @@ import pyarrow as pa
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
+from groupcheck.compute.spark import group_splits, reuse, tables
+from groupcheck.compute.spark.curator_tables import write_for_curators
+from groupcheck.compute.spark.data_summary import stored_summary
+from groupcheck.compute.spark.entity_ids import changes_in, hand_on_ids, overlaps
+from groupcheck.compute.spark.joins.comparisons import StoredComparisons
+from groupcheck.compute.spark.knowledge import with_labels
+from groupcheck.compute.spark.previous_drift import drift_since
+from groupcheck.compute.spark.queries import aggregate
+from groupcheck.compute.spark.questions import questions_for
+from groupcheck.compute.spark.repairing import Repairer
+from groupcheck.compute.spark.session import Session
+from groupcheck.compute.spark.verdicts import settled_verdicts
 from groupcheck.config.flags import Arguments
 from groupcheck.console import log
+from groupcheck.curation.verdict_sources import verdict_source
 from groupcheck.drift import drifted
 from groupcheck.drift.holding import ACCEPTED
 from groupcheck.errors import InputError
 from groupcheck.in_memory import splits as splits_in_memory
-from groupcheck.inputs.verdicts import verdict_source
 from groupcheck.models.file import ModelFile
 from groupcheck.resolve.joining import NO_JOINS
-from groupcheck.spark import group_splits, reuse, tables
-from groupcheck.spark.curator_tables import write_for_curators
-from groupcheck.spark.data_summary import stored_summary
-from groupcheck.spark.entity_ids import changes_in, hand_on_ids, overlaps
-from groupcheck.spark.joins.comparisons import StoredComparisons
-from groupcheck.spark.knowledge import with_labels
-from groupcheck.spark.previous_drift import drift_since
-from groupcheck.spark.queries import aggregate
-from groupcheck.spark.questions import questions_for
-from groupcheck.spark.repairing import Repairer
-from groupcheck.spark.session import Session
-from groupcheck.spark.verdicts import settled_verdicts
 from groupcheck.steps import following
 from groupcheck.store import schemas, storage
 from groupcheck.store.formats import Stored

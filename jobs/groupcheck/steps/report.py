@@ -5,23 +5,23 @@ from contextlib import suppress
 from pyspark.sql import Column, DataFrame, Window
 from pyspark.sql import functions as F
 
+from groupcheck.compute.spark import tables
+from groupcheck.compute.spark.knowledge import labels_only, with_labels_prove
+from groupcheck.compute.spark.queries import as_dict
+from groupcheck.compute.spark.session import Session
+from groupcheck.compute.spark.verdicts import about
 from groupcheck.config import LIST_TYPES, FieldType, parse_config
 from groupcheck.config.flags import Arguments
 from groupcheck.errors import InputError
 from groupcheck.features import state
 from groupcheck.features.state import FeatureState
-from groupcheck.report import limits
-from groupcheck.report.groups import describe_groups, describe_questions, length_column
-from groupcheck.report.origin import origin_of
-from groupcheck.report.page import render_page
-from groupcheck.report.reasons import Parted, parted_entities
+from groupcheck.outputs.report import limits
+from groupcheck.outputs.report.groups import describe_groups, describe_questions, length_column
+from groupcheck.outputs.report.origin import origin_of
+from groupcheck.outputs.report.page import render_page
+from groupcheck.outputs.report.reasons import Parted, parted_entities
 from groupcheck.resolve.splitting import JUDGED_CORRECT
 from groupcheck.resolve.verdicts import records_of, settle, used_verdicts
-from groupcheck.spark import tables
-from groupcheck.spark.knowledge import labels_only, with_labels_prove
-from groupcheck.spark.queries import as_dict
-from groupcheck.spark.session import Session
-from groupcheck.spark.verdicts import about
 from groupcheck.store import schemas, storage
 from groupcheck.store.outputs import (
     CONFLICTS,

@@ -11,16 +11,16 @@ from contextlib import closing, nullcontext, suppress
 from importlib import import_module
 
 from groupcheck import console
+from groupcheck.compute.spark.executor_errors import input_errors_from_executors
+from groupcheck.compute.spark.file_systems import take_s3_keys_of_submitter
+from groupcheck.compute.spark.jvm import errors_to_yarn
+from groupcheck.compute.spark.session import Session
 from groupcheck.config import load_config
 from groupcheck.config.flags import Arguments, ParameterFile, describe, read_flags
 from groupcheck.console import log
 from groupcheck.errors import InputError
+from groupcheck.outputs.report.summary import print_summary
 from groupcheck.pipeline import JOBS, NETWORK_STEP, STEPS
-from groupcheck.report.summary import print_summary
-from groupcheck.spark.executor_errors import input_errors_from_executors
-from groupcheck.spark.file_systems import take_s3_keys_of_submitter
-from groupcheck.spark.jvm import errors_to_yarn
-from groupcheck.spark.session import Session
 from groupcheck.steps import following
 from groupcheck.store import pending, storage
 from groupcheck.store.outputs import ENTITIES, GROUPS, PREVIOUS_ENTITIES, REPORT

@@ -3,6 +3,12 @@
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
+from groupcheck.compute.spark import reuse, tables
+from groupcheck.compute.spark.data_summary import count_group_scores, stored_summary
+from groupcheck.compute.spark.group_dataset import in_bucket_order
+from groupcheck.compute.spark.group_scores import FILE, score_groups, stored_and_scored
+from groupcheck.compute.spark.knowledge import labels_only, with_labels_prove
+from groupcheck.compute.spark.session import Session
 from groupcheck.config.flags import Arguments
 from groupcheck.console import log
 from groupcheck.drift.data_summary import SCORE_THRESHOLDS
@@ -11,12 +17,6 @@ from groupcheck.errors import InputError
 from groupcheck.in_memory.scores import write_scores
 from groupcheck.models.file import ModelFile
 from groupcheck.resolve.splitting import JUDGED_CORRECT
-from groupcheck.spark import reuse, tables
-from groupcheck.spark.data_summary import count_group_scores, stored_summary
-from groupcheck.spark.group_dataset import in_bucket_order
-from groupcheck.spark.group_scores import FILE, score_groups, stored_and_scored
-from groupcheck.spark.knowledge import labels_only, with_labels_prove
-from groupcheck.spark.session import Session
 from groupcheck.store import schemas, storage, tensorfile
 from groupcheck.store.outputs import DATASET, KNOWLEDGE, MODEL, PAIR_SCORES, SCORES, SCORING_MODEL
 from groupcheck.store.schemas import DIGEST

@@ -11,22 +11,22 @@ from itertools import islice
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
+from groupcheck.compute.spark import tables
+from groupcheck.compute.spark.distributor import distribute
+from groupcheck.compute.spark.file_systems import check_file_system
+from groupcheck.compute.spark.group_scores import score_groups
+from groupcheck.compute.spark.joins.coverage import count_covered
+from groupcheck.compute.spark.queries import as_dict
+from groupcheck.compute.spark.repairing import Repairer, entities_of, repair_groups
+from groupcheck.compute.spark.session import Session
+from groupcheck.compute.spark.verdicts import about, settled_verdicts
 from groupcheck.config.flags import Arguments
 from groupcheck.console import log
-from groupcheck.inputs.verdicts import verdict_source
+from groupcheck.curation.verdict_sources import verdict_source
 from groupcheck.models.file import ModelFile
 from groupcheck.resolve.binding import votes_between
 from groupcheck.resolve.truth import facts_from_verdicts
 from groupcheck.resolve.verdicts import Settled, records_of
-from groupcheck.spark import tables
-from groupcheck.spark.distributor import distribute
-from groupcheck.spark.file_systems import check_file_system
-from groupcheck.spark.group_scores import score_groups
-from groupcheck.spark.joins.coverage import count_covered
-from groupcheck.spark.queries import as_dict
-from groupcheck.spark.repairing import Repairer, entities_of, repair_groups
-from groupcheck.spark.session import Session
-from groupcheck.spark.verdicts import about, settled_verdicts
 from groupcheck.store import schemas, storage
 from groupcheck.store.outputs import DATASET, INPUTS, KNOWLEDGE, MODEL, SPLITS
 from groupcheck.training.groups.plan import GroupPlan

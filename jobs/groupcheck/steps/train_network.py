@@ -1,10 +1,10 @@
 """The step train_network: fit a table or sequence network, and write the model and its metrics."""
 
+from groupcheck.compute.spark.distributor import distribute
+from groupcheck.compute.spark.session import Session
 from groupcheck.config.flags import Arguments
 from groupcheck.models.export import load_weights
-from groupcheck.report.summary import print_outputs
-from groupcheck.spark.distributor import distribute
-from groupcheck.spark.session import Session
+from groupcheck.outputs.report.summary import print_outputs
 from groupcheck.tabular.config import load_tabular_config
 from groupcheck.tabular.dataset import build_dataset
 from groupcheck.tabular.layers import LAYERS

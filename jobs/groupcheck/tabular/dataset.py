@@ -9,23 +9,23 @@ from pyspark.sql import DataFrame, Window
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
+from groupcheck.compute.spark import tables
+from groupcheck.compute.spark.ingest.inferred_schema import read_nested
+from groupcheck.compute.spark.ingest.parsing import parse_columns, settle_spellings
+from groupcheck.compute.spark.ingest.scan import keep_source
+from groupcheck.compute.spark.queries import aggregate
+from groupcheck.compute.spark.session import Session
 from groupcheck.config import FieldConfig, column_key
 from groupcheck.console import log
 from groupcheck.errors import InputError
 from groupcheck.features.dataset import matrix_rows
-from groupcheck.inputs import csv_files, parquet, values
-from groupcheck.inputs.table_files import TableFiles, WantedColumn
 from groupcheck.models.export import DESCRIPTION, read_model
 from groupcheck.models.file import TABULAR_KIND
-from groupcheck.spark import tables
-from groupcheck.spark.ingest.inferred_schema import read_nested
-from groupcheck.spark.ingest.parsing import parse_columns, settle_spellings
-from groupcheck.spark.ingest.scan import keep_source
-from groupcheck.spark.queries import aggregate
-from groupcheck.spark.session import Session
 from groupcheck.store import storage, tensorfile
 from groupcheck.store.outputs import TABULAR_DATASET
 from groupcheck.store.schemas import field_column
+from groupcheck.tables import csv_files, parquet, values
+from groupcheck.tables.table_files import TableFiles, WantedColumn
 from groupcheck.tabular.config import TabularConfig
 from groupcheck.tabular.fit_transform import fit_columns
 from groupcheck.tabular.model_file import TabularModelFile

@@ -8,11 +8,11 @@ from pyspark.sql import Column as SparkColumn
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
+from groupcheck.compute.spark.queries import aggregate
 from groupcheck.config import FieldConfig
 from groupcheck.errors import InputError
-from groupcheck.inputs import values
-from groupcheck.spark.queries import aggregate
 from groupcheck.store.schemas import field_column
+from groupcheck.tables import values
 from groupcheck.tabular.config import Data
 from groupcheck.tabular.transform import TABLE_PARSING, Column
 from groupcheck.tabular.transform_spec import MAX_CODES, Treatment

@@ -11,9 +11,9 @@ import pyarrow.compute as pc
 import torch
 
 from groupcheck.errors import InputError
-from groupcheck.inputs.python_values import read_cells
-from groupcheck.inputs.table_files import match_column
 from groupcheck.models.weights import restore
+from groupcheck.tables.python_values import read_cells
+from groupcheck.tables.table_files import match_column
 from groupcheck.tabular.model_file import TabularModelFile
 from groupcheck.tabular.stacks import Stacks, TableBatch
 from groupcheck.tabular.transform import TABLE_PARSING, Column, number_type

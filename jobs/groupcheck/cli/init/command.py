@@ -10,8 +10,8 @@ from groupcheck.cli.init.peeking import ROWS_TO_MATCH, peek
 from groupcheck.cli.init.roles import advice, suggest_config, without_leaks
 from groupcheck.config import parse_config
 from groupcheck.errors import InputError
-from groupcheck.inputs.table_files import TableFiles
 from groupcheck.store import storage
+from groupcheck.tables.table_files import TableFiles
 
 _WRITTEN_BY_SPARK = r"part-\d+-.*[-.]c\d+\.csv.*"
 

@@ -5,9 +5,9 @@ from functools import partial
 from groupcheck.cli.init.peeking import ROWS_TO_MATCH, Sample
 from groupcheck.cli.init.roles import Sections
 from groupcheck.config import Config, column_key
-from groupcheck.inputs.datasets import DATASET_COLUMNS, check_datasets, missing_dataset, scan_here
-from groupcheck.inputs.identifiers import key_text
-from groupcheck.inputs.table_files import TableFiles
+from groupcheck.tables.datasets import DATASET_COLUMNS, check_datasets, missing_dataset, scan_here
+from groupcheck.tables.identifiers import key_text
+from groupcheck.tables.table_files import TableFiles
 
 
 def with_datasets(config: Sections, records: Sample, matched: Sample) -> Sections:

@@ -6,9 +6,9 @@ from statistics import mean
 from typing import Any
 
 from groupcheck.config import FieldType
-from groupcheck.inputs.placeholders import ANY_CASE
-from groupcheck.inputs.values import MISSING
-from groupcheck.inputs.whole_numbers import as_whole_number
+from groupcheck.tables.placeholders import ANY_CASE
+from groupcheck.tables.values import MISSING
+from groupcheck.tables.whole_numbers import as_whole_number
 
 _DATE = (
     r"\d{4}[-/.]\d\d?([-/.]\d\d?)?([T ].*)?|\d\d?[-/.]\d\d?[-/.]\d{4}( .*)?"

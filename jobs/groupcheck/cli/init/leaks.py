@@ -6,8 +6,8 @@ from statistics import median
 from typing import Any
 
 from groupcheck.cli.init.peeking import Sample
-from groupcheck.inputs.cells import text_of
-from groupcheck.inputs.whole_numbers import as_whole_number
+from groupcheck.tables.cells import text_of
+from groupcheck.tables.whole_numbers import as_whole_number
 
 Pairs = list[tuple[int, int]]  # row numbers in the sample of records
 _FEWEST_PAIRS = 20

@@ -11,10 +11,10 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 
 from groupcheck.errors import InputError
-from groupcheck.inputs import csv_files, parquet
-from groupcheck.inputs.table_files import TableFiles
-from groupcheck.inputs.totals import without_totals
 from groupcheck.store import storage
+from groupcheck.tables import csv_files, parquet
+from groupcheck.tables.table_files import TableFiles
+from groupcheck.tables.totals import without_totals
 
 ROWS = 2000
 # The larger sample for finding leaks, which needs some links to have both of their records in it.

@@ -8,7 +8,7 @@ from groupcheck.cli.init import leaks
 from groupcheck.cli.init.field_types import field_type, list_separator, names_a_code
 from groupcheck.cli.init.peeking import Sample
 from groupcheck.errors import InputError
-from groupcheck.inputs.whole_numbers import as_whole_number
+from groupcheck.tables.whole_numbers import as_whole_number
 
 # These patterns match column names as `_words` writes them: in lower case, with _ between words.
 _ID = r"(.*_)?(id|key|uid|uuid)"

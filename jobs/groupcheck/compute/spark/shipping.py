@@ -1,0 +1,58 @@
+"""The Spark settings that bring executors a packed environment, and the variables that they need from this one.
+
+This module does not import PySpark, so that parsing a DAG stays light.
+"""
+
+import hashlib
+import os
+from collections.abc import Mapping
+from pathlib import Path
+
+from groupcheck.compute.spark.masters import is_local_master
+from groupcheck.errors import InputError
+from groupcheck.store import storage
+
+FOLDER = "groupcheck-env"  # Spark unpacks the archive under this name, beside each executor
+PYTHON = f"./{FOLDER}/bin/python"
+CODE_VARIABLE = "GROUPCHECK_CODE"  # the packed Python refuses to start for a driver with other code
+OTHER_CODE = "The packed environment holds another version of groupcheck than the driver"
+NOT_INSTALLED = (
+    "The cluster's machines have no Python with this groupcheck. Pack this one with groupcheck pack, and name the "
+    "archive as environment in the settings file, or in --environment."
+)
+_ARCHIVES = ("spark.yarn.dist.archives", "spark.archives")
+# Variables that name a file are left out, as the file is on this machine. So are secrets: YARN logs these values.
+_PASSED_ON = (
+    *("AWS_REGION", "AWS_DEFAULT_REGION", "AWS_ENDPOINT_URL", "AWS_ENDPOINT_URL_S3", "AWS_EC2_METADATA_DISABLED"),
+    *("GROUPCHECK_HDFS_WAIT_SECONDS", "HF_ENDPOINT", "HF_HUB_OFFLINE"),
+)
+
+
+def archive_conf(archive: str | None, master: str, mode: str | None, conf: Mapping[str, str]) -> dict[str, str]:
+    """What to add to `conf`, before the job is submitted, to ship the archive that `groupcheck pack` wrote."""
+    if not archive or is_local_master(master):
+        return {}
+    archive = storage.absolute(archive)
+    if not storage.is_file(archive):
+        raise InputError(f"There is no packed environment at {archive}. Write it with groupcheck pack {archive}")
+    # On YARN, spark.archives would make the driver fetch and unpack it too.
+    key = _ARCHIVES[master != "yarn"]
+    uri = Path(archive).as_uri() if storage.is_local(archive) else archive.replace("s3://", "s3a://", 1)
+    added = {key: ",".join(filter(None, [conf.get(key), f"{uri}#{FOLDER}"]))}
+    return added | ({"spark.pyspark.driver.python": PYTHON} if mode == "cluster" else {})
+
+
+def is_shipped(conf: Mapping[str, str]) -> bool:
+    return any(entry.endswith(f"#{FOLDER}") for key in _ARCHIVES for entry in conf.get(key, "").split(","))
+
+
+def variables(prefix: str) -> dict[str, str]:
+    """The variables to pass on, as Spark settings that start with `prefix`."""
+    found = {name: os.environ[name] for name in _PASSED_ON if name in os.environ} | {CODE_VARIABLE: code_digest()}
+    return {f"{prefix}.{name}": value for name, value in found.items()}
+
+
+def code_digest() -> str:
+    package = Path(__file__).parents[2]
+    sources = (file for file in sorted(package.rglob("*.py")) if "_assets" not in file.relative_to(package).parts)
+    return hashlib.sha256(b"".join(file.read_bytes() for file in sources)).hexdigest()[:16]

@@ -1,0 +1,101 @@
+"""Finding records by id or value, whatever the letter case, accents and order of the words.
+
+Ranking every match of a common word would take seconds. So the searches run from the strictest to the loosest, each
+stops at a fixed number of records, and only those are ranked. The strictest look for a digest of a whole value.
+"""
+
+from collections.abc import Iterator, Sequence
+from hashlib import blake2b
+from typing import Any, NamedTuple
+
+from rapidfuzz import fuzz
+
+from groupcheck.curation.review.index.lookups import AMONG, TABLES, Index, Kind, Record
+from groupcheck.features.folding import fold, plain
+from groupcheck.outputs.report.groups import value_text
+
+MOST_RECORDS = 400
+MOST_WORDS = 20
+_ENOUGH_RECORDS = 30  # after which the looser searches are not tried
+_STEM = 3  # a misspelt word is still found if this many of its first letters are right
+_LEAST_LIKENESS = 75
+_ID, _TITLE, _VALUE = "§i", "§t", "§v"  # the marks before digests
+_WHOLE_WORDS, _STARTS, _STEMS = 3, 4, 5  # the tiers after those three
+
+
+class Found(NamedTuple):
+    named: list[tuple[Kind, str]]  # the entities and groups that have this id
+    records: list[Record]  # best first
+    is_cut: bool
+    is_near: bool  # nothing matched, and these are spelt alike
+
+
+def indexed_words(record_id: str, label: str | None, values: Sequence[Any], titled_by: Sequence[int]) -> str:
+    words = [[plain(item).split() for item in _items(value)] for value in values]
+    title = [word for position in titled_by for item in words[position] for word in item]
+    items = [item for own in words for item in own] + [plain(item).split() for item in _items(label)]
+    id_words = plain(record_id).split()
+    digests = [_digest(_ID, id_words), _digest(_TITLE, title), *(_digest(_VALUE, item) for item in items)]
+    return " ".join([*digests, *id_words, *(word for item in items for word in item)])
+
+
+def search(index: Index, text: str) -> Found:
+    named = [
+        (kind, row["id"])
+        for kind, table in reversed(TABLES.items())
+        for row in index.rows(f"SELECT id FROM {table} WHERE folded = ? ORDER BY id != ? LIMIT 5", fold(text), text)
+    ]
+    words, tiers = plain(text).split(), dict[int, int]()
+    for tier, query in enumerate(_queries(words)) if words else ():
+        if tier > _WHOLE_WORDS and len(tiers) >= (1 if tier == _STEMS or named else _ENOUGH_RECORDS):
+            break
+        if len(tiers) <= MOST_RECORDS:
+            for (number,) in index.rows("SELECT rowid FROM search(?) LIMIT ?", query, MOST_RECORDS + 1):
+                tiers.setdefault(number, tier)
+    numbers = list(tiers)[:MOST_RECORDS]
+    found = index.records_from(f"SELECT * FROM placed WHERE number {AMONG} ORDER BY number", numbers)
+    ranks = {own.id: _rank(own, tiers[number], words) for own, number in zip(found, sorted(numbers), strict=True)}
+    sizes = dict(
+        map(tuple, index.rows(f"SELECT id, size FROM entities WHERE id {AMONG}", {own.entity for own in found}))
+    )
+    ranked = sorted(
+        (own for own in found if ranks[own.id]), key=lambda own: (ranks[own.id], -sizes[own.entity], own.id)
+    )
+    exact = index.records([text, text.strip()])
+    records = [*exact.values(), *(own for own in ranked if own.id not in exact)]
+    is_near = not (exact or named) and set(tiers.values()) == {_STEMS}
+    return Found(named, records, len(tiers) > MOST_RECORDS and not is_near, is_near)
+
+
+def _queries(words: list[str]) -> Iterator[str]:
+    yield from (_quoted(_digest(mark, words)) for mark in (_ID, _TITLE, _VALUE))
+    words = words[:MOST_WORDS]
+    yield " ".join(map(_quoted, words))
+    # One letter starts too many words to look them all up.
+    yield " ".join(_quoted(word) + "*" * (len(word) > 1) for word in words)
+    yield " ".join(_quoted(word[:_STEM]) + "*" * (len(word) >= _STEM) for word in words)
+
+
+def _rank(record: Record, tier: int, words: list[str]) -> tuple:
+    """Lower is better. It is empty for a record that shares no more than a few first letters."""
+    wanted = " ".join(words)
+    texts = [plain(item[:500]) for value in (record.id, record.label, *record.values) for item in _items(value)[:200]]
+    likeness = max(fuzz.token_sort_ratio(wanted, text) for text in texts)
+    if tier == _STEMS:
+        held = {word for text in texts for word in text.split()} or {""}
+        likeness = min(max(fuzz.ratio(word, own) for own in held) for word in words[:MOST_WORDS])
+        if likeness < _LEAST_LIKENESS:
+            return ()
+    return tier, -likeness
+
+
+def _items(value: Any) -> list[str]:
+    return value if isinstance(value, list) else [] if value is None else [value_text(value)]
+
+
+def _digest(mark: str, words: list[str]) -> str:
+    return mark + blake2b(" ".join(sorted(words)).encode(), digest_size=6).hexdigest()
+
+
+def _quoted(word: str) -> str:
+    return '"{}"'.format(word.replace('"', '""'))

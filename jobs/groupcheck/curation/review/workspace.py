@@ -1,0 +1,177 @@
+"""What a request works on: one run with its verdicts. The app moves on to each newer run once that is indexed."""
+
+import os
+import threading
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import NamedTuple
+
+from groupcheck.config import parse_config
+from groupcheck.config.verdicts import VerdictSource
+from groupcheck.console import log
+from groupcheck.curation.decision_log import Revision
+from groupcheck.curation.home import DecisionHome
+from groupcheck.curation.places import is_on_a_network
+from groupcheck.curation.review.background import in_another_process
+from groupcheck.curation.review.index.building import build, index_path, is_whole, run_id
+from groupcheck.curation.review.index.lookups import Index
+from groupcheck.curation.review.standing import Standing
+from groupcheck.curation.samples import Records
+from groupcheck.curation.verdict_sources import read_own_table, verdict_source
+from groupcheck.errors import GroupcheckError, InputError
+from groupcheck.production.home import Home
+from groupcheck.production.run import START, Run
+from groupcheck.resolve.entries import Entry
+from groupcheck.store import storage
+from groupcheck.store.access import Access
+from groupcheck.store.formats import digest
+from groupcheck.store.outputs import GROUPS
+from groupcheck.store.review_file import lasting_folder
+from groupcheck.store.workdir import WorkDir
+
+LOOK_EVERY_SECONDS = 3  # for a newer run
+_READ_EVERY_SECONDS = 30  # the user's own table
+_FIRST_WAIT_SECONDS = 5
+
+
+class Preparing(GroupcheckError):
+    pass
+
+
+class Located(NamedTuple):
+    working_path: str
+    run: str
+    verdicts: VerdictSource
+
+
+def locate(working_path: str, config: str | None = None) -> Located:
+    """Find the run in this folder. In the working path of the DAGs, it is the latest published audit."""
+    home = Home(working_path)
+    root = home.latest_output() or home.root
+    work = WorkDir(os.path.realpath(root) if storage.is_local(root) else root)
+    if not storage.exists(work.path(GROUPS)) and storage.exists(home.runs("train")):
+        raise InputError(f"No audit has been published in {home.root} yet. Run groupcheck_audit first.")
+    run, lasting = run_id(work), lasting_folder(work.root)
+    if config is None and lasting != work.root:
+        # The next run reads the config as it is now, which also has the database's password.
+        named = Run(Home(lasting), "audit", work.root.rpartition("/")[2]).note(START) or {}
+        config = named["config"] if named and storage.is_file(named["config"]) else None
+    return Located(work.root, run, verdict_source(work, GROUPS, config) or VerdictSource())
+
+
+class Workspace:
+    def __init__(self, located: Located) -> None:
+        self.located, access = located, _access_to(WorkDir(located.working_path))
+        folder = _cache_folder(located.working_path, access)
+        if not is_whole(path := index_path(folder, located.run)):
+            log.info(f"Indexing {located.working_path}. That is done once for each run.")
+            in_another_process(build, located.working_path, located.run, folder)
+        access.restrict(path)
+        self.index = Index(path)
+        self.problem: str | None = None  # with the user's own table
+        self._lock = threading.Lock()
+        self._own_table: list[Entry] = []
+        self._standing: tuple[Revision, Standing] | None = None
+        self._read_own_table()
+        own_table = None if self.problem else self._own_table
+        self._home = DecisionHome(
+            located.verdicts, own_table, [located.working_path], Records.of_run(located.working_path)
+        )
+        self.log = self._home.open(access)
+        self._access, self._has_noted_a_decision = access, False
+
+    def note_decision(self) -> None:
+        """Once is enough for a later run to notice that the database is gone."""
+        if not self._has_noted_a_decision:
+            self._home.note(self.log, self._access)
+            self._has_noted_a_decision = True
+
+    def standing(self) -> Standing:
+        with self._lock:
+            if time.monotonic() > self._read_at + _READ_EVERY_SECONDS:
+                self._read_own_table()
+            revision = self.log.revision()
+            if self._standing is None or self._standing[0] != revision:
+                standing = self._extended(revision) or Standing(self._own_table + self.log.entries(), self.index)
+                self._standing = revision, standing
+            return self._standing[1]
+
+    def _extended(self, revision: Revision) -> Standing | None:
+        """The quick way, for when decisions have only been added at the end."""
+        if self._standing is None or revision.undone != self._standing[0].undone:
+            return None
+        before, standing = self._standing
+        new = self.log.entries(after=before.last)
+        return standing.extended(new) if len({own.decision for own in new}) == revision.made - before.made else None
+
+    def _read_own_table(self) -> None:
+        try:
+            entries, self.problem = read_own_table(self.located.verdicts), None
+        except InputError as error:
+            entries, self.problem = self._own_table, str(error)
+        if entries != self._own_table:
+            self._own_table, self._standing = entries, None
+        self._read_at = time.monotonic()
+
+
+class Follower:
+    """Gives the workspace of the newest run that is ready, and prepares a newer one in the background."""
+
+    def __init__(self, find: Callable[[], Located]) -> None:
+        self._find, self._lock = find, threading.Lock()
+        self._workspace: Workspace | None = None
+        self._looking: threading.Thread | None = None
+        self._looked_at = -float("inf")
+        self.problem: str | None = None  # that keeps a newer run from being shown
+
+    def update(self) -> None:
+        located = self._find()
+        if self._workspace and self._workspace.index.is_damaged:
+            Path(self._workspace.index.path).unlink(missing_ok=True)
+        if self._workspace is None or located != self._workspace.located or self._workspace.index.is_damaged:
+            workspace = Workspace(located)
+            workspace.standing()
+            self._workspace = workspace
+
+    def current(self) -> Workspace:
+        with self._lock:
+            is_idle = not (self._looking and self._looking.is_alive())
+            if is_idle and time.monotonic() > self._looked_at + LOOK_EVERY_SECONDS:
+                self._looking = threading.Thread(target=self._look, daemon=True)
+                self._looking.start()
+        if self._workspace is None and self._looking:
+            self._looking.join(_FIRST_WAIT_SECONDS)
+        if self._workspace is None:
+            raise (
+                InputError(self.problem) if self.problem else Preparing("The run is being indexed. That is done once.")
+            )
+        return self._workspace
+
+    def _look(self) -> None:
+        try:
+            self.update()
+            self.problem = None
+        except (GroupcheckError, OSError) as error:
+            self.problem = str(error)
+        finally:
+            self._looked_at = time.monotonic()
+
+
+def _access_to(work: WorkDir) -> Access:
+    """Release 0.2 left its outputs open to all, so the input itself counts too, where it still is."""
+    inputs = parse_config(work.manifest(GROUPS)["config"], work.path(GROUPS)).tables.values()
+    return Access(
+        work.access.barriers | Access.of(table.path for table in inputs if storage.is_local(table.path)).barriers
+    )
+
+
+def _cache_folder(working_path: str, access: Access) -> str:
+    """The index holds every record, so it lies with the outputs if it can, and else where only this user can read."""
+    lasting = lasting_folder(working_path)
+    if storage.is_local(lasting) and os.access(lasting, os.W_OK) and not is_on_a_network(lasting):
+        access.make_folder(folder := f"{lasting}/_review")
+        return folder
+    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "groupcheck", digest(lasting)[:16])
+    cache.mkdir(0o700, parents=True, exist_ok=True)
+    return str(cache)

@@ -1,0 +1,1 @@
+"""What people take away from a run: the report, and their own records with entity ids."""

@@ -1,0 +1,146 @@
+"""An export from start to end: check the run, read the records again, match them with it, and write the file."""
+
+import os
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from typing import IO, NamedTuple
+
+import pyarrow as pa
+
+from groupcheck.config import Config, column_key, parse_config
+from groupcheck.console import log
+from groupcheck.errors import DiskFull, InputError, disk_full_as_message
+from groupcheck.outputs.export import scratch, writers
+from groupcheck.outputs.export.choosing import choose, place_of
+from groupcheck.outputs.export.database import Database, scratch_database
+from groupcheck.outputs.export.destination import check_destination
+from groupcheck.outputs.export.entity_rows import entity_rows
+from groupcheck.outputs.export.matching import Matcher
+from groupcheck.outputs.export.reading import RecordReader
+from groupcheck.outputs.export.record_table import RecordTable
+from groupcheck.outputs.export.request import Request
+from groupcheck.outputs.export.spool import Spool
+from groupcheck.store import lineage, storage
+from groupcheck.store.access import Access
+from groupcheck.store.outputs import ENTITIES, INPUTS
+from groupcheck.store.review_file import lasting_folder
+from groupcheck.store.workdir import WorkDir
+
+
+class Draft(NamedTuple):
+    """A finished export that is still in a scratch file."""
+
+    file: IO[bytes]
+    access: Access
+    rows: int
+    request: Request
+
+    def deliver(self) -> str:
+        """Put it in place atomically, and say what it holds."""
+        file = self.request.file
+        try:
+            scratch.deliver(self.file, os.path.realpath(file) if storage.is_local(file) else file, self.access)
+        except OSError as error:
+            if isinstance(error, PermissionError) or "ACCESS_DENIED" in str(error) or "NO_SUCH_BUCKET" in str(error):
+                raise InputError(f"Cannot write {file}: {error}") from None
+            raise
+        return f"Exported {self.rows:,} {'entities' if self.request.rules else 'records'} to {file}"
+
+
+def check_request(request: Request, config: Config, working_path: str) -> RecordReader:
+    """Make the checks that need no finished run, and find the records."""
+    check_destination(request.file, config, working_path, request.records)
+    path = request.records or config.record_source.path
+    if not storage.data_files(path):
+        raise InputError(
+            f"There are no records at {path}, and a run keeps only the columns that it compares. Restore them or, if "
+            "they have moved, use groupcheck export --records PATH"
+        )
+    reader = RecordReader(config, request.records)
+    named = request.rules.named_columns if request.rules else {}
+    missing, seen = set(map(column_key, named)), dict[str, None]()
+    names = reader.column_names()
+    while missing and (name := next(names, None)) is not None:
+        seen[name] = None
+        missing.discard(column_key(name))
+    for name, flag in named.items() if missing else ():
+        place_of(name, flag, list(seen), path)
+    return reader
+
+
+@contextmanager
+def drafted(work: WorkDir, request: Request) -> Iterator[Draft]:
+    work.manifest(ENTITIES)  # so that a folder with no run is told so first
+    work.check_same_build(INPUTS, ENTITIES)
+    config = parse_config(work.manifest(INPUTS)["config"], work.path(INPUTS))
+    made_from = _lineages(work)
+    reader = check_request(request, config, lasting_folder(work.root))
+    access = Access.of([reader.source.path])
+    with _scratch_files(request.file) as new_file:
+        draft = new_file()
+        with scratch.spill_folder() as folder, scratch_database(folder) as database:
+            records = _read_and_match(database, work, config, reader, request, RecordTable(Spool(new_file())))
+            if _lineages(work) != made_from:
+                raise InputError(
+                    f"A run replaced the outputs in {work.root} meanwhile. Export again when it has ended."
+                )
+            if request.rules:
+                choose(database, records, config, request.rules, reader.source.path)
+                added, parts = ["entity_id", "record_count"], entity_rows(database, records, Spool(new_file()))
+            else:
+                added, parts = ["entity_id"], _record_rows(database, records)
+            if request.is_csv:
+                rows = writers.write_csv(draft, added, records.columns, parts, request.delimiter)
+            else:
+                rows = writers.write_parquet(draft, added, records.columns, parts)
+        yield Draft(draft, access, rows, request)
+
+
+def _lineages(work: WorkDir) -> list[lineage.Lineage]:
+    return [lineage.of_output(work.root, output.name) for output in (INPUTS, ENTITIES)]
+
+
+@contextmanager
+def _scratch_files(file: str) -> Iterator[Callable[[], IO[bytes]]]:
+    try:
+        with scratch.unwinding_on_sigterm(), disk_full_as_message(), ExitStack() as files:
+            yield lambda: files.enter_context(tempfile.TemporaryFile())
+    except DiskFull:
+        raise DiskFull(
+            f"The disk is full, or its quota is used up. Free some space in {storage.parent(file)} and in "
+            f"{tempfile.gettempdir()}, or name another scratch folder in TMPDIR. Nothing was replaced."
+        ) from None
+
+
+def _read_and_match(
+    database: Database, work: WorkDir, config: Config, reader: RecordReader, request: Request, records: RecordTable
+) -> RecordTable:
+    path, matcher = reader.source.path, Matcher(database, work, config, reader.wanted)
+    log.info(f"reading the records in {path}")
+    try:
+        for rows in reader:
+            records.add(rows)
+            matcher.add(rows.raw)
+    finally:
+        reader.source.check_unchanged()
+    if not (records.rows and matcher.place_rows()):
+        raise InputError(f"{path} holds none of this run's records. Restore them, or run again on what it holds now.")
+    if changes := "; ".join(matcher.changes()):
+        if not request.allow_changes:
+            raise InputError(
+                f"{path} has changed since the run ({changes}). Run again, or restore it. To write it as it is now, "
+                "with no entity_id for new records, use groupcheck export --allowChanges true"
+            )
+        log.warning(
+            f"warning: {path} has changed since the run ({changes}). New records get no entity_id, and changed ones "
+            "keep the one that the run gave them."
+        )
+    records.settle_types()
+    return records
+
+
+def _record_rows(database: Database, records: RecordTable) -> Iterator[tuple[pa.Table, pa.Table]]:
+    for start, chunk in records.chunks():
+        select = "SELECT entity_id FROM placed WHERE row >= ? AND row < ? ORDER BY row"
+        yield database.query(select, start, start + len(chunk)), chunk

@@ -1,0 +1,76 @@
+"""Telling a column's real values from its placeholders and its empty cells."""
+
+import re
+from contextlib import suppress
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from groupcheck.config import Config, FieldConfig, column_key
+from groupcheck.errors import InputError
+from groupcheck.outputs.export.exact_numbers import number_keys
+from groupcheck.outputs.export.record_table import Column
+from groupcheck.outputs.export.texts import is_number
+from groupcheck.tables import placeholders, values
+from groupcheck.tables.dates import read_date
+from groupcheck.tables.identifiers import markers_for_none
+from groupcheck.tables.whole_numbers import as_whole_number
+
+EMPTY, PLACEHOLDER, REAL = range(3)
+# Nothing is known of a column that the config does not name, so the placeholders of every type apply.
+_ANY_PLACEHOLDER = pa.array(sorted(placeholders.ANY_CASE | placeholders.DATES))
+_QUOTED_PLACEHOLDER = '"({})"'.format("|".join(map(re.escape, sorted(placeholders.ANY_CASE))))
+_MAY_BE_PLACEHOLDER_DATE = "^.{{0,20}}({}).{{0,40}}$".format("|".join(sorted({own[:4] for own in placeholders.DATES})))
+_HOLDS_NOTHING = r'^[\[{]([\s\[\]{},]|null|"\s*"|"[^"]*":)*[\]}]$'  # such as [], [""] or {"city": null}
+
+
+def field_of(column: Column, config: Config) -> FieldConfig | None:
+    """How the config says to read the column's text, if it is a field."""
+    alike = (field for name, field in config.fields.items() if column_key(name) == column_key(column.name))
+    field = config.fields.get(column.name) or next(alike, None)
+    if field and field.type == "number" and is_number(column.type):
+        return field.model_copy(update={"decimal": "."})
+    return field
+
+
+def standing(texts: pa.Array, column: Column, config: Config) -> np.ndarray:
+    """EMPTY, PLACEHOLDER or REAL for each of the column's values, given as trimmed text."""
+    encoded = texts.fill_null("").dictionary_encode()
+    distinct = encoded.dictionary
+    is_empty = pc.or_(pc.equal(distinct, ""), pc.match_substring_regex(distinct, _HOLDS_NOTHING))
+    found = pc.if_else(is_empty, EMPTY, pc.if_else(_is_placeholder(distinct, column, config), PLACEHOLDER, REAL))
+    return found.take(encoded.indices).to_numpy().astype(np.int8)
+
+
+def meaning(texts: pa.Array, column: Column, config: Config) -> pa.Array:
+    """The trimmed texts, with one spelling for each value if the column is a field of numbers or dates."""
+    if (field := field_of(column, config)) and field.type in ("number", "date"):
+        with suppress(InputError):
+            read = number_keys if field.type == "number" else values.parse
+            return pc.coalesce(read(texts, field, column.name), texts)
+    return texts
+
+
+def _is_placeholder(texts: pa.Array, column: Column, config: Config) -> pa.Array:
+    records, field = config.record_source, field_of(column, config)
+    if records.label and column_key(records.label) == column_key(column.name):
+        markers = markers_for_none(records.no_label)
+        return pa.array([as_whole_number(text).lower() in markers for text in texts.to_pylist()], pa.bool_())
+    if field and field.type != "vector":
+        with suppress(InputError):  # JSON may hold the number 0.5 beside the text "0,5"
+            parsed = values.parse(texts, field, column.name)
+            return placeholders.without_placeholders(parsed, field.type, field.not_placeholders or ()).is_null()
+    may_be_date = pc.match_substring_regex(texts, _MAY_BE_PLACEHOLDER_DATE)
+    dates = pa.array(map(_as_date, texts.filter(may_be_date).to_pylist()), pa.string())
+    texts = pc.utf8_lower(pc.replace_with_mask(texts, may_be_date, dates))
+    holds_only_those = pc.match_substring_regex(
+        pc.replace_substring_regex(texts, _QUOTED_PLACEHOLDER, '""'), _HOLDS_NOTHING
+    )
+    return pc.or_(pc.is_in(texts, _ANY_PLACEHOLDER), holds_only_those)
+
+
+def _as_date(text: str) -> str:
+    with suppress(ValueError):  # no placeholder leaves it in doubt which is the day
+        return read_date(text, day_first=None, serials=False)
+    return text

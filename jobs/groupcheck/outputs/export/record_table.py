@@ -1,0 +1,127 @@
+"""The user's record table on the local disk, with one set of columns however its files differ."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+import pyarrow as pa
+
+from groupcheck.config import column_key
+from groupcheck.console import log
+from groupcheck.outputs.export import json_values
+from groupcheck.outputs.export.reading import OwnColumn, Rows
+from groupcheck.outputs.export.spool import Spool, Ticket
+from groupcheck.outputs.export.texts import as_text
+
+CHUNK_BYTES = 32 * 2**20
+
+
+@dataclass
+class Column:
+    name: str
+    is_unnamed: bool
+    is_json: bool = False  # then it is kept as text, and gets its type only in a Parquet file
+    types_seen: dict[pa.DataType, None] = field(default_factory=dict)
+    type: pa.DataType = field(default_factory=pa.string)
+
+    def converted(self, values: pa.Array | pa.ChunkedArray) -> pa.Array | pa.ChunkedArray:
+        """The values in the column's type."""
+        if self.is_json:
+            return json_values.typed(values, self.type)
+        if values.type == self.type:
+            return values
+        return as_text(values) if self.type == pa.string() else values.cast(self.type)
+
+
+class RecordTable:
+    """`add` all rows, then call `settle_types`, and then read `chunks`."""
+
+    def __init__(self, spool: Spool) -> None:
+        self.columns: list[Column] = []
+        self.rows = self.bytes = 0
+        self._spool, self._tickets = spool, list[Ticket]()
+        self._file, self._places = "", dict[tuple[str, int], int]()  # by the file's name for it, and its repeat
+
+    @property
+    def names(self) -> list[str]:
+        return [column.name for column in self.columns]
+
+    def add(self, rows: Rows) -> None:
+        if rows.file != self._file:
+            self._file, self._places = rows.file, {}
+        arrays, repeats, names = {}, Counter[str](), {own.name for own in rows.own}
+        for own in rows.own:
+            repeats[own.name] += 1
+            if (key := (own.name, repeats[own.name])) not in self._places:
+                self._places[key] = self._place_for(own, names)
+            place, values = self._places[key], own.values.cast(_workable(own.values.type))
+            self.columns[place].is_json |= own.json_type is not None
+            self.columns[place].types_seen[values.type if own.json_type is None else own.json_type] = None
+            arrays[str(place)] = values
+        self._tickets.append(self._spool.put(table := pa.table(arrays)))
+        self.rows, self.bytes = self.rows + len(table), self.bytes + table.nbytes
+
+    def _place_for(self, own: OwnColumn, names_in_file: set[str]) -> int:
+        """As in the run, a name means the same column in every file, whatever its letter case and spacing."""
+        taken = set(self._places.values())
+        free = [(place, column.name) for place, column in enumerate(self.columns) if place not in taken]
+        found = [place for place, name in free if name == own.name] or [
+            place for place, name in free if name not in names_in_file and column_key(name) == column_key(own.name)
+        ]
+        if not found:
+            self.columns.append(Column(own.name, own.is_unnamed))
+        return found[0] if found else len(self.columns) - 1
+
+    def settle_types(self) -> None:
+        """Give each column the one type that holds all its values, or else text."""
+        for place, column in enumerate(self.columns):
+            try:
+                column.type = _common_type(column)
+                widened = len(column.types_seen.keys() - {pa.null()}) > 1
+                for table in map(self._spool.get, self._tickets) if widened else ():
+                    if str(place) in table.column_names:
+                        column.converted(table[str(place)])  # raises if a value would be rounded
+            except (pa.ArrowException, OverflowError):
+                column.type = pa.string()
+                if not column.is_json:
+                    log.warning(f'warning: "{column.name}" has different types in different files, so it becomes text')
+
+    def chunks(self) -> Iterator[tuple[int, pa.Table]]:
+        """The rows in their order, about CHUNK_BYTES at a time, with the number of each chunk's first row."""
+        start, held, size = 0, [], 0
+        for ticket in self._tickets:
+            held.append(self._with_all_columns(self._spool.get(ticket)))
+            if (size := size + held[-1].nbytes) >= CHUNK_BYTES or ticket is self._tickets[-1]:
+                chunk, held, size = pa.concat_tables(held), [], 0
+                yield start, chunk
+                start += len(chunk)
+
+    def _with_all_columns(self, table: pa.Table) -> pa.Table:
+        present, arrays = dict(zip(table.column_names, table.columns, strict=True)), {}
+        for place, column in enumerate(self.columns):
+            if (values := present.get(str(place))) is None:
+                values = pa.nulls(len(table), pa.string() if column.is_json else column.type)
+            arrays[str(place)] = values if column.is_json else column.converted(values)
+        return pa.table(arrays)
+
+
+def _workable(kind: pa.DataType) -> pa.DataType:
+    """A layout whose rows Arrow can pick from several files. Parquet stores it just as it stores `kind`."""
+    if pa.types.is_dictionary(kind):  # together, the files may have more categories than pandas's 8 bits can number
+        return pa.dictionary(pa.int32(), _workable(kind.value_type), kind.ordered)
+    if pa.types.is_struct(kind):
+        return pa.struct([own.with_type(_workable(own.type)) for own in kind])
+    if pa.types.is_list(kind) or pa.types.is_large_list(kind):
+        items = kind.value_field.with_type(_workable(kind.value_type))
+        return pa.list_(items) if pa.types.is_list(kind) else pa.large_list(items)
+    return {pa.string_view(): pa.string(), pa.binary_view(): pa.binary()}.get(kind, kind)
+
+
+def _common_type(column: Column) -> pa.DataType:
+    kinds = [kind for kind in column.types_seen if kind != pa.null()] or [pa.string()]
+    if len(kinds) == 1:
+        return kinds[0]
+    common = pa.unify_schemas([pa.schema({"": kind}) for kind in kinds], promote_options="permissive")[0].type
+    if pa.types.is_floating(common) and any(map(pa.types.is_decimal, kinds)):
+        raise pa.ArrowTypeError("Arrow would round the decimals without a word")
+    return common

@@ -1,0 +1,93 @@
+"""Cutting a table's files into pieces for parallel tasks, and reading each piece with the reader for its format."""
+
+from collections import deque
+from collections.abc import Iterator, Sequence
+from functools import partial
+from typing import NamedTuple
+
+import pyarrow as pa
+
+from groupcheck.errors import InputError
+from groupcheck.store import storage
+from groupcheck.tables import csv_files, json_lines, parquet
+from groupcheck.tables.csv_cuts import cut_between
+from groupcheck.tables.partitions import PartitionValues
+from groupcheck.tables.raw_batches import Findings, RawColumns, in_batches
+from groupcheck.tables.required_columns import check_csv_header
+from groupcheck.tables.table_files import Format, TableFiles, WantedColumn
+from groupcheck.tables.totals import without_totals
+
+PIECE_BYTES = 32 * 2**20
+
+
+class FilePiece(NamedTuple):
+    """A unit of reading: some row groups of a Parquet file, a byte range of JSON lines or CSV, or a whole file."""
+
+    file: str
+    format: Format
+    escape: str | None
+    partition_values: PartitionValues
+    part: int
+    parts: int
+    piece_bytes: int
+
+    def read(self, wanted: Sequence[WantedColumn], findings: Findings) -> Iterator[pa.RecordBatch]:
+        columns = RawColumns(wanted, self.file, self.partition_values, findings)
+        if self.format == "Parquet":
+            return parquet.read_batches(self.file, columns, self.part, self.parts)
+        if self.format == "CSV":
+            return _csv_batches_or_first_error(self, columns)
+        end = (self.part + 1) * self.piece_bytes if self.part + 1 < self.parts else None
+        return json_lines.read_batches(self.file, columns, self.part * self.piece_bytes, end)
+
+
+def pieces_of(source: TableFiles) -> list[FilePiece]:
+    """Cut the files into pieces of up to about PIECE_BYTES. No file is opened.
+
+    Compressed text cannot be cut. Nor can CSV with escapes, where one stray quote changes how all later text is read.
+    """
+    pieces = []
+    has_escapes = source.format == "CSV" and source.escape
+    for file, (size, *_) in zip(source.files, source.stamps or storage.stamps(source.files), strict=True):
+        splits = source.format == "Parquet" or (json_lines.can_be_split(file) and not has_escapes)
+        parts = size // PIECE_BYTES + 1 if splits else 1
+        common = file, source.format, source.escape, source.partition_values(file)
+        pieces += [FilePiece(*common, part, parts, size // parts) for part in range(parts)]
+    return pieces
+
+
+def _csv_batches_or_first_error(piece: FilePiece, columns: RawColumns) -> Iterator[pa.RecordBatch]:
+    try:
+        yield from _csv_batches(piece, columns)
+    except InputError:
+        # Only reading from the top gives line numbers, and a fault in an earlier piece may be the cause of this one.
+        if piece.parts > 1:
+            deque(_csv_batches(piece._replace(part=0, parts=1), columns), maxlen=0)
+        raise
+
+
+def _csv_batches(piece: FilePiece, columns: RawColumns) -> Iterator[pa.RecordBatch]:
+    if (found := check_csv_header(piece.file, columns.wanted, columns.outer)) is None:
+        return
+    header, positions = found
+    if (span := _csv_span(piece, header)) is None:
+        return
+    start, end = span
+    positions = [at if at is not None and at < len(header.names) else None for at in positions]
+    ids = [at for at, want in zip(positions, columns.wanted, strict=True) if want.role == "id" and at is not None]
+    skipped = partial(columns.findings.update, [("totals", "", "")])
+    read = partial(csv_files.read_rows, piece.file, header, piece.escape)
+    rows = without_totals(read, ids, piece.file, skipped, read(start, end), read(end) if end else ())
+    for batch in in_batches((row, len("".join(row))) for row in rows):
+        cells = [None if at is None else pa.array([row[at] or None for row in batch], pa.string()) for at in positions]
+        yield columns.batch(cells, len(batch))
+
+
+def _csv_span(piece: FilePiece, header: csv_files.Header) -> tuple[int, int | None] | None:
+    """Return the bytes at which a piece starts and ends. If it has no safe start, an earlier one has its rows."""
+    size = piece.piece_bytes
+    cuts = (
+        cut_between(piece.file, header, (part - 1) * size, part * size) if part else 0
+        for part in range(piece.part, piece.parts)
+    )
+    return None if (start := next(cuts)) is None else (start, next(filter(None, cuts), None))

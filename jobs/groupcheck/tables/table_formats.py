@@ -1,0 +1,142 @@
+"""Tables in which a log lists the current files. Reading one as a plain folder would bring deleted rows back.
+
+Delta and Spark's `commit_logs` are read. Iceberg, Hudi, Paimon and Hive's transactional tables are refused.
+"""
+
+import re
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from typing import TYPE_CHECKING
+from urllib.parse import unquote
+
+import pyarrow as pa
+
+from groupcheck.errors import InputError
+from groupcheck.store import storage, uris
+from groupcheck.tables import commit_logs
+from groupcheck.tables.partitions import PartitionValues
+
+if TYPE_CHECKING:
+    from deltalake import DeltaTable
+
+DELTA, STREAM = "Delta", "Spark streaming"
+_FOLDERS_AT_ONCE = 16  # on a remote store, each takes several round trips
+_EXPORT = "Export its current version as plain Parquet, and give that."
+_HIVE_TRANSACTIONS = re.compile(r"(.*)/((?:base|delete_delta)_\d{7,}|delta_\d{7,}_\d{7,})[^/]*/[^/]*")
+
+
+def current_files(path: str, files: list[str]) -> tuple[list[str], dict[str, PartitionValues]]:
+    """Drop the files that are not in the current version of their table.
+
+    Return the remaining files and, for those that a Delta or streaming log lists, its partition values for them.
+    """
+    if files == [path]:  # one file, named in full
+        return files, {}
+    logged: dict[str, PartitionValues] = {}
+    for root, kind in tables_holding(files, storage.fixed_part(path), with_streams=True).items():
+        if kind not in (DELTA, STREAM):
+            raise InputError(f"{root} is a table in the {kind} format, which groupcheck cannot read. {_EXPORT}")
+        current = _delta_files(root) if kind == DELTA else {file: {} for file in commit_logs.streamed_files(root)}
+        found = set(files)
+        if not found >= current.keys():  # a writer may have committed since the files were listed
+            found.update(file for file in storage.data_files(path) if file in current)
+        if lost := sorted(file for file in current if file.startswith(f"{path}/") and file not in found):
+            raise InputError(
+                f"The {kind} table {root} lacks {lost[0]}, which its log lists. Restore that file or, if it was "
+                f"deleted on purpose, give the path as {path}/*."
+            )
+        files = sorted(file for file in found if not file.startswith(f"{root}/") or file in current)
+        logged |= {file: values for file, values in current.items() if file in found}
+    folders = {storage.parent(file) for file in files if file not in logged}
+    with ThreadPoolExecutor(_FOLDERS_AT_ONCE) as pool:
+        uncommitted = set[str]().union(*pool.map(commit_logs.uncommitted_files, folders))
+    if not (files := [file for file in files if file not in uncommitted]):
+        raise InputError(
+            f"No file at {path} is in the current version of its table, as its log has it. Check the path."
+        )
+    _refuse_hive_transactions(files)
+    return files, logged
+
+
+def _refuse_hive_transactions(files: list[str]) -> None:
+    """Hive keeps which of a table's transactions count in its metastore. The folder of a single one can be read."""
+    first_folders: dict[str, str] = {}
+    for found in filter(None, map(_HIVE_TRANSACTIONS.fullmatch, files)):
+        if first_folders.setdefault(found[1], found[2]) != found[2]:
+            raise InputError(f"{found[1]} is a transactional Hive table, which groupcheck cannot read. {_EXPORT}")
+
+
+def delta_schema(path: str, file: str) -> pa.Schema:
+    """The columns of the Delta table that holds this file of `path`. Its files lack the partition columns."""
+    root = next(iter(tables_holding([file], storage.fixed_part(path))))
+    return pa.schema(_delta_table(root).schema().to_arrow())
+
+
+def tables_holding(files: list[str], start: str, with_streams: bool = False) -> dict[str, str]:
+    """Map the root folder of each table that holds any of `files` to its format.
+
+    A root may lie above `start`, the folder in which the files were found.
+    """
+
+    columnar = {folder for file in files if _is_columnar(file) for folder in _folders_above(file)}
+
+    def format_at(folder: str) -> str | None:
+        try:
+            kind = _format_at(folder) if folder in columnar else None
+            return kind or (STREAM if with_streams and storage.exists(f"{folder}/{commit_logs.STREAM_LOG}") else None)
+        except (OSError, InputError):
+            if f"{folder}/".startswith(f"{start}/"):
+                raise
+            return None  # the user may have no permission to read a folder above the given path
+
+    folders = sorted({folder for file in files for folder in _folders_above(file)})
+    with ThreadPoolExecutor(_FOLDERS_AT_ONCE) as pool:
+        return {folder: kind for folder, kind in zip(folders, pool.map(format_at, folders), strict=True) if kind}
+
+
+def _is_columnar(file: str) -> bool:
+    return file.endswith((".parquet", ".orc", ".avro")) or ".log." in file
+
+
+def _folders_above(file: str) -> Iterator[str]:
+    folder = storage.parent(file)
+    while folder.partition("://")[2] if not storage.is_local(file) else folder.strip("/"):
+        yield folder
+        folder = storage.parent(folder)
+
+
+def _format_at(folder: str) -> str | None:
+    for marker, kind in (("_delta_log", DELTA), (".hoodie", "Hudi"), ("schema/schema-0", "Paimon")):
+        if storage.exists(f"{folder}/{marker}"):
+            return kind
+    names = [] if storage.is_file(f"{folder}/metadata") else storage.names_in(f"{folder}/metadata")
+    return "Iceberg" if any(re.search(r"\.metadata\.json(\.gz)?$", name) for name in names) else None
+
+
+def _delta_table(root: str) -> "DeltaTable":
+    from deltalake import DeltaTable  # imported late, as few inputs need it
+
+    # Arrow accepts an http:// endpoint from the environment as it is, but delta-rs needs allow_http.
+    plain_http = (uris.s3_endpoint() or "").startswith("http://")
+    return DeltaTable(root, storage_options={"allow_http": "true"} if plain_http else None)
+
+
+def _delta_files(root: str) -> dict[str, PartitionValues]:
+    try:
+        table = _delta_table(root)
+        renames = table.metadata().configuration.get("delta.columnMapping.mode", "none") != "none"
+        may_hide_rows = "deletionVectors" in (table.protocol().reader_features or ())
+        hides_rows = may_hide_rows and any(batch.num_rows for batch in table.deletion_vectors())
+        added = pa.table(table.get_add_actions())
+    except Exception as error:  # delta-rs raises plain Exceptions too
+        raise InputError(f"Cannot read the Delta table {root}: {' '.join(str(error).split()):.300} {_EXPORT}") from None
+    if renames or hides_rows:
+        feature = "column mapping" if renames else "deletion vectors"
+        raise InputError(f"{root} is a Delta table with {feature}, which groupcheck cannot read. {_EXPORT}")
+    files = [storage.absolute(unquote(own), root) for own in added["path"].to_pylist()]
+    if outside := [file for file in files if not file.startswith(f"{root}/")]:
+        raise InputError(f"The Delta table {root} keeps files elsewhere, such as {outside[0]}. {_EXPORT}")
+    if "partition" not in added.column_names:
+        return {file: {} for file in files}
+    as_text = pa.struct({field.name: pa.string() for field in added["partition"].type})
+    return dict(zip(files, (own or {} for own in added["partition"].cast(as_text).to_pylist()), strict=True))

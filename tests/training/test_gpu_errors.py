@@ -1,0 +1,49 @@
+"""What the driver makes of errors that only a machine with GPUs can raise."""
+
+from types import SimpleNamespace
+
+import pytest
+from pyspark.resource import ResourceInformation
+
+from groupcheck.compute.spark.placement import await_slots
+from groupcheck.config.training import Training
+from groupcheck.errors import InputError
+from groupcheck.training.supervise import RankOutput, explain_failure
+from helpers import write_json
+
+NCCL = "torch.distributed.DistBackendError: NCCL error in: NCCLUtils.cpp:77, "
+LOST = f"{NCCL}remote process exited or there was a network error\nncclRemoteError: ...\nLast error:\nNET/IB: mlx5_0"
+
+
+def explained(folder, *errors):
+    for rank, error in enumerate(errors):
+        write_json(folder / f"failure-{rank}.json", {"rank": rank, "time": rank, "input": False, "error": error})
+    return str(explain_failure(str(folder), RankOutput(), RuntimeError("rank 0 ended with code 1")))
+
+
+@pytest.mark.parametrize(
+    "error",
+    [
+        f"{NCCL}invalid usage\nncclInvalidUsage: ...\nLast error:\nDuplicate GPU detected : rank 0 and rank 1",
+        f"{NCCL}unhandled cuda error\nncclUnhandledCudaError: ...\nLast error:\nCuda failure 2 'out of memory'",
+        f"{NCCL}unhandled system error\nncclSystemError: ...\nLast error:\nError while creating shared memory segment",
+        "torch.distributed.DistNetworkError: The server socket has failed to listen. address already in use",
+    ],
+)
+def test_an_error_of_nccl_or_the_store_is_the_cause(tmp_path, error):
+    assert explained(tmp_path, LOST, error) == f"Training failed on rank 1:\n{error}"
+
+
+def test_a_lost_peer_is_not_blamed_but_its_text_is_kept(tmp_path):
+    message = explained(tmp_path, LOST, "DistNetworkError: Failed to recv, got 0 bytes. Connection was likely closed.")
+    assert "one was killed" in message and message.endswith(LOST)
+
+
+def test_addresses_past_the_drivers_visible_gpus_are_refused(monkeypatch):
+    conf = SimpleNamespace(getAll=lambda: [("spark.master", "local[2]"), ("spark.driver.resource.gpu.amount", "2")])
+    context = SimpleNamespace(getConf=lambda: conf, resources={"gpu": ResourceInformation("gpu", ["0", "1"])})
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "6,7")
+    assert await_slots(context, Training()).ranks == 2
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "7")
+    with pytest.raises(InputError, match="the driver runs with CUDA_VISIBLE_DEVICES=7"):
+        await_slots(context, Training())
