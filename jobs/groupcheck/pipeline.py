@@ -12,12 +12,11 @@ from groupcheck import assets
 
 _KNOWLEDGE, _SPLITS, _LOOK_ALIKES = "groupDataset/_knowledge", "groupDataset/_splits", "groupDataset/_lookAlikes"
 _OF_VERDICTS, _CHOICES = ("questions", "conflicts", "usedVerdicts"), "joinChoices"
-_FOR_REUSE = ("groupSplits", "clusterPairs")
 WITH_MERGE = (_SPLITS, "joins")
 # Outputs that are not always written, or that earlier releases did not write. Each is there if the manifest of its
 # step's main output has this key set.
 OPTIONAL = dict.fromkeys(WITH_MERGE, "merge") | {_LOOK_ALIKES: "lookAlikes"} | dict.fromkeys(_OF_VERDICTS, "spotChecks")
-OPTIONAL |= {_CHOICES: "joinChoices", "groupSplits": "basis", "clusterPairs": "clusterPairs"}
+OPTIONAL |= {_CHOICES: "joinChoices"}
 
 
 @dataclass(frozen=True)
@@ -28,7 +27,6 @@ class Step:
     internal: tuple[str, ...] = ()  # those of `writes` that only later steps need, and the summary leaves out
     headline: tuple[str, ...] = ()  # the figures in the main output's manifest that sum the step up
     baseline: str | None = None  # the flag that names an earlier result to compare with; a DAG fills it in
-    reuses: bool = False  # whether it takes from --previous the rows of groups that have not changed
     trains: bool = False  # whether it starts training ranks, and so may be given GPUs
     reads_verdicts: bool = False  # from where the config says, each time that it runs
 
@@ -57,7 +55,6 @@ JOBS = (
         reads=("checkedInput", "groups"),
         writes=("groupDataset", _KNOWLEDGE, _SPLITS, _LOOK_ALIKES),
         internal=(_KNOWLEDGE, _SPLITS, _LOOK_ALIKES),
-        reuses=True,
     ),
     Step(
         "train",
@@ -78,20 +75,18 @@ JOBS = (
         reads=("groupDataset", _KNOWLEDGE),
         writes=("pairScores", "scores"),
         internal=("pairScores",),
-        headline=("groups", "likelyWrong", "reusedGroups"),
-        reuses=True,
+        headline=("groups", "likelyWrong"),
     ),
     Step(
         "repair",
         reads=("checkedInput", "groups", _KNOWLEDGE, "pairScores"),
-        writes=("entities", "cutLinks", "joins", "entityChanges", *_OF_VERDICTS, _CHOICES, *_FOR_REUSE),
-        internal=("usedVerdicts", _CHOICES, *_FOR_REUSE),
+        writes=("entities", "cutLinks", "joins", "entityChanges", *_OF_VERDICTS, _CHOICES),
+        internal=("usedVerdicts", _CHOICES),
         headline=(
             *("entities", "splitGroups", "recordsSplitOff", "cutLinks", "cut", "joins", "recordsJoined", "joinCut"),
-            *("verdicts", "conflicts", "questions", "reusedGroups", "reusedClusterPairs"),
+            *("verdicts", "conflicts", "questions"),
         ),
         baseline="previous",
-        reuses=True,
         reads_verdicts=True,
     ),
     Step(

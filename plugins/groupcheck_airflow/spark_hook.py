@@ -15,7 +15,8 @@ from airflow.providers.apache.spark.hooks.spark_submit import SparkSubmitHook
 from airflow.sdk import BaseHook, Context, conf
 from airflow.sdk.exceptions import AirflowException, AirflowNotFoundException
 
-from groupcheck.compute.spark import masters, private_api, shipping, submit_command, yarn
+from groupcheck.compute.spark import private_api, shipping, submit_command, yarn
+from groupcheck.compute import masters
 from groupcheck.errors import GroupcheckError, InputError
 
 log = logging.getLogger("airflow.task.groupcheck")

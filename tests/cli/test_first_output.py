@@ -10,7 +10,7 @@ from groupcheck.console import log
 from groupcheck.store import storage, training_log
 from groupcheck.store.training_log import detail_in_log
 from groupcheck.store.workdir import WorkDir
-from groupcheck.training.supervise import DETAIL_MARK, MARK, RankOutput
+from groupcheck.compute.supervise import DETAIL_MARK, MARK, RankOutput
 from helpers import ROOT, captured, run_program
 
 PIP = """#!/bin/sh

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pytest
 
 from groupcheck.features.dataset import pair_feature_names
-from groupcheck.features.hashing import hash_strings, mix
+from groupcheck.compute.hashing import hash_strings, mix
 from groupcheck.features.text import fold, plain_name
 from helpers import dataset_of, fit_state, pair_matrix
 

@@ -8,7 +8,7 @@ from pyspark.resource import ResourceInformation
 from groupcheck.compute.spark.placement import await_slots
 from groupcheck.config.training import Training
 from groupcheck.errors import InputError
-from groupcheck.training.supervise import RankOutput, explain_failure
+from groupcheck.compute.supervise import RankOutput, explain_failure
 from helpers import write_json
 
 NCCL = "torch.distributed.DistBackendError: NCCL error in: NCCLUtils.cpp:77, "

@@ -14,7 +14,7 @@ from groupcheck.errors import InputError
 from groupcheck.models.file import ModelFile
 from groupcheck.store import storage
 from groupcheck.training.process_group import backend_for, choose_device
-from groupcheck.training.supervise import RankOutput, explain_failure
+from groupcheck.compute.supervise import RankOutput, explain_failure
 from helpers import assert_refused, config_with, list_anew, metrics_of, run_program, run_step, write_json
 from killing import assert_same_weights, killed_midway
 

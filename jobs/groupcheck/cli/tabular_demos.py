@@ -12,8 +12,7 @@ from groupcheck.store.workdir import WorkDir
 from groupcheck.tabular.config import load_tabular_config
 from groupcheck.tabular.plan import TabularPlan
 from groupcheck.training.plan import publish_results
-from groupcheck.training.process_group import Ranks
-from groupcheck.training.worker import train_into
+from groupcheck.training.worker import train_here
 
 
 def run_demo(name: str, working_path: str) -> None:
@@ -21,7 +20,7 @@ def run_demo(name: str, working_path: str) -> None:
     log.info(f"Training on generated data, as {path} says")
     plan = TabularPlan.for_stream(work, load_tabular_config(path))
     with work.claimed(), detail_in_log(work), work.scratch() as staged:
-        train_into(plan, staged, Ranks.alone())
+        train_here(plan, staged)
         publish_results(staged, work, plan)
     if name == "xor":
         cases = list(product("01", repeat=2))

@@ -8,9 +8,9 @@ import tempfile
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 
+from groupcheck.compute.rendezvous import STORE_FILE, Network
 from groupcheck.compute.tether import Tether
 from groupcheck.errors import GroupcheckError
-from groupcheck.training.rendezvous import STORE_FILE, Network
 
 
 def run_ranks(

@@ -10,6 +10,7 @@ import contextlib
 import os
 import subprocess
 import sys
+import threading
 import time
 import uuid
 from collections.abc import MutableMapping
@@ -46,6 +47,17 @@ class Tether:
         """Tell the watcher to end the processes now. This does not wait, so a signal handler may call it."""
         assert self._watcher.stdin
         self._watcher.stdin.close()
+
+
+def end_with_parent() -> None:
+    """Exit as soon as the parent process has, even if it was killed."""
+
+    def watch(parent: int) -> None:
+        while os.getppid() == parent:
+            time.sleep(_POLL_SECONDS)
+        os._exit(1)
+
+    threading.Thread(target=watch, args=(os.getppid(),), daemon=True).start()
 
 
 def _end_marked(mark: str, grace_seconds: float) -> None:

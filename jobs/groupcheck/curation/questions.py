@@ -16,6 +16,8 @@ from groupcheck.resolve.verdicts import Settled
 
 COUNT = 300
 RANDOM_EVERY = 5
+# At the place 2 * (it is about a join) + (its records are in one entity).
+REASONS = ("doubtful split", "possible split", "possible join", "doubtful join")
 RANDOM_SPLIT, RANDOM_JOIN = "random split", "random join"
 # Below 1, as an answer on small entities also teaches the model, whatever it moves.
 STAKE_POWER = 0.6
@@ -38,17 +40,17 @@ class Question(NamedTuple):
         return min(self.source, self.target), max(self.source, self.target)
 
 
-def temperatures(answers: int) -> tuple[float, float]:
-    """For splits and for joins: the chance that a decision is wrong is the logistic of its margin over this.
+def chance_wrong(lead: Any, of_join: Any, answers: int) -> Any:
+    """The chance that a decision is wrong, given the log-odds by which it was made. For numbers or arrays.
 
     A split's margin comes from many pairs and a join's from a few, so the first is trusted more. But until there are
     answers, the cut itself may be far off, and only questions far from it can show that.
     """
-    return 0.5 + 25 / (25 + answers), 2.0
+    return expit(-lead / np.where(of_join, 2.0, 0.5 + 25 / (25 + answers)))
 
 
 def worth(one_size: Any, other_size: Any, chance_wrong: Any) -> Any:
-    """For numbers, or for Spark's columns. The harmonic mean of the sizes is what B-cubed stands to lose."""
+    """For numbers or arrays. The harmonic mean of the sizes is what B-cubed stands to lose."""
     return (2 * one_size * other_size / (one_size + other_size)) ** STAKE_POWER * chance_wrong
 
 

@@ -9,7 +9,7 @@ from groupcheck.drift.comparison import against_training, entry, percent, quoted
 from groupcheck.drift.data_summary import QUOTED_CHARACTERS, DataSummary, Quotes
 from groupcheck.drift.sizes import Sample, share_gap
 from groupcheck.features.state import FeatureState
-from groupcheck.features.tokens import bags, view_names
+from groupcheck.features.tokens import bags, distinct_values, view_names
 from groupcheck.models.file import ModelFile
 from groupcheck.tables.values import ARROW_TYPES
 
@@ -52,6 +52,5 @@ def _most_records_holding(features: FeatureState, name: str, text: str) -> int |
         return None
     kind = features.fields[name]
     column = pa.array([[text] if pa.types.is_list(ARROW_TYPES[kind]) else text], ARROW_TYPES[kind])
-    found = bags({name: kind}, {name: column}, features.version)
-    tokens = [token for bag in found for token in bag.tokens.tolist()]
-    return int(features.counts_of(tokens).min()) if tokens else None
+    tokens = bags({name: kind}, distinct_values({name: kind}, {name: column}, None), features.version).vocabulary
+    return int(features.counts_of(tokens).min()) if len(tokens) else None

@@ -9,13 +9,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from groupcheck.compute.arrow import components
+from groupcheck.compute.hashing import mix
 from groupcheck.features.copies import SURE_SCORE
 from groupcheck.features.field import Field
-from groupcheck.features.hashing import mix
 from groupcheck.features.information import information_by_field, is_bridge, is_sparse
-from groupcheck.features.pairs import Graph, Pairs, components
+from groupcheck.features.pairs import Graph, Pairs
 from groupcheck.features.state import FeatureState
-from groupcheck.features.value_hashes import field_hashes
 
 FEATURES = ("bridged", "logParts")
 # Two records agree beyond a bridge if the equal values that it lacks weigh more than this share of their unequal
@@ -48,7 +48,7 @@ class Parts(NamedTuple):
     def path(self, graph: Graph) -> np.ndarray:
         """Pairs of the parts' fullest records, which keep the compared pairs of a large group connected."""
         fullest = np.unique(self.part)
-        fullest = fullest[np.lexsort((graph.id_hash[fullest], self.whole[fullest]))]
+        fullest = fullest[np.lexsort((graph.hashes[fullest], self.whole[fullest]))]
         a, b = fullest[:-1], fullest[1:]
         return np.stack([a, b])[:, self.whole[a] == self.whole[b]]
 
@@ -69,12 +69,12 @@ def bridged_parts(graph: Graph, fields: list[Field], state: FeatureState) -> Par
     by_field = information_by_field(fields, state, count)
     information = by_field.sum(axis=1)
     sparser, fuller = np.where(information[a] < information[b], [a, b], [b, a])
-    fullest_first = np.lexsort((graph.id_hash, -information))
+    fullest_first = np.lexsort((graph.hashes, -information))
     may_bridge = is_sparse(information, information[_first_in(graph.group, fullest_first)])
     sure = (graph.scores >= SURE_SCORE) & (graph.scores <= 1) & (information[a] != information[b])
     if not fields or not (may_bridge[sparser] | sure).any():
         return None
-    hashes = np.column_stack([field_hashes(field) for field in fields])
+    hashes = np.column_stack([field.hashes for field in fields])
     abridged = np.zeros(count, bool)
     abridged[sparser[sure][_is_abridged(hashes[sparser[sure]], hashes[fuller[sure]])]] = True
     records = _Records(by_field, information, hashes, abridged)
@@ -82,7 +82,7 @@ def bridged_parts(graph: Graph, fields: list[Field], state: FeatureState) -> Par
     is_firm = ~(may_bridge | abridged)[sparser]
     start = _first_in(components(a[is_firm], b[is_firm], count), fullest_first)
     # Of a record's links, those to its equals come first, so that copies stay together, and then the strongest.
-    ties = mix(graph.id_hash[a] ^ graph.id_hash[b]), -graph.scores, information[a] != information[b]
+    ties = mix(graph.hashes[a] ^ graph.hashes[b]), -graph.scores, information[a] != information[b]
     order = np.lexsort((*ties, -information[sparser]))
     order = order[(start[a] != start[b])[order]]
     part = _merged(start, np.c_[sparser, fuller][order], np.argsort(fullest_first), records)

@@ -9,13 +9,14 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
+from scipy.sparse import csr_array
 
-from groupcheck.features.field import Field
-from groupcheck.features.hashing import mix
-from groupcheck.features.pairs import first_of_each
+from groupcheck.compute.arrow import first_of_each, order_by
+from groupcheck.compute.hashing import mix, spans
+from groupcheck.features.field import Field, View
+from groupcheck.features.pairs import Pairs
 from groupcheck.features.state import FeatureState
 from groupcheck.features.tokens import view_names
-from groupcheck.features.value_hashes import field_hashes
 
 MOST_HOLDERS = 60  # a key that more records hold says too little, and is dropped
 HOLDERS_READ = 250  # for each record, starting with its rarest key
@@ -39,43 +40,51 @@ class Keys(NamedTuple):
 
 def search_keys(fields: list[Field], state: FeatureState) -> Keys:
     none = Keys(np.empty(0, np.int64), np.empty(0, np.int64), np.empty(0))
-    found = [none, *_tokens(fields), *_token_pairs(fields, state), *_numbers_and_vectors(fields, state)]
+    found = [none, *_tokens(fields), *_token_pairs(fields), *_numbers_and_vectors(fields, state)]
     return Keys(*map(np.concatenate, zip(*found, strict=True)))
 
 
-def best_candidates(records: np.ndarray, others: np.ndarray, clusters: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """Choose each record's candidates, and return a position in these arrays for each.
+def best_candidates(shared: csr_array, own_clusters: np.ndarray, clusters: np.ndarray) -> Pairs:
+    """Choose each record's candidates from other clusters, given the total weight of the keys that they share.
 
-    There is an entry for each key that a record (a row number) shares with another (a hash) in some cluster (a hash).
+    `shared` has a row for each of `own_clusters`, and a column for each of `clusters`, which are numbered from 0.
+    The earlier column wins a tie.
     """
-    _, first, pair = np.unique(mix(records) ^ others.view(np.uint64), return_index=True, return_inverse=True)
+    shared.sort_indices()
+    rows, others = np.arange(len(own_clusters)).repeat(np.diff(shared.indptr)), shared.indices
+    apart = own_clusters[rows] != clusters[others]
     # Rounded, because the order of a sum must not decide between equals.
-    totals = np.bincount(pair, weights).round(3)
-    best_first = first[np.lexsort((others[first], -totals))]
-    by_cluster = np.unique(mix(records[best_first]) ^ clusters[best_first].view(np.uint64), return_inverse=True)[1]
-    spread = best_first[np.sort(first_of_each(by_cluster, np.arange(len(first)), FROM_ONE_CLUSTER))]
-    return spread[first_of_each(records[spread], np.arange(len(spread)), BY_KEYS)]
+    best_first = order_by(rows := rows[apart], np.rint(-1000 * shared.data[apart]).astype(np.int64))
+    others = others[apart][best_first]
+    by_cluster = order_by(keys := rows * len(clusters) + clusters[others])
+    keys, is_spread = keys[by_cluster], np.ones(len(rows), bool)
+    is_spread[by_cluster[FROM_ONE_CLUSTER:]] = keys[FROM_ONE_CLUSTER:] != keys[:-FROM_ONE_CLUSTER]
+    rows, others = rows[is_spread], others[is_spread]
+    kept = spans(0, np.bincount(rows)) < BY_KEYS
+    return Pairs(rows[kept], others[kept].astype(np.int64))
+
+
+def _rarest(view: View, count: int) -> View:
+    return view.take(first_of_each(view.rows, view.counts, count))
 
 
 def _tokens(fields: list[Field]) -> Iterator[Keys]:
     for field in fields:
-        for name, ((rows, tokens), rarity) in zip(view_names(field.kind), field.views, strict=True):
+        for name, view in zip(view_names(field.kind), field.views, strict=True):
             if name not in _TOO_COMMON_VIEWS:
-                kept = first_of_each(rows, -rarity, _TOKENS_A_VIEW)
-                yield Keys(rows[kept], tokens[kept], rarity[kept])
+                held = field.by_record(_rarest(view, _TOKENS_A_VIEW))
+                yield Keys(held.rows, held.tokens, held.rarity)
 
 
-def _token_pairs(fields: list[Field], state: FeatureState) -> Iterator[Keys]:
-    by_field = []
-    for (rows, tokens), rarity in (field.views[0] for field in fields if field.views):
-        common = np.flatnonzero(state.counts_of(tokens) >= _COMMON_FROM)
-        kept = common[first_of_each(rows[common], -rarity[common], _COMMON_A_FIELD)]
-        by_field.append((rows[kept], mix(tokens[kept]), rarity[kept]))
+def _token_pairs(fields: list[Field]) -> Iterator[Keys]:
+    firsts = [(field, field.views[0]) for field in fields if field.views]
+    by_field = [
+        field.by_record(_rarest(view.take(view.counts >= _COMMON_FROM), _COMMON_A_FIELD)) for field, view in firsts
+    ]
     if not by_field:
         return
-    rows, hashes, rarity = map(np.concatenate, zip(*by_field, strict=True))
-    kept = first_of_each(rows, -rarity, _COMMON_A_RECORD)
-    rows, hashes, rarity = rows[kept], hashes[kept], rarity[kept]
+    rows, tokens, _, _, rarity = _rarest(View(*map(np.concatenate, zip(*by_field, strict=True))), _COMMON_A_RECORD)
+    hashes = mix(tokens)
     for step in range(1, _COMMON_A_RECORD):
         at = np.flatnonzero(rows[step:] == rows[:-step])
         yield Keys(rows[at], (hashes[at] + hashes[at + step]).view(np.int64), (rarity[at] + rarity[at + step]) / 2)
@@ -85,7 +94,7 @@ def _numbers_and_vectors(fields: list[Field], state: FeatureState) -> Iterator[K
     for place, field in enumerate(fields):
         rows = np.flatnonzero(field.present)
         if field.kind == "number":
-            keys = mix(field_hashes(field)[rows] + np.uint64(place))
+            keys = mix(field.hashes[rows] + np.uint64(place))
             yield Keys(rows, keys.view(np.int64), np.full(len(rows), math.log(state.record_count + 1) / 2))
         if field.vectors is not None:
             shape = _VECTOR_TABLES, field.vectors.shape[1], _MOST_BITS

@@ -6,11 +6,13 @@ A cluster is what splitting leaves of a group, or a whole group that was not spl
 import numpy as np
 import pyarrow as pa
 
+from groupcheck.compute.arrow import codes_of, matrix_rows, order_by, sorted_distinct
+from groupcheck.compute.hashing import offsets_of, whole
 from groupcheck.features.compare import compare
-from groupcheck.features.dataset import field_feature_names, matrix_rows
+from groupcheck.features.dataset import field_feature_names
 from groupcheck.features.field import Field
 from groupcheck.features.information import information, is_bridge
-from groupcheck.features.pairs import Pairs, first_of_each
+from groupcheck.features.pairs import Pairs
 from groupcheck.features.state import FeatureState
 from groupcheck.store.schemas import CLUSTER_PAIRS
 
@@ -27,32 +29,42 @@ def compare_clusters(
 ) -> pa.Table:
     """Return a row of CLUSTER_PAIRS for every two clusters that `pairs` connect. `own` is the cluster of `pairs.a`.
 
-    `records` has record_id and cluster. A pair that has no score has NaN. A pair is left out if one of its records is
+    `records` has record_id and cluster. Of equally alike pairs, the first stands for its two clusters.
+    A pair that has no score has NaN. A pair is left out if one of its records is
     sparse beside both clusters, since it would bring fuller records together on evidence that is not theirs.
     """
-    clusters = records["cluster"].combine_chunks()
+    clusters = whole(records["cluster"])
     if state.marks_bridges:
         ends, fullest = np.stack(pairs), clusters.field("information").to_numpy()
         kept = ~is_bridge(information(fields, state, len(records))[ends], fullest[ends])
         pairs, linked, scores = Pairs(*ends[:, kept]), linked[kept], scores[kept]
     if not len(pairs.a):
         return CLUSTER_PAIRS.empty_table()
-    numbers = clusters.field("id").dictionary_encode().indices.to_numpy().astype(np.int64)
-    _, between, counts = np.unique(
-        numbers[pairs.a] * len(records) + numbers[pairs.b], return_inverse=True, return_counts=True
-    )
-    of_fields = compare(fields, pairs)
-    of_links = [linked & (state.evidence != "groups"), np.arcsinh(np.nan_to_num(scores).clip(-1e6, 1e6))]
-    of_links[1] *= state.evidence == "scores"
-    features = np.concatenate([of_links, of_fields]).T[np.argsort(between, kind="stable")].clip(-6e4, 6e4)
-    starts = counts.cumsum() - counts
-    pooled = np.c_[np.add.reduceat(features, starts) / counts[:, None], np.maximum.reduceat(features, starts)]
-
+    numbers = codes_of(clusters.field("address"))
+    order = order_by(between := codes_of(numbers[pairs.a] * len(records) + numbers[pairs.b]))
+    pairs, between, counts = Pairs(pairs.a[order], pairs.b[order]), between[order], np.bincount(between)
+    features = np.empty((len(order), pooled_width(state) // 2), np.float32)
+    features[:, 0] = linked[order] & (state.evidence != "groups")
+    features[:, 1] = np.arcsinh(np.nan_to_num(scores[order]).clip(-1e6, 1e6)) * (state.evidence == "scores")
+    of_fields = compare(fields, pairs, features[:, len(_OF_LINKS) :])
     similarity = of_fields[[name.endswith(".cosine") for name in field_feature_names(state)]].sum(axis=0)
-    likest = first_of_each(between, -similarity, 1)
-    a, b = pairs.a[likest], pairs.b[likest]
-    involved = [np.bincount(np.unique(between * len(records) + end) // len(records)) for end in pairs]
-    blobs = matrix_rows(np.arange(len(counts) + 1), pooled, POOLED_TYPE)
+    starts = offsets_of(counts)[:-1]
+    is_likest = np.flatnonzero(similarity >= np.maximum.reduceat(similarity, starts)[between])
+    a, b = (end[is_likest[is_likest.searchsorted(starts)]] for end in pairs)
+    involved = [np.bincount(sorted_distinct(between << 32 | end) >> 32) for end in pairs]
+    blobs = matrix_rows(
+        np.arange(len(counts) + 1), _pooled(features.clip(-6e4, 6e4, features), starts, counts), POOLED_TYPE
+    )
     ids = records["record_id"]
     columns = [clusters.take(a), clusters.take(b), ids.take(a), ids.take(b), counts, *involved, blobs]
-    return pa.table(columns, names=CLUSTER_PAIRS.names).cast(CLUSTER_PAIRS)
+    return pa.table(columns, schema=CLUSTER_PAIRS)
+
+
+def _pooled(features: np.ndarray, starts: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    """The mean and the maximum of each run of rows. Runs of one length are taken together, as reduceat is slow."""
+    pooled = np.empty((len(counts), 2, features.shape[1]), POOLED_TYPE)
+    for count in np.flatnonzero(np.bincount(counts)):
+        runs = np.flatnonzero(counts == count)
+        rows = features[starts[runs] + np.arange(count)[:, None]]
+        pooled[runs, 0], pooled[runs, 1] = rows.sum(axis=0) / np.float32(count), rows.max(axis=0)
+    return pooled.reshape(len(counts), -1)

@@ -9,15 +9,16 @@ import pyarrow.compute as pc
 from rapidfuzz.distance import OSA, JaroWinkler
 from rapidfuzz.process import cpdist
 
+from groupcheck.compute.hashing import offsets_of
 from groupcheck.config import FieldType
-from groupcheck.features.field import Field, View
-from groupcheck.features.hashing import distinct
+from groupcheck.features.field import Field
 from groupcheck.features.pairs import Pairs
-from groupcheck.features.products import dense, matrix_of, row_products
+from groupcheck.features.products import matrix_of, row_products
 from groupcheck.features.tokens import view_names
 
 # Edit distances are quadratic in length.
 EDIT_DISTANCE_CHARACTERS = 100
+_MOST_VIEWS = 3
 _BAG_MEASURES = ("cosine", "shared", "conflict")
 
 
@@ -28,50 +29,75 @@ def feature_names(name: str, kind: FieldType, encoded: bool) -> list[str]:
     return [f"{name}.{feature}" for feature in ("known", *by_view, *direct, *by_vector)]
 
 
-def compare(fields: list[Field], pairs: Pairs) -> np.ndarray:
+def compare(fields: list[Field], pairs: Pairs, into: np.ndarray | None = None) -> np.ndarray:
     """Return a matrix with a row for each of the fields' `feature_names`, and a column for each pair.
 
-    All of a field's features are 0 for a pair in which either value is empty.
+    All of a field's features are 0 for a pair in which either value is empty. The matrix is a view of the leading
+    columns of `into`, which has a row for each pair.
     """
-    views = [view for field in fields for view in field.views]
-    by_view = iter(_compare_bags(views, pairs, len(fields[0].values)) if views else ())
-    features: list[np.ndarray] = []
-    known: list[np.ndarray] = []
-    for field in fields:
-        both = field.present[pairs.a] & field.present[pairs.b]
-        features += [both, *(measure for _ in field.views for measure in next(by_view))]
-        if field.kind in _DIRECT:
-            features += _DIRECT[field.kind].compare(field, pairs)
+    widths = [len(feature_names("", field.kind, field.vectors is not None)) for field in fields]
+    matrix = np.empty((len(pairs.a), sum(widths)), np.float32) if into is None else into[:, : sum(widths)]
+    of_values = [_value_pairs(field, pairs) for field in fields]
+    by_field, start = _compare_bags(fields, [values for values, _ in of_values]), 0
+    for field, width, (values, places), by_view in zip(fields, widths, of_values, by_field, strict=True):
+        direct = _DIRECT[field.kind].compare(field, values) if field.kind in _DIRECT else []
+        found = np.zeros((len(values.a) + 1, width), np.float32)  # the last row is for the pairs that lack a value
+        for column, feature in enumerate([1, *by_view, *direct]):
+            found[:-1, column] = feature
+        found[np.isnan(found)] = 0
+        matrix[:, start : (start := start + width)] = found.take(places, axis=0)
         if field.vectors is not None:
-            features += _compare_vectors(field.vectors, pairs)
-        known += [both] * (len(features) - len(known))
-    matrix = np.array(features, np.float32).reshape(len(features), len(pairs.a))
-    matrix[~np.array(known, bool).reshape(matrix.shape) | np.isnan(matrix)] = 0
-    return matrix
+            matrix[:, start - 2 : start] = np.where(places < len(values.a), _compare_vectors(field.vectors, pairs), 0).T
+    return matrix.T
 
 
-def _compare_bags(views: list[View], pairs: Pairs, count: int) -> np.ndarray:
-    """Return three measures for each view and pair: cosine, shared and conflict.
+def _value_pairs(field: Field, pairs: Pairs) -> tuple[Pairs, np.ndarray]:
+    """The distinct pairs of values, and each pair's place among them. One that lacks a value is placed past the end."""
+    codes = np.where(field.present, field.codes, -1)
+    a, b = codes[pairs.a], codes[pairs.b]
+    keys = np.minimum(a, b) << 32 | np.maximum(a, b)
+    both, places = np.flatnonzero(keys >= 0), np.empty(len(keys), np.int64)
+    encoded = pa.array(keys[both]).dictionary_encode()
+    keys = encoded.dictionary.to_numpy()
+    places[:], places[both] = len(keys), encoded.indices.to_numpy()
+    return Pairs(keys >> 32, keys & 2**32 - 1), places
 
-    Shared is the total rarity of the tokens that both records hold. Conflict is the total rarity of a record's unshared
-    tokens, for whichever record has less. It tells a contradiction (Kenji against Koichi) from missing information (K.
-    against Koichi).
+
+def _compare_bags(fields: list[Field], of_values: list[Pairs]) -> list[np.ndarray]:
+    """For each field, return three rows for each view, with a column for each pair: cosine, shared and conflict.
+
+    Shared is the total rarity of the tokens that both values hold. Conflict is the total rarity of a value's unshared
+    tokens, for whichever value has less. It tells a contradiction (Kenji against Koichi) from missing information (K.
+    against Koichi). The values of all fields are rows of one matrix, so that a small group pays for one product.
     """
-    rows, tokens, rarity = map(np.concatenate, zip(*((*view.bag, view.rarity) for view in views), strict=True))
-    numbers = np.arange(len(views)).repeat([len(view.rarity) for view in views])
-    found, columns = distinct(tokens)
-    first = np.full(len(found), len(tokens))
-    np.minimum.at(first, columns, np.arange(len(tokens)))
-    holds = matrix_of(np.ones(len(rows)), rows, columns, (count, len(first)))
+    starts = offsets_of(np.array([len(field.values.cells) for field in fields], np.int64))
+    entries = [
+        (view.rows + start, view.columns, view.rarity, np.full(len(view.rows), number))
+        for field, start in zip(fields, starts, strict=False)
+        for number, view in enumerate(field.views)
+    ]
+    if not entries:
+        return [np.empty(0)] * len(fields)
+    rows, columns, rarity, numbers = map(np.concatenate, zip(*entries, strict=True))
+    holds = matrix_of(np.ones(len(rows), bool), rows, columns, (starts[-1], columns.max(initial=0) + 1))
     # Summed over a set of tokens, these give each view's rarity and then its squared rarity.
-    vocabulary, numbers, rarity = np.arange(len(first)), numbers[first], rarity[first]
-    places = np.concatenate([vocabulary, vocabulary]), np.concatenate([numbers, numbers + len(views)])
-    weights = matrix_of(np.concatenate([rarity, rarity**2]), *places, (len(first), 2 * len(views)))
-    mass, squares = dense(holds @ weights).T.reshape(2, len(views), count)
-    shared, dot = row_products(holds, pairs, weights).T.reshape(2, len(views), len(pairs.a))
-    cosine = dot / np.maximum(np.sqrt(squares[:, pairs.a] * squares[:, pairs.b]), 1e-12)
-    conflict = np.maximum(np.minimum(mass[:, pairs.a], mass[:, pairs.b]) - shared, 0)
-    return np.stack([cosine, np.log1p(shared), np.log1p(conflict)], axis=1, dtype=np.float32)
+    weights = np.zeros((holds.shape[1], 2 * _MOST_VIEWS))
+    weights[columns, numbers], weights[columns, numbers + _MOST_VIEWS] = rarity, rarity**2
+    totals = (holds @ weights).T
+    ends = (
+        np.concatenate([values[end] + start for values, start in zip(of_values, starts, strict=False)])
+        for end in (0, 1)
+    )
+    products, found, first = row_products(holds, Pairs(*ends), weights).T, [], 0
+    for field, (a, b), start in zip(fields, of_values, starts, strict=False):
+        mass, squares = totals[:, start : start + len(field.values.cells)].reshape(2, _MOST_VIEWS, -1)[
+            :, : len(field.views)
+        ]
+        shared, dot = products[:, first : (first := first + len(a))].reshape(2, _MOST_VIEWS, -1)[:, : len(field.views)]
+        cosine = dot / np.maximum(np.sqrt(squares[:, a] * squares[:, b]), 1e-12)
+        conflict = np.maximum(np.minimum(mass[:, a], mass[:, b]) - shared, 0)
+        found.append(np.stack([cosine, np.log1p(shared), np.log1p(conflict)], axis=1).reshape(3 * len(cosine), len(a)))
+    return found
 
 
 def _string_scores(texts: Iterable[str], pairs: Pairs, *scorers: Callable) -> list[np.ndarray]:
@@ -80,22 +106,22 @@ def _string_scores(texts: Iterable[str], pairs: Pairs, *scorers: Callable) -> li
 
 
 def _compare_names(names: Field, pairs: Pairs) -> list[np.ndarray]:
-    return _string_scores(names.plain_names(), pairs, JaroWinkler.similarity, OSA.normalized_similarity)
+    return _string_scores(names.cleaned, pairs, JaroWinkler.similarity, OSA.normalized_similarity)
 
 
 def _compare_numbers(numbers: Field, pairs: Pairs) -> list[np.ndarray]:
-    values = numbers.values.to_numpy(zero_copy_only=False).clip(-1e300, 1e300)
+    values = numbers.values.cells.to_numpy(zero_copy_only=False).clip(-1e300, 1e300)
     a, b = values[pairs.a], values[pairs.b]
     gap = np.abs(a - b)
     return [gap == 0, np.log1p(gap), gap / np.maximum(np.abs(a) + np.abs(b), 1e-300)]
 
 
 def _compare_dates(field: Field, pairs: Pairs) -> list[np.ndarray]:
-    dates = field.values
+    dates = field.values.cells
     # Dirty data holds dates such as 1861-91-09, so days are estimated from the parts without checking a calendar.
     parts = pc.extract_regex(dates, r"^(?P<year>-?\d{4})(?:-(?P<month>\d\d?))?(?:-(?P<day>\d\d?))?$").flatten()
     year, month, day = (
-        pc.replace_substring_regex(part, "^$", "1").cast(pa.float64()).to_numpy(zero_copy_only=False) for part in parts
+        pc.if_else(pc.equal(part, ""), "1", part).cast(pa.float64()).to_numpy(zero_copy_only=False) for part in parts
     )
     days = year * 365.25 + month * 30.4375 + day
     gap = np.abs(days[pairs.a] - days[pairs.b])
@@ -114,7 +140,7 @@ class _Direct(NamedTuple):
     """Comparisons that use the values themselves, in addition to the comparisons of their tokens."""
 
     names: tuple[str, ...]
-    compare: Callable[[Field, Pairs], list[np.ndarray]]
+    compare: Callable[[Field, Pairs], list[np.ndarray]]  # pairs of its values
 
 
 _DIRECT: dict[FieldType, _Direct] = {

@@ -7,12 +7,12 @@ and real training data holds too few copies to teach otherwise.
 import numpy as np
 from rapidfuzz.distance import OSA
 
+from groupcheck.compute.arrow import components, first_of_each
+from groupcheck.compute.hashing import mix
 from groupcheck.features import compare, structure
 from groupcheck.features.field import Field
-from groupcheck.features.hashing import mix
-from groupcheck.features.pairs import Graph, Pairs, components, first_of_each
+from groupcheck.features.pairs import Graph, Pairs
 from groupcheck.features.tokens import view_names
-from groupcheck.features.value_hashes import field_hashes
 
 FEATURE = "copy"
 SURE_SCORE = 0.9999
@@ -35,14 +35,15 @@ def copies(graph: Graph, fields: list[Field], pairs: Pairs, of_links: np.ndarray
     start = 0
     for field in fields:
         names = compare.feature_names("", field.kind, field.vectors is not None)
-        similar = _similar(dict(zip(names, of_fields[start : (start := start + len(names))], strict=True)))
-        hashes, both = field_hashes(field), field.present[pairs.a] & field.present[pairs.b]
+        of_field = of_fields[start : (start := start + len(names))]
+        hashes, both = field.hashes, field.present[pairs.a] & field.present[pairs.b]
         differs = hashes[pairs.a] != hashes[pairs.b]
         edited += differs
         emptied += differs & ~both
         filled += both
         equal += both & ~differs
-        unlike = np.flatnonzero(sure & both & differs & ~similar)
+        unequal = np.flatnonzero(sure & both & differs)
+        unlike = unequal[~_similar(dict(zip(names, of_field[:, unequal], strict=True)))]
         sure[unlike] = _one_typo_apart(field, pairs.a[unlike], pairs.b[unlike])
 
     has_links = np.bincount(graph.group[graph.links.a], minlength=len(graph.sizes))[graph.group[pairs.a]] > 0
@@ -67,7 +68,7 @@ def with_one_original(graph: Graph, fields: list[Field], pairs: Pairs, is_copy: 
     a, b = ends[:, ~leaves_out.any(axis=0)]
     sides = components(a, b, count)[ends]
     scores = structure.link_scores(graph, Pairs(*ends))[1]
-    rank = np.argsort(np.lexsort((mix(graph.id_hash[ends[0]] ^ graph.id_hash[ends[1]]), -scores)))
+    rank = np.argsort(np.lexsort((mix(graph.hashes[ends[0]] ^ graph.hashes[ends[1]]), -scores)))
     copy, original = sides[leaves_out], sides[::-1][leaves_out]
     strongest, chosen = first_of_each(copy, np.stack([rank, rank])[leaves_out], 1), np.full(count, -1)
     chosen[copy[strongest]] = original[strongest]
@@ -79,7 +80,7 @@ def with_one_original(graph: Graph, fields: list[Field], pairs: Pairs, is_copy: 
 def _length(field: Field) -> np.ndarray:
     """For each record, a count that falls if its value is emptied, or loses words or items."""
     views = zip(view_names(field.kind), field.views, strict=True)
-    counts = (np.bincount(view.bag.rows, minlength=len(field.present)) for name, view in views if name != "trigrams")
+    counts = (field.summed(view) for name, view in views if name != "trigrams")
     return sum(counts, field.present.astype(np.int64))
 
 
@@ -97,7 +98,9 @@ def _similar(features: dict[str, np.ndarray]) -> np.ndarray:
 def _one_typo_apart(field: Field, a: np.ndarray, b: np.ndarray) -> list[bool]:
     if not len(a):
         return []
-    texts = ([str(value).casefold() for value in field.values.take(end).to_pylist()] for end in (a, b))
+    texts = (
+        [str(value).casefold() for value in field.values.cells.take(field.codes[end]).to_pylist()] for end in (a, b)
+    )
     return [
         max(len(one), len(other)) >= _SHORTEST_WITH_A_TYPO and OSA.distance(one, other, score_cutoff=1) <= 1
         for one, other in zip(*texts, strict=True)

@@ -1,56 +1,103 @@
-"""The fields of many records, prepared once for all the comparisons that need them."""
+"""The fields of many records, prepared once for all the comparisons that need them.
+
+Duplicates share most of their values, so each distinct value is tokenised, weighed and compared only once.
+"""
 
 from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
+from groupcheck.compute.hashing import mix, offsets_of, spans, whole
 from groupcheck.config import FieldType
-from groupcheck.features.folding import FOLDINGS
-from groupcheck.features.state import FeatureState, compared_values
-from groupcheck.features.tokens import Bag, bags, view_names
-from groupcheck.store.formats import FEATURE_VERSION
+from groupcheck.features.encoder import encode
+from groupcheck.features.state import FeatureState
+from groupcheck.features.tokens import Values, bags, distinct_values
+from groupcheck.store.schemas import field_column
 
 
 class View(NamedTuple):
-    """One tokenisation of a field, such as its words or its trigrams."""
+    """One tokenisation of a field, such as its words or its trigrams. There is an entry for each row and token."""
 
-    bag: Bag
-    rarity: np.ndarray  # the inverse document frequency of each token in the bag
+    rows: np.ndarray  # ascending
+    tokens: np.ndarray
+    columns: np.ndarray  # each token's number among those of all the fields that were prepared together
+    counts: np.ndarray  # how many records held it in training
+    rarity: np.ndarray  # its inverse document frequency
+
+    def take(self, entries: np.ndarray) -> "View":
+        return View(*(column[entries] for column in self))
 
 
 class Field(NamedTuple):
     kind: FieldType
-    values: pa.Array
+    values: Values
+    views: list[View]  # their rows are places in `values`
+    cleaned: list[str]  # each value without case and punctuation, unless the values are lists
+    # The rest have a row for each record.
+    codes: np.ndarray  # its place in `values`
     present: np.ndarray
-    views: list[View]
+    hashes: np.ndarray  # equal for values that compare as equal, and 0 for an empty one
     vectors: np.ndarray | None  # a vector field's values, or the encoded text; zero where the value is empty
-    version: int = FEATURE_VERSION
 
-    def plain_names(self) -> list[str]:
-        return [FOLDINGS[self.version].plain_name(name or "") for name in self.values.to_pylist()]
+    def take(self, records: np.ndarray) -> "Field":
+        taken = {"codes": self.codes, "present": self.present, "hashes": self.hashes, "vectors": self.vectors}
+        return self._replace(**{name: rows[records] for name, rows in taken.items() if rows is not None})
+
+    def summed(self, view: View, weights: np.ndarray | None = None) -> np.ndarray:
+        """For each record, the total weight of its tokens, or their number."""
+        return np.bincount(view.rows, weights, len(self.values.cells))[self.codes]
+
+    def by_record(self, view: View, records: np.ndarray | None = None) -> View:
+        """The view with records for rows: all of them, or these."""
+        records = np.arange(len(self.codes)) if records is None else records
+        sizes, codes = np.bincount(view.rows, minlength=len(self.values.cells)), self.codes[records]
+        return view.take(spans(offsets_of(sizes)[codes], sizes[codes]))._replace(rows=records.repeat(sizes[codes]))
+
+    @property
+    def numbers(self) -> np.ndarray:
+        """Each record's value in a field of numbers, or 0."""
+        return self.values.cells.fill_null(0).to_numpy()[self.codes]
+
+
+def fields_of(records: pa.Table, state: FeatureState, encoded: Mapping[str, np.ndarray] | None = None) -> list[Field]:
+    """Prepare the model's fields of checked records. Texts are encoded, unless that is given."""
+    return prepare_fields({name: whole(records[field_column(name)]) for name in state.fields}, state, encoded)
 
 
 def prepare_fields(
-    columns: Mapping[str, pa.Array], state: FeatureState, encoded: Mapping[str, np.ndarray]
+    columns: Mapping[str, pa.Array], state: FeatureState, encoded: Mapping[str, np.ndarray] | None = None
 ) -> list[Field]:
-    kinds = {name: state.fields[name] for name in columns}
-    columns = compared_values(kinds, columns, state.not_placeholders) if state.version > 1 else columns
-    all_bags = bags(kinds, columns, state.version)
-    rarity = state.rarity(np.concatenate([np.empty(0, np.int64), *(bag.tokens for bag in all_bags)]))
-    views, fields, start = iter(all_bags), [], 0
+    if encoded is None:
+        encoded = {name: encode(encoder.source, columns[name]) for name, encoder in state.encoders.items()}
+    kinds, real = {name: state.fields[name] for name in columns}, state.not_placeholders if state.version > 1 else None
+    values = distinct_values(kinds, columns, real)
+    found = bags(kinds, values, state.version)
+    counts = state.counts_of(found.vocabulary)
+    by_token, fields = (found.vocabulary, np.arange(len(counts)), counts, state.rarity_of(counts)), []
     for name, kind in kinds.items():
-        values, field_views = columns[name], []
-        for _ in view_names(kind):
-            bag = next(views)
-            field_views.append(View(bag, rarity[start : (start := start + len(bag.rows))]))
-        present = values.is_valid().to_numpy(zero_copy_only=False) if values.null_count else np.ones(len(values), bool)
-        vectors = _matrix(values, present) if kind == "vector" else None
+        views = [View(rows, *(column[tokens] for column in by_token)) for rows, tokens in found.by_field[name]]
+        cells, codes = values[name]
+        filled = pc.is_valid(cells).to_numpy(zero_copy_only=False) if cells.null_count else np.ones(len(cells), bool)
+        present, vectors = filled[codes], _matrix(cells, filled) if kind == "vector" else None
+        hashes = (_hashes(kind, cells, views, vectors) * filled)[codes]
         if name in encoded:
             vectors = encoded[name] * present[:, None]  # zeroes placeholders, which were encoded like any text
-        fields.append(Field(kind, values, present, field_views, vectors, state.version))
+        fields.append(Field(kind, values[name], views, found.cleaned[name], codes, present, hashes, vectors))
     return fields
+
+
+def _hashes(kind: FieldType, cells: pa.Array, views: list[View], vectors: np.ndarray | None) -> np.ndarray:
+    hashes = np.zeros(len(cells), np.uint64)
+    for view in views:
+        np.add.at(hashes, view.rows, mix(view.tokens))
+    if kind == "number":
+        hashes += mix((cells.fill_null(0).to_numpy() + 0.0).view(np.uint64))
+    if vectors is not None:
+        hashes += mix((vectors + 0.0).view(np.uint64) ^ mix(np.arange(vectors.shape[1]))).sum(axis=1)
+    return hashes
 
 
 def _matrix(vectors: pa.Array, present: np.ndarray) -> np.ndarray:

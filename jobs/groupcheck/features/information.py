@@ -16,8 +16,8 @@ def information_by_field(fields: list[Field], state: FeatureState, count: int) -
     for place, field in enumerate(fields):
         if field.views:
             # A name counts by its words, since a surname alone is rare as a whole value.
-            bag, rarity = field.views[view_names("name").index("words") if field.kind == "name" else 0]
-            found[:, place] = np.bincount(bag.rows, rarity, count).clip(max=unique)
+            view = field.views[view_names("name").index("words") if field.kind == "name" else 0]
+            found[:, place] = field.summed(view, view.rarity).clip(max=unique)
         else:  # how common a number or a vector is has not been counted
             found[:, place] = field.present * unique / 2
     return found

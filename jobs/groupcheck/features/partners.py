@@ -7,9 +7,10 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from groupcheck.compute.arrow import first_of_each
+from groupcheck.compute.hashing import mix
 from groupcheck.features.field import Field, View
-from groupcheck.features.hashing import mix
-from groupcheck.features.pairs import ALL_PAIRS_UP_TO, Graph, first_of_each
+from groupcheck.features.pairs import ALL_PAIRS_UP_TO, Graph
 
 # Each round adds at most one pair per record.
 TOKEN_ROUNDS = 3
@@ -26,27 +27,28 @@ def alike_pairs(graph: Graph, fields: list[Field], has_links: bool) -> list[np.n
     large = graph.sizes[graph.group] > ALL_PAIRS_UP_TO
     if not large.any():
         return []
-    if has_links:
-        return list(_sharing_tokens(graph, large, [view for field in fields for view in field.views[:1]], TOKEN_ROUNDS))
-    views = [view for field in fields for view in field.views[: 2 if field.kind in ("name", "names") else 1]]
-    found = list(_sharing_tokens(graph, large, views, TOKEN_ROUNDS_WITHOUT_LINKS))
-    for field in fields:
+    views = [
+        field.by_record(view, np.flatnonzero(large))
+        for field in fields
+        for view in field.views[: 2 if field.kind in ("name", "names") and not has_links else 1]
+    ]
+    found = list(_sharing_tokens(graph, views, TOKEN_ROUNDS if has_links else TOKEN_ROUNDS_WITHOUT_LINKS))
+    for field in () if has_links else fields:
         rows = np.flatnonzero(large & field.present)
         for key in _sort_keys(field, rows):
-            found.append(_neighbours(graph, rows[np.lexsort((graph.id_hash[rows], key, graph.group[rows]))]))
+            found.append(_neighbours(graph, rows[np.lexsort((graph.hashes[rows], key, graph.group[rows]))]))
     return found
 
 
-def _sharing_tokens(graph: Graph, large: np.ndarray, views: list[View], rounds: int) -> Iterator[np.ndarray]:
+def _sharing_tokens(graph: Graph, views: list[View], rounds: int) -> Iterator[np.ndarray]:
     """Pair up records by weighted MinHash. The rarer a token that two records share, the likelier they are paired."""
     if not views:
         return
-    rows, tokens, rarity = map(np.concatenate, zip(*((*view.bag, view.rarity) for view in views), strict=True))
-    rows, tokens, rarity = rows[large[rows]], tokens[large[rows]], rarity[large[rows]]
+    rows, tokens, _, _, rarity = map(np.concatenate, zip(*views, strict=True))
     _, within, holders = np.unique(mix(graph.group[rows]) ^ mix(tokens), return_inverse=True, return_counts=True)
     shared = holders[within] > 1
     rows, draw, weight = rows[shared], tokens[shared], (rarity**2 / holders[within])[shared]
-    shuffled = graph.id_hash
+    shuffled = graph.hashes
     for _ in range(rounds):
         draw, shuffled = mix(draw), mix(shuffled)
         best = first_of_each(rows, -np.log((draw + 1.0) / 2**64) / weight, 1)
@@ -60,7 +62,7 @@ def _sort_keys(field: Field, rows: np.ndarray) -> Iterator[np.ndarray]:
     A number is its own key, and a vector's keys are the signs of random projections.
     """
     if field.kind == "number":
-        yield field.values.fill_null(0).to_numpy()[rows]
+        yield field.numbers[rows]
     if field.vectors is not None:
         shape = VECTOR_ROUNDS, field.vectors.shape[1], _SIGN_BITS
         for planes in mix(np.arange(np.prod(shape))).reshape(shape) / 2**64 - 0.5:

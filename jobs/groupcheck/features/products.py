@@ -22,11 +22,7 @@ def matrix_of(values: np.ndarray, rows: np.ndarray, columns: np.ndarray, shape: 
     return matrix
 
 
-def dense(matrix: Matrix) -> np.ndarray:
-    return matrix if isinstance(matrix, np.ndarray) else matrix.toarray()
-
-
-def row_products(matrix: Matrix, pairs: Pairs, weights: Matrix | None = None) -> np.ndarray:
+def row_products(matrix: Matrix, pairs: Pairs, weights: np.ndarray | None = None) -> np.ndarray:
     """Compute (row a * row b) @ weights for each pair, in bounded memory.
 
     Without weights, return one column that holds the dot products.
@@ -37,5 +33,5 @@ def row_products(matrix: Matrix, pairs: Pairs, weights: Matrix | None = None) ->
     bounds = np.searchsorted(cost, np.arange(0, cost.max(initial=0), _VALUES_AT_ONCE)).tolist()
     sums = np.zeros((len(cost), weights.shape[1]))
     for start, end in pairwise([*bounds, len(cost)]):
-        sums[start:end] = dense((matrix[pairs.a[start:end]] * matrix[pairs.b[start:end]]) @ weights)
+        sums[start:end] = (matrix[pairs.a[start:end]] * matrix[pairs.b[start:end]]) @ weights
     return sums

@@ -4,11 +4,11 @@ import numpy as np
 import pyarrow as pa
 from scipy.sparse import csr_array
 
+from groupcheck.compute.arrow import first_of_each
+from groupcheck.compute.hashing import ragged, utf8_bytes
 from groupcheck.features.field import Field
-from groupcheck.features.hashing import ragged, utf8_bytes
-from groupcheck.features.pairs import Graph, first_of_each
+from groupcheck.features.pairs import Graph
 from groupcheck.features.state import FeatureState
-from groupcheck.features.value_hashes import ordered_by_values
 
 HASHED_TEXT_WIDTH = 128
 LETTERS = 32
@@ -27,17 +27,15 @@ def profiles(fields: list[Field], graph: Graph) -> np.ndarray:
     count = len(graph.group)
     encoded = [field.vectors for field in fields if field.kind == "text" and field.vectors is not None]
     parts = [*(encoded or [_hashed_text(fields, count)]), _letter_counts(fields, count)]
-    return np.column_stack([*parts, betweenness(ordered_by_values(graph, fields))]).astype(np.float32)
+    return np.column_stack([*parts, betweenness(graph)]).astype(np.float32)
 
 
 def _hashed_text(fields: list[Field], count: int) -> np.ndarray:
     """Hash every field's tokens into a vector of fixed width, with random signs and weighted by rarity."""
     text = np.zeros((count, HASHED_TEXT_WIDTH))
-    for view in (field.views[0] for field in fields if field.views):
+    for view in (field.by_record(field.views[0]) for field in fields if field.views):
         of_field = np.zeros_like(text)
-        np.add.at(
-            of_field, (view.bag.rows, view.bag.tokens % HASHED_TEXT_WIDTH), view.rarity * np.sign(view.bag.tokens)
-        )
+        np.add.at(of_field, (view.rows, view.tokens % HASHED_TEXT_WIDTH), view.rarity * np.sign(view.tokens))
         text += _unit_rows(of_field)
     return _unit_rows(text)
 
@@ -50,7 +48,7 @@ def _letter_counts(fields: list[Field], count: int) -> np.ndarray:
     letters = np.zeros((count, LETTERS))
     for field in fields:
         if field.kind == "name":
-            data, lengths = utf8_bytes(pa.array(field.plain_names()))
+            data, lengths = utf8_bytes(pa.array(field.cleaned, pa.string()).take(field.codes))
             np.add.at(letters, (ragged(lengths)[0], data % LETTERS), 1)
     return letters
 
@@ -62,7 +60,7 @@ def betweenness(graph: Graph) -> np.ndarray:
     """
     count, (a, b) = len(graph.group), graph.links
     linked = csr_array((np.ones(2 * len(a)), (np.r_[a, b], np.r_[b, a])), shape=(count, count))
-    sources, used = first_of_each(graph.group, graph.id_hash, SOURCES), np.minimum(graph.sizes, SOURCES)
+    sources, used = first_of_each(graph.group, graph.hashes, SOURCES), np.minimum(graph.sizes, SOURCES)
     # No link crosses groups, so one column can hold a source from every group.
     paths, level = np.zeros((count, SOURCES)), np.full((count, SOURCES), -1, np.int8)
     start = sources, ragged(used)[1]

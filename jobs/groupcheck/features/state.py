@@ -7,17 +7,20 @@ from typing import Any, get_args
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
+from groupcheck.compute.arrow import grouped
+from groupcheck.compute.hashing import whole
+from groupcheck.compute.job import Job
+from groupcheck.compute.stage import Table, View, by_key
 from groupcheck.config import Config, Evidence, FieldType
 from groupcheck.errors import InputError
 from groupcheck.features.encoder import Encoder
 from groupcheck.features.folding import FOLDINGS
-from groupcheck.features.hashing import distinct
-from groupcheck.features.tokens import bags
+from groupcheck.features.tokens import bags, distinct_values
 from groupcheck.store import tensorfile
 from groupcheck.store.formats import FEATURE_VERSION
 from groupcheck.store.schemas import field_column
-from groupcheck.tables.placeholders import without_placeholders
 
 FILE_NAME = "_features.safetensors"
 # Only common tokens are listed, so the size of the state is bounded however large the data is.
@@ -61,10 +64,9 @@ class FeatureState:
             counts = np.where(self.tokens[at] == tokens, self.counts[at], counts)
         return counts
 
-    def rarity(self, tokens: np.ndarray) -> np.ndarray:
-        """Return each token's inverse document frequency, which is always above zero."""
-        found, places = distinct(tokens)
-        return np.log((self.record_count + UNLISTED_COUNT + 1) / self.counts_of(found))[places]
+    def rarity_of(self, counts: np.ndarray) -> np.ndarray:
+        """The inverse document frequency of tokens with these counts, which is always above zero."""
+        return np.log((self.record_count + UNLISTED_COUNT + 1) / counts)
 
     def check_fits(self, config: Config) -> None:
         """Refuse data that lacks something that the model was trained with."""
@@ -127,30 +129,26 @@ class FeatureState:
         return tensorfile.digest(*self.parts()).hex()
 
 
-def fitted(config: Config, record_count: int, commonest: pa.Table) -> FeatureState:
-    """`commonest` has the `token` and `count` of the tokens to list."""
-    listed = commonest.sort_by("token")
+def fit_features(job: Job, records: Table, config: Config, record_count: int) -> FeatureState:
+    """Only the commonest tokens reach the driver, and their number is capped."""
+
+    def common(counted: pa.Table) -> pa.Table:
+        return grouped(counted, ["token"], {"count": ("count", "sum")}).filter(pc.field("count") > UNLISTED_COUNT)
+
+    fields, real = config.field_types, config.not_placeholders
+    counted = job.map(lambda rows: by_key(count_tokens(rows, fields, real), "token"), records)
+    listed = job.top(View(common, counted), ["-count", "token"], MAX_TOKENS).sort_by("token")
     rarity = record_count, listed["token"].to_numpy(), listed["count"].to_numpy()
     encoders = {name: Encoder.at(source) for name, source in config.encoders.items()}
-    profiles = config.model.name == "gat-lstm"
-    return FeatureState(config.field_types, config.evidence, *rarity, encoders, profiles, config.not_placeholders)
+    return FeatureState(fields, config.evidence, *rarity, encoders, config.model.name == "gat-lstm", real)
 
 
-def compared_values(
-    fields: Mapping[str, FieldType], columns: Mapping[str, pa.Array], not_placeholders: Mapping[str, Sequence[str]]
-) -> dict[str, pa.Array]:
-    """Return the columns as they are compared, with placeholder values treated as empty."""
-    return {
-        name: without_placeholders(columns[name], kind, not_placeholders.get(name, ())) for name, kind in fields.items()
-    }
-
-
-def count_tokens(
-    records: pa.RecordBatch, fields: dict[str, FieldType], not_placeholders: Mapping[str, Sequence[str]] | None = None
-) -> pa.RecordBatch:
+def count_tokens(records: pa.Table, fields: dict[str, FieldType], real: Mapping[str, Sequence[str]]) -> pa.Table:
     """Count how many of these records hold each token."""
-    columns = {name: records[field_column(name)] for name in fields}
-    found = bags(fields, compared_values(fields, columns, not_placeholders or {}))
-    held = [np.empty(0, np.int64), *(bag.tokens for bag in found)]
-    tokens, counts = np.unique(np.concatenate(held), return_counts=True)
-    return pa.record_batch({"token": tokens, "count": counts})
+    values = distinct_values(fields, {name: whole(records[field_column(name)]) for name in fields}, real)
+    found = bags(fields, values)
+    counts = np.zeros(len(found.vocabulary), np.int64)
+    for name, views in found.by_field.items():
+        for rows, tokens in views:
+            np.add.at(counts, tokens, np.bincount(values[name].codes)[rows])
+    return pa.table({"token": found.vocabulary, "count": counts})

@@ -3,7 +3,8 @@
 import numpy as np
 from scipy.special import logit
 
-from groupcheck.features.pairs import Graph, Pairs, first_of_each
+from groupcheck.compute.arrow import first_of_each
+from groupcheck.features.pairs import Graph, Pairs
 from groupcheck.features.products import matrix_of, row_products
 
 NODE_FEATURES = ("logDegree", "linkedShare")
@@ -35,7 +36,6 @@ def node_features(graph: Graph) -> np.ndarray:
 
 def pair_features(graph: Graph, pairs: Pairs) -> np.ndarray:
     """A row for each of PAIR_FEATURES, and a column for each pair."""
-    group_a, group_b = graph.group[pairs.a], graph.group[pairs.b]
     linked, scores = link_scores(graph, pairs)
     log_degree = np.log1p(degrees(graph))
     features = [
@@ -46,8 +46,7 @@ def pair_features(graph: Graph, pairs: Pairs) -> np.ndarray:
         *_neighbour_overlap(graph, pairs),
         np.minimum(log_degree[pairs.a], log_degree[pairs.b]),
         np.maximum(log_degree[pairs.a], log_degree[pairs.b]),
-        # For a pair across two groups, the size of the group that joining them would make.
-        np.log(graph.sizes[group_a] + (group_a != group_b) * graph.sizes[group_b]),
+        np.log(graph.sizes)[graph.group[pairs.a]],
     ]
     matrix = np.array(features, np.float32)
     matrix[np.isnan(matrix)] = 0  # a pair without a score
@@ -57,18 +56,17 @@ def pair_features(graph: Graph, pairs: Pairs) -> np.ndarray:
 def link_scores(graph: Graph, pairs: Pairs) -> tuple[np.ndarray, np.ndarray]:
     count, wanted = len(graph.group), pairs.a * len(graph.group) + pairs.b
     linked, scores = np.zeros(len(wanted), bool), np.full(len(wanted), np.nan)
-    for links, own_scores in ((graph.links, graph.scores), (graph.cross_links, graph.cross_scores)):
-        if len(keys := links.a * count + links.b):
-            at = np.minimum(keys.searchsorted(wanted), len(keys) - 1)
-            found = keys[at] == wanted
-            linked[found], scores[found] = True, own_scores[at[found]]
+    if len(keys := graph.links.a * count + graph.links.b):
+        at = np.minimum(keys.searchsorted(wanted), len(keys) - 1)
+        linked = keys[at] == wanted
+        scores[linked] = graph.scores[at[linked]]
     return linked, scores
 
 
 def _neighbour_overlap(graph: Graph, pairs: Pairs) -> list[np.ndarray]:
     everyone = np.arange(len(graph.group))
     ends, others = np.concatenate([*graph.links, everyone]), np.concatenate([*graph.links[::-1], everyone])
-    kept = first_of_each(ends, graph.id_hash[others], NEIGHBOUR_SAMPLE)
+    kept = first_of_each(ends, np.argsort(np.argsort(graph.hashes, kind="stable"))[others], NEIGHBOUR_SAMPLE)
     near = matrix_of(np.ones(len(kept)), ends[kept], others[kept], (len(everyone), len(everyone)))
     shared, sizes = row_products(near, pairs)[:, 0], np.bincount(ends[kept])
     size_a, size_b = sizes[pairs.a], sizes[pairs.b]

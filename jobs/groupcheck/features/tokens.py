@@ -3,7 +3,7 @@
 Each field type is tokenised in a few ways, called views: by words, as a whole value, and so on.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import lru_cache
 from itertools import chain, pairwise
 from typing import NamedTuple
@@ -11,20 +11,27 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from groupcheck.compute.arrow import flattened, sorted_distinct
+from groupcheck.compute.hashing import distinct, hash_strings, mix, offsets_of, ragged, spans
 from groupcheck.config import FieldType
 from groupcheck.features.folding import FOLDINGS, Folding
-from groupcheck.features.hashing import distinct, hash_strings, mix, ragged
 from groupcheck.store.formats import FEATURE_VERSION
+from groupcheck.tables.placeholders import without_placeholders
 
 # Trigrams are there to catch typing errors in short texts; in long ones they add cost and little else.
 TRIGRAM_BYTES = 128
 
 
-class Bag(NamedTuple):
-    """The distinct (row, token) pairs of one view of a column, sorted."""
+class Values(NamedTuple):
+    cells: pa.Array  # the distinct values of a column. An empty one, or a placeholder, is null.
+    codes: np.ndarray  # each record's place among them
 
-    rows: np.ndarray
-    tokens: np.ndarray
+
+class Bags(NamedTuple):
+    vocabulary: np.ndarray  # the distinct tokens, sorted
+    # For each field and view, the distinct (value, token) pairs, sorted, as places in the cells and the vocabulary.
+    by_field: dict[str, list[tuple[np.ndarray, np.ndarray]]]
+    cleaned: dict[str, list[str]]  # each field's values or list items, as they were tokenised
 
 
 def _whole(text: str) -> list[str]:
@@ -67,45 +74,62 @@ def view_names(kind: FieldType) -> list[str]:
     return list(views[kind][1]) if kind in views else []
 
 
-def bags(fields: Mapping[str, FieldType], columns: Mapping[str, pa.Array], version: int = FEATURE_VERSION) -> list[Bag]:
-    """Return a Bag for each view of each field, hashing all tokens at once.
+def distinct_values(
+    fields: Mapping[str, FieldType], columns: Mapping[str, pa.Array], real: Mapping[str, Sequence[str]] | None
+) -> dict[str, Values]:
+    """`real` are the fields' notPlaceholders. Without them, no value is taken for a placeholder."""
+    found = {}
+    for name, kind in fields.items():
+        cells, codes = columns[name], np.arange(len(columns[name]))
+        if not pa.types.is_nested(cells.type):
+            encoded = cells.dictionary_encode(null_encoding="encode")
+            cells, codes = encoded.dictionary, encoded.indices.to_numpy().astype(np.int64)
+        found[name] = Values(cells if real is None else without_placeholders(cells, kind, real.get(name, ())), codes)
+    return found
+
+
+def bags(fields: Mapping[str, FieldType], values: Mapping[str, Values], version: int = FEATURE_VERSION) -> Bags:
+    """Tokenise every view of each field, hashing all tokens at once.
 
     Each view salts its hashes, so one table can count the tokens of all views without mixing them up.
     """
-    names: list[str] = []
+    found = Bags(np.empty(0, np.int64), {name: [] for name in fields}, {name: [] for name in fields})
+    names: list[tuple[str, str]] = []
     cells: list[list[str]] = []  # a cell holds the tokens of one distinct value, or list item, in one view
-    cell_counts, owners, owned, count = [], [], [], 0  # an owner is one row in one view, and has a cell for each item
+    cell_counts, owners, owned, starts = [], [], [], [0]  # an owner is one value in one view, with a cell for each item
     for name, kind in fields.items():
         if kind in _VIEWS[version]:
             clean, views = _VIEWS[version][kind]
-            items, rows, places = _items(columns[name])
-            cleaned, count = list(map(clean, items)), len(columns[name])
+            items, rows, places = _items(values[name].cells)
+            cleaned = found.cleaned[name] = [clean(item) if item else "" for item in items]
             for view, tokenize in views.items():
-                owners.append(rows + len(names) * count)
+                owners.append(rows + starts[-1])
                 owned.append(places + len(cells))
-                names.append(f"{name}/{view}")
+                names.append((name, view))
+                starts.append(starts[-1] + len(values[name].cells))
                 cell_counts.append(len(cleaned))
                 cells += map(tokenize, cleaned)
-    if not cells:
-        return [Bag(np.empty(0, np.int64), np.empty(0, np.int64)) for _ in names]
-    salts, of_trigrams = (own.repeat(cell_counts) for own in _traits(tuple(names)))
+    if not names:
+        return found
+    salts, of_trigrams = (traits.repeat(cell_counts) for traits in _traits(tuple(map("/".join, names))))
     holders, hashes = _hashed(cells, of_trigrams)
-    sizes = np.bincount(holders, minlength=len(cells))
-    owner, tokens = _tokens_by_owner(np.concatenate(owners), np.concatenate(owned), sizes, hashes ^ salts[holders])
-    rows, bounds = owner % count, np.searchsorted(owner, np.arange(len(names) + 1) * count).tolist()
-    return [Bag(rows[start:end], tokens[start:end]) for start, end in pairwise(bounds)]
+    vocabulary, ranks = distinct((hashes ^ salts[holders]).view(np.int64))
+    sizes, cell = np.bincount(holders, minlength=len(cells)), np.concatenate(owned)
+    # One integer for each pair sorts many times faster than two.
+    keys = np.concatenate(owners).repeat(sizes[cell]) << 32 | ranks[spans(offsets_of(sizes)[cell], sizes[cell])]
+    owner, tokens = (keys := sorted_distinct(keys)) >> 32, keys & 2**32 - 1
+    for (name, _), start, (first, end) in zip(names, starts, pairwise(owner.searchsorted(starts)), strict=False):
+        found.by_field[name].append((owner[first:end] - start, tokens[first:end]))
+    return found._replace(vocabulary=vocabulary)
 
 
-def _items(column: pa.Array) -> tuple[list[str], np.ndarray, np.ndarray]:
-    """Return the distinct values or list items. For each occurrence, also return its row and its place among them."""
-    items: list[str | None] = column.to_pylist()
-    rows = np.arange(len(items))
-    if pa.types.is_nested(column.type):
-        rows = rows.repeat([len(own or ()) for own in items])
-        items = list(chain.from_iterable(filter(None, items)))
-    numbers: dict = {None: -1}
-    places = np.array([numbers.setdefault(item, len(numbers) - 1) for item in items], np.int64)
-    return list(numbers)[1:], rows[places >= 0], places[places >= 0]
+def _items(cells: pa.Array) -> tuple[list[str | None], np.ndarray, np.ndarray]:
+    """Return the values, or the distinct list items. For each occurrence, also return its row and its place among them."""
+    if not pa.types.is_nested(cells.type):
+        return cells.to_pylist(), np.arange(len(cells)), np.arange(len(cells))
+    items, offsets = flattened(cells)
+    encoded = items.dictionary_encode(null_encoding="encode")
+    return encoded.dictionary.to_pylist(), np.arange(len(cells)).repeat(np.diff(offsets)), encoded.indices.to_numpy()
 
 
 @lru_cache(maxsize=64)
@@ -132,15 +156,3 @@ def _trigrams(texts: list[str]) -> tuple[np.ndarray, np.ndarray]:
     owners = ragged(np.array([len(own) - 2 for own in padded], np.int64))[0]
     starts = np.arange(len(owners)) + 2 * owners
     return owners, mix(data[starts] << 16 | data[starts + 1] << 8 | data[starts + 2])
-
-
-def _tokens_by_owner(
-    owners: np.ndarray, cells: np.ndarray, sizes: np.ndarray, hashes: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """Return the distinct (owner, token) pairs, sorted. `hashes` holds all cells, of these `sizes`, end to end."""
-    vocabulary, ranks = distinct(hashes.view(np.int64))
-    item, place = ragged(sizes[cells])
-    # One integer for each pair sorts many times faster than two.
-    keys = np.sort(owners[item] * len(vocabulary) + ranks[(sizes.cumsum() - sizes)[cells][item] + place])
-    owners, ranks = np.divmod(keys[np.diff(keys, prepend=-1) > 0], len(vocabulary))
-    return owners, vocabulary[ranks]

@@ -1,8 +1,11 @@
-"""What to say about the records, links and given groups once they are counted, on Spark or in memory."""
+"""What to say about the records, links and given groups once they are counted."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from typing import Any
 
+from groupcheck.compute.arrow import tuples_in
+from groupcheck.compute.job import Job
+from groupcheck.compute.stage import Shuffled
 from groupcheck.config import Config, Limits
 from groupcheck.console import log
 from groupcheck.errors import InputError
@@ -19,10 +22,10 @@ _DROPPED = {
 }
 
 
-def examples_text(count: int, first_rows: Iterable[Sequence[Any]]) -> str:
-    return f"{count:,} in all, such as " + ", ".join(
-        f"{row[0] if len(row) == 1 else tuple(row)!r:.300}" for row in first_rows
-    )
+def examples(job: Job, table: Shuffled) -> str:
+    """Describe the rows for a message: how many there are, and the first few in sorted order."""
+    first = tuples_in(job.top(table, table.schema.names, EXAMPLES))
+    return f"{table.rows:,} in all, such as " + ", ".join(f"{row[0] if len(row) == 1 else row!r:.300}" for row in first)
 
 
 def noting(problems: list[str] | None, check: Callable[[], None]) -> bool:

@@ -1,7 +1,8 @@
 """The base classes of group networks. Each standardises its inputs, and has a group head and a pair head."""
 
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any, TypeVar
 
 import torch
 from torch import Tensor, nn
@@ -9,6 +10,8 @@ from torch import Tensor, nn
 from groupcheck.features.dataset import learnt_feature_names
 from groupcheck.features.state import FeatureState
 from groupcheck.models.batch import GroupBatch, Prediction
+
+Batch = TypeVar("Batch", bound=tuple)
 
 
 class Standardize(nn.Module):
@@ -91,6 +94,23 @@ class GroupOnlyNetwork(GroupNetwork):
         kept = batch.pair_linked if self._has_links else torch.ones_like(batch.pair_linked)
         links = batch.pairs[:, kept]
         return torch.cat([links, links.flip(0)], dim=1), kept
+
+
+def as_weights_of(network: nn.Module, batch: Batch) -> Batch:
+    """Give the numbers in a batch the precision of the network's weights."""
+    dtype = next(network.parameters()).dtype
+    return type(batch)(*(tensor.to(dtype) if tensor.is_floating_point() else tensor for tensor in batch))
+
+
+@contextmanager
+def on_one_thread() -> Iterator[None]:
+    """Every core has a task or a rank of its own. The caller's setting is put back."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(threads)
 
 
 def in_full_precision(recurrent: Callable[[torch.Tensor], Any], steps: torch.Tensor) -> torch.Tensor:

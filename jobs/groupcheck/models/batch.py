@@ -9,8 +9,8 @@ import torch
 from scipy.special import beta
 from torch import Tensor
 
+from groupcheck.compute.hashing import spans, utf8_bytes
 from groupcheck.features.dataset import pair_feature_names
-from groupcheck.features.hashing import utf8_bytes
 from groupcheck.features.profiles import profile_width
 from groupcheck.features.state import FeatureState
 from groupcheck.features.structure import NODE_FEATURES
@@ -91,7 +91,7 @@ class GroupArrays:
 
     def batch(self, chosen: np.ndarray, total_weights: np.ndarray | None = None) -> GroupBatch:
         sizes, pair_counts, groups = self._sizes[chosen], self.pair_counts[chosen], np.arange(len(chosen))
-        nodes, pairs = _spans(self._first_nodes[chosen], sizes), _spans(self._first_pairs[chosen], pair_counts)
+        nodes, pairs = spans(self._first_nodes[chosen], sizes), spans(self._first_pairs[chosen], pair_counts)
         arrays = (
             sizes,
             self._labels[chosen],
@@ -130,12 +130,6 @@ def visibility(rows: pa.RecordBatch) -> np.ndarray:
 
 def _starts(counts: np.ndarray) -> np.ndarray:
     return counts.cumsum() - counts
-
-
-def _spans(starts: np.ndarray, counts: np.ndarray) -> np.ndarray:
-    """Concatenate range(start, start + count) for each start and count."""
-    shifts = (starts - _starts(counts)).repeat(counts)
-    return shifts + np.arange(len(shifts))
 
 
 def _flat(lists: pa.Array) -> np.ndarray:

@@ -11,8 +11,8 @@ import pyarrow as pa
 import torch
 from torch import Tensor
 
+from groupcheck.compute.hashing import ragged, utf8_bytes
 from groupcheck.features.cluster_pairs import POOLED_TYPE, pooled_width
-from groupcheck.features.hashing import ragged, utf8_bytes
 from groupcheck.features.state import FeatureState
 from groupcheck.resolve.joining import Suitors
 

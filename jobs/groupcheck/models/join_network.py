@@ -6,7 +6,7 @@ from torch import Tensor, nn
 
 from groupcheck.features.cluster_pairs import pooled_width
 from groupcheck.features.state import FeatureState
-from groupcheck.models.base import Standardize
+from groupcheck.models.base import Standardize, as_weights_of
 from groupcheck.models.calibration import check_finite_scores
 from groupcheck.models.file import ModelFile
 from groupcheck.models.join_batch import RIVALRY_WIDTH, SHAPE_WIDTH, JoinArrays, JoinBatch
@@ -16,7 +16,7 @@ from groupcheck.models.weights import load_all
 from groupcheck.resolve.joining import SIZE_CAUTION
 
 HIDDEN, ENSEMBLE, JITTER = 32, 2, 0.35
-_CLUSTERS_AT_ONCE = 4096
+_CLUSTERS_AT_ONCE = 512
 
 
 def _mlp(inputs: int, outputs: int) -> nn.Sequential:
@@ -72,6 +72,11 @@ def join_logits(network: nn.Module, arrays: JoinArrays, device: torch.device) ->
     """The logits of every suitor: a row without the rivals in view, and a row with them."""
     count = len(arrays.suitors.counts)
     parts = np.array_split(np.arange(count), max(-(-count // _CLUSTERS_AT_ONCE), 1))
-    logits = torch.cat([network(arrays.batch(chosen).to(device)) for chosen in parts], dim=1).cpu().numpy()
+    logits = (
+        torch.cat([network(as_weights_of(network, arrays.batch(chosen).to(device))) for chosen in parts], dim=1)
+        .float()
+        .cpu()
+        .numpy()
+    )
     check_finite_scores(logits)
     return logits.astype(np.float64)

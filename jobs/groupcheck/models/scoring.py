@@ -1,8 +1,5 @@
 """Scoring rows of groupDataset/ with a trained model."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-from functools import lru_cache
 from itertools import pairwise
 
 import numpy as np
@@ -11,49 +8,49 @@ import pyarrow.compute as pc
 import torch
 from torch import Tensor
 
+from groupcheck.compute.arrow import as_lists, flattened
 from groupcheck.features.dataset import BRIDGED, copy_place
 from groupcheck.features.state import FeatureState
-from groupcheck.models.base import GroupNetwork
+from groupcheck.models.base import GroupNetwork, as_weights_of, on_one_thread
 from groupcheck.models.batch import GroupBatch, make_batch
 from groupcheck.models.calibration import check_finite_scores
 from groupcheck.models.file import ModelFile
+from groupcheck.models.join_batch import JoinArrays
+from groupcheck.models.join_network import join_logits, restore_join
 from groupcheck.models.pooling import scatter
 from groupcheck.models.weights import restore
+from groupcheck.resolve.joining import Suitors
 from groupcheck.resolve.splitting import CERTAIN
-from groupcheck.store.schemas import LABELLED_PAIR_SCORES, PAIR_SCORES, holds_labels
+from groupcheck.store.schemas import SCORED
 
-PAIRS_AT_ONCE = 50_000
+PAIRS_AT_ONCE = 10_000
+_CPU = torch.device("cpu")
 _NEARLY_CERTAIN = 1 - 1e-7
 
 
-class GroupScorer:
+class ExactModel:
+    """A model in double precision, whose results are then rounded.
+
+    The last bits of a product depend on the batch that a row is in. They would break ties between equal pairs, and so
+    let the partitions change the entities.
+    """
+
     def __init__(self, model: ModelFile) -> None:
-        self._model = model
-        self._network = restore(model)
+        self._model, self._network = model, restore(model).double()
+        self._joiner = restore_join(model).double() if model.join else None
 
     def score(self, rows: pa.RecordBatch) -> pa.RecordBatch:
-        logits, p_same = predict(self._network, rows, self._model.features, torch.device("cpu"))
+        with on_one_thread():
+            logits, p_same = predict(self._network, rows, self._model.features, _CPU)
         p_correct = self._model.calibration.p_correct(logits)
         check_finite_scores(logits, p_correct, p_same)
-        return with_scores(rows, p_correct, p_same)
+        return with_scores(rows, p_correct, p_same).select(SCORED.names)
 
-
-@lru_cache(maxsize=1)
-def scorer_for(model_bytes: bytes) -> GroupScorer:
-    """Build the scorer once per process. Spark reuses its Python workers, so later tasks find it ready."""
-    torch.set_num_threads(1)  # Spark already runs a task on every core
-    return GroupScorer(ModelFile.from_bytes(model_bytes, "the model"))
-
-
-@contextmanager
-def on_one_thread() -> Iterator[None]:
-    """Score as an executor does, since the last bits of a sum depend on how many threads share it."""
-    threads = torch.get_num_threads()
-    torch.set_num_threads(1)
-    try:
-        yield
-    finally:
-        torch.set_num_threads(threads)
+    def judge_suitors(self, rows: pa.RecordBatch) -> tuple[Suitors, np.ndarray, np.ndarray]:
+        assert self._joiner
+        with on_one_thread():
+            logits = join_logits(self._joiner, arrays := JoinArrays(rows, self._model.features), _CPU)[1]
+        return arrays.suitors, logits, arrays.suitors.confidence(logits, self._joiner.size_caution)
 
 
 @torch.inference_mode()
@@ -65,10 +62,10 @@ def predict(
     bounds = np.r_[0, np.flatnonzero(np.diff(chunk)) + 1, len(rows)]
     found = []
     for start, end in pairwise(bounds):
-        batch = make_batch(rows[start:end], features).to(device)
+        batch = as_weights_of(network, make_batch(rows[start:end], features).to(device))
         group_logits, pair_logits = network(batch)
         found.append(judged(group_logits, pair_logits, batch, features))
-    logits, p_same = (torch.cat(own).cpu().numpy() for own in zip(*found, strict=True))
+    logits, p_same = (torch.cat(parts).float().cpu().numpy() for parts in zip(*found, strict=True))
     return logits, p_same
 
 
@@ -89,7 +86,6 @@ def judged(
 
 
 def with_scores(rows: pa.RecordBatch, p_correct: np.ndarray, p_same: np.ndarray) -> pa.RecordBatch:
-    offsets = np.cumulative_sum(pc.list_value_length(rows["pair_a"]).to_numpy(), dtype=np.int32, include_initial=True)
-    scores = {"p_correct": p_correct, "p_same": pa.ListArray.from_arrays(offsets, p_same)}
-    schema = LABELLED_PAIR_SCORES if holds_labels(rows.schema) else PAIR_SCORES
-    return pa.record_batch([scores[name] if name in scores else rows[name] for name in schema.names], schema=schema)
+    return rows.append_column("p_correct", pa.array(p_correct)).append_column(
+        "p_same", as_lists(flattened(rows["pair_a"])[1], p_same)
+    )

@@ -114,7 +114,12 @@ class SelfTaughtJoin(Correctable):
         # A record has up to three candidates in one cluster. The more of those there are, the more the two are alike.
         coverage = batch.shape[:, 4] - smaller.exp().clamp(max=99).mul(3).log()
         odds = (likeness + coverage).clamp(max=20).double().exp() * ~self.in_one_group(batch) * with_rivals
-        rivals = (scatter(odds, batch.owner, dim_size=batch.examples)[batch.owner] - odds).clamp(min=0).log1p().float()
+        rivals = (
+            (scatter(odds, batch.owner, dim_size=batch.examples)[batch.owner] - odds)
+            .clamp(min=0)
+            .log1p()
+            .to(likeness.dtype)
+        )
         named = [torch.ones_like(likeness), likeness, best - likeness, coverage, rivals, smaller, larger - 1.5]
         named += [batch.rivalry[:, 2].log() * with_rivals + 1, highest[:, 0]]
         return torch.cat([torch.stack(named, dim=1), *fields], dim=1)

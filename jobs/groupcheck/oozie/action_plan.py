@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 from urllib.parse import quote
 
-from groupcheck.compute.spark import masters
+from groupcheck.compute import masters
 from groupcheck.oozie.files import FileCommand
 from groupcheck.oozie.paths import uri
 

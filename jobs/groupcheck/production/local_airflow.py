@@ -18,7 +18,8 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from groupcheck import assets
-from groupcheck.compute.spark import java, masters
+from groupcheck.compute import masters
+from groupcheck.compute.spark import java
 from groupcheck.compute.tether import Tether
 from groupcheck.config import load_config
 from groupcheck.config.flags import Arguments

@@ -4,7 +4,7 @@ from typing import Annotated, Self
 
 from pydantic import Field, model_validator
 
-from groupcheck.compute.spark.masters import is_local_master
+from groupcheck.compute.masters import is_local_master
 from groupcheck.config.sections import Section
 
 Memory = Annotated[str, Field(pattern=r"^[1-9]\d*[mMgGtT][bB]?$")]

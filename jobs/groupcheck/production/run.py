@@ -97,7 +97,7 @@ class Run:
         baseline = pipeline.STEPS[step].baseline
         if baseline == "against":
             own["against"] = self.home.current_model()
-        if self.kind == "audit" and pipeline.STEPS[step].reuses:
+        if self.kind == "audit" and baseline == "previous":
             own["previous"] = values.get("previous") or self.home.latest_output()
         return values | own
 

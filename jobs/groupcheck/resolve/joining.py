@@ -12,9 +12,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from scipy.special import expit
 
-from groupcheck.features.hashing import ragged
+from groupcheck.compute.arrow import first_of_each
+from groupcheck.compute.hashing import ragged, whole
 from groupcheck.features.information import is_sparse
-from groupcheck.features.pairs import first_of_each
 from groupcheck.resolve.splitting import NO_SPLITS
 
 NO_JOINS = 1.0  # the join cut that no pair reaches
@@ -33,11 +33,11 @@ def bolder(cut: float) -> float:
 class Suitors:
     """Rows of schemas.SUITORS as flat arrays, with an entry for each cluster and suitor."""
 
-    def __init__(self, rows: pa.RecordBatch) -> None:
-        self.counts = rows["suitors"].value_lengths().to_numpy().astype(np.int64)
+    def __init__(self, rows: pa.Table | pa.RecordBatch) -> None:
+        self.counts = whole(rows["suitors"]).value_lengths().to_numpy().astype(np.int64)
         self.owner = ragged(self.counts)[0]
-        self.entries = rows["suitors"].flatten()
-        self.own, self.other = rows["own"].take(self.owner), self.entries.field("other")
+        self.entries = whole(rows["suitors"]).flatten()
+        self.own, self.other = whole(rows["own"]).take(self.owner), self.entries.field("other")
 
     def column(self, name: str) -> np.ndarray:
         return self.entries.field(name).to_numpy(zero_copy_only=False)
@@ -59,13 +59,13 @@ class Suitors:
         return expit(logits - size_caution * np.log(self.both("size").min(axis=0)) * ~self.were_together)
 
     def may_join(self, use_labels: bool) -> np.ndarray:
-        """Whether the suitor outranks the cluster: by having a label, else by its size, else by a smaller id.
+        """Whether the suitor outranks the cluster: by having a label, else by its size, else by its values' hash.
 
         A suitor that is sparse beside the cluster never does, or all those that it resembles could meet in it. It may
         join the cluster instead, whatever their sizes.
         """
         own_size, other_size = self.both("size")
-        first = pc.less(self.other.field("id"), self.own.field("id")).to_numpy(zero_copy_only=False)
+        first = np.greater(*self.both("order"))
         outranks = (other_size > own_size) | ((other_size == own_size) & first)
         information = self.both("information")
         is_sparser, is_fuller = is_sparse(information, information[::-1])

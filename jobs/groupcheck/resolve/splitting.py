@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from groupcheck.features.pairs import rows_of
+from groupcheck.compute.arrow import flattened, rows_of
 from groupcheck.resolve.truth import UNKNOWN
 
 # A group at or above this p_correct is judged correct.
@@ -23,6 +23,7 @@ NO_SPLITS = 0.0  # the cut that every pair reaches
 LINK_WEIGHT = 3
 # The probability of a record and its copy. They start out in one cluster, unless that would bring two labels together.
 CERTAIN = 1.0
+_LISTS = ("record_entities", "pair_a", "pair_b", "pair_linked", "p_same")
 _NO_VOTES = np.empty((0, 3), np.int64)
 
 
@@ -42,22 +43,30 @@ def votes_among(ids: pa.Array, votes: pa.Table) -> np.ndarray:
     return np.unique(np.c_[a, b, votes["vote"].to_numpy()][a >= 0], axis=0)
 
 
-def scored_groups(rows: pa.RecordBatch, votes: pa.Table | None = None) -> Iterator[ScoredGroup]:
+def as_one_graph(rows: pa.Table | pa.RecordBatch) -> tuple[pa.Array, np.ndarray, ScoredGroup]:
+    """The ids of these scored groups end to end, where each group starts, and all their pairs by places among those."""
+    (ids, starts), pair_starts = flattened(rows["record_ids"]), flattened(rows["pair_a"])[1]
+    labels, a, b, linked, p_same = (flattened(rows[name])[0].to_numpy(zero_copy_only=False) for name in _LISTS)
+    shift = starts[:-1].repeat(np.diff(pair_starts))
+    return ids, starts, ScoredGroup(0, labels, a + shift, b + shift, linked, p_same)
+
+
+def scored_groups(rows: pa.Table | pa.RecordBatch, votes: pa.Table | None = None) -> Iterator[ScoredGroup]:
     by_group = [_NO_VOTES] * len(rows)
-    if votes:
-        starts = np.cumulative_sum(rows["record_ids"].value_lengths().to_numpy(), include_initial=True)
-        found = votes_among(rows["record_ids"].flatten(), votes)
+    if votes and len(rows):
+        ids, starts = flattened(rows["record_ids"])
+        found = votes_among(ids, votes)
         group, other = starts.searchsorted(found[:, :2].T, "right") - 1
         found[:, :2] -= starts[group, None]
         by_group = np.split(found[group == other], group[group == other].searchsorted(np.arange(1, len(rows))))
-    lists = (_arrays(rows[name]) for name in ("record_entities", "pair_a", "pair_b", "pair_linked", "p_same"))
+    lists = (_arrays(rows[name]) for name in _LISTS)
     yield from map(ScoredGroup._make, zip(rows["p_correct"].to_pylist(), *lists, by_group, strict=True))
 
 
-def _arrays(lists: pa.Array) -> Iterator[np.ndarray]:
-    items = lists.flatten().to_numpy(zero_copy_only=False)
-    offsets = np.cumulative_sum(lists.value_lengths().to_numpy(), include_initial=True).tolist()
-    return (items[start:end] for start, end in pairwise(offsets))
+def _arrays(lists: pa.Array | pa.ChunkedArray) -> Iterator[np.ndarray]:
+    items, offsets = flattened(lists)
+    items = items.to_numpy(zero_copy_only=False)
+    return (items[start:end] for start, end in pairwise(offsets.tolist()))
 
 
 def split_group(group: ScoredGroup, cuts: Sequence[float]) -> list[np.ndarray]:

@@ -11,9 +11,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from groupcheck.features.dataset import as_lists, feature_rows
-from groupcheck.features.pairs import rows_of
-from groupcheck.features.state import FeatureState
+from groupcheck.compute.arrow import as_lists, flattened, rows_of
 from groupcheck.resolve.entries import Verdict
 from groupcheck.store import schemas
 
@@ -30,9 +28,9 @@ Rows = TypeVar("Rows", pa.Table, pa.RecordBatch)
 
 def with_record_truth(rows: Rows, facts: pa.Table = NO_FACTS) -> Rows:
     """Add the columns of schemas.RECORD_TRUTH, unless the rows already hold labels."""
-    if schemas.holds_labels(rows.schema):
+    if "record_entities" in rows.schema.names:
         return rows
-    ids, offsets = _flat(rows["record_ids"])
+    ids, offsets = flattened(rows["record_ids"])
     labels = _labels_of(ids, facts)
     group = np.arange(len(rows)).repeat(np.diff(offsets))
     entities = _first_with_same_label(labels["label"].combine_chunks(), group, offsets)
@@ -40,7 +38,7 @@ def with_record_truth(rows: Rows, facts: pa.Table = NO_FACTS) -> Rows:
     labelled = np.bincount(group[known], minlength=len(rows))
     distinct = np.bincount(group[entities == np.arange(len(ids)) - offsets[group]], minlength=len(rows))
     columns = [
-        np.select([distinct > 1, labelled == np.diff(offsets)], ["wrong", "correct"], "unknown"),
+        pa.array(LABELS).take(np.select([distinct > 1, labelled == np.diff(offsets)], [1, 0], 2)),
         labelled,
         as_lists(offsets, entities.astype(np.int32)),
         as_lists(offsets, labels["entity_size"].fill_null(0).to_numpy()),
@@ -53,12 +51,12 @@ def with_truth(rows: Rows, facts: pa.Table = NO_FACTS) -> Rows:
     if "pair_truth" in rows.schema.names:
         return rows
     rows = with_record_truth(rows, facts)
-    ids, record_offsets = _flat(rows["record_ids"])
-    (a, pair_offsets), (b, _) = _flat(rows["pair_a"]), _flat(rows["pair_b"])
+    ids, record_offsets = flattened(rows["record_ids"])
+    (a, pair_offsets), (b, _) = flattened(rows["pair_a"]), flattened(rows["pair_b"])
     group = np.arange(len(rows)).repeat(np.diff(pair_offsets))
     pairs = np.stack([a.to_numpy(), b.to_numpy()]) + record_offsets[group]
 
-    entities = _flat(rows["record_entities"])[0].to_numpy()[pairs]
+    entities = flattened(rows["record_entities"])[0].to_numpy()[pairs]
     truth = np.where((entities == UNKNOWN).any(axis=0), UNKNOWN, entities[0] == entities[1]).astype(np.int8)
     label_weights = _labels_of(ids, facts)["weight"].fill_null(1).to_numpy()
     weights = label_weights[pairs].min(axis=0) * (truth != UNKNOWN)
@@ -79,12 +77,6 @@ def facts_from_verdicts(verdicts: Iterable[Verdict]) -> pa.Table:
     return pa.Table.from_pylist(facts, schemas.KNOWLEDGE)
 
 
-def labelled_rows(records: pa.Table, links: pa.Table, state: FeatureState) -> pa.Table:
-    """Build rows of schemas.LABELLED_DATASET in memory, from records that also have label and entity_size."""
-    facts = records.select(["record_id", "label", "entity_size"]).append_column("other_id", pa.nulls(len(records)))
-    return with_record_truth(feature_rows(records, links, state), facts).cast(schemas.LABELLED_DATASET)
-
-
 def _labels_of(ids: pa.Array, facts: pa.Table) -> pa.Table:
     """The fact that labels each of these records, or a row of nulls."""
     labels = facts.filter(pc.is_null(facts["other_id"]))
@@ -94,8 +86,8 @@ def _labels_of(ids: pa.Array, facts: pa.Table) -> pa.Table:
 def _first_with_same_label(labels: pa.Array, group: np.ndarray, offsets: np.ndarray) -> np.ndarray:
     """For each record, the position in its group of the first record with the same label."""
     codes = labels.dictionary_encode().indices.fill_null(UNKNOWN).to_numpy()
-    _, first, inverse = np.unique(group * (len(group) + 1) + codes + 1, return_index=True, return_inverse=True)
-    return np.where(codes == UNKNOWN, UNKNOWN, first[inverse] - offsets[group])
+    keys = pa.array(group * (len(group) + 1) + codes + 1)
+    return np.where(codes == UNKNOWN, UNKNOWN, rows_of(keys, keys) - offsets[group])
 
 
 def _facts_on_compared_pairs(ids: pa.Array, pairs: np.ndarray, facts: pa.Table) -> tuple[np.ndarray, pa.Table]:
@@ -107,12 +99,6 @@ def _facts_on_compared_pairs(ids: pa.Array, pairs: np.ndarray, facts: pa.Table) 
     # A record that is not here has -1, which makes a negative key that matches no pair.
     _, places, chosen = np.intersect1d(pairs[0] * len(ids) + pairs[1], a * len(ids) + b, return_indices=True)
     return places, facts.take(chosen)
-
-
-def _flat(lists: pa.Array | pa.ChunkedArray) -> tuple[pa.Array, np.ndarray]:
-    """The items of all the lists, and the offset at which each list starts."""
-    whole = lists.combine_chunks() if isinstance(lists, pa.ChunkedArray) else lists
-    return whole.flatten(), np.cumulative_sum(whole.value_lengths().to_numpy(), dtype=np.int64, include_initial=True)
 
 
 def _appended(rows: Rows, schema: pa.Schema, columns: list) -> Rows:

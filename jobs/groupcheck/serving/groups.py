@@ -1,4 +1,4 @@
-"""Scoring one group of records, given as dicts, with the same features, network and repair as the Spark jobs."""
+"""Scoring one group of records, given as dicts, with the same features, network and repair as a run."""
 
 from collections.abc import Mapping, Sequence, Sized
 from typing import Any, NamedTuple
@@ -7,11 +7,12 @@ import numpy as np
 import pyarrow as pa
 import torch
 
+from groupcheck.compute.hashing import hash_strings
 from groupcheck.config import DATASET_MARK, SCORE_KEY, Config, FieldConfig, Limits, Links, Records, parse_config
 from groupcheck.errors import InputError
 from groupcheck.features import structure
 from groupcheck.features.dataset import compare_records
-from groupcheck.features.hashing import hash_strings
+from groupcheck.features.field import prepare_fields
 from groupcheck.features.pairs import Graph, Pairs
 from groupcheck.features.profiles import profiles
 from groupcheck.models.batch import GroupBatch
@@ -78,7 +79,10 @@ class GroupPredictor:
         if len(ids) == 1:
             return GroupScore(1.0, {ids[0]: ids[0]}, {})
         columns = self._columns([by_id[own] for own in ids])
-        fields, pairs, features = compare_records(graph, columns, self._features)
+        order, graph, fields, pairs, features = compare_records(
+            graph, prepare_fields(columns, self._features), self._features
+        )
+        ids = [ids[place] for place in order.tolist()]
         if links is None and self._features.evidence != "groups":
             features[:, : len(structure.PAIR_FEATURES)] = 0  # as in training, which sometimes hides the links
         linked = features[:, structure.PAIR_FEATURES.index("linked")] > 0
@@ -90,10 +94,13 @@ class GroupPredictor:
         check_finite_scores(logits, p_same)
         group = ScoredGroup(p_correct, self._labels([by_id[own] for own in ids]), *pairs, linked, p_same)
         (entities,) = split_group(group, [self._model.cut])
+        members = sorted(zip(ids, entities.tolist(), strict=True))
+        names = {entity: record for record, entity in reversed(members)}
+        compared = ((ids[a], ids[b]) for a, b in zip(pairs.a.tolist(), pairs.b.tolist(), strict=True))
         return GroupScore(
             p_correct,
-            {own: ids[at] for own, at in zip(ids, entities.tolist(), strict=True)},
-            {(ids[a], ids[b]): p for a, b, p in zip(pairs.a.tolist(), pairs.b.tolist(), p_same.tolist(), strict=True)},
+            {record: names[entity] for record, entity in members},
+            dict(sorted(zip(((a, b) if a < b else (b, a) for a, b in compared), p_same.tolist(), strict=True))),
         )
 
     def score_join(self, one: list[Record], other: list[Record], links: list[Link] | None) -> JoinScore:

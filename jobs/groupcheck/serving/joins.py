@@ -5,15 +5,16 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 import torch
+from scipy.sparse import csr_array
 from scipy.special import expit
 
+from groupcheck.compute.arrow import first_of_each
+from groupcheck.compute.hashing import mix, pairs_within
 from groupcheck.features.candidates import BY_LINKS, MOST_HOLDERS, best_candidates, search_keys
 from groupcheck.features.cluster_pairs import compare_clusters
-from groupcheck.features.dataset import prepared_fields
-from groupcheck.features.field import Field
-from groupcheck.features.hashing import mix, pairs_within
+from groupcheck.features.field import Field, prepare_fields
 from groupcheck.features.information import information
-from groupcheck.features.pairs import Graph, Pairs, first_of_each
+from groupcheck.features.pairs import Graph, Pairs
 from groupcheck.features.state import FeatureState
 from groupcheck.features.structure import link_scores
 from groupcheck.features.value_hashes import record_hashes
@@ -50,7 +51,7 @@ class JoinPredictor:
 
     def score(self, entities: TwoEntities) -> JoinScore:
         ids, in_second = entities.ids, entities.in_second
-        fields = prepared_fields(entities.columns, self._features)
+        fields = prepare_fields(entities.columns, self._features)
         pairs = self._candidates(entities, fields)
         linked, scores = link_scores(entities.graph, Pairs(*np.sort(pairs, axis=0)))
         held = information(fields, self._features, len(ids))
@@ -63,7 +64,7 @@ class JoinPredictor:
 
         # From both sides, so that the order of the two entities cannot matter.
         views = found, {name: found[schemas.REVERSED.get(name, name)] for name in found}
-        rows = [{"own": view["own"], "suitors": [view | {"place": 1}]} for view in views]
+        rows = [{"own": view["own"], "suitors": [view]} for view in views]
         arrays = JoinArrays(pa.RecordBatch.from_pylist(rows, schemas.SUITORS), self._features)
         logits = np.full(2, join_logits(self._network, arrays, torch.device("cpu"))[0].mean())
         by_model = bool(reaches(arrays.suitors.confidence(logits, self._network.size_caution), self._cut)[0])
@@ -82,8 +83,10 @@ class JoinPredictor:
         a, b, weights, is_rare = rows[one[across]], rows[other[across]], weights[one[across]], is_rare[one[across]]
 
         order = np.argsort(np.argsort(hashes, kind="stable"))
-        best = best_candidates(a[is_rare], order[b[is_rare]], np.zeros(is_rare.sum(), np.int64), weights[is_rare])
-        found = np.c_[[a[is_rare][best], b[is_rare][best]], _strongest_links(entities)]
+        shared = csr_array((weights[is_rare], (a[is_rare], order[b[is_rare]])), (len(side), len(side)))
+        by_order = np.argsort(order)
+        best = best_candidates(shared, side.astype(np.int64), side[by_order].astype(np.int64))
+        found = np.c_[[best.a, by_order[best.b]], _strongest_links(entities)]
         if not found.size and len(a):
             _, first, pair = np.unique(mix(order[a]) ^ order[b].view(np.uint64), return_index=True, return_inverse=True)
             found = np.stack([a, b])[:, first[[np.bincount(pair, weights).argmax()]]]
@@ -101,7 +104,15 @@ def _cluster(ids: list[str], members: np.ndarray, held: np.ndarray) -> dict[str,
     """An entity as a schemas.CLUSTER: a whole group, of which nothing is known."""
     names = dict.fromkeys(("id", "group_id", "whole_id"), ids[members.argmax()])
     sizes = dict.fromkeys(("size", "group_size"), int(members.sum()))
-    return {**names, **sizes, "split": "", "labelled": 0, "information": held[members].max()}
+    return {
+        **names,
+        **sizes,
+        "address": int(members[0]),
+        "order": 0,
+        "split": "",
+        "labelled": 0,
+        "information": held[members].max(),
+    }
 
 
 def _decided(entities: TwoEntities, by_model: bool) -> bool:

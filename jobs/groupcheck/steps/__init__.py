@@ -1,1 +1,1 @@
-"""One module for each job that groupcheck.pipeline declares, and `runner`, which runs them in one Spark session."""
+"""One module for each job that groupcheck.pipeline declares, and `runner`, which runs them on one back end."""

@@ -1,32 +1,33 @@
 """The step score: run a model over groupDataset/. It writes scores/ for people, and pairScores/ for repair."""
 
-from pyspark.sql import DataFrame
-from pyspark.sql import functions as F
+from dataclasses import replace
+from functools import partial
 
-from groupcheck.compute.spark import reuse, tables
-from groupcheck.compute.spark.data_summary import count_group_scores, stored_summary
-from groupcheck.compute.spark.group_dataset import in_bucket_order
-from groupcheck.compute.spark.group_scores import FILE, score_groups, stored_and_scored
-from groupcheck.compute.spark.knowledge import labels_only, with_labels_prove
-from groupcheck.compute.spark.session import Session
+import pyarrow as pa
+
+from groupcheck.compute.arrow import with_columns
+from groupcheck.compute.session import Session
 from groupcheck.config.flags import Arguments
 from groupcheck.console import log
-from groupcheck.drift.data_summary import SCORE_THRESHOLDS
+from groupcheck.drift.data_summary import SCORE_THRESHOLDS, GroupScores, count_scores
+from groupcheck.drift.previous import stored_summary
 from groupcheck.drift.training_data import drift_from_training
 from groupcheck.errors import InputError
-from groupcheck.in_memory.scores import write_scores
+from groupcheck.grouping.by_group import PARTITION_RECORDS, PARTITIONS
 from groupcheck.models.file import ModelFile
+from groupcheck.models.on_partitions import row_groups, scored
+from groupcheck.resolve.knowledge import Knowledge
 from groupcheck.resolve.splitting import JUDGED_CORRECT
+from groupcheck.resolve.truth import with_record_truth
 from groupcheck.store import schemas, storage, tensorfile
-from groupcheck.store.outputs import DATASET, KNOWLEDGE, MODEL, PAIR_SCORES, SCORES, SCORING_MODEL
-from groupcheck.store.schemas import DIGEST
+from groupcheck.store.outputs import DATASET, MODEL, PAIR_SCORES, SCORES, SCORING_MODEL
+from groupcheck.store.parquet import write_part
 
 
 def run(session: Session, arguments: Arguments) -> None:
     work = session.work
     work.check_inputs_of("score")
     manifest = work.manifest(DATASET)
-    holds_labels = bool(manifest.get("holdsLabels"))
     model_path = work.path(MODEL) if arguments["model"] is None else arguments["model"]
     model = ModelFile.load(model_path)
     if model.features.fingerprint() != manifest["features"]:
@@ -34,30 +35,26 @@ def run(session: Session, arguments: Arguments) -> None:
             f"{work.path(DATASET)} was built with other feature statistics than the model's. "
             f"Run build_dataset with --model {model_path} first, or train again."
         )
-
-    summary, quotes = stored_summary(session, manifest)
-    model_digest = tensorfile.digest(*model.parts()).hex()
-    basis = manifest.get(reuse.BASIS) and reuse.basis_of(manifest[reuse.BASIS], model_digest)
-    with work.scratch() as folder:
-        if basis and session.works_in_memory:
-            group_scores, reused = write_scores(work, arguments, model, basis, folder)
-        else:
-            rows, reused = _scored(session, arguments, model, basis, tables.Scratch(folder))
-            schema = schemas.with_digest(schemas.PAIR_SCORES) if basis else stored_and_scored(holds_labels)[1]
-            pair_scores = tables.write(rows, work.staged(folder, PAIR_SCORES), schema)
-            scores = with_labels_prove(labels_only(pair_scores, work.path(KNOWLEDGE)))
-            scores = tables.write(scores, work.staged(folder, SCORES), schemas.SCORES_WITH_LABELS)
-            group_scores = count_group_scores(scores)
-        scored, doubted = group_scores["groups"], group_scores["below"][SCORE_THRESHOLDS.index(JUDGED_CORRECT)]
-        summary["groupScores"] = group_scores
-        details = {"groups": scored, "likelyWrong": doubted}
+    load = manifest["dataSummary"]["records"]["sum"] / PARTITION_RECORDS if "dataSummary" in manifest else 0
+    with work.scratch() as folder, session.job(folder, load) as job:
+        summary, quotes = stored_summary(job, work, manifest)
+        files = storage.data_files(work.path(DATASET))
+        targets = (
+            replace(job, partitions=len(files)).files(work.staged(folder, output)) for output in (PAIR_SCORES, SCORES)
+        )
+        counts = job.map(partial(_score, model.to_bytes()), files, Knowledge.beside(work, DATASET), *targets)
+        scored_groups, below = (
+            sum(each["groups"] for each in counts),
+            [*map(sum, zip(*(each["below"] for each in counts), strict=True))],
+        )
+        summary["groupScores"] = {"groups": scored_groups, "below": below}
+        details = {"groups": scored_groups, "likelyWrong": below[SCORE_THRESHOLDS.index(JUDGED_CORRECT)]}
         for_later_steps = {
-            "holdsLabels": holds_labels,
+            PARTITIONS: manifest.get(PARTITIONS),
+            "holdsLabels": bool(manifest.get("holdsLabels")),
             "cut": model.cut,
             "metrics": model.metrics,
-            "model": model_digest,
-            reuse.BASIS: basis,
-            **reused,
+            "model": tensorfile.digest(*model.parts()).hex(),
             "dataSummary": summary,
             "commonValues": quotes,
             "drift": drift_from_training(model, summary, quotes),
@@ -66,22 +63,15 @@ def run(session: Session, arguments: Arguments) -> None:
             storage.write(work.staged(folder, SCORING_MODEL), model.to_bytes())
             for_later_steps["joinCut"] = model.join.cut
         work.publish(folder, {PAIR_SCORES: details | for_later_steps, SCORES: details})
-    log.info(f"scored {scored:,} groups; {doubted:,} are more likely wrong than correct")
+    log.info("scored {groups:,} groups; {likelyWrong:,} are more likely wrong than correct".format(**details))
 
 
-def _scored(
-    session: Session, arguments: Arguments, model: ModelFile, basis: str | None, scratch: tables.Scratch
-) -> tuple[DataFrame, dict[str, int]]:
-    """The rows of pairScores/, and for its manifest how many were reused. A dataset with no digests has no `basis`."""
-    spark, dataset = session.spark, session.work.path(DATASET)
-    if not basis:
-        return score_groups(spark, dataset, model), {}
-    digest = F.xxhash64(F.lit(basis), DIGEST)
-    if (earlier := reuse.earlier_rows(session, arguments, PAIR_SCORES, schemas.PAIR_SCORES, basis)) is None:
-        return score_groups(spark, dataset, model).withColumn(DIGEST, digest), {}
-    groups = tables.read_groups(spark, session.work, DATASET, digest=True)
-    wanted = groups.select("group_id", digest.alias(DIGEST), "bucket", F.col("_metadata.file_name").alias(FILE))
-    changed, reused, count = reuse.divide(wanted, earlier, scratch)
-    reuse.report("scores", count, session.work.manifest(DATASET)["tableRows"].get("", 0))
-    rows = score_groups(spark, dataset, model, changed).withColumn(DIGEST, digest).unionByName(reused.drop(FILE))
-    return in_bucket_order(rows, len(storage.data_files(dataset))), {reuse.REUSED: count}
+def _score(model: bytes, file: str, knowledge: Knowledge, pair_scores: str, scores: str) -> GroupScores:
+    parts = [schemas.SCORED.append(schemas.SCORES_WITH_LABELS.field("labels_prove")).empty_table()]
+    for rows in row_groups(file):
+        proven = with_record_truth(rows, knowledge.about(rows))["label"]
+        parts.append(with_columns(scored(model, rows), {"labels_prove": proven}))
+    found = pa.concat_tables(parts)
+    write_part(pair_scores, found, schemas.SCORED)
+    write_part(scores, found, schemas.SCORES_WITH_LABELS)
+    return count_scores(found["p_correct"].to_pylist())

@@ -1,7 +1,6 @@
 """The step train_network: fit a table or sequence network, and write the model and its metrics."""
 
-from groupcheck.compute.spark.distributor import distribute
-from groupcheck.compute.spark.session import Session
+from groupcheck.compute.session import Session
 from groupcheck.config.flags import Arguments
 from groupcheck.models.export import load_weights
 from groupcheck.outputs.report.summary import print_outputs
@@ -11,6 +10,7 @@ from groupcheck.tabular.layers import LAYERS
 from groupcheck.tabular.plan import TabularPlan
 from groupcheck.tabular.stacks import Stacks
 from groupcheck.training.engine import ENGINES, engine_name
+from groupcheck.training.launching import launch
 from groupcheck.training.plan import check_engine, publish_results
 
 
@@ -23,14 +23,14 @@ def run(session: Session, arguments: Arguments) -> None:
         _ = LAYERS[kind]
     if settings.start_from:
         load_weights(settings.start_from)
-    session.will_train(settings)
+    session.backend.will_train(settings)
     if not config.data.stream:
         build_dataset(session, config)
     plan = TabularPlan.for_dataset(session.work, config)
-    network, placement = Stacks(config, plan.transform), session.place(settings)
-    ENGINES[engine_name(network, settings, placement.ranks)].check(network, settings, placement.ranks)
+    network, ranks = Stacks(config, plan.transform), session.backend.rank_count(settings)
+    ENGINES[engine_name(network, settings, ranks)].check(network, settings, ranks)
     del network
     with session.work.scratch() as staged:
-        distribute(plan, placement, staged)
+        launch(session, plan, staged)
         publish_results(staged, session.work, plan)
     print_outputs(session.work, plan.results)

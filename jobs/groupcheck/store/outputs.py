@@ -73,15 +73,15 @@ ENTITIES = _folder("entities")
 CUT_LINKS = _folder("cutLinks", lambda old: {"": old["cutLinks"]})
 JOINS, JOIN_CHOICES = _folder("joins"), _folder("joinChoices")
 ENTITY_CHANGES = _folder("entityChanges")
-GROUP_SPLITS = _folder("groupSplits")  # how each group was split, for the next run to reuse
-CLUSTER_PAIRS = _folder("clusterPairs")  # how the candidates for a join compare, for the next run to reuse
 QUESTIONS, CONFLICTS, USED_VERDICTS = _folder("questions"), _folder("conflicts"), _folder("usedVerdicts")
 OUTPUTS = (
-    *(INPUTS, GROUPS, DATASET, KNOWLEDGE, SPLITS, LOOK_ALIKES, SCORES, PAIR_SCORES, GROUP_SPLITS, CLUSTER_PAIRS),
+    *(INPUTS, GROUPS, DATASET, KNOWLEDGE, SPLITS, LOOK_ALIKES, SCORES, PAIR_SCORES),
     *(ENTITIES, CUT_LINKS, JOINS, JOIN_CHOICES, ENTITY_CHANGES, QUESTIONS, CONFLICTS, USED_VERDICTS),
 )
 FOLDERS = {output.name: output for output in OUTPUTS}
 
+# Earlier releases wrote these. They hold records' ids and labels, so the next repair deletes them.
+RETIRED = ("groupSplits", "clusterPairs")
 # When --previous is the run's own working path, the entities/ that it started from are kept here until it ends.
 PREVIOUS_ENTITIES = Output("previousEntities", MANIFEST_VERSION, ENTITIES.step)
 TABULAR_DATASET = Output("networkDataset", MANIFEST_VERSION, NETWORK_STEP, lambda old: {"": sum(old["rows"].values())})

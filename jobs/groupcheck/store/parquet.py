@@ -1,4 +1,4 @@
-"""Opening and writing the Parquet files of an output, without Spark."""
+"""Opening and writing the Parquet files of an output."""
 
 import uuid
 from collections.abc import Iterator
@@ -7,8 +7,11 @@ from contextlib import contextmanager
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from groupcheck.errors import InputError
+from groupcheck.errors import GroupcheckError, InputError
 from groupcheck.store import storage
+
+ROW_GROUP_BYTES = 2**27
+STREAMED_ROW_GROUP_BYTES = 2**22  # a rank that streams reads a row group at a time, and shuffles several together
 
 
 @contextmanager
@@ -24,20 +27,29 @@ def open_part(file: str, footer: pq.FileMetaData | None = None) -> Iterator[pq.P
             raise InputError(f"{file} is damaged: {reason}. Run the step that wrote it again.") from None
 
 
+def read_part(file: str, schema: pa.Schema) -> pa.Table:
+    with open_part(file) as parquet:
+        if missing := [name for name in schema.names if name not in parquet.schema_arrow.names]:
+            raise GroupcheckError(f"{file} must have the column {missing[0]}, but has {parquet.schema_arrow.names}.")
+        return parquet.read(schema.names, use_threads=False).cast(schema)
+
+
 def read_whole(folder: str, schema: pa.Schema) -> pa.Table:
-    """Read a table of bounded size into memory, without Spark."""
-    parts = [schema.empty_table()]
-    for file in storage.data_files(folder):
-        with open_part(file) as parquet:
-            parts.append(parquet.read(schema.names).cast(schema))
-    return pa.concat_tables(parts)
+    """Read a table of bounded size into memory."""
+    return pa.concat_tables([schema.empty_table(), *(read_part(file, schema) for file in storage.data_files(folder))])
 
 
-def write_whole(folder: str, table: pa.Table, row_group_bytes: int = 2**27) -> None:
-    """Write a table of bounded size, in a folder like those that Spark writes."""
-    sink = pa.BufferOutputStream()
-    rows_each = max(len(table) * row_group_bytes // max(table.nbytes, row_group_bytes), 1)
-    pq.write_table(table, sink, rows_each, write_page_checksum=True)
+def write_part(file: str, rows: pa.Table, schema: pa.Schema, row_group_bytes: int = ROW_GROUP_BYTES) -> None:
+    """Write these columns of the rows. The file appears whole, even if a cluster runs its task twice at once."""
+    rows, sink = rows.select(schema.names).cast(schema), pa.BufferOutputStream()
+    rows_each = max(len(rows) * row_group_bytes // max(rows.nbytes, row_group_bytes), 1)
+    # A dictionary and statistics would each keep copies of a feature matrix.
+    plain = [field.name for field in schema if field.type != pa.binary()]
+    pq.write_table(rows, sink, rows_each, use_dictionary=plain, write_statistics=plain, write_page_checksum=True)
+    storage.replace(file, sink.getvalue())
+
+
+def write_whole(folder: str, table: pa.Table, row_group_bytes: int = ROW_GROUP_BYTES) -> None:
+    """Write a table of bounded size, as a folder of one part."""
     storage.make_folder(folder)
-    storage.write(f"{folder}/part-00000-{uuid.uuid4()}.snappy.parquet", sink.getvalue().to_pybytes())
-    storage.write(f"{folder}/_SUCCESS", b"")
+    write_part(f"{folder}/part-00000-{uuid.uuid4()}.snappy.parquet", table, table.schema, row_group_bytes)

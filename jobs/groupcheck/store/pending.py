@@ -14,6 +14,7 @@ from groupcheck.store.outputs import (
     FOLDERS,
     PENDING,
     PENDING_MARK,
+    RETIRED,
     SPARK_LOG,
     TENSORBOARD,
     TRAINING_LOG,
@@ -47,7 +48,9 @@ def accept(work: WorkDir, steps: Sequence[str]) -> None:
         logs.append(TRAINING_LOG)
         storage.delete(work.path(TENSORBOARD))
         _move_folder(f"{pending}/{TENSORBOARD}", work.path(TENSORBOARD))
-    outdated = [name for name in declared if name not in written]  # such as joins/, after a run without merge
+    outdated = [name for name in declared if name not in written] + list(
+        RETIRED
+    )  # such as joins/, after a run without merge
     publishing.move_into_place(work.root, pending, [*written, *map(manifests.of_file, files), *logs], outdated)
 
 

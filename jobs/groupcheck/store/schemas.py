@@ -3,6 +3,7 @@
 import pyarrow as pa
 
 LINKS = pa.schema({"source": pa.string(), "target": pa.string(), "score": pa.float64()})
+GROUP_LINKS = pa.schema([*LINKS, ("group_id", pa.string())])
 SPLITS = pa.schema({"group_id": pa.string(), "split": pa.string()})
 GROUPS = pa.schema({"record_id": pa.string(), "group_id": pa.string()})
 REJECTS = pa.schema([*LINKS, ("reason", pa.string())])
@@ -18,17 +19,17 @@ KNOWLEDGE = pa.schema(
         "same": pa.bool_(),
         "origin": pa.string(),  # who says so, such as "label" for the records' label column
         "weight": pa.float32(),  # how much the fact counts in training; a label counts 1
-        "bucket": pa.int64(),  # the bucket of the record's group. The table is sorted by it.
+        "bucket": pa.int64(),  # the partition of the record's group. The table is sorted by it.
     }
 )
 
-# One row a group. Feature matrices are float32 bytes, row by row, because Spark moves a list one element at a time.
+# One row a group. Feature matrices are float32 bytes, row by row.
 GROUP_FEATURES = pa.schema(
     {
         "group_id": pa.string(),
         "size": pa.int64(),
         "split": pa.string(),
-        "record_ids": pa.list_(pa.string()),
+        "record_ids": pa.list_(pa.string()),  # in an order that their values decide
         "node_features": pa.binary(),
         "node_profiles": pa.binary(),
         "pair_a": pa.list_(pa.int32()),  # a position in record_ids, as is pair_b
@@ -37,7 +38,9 @@ GROUP_FEATURES = pa.schema(
         "pair_features": pa.binary(),
     }
 )
-DATASET = pa.schema([*GROUP_FEATURES, KNOWLEDGE.field("bucket")])
+# A hash of a group's values. It stands in for the id wherever training shuffles or samples, so that ids choose nothing.
+VALUES_HASH = pa.field("values_hash", pa.string())
+DATASET = pa.schema([*GROUP_FEATURES, VALUES_HASH, KNOWLEDGE.field("bucket")])
 # A sample of the candidate pairs across groups: whether the matcher linked them, and how their fields compare.
 LOOK_ALIKES = pa.schema({"linked": pa.bool_(), "features": pa.binary()})
 
@@ -57,18 +60,14 @@ PAIR_TRUTH = pa.schema(
         "pair_weight": pa.list_(pa.float32()),
     }
 )
-# Format versions 1 and 2 stored the dataset in this form.
-LABELLED_DATASET = pa.schema([*GROUP_FEATURES, *RECORD_TRUTH])
-TRAINING_ROWS = pa.schema([*LABELLED_DATASET, *PAIR_TRUTH])
-
-_SCORED = [
-    *map(DATASET.field, ("group_id", "size", "record_ids", "pair_a", "pair_b", "pair_linked")),
-    ("p_correct", pa.float64()),
-    ("p_same", pa.list_(pa.float32())),
-]
-PAIR_SCORES = pa.schema([*_SCORED, DATASET.field("bucket")])
-LABELLED_PAIR_SCORES = pa.schema([*_SCORED, RECORD_TRUTH.field("record_entities")])  # from a LABELLED_DATASET
-
+TRAINING_ROWS = pa.schema([*GROUP_FEATURES, *RECORD_TRUTH, *PAIR_TRUTH])
+SCORED = pa.schema(
+    [
+        *map(DATASET.field, ("group_id", "size", "record_ids", "pair_a", "pair_b", "pair_linked")),
+        ("p_correct", pa.float64()),
+        ("p_same", pa.list_(pa.float32())),
+    ]
+)
 SCORES = pa.schema({"group_id": pa.string(), "size": pa.int64(), "p_correct": pa.float64()})
 SCORES_WITH_LABELS = pa.schema([*SCORES, ("labels_prove", pa.string())])  # format version 1 lacks the last column
 ENTITIES = pa.schema({"record_id": pa.string(), "group_id": pa.string(), "entity_id": pa.string(), "fit": pa.float64()})
@@ -112,12 +111,14 @@ USED_VERDICTS = pa.schema(
     {"place": pa.int64(), **dict.fromkeys(("source", "target", "verdict", "asked_as"), pa.string())}
 )
 
-# The rest are tables that pass between Spark and the join network. Only CLUSTER_PAIRS is kept.
+# The rest are tables that pass between the tasks and the join network, and are not kept.
 JOIN_KEY = "join_key"  # a column of the checked records: their values of merge.within, or null if one is missing
 # What splitting leaves of a group.
 CLUSTER = pa.struct(
     {
         "id": pa.string(),  # its smallest record id
+        "address": pa.int64(),  # its partition, and its number there; see resolve.members
+        "order": pa.int64(),  # a hash that breaks ties by its values, and only between equal ones by its ids
         "size": pa.int64(),
         "group_id": pa.string(),
         "group_size": pa.int64(),
@@ -145,21 +146,10 @@ CLUSTER_PAIRS = pa.schema(
 # The columns that change places when a pair is seen from its other cluster.
 REVERSED = {"own": "other", "source": "target", "own_records": "other_records"}
 REVERSED |= {second: first for first, second in REVERSED.items()}
-SUITOR = pa.struct([("place", pa.int32()), *(field for field in CLUSTER_PAIRS if field.name != "own")])
-SUITORS = pa.schema({"cluster_id": pa.string(), "split": pa.string(), "own": CLUSTER, "suitors": pa.list_(SUITOR)})
-
-
-DIGEST = "digest"  # of all that a group's row was computed from: see spark.reuse
-
-
-def with_digest(schema: pa.Schema) -> pa.Schema:
-    return schema.append(pa.field(DIGEST, pa.int64()))
-
-
-def holds_labels(schema: pa.Schema) -> bool:
-    return "record_entities" in schema.names
+SUITOR = pa.struct(field for field in CLUSTER_PAIRS if field.name != "own")
+SUITORS = pa.schema({"order": pa.int64(), "split": pa.string(), "own": CLUSTER, "suitors": pa.list_(SUITOR)})
 
 
 def field_column(name: str) -> str:
-    """The column of a field in the checked records. The user's name may hold a dot, which Spark would parse."""
+    """The column of a field in the checked records. The user's name may hold a dot, which a query would parse."""
     return "field_" + "".join(char if char.isascii() and char.isalnum() else f"_{ord(char):x}_" for char in name)

@@ -99,6 +99,11 @@ def open_file(path: str) -> pa.NativeFile:
     return filesystem.open_input_file(inner)
 
 
+def create_file(path: str) -> pa.NativeFile:
+    filesystem, inner = locate(path)
+    return filesystem.open_output_stream(inner, compression=None)
+
+
 def read(path: str) -> bytes:
     with open_stream(path) as stream:
         return stream.read()

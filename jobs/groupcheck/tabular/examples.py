@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from groupcheck.features.hashing import utf8_bytes
+from groupcheck.compute.hashing import utf8_bytes
 from groupcheck.store import storage
 from groupcheck.store.outputs import TABULAR_DATASET
 from groupcheck.store.workdir import WorkDir

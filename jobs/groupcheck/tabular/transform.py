@@ -13,10 +13,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from groupcheck.compute.hashing import hash_strings
 from groupcheck.config import FieldConfig
 from groupcheck.config.sections import Section
 from groupcheck.errors import InputError
-from groupcheck.features.hashing import hash_strings
 from groupcheck.tabular.config import TabularConfig
 from groupcheck.tabular.transform_spec import find_column
 

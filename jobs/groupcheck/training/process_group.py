@@ -9,8 +9,8 @@ import torch
 import torch.distributed as dist
 from torch import Tensor
 
+from groupcheck.compute.rendezvous import LOOPBACK, bound_to, open_store
 from groupcheck.errors import InputError
-from groupcheck.training.rendezvous import LOOPBACK, bound_to, open_store
 
 
 @dataclass(frozen=True)
@@ -38,9 +38,8 @@ class Ranks:
         return cls(rank, count, device)
 
     @classmethod
-    def alone(cls) -> "Ranks":
-        torch.set_num_threads(1)
-        return cls(0, 1, torch.device("cpu"))
+    def alone(cls, use_gpu: bool = False) -> "Ranks":
+        return cls(0, 1, choose_device(use_gpu, 0, torch.cuda.device_count() if use_gpu else 0))
 
     def apart(self) -> "Ranks":
         """Return a Ranks in which this process is the only rank, so that nothing is exchanged."""

@@ -2,7 +2,10 @@
 
 import logging
 
+import torch
+
 from groupcheck.console import log
+from groupcheck.models.base import on_one_thread
 from groupcheck.models.file import without_secrets
 from groupcheck.store import storage
 from groupcheck.store.formats import to_json
@@ -17,6 +20,12 @@ def train_rank(plan: AnyPlan, staged: str, use_gpu: bool) -> None:
         log.setLevel(logging.ERROR)
     train_into(plan, staged, ranks)
     ranks.leave()
+
+
+def train_here(plan: AnyPlan, staged: str, use_gpu: bool = False) -> None:
+    """Train as the only rank, in a process that is the caller's, whose threads and random state are left as they were."""
+    with on_one_thread(), torch.random.fork_rng(devices=[0] * use_gpu):
+        train_into(plan, staged, Ranks.alone(use_gpu))
 
 
 def train_into(plan: AnyPlan, staged: str, ranks: Ranks) -> None:

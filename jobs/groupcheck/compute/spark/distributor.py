@@ -17,13 +17,11 @@ from pyspark.ml.torch.distributor import TorchDistributor
 from groupcheck.compute.rank_processes import run_ranks
 from groupcheck.compute.spark import private_api
 from groupcheck.compute.spark.executor_errors import input_errors_from_executors
-from groupcheck.compute.spark.file_systems import share_s3_keys
 from groupcheck.compute.spark.placement import VISIBLE_GPUS, Placement, gpus_at
 from groupcheck.compute.spark.rank_network import LogServer, network_of
+from groupcheck.compute.supervise import MARK, RankOutput, Train, explain_failure, supervised_rank
 from groupcheck.config.training import TrainingSettings
 from groupcheck.errors import InputError
-from groupcheck.training.plan import AnyPlan
-from groupcheck.training.supervise import MARK, RankOutput, explain_failure, supervised_rank
 
 
 class Distributor(TorchDistributor):
@@ -74,14 +72,12 @@ def _gpus_of_task(task: BarrierTaskContext) -> str:
     return ",".join(gpus_at(task.resources()["gpu"].addresses, listed, "the task's executor"))
 
 
-def distribute(plan: AnyPlan, placement: Placement, staged: str) -> None:
-    """Run the plan on all ranks, which write to the folder `staged`. If ranks fail, raise the underlying error."""
+def distribute(train: Train, settings: TrainingSettings, placement: Placement, staged: str) -> None:
+    """Run `train` on all ranks, which write to the folder `staged`. If ranks fail, raise the underlying error."""
     output = RankOutput()
     try:
         with redirect_stdout(output), redirect_stderr(output), input_errors_from_executors():
-            distributor = Distributor(placement, plan.training)
-            share_s3_keys(distributor.spark, staged, plan.training.start_from)
-            distributor.run(supervised_rank, plan, staged, placement.gpu)
+            Distributor(placement, settings).run(supervised_rank, train, staged, placement.gpu)
     except InputError:
         raise
     except Exception as error:

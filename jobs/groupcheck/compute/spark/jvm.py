@@ -15,27 +15,38 @@ from pyspark.errors import PySparkException, PySparkRuntimeError
 from pyspark.java_gateway import launch_gateway
 from pyspark.sql import SparkSession
 
-from groupcheck.compute.spark import java, masters, private_api, shipping, yarn
+from groupcheck.compute import masters
+from groupcheck.compute.spark import java, private_api, shipping, yarn
+from groupcheck.compute.spark.placement import place_ranks
+from groupcheck.config.flags import Arguments
 from groupcheck.config.masking import SPARK_REDACTION
+from groupcheck.config.training import TrainingSettings
 from groupcheck.errors import GroupcheckError, InputError, disk_full_as_message
 from groupcheck.store import storage
 from groupcheck.store.outputs import SPARK_LOG
 from groupcheck.store.workdir import WorkDir
 
 _UNMET_RESOURCE = re.compile(r"(?:Exception|^): ((?:requirement failed: )?[^\n]*[Rr]esource[^\n]*)", re.MULTILINE)
-# A brief run never repays the optimising compiler. Without it the code cache shrinks to 48 MB, which is too little.
-# The last option makes the serial collector the default. Naming that would clash with one that the user has named.
-_FOR_A_BRIEF_RUN = "-XX:TieredStopAtLevel=1 -XX:ReservedCodeCacheSize=400m -XX:+NeverActAsServerClassMachine"
+# The JVM only schedules and copies bytes, which never repays the optimising compiler. Without it the code cache
+# shrinks to 48 MB, which is too little. The last option makes the serial collector the default. Naming that would clash
+# with one that the user has named.
+_FOR_A_LIGHT_JVM = "-XX:TieredStopAtLevel=1 -XX:ReservedCodeCacheSize=400m -XX:+NeverActAsServerClassMachine"
 
 
-def is_under_spark_submit() -> bool:
-    return "PYSPARK_GATEWAY_PORT" in os.environ
+def start(name: str, work: WorkDir, flags: Arguments, training: TrainingSettings | None) -> SparkSession:
+    conf = start_jvm(work, flags.get("master"), flags.get("sparkLogLevel"))
+    given = dict(conf.getAll())
+    master, mode = given.get("spark.master", "local"), given.get("spark.submit.deployMode")
+    conf.setAll(list(shipping.archive_conf(flags.get("environment"), master, mode, given).items()))
+    if training:
+        place_ranks(dict(conf.getAll()), training)  # refuses bad settings before executors are requested
+    return start_spark(conf, f"groupcheck {name}")
 
 
-def start_jvm(work: WorkDir, master: str | None, log_level: str | None, is_brief: bool = False) -> SparkConf:
+def start_jvm(work: WorkDir, master: str | None, log_level: str | None) -> SparkConf:
     """Launch a JVM, or connect to that of spark-submit, and return its settings. No executor is requested yet."""
-    under_spark_submit = is_under_spark_submit()
-    gateway = launch_gateway() if under_spark_submit else _launch_java(work, master, is_brief)
+    under_spark_submit = masters.is_under_spark_submit()
+    gateway = launch_gateway() if under_spark_submit else _launch_java(work, master)
     private_api.use_gateway(SparkContext, gateway)
     # spark-submit logs to the terminal. A JVM that we launch logs to a file, where warnings are not in the way.
     level = log_level or ("OFF" if under_spark_submit else "WARN")
@@ -100,7 +111,7 @@ def errors_to_yarn() -> Iterator[None]:
         raise
 
 
-def _launch_java(work: WorkDir, master: str | None, is_brief: bool) -> JavaGateway:
+def _launch_java(work: WorkDir, master: str | None) -> JavaGateway:
     if problem := java.problem():
         raise InputError(problem)
     conf = SparkConf(loadDefaults=False)
@@ -109,10 +120,7 @@ def _launch_java(work: WorkDir, master: str | None, is_brief: bool) -> JavaGatew
             raise InputError(f"--master {master} is not a Spark master. Try {masters.EXAMPLES}.")
         conf.setMaster(master)
         os.environ.update(masters.loopback_variables(master))
-    # A local Spark does all its work in the driver. spark.driver.memory, where it is set, overrides this.
-    os.environ.setdefault("SPARK_DRIVER_MEMORY", "4g")
-    if is_brief:
-        os.environ.setdefault("SPARK_SUBMIT_OPTS", _FOR_A_BRIEF_RUN)
+    os.environ.setdefault("SPARK_SUBMIT_OPTS", _FOR_A_LIGHT_JVM)
     os.environ.setdefault("PYSPARK_DRIVER_PYTHON", sys.executable)
     work.create()
     folder = work.root if storage.is_local(work.root) else tempfile.mkdtemp(prefix="groupcheck-")
@@ -162,8 +170,6 @@ def _prepare_executors(conf: SparkConf) -> None:
 
 def _prepare_local_workers(conf: SparkConf) -> None:
     """Give a local Spark's Python workers this interpreter and this copy of the package."""
-    # Small data needs only about one shuffle partition per core, and adaptive execution merges them down to that.
-    conf.setIfMissing("spark.sql.shuffle.partitions", str(8 * (os.cpu_count() or 1)))
     os.environ["PYSPARK_PYTHON"] = sys.executable
     package_home = str(Path(__file__).resolve().parents[3])
     os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [os.environ.get("PYTHONPATH"), package_home]))

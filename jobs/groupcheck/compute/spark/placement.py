@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 from pyspark import SparkContext
 
+from groupcheck.compute.masters import is_local_master
 from groupcheck.compute.spark import private_api
-from groupcheck.compute.spark.masters import is_local_master
 from groupcheck.compute.spark.shipping import is_shipped
 from groupcheck.config.training import TrainingSettings
 from groupcheck.errors import GroupcheckError, InputError

@@ -39,11 +39,6 @@ def slots_and_executors(context: Any) -> tuple[int, int]:
     return slots, scala.getExecutorIds().size()
 
 
-def schema_json(frame: Any) -> str:
-    """Return a DataFrame's schema as JSON. The public `schema` fails on a type that PySpark has no class for."""
-    return frame._jdf.schema().json()
-
-
 def run_with_launcher(distributor: Any, launcher: Callable, train_object: Any, /, *args: Any, **kwargs: Any) -> Any:
     """Do what TorchDistributor.run does, but call `launcher(input_params, script)` in place of its fixed torchrun."""
     return distributor._run(train_object, launcher, *args, **kwargs)

@@ -11,9 +11,9 @@ import psutil
 from pyspark import BarrierTaskContext
 from pyspark.ml.torch.log_communication import LogStreamingServer, WriteLogToStdout  # type: ignore[attr-defined]
 
+from groupcheck.compute.rendezvous import LOOPBACK, Network
 from groupcheck.config.training import TrainingSettings
 from groupcheck.errors import InputError
-from groupcheck.training.rendezvous import LOOPBACK, Network
 
 _POLL_SECONDS = 0.1
 

@@ -8,7 +8,7 @@ import os
 from collections.abc import Mapping
 from pathlib import Path
 
-from groupcheck.compute.spark.masters import is_local_master
+from groupcheck.compute.masters import is_local_master
 from groupcheck.errors import InputError
 from groupcheck.store import storage
 

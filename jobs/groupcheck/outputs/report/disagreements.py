@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from groupcheck.compute.hashing import ragged
 from groupcheck.features import compare
 from groupcheck.features.field import prepare_fields
-from groupcheck.features.hashing import ragged
 from groupcheck.features.pairs import Pairs
 from groupcheck.features.state import FeatureState
 from groupcheck.store.schemas import field_column

@@ -73,8 +73,8 @@ def describe_groups(
 
 
 def describe_questions(questions: pa.Table, records: pa.Table, fields: dict[str, FieldType]) -> list[Described]:
-    """Give each question its two records. `records` has their whole id as `key`."""
-    by_id = {row["key"]: {"id": row["record_id"], "values": _values(row, fields)} for row in records.to_pylist()}
+    """Give each question its two records. `records` has their whole id as `id`."""
+    by_id = {row["id"]: {"id": row["record_id"], "values": _values(row, fields)} for row in records.to_pylist()}
     return [
         {"rank": own["rank"], "records": [by_id[own["source"]], by_id[own["target"]]]} for own in questions.to_pylist()
     ]

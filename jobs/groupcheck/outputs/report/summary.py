@@ -23,7 +23,6 @@ from groupcheck.models.figures import (
 from groupcheck.pipeline import STEPS, outputs_of
 from groupcheck.store import lineage, manifests, storage
 from groupcheck.store.outputs import (
-    DATASET,
     ENTITIES,
     EVALUATION,
     FOLDERS,
@@ -45,8 +44,7 @@ def headline(work: WorkDir, step: str) -> dict[str, Any]:
         return {name: manifest[name] for name in names if name in manifest}
     if KNOWLEDGE.name in writes:
         splits = manifests.label_counts(work.root).values()
-        counts = {f"{label}Groups": sum(own[label] for own in splits) for label in ("correct", "wrong", "unknown")}
-        return counts | {name: own for name, own in work.manifest(DATASET).items() if name == "reusedGroups"}
+        return {f"{label}Groups": sum(split[label] for split in splits) for label in ("correct", "wrong", "unknown")}
     if METRICS in writes:
         test = _read(work, METRICS)["test"]
         return {"testGroups": test["groups"], **main_figures(test)}

@@ -7,6 +7,7 @@ from posixpath import basename
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from groupcheck.compute.arrow import with_columns
 from groupcheck.features.state import FeatureState
 from groupcheck.models.batch import GroupArrays
 from groupcheck.resolve.knowledge import Knowledge
@@ -62,10 +63,19 @@ class GroupShard(Shard):
         )
 
 
+def by_values(rows: pa.Table) -> pa.Table:
+    """Name each group by a hash of its values, so that ids decide no order and no sample. Older datasets have none."""
+    return (
+        with_columns(rows, {"group_id": rows[schemas.VALUES_HASH.name]})
+        if schemas.VALUES_HASH.name in rows.column_names
+        else rows
+    )
+
+
 def _read_window(features: FeatureState, parts: bool, pieces: Sequence[Piece]) -> Window:
     def complete(piece: Piece) -> Piece:
         def read() -> pa.Table:
-            rows = with_truth(piece.read()).select(schemas.TRAINING_ROWS.names)
+            rows = by_values(with_truth(piece.read())).select(schemas.TRAINING_ROWS.names)
             return in_parts(rows) if parts else rows
 
         return piece._replace(read=read)

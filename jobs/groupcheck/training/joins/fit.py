@@ -61,5 +61,5 @@ def read_shard(plan: JoinPlan, splits: Sequence[str], features: FeatureState, ra
     selection = Selection(pc.field("split").isin(splits), ["split"])
     pieces = list(own_pieces(storage.data_files(plan.suitors), selection, ranks.rank, ranks.count))
     arrays = partial(JoinArrays, features=features, votes=plan.votes)
-    read = partial(Window.read, schema=schemas.SUITORS, key="cluster_id", arrays=arrays)
+    read = partial(Window.read, schema=schemas.SUITORS, key="order", arrays=arrays)
     return Shard(pieces, read, plan.training.buffer_mb * 2**20)

@@ -7,8 +7,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from groupcheck.compute.hashing import hash_strings, mix, ragged, utf8_bytes
 from groupcheck.features.dataset import BRIDGED, copy_place, field_feature_names, pair_feature_names
-from groupcheck.features.hashing import hash_strings, mix, ragged, utf8_bytes
 from groupcheck.features.state import FeatureState
 from groupcheck.models.link_evidence import GROUP_SIZE, LINKED, OVERLAP
 from groupcheck.resolve.knowledge import Knowledge
@@ -17,6 +17,7 @@ from groupcheck.store import schemas, storage
 from groupcheck.store.outputs import DATASET, KNOWLEDGE, LOOK_ALIKES
 from groupcheck.store.parquet import read_whole
 from groupcheck.store.workdir import WorkDir
+from groupcheck.training.groups.shard import by_values
 from groupcheck.training.pieces import Selection, own_pieces
 from groupcheck.training.process_group import Ranks
 
@@ -28,17 +29,26 @@ class Sample:
     """Keeps the SAMPLE_SIZE rows with the smallest hashes."""
 
     def __init__(self, width: int) -> None:
-        self._rows, self._keys = np.empty((0, width), np.float32), np.empty(0, np.uint64)
+        self._rows, self._keys = [np.empty((0, width), np.float32)], [np.empty(0, np.uint64)]
+        self._largest = np.iinfo(np.uint64).max  # that can still be among them
 
     def add(self, rows: np.ndarray, hashes: np.ndarray, among: np.ndarray) -> None:
         """Offer the rows that the mask `among` marks."""
-        keys = np.r_[self._keys, hashes[among]]
-        kept = np.argsort(keys, kind="stable")[:SAMPLE_SIZE]
-        self._rows, self._keys = np.r_[self._rows, rows[among].astype(np.float32)][kept], keys[kept]
+        among = among & (hashes <= self._largest)
+        self._rows.append(rows[among].astype(np.float32))
+        self._keys.append(hashes[among])
+        if sum(map(len, self._keys)) > 2 * SAMPLE_SIZE:
+            self._cut_down()
+            self._largest = self._keys[0][-1]
 
     def of_all(self, ranks: Ranks) -> np.ndarray:
-        keys = ranks.concatenated(self._keys.view(np.int64)[:, None])[:, 0].view(np.uint64)
-        return ranks.concatenated(self._rows)[np.argsort(keys, kind="stable")[:SAMPLE_SIZE]]
+        self._cut_down()
+        keys = ranks.concatenated(self._keys[0].view(np.int64)[:, None])[:, 0].view(np.uint64)
+        return ranks.concatenated(self._rows[0])[np.argsort(keys, kind="stable")[:SAMPLE_SIZE]]
+
+    def _cut_down(self) -> None:
+        kept = np.argsort(keys := np.concatenate(self._keys), kind="stable")[:SAMPLE_SIZE]
+        self._rows, self._keys = [np.concatenate(self._rows)[kept]], [keys[kept]]
 
 
 class Known(NamedTuple):
@@ -80,6 +90,8 @@ def sample_examples(work: WorkDir, features: FeatureState, verdicts: pa.Table, r
         typical.add(pairs, keys, is_open)
         sure.add(pairs, keys, is_sure)
         missed.add(pairs, keys, is_sure & (pairs[:, LINKED] == 0))
+        if not (len(verdicts) or len(labels)):
+            continue
         answered, labelled = with_truth(rows, verdicts), with_truth(rows, labels)
         answers, truth = (pc.list_flatten(own["pair_truth"]).to_numpy() for own in (answered, labelled))
         by_verdicts.add(np.c_[pairs, answers, np.ones(len(pairs))], keys, answers != UNKNOWN)
@@ -101,8 +113,8 @@ def group_weights(pairs: np.ndarray) -> np.ndarray:
 def _own_groups(work: WorkDir, ranks: Ranks) -> Iterator[tuple[pa.Table, pa.Table]]:
     knowledge, everything = Knowledge(work.path(KNOWLEDGE)), Selection(pc.field("size") > 0, ["size"])
     for piece in own_pieces(storage.data_files(work.path(DATASET)), everything, ranks.rank, ranks.count):
-        rows = piece.read().select(schemas.DATASET.names).cast(schemas.DATASET)
-        yield rows, knowledge.about(rows)
+        rows = by_values(piece.read())
+        yield rows.select(schemas.GROUP_FEATURES.names).cast(schemas.GROUP_FEATURES), knowledge.about(rows)
 
 
 def _look_alikes(work: WorkDir, features: FeatureState) -> tuple[np.ndarray, np.ndarray]:

@@ -6,9 +6,10 @@ import numpy as np
 import torch
 from torch import nn
 
+from groupcheck.compute.hashing import mix
 from groupcheck.console import log
 from groupcheck.features.dataset import field_feature_names
-from groupcheck.features.hashing import hash_strings, mix
+from groupcheck.features.members import LOW_BITS
 from groupcheck.features.state import FeatureState
 from groupcheck.features.structure import PAIR_FEATURES
 from groupcheck.models.base import Standardize
@@ -95,7 +96,9 @@ def correct_joins(plan: JoinPlan, model: ModelFile, ranks: Ranks) -> ModelFile:
         batch, suitors = arrays.batch(np.arange(len(rows))), arrays.suitors
         found = np.c_[joiner.inputs(batch), batch.same, batch.weights]
         teaches = (batch.weights > 0).numpy() & suitors.may_join(False) & ~suitors.agree_on("group_id")
-        keys = mix(hash_strings(suitors.own.field("id"))) ^ hash_strings(suitors.other.field("id"))
+        keys = mix(
+            mix(suitors.both("order")[0] >> LOW_BITS) ^ mix(suitors.both("order")[1] >> LOW_BITS) << np.uint64(1)
+        )
         by_verdicts.add(found, keys, teaches & arrays.answered)
         by_labels.add(found, keys, teaches & ~arrays.answered & (suitors.both("split")[0] == "train"))
     known = Known.from_rows(np.r_[by_verdicts.of_all(ranks), by_labels.of_all(ranks)])

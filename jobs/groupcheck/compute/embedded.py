@@ -1,0 +1,110 @@
+"""The back end that needs no Spark: this machine's cores, with files on its disk in between."""
+
+import pickle
+import signal
+import tempfile
+from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
+from functools import cached_property
+
+import cloudpickle
+import loky
+import psutil
+from loky.process_executor import TerminatedWorkerError
+from threadpoolctl import threadpool_limits
+
+from groupcheck.compute import supervise
+from groupcheck.compute.rank_processes import run_ranks
+from groupcheck.compute.stage import Stage
+from groupcheck.compute.tether import end_with_parent
+from groupcheck.config.training import TrainingSettings
+from groupcheck.errors import GroupcheckError, InputError
+from groupcheck.store import storage
+
+_WORKER_BYTES = 1.5 * 2**30  # what a worker may come to hold, with torch and one partition
+# A task has one core, so a library's own threads would only take turns with those of the other tasks.
+_ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
+
+
+class Embedded:
+    """A small job runs on threads, since NumPy and Arrow let go of the GIL, and a process takes seconds to start."""
+
+    def __init__(self) -> None:
+        self.cores = max(min(loky.cpu_count(), int(psutil.virtual_memory().total // _WORKER_BYTES) - 1), 1)
+        self._opened = ExitStack()
+
+    def run(self, stage: Stage) -> Iterable[list[tuple]]:
+        if len(partitions := stage.partitions) == 1 or self.cores == 1:
+            return map(stage.run, partitions)
+        if not stage.is_heavy:
+            with threadpool_limits(1), ThreadPoolExecutor(self.cores) as threads:
+                return list(threads.map(stage.run, partitions))
+        try:
+            return list(self._processes.map(_run, [cloudpickle.dumps(stage)] * len(partitions), partitions))
+        except TerminatedWorkerError:
+            raise GroupcheckError(
+                "A worker process was killed, most often for lack of memory. Raise --numPartitions, which makes each "
+                "task smaller, or lower limits.groupSize."
+            ) from None
+        except BaseException:
+            vars(self).pop("_processes").shutdown(kill_workers=True)  # before their scratch folder is deleted
+            raise
+
+    @contextmanager
+    def block_folder(self, scratch: str) -> Iterator[str]:
+        if storage.is_local(scratch):
+            yield scratch
+            return
+        with tempfile.TemporaryDirectory(prefix="groupcheck-") as folder:
+            yield folder
+
+    def reach(self, *paths: str | None) -> None:
+        """The workers have this process's environment, and so its keys."""
+
+    def will_train(self, settings: TrainingSettings) -> None:
+        """Any number of ranks can share this machine's cores."""
+
+    def rank_count(self, settings: TrainingSettings) -> int:
+        import torch  # late, because it takes seconds
+
+        gpus = torch.cuda.device_count()
+        count = settings.workers or settings.workers_per_node or gpus or 1
+        if 0 < gpus < count:
+            raise InputError(f"The config asks for {count} ranks, but torch sees {gpus} GPUs. Lower training.workers.")
+        return count
+
+    def launch(self, train: supervise.Train, settings: TrainingSettings, staged: str) -> None:
+        """Start training.workers ranks, or else one for each GPU. A single rank is this process itself."""
+        import torch
+
+        count, use_gpu, output = self.rank_count(settings), torch.cuda.is_available(), supervise.RankOutput()
+        if count == 1:
+            train(use_gpu, True)
+            return
+        with tempfile.NamedTemporaryFile(prefix="groupcheck-") as file:
+            pickle.dump((train, staged, use_gpu), file)
+            file.flush()
+            try:
+                run_ranks(["-m", supervise.__name__, file.name], range(count), count, output.write)
+            except GroupcheckError as error:
+                raise supervise.explain_failure(staged, output, error) from None
+
+    def close(self) -> None:
+        self._opened.close()
+
+    @cached_property
+    def _processes(self) -> loky.ProcessPoolExecutor:
+        """Unlike multiprocessing's, these neither fork a process with threads nor run the caller's script again."""
+        pool = loky.ProcessPoolExecutor(self.cores, initializer=_prepare_worker, env=_ONE_THREAD)
+        self._opened.callback(pool.shutdown, kill_workers=True)
+        return pool
+
+
+def _prepare_worker() -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the command, which then ends its workers
+    end_with_parent()
+
+
+def _run(stage: bytes, partition: int) -> list[tuple]:
+    return pickle.loads(stage).run(partition)

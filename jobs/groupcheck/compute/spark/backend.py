@@ -1,0 +1,123 @@
+"""The back end that runs each stage as one Spark job, and the training ranks through TorchDistributor.
+
+It uses only DataFrames, so it works on a session of Spark Connect too. The tasks read and write the files themselves.
+"""
+
+import logging
+import pickle
+import warnings
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager, nullcontext
+from functools import cached_property
+from itertools import groupby
+from operator import itemgetter
+
+import pyarrow as pa
+from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql import functions as F
+
+from groupcheck.compute.blocks import BlockFile
+from groupcheck.compute.spark import jvm
+from groupcheck.compute.spark.distributor import distribute
+from groupcheck.compute.spark.executor_errors import input_errors_from_executors
+from groupcheck.compute.spark.placement import await_slots
+from groupcheck.compute.spark.s3_keys import share_s3_keys
+from groupcheck.compute.stage import Stage
+from groupcheck.compute.supervise import Train
+from groupcheck.config.training import TrainingSettings
+
+# A task fetches its blocks itself from up to this many files. Beyond that, reading each file once and letting Spark
+# shuffle the blocks takes far fewer requests to the store.
+MOST_FILES_READ = 32
+_BLOCKS = pa.schema({"partition": pa.int32(), "source": pa.int32(), "body": pa.binary()})
+_BLOCKS_DDL, _RESULTS_DDL = "partition int, source int, body binary", "partition int, results binary"
+
+
+class OnSpark:
+    """`start` is called when the session is first needed, so that bad arguments are refused without that wait."""
+
+    def __init__(self, start: Callable[[TrainingSettings | None], SparkSession]) -> None:
+        warnings.filterwarnings("ignore", module="pyspark")
+        for logger in ("DataFrameQueryContextLogger", "SQLQueryContextLogger"):
+            logging.getLogger(logger).disabled = True
+        self._start = start
+        self._training: TrainingSettings | None = None
+        self._started: SparkSession | None = None
+
+    @cached_property
+    def spark(self) -> SparkSession:
+        if (spark := SparkSession.getActiveSession()) is None:
+            spark = self._started = self._start(self._training)
+        if self._training:
+            await_slots(spark.sparkContext, self._training)
+        return spark
+
+    @property
+    def cores(self) -> int:
+        return self.spark.sparkContext.defaultParallelism
+
+    def run(self, stage: Stage) -> Iterable[list[tuple]]:
+        partitions = stage.partitions
+        scattered = [
+            place for place, source in enumerate(stage.sources) if len(source.files_of(partitions[0])) > MOST_FILES_READ
+        ]
+
+        def tasks(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+            rows = (row for batch in batches for row in zip(*batch.to_pydict().values(), strict=True))
+            for partition, blocks in groupby(rows, itemgetter(0)):
+                delivered = defaultdict[int, list[bytes]](list, {place: [] for place in scattered})
+                for _, source, body in blocks:
+                    delivered[source].append(body)
+                results = pickle.dumps(stage.run(partition, delivered))
+                yield pa.record_batch(
+                    [pa.array([partition], pa.int32()), pa.array([results])], ["partition", "results"]
+                )
+
+        # A row without a block starts the task of each partition.
+        listed = F.split(F.lit(",".join(map(str, partitions))), ",")
+        starts = listed[F.col("id").cast("int")].cast("int"), F.lit(-1), F.lit(None).cast("binary")
+        blocks = self._numbers(len(partitions)).select(*starts).toDF(*_BLOCKS.names)
+        if scattered:
+            sent = self._blocks_in([(place, file) for place in scattered for file in stage.sources[place].files])
+            blocks = blocks.union(sent).repartition(len(partitions), "partition").sortWithinPartitions("partition")
+        with input_errors_from_executors():
+            found = blocks.mapInArrow(tasks, _RESULTS_DDL).collect()
+        return [pickle.loads(results) for _, results in sorted(found, key=itemgetter(0))]
+
+    def block_folder(self, scratch: str) -> AbstractContextManager[str]:
+        return nullcontext(scratch)
+
+    def reach(self, *paths: str | None) -> None:
+        share_s3_keys(self.spark, *paths)
+
+    def will_train(self, settings: TrainingSettings) -> None:
+        """Announce a later training, so that a cluster that cannot run it is refused as soon as Spark starts."""
+        self._training = settings
+
+    def rank_count(self, settings: TrainingSettings) -> int:
+        self.will_train(settings)
+        return await_slots(self.spark.sparkContext, settings).ranks
+
+    def launch(self, train: Train, settings: TrainingSettings, staged: str) -> None:
+        self.will_train(settings)
+        self.reach(staged, settings.start_from)
+        distribute(train, settings, await_slots(self.spark.sparkContext, settings), staged)
+
+    def close(self) -> None:
+        """Stop Spark if it was started here."""
+        started, self._started = self._started, None
+        if started:
+            jvm.stop_spark(started)
+
+    def _blocks_in(self, files: list[tuple[int, BlockFile]]) -> DataFrame:
+        def read(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+            for source, file in (files[number] for batch in batches for number in batch["id"].to_pylist()):
+                for partition, body in file.blocks():
+                    yield pa.record_batch([[partition], [source], [body.to_pybytes()]], schema=_BLOCKS)
+
+        return self._numbers(len(files)).mapInArrow(read, _BLOCKS_DDL)
+
+    def _numbers(self, count: int) -> DataFrame:
+        """A row for each number, and a task for each row."""
+        return self.spark.range(0, count, 1, count)

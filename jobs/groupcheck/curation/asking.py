@@ -1,0 +1,158 @@
+"""Gathering a run's questions from all its partitions, and writing the tables for curators.
+
+Only the best candidates reach the driver.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from groupcheck.compute.arrow import first_rows, marks, table_of, tuples_in, with_columns
+from groupcheck.compute.hashing import hash_rows
+from groupcheck.compute.job import Job
+from groupcheck.compute.stage import Table, View
+from groupcheck.curation import questions
+from groupcheck.curation.questions import COUNT, RANDOM_JOIN, RANDOM_SPLIT, Question
+from groupcheck.curation.spot_checks import drawn_in, spot_checks
+from groupcheck.resolve.binder import Touched
+from groupcheck.resolve.binding import votes_between
+from groupcheck.resolve.changes import ENDS, with_entities
+from groupcheck.resolve.doubts import doubts_in
+from groupcheck.resolve.entities import may_be_split
+from groupcheck.resolve.splitting import as_one_graph
+from groupcheck.resolve.truth import UNKNOWN
+from groupcheck.resolve.verdicts import STAND_IN_PLACE, Settled
+from groupcheck.store import schemas
+from groupcheck.store.outputs import CONFLICTS, QUESTIONS, USED_VERDICTS
+from groupcheck.store.parquet import write_whole
+from groupcheck.store.publishing import staged
+
+_POOL = 6 * COUNT  # to choose from, as questions that are alike give way to others
+_MOST_IMPLIED = 50_000  # that are read past, in search of open pairs
+# Of the groups that stay whole, those with the most at stake are searched for a split that was nearly made.
+_WHOLE_GROUPS_SEARCHED = 2000
+_OF_QUESTIONS = [*Question._fields[:-2], *(f"{end}_entity_id" for end in ENDS)]
+_DRAWN_FROM = {"doubtful split": RANDOM_SPLIT, "doubtful join": RANDOM_JOIN}
+
+
+def questions_for(
+    job: Job,
+    scored: Table,
+    cuts: tuple[float, float],
+    choices: Table,
+    entities: Table,
+    touched: Touched,
+    verdicts: Settled,
+) -> list[Question]:
+    """`scored` must hold the labels. `choices` are the join network's across groups, with the entities of their ends."""
+    cluster_of, _, clusters = touched
+    entity_of: dict[str, str] = {}
+    if verdicts.standing:
+        named = {*cluster_of, *(cluster.spare for cluster in clusters.values() if cluster.spare)}
+        entity_of = dict(tuples_in(job.about(entities, named), ["record_id", "entity_id"]))
+    answered = {
+        ("source_entity_id", "target_entity_id"): set(votes_between(verdicts.standing, entity_of)),
+        ("child", "parent"): set(votes_between(verdicts.standing, cluster_of)),
+    }
+    stakes = job.top(
+        View(lambda rows: pa.table({"stake": _at_stake(rows)}), scored), ["-stake"], _WHOLE_GROUPS_SEARCHED
+    )
+    least, votes, answers = pc.min(stakes["stake"]).as_py() or 0, verdicts.votes(), len(verdicts.decisive)
+
+    def close_calls(rows: pa.Table, of_joins: pa.Table, members: pa.Table) -> pa.Table:
+        searched = rows.filter((may_be_split(rows, votes) | (_at_stake(rows) >= least)) & (_at_stake(rows) >= 0))
+        of_splits = with_entities(doubts_in(searched, *cuts, votes), members)
+        calls = pa.concat_tables([of_splits, of_joins], promote_options="default")
+        for parts, pairs in answered.items():
+            calls = (
+                calls.filter(
+                    pa.array(
+                        [None in ends or (min(ends), max(ends)) not in pairs for ends in tuples_in(calls, parts)],
+                        pa.bool_(),
+                    )
+                )
+                if pairs
+                else calls
+            )
+        return _valued(calls, answers)
+
+    found = job.best(View(close_calls, scored, choices, entities), _worth_keeping)
+    doubts = [*_first(found, "-worth", _POOL), *questions.second_opinions(verdicts, cluster_of, clusters, entity_of)]
+    drawn = [
+        [
+            question._replace(reason=reason)
+            for question in _first(found.filter(pc.field("reason") == made), "draw", COUNT)
+        ]
+        for made, reason in _DRAWN_FROM.items()
+    ]
+    asked = questions.ranked(doubts, drawn, verdicts)
+    if len(asked) < COUNT:
+        count = _POOL + len(verdicts.given) + min(answers**2, _MOST_IMPLIED)
+        others = _first(job.top(View(_compared_pairs, scored), ["-worth", *ENDS], count), "-worth", count)
+        asked = questions.ranked([*doubts, *others], drawn, verdicts)
+    return asked
+
+
+def write_for_curators(
+    folder: str, asked: list[Question], verdicts: Settled, earlier_runs: Sequence[str]
+) -> dict[str, Any]:
+    """Write questions/, conflicts/ and usedVerdicts/ in `folder`, and return their figures for the manifests."""
+    drawn = drawn_in(earlier_runs)
+    used = [*((STAND_IN_PLACE, stand_in) for stand_in in verdicts.stand_ins), *enumerate(verdicts.given, 1)]
+    tables = {
+        QUESTIONS: table_of(((rank, *question[:4]) for rank, question in enumerate(asked, 1)), schemas.QUESTIONS),
+        CONFLICTS: table_of(verdicts.conflicts, schemas.CONFLICTS),
+        USED_VERDICTS: table_of(
+            ((place, *verdict, drawn.get(verdict.pair)) for place, verdict in used), schemas.USED_VERDICTS
+        ),
+    }
+    for output, rows in tables.items():
+        write_whole(staged(folder, output.name), rows)
+    counts = {"verdicts": len(verdicts.given), "conflicts": len(verdicts.conflicts), "questions": len(asked)}
+    return counts | {"spotChecks": spot_checks(verdicts.given, drawn)}
+
+
+def _at_stake(rows: pa.Table) -> np.ndarray:
+    """How many records may be in the wrong entity. It is negative for a group that its labels settle."""
+    size, labelled = rows["size"].to_numpy(), rows["labelled"].to_numpy()
+    return np.where(labelled < size, size * (1 - rows["p_correct"].to_numpy()), -1)
+
+
+def _valued(calls: pa.Table, answers: int) -> pa.Table:
+    """Add each question's worth and reason. Two clusters that only other joins brought together are no question."""
+    together = marks(pc.equal(calls["source_entity_id"], calls["target_entity_id"]))
+    of_join, sizes = marks(calls["is_made"].is_valid()), (calls[f"{end}_size"].to_numpy() for end in ENDS)
+    lead = np.where(together, 1, -1) * calls["margin"].to_numpy()
+    added = {
+        "worth": questions.worth(*sizes, questions.chance_wrong(lead, of_join, answers)),
+        "reason": pa.array(questions.REASONS).take(2 * of_join + together),
+        # By a hash, so that a run on the same data asks the same again, and an answer that comes late still counts.
+        "draw": hash_rows(calls[end] for end in ENDS),
+    }
+    return (
+        with_columns(calls, added)
+        .select([*_OF_QUESTIONS, "draw"])
+        .filter(~of_join | ~together | marks(calls["is_made"]))
+    )
+
+
+def _worth_keeping(calls: pa.Table) -> pa.Table:
+    calls = with_columns(calls, {"place": np.arange(len(calls))})
+    drawn = (first_rows(calls.filter(pc.field("reason") == made), ["draw", *ENDS], COUNT) for made in _DRAWN_FROM)
+    return calls.take(pa.concat_tables([first_rows(calls, ["-worth", *ENDS], _POOL), *drawn])["place"].unique())
+
+
+def _compared_pairs(rows: pa.Table) -> pa.Table:
+    """Every compared pair, worth less than any close call. Those that labels settle come last."""
+    ids, _, pairs = as_one_graph(rows)
+    p_same, ends = pairs.p_same.astype(np.float64), [ids.take(pairs.a), ids.take(pairs.b)]
+    doubt = 1 + (np.minimum(pairs.labels[pairs.a], pairs.labels[pairs.b]) == UNKNOWN) - np.abs(p_same - 0.5)
+    ends = [pc.min_element_wise(*ends), pc.max_element_wise(*ends)]
+    return pa.table([*ends, p_same, pa.repeat("other pair", len(p_same)), doubt * 1e-9, *ends], _OF_QUESTIONS)
+
+
+def _first(calls: pa.Table, order: str, count: int) -> list[Question]:
+    return list(map(Question._make, tuples_in(first_rows(calls, [order, *ENDS], count), _OF_QUESTIONS)))

@@ -1,0 +1,112 @@
+"""The whole repair of scored groups: split, join and obey the verdicts. Training and evaluating use it too."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import pyarrow as pa
+
+from groupcheck.compute.arrow import looked_up, with_columns
+from groupcheck.compute.job import Job
+from groupcheck.compute.stage import PartitionNumber, Routed, Shuffled, Table, View
+from groupcheck.features import search
+from groupcheck.features.field import fields_of
+from groupcheck.features.members import members_of
+from groupcheck.features.state import FeatureState
+from groupcheck.grouping.by_group import IS_COMPARED, ByGroup
+from groupcheck.resolve import entities, trees
+from groupcheck.resolve.binder import Binder, Touched
+from groupcheck.resolve.knowledge import labels_of
+from groupcheck.resolve.suitors import Wanted, suitor_rows
+from groupcheck.resolve.truth import NO_FACTS, with_record_truth
+from groupcheck.resolve.verdicts import NO_VERDICTS, Settled
+from groupcheck.store import schemas
+
+
+class Repaired(NamedTuple):
+    entities: Table  # schemas.ENTITIES in the partitions of their groups, each named by its smallest record id
+    edges: Table  # trees.EDGES
+    choices: Shuffled | None  # trees.CHOICES, if a join network ran
+    touched: Touched
+
+
+class Members(NamedTuple):
+    table: Shuffled  # see features.members
+    labelled: Shuffled  # see trees.labelled_clusters
+    searchable: search.Searchable | None
+
+
+@dataclass(frozen=True)
+class Repairer:
+    """Repairs the groups of one working path."""
+
+    groups: ByGroup
+    uses_labels: bool = True
+
+    @property
+    def job(self) -> Job:
+        return self.groups.job
+
+    @cached_property
+    def labels(self) -> Table:
+        return labels_of(self.groups) if self.uses_labels else View(lambda: NO_FACTS)
+
+    def with_labels(self, scored: Table) -> View:
+        return View(with_record_truth, scored, self.labels)
+
+    def split(self, scored: Table, cut: float, bolder_cut: float, votes: pa.Table) -> tuple[Shuffled, Shuffled]:
+        """Return entities.CLUSTERED and the cut pairs. The scored groups must be `with_labels` already."""
+
+        def split(rows: pa.Table, records: pa.Table) -> tuple[Routed, Routed]:
+            found = entities.split_groups(rows, cut, bolder_cut, votes)
+            return Routed(entities.clustered(records, found.records)), Routed(found.cut_pairs)
+
+        return self.job.map(split, scored, self.groups.records([]))
+
+    def join(self, clustered: Shuffled, joiner: trees.Joiner | None, verdicts: Settled = NO_VERDICTS) -> Repaired:
+        job, edges, choices = self.job, Shuffled(trees.EDGES, ()), None
+        if self.groups.config.merge:
+            members = self.members(clustered, joiner.features if joiner else None)
+            by_reason = [View(trees.joins_by_labels, members.labelled)]
+            if joiner:
+                suitors = self.suitors(
+                    members, joiner.features, lambda cluster: cluster.field("labelled").to_numpy() == 0
+                )
+                choices = job.keep(View(joiner.choose, suitors))
+                by_reason.append(trees.without_chains(job, choices))
+            edges = job.keep(View(lambda *tables: pa.concat_tables(tables), *by_reason))
+        binder = Binder(job, verdicts, clustered, self.labels, edges)
+        edges = binder.edges_with_verdicts()
+        return Repaired(*binder.with_records_moved(trees.joined(job, clustered, edges), edges), choices, binder.touched)
+
+    def members(self, clustered: Table, features: FeatureState | None, splits: Table | None = None) -> Members:
+        """Oversized groups stay as they are, and so are left out. Without `features`, nothing is searched."""
+
+        def describe(partition: int, records: pa.Table, links: pa.Table, *tables: pa.Table) -> tuple[Routed, ...]:
+            records = records.filter(IS_COMPARED)
+            for table, names in zip(
+                tables, (["entity_id", "whole_id"], ["label", "entity_size"], ["split"]), strict=True
+            ):
+                key = table.column_names[0]
+                records = with_columns(
+                    records, looked_up(records[key], table, key, dict(zip(names, names, strict=True)))
+                )
+            fields = fields_of(records, features) if features else []
+            members = members_of(records, partition, fields, features)
+            searched = search.searchable(members, fields, links, features) if features else [Routed(members)]
+            return trees.labelled_clusters(members), *searched
+
+        tables = (
+            self.groups.records(),
+            self.groups.links,
+            clustered,
+            self.labels,
+            splits or Shuffled(schemas.SPLITS, ()),
+        )
+        labelled, *searched = self.job.map(describe, PartitionNumber(), *tables)
+        return Members(searched[0], labelled, search.Searchable(*searched) if features else None)
+
+    def suitors(self, members: Members, features: FeatureState, wanted: Wanted) -> View:
+        assert members.searchable
+        weak_links = self.groups.weak_links if features.evidence != "groups" else None
+        return suitor_rows(self.job, search.candidates(self.job, members.searchable, weak_links), features, wanted)
