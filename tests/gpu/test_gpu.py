@@ -21,6 +21,7 @@ from groupcheck.serving.model_files import load_model
 from groupcheck.store.workdir import WorkDir
 from groupcheck.tabular.config import TabularConfig
 from groupcheck.tabular.plan import TabularPlan
+from groupcheck.training import worker
 from groupcheck.training.engine import Engine
 from groupcheck.training.groups.plan import GroupPlan
 from groupcheck.training.process_group import Ranks
@@ -77,7 +78,7 @@ def torchrun(folder, values, ranks, use_gpu):
 
 def train_network(folder, values, ranks):
     config = parse_section(TabularConfig, values, "the test")
-    return TabularPlan.for_stream(WorkDir(str(folder)), config).train(ranks)
+    return worker.train(TabularPlan.for_stream(WorkDir(str(folder)), config), ranks)
 
 
 def losses(model):
@@ -129,7 +130,7 @@ def test_a_network_from_the_gpu_answers_as_one_from_the_cpu(tmp_path, case):
 
 def train_groups(folder):
     training = Training.model_validate({"epochs": 6, "batchSize": 4, "learningRate": 0.003, "checkpointSeconds": 0})
-    return GroupPlan(str(folder), PairGnnConfig(), training).train(GPU)
+    return worker.train(GroupPlan(str(folder), PairGnnConfig(), training), GPU)
 
 
 def train_with_dropout(folder):

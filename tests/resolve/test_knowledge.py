@@ -19,6 +19,7 @@ from groupcheck.resolve.truth import with_truth
 from groupcheck.store import schemas
 from groupcheck.training.groups.plan import GroupPlan
 from groupcheck.training.process_group import Ranks
+from groupcheck.training.worker import train
 from helpers import fit_state, pair_matrix, records_table
 
 FIELDS = {"name": "name", "year": "number"}
@@ -140,6 +141,6 @@ def test_facts_about_pairs_teach_without_any_label_and_without_rebuilding_the_fe
         facts = [(a, None, None, b, bool(own), "test", 1, 0) for (a, b), own in zip(pairs, same, strict=True)]
         pq.write_table(table(facts, schemas.KNOWLEDGE), tmp_path / "groupDataset/_knowledge/part.parquet")
         training = Training.model_validate({"epochs": 8, "batchSize": 8, "learningRate": 0.02})
-        model = GroupPlan(str(tmp_path), PairGnnConfig(), training).train(Ranks.alone())
+        model = train(GroupPlan(str(tmp_path), PairGnnConfig(), training), Ranks.alone())
         p_same = GroupScorer(model).score(rows.combine_chunks().to_batches()[0])["p_same"].flatten().to_numpy()
         assert ((p_same > 0.5) == same).mean() > 0.9

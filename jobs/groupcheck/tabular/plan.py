@@ -1,7 +1,7 @@
 """The plan of a table or sequence network's training run: what the driver works out and sends to every rank."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, ClassVar
+from typing import ClassVar
 
 import numpy as np
 import pyarrow as pa
@@ -14,10 +14,6 @@ from groupcheck.store.workdir import WorkDir
 from groupcheck.tabular.config import TabularConfig, TabularTraining
 from groupcheck.tabular.streams import STREAMS
 from groupcheck.tabular.transform import Column, Transform, find_roles
-
-if TYPE_CHECKING:
-    from groupcheck.tabular.model_file import TabularModelFile
-    from groupcheck.training.process_group import Ranks
 
 # `values` is a row's encoded columns, as little-endian floats. `key` orders the rows and decides their split.
 SCHEMA = pa.schema({"key": pa.int64(), "split": pa.string(), "values": pa.binary()})
@@ -65,8 +61,3 @@ class TabularPlan:
         if built != wanted or not used <= transform.columns.keys():
             raise InputError(f"{work.path(TABULAR_DATASET)} was built for other data. Run groupcheck fit instead.")
         return cls(work.root, config, transform)
-
-    def train(self, ranks: "Ranks") -> "TabularModelFile":
-        from groupcheck.tabular import fit  # imported late, so that the driver does not load torch
-
-        return fit.train(self, ranks)

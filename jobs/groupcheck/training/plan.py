@@ -1,6 +1,6 @@
 """What every training run has in common before it starts and after it ends. The driver does this, without torch."""
 
-from typing import TYPE_CHECKING, Protocol, runtime_checkable
+from typing import Protocol, runtime_checkable
 
 from groupcheck.config.training import TrainingSettings
 from groupcheck.errors import GroupcheckError
@@ -8,14 +8,10 @@ from groupcheck.store import storage
 from groupcheck.store.outputs import CHECKPOINTS, MODEL
 from groupcheck.store.workdir import WorkDir
 
-if TYPE_CHECKING:
-    from groupcheck.models.file import StoredModel
-    from groupcheck.training.process_group import Ranks
-
 
 @runtime_checkable
 class AnyPlan(Protocol):
-    """All that a rank needs in order to train one model. The driver makes it, and sends it to every rank."""
+    """All that a rank needs in order to train one model, as plain data. The driver makes it, for every rank."""
 
     @property
     def step(self) -> str: ...
@@ -26,9 +22,6 @@ class AnyPlan(Protocol):
     @property
     def results(self) -> list[str]:
         """The names of the files that training leaves in the working path."""
-
-    def train(self, ranks: "Ranks") -> "StoredModel":
-        """Called on every rank."""
 
 
 def check_engine(settings: TrainingSettings) -> None:

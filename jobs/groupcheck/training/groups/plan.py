@@ -1,7 +1,7 @@
 """The plan for training a group model. The driver makes it, so that mistakes are found before any rank starts."""
 
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, ClassVar
 
 import pyarrow as pa
 
@@ -15,10 +15,6 @@ from groupcheck.resolve.truth import NO_FACTS
 from groupcheck.store import manifests
 from groupcheck.store.outputs import DATASET
 from groupcheck.store.workdir import WorkDir
-
-if TYPE_CHECKING:
-    from groupcheck.models.file import ModelFile
-    from groupcheck.training.process_group import Ranks
 
 # Groups of two or more, by split and then by label. `agreeing` counts the unknown ones with two or more labels.
 GroupCounts = dict[str, dict[str, int]]
@@ -75,21 +71,6 @@ class GroupPlan:
     def wants_joins(self) -> bool:
         return (self.data or {}).get("merge") is not None
 
-    def train(self, ranks: "Ranks") -> "ModelFile":
-        from groupcheck.training.groups import fit  # here, so that the driver does not import torch
-        from groupcheck.training.self_taught import fit as self_taught
-
-        return (self_taught if self.is_self_taught else fit).train(self, ranks)
-
-
-def check_label_is_named(config: Config) -> None:
-    """For programs that want a model trained on labels or none at all. The steps themselves need no labels."""
-    if config.record_source.label is None:
-        raise InputError(
-            f"The config names no labels. Set {next(iter(config.tables))}.label to the column "
-            "that holds the true entity, or score with a trained model by --model."
-        )
-
 
 def why_self_taught(counts: GroupCounts, config: Config) -> str | None:
     """Say why the model must teach itself, or return None if the labels are enough to train on."""
@@ -98,7 +79,7 @@ def why_self_taught(counts: GroupCounts, config: Config) -> str | None:
     # A partly labelled group whose labels agree counts as correct here: it teaches the same, only less.
     train = counts["train"]
     correct, wrong, unknown = train["correct"] + train["agreeing"], train["wrong"], train["unknown"] - train["agreeing"]
-    if not any(own["correct"] or own["wrong"] or own["agreeing"] for own in counts.values()):
+    if not any(split["correct"] or split["wrong"] or split["agreeing"] for split in counts.values()):
         return "there are no labels" if config.record_source.label is None else "the labels settle no group"
     is_chosen = "model" in config.model_fields_set or config.training.start_from
     is_enough = is_chosen or min(correct, wrong) >= ENOUGH_GROUPS or correct + wrong >= unknown
@@ -116,7 +97,7 @@ def _has_both_kinds(train: dict[str, int], config: Config) -> bool:
 
 def check_labels(counts: GroupCounts, config: Config) -> None:
     """Refuse a dataset with nothing to train on, and warn if labelled training will lack held-out groups."""
-    if not any(own[label] for own in counts.values() for label in ("correct", "wrong", "unknown")):
+    if not any(split[label] for split in counts.values() for label in ("correct", "wrong", "unknown")):
         raise InputError("There is no group of two or more records to train on. Check the links, minScore and limits.")
     if why_self_taught(counts, config):
         return
