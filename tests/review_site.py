@@ -18,7 +18,8 @@ from groupcheck.config import load_config
 from groupcheck.curation.review.access import by_token
 from groupcheck.curation.review.app import review_app
 from groupcheck.curation.review.index.building import build
-from groupcheck.curation.review.workspace import Follower, locate
+from groupcheck.curation.review.workspace import Follower
+from groupcheck.production.reviewing import locate
 from groupcheck.store.review_file import lasting_folder
 from helpers import write_json
 

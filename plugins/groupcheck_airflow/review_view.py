@@ -15,9 +15,10 @@ from sqlalchemy import select
 
 from groupcheck.curation.review.access import Curator
 from groupcheck.curation.review.app import failure, review_app
-from groupcheck.curation.review.workspace import Follower, Located, locate
+from groupcheck.curation.review.workspace import Follower, Located
 from groupcheck.errors import InputError
 from groupcheck.production.home import Home
+from groupcheck.production.reviewing import locate
 from groupcheck.production.run import LAST_TASK, Run
 from groupcheck_airflow.report_link import CHECK_TASK, FOLDER_KEY, base_path
 from groupcheck_airflow.run_request import current_settings

@@ -109,8 +109,9 @@ def _review(argv: list[str]) -> None:
     arguments = read_flags("review", "groupcheck review", argv)
 
     from groupcheck.curation.review.server import serve
+    from groupcheck.production.reviewing import locate
 
-    serve(arguments)
+    serve(lambda: locate(arguments["workingPath"], arguments["config"]), arguments["port"])
 
 
 def _export(argv: list[str]) -> None:

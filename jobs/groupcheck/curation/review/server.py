@@ -2,23 +2,23 @@
 
 import secrets
 import socket
+from collections.abc import Callable
 from contextlib import suppress
 
 import uvicorn
 
-from groupcheck.config.flags import Arguments
 from groupcheck.console import log
 from groupcheck.curation.review.access import by_token
 from groupcheck.curation.review.app import review_app
-from groupcheck.curation.review.workspace import Follower, locate
+from groupcheck.curation.review.workspace import Follower, Located
 from groupcheck.errors import InputError
 
 HOST, USUAL_PORT = "127.0.0.1", 8765
 
 
-def serve(arguments: Arguments) -> None:
-    follower = Follower(lambda: locate(arguments["workingPath"], arguments["config"]))
-    with _listening(arguments["port"]) as listener:
+def serve(find: Callable[[], Located], port: int | None) -> None:
+    follower = Follower(find)
+    with _listening(port) as listener:
         follower.update()
         token, port = secrets.token_urlsafe(24), listener.getsockname()[1]
         app = review_app(follower, by_token(token), uses_token=True)

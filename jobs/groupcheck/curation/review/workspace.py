@@ -14,14 +14,12 @@ from groupcheck.curation.decision_log import Revision
 from groupcheck.curation.home import DecisionHome
 from groupcheck.curation.places import is_on_a_network
 from groupcheck.curation.review.background import in_another_process
-from groupcheck.curation.review.index.building import build, index_path, is_whole, run_id
+from groupcheck.curation.review.index.building import build, index_path, is_whole
 from groupcheck.curation.review.index.lookups import Index
 from groupcheck.curation.review.standing import Standing
 from groupcheck.curation.samples import Records
-from groupcheck.curation.verdict_sources import read_own_table, verdict_source
+from groupcheck.curation.verdict_sources import read_own_table
 from groupcheck.errors import GroupcheckError, InputError
-from groupcheck.production.home import Home
-from groupcheck.production.run import START, Run
 from groupcheck.resolve.entries import Entry
 from groupcheck.store import storage
 from groupcheck.store.access import Access
@@ -43,21 +41,6 @@ class Located(NamedTuple):
     working_path: str
     run: str
     verdicts: VerdictSource
-
-
-def locate(working_path: str, config: str | None = None) -> Located:
-    """Find the run in this folder. In the working path of the DAGs, it is the latest published audit."""
-    home = Home(working_path)
-    root = home.latest_output() or home.root
-    work = WorkDir(os.path.realpath(root) if storage.is_local(root) else root)
-    if not storage.exists(work.path(GROUPS)) and storage.exists(home.runs("train")):
-        raise InputError(f"No audit has been published in {home.root} yet. Run groupcheck_audit first.")
-    run, lasting = run_id(work), lasting_folder(work.root)
-    if config is None and lasting != work.root:
-        # The next run reads the config as it is now, which also has the database's password.
-        named = Run(Home(lasting), "audit", work.root.rpartition("/")[2]).note(START) or {}
-        config = named["config"] if named and storage.is_file(named["config"]) else None
-    return Located(work.root, run, verdict_source(work, GROUPS, config) or VerdictSource())
 
 
 class Workspace:
