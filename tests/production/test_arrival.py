@@ -80,7 +80,7 @@ def test_which_audits_use_up_a_flag(tmp_path):
     promoted = site.finished("audit", "asset_triggered__1", waitForInput=True)
     assert awaited(config, read_by_latest(tomorrow)) and not awaited(config, read_on_schedule(tomorrow, None))
     assert awaited(config, read_on_schedule(tomorrow, NOW + HOUR))
-    start_run(site.named("audit", "scheduled__1"), "scheduled__1", promoted.values)  # and never published
+    start_run(site.named("audit", "scheduled__1"), "scheduled__1", promoted.values, {})  # and never published
     assert awaited(config, read_on_schedule(tomorrow, NOW - HOUR))
     os.utime(flag, (time.time() + 601,) * 2)
     assert awaited(config, read_on_schedule(tomorrow, NOW - HOUR)) == []

@@ -82,7 +82,7 @@ def test_runs_that_share_an_id_are_told_apart_by_folder(site):
     first = site.held("same")
     second = Run.named(site.home, "audit", "same", datetime(2026, 2, 2, tzinfo=UTC))
     second.values = first.values
-    start_run(second, "same", second.values)
+    start_run(second, "same", second.values, {})
     site.work(second)
     with pytest.raises(InputError, match=f"resumeRun: {second.name}"):
         publish(second, second.values)

@@ -41,10 +41,10 @@ def config_path(run: Run, values: Arguments) -> str:
     raise _no_model(run)
 
 
-def start_run(run: Run, run_id: str, values: Arguments, defaults: Arguments | None = None) -> dict[str, Any]:
+def start_run(run: Run, run_id: str, values: Arguments, defaults: Arguments) -> dict[str, Any]:
     """Check a run and write its first note. Returns a few figures to show. `defaults` are the form's defaults."""
     run.home.check_pointers_are_ours()
-    path, defaults = config_path(run, values), defaults or {}
+    path = config_path(run, values)
     tasks = (*run.steps, LAST_TASK[run.kind])
     resumed = tasks[: tasks.index(values.get("resumeFrom") or tasks[0])]
     if values.get("resumeRun") and not resumed:

@@ -126,7 +126,7 @@ def _joined(index: Index, one: Record, other: Record) -> Why:
 
 def _not_joined(index: Index, one: Record, other: Record) -> Why:
     opening = ["The matcher put them in different groups."]
-    for (score,) in index.rows("SELECT score FROM links WHERE source = ? AND target = ?", *sorted((one.id, other.id))):
+    for _, _, score in index.links_among([one.id, other.id]):
         opening = [f"The matcher linked them with a score of {score:g}, which is below minScore."]
 
     def why(reason: str, sentence: str) -> Why:

@@ -113,8 +113,8 @@ def _edges(index: Index, shown: list[Record]) -> Described:
     places = {own: at for at, own in enumerate(records)}
 
     def kept() -> Iterator[list[Any]]:
-        query, least = f"SELECT * FROM links WHERE source {AMONG} AND target {AMONG}", index.facts["minScore"]
-        for source, target, score in index.rows(query, ids, ids):
+        least = index.facts["minScore"]
+        for source, target, score in index.links_among(ids):
             is_weak = least is not None and score is not None and score < least
             if (source, target) not in all_cut and not is_weak:
                 yield [places[source], places[target], rounded(score), None, None]

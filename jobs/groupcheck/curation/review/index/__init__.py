@@ -1,4 +1,4 @@
 """A run's outputs, copied into one SQLite file in which any record, entity or group is found at once.
 
-`building` writes the file, `lookups` reads it, and `search` has both halves of the full-text search.
+`building` writes the file, by `copying` the tables and each record's `words`. `lookups` and `search` read it.
 """

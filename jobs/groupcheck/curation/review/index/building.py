@@ -1,23 +1,21 @@
-"""Writing the index. It streams the outputs, so its memory does not grow with the run."""
+"""Writing the index, in two threads. SQLite lets only one write to a file, so the search has its own until the end."""
 
 import json
 import os
 import sqlite3
-from collections.abc import Iterator, Sequence
-from contextlib import closing
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, contextmanager
 from importlib.resources import files
 from itertools import chain, islice
 from pathlib import Path
-from typing import Any
 
 import filelock
 import numpy as np
-import pyarrow as pa
 
 from groupcheck.config import FieldType, parse_config
-from groupcheck.curation.questions import STAKE_POWER
-from groupcheck.curation.review.index.lookups import PAIR_ARRAYS, Damaged, Index
-from groupcheck.curation.review.index.search import indexed_words
+from groupcheck.curation.review.index import copying
+from groupcheck.curation.review.index.lookups import Damaged, Index
 from groupcheck.curation.spot_checks import drawn_in
 from groupcheck.errors import InputError
 from groupcheck.features import state
@@ -29,11 +27,10 @@ from groupcheck.outputs.report.titles import SAMPLE_SIZE, title_fields
 from groupcheck.resolve.verdicts import used_stand_ins, used_verdicts
 from groupcheck.store import outputs, schemas, storage
 from groupcheck.store.formats import digest
-from groupcheck.store.parquet import open_part, read_whole
+from groupcheck.store.parquet import read_whole
 from groupcheck.store.workdir import WorkDir
 
-FORMAT_VERSION = 1  # it is part of the file's name, so an index of another version is simply built again
-_BATCH_ROWS, _BATCH_GROUPS = 5000, 200
+FORMAT_VERSION = 2  # it is part of the file's name, so an index of another version is simply built again
 _USUAL_ENTITIES, _USUAL_RECORDS = 1000, 6  # the sample that shows how alike an entity's records usually are
 
 
@@ -61,51 +58,48 @@ def build(working_path: str, run: str, folder: str) -> None:
     with filelock.FileLock(f"{folder}/_lock"):
         if is_whole(path):
             return
-        unfinished = Path(f"{folder}/index-unfinished")
-        unfinished.unlink(missing_ok=True)
         work.check_inputs_of("report")
         work.check_same_build(outputs.ENTITY_CHANGES)
-        try:
-            work.access.create(str(unfinished))
-            _write(work, run, str(unfinished))
+        with _draft(work, f"{folder}/index-unfinished") as unfinished:
+            with _draft(work, f"{unfinished}-search") as search:
+                _write(work, run, unfinished, search)
             work.check_inputs_of("report")
             if run_id(work) != run:
                 raise InputError(f"A new run has replaced the one in {work.root}. Start again.")
-            with unfinished.open("rb") as written:
+            with open(unfinished, "rb") as written:
                 os.fsync(written.fileno())
-            unfinished.replace(path)
-        finally:
-            unfinished.unlink(missing_ok=True)
+            os.replace(unfinished, path)
         for other in set(Path(folder).glob("index-*")) - {Path(path)}:
             other.unlink()
 
 
-def _write(work: WorkDir, run: str, path: str) -> None:
+@contextmanager
+def _draft(work: WorkDir, path: str) -> Iterator[str]:
+    Path(path).unlink(missing_ok=True)
+    try:
+        work.access.create(path)
+        yield path
+    finally:
+        Path(path).unlink(missing_ok=True)
+
+
+def _write(work: WorkDir, run: str, path: str, search_path: str) -> None:
     built, repair = work.manifest(outputs.GROUPS), work.manifest(outputs.ENTITIES)
     config = parse_config(built["config"], work.path(outputs.GROUPS))
     fields: dict[str, FieldType] = {name: field.type for name, field in config.fields.items() if field.type != "vector"}
     has_questions = "spotChecks" in repair
     asked = read_whole(work.path(outputs.QUESTIONS), schemas.QUESTIONS).sort_by("rank") if has_questions else None
     used = used_verdicts(work.root) if has_questions else []
-    with closing(sqlite3.connect(path)) as database:
+    titled_by = _titled_by(work, fields)
+    with ThreadPoolExecutor(1) as pool, closing(_new_database(path)) as database:
+        search = pool.submit(_write_search, work, fields, titled_by, search_path)
+        _copy_tables(database, work, fields, bool(config.within))
         database.create_function("fold", 1, fold, deterministic=True)
-        database.executescript("PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF; PRAGMA cache_size = -100000;")
-        database.executescript(_script("schema.sql"))
-        titled_by = _copy_records(database, work, fields, bool(config.within))
-        _copy_pair_scores(database, work)
-        copies = [
-            ("members", outputs.ENTITIES.name, True),
-            ("links", outputs.CHECKED_LINKS, True),
-            ("links", outputs.CHECKED_WEAK_LINKS, built.get("weakLinks")),
-            ("cut_links", outputs.CUT_LINKS.name, True),
-            ("joins", outputs.JOINS.name, repair.get("merge")),
-            ("choices", outputs.JOIN_CHOICES.name, repair.get("joinChoices")),
-            ("changes", outputs.ENTITY_CHANGES.name, True),
-        ]
-        for table, folder, is_there in copies:
-            columns = [row[1] for row in database.execute(f"PRAGMA table_info({table})")]
-            _insert(database, table, _rows(work.path(folder), columns) if is_there else iter(()))
         database.executescript(_script("derived.sql"))
+        search.result()
+        database.execute("ATTACH ? AS draft", [search_path])
+        for table in ("search_data", "search_idx"):  # in which FTS5 keeps all of a table without content
+            database.executescript(f"DELETE FROM main.{table}; INSERT INTO main.{table} SELECT * FROM draft.{table}")
 
         facts = {
             "run": run,
@@ -121,8 +115,8 @@ def _write(work: WorkDir, run: str, path: str) -> None:
             "drawn": [[*pair, reason] for pair, reason in drawn_in([work.root]).items()],
         }
         features = storage.read(f"{work.path(outputs.DATASET)}/{state.FILE_NAME}")
-        _insert(database, "facts", iter({"run": json.dumps(facts), "used": json.dumps(used)}.items()))
-        database.execute("INSERT INTO facts VALUES ('features', ?)", [features])
+        stored = {"run": json.dumps(facts), "used": json.dumps(used), "features": features}
+        database.executemany("INSERT INTO facts VALUES (?, ?)", stored.items())
         database.commit()
         with closing(Index(path)) as index:
             usual = _usual_likeness(index)
@@ -130,32 +124,44 @@ def _write(work: WorkDir, run: str, path: str) -> None:
         database.commit()
 
 
-def _copy_records(
-    database: sqlite3.Connection, work: WorkDir, fields: dict[str, FieldType], has_join_key: bool
-) -> list[int]:
-    """Returns the positions of the fields that give a record its title."""
-    columns = ["record_id", "label", schemas.JOIN_KEY if has_join_key else "label", *map(schemas.field_column, fields)]
-    rows = _rows(work.path(outputs.CHECKED_RECORDS), columns)
-    first = list(islice(rows, SAMPLE_SIZE))
-    titled_by = title_fields([list(map(value_text, row[3:])) for row in first], fields)
-    for number, (record_id, label, join_key, *values) in enumerate(chain(first, rows)):
-        stored = number, record_id, label, join_key if has_join_key else None, json.dumps(values, ensure_ascii=False)
-        database.execute("INSERT INTO records VALUES (?, ?, ?, ?, ?)", stored)
-        words = indexed_words(record_id, label, values, titled_by)
-        database.execute("INSERT INTO search (rowid, words) VALUES (?, ?)", (number, words))
-    return titled_by
+def _new_database(path: str) -> sqlite3.Connection:
+    # Each statement of many rows is large, and only the last one is used again.
+    database = sqlite3.connect(path, cached_statements=2)
+    database.executescript("PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF; PRAGMA cache_size = -100000;")
+    database.executescript(_script("schema.sql"))
+    return database
 
 
-def _copy_pair_scores(database: sqlite3.Connection, work: WorkDir) -> None:
-    columns = ["group_id", "p_correct", "record_ids", *PAIR_ARRAYS]
-    for rows in _batches(work.path(outputs.PAIR_SCORES), columns, _BATCH_GROUPS):
-        for group_id, p_correct, ids, *lists in zip(*(rows[name] for name in columns), strict=True):
-            arrays = [np.asarray(own.values, kind) for own, kind in zip(lists, PAIR_ARRAYS.values(), strict=True)]
-            doubt = float(np.minimum(arrays[-1], 1 - arrays[-1]).mean()) * len(ids) ** STAKE_POWER
-            scores = group_id.as_py(), p_correct.as_py(), len(arrays[-1]), doubt
-            database.execute("INSERT INTO scores VALUES (?, ?, ?, ?)", scores)
-            pairs = group_id.as_py(), json.dumps(ids.as_py()), *(own.tobytes() for own in arrays)
-            database.execute("INSERT INTO pair_scores VALUES (?, ?, ?, ?, ?, ?)", pairs)
+def _titled_by(work: WorkDir, fields: dict[str, FieldType]) -> list[int]:
+    """The positions of the fields that give a record its title."""
+    columns = list(map(schemas.field_column, fields))
+    batches = copying.batches(work.path(outputs.CHECKED_RECORDS), columns, SAMPLE_SIZE)
+    rows = islice((row for batch in batches for row in batch.to_pylist()), SAMPLE_SIZE)
+    return title_fields([[value_text(row[name]) for name in columns] for row in rows], fields)
+
+
+def _write_search(work: WorkDir, fields: dict[str, FieldType], titled_by: list[int], path: str) -> None:
+    with closing(_new_database(path)) as database:
+        copying.copy_words(database, work.path(outputs.CHECKED_RECORDS), fields, titled_by)
+        database.executescript("INSERT INTO search (search) VALUES ('optimize')")
+
+
+def _copy_tables(database: sqlite3.Connection, work: WorkDir, fields: dict[str, FieldType], has_join_key: bool) -> None:
+    built, repair = work.manifest(outputs.GROUPS), work.manifest(outputs.ENTITIES)
+    copying.copy_records(database, work.path(outputs.CHECKED_RECORDS), fields, has_join_key)
+    copying.copy_pair_scores(database, work.path(outputs.PAIR_SCORES))
+    copying.copy_links(database, work.path(outputs.CHECKED_LINKS))
+    if built.get("weakLinks"):
+        copying.copy_links(database, work.path(outputs.CHECKED_WEAK_LINKS))
+    for table, output, is_there in [
+        ("members", outputs.ENTITIES, True),
+        ("cut_links", outputs.CUT_LINKS, True),
+        ("joins", outputs.JOINS, repair.get("merge")),
+        ("choices", outputs.JOIN_CHOICES, repair.get("joinChoices")),
+        ("changes", outputs.ENTITY_CHANGES, True),
+    ]:
+        if is_there:
+            copying.copy_table(database, table, work.path(output.name))
 
 
 def _usual_likeness(index: Index) -> dict[str, float]:
@@ -168,24 +174,8 @@ def _usual_likeness(index: Index) -> dict[str, float]:
     if not entities:
         return {}
     pairs, records = all_pairs(np.array(list(map(len, entities)))), index.columns(list(chain(*entities)))
-    return {name: mean_likeness(own) for name, own in likeness(records, index.fields, pairs, index.features).items()}
-
-
-def _batches(folder: str, columns: Sequence[str], size: int) -> Iterator[pa.RecordBatch]:
-    for file in storage.data_files(folder):
-        with open_part(file) as parquet:
-            for group in range(parquet.num_row_groups):  # one at a time, or Arrow reads far ahead
-                yield from parquet.iter_batches(size, [group], list(dict.fromkeys(columns)), use_threads=False)
-
-
-def _rows(folder: str, columns: Sequence[str]) -> Iterator[tuple[Any, ...]]:
-    for batch in _batches(folder, columns, _BATCH_ROWS):
-        yield from zip(*(batch[name].to_pylist() for name in columns), strict=True)
-
-
-def _insert(database: sqlite3.Connection, table: str, rows: Iterator[tuple[Any, ...]]) -> None:
-    if first := next(rows, None):
-        database.executemany(f"INSERT INTO {table} VALUES ({', '.join('?' * len(first))})", chain([first], rows))
+    by_field = likeness(records, index.fields, pairs, index.features)
+    return {name: mean_likeness(alike) for name, alike in by_field.items()}
 
 
 def _script(name: str) -> str:

@@ -1,6 +1,7 @@
 """Reading the index, from any number of threads."""
 
 import json
+import math
 import sqlite3
 import threading
 from collections.abc import Collection, Iterable, Sequence
@@ -14,6 +15,7 @@ import pyarrow as pa
 from groupcheck.config import FieldType
 from groupcheck.curation.verdict_sources import spellings_of
 from groupcheck.errors import GroupcheckError, InputError
+from groupcheck.features.hashing import hash_strings
 from groupcheck.features.state import FeatureState
 from groupcheck.outputs.report.groups import value_text
 from groupcheck.outputs.report.reasons import Part, parted_entities
@@ -28,6 +30,7 @@ from groupcheck.tables.values import ARROW_TYPES
 Kind = Literal["group", "entity"]
 TABLES: dict[Kind, str] = {"group": "groups", "entity": "entities"}
 PAIR_ARRAYS = {"pair_a": "<i4", "pair_b": "<i4", "pair_linked": "?", "p_same": "<f4"}
+LINK = np.dtype([("source", "<u8"), ("target", "<u8"), ("score", "<f8")])  # its ends are hashes of the record ids
 AMONG = "IN (SELECT value FROM json_each(?))"  # takes a list of any length
 MOST_CHARACTERS, MOST_ITEMS = 2000, 200  # of a value on the page
 
@@ -58,6 +61,10 @@ def shortened(value: Any) -> Any:
     if isinstance(value, list):
         return list(map(shortened, value[:MOST_ITEMS]))
     return f"{value[:MOST_CHARACTERS]}…" if isinstance(value, str) and len(value) > MOST_CHARACTERS else value
+
+
+def link_bucket(sources: np.ndarray) -> np.ndarray:
+    return sources.astype(np.uint16) >> 1
 
 
 class Index:
@@ -117,6 +124,15 @@ class Index:
         with self._lock:  # the set is replaced and never changed, as other threads may be reading it
             self._ids, self._looked_for = self._ids | found.keys(), self._looked_for | new
             return self._ids
+
+    def links_among(self, ids: Sequence[str]) -> list[tuple[str, str, float | None]]:
+        """The matcher's links between these records, weak ones too, in the order of their ends."""
+        hashes = hash_strings(pa.array(ids, pa.string()))
+        rows = self.rows(f"SELECT packed FROM links WHERE bucket {AMONG}", link_bucket(hashes).tolist())
+        links = np.frombuffer(b"".join(packed for (packed,) in rows), LINK)
+        found = links[np.isin(links["source"], hashes) & np.isin(links["target"], hashes)].tolist()
+        id_of = dict(zip(hashes.tolist(), ids, strict=True))
+        return sorted((id_of[a], id_of[b], None if math.isnan(score) else score) for a, b, score in found)
 
     def summary(self, kind: Kind, own_id: str) -> sqlite3.Row:
         if not (found := self.rows(f"SELECT * FROM {TABLES[kind]} WHERE id = ?", own_id)):

@@ -4,13 +4,13 @@ Ranking every match of a common word would take seconds. So the searches run fro
 stops at a fixed number of records, and only those are ranked. The strictest look for a digest of a whole value.
 """
 
-from collections.abc import Iterator, Sequence
-from hashlib import blake2b
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from rapidfuzz import fuzz
 
 from groupcheck.curation.review.index.lookups import AMONG, TABLES, Index, Kind, Record
+from groupcheck.curation.review.index.words import digests_of
 from groupcheck.features.folding import fold, plain
 from groupcheck.outputs.report.groups import value_text
 
@@ -19,8 +19,7 @@ MOST_WORDS = 20
 _ENOUGH_RECORDS = 30  # after which the looser searches are not tried
 _STEM = 3  # a misspelt word is still found if this many of its first letters are right
 _LEAST_LIKENESS = 75
-_ID, _TITLE, _VALUE = "§i", "§t", "§v"  # the marks before digests
-_WHOLE_WORDS, _STARTS, _STEMS = 3, 4, 5  # the tiers after those three
+_WHOLE_WORDS, _STEMS = 3, 5  # tiers: places among the queries
 
 
 class Found(NamedTuple):
@@ -28,15 +27,6 @@ class Found(NamedTuple):
     records: list[Record]  # best first
     is_cut: bool
     is_near: bool  # nothing matched, and these are spelt alike
-
-
-def indexed_words(record_id: str, label: str | None, values: Sequence[Any], titled_by: Sequence[int]) -> str:
-    words = [[plain(item).split() for item in _items(value)] for value in values]
-    title = [word for position in titled_by for item in words[position] for word in item]
-    items = [item for own in words for item in own] + [plain(item).split() for item in _items(label)]
-    id_words = plain(record_id).split()
-    digests = [_digest(_ID, id_words), _digest(_TITLE, title), *(_digest(_VALUE, item) for item in items)]
-    return " ".join([*digests, *id_words, *(word for item in items for word in item)])
 
 
 def search(index: Index, text: str) -> Found:
@@ -68,7 +58,7 @@ def search(index: Index, text: str) -> Found:
 
 
 def _queries(words: list[str]) -> Iterator[str]:
-    yield from (_quoted(_digest(mark, words)) for mark in (_ID, _TITLE, _VALUE))
+    yield from map(_quoted, digests_of(words))
     words = words[:MOST_WORDS]
     yield " ".join(map(_quoted, words))
     # One letter starts too many words to look them all up.
@@ -91,10 +81,6 @@ def _rank(record: Record, tier: int, words: list[str]) -> tuple:
 
 def _items(value: Any) -> list[str]:
     return value if isinstance(value, list) else [] if value is None else [value_text(value)]
-
-
-def _digest(mark: str, words: list[str]) -> str:
-    return mark + blake2b(" ".join(sorted(words)).encode(), digest_size=6).hexdigest()
 
 
 def _quoted(word: str) -> str:

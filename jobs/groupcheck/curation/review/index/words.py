@@ -1,0 +1,67 @@
+"""The words by which a record is found, made for many records at once.
+
+Beside its words, each value has a digest that does not depend on their order. So have the id and the title.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from groupcheck.features.folding import plain
+from groupcheck.features.hashing import hash_strings, utf8_bytes
+from groupcheck.outputs.report.groups import value_text
+
+_ID, _TITLE, _VALUE = "§i", "§t", "§v"  # the marks before digests
+_PLAIN_BYTES = np.array([*(ord(plain(chr(code)) or " ") for code in range(128)), *range(128, 256)], np.uint8)
+
+
+def indexed_words(ids: pa.Array, labels: pa.Array, fields: Sequence[pa.Array], titled_by: Sequence[int]) -> pa.Array:
+    """One text for each record."""
+    texts, hashes = zip(*(_of_column(column, _VALUE) for column in (*fields, labels)), strict=True)
+    title = sum((hashes[position] for position in titled_by), np.zeros(len(ids), np.uint64))
+    return pc.binary_join_element_wise(_of_column(ids, _ID)[0], _digests(_TITLE, title), *texts, " ")
+
+
+def digests_of(words: list[str]) -> list[str]:
+    """Those of a record whose id is these words, of one whose title is, and of one with such a value."""
+    summed = hash_strings(pa.array(words)).sum(keepdims=True)
+    return [_digests(mark, summed)[0].as_py() for mark in (_ID, _TITLE, _VALUE)]
+
+
+def _of_column(column: pa.Array, mark: str) -> tuple[pa.Array, np.ndarray]:
+    """Each row's digests and words, and the sum of the hashes of its words."""
+    if pa.types.is_list(column.type):
+        texts, hashes = _of_column(column.flatten(), mark)
+        offsets = _offsets(column.value_lengths().fill_null(0))
+        return pc.binary_join(pa.ListArray.from_arrays(offsets, texts), " "), _sums(hashes, offsets)
+    encoded = column.dictionary_encode(null_encoding="encode")
+    texts = _plain(encoded.dictionary)
+    split = pc.ascii_split_whitespace(texts)
+    words = split.flatten()
+    hashes = _sums(hash_strings(words) * (pc.binary_length(words).to_numpy() > 0), _offsets(split.value_lengths()))
+    texts = pc.if_else(hashes == 0, "", pc.binary_join_element_wise(_digests(mark, hashes), texts, " "))
+    return texts.take(encoded.indices), hashes[encoded.indices.to_numpy()]
+
+
+def _plain(values: pa.Array) -> pa.Array:
+    """The words that `plain` gives, though with more spaces. Only what is not ASCII passes through Python."""
+    texts = pa.array(map(value_text, values.to_pylist()), pa.string()) if values.type == pa.float64() else values
+    texts = texts.fill_null("")
+    is_other = pc.invert(pc.string_is_ascii(texts))
+    others = pa.array(map(plain, texts.filter(is_other).to_pylist()), pa.string())
+    data, lengths = utf8_bytes(pc.replace_with_mask(texts, is_other, others))
+    return pa.StringArray.from_buffers(len(texts), pa.py_buffer(_offsets(lengths)), pa.py_buffer(_PLAIN_BYTES[data]))
+
+
+def _digests(mark: str, hashes: np.ndarray) -> pa.Array:
+    return pc.binary_join_element_wise(mark, pa.array(hashes >> np.uint64(16)).cast(pa.string()), "")
+
+
+def _offsets(lengths: pa.Array | np.ndarray) -> np.ndarray:
+    return np.cumulative_sum(np.asarray(lengths), dtype=np.int32, include_initial=True)
+
+
+def _sums(hashes: np.ndarray, offsets: np.ndarray) -> np.ndarray:
+    return np.diff(np.cumulative_sum(hashes, include_initial=True)[offsets])
