@@ -81,7 +81,7 @@ def _on_a_large_run(work: Path) -> Iterator[Figure]:
     with serving(work, peaks) as app:
         megabytes = sum(file.stat().st_size for file in (work / "_review").iterdir()) / 1e6
         behind = f"{count:,} records, in an index of {megabytes:.0f} MB"
-        yield Figure("the first start, in seconds", time.perf_counter() - started, behind)
+        yield Figure("the first start, in seconds", time.perf_counter() - started, behind, at_most=30)
         ids = [own["record_id"] for own in members[REQUESTS:]]
         lines = (f"{a},{b},different\n" for a, b in zip(ids[::2], ids[1::2], strict=True))
         app.call("import?key=earlier&name=v.csv", "POST", data="source,target,verdict\n" + "".join(lines))

@@ -1,6 +1,8 @@
 """Verdicts from files as people save them, and from databases."""
 
 import sqlite3
+import subprocess
+import sys
 from contextlib import closing
 
 import pandas as pd
@@ -116,3 +118,13 @@ def test_the_password_is_not_stored_and_is_asked_for_again(tmp_path, rest):
     assert "hunter2" not in str(stored)
     with pytest.raises(InputError, match="Give --config"):
         read_verdicts(parse_config(stored, "the manifest").verdicts)
+
+
+def test_a_run_without_verdicts_loads_no_database_library(tmp_path):
+    program = (
+        "import sys; from groupcheck.curation.verdict_sources import read_entries; "
+        "from groupcheck.store.access import Access; "
+        "assert read_entries(None, sys.argv[1:], None, Access()) == []; "
+        "assert not {'sqlalchemy', 'alembic'} & sys.modules.keys()"
+    )
+    subprocess.run([sys.executable, "-c", program, tmp_path], check=True)

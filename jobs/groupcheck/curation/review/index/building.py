@@ -127,7 +127,7 @@ def _write(work: WorkDir, run: str, path: str, search_path: str) -> None:
 def _new_database(path: str) -> sqlite3.Connection:
     # Each statement of many rows is large, and only the last one is used again.
     database = sqlite3.connect(path, cached_statements=2)
-    database.executescript("PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF; PRAGMA cache_size = -100000;")
+    database.executescript("PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF; PRAGMA cache_size = -40000;")
     database.executescript(_script("schema.sql"))
     return database
 

@@ -16,12 +16,16 @@ CREATE UNIQUE INDEX scores_by_group ON scores (group_id);
 CREATE UNIQUE INDEX pair_scores_by_group ON pair_scores (group_id);
 CREATE VIEW placed AS SELECT * FROM members JOIN records USING (record_id);
 
+-- Few records may have a label, and then this is much quicker to look in than all of them.
+CREATE INDEX labels ON records (record_id, label) WHERE label IS NOT NULL;
+
 -- A part is the records of one group that are in one entity.
 CREATE TABLE parts AS
 SELECT group_id, entity_id, count(*) AS size, count(label) AS labelled,
     json_group_array(DISTINCT label) FILTER (WHERE label IS NOT NULL) AS labels,
     min(label) AS first_label, max(label) AS last_label
-FROM placed GROUP BY group_id, entity_id;
+FROM members LEFT JOIN records INDEXED BY labels ON records.record_id = members.record_id AND label IS NOT NULL
+GROUP BY group_id, entity_id;
 CREATE UNIQUE INDEX parts_by_group ON parts (group_id, entity_id);
 CREATE INDEX parts_by_entity ON parts (entity_id);
 

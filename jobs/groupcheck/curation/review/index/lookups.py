@@ -86,7 +86,7 @@ class Index:
         self._database.close()
 
     def rows(self, query: str, *values: Any) -> list[sqlite3.Row]:
-        values = tuple(json.dumps([*own]) if isinstance(own, list | set | dict) else own for own in values)
+        values = tuple(json.dumps([*value]) if isinstance(value, list | set | dict) else value for value in values)
         try:
             with self._lock:
                 return self._database.execute(query, values).fetchall()
@@ -104,7 +104,9 @@ class Index:
         ]
 
     def records(self, ids: Iterable[str]) -> dict[str, Record]:
-        return {own.id: own for own in self.records_from(f"SELECT * FROM placed WHERE record_id {AMONG}", set(ids))}
+        return {
+            record.id: record for record in self.records_from(f"SELECT * FROM placed WHERE record_id {AMONG}", set(ids))
+        }
 
     def record(self, record_id: str) -> Record:
         if not (found := self.records([record_id])):
@@ -119,7 +121,9 @@ class Index:
     def ids_meant_by(self, named: set[str]) -> Collection[str]:
         """Record ids, among which are all that these ids of verdicts may mean."""
         new = named - self._looked_for
-        spellings = {own + ending for name in new for own in spellings_of(name) for ending in ("", ".0", ".00")}
+        spellings = {
+            spelling + ending for name in new for spelling in spellings_of(name) for ending in ("", ".0", ".00")
+        }
         found = self.entities_of(spellings) if new else {}
         with self._lock:  # the set is replaced and never changed, as other threads may be reading it
             self._ids, self._looked_for = self._ids | found.keys(), self._looked_for | new
@@ -152,26 +156,26 @@ class Index:
         (row,) = self.rows("SELECT * FROM pair_scores JOIN scores USING (group_id) WHERE group_id = ?", group_id)
         ids = json.loads(row["record_ids"])
         labels = dict(map(tuple, self.rows("SELECT record_id, label FROM placed WHERE group_id = ?", group_id)))
-        first = {labels[own]: at for at, own in reversed(list(enumerate(ids)))} | {None: UNKNOWN}
+        first = {labels[record]: at for at, record in reversed(list(enumerate(ids)))} | {None: UNKNOWN}
         a, b, linked, p_same = (np.frombuffer(row[name], kind) for name, kind in PAIR_ARRAYS.items())
-        group = ScoredGroup(row["p_correct"], np.array([first[labels[own]] for own in ids]), a, b, linked, p_same)
+        group = ScoredGroup(row["p_correct"], np.array([first[labels[record]] for record in ids]), a, b, linked, p_same)
         return ids, group._replace(votes=votes_among(pa.array(ids), votes)) if votes else group
 
     def title(self, *records: Record) -> str:
         fields = self.facts["titledBy"]
-        rows = ([value_text(shortened(own.values[field])) for field in fields] for own in records)
+        rows = ([value_text(shortened(record.values[field])) for field in fields] for record in records)
         return title_of(rows, range(len(fields)), records[0].id)
 
     def titles(self, ids: Iterable[str]) -> dict[str, str]:
-        return {own.id: self.title(own) for own in self.records(ids).values()}
+        return {record.id: self.title(record) for record in self.records(ids).values()}
 
     def columns(self, records: Sequence[Record]) -> pa.Table:
         """The records' ids and fields, as in checkedInput/."""
         columns = {
-            field_column(name): pa.array([own.values[position] for own in records], ARROW_TYPES[kind])
+            field_column(name): pa.array([record.values[position] for record in records], ARROW_TYPES[kind])
             for position, (name, kind) in enumerate(self.fields.items())
         }
-        return pa.table({"record_id": pa.array([own.id for own in records], pa.string())} | columns)
+        return pa.table({"record_id": pa.array([record.id for record in records], pa.string())} | columns)
 
     @cached_property
     def usual_likeness(self) -> dict[str, float]:
@@ -180,7 +184,7 @@ class Index:
     @cached_property
     def used(self) -> Settled:
         """The verdicts that the run obeyed."""
-        given = [Verdict(*own) for own in json.loads(self._fact("used"))]
+        given = [Verdict(*each) for each in json.loads(self._fact("used"))]
         return settle(given, self.entities_of(records_of(given)))
 
     @cached_property

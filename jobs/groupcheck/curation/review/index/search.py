@@ -44,15 +44,18 @@ def search(index: Index, text: str) -> Found:
                 tiers.setdefault(number, tier)
     numbers = list(tiers)[:MOST_RECORDS]
     found = index.records_from(f"SELECT * FROM placed WHERE number {AMONG} ORDER BY number", numbers)
-    ranks = {own.id: _rank(own, tiers[number], words) for own, number in zip(found, sorted(numbers), strict=True)}
+    ranks = {
+        record.id: _rank(record, tiers[number], words) for record, number in zip(found, sorted(numbers), strict=True)
+    }
     sizes = dict(
-        map(tuple, index.rows(f"SELECT id, size FROM entities WHERE id {AMONG}", {own.entity for own in found}))
+        map(tuple, index.rows(f"SELECT id, size FROM entities WHERE id {AMONG}", {record.entity for record in found}))
     )
     ranked = sorted(
-        (own for own in found if ranks[own.id]), key=lambda own: (ranks[own.id], -sizes[own.entity], own.id)
+        (record for record in found if ranks[record.id]),
+        key=lambda record: (ranks[record.id], -sizes[record.entity], record.id),
     )
     exact = index.records([text, text.strip()])
-    records = [*exact.values(), *(own for own in ranked if own.id not in exact)]
+    records = [*exact.values(), *(record for record in ranked if record.id not in exact)]
     is_near = not (exact or named) and set(tiers.values()) == {_STEMS}
     return Found(named, records, len(tiers) > MOST_RECORDS and not is_near, is_near)
 
@@ -73,7 +76,7 @@ def _rank(record: Record, tier: int, words: list[str]) -> tuple:
     likeness = max(fuzz.token_sort_ratio(wanted, text) for text in texts)
     if tier == _STEMS:
         held = {word for text in texts for word in text.split()} or {""}
-        likeness = min(max(fuzz.ratio(word, own) for own in held) for word in words[:MOST_WORDS])
+        likeness = min(max(fuzz.ratio(word, other) for other in held) for word in words[:MOST_WORDS])
         if likeness < _LEAST_LIKENESS:
             return ()
     return tier, -likeness
