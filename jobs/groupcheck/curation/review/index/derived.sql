@@ -3,7 +3,7 @@ CREATE UNIQUE INDEX records_by_id ON records (record_id);
 CREATE UNIQUE INDEX members_by_id ON members (record_id);
 CREATE INDEX members_by_group ON members (group_id, entity_id);
 CREATE INDEX members_by_entity ON members (entity_id, fit DESC, record_id);
-CREATE INDEX links_by_ends ON links (source, target);
+CREATE INDEX links_by_bucket ON links (bucket);
 CREATE INDEX cut_links_by_source ON cut_links (source);
 CREATE INDEX cut_links_by_target ON cut_links (target);
 CREATE INDEX joins_by_source ON joins (source);
@@ -16,12 +16,16 @@ CREATE UNIQUE INDEX scores_by_group ON scores (group_id);
 CREATE UNIQUE INDEX pair_scores_by_group ON pair_scores (group_id);
 CREATE VIEW placed AS SELECT * FROM members JOIN records USING (record_id);
 
+-- Few records may have a label, and then this is much quicker to look in than all of them.
+CREATE INDEX labels ON records (record_id, label) WHERE label IS NOT NULL;
+
 -- A part is the records of one group that are in one entity.
 CREATE TABLE parts AS
 SELECT group_id, entity_id, count(*) AS size, count(label) AS labelled,
     json_group_array(DISTINCT label) FILTER (WHERE label IS NOT NULL) AS labels,
     min(label) AS first_label, max(label) AS last_label
-FROM placed GROUP BY group_id, entity_id;
+FROM members LEFT JOIN records INDEXED BY labels ON records.record_id = members.record_id AND label IS NOT NULL
+GROUP BY group_id, entity_id;
 CREATE UNIQUE INDEX parts_by_group ON parts (group_id, entity_id);
 CREATE INDEX parts_by_entity ON parts (entity_id);
 
@@ -54,4 +58,3 @@ CREATE UNIQUE INDEX entities_by_id ON entities (id);
 CREATE INDEX entities_by_folded ON entities (folded);
 CREATE INDEX entities_by_join ON entities (p_correct, moved DESC, id) WHERE parts > 1;
 CREATE INDEX entities_by_size ON entities (size DESC, id);
-INSERT INTO search (search) VALUES ('optimize');

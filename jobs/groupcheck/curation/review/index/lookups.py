@@ -1,6 +1,7 @@
 """Reading the index, from any number of threads."""
 
 import json
+import math
 import sqlite3
 import threading
 from collections.abc import Collection, Iterable, Sequence
@@ -14,6 +15,7 @@ import pyarrow as pa
 from groupcheck.config import FieldType
 from groupcheck.curation.verdict_sources import spellings_of
 from groupcheck.errors import GroupcheckError, InputError
+from groupcheck.features.hashing import hash_strings
 from groupcheck.features.state import FeatureState
 from groupcheck.outputs.report.groups import value_text
 from groupcheck.outputs.report.reasons import Part, parted_entities
@@ -28,6 +30,7 @@ from groupcheck.tables.values import ARROW_TYPES
 Kind = Literal["group", "entity"]
 TABLES: dict[Kind, str] = {"group": "groups", "entity": "entities"}
 PAIR_ARRAYS = {"pair_a": "<i4", "pair_b": "<i4", "pair_linked": "?", "p_same": "<f4"}
+LINK = np.dtype([("source", "<u8"), ("target", "<u8"), ("score", "<f8")])  # its ends are hashes of the record ids
 AMONG = "IN (SELECT value FROM json_each(?))"  # takes a list of any length
 MOST_CHARACTERS, MOST_ITEMS = 2000, 200  # of a value on the page
 
@@ -60,6 +63,10 @@ def shortened(value: Any) -> Any:
     return f"{value[:MOST_CHARACTERS]}…" if isinstance(value, str) and len(value) > MOST_CHARACTERS else value
 
 
+def link_bucket(sources: np.ndarray) -> np.ndarray:
+    return sources.astype(np.uint16) >> 1
+
+
 class Index:
     def __init__(self, path: str) -> None:
         self.path, self._lock = path, threading.Lock()
@@ -79,7 +86,7 @@ class Index:
         self._database.close()
 
     def rows(self, query: str, *values: Any) -> list[sqlite3.Row]:
-        values = tuple(json.dumps([*own]) if isinstance(own, list | set | dict) else own for own in values)
+        values = tuple(json.dumps([*value]) if isinstance(value, list | set | dict) else value for value in values)
         try:
             with self._lock:
                 return self._database.execute(query, values).fetchall()
@@ -97,7 +104,9 @@ class Index:
         ]
 
     def records(self, ids: Iterable[str]) -> dict[str, Record]:
-        return {own.id: own for own in self.records_from(f"SELECT * FROM placed WHERE record_id {AMONG}", set(ids))}
+        return {
+            record.id: record for record in self.records_from(f"SELECT * FROM placed WHERE record_id {AMONG}", set(ids))
+        }
 
     def record(self, record_id: str) -> Record:
         if not (found := self.records([record_id])):
@@ -112,11 +121,22 @@ class Index:
     def ids_meant_by(self, named: set[str]) -> Collection[str]:
         """Record ids, among which are all that these ids of verdicts may mean."""
         new = named - self._looked_for
-        spellings = {own + ending for name in new for own in spellings_of(name) for ending in ("", ".0", ".00")}
+        spellings = {
+            spelling + ending for name in new for spelling in spellings_of(name) for ending in ("", ".0", ".00")
+        }
         found = self.entities_of(spellings) if new else {}
         with self._lock:  # the set is replaced and never changed, as other threads may be reading it
             self._ids, self._looked_for = self._ids | found.keys(), self._looked_for | new
             return self._ids
+
+    def links_among(self, ids: Sequence[str]) -> list[tuple[str, str, float | None]]:
+        """The matcher's links between these records, weak ones too, in the order of their ends."""
+        hashes = hash_strings(pa.array(ids, pa.string()))
+        rows = self.rows(f"SELECT packed FROM links WHERE bucket {AMONG}", link_bucket(hashes).tolist())
+        links = np.frombuffer(b"".join(packed for (packed,) in rows), LINK)
+        found = links[np.isin(links["source"], hashes) & np.isin(links["target"], hashes)].tolist()
+        id_of = dict(zip(hashes.tolist(), ids, strict=True))
+        return sorted((id_of[a], id_of[b], None if math.isnan(score) else score) for a, b, score in found)
 
     def summary(self, kind: Kind, own_id: str) -> sqlite3.Row:
         if not (found := self.rows(f"SELECT * FROM {TABLES[kind]} WHERE id = ?", own_id)):
@@ -136,26 +156,26 @@ class Index:
         (row,) = self.rows("SELECT * FROM pair_scores JOIN scores USING (group_id) WHERE group_id = ?", group_id)
         ids = json.loads(row["record_ids"])
         labels = dict(map(tuple, self.rows("SELECT record_id, label FROM placed WHERE group_id = ?", group_id)))
-        first = {labels[own]: at for at, own in reversed(list(enumerate(ids)))} | {None: UNKNOWN}
+        first = {labels[record]: at for at, record in reversed(list(enumerate(ids)))} | {None: UNKNOWN}
         a, b, linked, p_same = (np.frombuffer(row[name], kind) for name, kind in PAIR_ARRAYS.items())
-        group = ScoredGroup(row["p_correct"], np.array([first[labels[own]] for own in ids]), a, b, linked, p_same)
+        group = ScoredGroup(row["p_correct"], np.array([first[labels[record]] for record in ids]), a, b, linked, p_same)
         return ids, group._replace(votes=votes_among(pa.array(ids), votes)) if votes else group
 
     def title(self, *records: Record) -> str:
         fields = self.facts["titledBy"]
-        rows = ([value_text(shortened(own.values[field])) for field in fields] for own in records)
+        rows = ([value_text(shortened(record.values[field])) for field in fields] for record in records)
         return title_of(rows, range(len(fields)), records[0].id)
 
     def titles(self, ids: Iterable[str]) -> dict[str, str]:
-        return {own.id: self.title(own) for own in self.records(ids).values()}
+        return {record.id: self.title(record) for record in self.records(ids).values()}
 
     def columns(self, records: Sequence[Record]) -> pa.Table:
         """The records' ids and fields, as in checkedInput/."""
         columns = {
-            field_column(name): pa.array([own.values[position] for own in records], ARROW_TYPES[kind])
+            field_column(name): pa.array([record.values[position] for record in records], ARROW_TYPES[kind])
             for position, (name, kind) in enumerate(self.fields.items())
         }
-        return pa.table({"record_id": pa.array([own.id for own in records], pa.string())} | columns)
+        return pa.table({"record_id": pa.array([record.id for record in records], pa.string())} | columns)
 
     @cached_property
     def usual_likeness(self) -> dict[str, float]:
@@ -164,7 +184,7 @@ class Index:
     @cached_property
     def used(self) -> Settled:
         """The verdicts that the run obeyed."""
-        given = [Verdict(*own) for own in json.loads(self._fact("used"))]
+        given = [Verdict(*each) for each in json.loads(self._fact("used"))]
         return settle(given, self.entities_of(records_of(given)))
 
     @cached_property
