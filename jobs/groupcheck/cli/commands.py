@@ -67,7 +67,7 @@ def main(argv: list[str] | None = None) -> None:
 def _init(argv: list[str]) -> None:
     (records, links), arguments = read_words("init", "groupcheck init RECORDS LINKS", 2, argv)
 
-    from groupcheck.cli.init.command import write_config
+    from groupcheck.cli.init import write_config
 
     write_config(records, links, arguments["config"])
 

@@ -2,10 +2,10 @@
 
 from functools import partial
 
-from groupcheck.cli.init.peeking import ROWS_TO_MATCH, Sample
-from groupcheck.cli.init.roles import Sections
 from groupcheck.config import Config, column_key
 from groupcheck.tables.datasets import DATASET_COLUMNS, check_datasets, missing_dataset, scan_here
+from groupcheck.tables.guessing.peeking import ROWS_TO_MATCH, Sample
+from groupcheck.tables.guessing.roles import Sections
 from groupcheck.tables.identifiers import key_text
 from groupcheck.tables.table_files import TableFiles
 

@@ -4,10 +4,10 @@ import re
 from collections.abc import Iterable
 from typing import Any
 
-from groupcheck.cli.init import leaks
-from groupcheck.cli.init.field_types import field_type, list_separator, names_a_code
-from groupcheck.cli.init.peeking import Sample
 from groupcheck.errors import InputError
+from groupcheck.tables.guessing import leaks
+from groupcheck.tables.guessing.field_types import field_type, list_separator, names_a_code
+from groupcheck.tables.guessing.peeking import Sample
 from groupcheck.tables.whole_numbers import as_whole_number
 
 # These patterns match column names as `_words` writes them: in lower case, with _ between words.

@@ -5,8 +5,8 @@ from collections import Counter
 from statistics import median
 from typing import Any
 
-from groupcheck.cli.init.peeking import Sample
 from groupcheck.tables.cells import text_of
+from groupcheck.tables.guessing.peeking import Sample
 from groupcheck.tables.whole_numbers import as_whole_number
 
 Pairs = list[tuple[int, int]]  # row numbers in the sample of records
