@@ -12,7 +12,7 @@ from itertools import product
 import pyarrow as pa
 import pytest
 
-from groupcheck.tables.formulas import defused_row, defused_rows, restored
+from groupcheck.tables.formulas import defused_column, defused_row, restored
 
 WRITTEN_WITH, DELIMITERS = ",;", ",;|\t"
 PIECES = [*DELIMITERS, *"\r\n\"' =+-@]x", "\u00a0", "\uff1d", "=1+1", "-5", "1"]
@@ -43,9 +43,11 @@ def test_a_reader_gets_every_text_back():
 
 
 def test_whole_columns_get_the_same_marks():
-    rows = [[cell, None] for row in random_rows(5000) for cell in row]
-    found = defused_rows([pa.array(column, pa.string()) for column in zip(*rows, strict=True)])
-    assert [row[0] for row in found] == [defused_row(row)[0] for row in rows]
+    cells = [cell for row in random_rows(5000) for cell in row]
+    for place in (0, 1):
+        expected = [defused_row([cell, cell])[place] for cell in cells]
+        assert defused_column(pa.array(cells), starts_line=place == 0).to_pylist() == expected
+        assert [defused_column(pa.array([cell]), place == 0)[0].as_py() for cell in cells[:200]] == expected[:200]
 
 
 def test_numbers_and_lists_stay_usable():

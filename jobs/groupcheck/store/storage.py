@@ -10,7 +10,6 @@ from functools import cache
 from typing import TYPE_CHECKING
 
 import pyarrow as pa
-from fsspec.implementations.arrow import ArrowFSWrapper
 from pyarrow import fs
 
 from groupcheck.errors import InputError, outage_behind
@@ -308,6 +307,8 @@ def data_files(path: str) -> list[str]:
     if exists(path):
         matches = [inner]
     else:
+        from fsspec.implementations.arrow import ArrowFSWrapper  # slow to import
+
         spelled_out = set(inner.split("/"))
         matches = [
             match

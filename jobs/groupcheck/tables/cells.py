@@ -14,7 +14,6 @@ from types import NoneType
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from groupcheck.config import FieldConfig, column_key
 from groupcheck.errors import InputError
@@ -139,6 +138,9 @@ def text_of(value: Any) -> str | None:
             return value.decode()
         except UnicodeDecodeError:  # a hash or a UUID, kept as its bytes
             return value.hex()
+
+    import pandas as pd  # slow to import, and the usual types are done with
+
     if pd.isna(value):
         return None
     if isinstance(value, Decimal):

@@ -1,7 +1,7 @@
 """Reading CSV and TSV files as people and spreadsheets save them.
 
-Spark's reader cannot find a header below a title or allow each file its own column order, and it turns a ragged row
-into nulls. So each file, or each piece of a large one, is streamed through Python's csv module, on an executor.
+The header may lie below a title, and each file may have its own order of columns. Arrow parses each block that is
+plainly well formed. Python's csv module parses any other, and says what is wrong with it.
 """
 
 import csv
@@ -9,14 +9,19 @@ import io
 import re
 from codecs import BOM_UTF8
 from collections import Counter
-from collections.abc import Generator, Iterable, Iterator, Sequence
-from contextlib import contextmanager
-from itertools import chain, islice
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from itertools import chain, islice, zip_longest
 from typing import TYPE_CHECKING, NamedTuple, TextIO
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
 
 from groupcheck.config import column_key
 from groupcheck.errors import InputError
 from groupcheck.store import storage
+from groupcheck.tables.arrow_text import is_made_of
 
 if TYPE_CHECKING:
     from _csv import Reader
@@ -26,7 +31,8 @@ HEADER_WITHIN_LINES = 50
 _HEADER_CHARACTERS = 2**20
 MAX_CELL_CHARACTERS = 2**24
 MAX_LINE = 2**27  # applies to JSON lines too
-_BLOCK_CHARACTERS = 2**16
+_BLOCK_CHARACTERS = 2**22
+_AROUND_A_NAME = '"' + "".join(filter(str.isspace, map(chr, range(128))))
 _QUOTE_OR_ESCAPE = re.compile(r'\\[\\"]|"')
 
 
@@ -69,55 +75,122 @@ def reader_of(lines: Iterable[str], header: Header) -> "Reader":
     return csv.reader(lines, delimiter=header.delimiter, skipinitialspace=header.padded, strict=True)
 
 
-def read_rows(
-    path: str, header: Header, escape: str | None = None, start: int = 0, end: int | None = None
-) -> Generator[list[str], None, None]:
-    """Yield the rows below the header, skipping empty rows and repeats of the header.
+def read_batches(
+    path: str, header: Header, escape: str | None, start: int = 0, end: int | None = None
+) -> Iterator[pa.RecordBatch]:
+    """Yield the rows below the header as text or null, skipping empty rows and repeats of the header.
 
-    `start` and `end` are bytes at which rows begin. The line numbers in errors are right only if `start` is 0.
+    `start` and `end` are bytes at which rows begin. The line numbers in errors are right only if `start` is 0. Where
+    rows end in a delimiter, a batch has one more column than the header.
     """
-    width = len(header.names)
-    # Concatenated files repeat their header. A header of one-letter names, as in `a,b`, could be data, so it is kept.
-    keys = list(map(_header_key, header.names)) if any(len(name) > 1 for name in header.names) else []
-    hint = "" if escape else r' If Spark wrote it, with \" for a quote, set "escape": "\\".'
+    doubled = _quote_doubler() if escape else str
     with _open(path, start, end) as text:
-        lines: Iterator[str] = chain.from_iterable(_blocks(text, path))
-        lines = _with_doubled_quotes(lines) if escape else lines
-        reader, read = reader_of(lines if start else islice(lines, header.line, None), header), 1
+        lines = _lines(text, path)
+        parser = _BlockParser(path, header, escape, map(doubled, lines))
+        if not start:
+            parser.line = len(list(islice(lines, header.line)))
+            next(parser.rows([]))
+        while block := text.read(_BLOCK_CHARACTERS):
+            rest = next(lines, "")
+            check_line(len(block) - 1 - max(map(block.rfind, "\r\n")) + len(rest), path)
+            if len(batch := parser.parse(doubled(block + rest))):
+                yield batch
+
+
+class _BlockParser:
+    """Parses blocks of whole lines. A row that a block leaves open is finished from the lines `below` it."""
+
+    def __init__(self, path: str, header: Header, escape: str | None, below: Iterator[str]) -> None:
+        self.line = 0  # how many lines have been parsed
+        self._path, self._header, self._below, self._width = path, header, below, len(header.names)
+        self._hint = "" if escape else r' If Spark wrote it, with \" for a quote, set "escape": "\\".'
+        # Concatenated files repeat their header. One of one-letter names, as in `a,b`, could be data, so it is kept.
+        self._keys = list(map(_header_key, header.names)) if any(len(name) > 1 for name in header.names) else []
+
+    def parse(self, block: str) -> pa.RecordBatch:
+        if (batch := self._by_arrow(block)) is not None:
+            self.line += block.count("\n") + (block.count("\r") - block.count("\r\n") if "\r" in block else 0)
+            return batch
+        rows = [
+            row[: self._width + 1]
+            for row in self.rows(io.StringIO(block, newline="").readlines())
+            if self._holds_data(row)
+        ]
+        columns = [pa.array([cell or None for cell in cells], pa.string()) for cells in zip_longest(*rows)]
+        return pa.record_batch(columns, names=list(map(str, range(len(columns)))))
+
+    def rows(self, lines: list[str]) -> Iterator[list[str]]:
+        reader, first = reader_of(chain(lines, self._below), self._header), self.line
         try:
-            if not start:
-                next(reader)
             for row in reader:
-                read = reader.line_num
-                if len(row) == width > 0 and row[0].strip() and _header_key(row[0]) not in keys:
-                    yield row  # the usual row, which none of the checks below would stop
-                    continue
-                if not "".join(row).strip():
-                    continue
-                if _header_key(row[0]) in keys and set(keys) <= set(again := list(map(_header_key, row))):
-                    if again[:width] == keys:
-                        continue
-                    raise InputError(
-                        f"{path}, line {header.line + read}: a second header has other columns. Split the file there."
-                    )
-                if len(row) < width or "".join(row[width:]).strip():
-                    raise InputError(
-                        f"{path}, line {header.line + read}: {len(row)} cells where the header has {width}. Fix or "
-                        f"remove the row; a value that holds {header.delimiter!r} must be in double quotes.{hint}"
-                    )
+                self.line = first + reader.line_num
                 yield row
+                if reader.line_num >= len(lines):
+                    return
         except csv.Error as error:
+            line = max(self.line, self._header.line + 1)
             raise InputError(
-                f"{path}, after line {header.line + read}: {error}. Check the double quotes there.{hint}"
+                f"{self._path}, after line {line}: {error}. Check the double quotes there.{self._hint}"
             ) from None
+
+    def _holds_data(self, row: list[str]) -> bool:
+        if self._is_usual(row):
+            return True
+        if not "".join(row).strip():
+            return False
+        if self._is_a_header(row):
+            if list(map(_header_key, row[: self._width])) == self._keys:
+                return False
+            raise InputError(
+                f"{self._path}, line {self.line}: a second header has other columns. Split the file there."
+            )
+        if len(row) < self._width or "".join(row[self._width :]).strip():
+            raise InputError(
+                f"{self._path}, line {self.line}: {len(row)} cells where the header has {self._width}. Fix or remove "
+                f"the row; a value that holds {self._header.delimiter!r} must be in double quotes.{self._hint}"
+            )
+        return True
+
+    def _is_usual(self, row: Sequence[str]) -> bool:
+        return len(row) == self._width and any(map(str.strip, row)) and not self._is_a_header(row)
+
+    def _is_a_header(self, row: Sequence[str]) -> bool:
+        return _header_key(row[0]) in self._keys and set(self._keys) <= set(map(_header_key, row))
+
+    def _by_arrow(self, block: str) -> pa.RecordBatch | None:
+        """Return None unless every row is usual. Arrow would drop a byte-order mark, and forgive stray quotes."""
+        mark, data = self._header.delimiter, block.encode()
+        if self._header.padded or not self._width or len(block) > MAX_CELL_CHARACTERS or data.startswith(BOM_UTF8):
+            return None
+        end = rf"{re.escape(mark)}\r\n"
+        if '"' in block and not is_made_of(data + b"\n", rf'(?:"(?:[^"]|"")*"|[^"{end}][^{end}]*)?[{end}]'):
+            return None
+        types = dict.fromkeys(map(str, range(self._width)), pa.string())
+        with suppress(pa.ArrowInvalid):
+            table = pyarrow.csv.read_csv(
+                pa.BufferReader(data),
+                pyarrow.csv.ReadOptions(use_threads=False, block_size=len(data) + 1, column_names=list(types)),
+                pyarrow.csv.ParseOptions(delimiter=mark, newlines_in_values=True),
+                pyarrow.csv.ConvertOptions(column_types=types, null_values=[""], strings_can_be_null=True),
+            )
+            first = pc.ascii_lower(pc.ascii_trim(table[0].fill_null(""), _AROUND_A_NAME))
+            names = pa.array([key.strip(_AROUND_A_NAME) for key in ["", *self._keys]])
+            doubtful = table.filter(pc.or_(pc.is_in(first, names), pc.invert(pc.string_is_ascii(first))))
+            if len(table) and all(map(self._is_usual, rows_of(doubtful))):
+                return table.combine_chunks().to_batches()[0]
+        return None
+
+
+def rows_of(batch: pa.RecordBatch | pa.Table) -> Iterator[tuple[str, ...]]:
+    return zip(*(column.fill_null("").to_pylist() for column in batch.columns), strict=True)
 
 
 def _header_key(cell: str) -> str:
     return cell.strip('\ufeff" ').casefold()
 
 
-def _with_doubled_quotes(lines: Iterator[str]) -> Iterator[str]:
-    """Rewrite Spark's backslash-escaped quotes as the doubled quotes of standard CSV.
+def _quote_doubler() -> Callable[[str], str]:
+    """Return a function that rewrites Spark's backslash-escaped quotes as doubled ones, in each part of a text in turn.
 
     Spark escapes only inside quoted values, whereas the csv module's `escapechar` would drop backslashes everywhere.
     """
@@ -128,7 +201,7 @@ def _with_doubled_quotes(lines: Iterator[str]) -> Iterator[str]:
         quoted ^= found[0] == '"'
         return {'\\"': '""', "\\\\": "\\"}.get(found[0], found[0]) if quoted else found[0]
 
-    return (_QUOTE_OR_ESCAPE.sub(doubled, line) for line in lines)
+    return lambda text: _QUOTE_OR_ESCAPE.sub(doubled, text)
 
 
 def _find_header(lines: list[str], expected: Sequence[str]) -> Header | None:
@@ -178,14 +251,6 @@ def _lines(text: TextIO, path: str) -> Iterator[str]:
     while line := text.readline(MAX_LINE + 1):
         check_line(len(line), path)
         yield line
-
-
-def _blocks(text: TextIO, path: str) -> Iterator[list[str]]:
-    """Yield the same lines as `_lines`, many at a time."""
-    while block := text.read(_BLOCK_CHARACTERS) + text.readline(MAX_LINE + 1):
-        lines = io.StringIO(block, newline="").readlines()
-        check_line(len(lines[-1]), path)
-        yield lines
 
 
 def check_line(length: int, path: str) -> None:

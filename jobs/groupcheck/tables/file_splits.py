@@ -12,7 +12,7 @@ from groupcheck.store import storage
 from groupcheck.tables import csv_files, json_lines, parquet
 from groupcheck.tables.csv_cuts import cut_between
 from groupcheck.tables.partitions import PartitionValues
-from groupcheck.tables.raw_batches import Findings, RawColumns, in_batches
+from groupcheck.tables.raw_batches import Findings, RawColumns, Rows
 from groupcheck.tables.required_columns import check_csv_header
 from groupcheck.tables.table_files import Format, TableFiles, WantedColumn
 from groupcheck.tables.totals import without_totals
@@ -32,13 +32,25 @@ class FilePiece(NamedTuple):
     piece_bytes: int
 
     def read(self, wanted: Sequence[WantedColumn], findings: Findings) -> Iterator[pa.RecordBatch]:
+        """Yield raw batches of the wanted columns."""
+        return (rows.raw for rows in self._rows(wanted, findings, all_columns=False))
+
+    def read_all(self, wanted: Sequence[WantedColumn]) -> Iterator[Rows]:
+        """Yield every column as the file has it, beside what `read` gives."""
+        return self._rows(wanted, Findings(), all_columns=True)
+
+    def _rows(self, wanted: Sequence[WantedColumn], findings: Findings, all_columns: bool) -> Iterator[Rows]:
         columns = RawColumns(wanted, self.file, self.partition_values, findings)
         if self.format == "Parquet":
-            return parquet.read_batches(self.file, columns, self.part, self.parts)
+            return parquet.read_rows(self.file, columns, self.part, self.parts, all_columns)
         if self.format == "CSV":
-            return _csv_batches_or_first_error(self, columns)
+            return _csv_rows_or_first_error(self, columns)
         end = (self.part + 1) * self.piece_bytes if self.part + 1 < self.parts else None
-        return json_lines.read_batches(self.file, columns, self.part * self.piece_bytes, end)
+        return json_lines.read_rows(self.file, columns, self.part * self.piece_bytes, end, all_columns)
+
+
+def whole_file(source: TableFiles, file: str) -> FilePiece:
+    return FilePiece(file, source.format, source.escape, source.partition_values(file), 0, 1, 0)
 
 
 def pieces_of(source: TableFiles) -> list[FilePiece]:
@@ -51,36 +63,34 @@ def pieces_of(source: TableFiles) -> list[FilePiece]:
     for file, (size, *_) in zip(source.files, source.stamps or storage.stamps(source.files), strict=True):
         splits = source.format == "Parquet" or (json_lines.can_be_split(file) and not has_escapes)
         parts = size // PIECE_BYTES + 1 if splits else 1
-        common = file, source.format, source.escape, source.partition_values(file)
-        pieces += [FilePiece(*common, part, parts, size // parts) for part in range(parts)]
+        whole = whole_file(source, file)
+        pieces += [whole._replace(part=part, parts=parts, piece_bytes=size // parts) for part in range(parts)]
     return pieces
 
 
-def _csv_batches_or_first_error(piece: FilePiece, columns: RawColumns) -> Iterator[pa.RecordBatch]:
+def _csv_rows_or_first_error(piece: FilePiece, columns: RawColumns) -> Iterator[Rows]:
     try:
-        yield from _csv_batches(piece, columns)
+        yield from _csv_rows(piece, columns)
     except InputError:
         # Only reading from the top gives line numbers, and a fault in an earlier piece may be the cause of this one.
         if piece.parts > 1:
-            deque(_csv_batches(piece._replace(part=0, parts=1), columns), maxlen=0)
+            deque(_csv_rows(piece._replace(part=0, parts=1), columns), maxlen=0)
         raise
 
 
-def _csv_batches(piece: FilePiece, columns: RawColumns) -> Iterator[pa.RecordBatch]:
+def _csv_rows(piece: FilePiece, columns: RawColumns) -> Iterator[Rows]:
     if (found := check_csv_header(piece.file, columns.wanted, columns.outer)) is None:
         return
     header, positions = found
     if (span := _csv_span(piece, header)) is None:
         return
-    start, end = span
     positions = [at if at is not None and at < len(header.names) else None for at in positions]
     ids = [at for at, want in zip(positions, columns.wanted, strict=True) if want.role == "id" and at is not None]
-    skipped = partial(columns.findings.update, [("totals", "", "")])
-    read = partial(csv_files.read_rows, piece.file, header, piece.escape)
-    rows = without_totals(read, ids, piece.file, skipped, read(start, end), read(end) if end else ())
-    for batch in in_batches((row, len("".join(row))) for row in rows):
-        cells = [None if at is None else pa.array([row[at] or None for row in batch], pa.string()) for at in positions]
-        yield columns.batch(cells, len(batch))
+    read = partial(csv_files.read_batches, piece.file, header, piece.escape)
+    names, unnamed = header.addressable_names(), [at for at, name in enumerate(header.names) if not name]
+    for batch in without_totals(read, *span, ids, piece.file, columns.findings):
+        raw = columns.batch([None if at is None else batch[at] for at in positions], len(batch))
+        yield Rows(raw, pa.record_batch(batch.columns[: len(names)], names=names), unnamed)
 
 
 def _csv_span(piece: FilePiece, header: csv_files.Header) -> tuple[int, int | None] | None:

@@ -5,11 +5,11 @@ protect nothing, so a cell may begin after any separator or line break inside a 
 """
 
 import re
-from collections.abc import Iterator, Sequence
-from functools import reduce
+from collections.abc import Sequence
 
 import pyarrow as pa
-import pyarrow.compute as pc
+
+from groupcheck.tables.arrow_text import matching, rewritten
 
 _SEPARATORS = r",;|\t\r\n"
 _SIGN = "[-=+@\uff1d\uff0b\uff0d\uff20]"  # also in their full-width forms
@@ -22,13 +22,12 @@ _INSIDE = re.compile(rf"([{_SEPARATORS}](?!{_IN_A_LIST_OF_NUMBERS}){_PADDING})(?
 _MARKED_INSIDE = re.compile(rf"([{_SEPARATORS}]{_PADDING})'(?={_SIGN})")
 _NEGATIVE_NUMBER = re.compile(rf" *-[.,]?[0-9](?:[0-9.,]|[^\S{_SEPARATORS}])*+(?:[eE][-+]?[0-9]+|%)? *")
 _MAY_NEED_A_MARK = rf"^'*[\t\r]|(^|[{_SEPARATORS}])[^\pL\pN]*{_SIGN}"  # for Arrow, which is many times as quick
+_MARKS = b"\t\r-=+@\xef"  # the last begins each full-width sign
 
 
-def defused_rows(columns: Sequence[pa.Array]) -> Iterator[Sequence[str | None]]:
-    """The rows of columns of text, through `defused_row` where that may change them."""
-    suspect = reduce(pc.or_kleene, (pc.match_substring_regex(column, _MAY_NEED_A_MARK) for column in columns))
-    rows = zip(*(column.to_pylist() for column in columns), strict=True)
-    return (defused_row(row) if is_suspect else row for row, is_suspect in zip(rows, suspect.to_pylist(), strict=True))
+def defused_column(texts: pa.Array, starts_line: bool) -> pa.Array:
+    """What `defused_row` does to each of these cells."""
+    return rewritten(texts, matching(texts, _MAY_NEED_A_MARK, _MARKS), lambda cell: _defused(cell, starts_line))
 
 
 def defused_row(cells: Sequence[str | None]) -> list[str]:

@@ -1,20 +1,30 @@
-"""Reading JSON lines the way the Scorer reads dicts. No schema is inferred, so unused keys cannot cause errors."""
+"""Reading JSON lines the way the Scorer reads dicts. Rows need not fit one schema, so unused keys cause no errors."""
 
 import ast
 import io
 import json
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
+from functools import partial
+from itertools import chain
 from typing import Any
 
 import pyarrow as pa
+import pyarrow.json
 
+from groupcheck.config import column_key
 from groupcheck.errors import InputError
 from groupcheck.store import storage
-from groupcheck.tables import csv_files
-from groupcheck.tables.raw_batches import RawColumns, in_batches
+from groupcheck.tables import csv_files, parquet
+from groupcheck.tables.arrow_text import is_made_of
+from groupcheck.tables.json_types import number_as_written, type_of
+from groupcheck.tables.raw_batches import RawColumns, Rows
 
+_BLOCK_BYTES = 2**22
+_SAMPLED_BYTES = 2**17
 _LONGEST_IN_SINGLE_QUOTES = 2**20  # ast.literal_eval needs hundreds of bytes of memory per byte of input
+# Arrow reads these as Python does. It would lose the spelling of a fraction, and the order of an object's keys.
+_PLAIN_TYPES = [*(_ITEMS := [pa.null(), pa.string(), pa.int64(), pa.bool_()]), *map(pa.list_, _ITEMS)]
 _decode = json.JSONDecoder().raw_decode
 
 
@@ -22,22 +32,51 @@ def can_be_split(file: str) -> bool:
     return not file.endswith((".gz", ".bz2", ".lz4", ".zst"))
 
 
-def read_batches(file: str, columns: RawColumns, start: int = 0, end: int | None = None) -> Iterator[pa.RecordBatch]:
+def read_rows(file: str, columns: RawColumns, start: int, end: int | None, as_written: bool) -> Iterator[Rows]:
     """Read the lines that begin at or after byte `start` and before byte `end`."""
-    rows = ((read_object(line, file), len(line)) for line in _lines(file, start, end) if line.strip())
-    return map(columns.of_rows, in_batches(rows))
+    read = read_as_written if as_written else read_object
+    for block in blocks(file, start, end):
+        if (batch := _read_by_arrow(block, file)) is not None:
+            yield Rows(parquet.pick(batch, columns), batch)
+        elif objects := [read(line, file) for line in lines_of(block, file)]:
+            yield Rows(columns.of_rows(objects), objects)
 
 
-def read_object(text: str, origin: str) -> dict[str, Any]:
+def _read_by_arrow(block: bytes, file: str) -> pa.RecordBatch | None:
+    """Return None unless each line is an object, with the keys and the plain types that the first lines have."""
+    sample = [read_object(line, file) for line in lines_of(block[: block.rfind(b"\n", 0, _SAMPLED_BYTES) + 1], file)]
+    keys = dict.fromkeys(chain.from_iterable(sample))
+    with suppress(pa.ArrowException, TypeError, UnicodeError):
+        # Arrow keeps a cell for every key in every row, which is too much where the keys are data.
+        if not 0 < len(keys) * len(sample) <= 4 * sum(map(len, sample)) or len(set(map(column_key, keys))) < len(keys):
+            return None
+        schema = pa.schema({key: type_of([row.get(key) for row in sample]) for key in keys})
+        lines = block.removesuffix(b"\n") + b"\n"
+        if all(kind in _PLAIN_TYPES for kind in schema.types) and is_made_of(lines, r"\{[^\r\n]*\}\r?\n"):
+            table = pyarrow.json.read_json(
+                pa.BufferReader(lines),
+                pyarrow.json.ReadOptions(use_threads=False, block_size=len(lines)),
+                pyarrow.json.ParseOptions(explicit_schema=schema, unexpected_field_behavior="error"),
+            )
+            table.validate(full=True)
+            if len(table) == lines.count(b"\n"):
+                return table.combine_chunks().to_batches()[0]
+    return None
+
+
+def read_object(text: str, origin: str, decode: Callable[[str], tuple[Any, int]] = _decode) -> dict[str, Any]:
     try:  # the usual line, without the overhead of json.loads
-        found, end = _decode(text)
-        if end == len(text) and type(found) is dict:
+        found, end = decode(bare := text.strip(" \t\r\n"))
+        if end == len(bare) and type(found) is dict:
             return found
     except (ValueError, RecursionError, MemoryError):
         pass
     if not isinstance(found := read_json(text), dict):
         raise InputError(f"{origin} holds a line that is not one whole JSON object: {text[:100]!r}. Fix or remove it.")
     return found
+
+
+read_as_written = partial(read_object, decode=json.JSONDecoder(parse_float=number_as_written).raw_decode)
 
 
 def read_json(text: str) -> Any:
@@ -48,16 +87,26 @@ def read_json(text: str) -> Any:
     return None
 
 
-def _lines(file: str, start: int, end: int | None) -> Iterator[str]:
+def blocks(file: str, start: int, end: int | None) -> Iterator[bytes]:
+    """Yield whole lines, many at a time."""
     try:
         with io.BufferedReader(storage.open_file(file) if start else storage.open_stream(file), 2**20) as stream:
             at = stream.seek(start - 1) + len(stream.readline(csv_files.MAX_LINE + 1)) if start else 0
-            while (end is None or at < end) and (line := stream.readline(csv_files.MAX_LINE + 1)):
-                csv_files.check_line(len(line), file)
-                at += len(line)
-                for own in line.splitlines():
-                    yield own.decode().removeprefix("\ufeff")
-    except UnicodeDecodeError:
-        raise InputError(f"{file} is not UTF-8 text. Save it as UTF-8.") from None
+            while (end is None or at < end) and (block := stream.read(min(end - at if end else 2**62, _BLOCK_BYTES))):
+                if not block.endswith(b"\n"):
+                    block += stream.readline(csv_files.MAX_LINE + 1)
+                csv_files.check_line(len(block) - 1 - block.rfind(b"\n", 0, -1), file)
+                at += len(block)
+                yield block
     except OSError as error:
         raise InputError(f"Cannot read {file}: {error}") from None
+
+
+def lines_of(block: bytes, file: str) -> Iterator[str]:
+    """Yield the lines that are not empty."""
+    try:
+        for line in chain.from_iterable(map(bytes.splitlines, io.BytesIO(block))):
+            if (text := line.decode().removeprefix("\ufeff")).strip():
+                yield text
+    except UnicodeDecodeError:
+        raise InputError(f"{file} is not UTF-8 text. Save it as UTF-8.") from None

@@ -15,9 +15,10 @@ import pyarrow.parquet as pq
 
 from groupcheck.errors import InputError
 from groupcheck.store import storage
+from groupcheck.tables.arrow_text import joined_bytes
 from groupcheck.tables.cells import NO_EXPONENT, text_of
 from groupcheck.tables.identifiers import id_text
-from groupcheck.tables.raw_batches import BATCH_BYTES, BATCH_ROWS, RawColumns, field_of, raw_type
+from groupcheck.tables.raw_batches import BATCH_BYTES, BATCH_ROWS, RawColumns, Rows, field_of, raw_type
 from groupcheck.tables.table_files import WantedColumn, match_column
 
 _LISTS = (pa.ListType, pa.LargeListType, pa.FixedSizeListType, pa.ListViewType, pa.LargeListViewType)
@@ -58,16 +59,21 @@ def column_paths(kind: pa.DataType) -> dict[str, list[str]]:
     return paths
 
 
-def read_batches(file: str, columns: RawColumns, part: int = 0, parts: int = 1) -> Iterator[pa.RecordBatch]:
-    """Read every `parts`-th row group, starting with number `part`."""
-    with opened(file) as parquet:
-        paths = _wanted_paths(parquet.schema_arrow, columns)
-        names = list(dict.fromkeys(path[0] for path in paths if path))
-        for number in range(part, parquet.num_row_groups, parts):
-            group = parquet.metadata.row_group(number)
-            rows = int(np.clip(BATCH_BYTES * group.num_rows // max(group.total_byte_size, 1), 1, 10 * BATCH_ROWS))
+def read_rows(file: str, columns: RawColumns, part: int, parts: int, all_columns: bool) -> Iterator[Rows]:
+    """Read one of `parts` runs of row groups."""
+    # Unless it is read in small steps, a whole row group would be held, with however many columns.
+    with opened(file, **({"buffer_size": 2**16, "pre_buffer": False} if all_columns else {})) as parquet:
+        paths, groups = _wanted_paths(parquet.schema_arrow, columns), parquet.num_row_groups
+        names = None if all_columns else list(dict.fromkeys(path[0] for path in paths if path))
+        most_rows = BATCH_ROWS * (3 if all_columns else 10)
+        for number in range(groups * part // parts, groups * (part + 1) // parts):
+            rows = batch_rows(parquet.metadata.row_group(number), most_rows)
             for batch in parquet.iter_batches(rows, [number], names, use_threads=False):
-                yield _picked(batch, paths, columns)
+                yield Rows(_picked(batch, paths, columns), batch)
+
+
+def batch_rows(group: pq.RowGroupMetaData, most: int) -> int:
+    return int(np.clip(BATCH_BYTES * group.num_rows // max(group.total_byte_size, 1), 1, most))
 
 
 def pick(batch: pa.RecordBatch, columns: RawColumns) -> pa.RecordBatch:
@@ -139,6 +145,12 @@ def _as_text(array: pa.Array, want: WantedColumn) -> pa.Array:
         text = array.cast(pa.string())
         text.validate(full=True)
     if is_number and (pa.types.is_floating(kind) or pa.types.is_decimal(kind)):
-        is_plain = pc.and_not(pc.match_substring(text, "."), pc.match_substring(text, "e"))
-        return pc.if_else(is_plain, pc.binary_join_element_wise(text, NO_EXPONENT, ""), text)
+        return pc.if_else(_is_plain_fraction(array, text), pc.binary_join_element_wise(text, NO_EXPONENT, ""), text)
     return text
+
+
+def _is_plain_fraction(numbers: pa.Array, text: pa.Array) -> pa.Array:
+    """Say which numbers are written with a point and no exponent. A search of the text is many times as slow."""
+    if numbers.type == pa.float64() and b"e" not in joined_bytes(text):
+        return pc.and_(pc.is_finite(numbers), pc.not_equal(numbers, pc.trunc(numbers)))
+    return pc.and_not(pc.match_substring(text, "."), pc.match_substring(text, "e"))

@@ -7,8 +7,10 @@ as a job that sees all groups. Models are trained with the list, so changing it 
 from collections.abc import Callable, Collection
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from groupcheck.config import FieldType
+from groupcheck.tables.arrow_text import refilled, rewritten
 
 WORDS = frozenset(
     [
@@ -42,9 +44,9 @@ def without_placeholders(values: pa.Array, kind: FieldType, real_values: Collect
     """Replace placeholders with null. A list loses its placeholder items, and becomes null if none are left."""
     if kind in ("number", "vector"):
         return values
-    is_placeholder, cells = placeholder_test(kind, real_values), values.to_pylist()
-    if kind in ("names", "set"):
-        kept = [[item for item in cell or () if not is_placeholder(item)] or None for cell in cells]
-    else:
-        kept = [None if cell is None or is_placeholder(cell) else cell for cell in cells]
-    return values if kept == cells else pa.array(kept, values.type)
+    is_list, is_placeholder = kind in ("names", "set"), placeholder_test(kind, real_values)
+    values = values.combine_chunks() if isinstance(values, pa.ChunkedArray) else values
+    texts = (values.flatten() if is_list else values).cast(pa.string())
+    doubtful = pc.is_in(pc.utf8_lower(texts), pa.array(ANY_CASE | DATES))
+    kept = rewritten(texts, doubtful, lambda text: None if is_placeholder(text) else text)
+    return (refilled(values, kept) if is_list else kept).cast(values.type)

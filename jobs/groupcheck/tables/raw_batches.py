@@ -9,7 +9,7 @@ from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from types import NoneType
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -18,11 +18,12 @@ import pyarrow.compute as pc
 from groupcheck.config import FieldConfig
 from groupcheck.errors import InputError
 from groupcheck.tables import identifiers
+from groupcheck.tables.arrow_text import matching
 from groupcheck.tables.cells import HoldsObjects, dotted_paths, find_cell, find_cells, raw_cells, text_of
 from groupcheck.tables.partitions import PartitionValues
 from groupcheck.tables.table_files import WantedColumn
 from groupcheck.tables.values import stripped
-from groupcheck.tables.whole_numbers import FLOAT_SPELLING
+from groupcheck.tables.whole_numbers import FLOAT_MARKS, FLOAT_SPELLING
 
 BATCH_ROWS, BATCH_BYTES = 10_000, 2**24
 NAMES_SHOWN = 40
@@ -32,6 +33,14 @@ _UNUSUAL_KEY = r"^-?[0-9].*[.,+]|[^\x00-\x7f]"
 Finding = Literal["found", "other column", "marker", "thousands", "float ids", "totals"]
 # Counts keyed by (kind, column, value), with "" for a part that does not apply. It stays small however large the table.
 Findings = Counter[tuple[Finding, str, str]]
+
+
+class Rows(NamedTuple):
+    """Some rows of a file."""
+
+    raw: pa.RecordBatch  # the wanted columns
+    written: pa.RecordBatch | list[dict[str, Any]]  # as the file has them; JSON that Arrow cannot hold is objects
+    unnamed: Collection[int] = ()  # the places of the CSV columns that have no name in the header
 
 
 def field_of(want: WantedColumn) -> FieldConfig:
@@ -138,7 +147,7 @@ class RawColumns:
         if want.role == "key":
             return self._keys(column, want)
         if want.role == "id":
-            for float_id in column.filter(pc.match_substring_regex(column, f"^{FLOAT_SPELLING}$")).unique().to_pylist():
+            for float_id in column.filter(matching(column, f"^{FLOAT_SPELLING}$", FLOAT_MARKS)).unique().to_pylist():
                 identifiers.id_text(float_id, want.key)
                 self.findings["float ids", "", ""] = 1
         # Trim now, so that the search for the decimal mark or the date order sees the same text as the parser.
@@ -160,15 +169,3 @@ class RawColumns:
                 self.findings["marker", want.alias, key] += count
             keys.append(None if is_marker else key or None)
         return pc.replace_with_mask(trimmed, unusual, pa.array(keys, pa.string())).take(encoded.indices)
-
-
-def in_batches(rows: Iterator[tuple[Any, int]]) -> Iterator[list]:
-    """Group (row, length) pairs into lists of rows. A list ends at BATCH_ROWS rows, or once it passes BATCH_BYTES."""
-    batch, held = [], 0
-    for row, length in rows:
-        batch.append(row)
-        if (held := held + length) > BATCH_BYTES or len(batch) == BATCH_ROWS:
-            yield batch
-            batch, held = [], 0
-    if batch:
-        yield batch

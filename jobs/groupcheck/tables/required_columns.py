@@ -4,7 +4,6 @@ The check reads only headers, schemas and the first JSON lines, so a mistyped na
 starts.
 """
 
-import json
 from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 
@@ -12,9 +11,9 @@ import pyarrow as pa
 
 from groupcheck.config import SCORE_KEY, Config, column_key
 from groupcheck.console import log
-from groupcheck.store import storage
+from groupcheck.errors import InputError
 from groupcheck.store.schemas import field_column
-from groupcheck.tables import csv_files
+from groupcheck.tables import csv_files, json_lines
 from groupcheck.tables.cells import dotted_paths
 from groupcheck.tables.identifiers import markers_for_none
 from groupcheck.tables.parquet import column_paths, schema_of
@@ -144,14 +143,14 @@ def _parquet_names(source: TableFiles) -> Iterator[list[str] | None]:
 def _json_names(source: TableFiles) -> Iterator[list[str] | None]:
     """Yield the keys of each line. Yield None at the byte limit, or at a bad line, which the job will report."""
     left = _JSON_BYTES
-    for file in source.files:
-        try:
-            with storage.open_stream(file) as stream:
-                text = stream.read(left)
-            left -= len(text)
+    try:
+        for file in source.files:
             outer = source.partition_values(file)
-            yield from ([*dotted_paths(json.loads(line)), *outer] for line in text.splitlines() if line.strip())
-        except (OSError, ValueError, RecursionError):
-            left = 0
-        if not left:
-            yield None
+            for line in (
+                line for block in json_lines.blocks(file, 0, None) for line in json_lines.lines_of(block, file)
+            ):
+                if (left := left - len(line)) < 0:
+                    yield None
+                yield [*dotted_paths(json_lines.read_object(line, file)), *outer]
+    except (InputError, RecursionError):
+        yield None

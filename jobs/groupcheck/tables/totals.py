@@ -1,63 +1,78 @@
 """Detecting the row of totals that a spreadsheet puts below its table, so that it does not become a record."""
 
 import math
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import suppress
-from itertools import chain, islice, pairwise
+from functools import reduce
+from itertools import chain, pairwise
+
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from groupcheck.errors import InputError
+from groupcheck.tables.csv_files import rows_of
+from groupcheck.tables.raw_batches import Findings
 from groupcheck.tables.values import read_number
 
-Row = list[str]
+Row = Sequence[str]
 _WORDS = frozenset(
     [
         *("total", "totals", "grand total", "subtotal", "sum", "summe", "gesamt", "gesamtergebnis", "ergebnis"),
         *("total général", "total general", "somme", "suma", "totale", "totaal", "razem", "итого", "合计", "合計"),
     ]
 )
+_WORD = f"^[ :]*({'|'.join(sorted(_WORDS))})[ :]*$"
 # A row without one of those words is taken for totals only if it has at least this many rows above it.
 # Fewer rows could add up by chance, as the ids 0, 1, 2 and 3 do.
 _FEWEST_ROWS = 5
 
 
 def without_totals(
-    read_rows: Callable[[], Iterator[Row]],
+    read: Callable[..., Iterator[pa.RecordBatch]],
+    start: int,
+    end: int | None,
     id_columns: Collection[int],
     file: str,
-    skipped: Callable[[], None],
-    piece: Iterator[Row] | None = None,
-    below: Iterable[Row] = (),
-) -> Iterator[Row]:
-    """Yield the rows, skipping the file's last if it sums the others.
+    findings: Findings,
+) -> Iterator[pa.RecordBatch]:
+    """Yield the batches of `read(start, end)`, without the file's last row if it sums the others.
 
     Raise for a row that is not skipped but looks like totals, with a word such as "Total" and no real id.
-    `read_rows` reads the whole file. To yield only a `piece` of it, give also the rows `below` that.
     """
-    rows = read_rows() if piece is None else piece
-    if (last := next(rows, None)) is None:
-        return
-    following = list(islice(below, 1))
-    for row in chain(rows, following):
-        if "" in last and _stands_for_an_id(last, id_columns):
-            raise _refusal(last, file)
-        yield last
-        last = row
-    if following:
-        return
+    for batch, following in pairwise(chain(read(start, end), [None])):
+        assert batch is not None
+        ends_file = following is None and (end is None or next(read(end), None) is None)
+        for row in rows_of(_doubtful(batch[:-1] if ends_file else batch, id_columns)):
+            if "" in row and _stands_for_an_id(row, id_columns):
+                raise _refusal(row, file)
+        if ends_file and _is_totals(next(rows_of(batch[-1:])), read, id_columns, file):
+            findings["totals", "", ""] += 1
+            batch = batch[:-1]
+        if len(batch):
+            yield batch
+
+
+def _doubtful(batch: pa.RecordBatch, id_columns: Collection[int]) -> pa.RecordBatch:
+    """Return the rows in which an id is empty or may be a word such as "Total", if any cell is empty."""
+    if not (id_columns and any(column.null_count for column in batch.columns)):
+        return batch[:0]
+    found = (pc.match_substring_regex(batch[at], _WORD, ignore_case=True).fill_null(True) for at in id_columns)
+    return batch.filter(reduce(pc.or_, found))
+
+
+def _is_totals(last: Row, read: Callable[[], Iterator[pa.RecordBatch]], id_columns: Collection[int], file: str) -> bool:
     numbers, has_no_id = _numbers_in(last), _stands_for_an_id(last, id_columns)
+    rows = (row for batch in read() for row in rows_of(batch))
     if numbers and _word_at(last) is not None:
-        is_totals = any(_add_up(numbers, read_rows(), or_count=has_no_id)[0])
+        is_totals = any(_add_up(numbers, rows, or_count=has_no_id)[0])
     elif numbers and "" in last:
-        are_sums, above = _add_up(numbers, read_rows(), or_count=False)
+        are_sums, above = _add_up(numbers, rows, or_count=False)
         is_totals = all(are_sums) and above >= _FEWEST_ROWS
     else:
         is_totals = False
-    if is_totals:
-        skipped()
-    elif has_no_id:
+    if has_no_id and not is_totals:
         raise _refusal(last, file)
-    else:
-        yield last
+    return is_totals
 
 
 def _refusal(row: Row, file: str) -> InputError:

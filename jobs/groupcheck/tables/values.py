@@ -21,8 +21,9 @@ from groupcheck.config import FieldConfig, FieldType
 from groupcheck.errors import InputError
 from groupcheck.store.formats import FEATURE_VERSION
 from groupcheck.tables import placeholders
+from groupcheck.tables.arrow_text import matching, refilled, rewritten
 from groupcheck.tables.dates import read_date
-from groupcheck.tables.whole_numbers import FLOAT_SPELLING, as_whole_number
+from groupcheck.tables.whole_numbers import FLOAT_MARKS, FLOAT_SPELLING, as_whole_number
 
 ARROW_TYPES: dict[FieldType, pa.DataType] = {
     "name": pa.string(),
@@ -56,14 +57,15 @@ def parse(values: pa.Array, field: FieldConfig, key: str, version: int = FEATURE
     """
     if pa.types.is_list(values.type) or pa.types.is_large_list(values.type):
         if field.type in ("names", "set") and values.type.value_type == pa.string():
-            return _lists(values, _texts(values.flatten(), field, version))
+            return refilled(values, _texts(values.flatten(), field, version))
         if field.type != "vector" or not pa.types.is_floating(values.type.value_type):
             return parse_cells(values.to_pylist(), field, key, version)
         with _naming(key):
             return _vectors(values)
     text = values.cast(pa.string())
-    if field.type in ("name", "text", "category"):
-        return _texts(text, field, version)
+    if field.type in ("name", "text", "category", "date"):
+        with _naming(key):
+            return _texts(text, field, version)
     if field.type == "number" and field.decimal != "," and not field.placeholders:
         with suppress(pa.ArrowInvalid):  # a shortcut for millions of scores in the standard spelling
             numbers = text.cast(pa.float64())
@@ -88,19 +90,15 @@ def stripped(text: pa.Array) -> pa.Array:
 
 
 def _texts(text: pa.Array, field: FieldConfig, version: int) -> pa.Array:
-    """Parse free text, or the items of lists. Python reads only the values that may need more than trimming."""
+    """Parse free text, dates or the items of lists. Python reads only the values that may need more than trimming."""
     text = stripped(text)
-    unusual = pc.match_substring_regex(text, "" if field.placeholders else f"^{FLOAT_SPELLING}?$").fill_null(False)
-    encoded = text.filter(unusual).dictionary_encode()
-    read = pa.array(map(_reader(field, version), encoded.dictionary.to_pylist()), pa.string())
-    return pc.replace_with_mask(text, unusual, read.take(encoded.indices)) if len(read) else text
-
-
-def _lists(lists: pa.Array, items: pa.Array) -> pa.Array:
-    """Put parsed items back in their lists, without the null ones. A list that has none left becomes null."""
-    ends = np.cumulative_sum(pc.list_value_length(lists).fill_null(0).to_numpy(), include_initial=True)
-    offsets = np.cumulative_sum(np.asarray(items.is_valid()), dtype=np.int32, include_initial=True)[ends]
-    return pa.ListArray.from_arrays(offsets, items.drop_null(), mask=pa.array(np.diff(offsets) == 0))
+    if field.placeholders:
+        unusual = text.is_valid()
+    elif field.type == "date":
+        unusual = pc.and_not(text.is_valid(), matching(text, r"^\d{4}-\d\d-\d\d$"))
+    else:
+        unusual = pc.or_kleene(matching(text, f"^{FLOAT_SPELLING}$", FLOAT_MARKS), pc.equal(text, "")).fill_null(False)
+    return rewritten(text, unusual, _reader(field, version))
 
 
 @contextmanager

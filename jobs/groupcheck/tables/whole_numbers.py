@@ -7,6 +7,7 @@ from decimal import Decimal
 _ZERO_FRACTION = r"-?(?:0|[1-9][0-9]*)(?:\.0+|,00?)"
 _EXPONENT = r"-?[0-9](?:(?:[.,][0-9]+)?[eE]\+|\.[0-9]+E)[0-9]{1,2}"
 FLOAT_SPELLING = f"(?:{_ZERO_FRACTION}|{_EXPONENT})"  # valid in Arrow too
+FLOAT_MARKS = b".,+"  # each such spelling has one of these
 _FLOAT_SPELLING = re.compile(FLOAT_SPELLING)
 # A spreadsheet saves a long number as displayed, rounded to six digits.
 _ROUNDED_BY_A_SPREADSHEET = re.compile(r"-?[0-9](?:[.,][0-9]{1,5})?E\+(?:1[1-9]|[2-9][0-9])")

@@ -1,6 +1,8 @@
-"""Choosing, for each entity and column, the row whose value it takes. The rules themselves are in choosing.sql."""
+"""Choosing, for each entity and column, the row whose value it takes.
 
-from importlib.resources import files
+A real value beats a placeholder, which beats an empty cell. Then the rule decides, then the smaller id, and then the
+earlier row.
+"""
 
 import numpy as np
 import pyarrow as pa
@@ -9,11 +11,11 @@ import pyarrow.compute as pc
 from groupcheck.config import Config, column_key
 from groupcheck.console import log
 from groupcheck.errors import InputError
-from groupcheck.outputs.export.database import Database
 from groupcheck.outputs.export.real_values import meaning, standing
 from groupcheck.outputs.export.recency import Recency
 from groupcheck.outputs.export.record_table import RecordTable
-from groupcheck.outputs.export.request import Rules
+from groupcheck.outputs.export.request import LONGEST, NEWEST, Rules
+from groupcheck.outputs.export.spool import Spool
 from groupcheck.outputs.export.texts import as_text
 from groupcheck.tables.table_files import WantedColumn
 
@@ -24,27 +26,57 @@ def place_of(name: str, flag: str, names: list[str], path: str) -> int:
     return names.index(WantedColumn(name, name, flag).among(names, path) or name)
 
 
-def choose(database: Database, records: RecordTable, config: Config, rules: Rules, path: str) -> None:
-    """Make the tables `members` and `chosen`. `path` names the record table in messages."""
-    places = {name: place_of(name, flag, records.names, path) for name, flag in rules.named_columns.items()}
-    _check_spellings(records, set(places.values()), path)
-    recency = Recency(records, places[rules.newest_by], config, rules.day_first) if rules.newest_by else None
-    for start, chunk in records.chunks():
-        rows = np.arange(start, start + len(chunk))
-        newness = recency.of(chunk) if recency else pa.nulls(len(chunk), pa.string())
-        database.append("recency", pa.table({"row": rows, "newness": newness}))
-        for place, column in enumerate(records.columns):
-            texts = pc.utf8_trim_whitespace(as_text(chunk[place]))
-            judged = {"standing": standing(texts, column, config), "meant": meaning(texts, column, config)}
-            database.append(
-                "cells",
-                pa.table({"row": rows, "text": texts, **judged}),
-                f"SELECT row, {place} AS place, standing, md5_number(meant) AS value, length(text) AS length "
-                "FROM batch",
-            )
-    by_place = _rule_of_each_column(records.names, config, rules, places)
-    database.append("rules", pa.table({"place": range(len(by_place)), "rule": by_place}))
-    database.run(files(__package__).joinpath("choosing.sql").read_text())
+class Chooser:
+    def __init__(self, records: RecordTable, config: Config, rules: Rules, path: str, spool: Spool) -> None:
+        """`path` names the record table in messages."""
+        places = {name: place_of(name, flag, records.names, path) for name, flag in rules.named_columns.items()}
+        _check_spellings(records, set(places.values()), path)
+        self._columns, self._config = records.columns, config
+        self._rules = _rule_of_each_column(records.names, config, rules, places)
+        newest_by = places[rules.newest_by] if rules.newest_by else None
+        self._recency = None if newest_by is None else Recency(records, newest_by, config, rules.day_first, spool)
+
+    def choose(self, rows: pa.Table) -> tuple[pa.Table, pa.Table]:
+        """From all the rows of some entities: each one's id and number of records, and its values."""
+        order = pc.sort_indices(rows, [(name, "ascending") for name in ("entity", "record_id", "row")]).to_numpy()
+        begins = np.diff(rows["entity"].to_numpy()[order], prepend=-1) != 0
+        starts, entity = np.flatnonzero(begins), np.cumsum(begins) - 1
+        ids = rows["record_id"].take(order)
+        is_repeat = np.append(False, pc.equal(ids[1:], ids[:-1]).fill_null(False).to_numpy())
+        record = np.cumsum(~is_repeat)
+        newness = pc.rank(self._recency.of(rows).fill_null(""), tiebreaker="dense") if self._recency else None
+
+        def best_rows(place: int, rule: str) -> np.ndarray:
+            if rule == _SMALLEST_ID:
+                return starts
+            column = self._columns[place]
+            encoded = pc.utf8_trim_whitespace(as_text(rows[place])).dictionary_encode(null_encoding="encode")
+            texts, codes = encoded.dictionary, encoded.indices.to_numpy()[order]
+            level = standing(texts, column, self._config)[codes].astype(np.int64)
+            if rule == LONGEST:
+                merit = pc.utf8_length(texts).fill_null(0).to_numpy()[codes]
+            elif rule == NEWEST:
+                merit = np.asarray(newness, np.int64)[order]
+            else:
+                meant = meaning(texts, column, self._config).dictionary_encode(null_encoding="encode").indices
+                merit = _votes((3 * entity + level) * len(texts) + meant.to_numpy()[codes], record)
+            strength = (level << 40) + merit
+            best = np.flatnonzero(strength == np.maximum.reduceat(strength, starts)[entity])
+            return best[np.searchsorted(best, starts)]
+
+        counts = np.add.reduceat(~is_repeat, starts, dtype=np.int64)
+        chosen = {str(place): rows[place].take(order[best_rows(place, rule)]) for place, rule in enumerate(self._rules)}
+        return pa.table({"entity_id": rows["entity_id"].take(order[starts]), "record_count": counts}), pa.table(chosen)
+
+
+def _votes(values: np.ndarray, records: np.ndarray) -> np.ndarray:
+    """For each row, how many records have its value. The repeats of a record are neighbours, and count once."""
+    order = np.argsort(values, kind="stable")
+    is_new_value = np.diff(values[order], prepend=-1) != 0
+    value = np.cumsum(is_new_value) - 1
+    votes = np.empty_like(values)
+    votes[order] = np.bincount(value[is_new_value | (np.diff(records[order], prepend=-1) != 0)])[value]
+    return votes
 
 
 def _check_spellings(records: RecordTable, named: set[int], path: str) -> None:

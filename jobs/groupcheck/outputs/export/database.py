@@ -1,6 +1,5 @@
 """A scratch DuckDB database that spills to disk. Its SQL never holds a user's names or values."""
 
-import os
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from typing import Any
@@ -8,8 +7,9 @@ from typing import Any
 import duckdb
 import pyarrow as pa
 
+from groupcheck.outputs.export.threads import THREADS
+
 MEMORY = "512MB"
-_MOST_THREADS = 2  # each needs its own share of the memory
 
 
 class Database:
@@ -39,7 +39,7 @@ def scratch_database(spill_folder: str) -> Iterator[Database]:
     settings: dict[str, Any] = {
         "memory_limit": MEMORY,
         "temp_directory": f"{spill_folder}/spilled",
-        "threads": min(os.cpu_count() or 1, _MOST_THREADS),
+        "threads": THREADS,
         "autoinstall_known_extensions": False,
     }
     with closing(duckdb.connect(config=settings)) as connection:

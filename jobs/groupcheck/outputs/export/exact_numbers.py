@@ -3,22 +3,20 @@
 from decimal import MAX_EMAX, Decimal, InvalidOperation
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from groupcheck.config import FieldConfig
 from groupcheck.tables import values
+from groupcheck.tables.arrow_text import rewritten
 
 _REVERSED = str.maketrans("0123456789", "9876543210")
 
 
 def number_keys(texts: pa.Array, field: FieldConfig, key: str) -> pa.Array:
     """The `sort_key` of each trimmed text, or null where the field has no number."""
-    encoded = texts.dictionary_encode()
-    are_numbers = values.parse(encoded.dictionary, field, key).is_valid().to_pylist()
-    keys = [
-        sort_key(_decimal(values.plain_number(text, field.decimal))) if is_number else None
-        for text, is_number in zip(encoded.dictionary.to_pylist(), are_numbers, strict=True)
-    ]
-    return pa.array(keys, pa.string()).take(encoded.indices)
+    are_numbers = values.parse(texts, field, key).is_valid()
+    numbers = pc.if_else(are_numbers, texts, None)
+    return rewritten(numbers, are_numbers, lambda text: sort_key(_decimal(values.plain_number(text, field.decimal))))
 
 
 def sort_key(number: Decimal) -> str:

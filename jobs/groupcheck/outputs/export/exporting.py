@@ -12,7 +12,7 @@ from groupcheck.config import Config, column_key, parse_config
 from groupcheck.console import log
 from groupcheck.errors import DiskFull, InputError, disk_full_as_message
 from groupcheck.outputs.export import scratch, writers
-from groupcheck.outputs.export.choosing import choose, place_of
+from groupcheck.outputs.export.choosing import Chooser, place_of
 from groupcheck.outputs.export.database import Database, scratch_database
 from groupcheck.outputs.export.destination import check_destination
 from groupcheck.outputs.export.entity_rows import entity_rows
@@ -86,10 +86,11 @@ def drafted(work: WorkDir, request: Request) -> Iterator[Draft]:
                     f"A run replaced the outputs in {work.root} meanwhile. Export again when it has ended."
                 )
             if request.rules:
-                choose(database, records, config, request.rules, reader.source.path)
-                added, parts = ["entity_id", "record_count"], entity_rows(database, records, Spool(new_file()))
+                spool = Spool(new_file())
+                chooser = Chooser(records, config, request.rules, reader.source.path, spool)
+                added, parts = ["entity_id", "record_count"], entity_rows(database, records, chooser, spool)
             else:
-                added, parts = ["entity_id"], _record_rows(database, records)
+                added, parts = ["entity_id"], _record_rows(database, records, request.is_csv)
             if request.is_csv:
                 rows = writers.write_csv(draft, added, records.columns, parts, request.delimiter)
             else:
@@ -118,10 +119,14 @@ def _read_and_match(
 ) -> RecordTable:
     path, matcher = reader.source.path, Matcher(database, work, config, reader.wanted)
     log.info(f"reading the records in {path}")
-    try:
+
+    def kept() -> Iterator[pa.RecordBatch]:
         for rows in reader:
             records.add(rows)
-            matcher.add(rows.raw)
+            yield rows.raw
+
+    try:
+        matcher.add(kept())
     finally:
         reader.source.check_unchanged()
     if not (records.rows and matcher.place_rows()):
@@ -140,7 +145,7 @@ def _read_and_match(
     return records
 
 
-def _record_rows(database: Database, records: RecordTable) -> Iterator[tuple[pa.Table, pa.Table]]:
-    for start, chunk in records.chunks():
+def _record_rows(database: Database, records: RecordTable, as_text: bool) -> Iterator[tuple[pa.Table, pa.Table]]:
+    for start, chunk in records.chunks(json_as_text=as_text):
         select = "SELECT entity_id FROM placed WHERE row >= ? AND row < ? ORDER BY row"
         yield database.query(select, start, start + len(chunk)), chunk

@@ -5,7 +5,7 @@ The configured columns are parsed as the run parsed them, and their hashes compa
 
 import json
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 import pyarrow as pa
@@ -14,6 +14,7 @@ import pyarrow.compute as pc
 from groupcheck.config import DATASET_MARK, Config
 from groupcheck.errors import InputError
 from groupcheck.outputs.export.database import Database
+from groupcheck.outputs.export.threads import in_threads
 from groupcheck.store import storage
 from groupcheck.store.outputs import CHECKED_RECORDS, ENTITIES, INPUTS
 from groupcheck.store.parquet import open_part
@@ -21,6 +22,7 @@ from groupcheck.store.schemas import JOIN_KEY
 from groupcheck.store.workdir import WorkDir
 from groupcheck.tables import values
 from groupcheck.tables.identifiers import whole_id
+from groupcheck.tables.parquet import batch_rows
 from groupcheck.tables.raw_batches import BATCH_ROWS, RawColumns
 from groupcheck.tables.required_columns import DATASET_OF, WITHIN
 from groupcheck.tables.table_files import WantedColumn
@@ -31,14 +33,17 @@ class Matcher:
     """`add` the input's rows, then call `place_rows`, and then ask for the `changes`."""
 
     def __init__(self, database: Database, work: WorkDir, config: Config, wanted: Sequence[WantedColumn]) -> None:
-        self._database, self._work, self._rows = database, work, 0
+        self._database, self._work = database, work
         self._within = [f"{WITHIN}{place}" for place in range(len(config.within))]
         self._keys = [want for want in wanted if want.alias in ("label", "split_by") and want.name]
         self._fields = [(want, want.field) for want in wanted if want.field]
         self._compared = [want.name for want in (*self._keys, *(want for want, _ in self._fields))]
         self._compared += [", ".join(config.within)] if config.within else []
 
-    def add(self, raw: pa.RecordBatch) -> None:
+    def add(self, raw: Iterable[pa.RecordBatch]) -> None:
+        self._add_hashes("given", in_threads(self._given, raw))
+
+    def _given(self, raw: pa.RecordBatch) -> pa.Table:
         ids = raw["record_id"]
         if (dataset := f"{DATASET_OF}record_id") in raw.schema.names:
             ids = pc.binary_join_element_wise(raw[dataset], ids, DATASET_MARK)
@@ -50,19 +55,14 @@ class Matcher:
         if self._within:
             rows = zip(*(raw[alias].to_pylist() for alias in self._within), strict=True)
             columns.append(pa.array([None if None in row else row for row in rows], pa.list_(pa.string())))
-        self._add_hashes("given", ids, columns, np.arange(self._rows, self._rows + len(raw)))
-        self._rows += len(raw)
+        return _numbered(ids, columns)
 
     def changes(self) -> list[str]:
         """A phrase for each way in which the input differs from what the run read."""
-        self._load_checked(reparse=False)
-        if changed := self._changed_values():
-            # Release 0.1, and runs with its models, left 7.0 and date serials as they were written.
-            self._load_checked(reparse=True)
-            changed = self._changed_values()
-        added = "FROM given ANTI JOIN checked USING (record_id)"
-        gone = "FROM checked ANTI JOIN given USING (record_id)"
-        return [*self._count(added, "rows with a new id"), *self._count(gone, "records gone"), *changed]
+        found = self._differences(reparse=False)
+        if any(found[2:]):  # release 0.1, and runs with its models, left 7.0 and date serials as they were written
+            found = self._differences(reparse=True)
+        return list(filter(None, found))
 
     def place_rows(self) -> int:
         """Make the table `placed`, with each row's record_id and entity_id. Return how many rows have an entity."""
@@ -87,49 +87,54 @@ class Matcher:
             "WHERE record_id = whole AND whole NOT IN (SELECT record_id FROM entities)"
         )
 
-    def _load_checked(self, reparse: bool) -> None:
+    def _differences(self, reparse: bool) -> list[str | None]:
         self._database.drop("checked")
-        for batch in _batches(self._work.path(CHECKED_RECORDS)):
-            columns = [batch[want.alias] for want in self._keys]
-            if reparse:
-                columns = RawColumns(self._keys, "", {}, Counter()).batch(columns, len(batch)).columns
-            for want, field in self._fields:
-                is_text = field.type not in ("number", "vector")
-                columns.append(
-                    values.parse(batch[want.alias], field, want.key) if reparse and is_text else batch[want.alias]
-                )
-            if self._within:
-                keys = [key and json.loads(key) for key in batch[JOIN_KEY].to_pylist()]
-                columns.append(pa.array(keys, pa.list_(pa.string())))
-            self._add_hashes("checked", batch["record_id"], columns, np.zeros(len(batch), np.int64))
-
-    def _add_hashes(self, table: str, ids: pa.Array, columns: list[pa.Array], rows: np.ndarray) -> None:
-        named = {f"value_{place}": column for place, column in enumerate(columns)}
-        selected = ", ".join(["row", "record_id", *(f"hash({name}) AS {name}" for name in named)])
-        self._database.append(
-            table, pa.table({"row": rows, "record_id": ids, **named}), f"SELECT {selected} FROM batch"
+        names = ["record_id", *(want.alias for want in self._keys), *(want.alias for want, _ in self._fields)]
+        batches = _batches(self._work.path(CHECKED_RECORDS), names + [JOIN_KEY] * bool(self._within))
+        self._add_hashes("checked", in_threads(lambda batch: self._checked(batch, reparse), batches))
+        tests = [("rows with a new id", "checked.row IS NULL"), ("records gone", "given.row IS NULL")]
+        for place, name in enumerate(self._compared):
+            tests.append((f'rows with another "{name}"', f"given.value_{place} <> checked.value_{place}"))
+        figures = ", ".join(f"count(*) FILTER ({test}), min(record_id) FILTER ({test})" for _, test in tests)
+        found = self._database.query(
+            f"SELECT {figures} FROM given FULL JOIN checked USING (record_id) "
+            f"WHERE {' OR '.join(test for _, test in tests)}"
         )
-
-    def _changed_values(self) -> list[str]:
-        differs = [f"given.value_{place} <> checked.value_{place}" for place in range(len(self._compared))]
-        selected = ", ".join(["record_id", *(f"{test} AS differs_{place}" for place, test in enumerate(differs))])
-        self._database.run(
-            f"CREATE OR REPLACE TABLE changed AS SELECT {selected} FROM given JOIN checked USING (record_id) "
-            f"WHERE {' OR '.join(differs) or 'false'}"
-        )
+        cells = [column[0].as_py() for column in found.columns]
         return [
-            phrase
-            for place, name in enumerate(self._compared)
-            for phrase in self._count(f"FROM changed WHERE differs_{place}", f'rows with another "{name}"')
+            f"{what}: {count:,}, such as {example or ''!r:.100}" if count else None
+            for (what, _), count, example in zip(tests, cells[::2], cells[1::2], strict=True)
         ]
 
-    def _count(self, rows: str, what: str) -> list[str]:
-        (found,) = self._database.query(f"SELECT count(*) AS rows, min(record_id) AS example {rows}").to_pylist()
-        return [f"{what}: {found['rows']:,}, such as {found['example'] or ''!r:.100}"] if found["rows"] else []
+    def _checked(self, batch: pa.RecordBatch, reparse: bool) -> pa.Table:
+        columns = [batch[want.alias] for want in self._keys]
+        if reparse:
+            columns = RawColumns(self._keys, "", {}, Counter()).batch(columns, len(batch)).columns
+        for want, field in self._fields:
+            is_text = field.type not in ("number", "vector")
+            columns.append(
+                values.parse(batch[want.alias], field, want.key) if reparse and is_text else batch[want.alias]
+            )
+        if self._within:
+            keys = [key and json.loads(key) for key in batch[JOIN_KEY].to_pylist()]
+            columns.append(pa.array(keys, pa.list_(pa.string())))
+        return _numbered(batch["record_id"], columns)
+
+    def _add_hashes(self, name: str, tables: Iterable[pa.Table]) -> None:
+        hashes, rows = "".join(f", hash(value_{place}) AS value_{place}" for place in range(len(self._compared))), 0
+        for table in tables:
+            batch = table.append_column("row", [np.arange(rows, rows + len(table))])
+            self._database.append(name, batch, f"SELECT row, record_id{hashes} FROM batch")
+            rows += len(table)
 
 
-def _batches(folder: str, columns: list[str] | None = None) -> Iterator[pa.RecordBatch]:
+def _numbered(ids: pa.Array, columns: list[pa.Array]) -> pa.Table:
+    return pa.table({"record_id": ids} | {f"value_{place}": column for place, column in enumerate(columns)})
+
+
+def _batches(folder: str, columns: list[str]) -> Iterator[pa.RecordBatch]:
     for file in storage.data_files(folder):
         with open_part(file) as part:
-            for group in range(part.num_row_groups):
-                yield from part.iter_batches(BATCH_ROWS, [group], columns, use_threads=False)
+            for number in range(part.num_row_groups):
+                rows = batch_rows(part.metadata.row_group(number), 10 * BATCH_ROWS)
+                yield from part.iter_batches(rows, [number], columns, use_threads=False)

@@ -13,6 +13,7 @@ from groupcheck.outputs.export.exact_numbers import number_keys
 from groupcheck.outputs.export.record_table import Column
 from groupcheck.outputs.export.texts import is_number
 from groupcheck.tables import placeholders, values
+from groupcheck.tables.arrow_text import matching, rewritten
 from groupcheck.tables.dates import read_date
 from groupcheck.tables.identifiers import markers_for_none
 from groupcheck.tables.whole_numbers import as_whole_number
@@ -21,7 +22,7 @@ EMPTY, PLACEHOLDER, REAL = range(3)
 # Nothing is known of a column that the config does not name, so the placeholders of every type apply.
 _ANY_PLACEHOLDER = pa.array(sorted(placeholders.ANY_CASE | placeholders.DATES))
 _QUOTED_PLACEHOLDER = '"({})"'.format("|".join(map(re.escape, sorted(placeholders.ANY_CASE))))
-_MAY_BE_PLACEHOLDER_DATE = "^.{{0,20}}({}).{{0,40}}$".format("|".join(sorted({own[:4] for own in placeholders.DATES})))
+_MAY_BE_PLACEHOLDER_DATE = "^.{{0,20}}({}).{{0,40}}$".format("|".join(sorted({day[:4] for day in placeholders.DATES})))
 _HOLDS_NOTHING = r'^[\[{]([\s\[\]{},]|null|"\s*"|"[^"]*":)*[\]}]$'  # such as [], [""] or {"city": null}
 
 
@@ -35,12 +36,10 @@ def field_of(column: Column, config: Config) -> FieldConfig | None:
 
 
 def standing(texts: pa.Array, column: Column, config: Config) -> np.ndarray:
-    """EMPTY, PLACEHOLDER or REAL for each of the column's values, given as trimmed text."""
-    encoded = texts.fill_null("").dictionary_encode()
-    distinct = encoded.dictionary
-    is_empty = pc.or_(pc.equal(distinct, ""), pc.match_substring_regex(distinct, _HOLDS_NOTHING))
-    found = pc.if_else(is_empty, EMPTY, pc.if_else(_is_placeholder(distinct, column, config), PLACEHOLDER, REAL))
-    return found.take(encoded.indices).to_numpy().astype(np.int8)
+    """EMPTY, PLACEHOLDER or REAL for each of the column's distinct values, given as trimmed text."""
+    texts = texts.fill_null("")
+    is_empty = pc.or_(pc.equal(texts, ""), matching(texts, _HOLDS_NOTHING, b"[{"))
+    return np.where(is_empty, EMPTY, np.where(_is_placeholder(texts, column, config), PLACEHOLDER, REAL))
 
 
 def meaning(texts: pa.Array, column: Column, config: Config) -> pa.Array:
@@ -61,12 +60,8 @@ def _is_placeholder(texts: pa.Array, column: Column, config: Config) -> pa.Array
         with suppress(InputError):  # JSON may hold the number 0.5 beside the text "0,5"
             parsed = values.parse(texts, field, column.name)
             return placeholders.without_placeholders(parsed, field.type, field.not_placeholders or ()).is_null()
-    may_be_date = pc.match_substring_regex(texts, _MAY_BE_PLACEHOLDER_DATE)
-    dates = pa.array(map(_as_date, texts.filter(may_be_date).to_pylist()), pa.string())
-    texts = pc.utf8_lower(pc.replace_with_mask(texts, may_be_date, dates))
-    holds_only_those = pc.match_substring_regex(
-        pc.replace_substring_regex(texts, _QUOTED_PLACEHOLDER, '""'), _HOLDS_NOTHING
-    )
+    texts = pc.utf8_lower(rewritten(texts, matching(texts, _MAY_BE_PLACEHOLDER_DATE), _as_date))
+    holds_only_those = matching(pc.replace_substring_regex(texts, _QUOTED_PLACEHOLDER, '""'), _HOLDS_NOTHING, b"[{")
     return pc.or_(pc.is_in(texts, _ANY_PLACEHOLDER), holds_only_those)
 
 

@@ -16,6 +16,7 @@ from groupcheck.errors import InputError
 from groupcheck.outputs.export.exact_numbers import number_keys, sort_key
 from groupcheck.outputs.export.real_values import REAL, field_of, standing
 from groupcheck.outputs.export.record_table import RecordTable
+from groupcheck.outputs.export.spool import Spool
 from groupcheck.outputs.export.texts import as_text, is_number
 from groupcheck.tables import spelling, values
 from groupcheck.tables.dates import SERIAL, STANDARD_DATE
@@ -36,9 +37,13 @@ _NO_TIME_AT_ALL = re.compile(r"\d{4}-(0[1-9]|1[0-2])-(29|3[01])|\D*")
 
 
 class Recency:
-    def __init__(self, records: RecordTable, place: int, config: Config, day_first: bool | None) -> None:
-        self._records, self._place, self._config = records, place, config
+    def __init__(self, records: RecordTable, place: int, config: Config, day_first: bool | None, spool: Spool) -> None:
+        self._place, self._config, self._spool = place, config, spool
         self._column = records.columns[place]
+        distinct = (
+            self._real_values(chunk[place]).drop_null().unique() for _, chunk in records.chunks(json_as_text=True)
+        )
+        self._distinct = [spool.put(pa.table({"value": texts})) for texts in distinct]
         if not any(map(len, self._distinct_values())):
             raise InputError(f'"{self._column.name}" is empty in every record. Name another column in {_FLAG}.')
         configured = field_of(self._column, config)
@@ -54,7 +59,7 @@ class Recency:
 
     def of(self, chunk: pa.Table) -> pa.Array:
         """A text for each row that sorts later for a newer one, or null."""
-        texts, name = self._real_values(chunk), f'"{self._column.name}"'
+        texts, name = self._real_values(chunk[self._place]), f'"{self._column.name}"'
         if self._holds_months:
             return pc.replace_substring_regex(texts, r"\.(\d)$", r".0\1")
         if self._field.type == "number":
@@ -64,12 +69,13 @@ class Recency:
             days = values.parse(encoded.dictionary, self._field, name).to_pylist()
         return pa.array(map(self._time_key, encoded.dictionary.to_pylist(), days), pa.string()).take(encoded.indices)
 
-    def _real_values(self, chunk: pa.Table) -> pa.Array:
-        texts = pc.utf8_trim_whitespace(as_text(chunk[self._place]))
-        return pc.if_else(standing(texts, self._column, self._config) == REAL, texts, None)
+    def _real_values(self, column: pa.ChunkedArray) -> pa.Array:
+        encoded = pc.utf8_trim_whitespace(as_text(column)).dictionary_encode()
+        texts = encoded.dictionary
+        return pc.if_else(standing(texts, self._column, self._config) == REAL, texts, None).take(encoded.indices)
 
     def _distinct_values(self) -> Iterator[pa.Array]:
-        return (self._real_values(chunk).drop_null().unique() for _, chunk in self._records.chunks())
+        return (self._spool.get(ticket)[0].combine_chunks() for ticket in self._distinct)
 
     def _occurs(self, pattern: str) -> bool:
         return any(pc.match_substring_regex(texts, pattern).true_count for texts in self._distinct_values())

@@ -9,7 +9,7 @@ import pyarrow as pa
 from groupcheck.config import column_key
 from groupcheck.console import log
 from groupcheck.outputs.export import json_values
-from groupcheck.outputs.export.reading import OwnColumn, Rows
+from groupcheck.outputs.export.reading import GivenColumn, Records
 from groupcheck.outputs.export.spool import Spool, Ticket
 from groupcheck.outputs.export.texts import as_text
 
@@ -20,16 +20,16 @@ CHUNK_BYTES = 32 * 2**20
 class Column:
     name: str
     is_unnamed: bool
-    is_json: bool = False  # then it is kept as text, and gets its type only in a Parquet file
+    is_json: bool = False  # then a text stands for a value as it was written, and only a Parquet file gets the type
     types_seen: dict[pa.DataType, None] = field(default_factory=dict)
     type: pa.DataType = field(default_factory=pa.string)
 
     def converted(self, values: pa.Array | pa.ChunkedArray) -> pa.Array | pa.ChunkedArray:
         """The values in the column's type."""
-        if self.is_json:
-            return json_values.typed(values, self.type)
         if values.type == self.type:
             return values
+        if self.is_json:
+            return json_values.typed(as_text(values), self.type)
         return as_text(values) if self.type == pa.string() else values.cast(self.type)
 
 
@@ -46,30 +46,30 @@ class RecordTable:
     def names(self) -> list[str]:
         return [column.name for column in self.columns]
 
-    def add(self, rows: Rows) -> None:
+    def add(self, rows: Records) -> None:
         if rows.file != self._file:
             self._file, self._places = rows.file, {}
-        arrays, repeats, names = {}, Counter[str](), {own.name for own in rows.own}
-        for own in rows.own:
-            repeats[own.name] += 1
-            if (key := (own.name, repeats[own.name])) not in self._places:
-                self._places[key] = self._place_for(own, names)
-            place, values = self._places[key], own.values.cast(_workable(own.values.type))
-            self.columns[place].is_json |= own.json_type is not None
-            self.columns[place].types_seen[values.type if own.json_type is None else own.json_type] = None
+        arrays, repeats, names = {}, Counter[str](), {given.name for given in rows.columns}
+        for given in rows.columns:
+            repeats[given.name] += 1
+            if (key := (given.name, repeats[given.name])) not in self._places:
+                self._places[key] = self._place_for(given, names)
+            place, values = self._places[key], given.values.cast(_workable(given.values.type))
+            self.columns[place].is_json |= given.json_type is not None
+            self.columns[place].types_seen[values.type if given.json_type is None else given.json_type] = None
             arrays[str(place)] = values
         self._tickets.append(self._spool.put(table := pa.table(arrays)))
         self.rows, self.bytes = self.rows + len(table), self.bytes + table.nbytes
 
-    def _place_for(self, own: OwnColumn, names_in_file: set[str]) -> int:
+    def _place_for(self, given: GivenColumn, names_in_file: set[str]) -> int:
         """As in the run, a name means the same column in every file, whatever its letter case and spacing."""
         taken = set(self._places.values())
         free = [(place, column.name) for place, column in enumerate(self.columns) if place not in taken]
-        found = [place for place, name in free if name == own.name] or [
-            place for place, name in free if name not in names_in_file and column_key(name) == column_key(own.name)
+        found = [place for place, name in free if name == given.name] or [
+            place for place, name in free if name not in names_in_file and column_key(name) == column_key(given.name)
         ]
         if not found:
-            self.columns.append(Column(own.name, own.is_unnamed))
+            self.columns.append(Column(given.name, given.is_unnamed))
         return found[0] if found else len(self.columns) - 1
 
     def settle_types(self) -> None:
@@ -86,22 +86,21 @@ class RecordTable:
                 if not column.is_json:
                     log.warning(f'warning: "{column.name}" has different types in different files, so it becomes text')
 
-    def chunks(self) -> Iterator[tuple[int, pa.Table]]:
+    def chunks(self, json_as_text: bool) -> Iterator[tuple[int, pa.Table]]:
         """The rows in their order, about CHUNK_BYTES at a time, with the number of each chunk's first row."""
         start, held, size = 0, [], 0
         for ticket in self._tickets:
-            held.append(self._with_all_columns(self._spool.get(ticket)))
+            held.append(self._with_all_columns(self._spool.get(ticket), json_as_text))
             if (size := size + held[-1].nbytes) >= CHUNK_BYTES or ticket is self._tickets[-1]:
                 chunk, held, size = pa.concat_tables(held), [], 0
                 yield start, chunk
                 start += len(chunk)
 
-    def _with_all_columns(self, table: pa.Table) -> pa.Table:
+    def _with_all_columns(self, table: pa.Table, json_as_text: bool) -> pa.Table:
         present, arrays = dict(zip(table.column_names, table.columns, strict=True)), {}
         for place, column in enumerate(self.columns):
-            if (values := present.get(str(place))) is None:
-                values = pa.nulls(len(table), pa.string() if column.is_json else column.type)
-            arrays[str(place)] = values if column.is_json else column.converted(values)
+            values = present[str(place)] if str(place) in present else pa.nulls(len(table), column.type)
+            arrays[str(place)] = as_text(values) if column.is_json and json_as_text else column.converted(values)
         return pa.table(arrays)
 
 
@@ -110,7 +109,7 @@ def _workable(kind: pa.DataType) -> pa.DataType:
     if pa.types.is_dictionary(kind):  # together, the files may have more categories than pandas's 8 bits can number
         return pa.dictionary(pa.int32(), _workable(kind.value_type), kind.ordered)
     if pa.types.is_struct(kind):
-        return pa.struct([own.with_type(_workable(own.type)) for own in kind])
+        return pa.struct([inner.with_type(_workable(inner.type)) for inner in kind])
     if pa.types.is_list(kind) or pa.types.is_large_list(kind):
         items = kind.value_field.with_type(_workable(kind.value_type))
         return pa.list_(items) if pa.types.is_list(kind) else pa.large_list(items)

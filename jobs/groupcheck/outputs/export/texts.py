@@ -2,26 +2,26 @@
 
 import json
 from decimal import Decimal
-from itertools import islice
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from groupcheck.tables.arrow_text import matching, refilled, rewritten
 from groupcheck.tables.cells import text_of
 from groupcheck.tables.parquet import is_list
 
-_quoted = json.JSONEncoder(ensure_ascii=False).encode
+_encode = json.JSONEncoder(ensure_ascii=False).encode
 
 
 def as_text(column: pa.Array | pa.ChunkedArray) -> pa.Array:
     column = _plain(column.combine_chunks() if isinstance(column, pa.ChunkedArray) else column)
     kind = column.type
     if pa.types.is_nested(kind):
-        return pa.array(_json(column), pa.string(), mask=column.is_null().to_numpy(zero_copy_only=False))
+        return pc.if_else(column.is_valid(), _json(column), None)
     if pa.types.is_timestamp(kind) or pa.types.is_time(kind):
         return pc.replace_substring_regex(column.cast(pa.string()), r"\.0+([^0-9]|$)", r"\1")
     if pa.types.is_decimal(kind):  # Arrow would write 0E-10
-        return pa.array([None if own is None else format(own, "f") for own in column.to_pylist()], pa.string())
+        return pa.array([None if number is None else format(number, "f") for number in column.to_pylist()], pa.string())
     if "binary" in str(kind) or kind == pa.uuid() or pa.types.is_duration(kind):
         return pa.array(map(text_of, column.to_pylist()), pa.string())
     texts = column.cast(pa.string())
@@ -34,9 +34,7 @@ def is_number(kind: pa.DataType) -> bool:
 
 def _in_full(numbers: pa.Array) -> pa.Array:
     """Arrow writes 12345678901 with an exponent, but pandas keeps ids as floats if any is missing."""
-    is_short = pc.match_substring_regex(numbers, r"e\+1[0-5]$").fill_null(False)
-    in_full = [format(Decimal(text), "f") for text in numbers.filter(is_short).to_pylist()]
-    return pc.replace_with_mask(numbers, is_short, pa.array(in_full, pa.string()))
+    return rewritten(numbers, matching(numbers, r"e\+1[0-5]$", b"+"), lambda text: format(Decimal(text), "f"))
 
 
 def _plain(column: pa.Array) -> pa.Array:
@@ -45,27 +43,36 @@ def _plain(column: pa.Array) -> pa.Array:
     return column.storage if isinstance(column, pa.ExtensionArray) and column.type != pa.uuid() else column
 
 
-def _json(column: pa.Array) -> list[str]:
+def _json(column: pa.Array) -> pa.Array:
     column = _plain(column)
     kind = column.type
     if pa.types.is_map(kind):
         entries = column.cast(pa.list_(pa.struct([kind.key_field, kind.item_field])))
         keys, items = entries.flatten().flatten()
-        members = [f"{_quoted(key)}: {item}" for key, item in zip(as_text(keys).to_pylist(), _json(items), strict=True)]
-        texts = _enclosed(members, entries, "{}")
+        texts = _joined("{", _listed(_joined(_quoted(as_text(keys)), ": ", _json(items)), entries), "}")
     elif is_list(kind):
-        texts = _enclosed(_json(column.flatten()), column, "[]")
+        texts = _joined("[", _listed(_json(column.flatten()), column), "]")
     elif pa.types.is_struct(kind):
-        names = [_quoted(field.name) for field in kind]
-        rows = zip(*map(_json, column.flatten()), strict=True)
-        texts = ["{" + ", ".join(map("{}: {}".format, names, row)) + "}" for row in rows]
+        members = (
+            _joined(f"{_encode(key.name)}: ", _json(inner)) for key, inner in zip(kind, column.flatten(), strict=True)
+        )
+        texts = _joined("{", pc.binary_join_element_wise(*members, ", "), "}")
     elif is_number(kind) or pa.types.is_boolean(kind):  # JSON has no NaN or infinity, so those become strings
-        texts = [_quoted(own) if own in ("nan", "inf", "-inf") else own for own in as_text(column).to_pylist()]
+        texts = as_text(column)
+        texts = rewritten(texts, matching(texts, "^(nan|-?inf)$", b"n"), _encode)
     else:
-        texts = list(map(_quoted, as_text(column).to_pylist()))
-    return [text if is_there else "null" for text, is_there in zip(texts, column.is_valid().to_pylist(), strict=True)]
+        texts = _quoted(as_text(column))
+    return pc.if_else(column.is_valid(), texts, "null")
 
 
-def _enclosed(items: list[str], lists: pa.Array, brackets: str) -> list[str]:
-    remaining, lengths = iter(items), pc.list_value_length(lists).fill_null(0).to_pylist()
-    return [brackets[0] + ", ".join(islice(remaining, length)) + brackets[1] for length in lengths]
+def _quoted(texts: pa.Array) -> pa.Array:
+    escaped = rewritten(texts, matching(texts, r'["\\\x00-\x1f]'), lambda text: _encode(text)[1:-1])
+    return _joined('"', escaped, '"')
+
+
+def _listed(items: pa.Array, lists: pa.Array) -> pa.Array:
+    return pc.binary_join(refilled(lists, items), ", ").fill_null("")
+
+
+def _joined(*parts: pa.Array | str) -> pa.Array:
+    return pc.binary_join_element_wise(*parts, "")

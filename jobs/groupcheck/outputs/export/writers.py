@@ -1,7 +1,7 @@
 """Writing the rows as one file: Parquet, or CSV that a spreadsheet opens safely."""
 
 import codecs
-import csv
+import re
 from collections.abc import Iterable, Sequence
 from itertools import chain, count
 from typing import IO
@@ -14,11 +14,13 @@ from groupcheck.config import column_key
 from groupcheck.console import log
 from groupcheck.outputs.export.record_table import Column
 from groupcheck.outputs.export.texts import as_text
-from groupcheck.tables.formulas import defused_row, defused_rows
-from groupcheck.tables.raw_batches import BATCH_ROWS
+from groupcheck.outputs.export.threads import in_threads
+from groupcheck.tables.arrow_text import joined_bytes, matching
+from groupcheck.tables.formulas import defused_column
 
 SPREADSHEET_ROWS, SPREADSHEET_CHARACTERS = 1_048_576, 32_767
 _TAKEN_FOR_ANOTHER_NUMBER = r"^-?(0[0-9]+|[0-9]{12,})$"
+_DIGITS = b"0123456789"
 
 # Each part is the columns that groupcheck adds, and the user's columns for the same rows.
 Parts = Iterable[tuple[pa.Table, pa.Table]]
@@ -26,9 +28,10 @@ Parts = Iterable[tuple[pa.Table, pa.Table]]
 
 def write_parquet(file: IO[bytes], added: Sequence[str], columns: Sequence[Column], parts: Parts) -> int:
     """Return the number of rows."""
-    names = _without_repeats([*added, *_own_names(added, columns)])
+    names = _without_repeats([*added, *_users_names(added, columns)])
     tables = (
-        pa.table([*ours.columns, *map(Column.converted, columns, own.columns)], names=names) for ours, own in parts
+        pa.table([*ours.columns, *map(Column.converted, columns, theirs.columns)], names=names)
+        for ours, theirs in parts
     )
     first, rows = next(tables), 0
     with pq.ParquetWriter(file, first.schema, write_page_checksum=True) as writer:
@@ -40,21 +43,26 @@ def write_parquet(file: IO[bytes], added: Sequence[str], columns: Sequence[Colum
 
 def write_csv(file: IO[bytes], added: Sequence[str], columns: Sequence[Column], parts: Parts, delimiter: str) -> int:
     """Return the number of rows."""
-    names, rows = [*added, *_own_names(added, columns)], 0
-    header = [*added, *("" if own.is_unnamed else name for own, name in zip(columns, names[len(added) :], strict=True))]
+    names, rows = [*added, *_users_names(added, columns)], 0
+    header = [
+        *added,
+        *("" if column.is_unnamed else name for column, name in zip(columns, names[len(added) :], strict=True)),
+    ]
     too_long, with_codes = dict[str, None](), dict[str, None]()
-    writer = csv.writer(codecs.getwriter("utf-8-sig")(file), delimiter=delimiter)  # the mark tells Excel the encoding
-    writer.writerow(defused_row(header))
-    for ours, own in parts:
-        for batch in pa.table([*ours.columns, *own.columns], names=names).to_batches(BATCH_ROWS):
-            texts = list(map(as_text, batch.columns))
-            for name, column in zip(names, texts, strict=True):
-                if (pc.max(pc.utf8_length(column)).as_py() or 0) > SPREADSHEET_CHARACTERS:
-                    too_long[name] = None
-                if name not in with_codes and pc.match_substring_regex(column, _TAKEN_FOR_ANOTHER_NUMBER).true_count:
-                    with_codes[name] = None
-            writer.writerows(defused_rows(texts))
-            rows += len(batch)
+    # The mark tells Excel the encoding.
+    file.write(codecs.BOM_UTF8 + _lines([pa.array([name], pa.string()) for name in header], delimiter))
+
+    def written(batch: pa.RecordBatch) -> tuple[int, bytes, list[str], list[str]]:
+        texts = list(map(as_text, batch.columns))
+        named = list(zip(names, texts, strict=True))
+        long = [name for name, column in named if _is_too_long(column)]
+        codes = [name for name, column in named if matching(column, _TAKEN_FOR_ANOTHER_NUMBER, _DIGITS).true_count]
+        return len(batch), _lines(texts, delimiter), long, codes
+
+    tables = (pa.table([*ours.columns, *theirs.columns], names=names) for ours, theirs in parts)
+    for length, lines, long, codes in in_threads(written, (batch for table in tables for batch in table.to_batches())):
+        file.write(lines)
+        rows, too_long, with_codes = rows + length, too_long | dict.fromkeys(long), with_codes | dict.fromkeys(codes)
     if rows >= SPREADSHEET_ROWS:
         log.warning(
             f"warning: a spreadsheet opens only {SPREADSHEET_ROWS - 1:,} rows below a header, and this file has "
@@ -69,7 +77,25 @@ def write_csv(file: IO[bytes], added: Sequence[str], columns: Sequence[Column], 
     return rows
 
 
-def _own_names(added: Sequence[str], columns: Sequence[Column]) -> list[str]:
+def _lines(columns: Sequence[pa.Array], delimiter: str) -> bytes:
+    """The rows as the csv module would write them."""
+    cells, special = [], f'"\r\n{delimiter}'
+    for place, column in enumerate(columns):
+        texts = defused_column(column.fill_null(""), starts_line=place == 0)
+        if (is_special := matching(texts, f"[{re.escape(special)}]", special.encode())).true_count:
+            quoted = pc.binary_join_element_wise('"', pc.replace_substring(texts, '"', '""'), '"', "")
+            texts = pc.if_else(is_special, quoted, texts)
+        cells.append(texts)
+    cells[-1] = pc.binary_join_element_wise(cells[-1], "\r\n", "")
+    return joined_bytes(pc.binary_join_element_wise(*cells, delimiter))
+
+
+def _is_too_long(texts: pa.Array) -> bool:
+    lengths = (pc.binary_length, pc.utf8_length)  # the first is far quicker, and never smaller
+    return all((pc.max(length(texts)).as_py() or 0) > SPREADSHEET_CHARACTERS for length in lengths)
+
+
+def _users_names(added: Sequence[str], columns: Sequence[Column]) -> list[str]:
     """The user's names. One that groupcheck needs for a column of its own gets a prefix."""
     names, taken = [], {*added, *(column_key(column.name) for column in columns)}
     for column in columns:
@@ -86,7 +112,7 @@ def _without_repeats(names: list[str]) -> list[str]:
     """Few programs read Parquet with two columns of one name. The second is renamed as pandas would: name.1."""
     unique: list[str] = []
     for name in names:
-        numbered = (own for number in count(1) if (own := f"{name}.{number}") not in (*names, *unique))
+        numbered = (other for number in count(1) if (other := f"{name}.{number}") not in (*names, *unique))
         unique.append(next(numbered) if name in unique else name)
     return unique
 
