@@ -1,10 +1,18 @@
 """Columns of text, nearly all of whose values need nothing done. Arrow finds the others, and only they reach Python."""
 
-from collections.abc import Callable
+import json
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+
+
+def array_of(cells: Sequence, kind: pa.DataType) -> pa.Array:
+    try:
+        return pa.array(cells, kind)
+    except UnicodeEncodeError:  # JSON may hold half of a surrogate pair, where an emoji was cut in two
+        return pa.array(json.loads(json.dumps(cells, ensure_ascii=False).encode(errors="replace")), kind)
 
 
 def joined_bytes(texts: pa.StringArray) -> bytes:
@@ -37,8 +45,3 @@ def refilled(lists: pa.Array, items: pa.Array) -> pa.Array:
     ends = np.cumulative_sum(pc.list_value_length(lists).fill_null(0).to_numpy(), include_initial=True)
     offsets = np.cumulative_sum(np.asarray(items.is_valid()), dtype=np.int32, include_initial=True)[ends]
     return pa.ListArray.from_arrays(offsets, items.drop_null(), mask=pa.array(np.diff(offsets) == 0))
-
-
-def is_made_of(data: bytes, pattern: str) -> bool:
-    """Return whether the bytes are matches of the pattern from start to end."""
-    return pc.match_substring_regex(pa.scalar(data, pa.large_binary()), rf"\A(?:{pattern})*\z").as_py()

@@ -21,7 +21,6 @@ import pyarrow.csv
 from groupcheck.config import column_key
 from groupcheck.errors import InputError
 from groupcheck.store import storage
-from groupcheck.tables.arrow_text import is_made_of
 
 if TYPE_CHECKING:
     from _csv import Reader
@@ -163,7 +162,8 @@ class _BlockParser:
         if self._header.padded or not self._width or len(block) > MAX_CELL_CHARACTERS or data.startswith(BOM_UTF8):
             return None
         end = rf"{re.escape(mark)}\r\n"
-        if '"' in block and not is_made_of(data + b"\n", rf'(?:"(?:[^"]|"")*"|[^"{end}][^{end}]*)?[{end}]'):
+        cells = rf'^(("([^"]|"")*"|[^"{end}][^{end}]*)?[{end}])*$'
+        if '"' in block and not pc.match_substring_regex(data + b"\n", cells).as_py():
             return None
         types = dict.fromkeys(map(str, range(self._width)), pa.string())
         with suppress(pa.ArrowInvalid):

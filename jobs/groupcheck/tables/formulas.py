@@ -21,7 +21,8 @@ _IN_A_LIST_OF_NUMBERS = r"(?<=,) *-[0-9][0-9.]*(?:[eE][-+]?[0-9]+)?[,\]}]"
 _INSIDE = re.compile(rf"([{_SEPARATORS}](?!{_IN_A_LIST_OF_NUMBERS}){_PADDING})(?={_SIGN})")
 _MARKED_INSIDE = re.compile(rf"([{_SEPARATORS}]{_PADDING})'(?={_SIGN})")
 _NEGATIVE_NUMBER = re.compile(rf" *-[.,]?[0-9](?:[0-9.,]|[^\S{_SEPARATORS}])*+(?:[eE][-+]?[0-9]+|%)? *")
-_MAY_NEED_A_MARK = rf"^'*[\t\r]|(^|[{_SEPARATORS}])[^\pL\pN]*{_SIGN}"  # for Arrow, which is many times as quick
+# For Arrow, which is many times as quick.
+_MAY_NEED_A_MARK = rf"""^'*[\t\r]|(^|[{_SEPARATORS}])[\x00-\x20"'\x85\pZ\x{{200b}}\x{{feff}}]*{_SIGN}"""
 _MARKS = b"\t\r-=+@\xef"  # the last begins each full-width sign
 
 

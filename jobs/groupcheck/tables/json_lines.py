@@ -16,7 +16,6 @@ from groupcheck.config import column_key
 from groupcheck.errors import InputError
 from groupcheck.store import storage
 from groupcheck.tables import csv_files, parquet
-from groupcheck.tables.arrow_text import is_made_of
 from groupcheck.tables.json_types import number_as_written, type_of
 from groupcheck.tables.raw_batches import RawColumns, Rows
 
@@ -24,7 +23,8 @@ _BLOCK_BYTES = 2**22
 _SAMPLED_BYTES = 2**17
 _LONGEST_IN_SINGLE_QUOTES = 2**20  # ast.literal_eval needs hundreds of bytes of memory per byte of input
 # Arrow reads these as Python does. It would lose the spelling of a fraction, and the order of an object's keys.
-_PLAIN_TYPES = [*(_ITEMS := [pa.null(), pa.string(), pa.int64(), pa.bool_()]), *map(pa.list_, _ITEMS)]
+_PLAIN_ITEMS = [pa.null(), pa.string(), pa.int64(), pa.bool_()]
+_PLAIN_TYPES = [*_PLAIN_ITEMS, *map(pa.list_, _PLAIN_ITEMS)]
 _decode = json.JSONDecoder().raw_decode
 
 
@@ -36,13 +36,13 @@ def read_rows(file: str, columns: RawColumns, start: int, end: int | None, as_wr
     """Read the lines that begin at or after byte `start` and before byte `end`."""
     read = read_as_written if as_written else read_object
     for block in blocks(file, start, end):
-        if (batch := _read_by_arrow(block, file)) is not None:
+        if (batch := _by_arrow(block, file)) is not None:
             yield Rows(parquet.pick(batch, columns), batch)
         elif objects := [read(line, file) for line in lines_of(block, file)]:
             yield Rows(columns.of_rows(objects), objects)
 
 
-def _read_by_arrow(block: bytes, file: str) -> pa.RecordBatch | None:
+def _by_arrow(block: bytes, file: str) -> pa.RecordBatch | None:
     """Return None unless each line is an object, with the keys and the plain types that the first lines have."""
     sample = [read_object(line, file) for line in lines_of(block[: block.rfind(b"\n", 0, _SAMPLED_BYTES) + 1], file)]
     keys = dict.fromkeys(chain.from_iterable(sample))
@@ -51,15 +51,17 @@ def _read_by_arrow(block: bytes, file: str) -> pa.RecordBatch | None:
         if not 0 < len(keys) * len(sample) <= 4 * sum(map(len, sample)) or len(set(map(column_key, keys))) < len(keys):
             return None
         schema = pa.schema({key: type_of([row.get(key) for row in sample]) for key in keys})
-        lines = block.removesuffix(b"\n") + b"\n"
-        if all(kind in _PLAIN_TYPES for kind in schema.types) and is_made_of(lines, r"\{[^\r\n]*\}\r?\n"):
+        lines = (block.replace(b"\r\n", b"\n") if b"\r" in block else block).removesuffix(b"\n")
+        # No object holds "}\n{", so if every line ends so, none goes on in the next.
+        are_whole = lines[:1] + lines[-1:] == b"{}" and (breaks := lines.count(b"\n")) == lines.count(b"}\n{")
+        if are_whole and b"\r" not in lines and all(kind in _PLAIN_TYPES for kind in schema.types):
             table = pyarrow.json.read_json(
                 pa.BufferReader(lines),
-                pyarrow.json.ReadOptions(use_threads=False, block_size=len(lines)),
+                pyarrow.json.ReadOptions(use_threads=False, block_size=len(lines) + 1),
                 pyarrow.json.ParseOptions(explicit_schema=schema, unexpected_field_behavior="error"),
             )
             table.validate(full=True)
-            if len(table) == lines.count(b"\n"):
+            if len(table) == breaks + 1:
                 return table.combine_chunks().to_batches()[0]
     return None
 

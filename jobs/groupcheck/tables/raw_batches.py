@@ -18,11 +18,11 @@ import pyarrow.compute as pc
 from groupcheck.config import FieldConfig
 from groupcheck.errors import InputError
 from groupcheck.tables import identifiers
-from groupcheck.tables.arrow_text import matching
+from groupcheck.tables.arrow_text import array_of, matching
 from groupcheck.tables.cells import HoldsObjects, dotted_paths, find_cell, find_cells, raw_cells, text_of
 from groupcheck.tables.partitions import PartitionValues
 from groupcheck.tables.table_files import WantedColumn
-from groupcheck.tables.values import stripped
+from groupcheck.tables.values import split_lists, stripped
 from groupcheck.tables.whole_numbers import FLOAT_MARKS, FLOAT_SPELLING
 
 BATCH_ROWS, BATCH_BYTES = 10_000, 2**24
@@ -107,10 +107,7 @@ class RawColumns:
                 raw = [cell if type(cell) is str else identifiers.id_text(cell, want.key) for cell in cells]
             else:
                 raw = raw_cells(cells, field)
-        try:
-            return pa.array(raw, raw_type(want))
-        except UnicodeEncodeError:  # JSON may hold half of a surrogate pair, where an emoji was cut in two
-            return pa.array(json.loads(json.dumps(raw, ensure_ascii=False).encode(errors="replace")), raw_type(want))
+        return array_of(raw, raw_type(want))
 
     def holds_objects(self, want: WantedColumn, key: Any) -> InputError:
         example = f', such as "{want.name}.{key}"' if key else ""
@@ -142,6 +139,8 @@ class RawColumns:
 
     def _finished(self, column: pa.Array, want: WantedColumn) -> pa.Array:
         if want.is_list and column.type == pa.string():
+            if field_of(want).type != "vector":
+                return split_lists(column, field_of(want))
             encoded = column.dictionary_encode()
             return self.of_cells(encoded.dictionary.to_pylist(), want).take(encoded.indices)
         if want.role == "key":

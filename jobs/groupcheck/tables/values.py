@@ -21,7 +21,7 @@ from groupcheck.config import FieldConfig, FieldType
 from groupcheck.errors import InputError
 from groupcheck.store.formats import FEATURE_VERSION
 from groupcheck.tables import placeholders
-from groupcheck.tables.arrow_text import matching, refilled, rewritten
+from groupcheck.tables.arrow_text import array_of, matching, refilled, rewritten
 from groupcheck.tables.dates import read_date
 from groupcheck.tables.whole_numbers import FLOAT_MARKS, FLOAT_SPELLING, as_whole_number
 
@@ -42,6 +42,7 @@ _NOT_A_NUMBER = placeholders.ANY_CASE | set(MISSING)
 _QUOTED_ITEM = re.compile(r"""(?<!\\)('(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")(?:\s*,)?""")
 _PLAIN_ITEM = r"'[^'\\\0\r\n\ud800-\udfff]*'"  # Python reads it as the text between its quotes
 _PLAIN_LIST = re.compile(rf"\[{_PLAIN_ITEM}(?:(?:, ?|\n? ){_PLAIN_ITEM})*+\]")
+_PLAIN_JSON_LIST = r'^\["[^"\\\x00-\x1f]*"(, "[^"\\\x00-\x1f]*")*\]$'
 _SEPARATOR = re.compile(r"[;|\n]")
 _WITH_EXPONENT = re.compile(r"[-+]?\d*\.\d+[eE][-+]?\d+")  # here the point is never a thousands mark
 # What str.strip removes. Arrow's own idea of whitespace is not promised to be the same.
@@ -66,6 +67,8 @@ def parse(values: pa.Array, field: FieldConfig, key: str, version: int = FEATURE
     if field.type in ("name", "text", "category", "date"):
         with _naming(key):
             return _texts(text, field, version)
+    if field.type in ("names", "set"):
+        return parse(split_lists(text, field), field, key, version)
     if field.type == "number" and field.decimal != "," and not field.placeholders:
         with suppress(pa.ArrowInvalid):  # a shortcut for millions of scores in the standard spelling
             numbers = text.cast(pa.float64())
@@ -185,6 +188,16 @@ def _vectors(values: pa.Array) -> pa.Array:
     lengths = pc.list_value_length(values).fill_null(0).to_numpy()
     offsets = np.cumulative_sum(lengths, dtype=np.int32, include_initial=True)
     return pa.ListArray.from_arrays(offsets, numbers, mask=pa.array(lengths == 0))
+
+
+def split_lists(texts: pa.Array, field: FieldConfig) -> pa.Array:
+    """Apply `items_of` to a column of names or sets. Arrow splits plain JSON, and Python each other distinct text."""
+    is_plain = matching(texts, _PLAIN_JSON_LIST, b"[") if not field.placeholders else pa.repeat(False, len(texts))
+    plain = pc.split_pattern(pc.utf8_slice_codeunits(texts.filter(is_plain), 2, -2), '", "')
+    others = pc.if_else(is_plain, None, texts).dictionary_encode()
+    split = array_of([items_of(text, field) for text in others.dictionary.to_pylist()], plain.type)
+    places = pc.if_else(is_plain, np.cumsum(is_plain) + len(split) - 1, others.indices)
+    return pa.concat_arrays([split, plain]).take(places)
 
 
 def items_of(text: str, field: FieldConfig) -> list[str]:

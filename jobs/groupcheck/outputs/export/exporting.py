@@ -21,6 +21,7 @@ from groupcheck.outputs.export.reading import RecordReader
 from groupcheck.outputs.export.record_table import RecordTable
 from groupcheck.outputs.export.request import Request
 from groupcheck.outputs.export.spool import Spool
+from groupcheck.outputs.export.threads import read_ahead
 from groupcheck.store import lineage, storage
 from groupcheck.store.access import Access
 from groupcheck.store.outputs import ENTITIES, INPUTS
@@ -119,14 +120,10 @@ def _read_and_match(
 ) -> RecordTable:
     path, matcher = reader.source.path, Matcher(database, work, config, reader.wanted)
     log.info(f"reading the records in {path}")
-
-    def kept() -> Iterator[pa.RecordBatch]:
-        for rows in reader:
-            records.add(rows)
-            yield rows.raw
-
     try:
-        matcher.add(kept())
+        for rows in read_ahead(reader):
+            records.add(rows)
+            matcher.add(rows.raw)
     finally:
         reader.source.check_unchanged()
     if not (records.rows and matcher.place_rows()):

@@ -7,6 +7,7 @@ from typing import Any
 
 import pyarrow as pa
 
+from groupcheck.tables.arrow_text import array_of
 from groupcheck.tables.json_types import AsWritten
 
 _encode = json.JSONEncoder(ensure_ascii=False, default=str).encode
@@ -14,11 +15,7 @@ _encode = json.JSONEncoder(ensure_ascii=False, default=str).encode
 
 def as_written(cells: Sequence[Any]) -> pa.Array:
     """Strings as they are, and any other value as JSON."""
-    texts = [cell if cell is None or type(cell) is str else _json(cell) for cell in cells]
-    try:
-        return pa.array(texts, pa.string())
-    except UnicodeEncodeError:  # half of a surrogate pair, which the run reads as "?" too
-        return pa.array([text and text.encode(errors="replace").decode() for text in texts], pa.string())
+    return array_of([cell if cell is None or type(cell) is str else _json(cell) for cell in cells], pa.string())
 
 
 def _json(value: Any) -> str:

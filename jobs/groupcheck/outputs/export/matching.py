@@ -5,7 +5,7 @@ The configured columns are parsed as the run parsed them, and their hashes compa
 
 import json
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import pyarrow as pa
@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 from groupcheck.config import DATASET_MARK, Config
 from groupcheck.errors import InputError
 from groupcheck.outputs.export.database import Database
-from groupcheck.outputs.export.threads import in_threads
+from groupcheck.outputs.export.threads import read_ahead
 from groupcheck.store import storage
 from groupcheck.store.outputs import CHECKED_RECORDS, ENTITIES, INPUTS
 from groupcheck.store.parquet import open_part
@@ -33,17 +33,14 @@ class Matcher:
     """`add` the input's rows, then call `place_rows`, and then ask for the `changes`."""
 
     def __init__(self, database: Database, work: WorkDir, config: Config, wanted: Sequence[WantedColumn]) -> None:
-        self._database, self._work = database, work
+        self._database, self._work, self._rows = database, work, Counter[str]()
         self._within = [f"{WITHIN}{place}" for place in range(len(config.within))]
         self._keys = [want for want in wanted if want.alias in ("label", "split_by") and want.name]
         self._fields = [(want, want.field) for want in wanted if want.field]
         self._compared = [want.name for want in (*self._keys, *(want for want, _ in self._fields))]
         self._compared += [", ".join(config.within)] if config.within else []
 
-    def add(self, raw: Iterable[pa.RecordBatch]) -> None:
-        self._add_hashes("given", in_threads(self._given, raw))
-
-    def _given(self, raw: pa.RecordBatch) -> pa.Table:
+    def add(self, raw: pa.RecordBatch) -> None:
         ids = raw["record_id"]
         if (dataset := f"{DATASET_OF}record_id") in raw.schema.names:
             ids = pc.binary_join_element_wise(raw[dataset], ids, DATASET_MARK)
@@ -55,7 +52,7 @@ class Matcher:
         if self._within:
             rows = zip(*(raw[alias].to_pylist() for alias in self._within), strict=True)
             columns.append(pa.array([None if None in row else row for row in rows], pa.list_(pa.string())))
-        return _numbered(ids, columns)
+        self._add_hashes("given", ids, columns)
 
     def changes(self) -> list[str]:
         """A phrase for each way in which the input differs from what the run read."""
@@ -91,7 +88,8 @@ class Matcher:
         self._database.drop("checked")
         names = ["record_id", *(want.alias for want in self._keys), *(want.alias for want, _ in self._fields)]
         batches = _batches(self._work.path(CHECKED_RECORDS), names + [JOIN_KEY] * bool(self._within))
-        self._add_hashes("checked", in_threads(lambda batch: self._checked(batch, reparse), batches))
+        for batch in read_ahead(batches):
+            self._add_hashes("checked", batch["record_id"], self._checked_values(batch, reparse))
         tests = [("rows with a new id", "checked.row IS NULL"), ("records gone", "given.row IS NULL")]
         for place, name in enumerate(self._compared):
             tests.append((f'rows with another "{name}"', f"given.value_{place} <> checked.value_{place}"))
@@ -106,7 +104,7 @@ class Matcher:
             for (what, _), count, example in zip(tests, cells[::2], cells[1::2], strict=True)
         ]
 
-    def _checked(self, batch: pa.RecordBatch, reparse: bool) -> pa.Table:
+    def _checked_values(self, batch: pa.RecordBatch, reparse: bool) -> list[pa.Array]:
         columns = [batch[want.alias] for want in self._keys]
         if reparse:
             columns = RawColumns(self._keys, "", {}, Counter()).batch(columns, len(batch)).columns
@@ -118,18 +116,14 @@ class Matcher:
         if self._within:
             keys = [key and json.loads(key) for key in batch[JOIN_KEY].to_pylist()]
             columns.append(pa.array(keys, pa.list_(pa.string())))
-        return _numbered(batch["record_id"], columns)
+        return columns
 
-    def _add_hashes(self, name: str, tables: Iterable[pa.Table]) -> None:
-        hashes, rows = "".join(f", hash(value_{place}) AS value_{place}" for place in range(len(self._compared))), 0
-        for table in tables:
-            batch = table.append_column("row", [np.arange(rows, rows + len(table))])
-            self._database.append(name, batch, f"SELECT row, record_id{hashes} FROM batch")
-            rows += len(table)
-
-
-def _numbered(ids: pa.Array, columns: list[pa.Array]) -> pa.Table:
-    return pa.table({"record_id": ids} | {f"value_{place}": column for place, column in enumerate(columns)})
+    def _add_hashes(self, table: str, ids: pa.Array, columns: list[pa.Array]) -> None:
+        named = {f"value_{place}": column for place, column in enumerate(columns)}
+        selected = ", ".join(["row", "record_id", *(f"hash({name}) AS {name}" for name in named)])
+        batch = pa.table({"row": self._rows[table] + np.arange(len(ids)), "record_id": ids, **named})
+        self._database.append(table, batch, f"SELECT {selected} FROM batch")
+        self._rows[table] += len(ids)
 
 
 def _batches(folder: str, columns: list[str]) -> Iterator[pa.RecordBatch]:

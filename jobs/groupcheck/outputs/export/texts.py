@@ -11,6 +11,7 @@ from groupcheck.tables.cells import text_of
 from groupcheck.tables.parquet import is_list
 
 _encode = json.JSONEncoder(ensure_ascii=False).encode
+_ESCAPED = bytes([*range(32), *b'"\\'])
 
 
 def as_text(column: pa.Array | pa.ChunkedArray) -> pa.Array:
@@ -66,7 +67,7 @@ def _json(column: pa.Array) -> pa.Array:
 
 
 def _quoted(texts: pa.Array) -> pa.Array:
-    escaped = rewritten(texts, matching(texts, r'["\\\x00-\x1f]'), lambda text: _encode(text)[1:-1])
+    escaped = rewritten(texts, matching(texts, r'["\\\x00-\x1f]', _ESCAPED), lambda text: _encode(text)[1:-1])
     return _joined('"', escaped, '"')
 
 

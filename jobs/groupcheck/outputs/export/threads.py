@@ -20,3 +20,13 @@ def in_threads(function: Callable[[Item], Result], items: Iterable[Item]) -> Ite
             if len(started) > THREADS:
                 yield started.popleft().result()
         yield from (future.result() for future in started)
+
+
+def read_ahead(items: Iterable[Item]) -> Iterator[Item]:
+    """Yield the items, none of which is None, while another thread makes the next."""
+    remaining = iter(items)
+    with ThreadPoolExecutor(1) as pool:
+        coming = pool.submit(next, remaining, None)
+        while (item := coming.result()) is not None:
+            coming = pool.submit(next, remaining, None)
+            yield item
