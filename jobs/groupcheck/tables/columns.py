@@ -1,4 +1,4 @@
-"""Settling how whole columns are spelled, and parsing them. Spark and the in-memory builder both do it through here."""
+"""Settling how whole columns are spelled, and parsing them."""
 
 from collections.abc import Callable, Collection, Mapping
 

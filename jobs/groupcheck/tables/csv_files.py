@@ -221,8 +221,18 @@ def _find_header(lines: list[str], expected: Sequence[str]) -> Header | None:
             candidates.append((found, width, header))
     # If no name matches, as when columns are given by position, take the first full line of the commonest width.
     ranked = (
-        ((found, len(own.names) > 1, -own.line if found else 0, widths[width], len(own.names), -own.line), own)
-        for found, width, own in candidates
+        (
+            (
+                found,
+                len(header.names) > 1,
+                -header.line if found else 0,
+                widths[width],
+                len(header.names),
+                -header.line,
+            ),
+            header,
+        )
+        for found, width, header in candidates
     )
     return max(ranked, key=lambda candidate: candidate[0])[1] if candidates else None
 

@@ -22,7 +22,7 @@ def review(findings: Findings, wanted: Sequence[WantedColumn], origin: str) -> N
                 f'"{want.name}" in {origin} has values such as 1.000 and 1.001, so 1.000 may mean 1 or 1000. '
                 "Write them without a thousands mark."
             )
-        markers = {text: count for (*own, text), count in sorted(findings.items()) if own == ["marker", want.alias]}
+        markers = {text: count for (*about, text), count in sorted(findings.items()) if about == ["marker", want.alias]}
         if markers and want.alias in _MARKERS:
             meaning, option = _MARKERS[want.alias]
             listed = ", ".join(f"{text!r} in {count:,} rows" for text, count in markers.items())

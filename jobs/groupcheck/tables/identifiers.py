@@ -45,9 +45,9 @@ def key_text(value: Any, key: str) -> str:
     return as_whole_number((id_text(value, key) or "").strip())
 
 
-def whole_id(own: str) -> str:
+def whole_id(text: str) -> str:
     """Rewrite an id such as 2.0 as 2, keeping any dataset prefix."""
-    dataset, mark, rest = own.rpartition(DATASET_MARK)
+    dataset, mark, rest = text.rpartition(DATASET_MARK)
     return dataset + mark + as_whole_number(rest)
 
 

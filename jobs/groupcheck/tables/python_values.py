@@ -1,6 +1,6 @@
 """The Scorer's way into the parser: from a column of Python objects to a typed Arrow array, in one call.
 
-It chains `cells`, `spelling` and `values`, so the objects are read just as the Spark jobs read a column of a file.
+It chains `cells`, `spelling` and `values`, so the objects are read just as a run reads a column of a file.
 """
 
 import re

@@ -131,7 +131,7 @@ class RawColumns:
         spellings = self._spellings[want.alias]
         spellings |= spelled
         if len(spellings) > 1:  # they could be two different columns, each missing from some rows
-            first, second, *_ = sorted(spellings, key=lambda own: (own != want.name, own))
+            first, second, *_ = sorted(spellings, key=lambda name: (name != want.name, name))
             raise InputError(
                 f'In {self.origin}, some rows have "{first}" and others "{second}". Spell them all one way.'
             )

@@ -1,7 +1,7 @@
 """Which columns a config needs from each table, and an early check that the files have them.
 
-The check reads only headers, schemas and the first JSON lines, so a mistyped name fails in seconds, before Spark
-starts.
+The check reads only headers, schemas and the first JSON lines, so a mistyped name fails before any work
+is done.
 """
 
 from collections.abc import Iterable, Iterator, Sequence

@@ -133,10 +133,10 @@ def _delta_files(root: str) -> dict[str, PartitionValues]:
     if renames or hides_rows:
         feature = "column mapping" if renames else "deletion vectors"
         raise InputError(f"{root} is a Delta table with {feature}, which groupcheck cannot read. {_EXPORT}")
-    files = [storage.absolute(unquote(own), root) for own in added["path"].to_pylist()]
+    files = [storage.absolute(unquote(file), root) for file in added["path"].to_pylist()]
     if outside := [file for file in files if not file.startswith(f"{root}/")]:
         raise InputError(f"The Delta table {root} keeps files elsewhere, such as {outside[0]}. {_EXPORT}")
     if "partition" not in added.column_names:
         return {file: {} for file in files}
     as_text = pa.struct({field.name: pa.string() for field in added["partition"].type})
-    return dict(zip(files, (own or {} for own in added["partition"].cast(as_text).to_pylist()), strict=True))
+    return dict(zip(files, (values or {} for values in added["partition"].cast(as_text).to_pylist()), strict=True))

@@ -76,7 +76,9 @@ def _is_totals(last: Row, read: Callable[[], Iterator[pa.RecordBatch]], id_colum
 
 
 def _refusal(row: Row, file: str) -> InputError:
-    return InputError(f"{file} has what looks like a row of totals: {', '.join(row)!r:.200}. Remove that row.")
+    return InputError(
+        f"{file} has what looks like a row of totals: {', '.join(row).rstrip(', ')!r:.200}. Remove that row."
+    )
 
 
 def _word_at(row: Row) -> int | None:

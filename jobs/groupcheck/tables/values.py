@@ -144,7 +144,7 @@ def _reader(field: FieldConfig, version: int) -> Callable[[Any], Any]:
 
 
 def _declared(field: FieldConfig) -> set[str]:
-    return {str(own).strip().casefold() for own in field.placeholders or ()}
+    return {str(given).strip().casefold() for given in field.placeholders or ()}
 
 
 def read_number(text: str, decimal: str | None) -> float | None:

@@ -4,8 +4,9 @@ Start with `exporting`. The user's values stay in Arrow, in a `spool` on the loc
 DuckDB, which spills to disk, sees only row numbers, ids and hashes.
 
 - `request` and `destination` check what is asked for, and where it may be written.
-- `reading` reads every column of the record table, and `record_table` gives its files one set of columns.
+- `reading` takes every column of the record table from `tables`, and `record_table` gives its files one set of columns.
 - `matching` finds each row's entity, and what has changed since the run.
-- `choosing` picks an entity's values, with `real_values`, `recency` and `exact_numbers`. `entity_rows` gathers them.
+- `entity_rows` brings each entity's rows together, and `choosing` picks its values, with `real_values`, `recency` and
+  `exact_numbers`.
 - `writers` writes Parquet, or CSV with the help of `texts`. `scratch` puts the file in place.
 """

@@ -17,7 +17,7 @@ from groupcheck.store.outputs import FOLDERS, MANIFEST
 _FOLDERS_OF_THE_DAGS = ("runs/train", "runs/audit", "models", "published", "latest")
 
 
-def check_destination(file: str, config: Config, working_path: str, moved_records: str | None = None) -> None:
+def check_destination(file: str, config: Config, working_path: str, moved_records: str | None) -> None:
     """`working_path` is that of the DAGs, if the run is one of theirs."""
     if storage.exists(file) and not storage.is_file(file):
         raise InputError(f"{file} is a folder, and an export is one file. Choose another name.")
@@ -60,7 +60,7 @@ def _is_read_by(file: str, path: str) -> bool:
         if spelling.startswith(inside := f"{uris.place(start)}/") and _matches(spelling.removeprefix(inside), pattern):
             return True
     # The input's folder may hold a symbolic link to the file.
-    return os.path.exists(file) and storage.is_local(path) and any(uris.is_same(file, own) for own in _files(path))
+    return os.path.exists(file) and storage.is_local(path) and any(uris.is_same(file, other) for other in _files(path))
 
 
 def _matches(relative: str, pattern: list[str]) -> bool:

@@ -33,7 +33,7 @@ class Records(NamedTuple):
 
 
 class RecordReader:
-    def __init__(self, config: Config, moved_to: str | None = None) -> None:
+    def __init__(self, config: Config, moved_to: str | None) -> None:
         key, records = next(iter(config.tables)), config.record_source
         self.source = TableFiles.find(moved_to or records.path, key, records.escape)
         self.wanted = wanted_columns(config, labels_optional=True)[key]

@@ -30,9 +30,9 @@ def list_separator(values: list[Any]) -> str | None:
 
     At least a fifth of the values must contain it and, unless it is **, the number of times must vary between values.
     """
-    found = [_SEPARATOR.findall(own[:1000]) for own in values if isinstance(own, str) and "://" not in own]
-    for mark, holders in Counter(mark for own in found for mark in set(own)).most_common(1):
-        if holders >= len(values) / 5 and (mark == "**" or len({own.count(mark) for own in found}) > 1):
+    found = [_SEPARATOR.findall(value[:1000]) for value in values if isinstance(value, str) and "://" not in value]
+    for mark, holders in Counter(mark for marks in found for mark in set(marks)).most_common(1):
+        if holders >= len(values) / 5 and (mark == "**" or len({marks.count(mark) for marks in found}) > 1):
             return mark
     return None
 
@@ -40,10 +40,10 @@ def list_separator(values: list[Any]) -> str | None:
 def field_type(words: str, values: list[Any]) -> FieldType | None:
     """Guess a column's type, or return None if it has nothing to compare. `words` is its name in lower case."""
     of_people = re.search(r"name|author|owner|person|member|creator", words)
-    lists = [own for own in values if isinstance(own, list)]
-    if lists and all(isinstance(item, float) for own in lists for item in own):
+    lists = [value for value in values if isinstance(value, list)]
+    if lists and all(isinstance(item, float) for items in lists for item in items):
         return "vector" if len(set(map(len, lists))) == 1 else "set"
-    texts = [as_whole_number(str(own).strip()) for own in values]
+    texts = [as_whole_number(str(value).strip()) for value in values]
     texts = [text for text in texts if text.lower() not in MISSING and text.lower() not in ANY_CASE]
     if not texts or isinstance(values[0], bytes):
         return None

@@ -23,7 +23,7 @@ def matched_pairs(records: Sample, matched: Sample, record_id: str, table: dict[
 
     For links, these are the higher-scoring half. For groups, each record is paired with the previous one in its group.
     """
-    row_of = {own: row for row, own in _by_row(records, record_id).items()}
+    row_of = {text: row for row, text in _by_row(records, record_id).items()}
     if "group" in table:
         ids, latest, pairs = _by_row(matched, table.get("id", "")), dict[str, str](), []
         for row, group in _by_row(matched, table["group"]).items():
@@ -32,9 +32,13 @@ def matched_pairs(records: Sample, matched: Sample, record_id: str, table: dict[
                 latest[group] = ids[row]
     else:
         sources, targets, scores = (_by_row(matched, table.get(key, "")) for key in ("source", "target", "score"))
-        strengths = {row: float(own) for row, own in scores.items() if re.fullmatch(r"-?\d+(\.\d+)?(e-\d+)?", own)}
+        strengths = {
+            row: float(score) for row, score in scores.items() if re.fullmatch(r"-?\d+(\.\d+)?(e-\d+)?", score)
+        }
         least = median(strengths.values()) if strengths else 0
-        pairs = [(own, targets.get(row, "")) for row, own in sources.items() if strengths.get(row, least) >= least]
+        pairs = [
+            (source, targets.get(row, "")) for row, source in sources.items() if strengths.get(row, least) >= least
+        ]
     return [(row_of[a], row_of[b]) for a, b in pairs if a in row_of and b in row_of and a != b]
 
 
@@ -42,7 +46,7 @@ def agreement(records: Sample, name: str, pairs: Pairs, is_named_as_an_id: bool)
     """Return the share of matched pairs that agree on a column of codes, if it is high enough to suggest a leak."""
     values = _by_row(records, name)
     both = [values[a] == values[b] for a, b in pairs if a in values and b in values]
-    are_codes, are_years = (all(re.fullmatch(form, own) for own in values.values()) for form in (_CODE, _YEAR))
+    are_codes, are_years = (all(re.fullmatch(form, text) for text in values.values()) for form in (_CODE, _YEAR))
     if len(both) < _FEWEST_PAIRS or not (is_named_as_an_id or (are_codes and not are_years)):
         return None
     chance = sum(count * (count - 1) for count in Counter(values.values()).values()) / len(values) ** 2

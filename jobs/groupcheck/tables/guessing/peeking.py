@@ -53,7 +53,7 @@ def peek(source: TableFiles, most_rows: int = ROWS) -> Sample:
         count += filled
     is_whole = files == source.files and count < most_rows // len(files) and source.format != "JSON lines"
     # An object that is null in some rows is not a column itself.
-    objects = {name for name, own in columns.items() if not own and any(k.startswith(f"{name}.") for k in columns)}
+    objects = {name for name, cells in columns.items() if not cells and any(k.startswith(f"{name}.") for k in columns)}
     return Sample(
         {name: values for name, values in columns.items() if name not in objects}, count, filled_rows, is_whole
     )
