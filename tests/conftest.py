@@ -2,6 +2,7 @@ import json
 import logging
 import os
 import shutil
+from contextlib import closing
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -10,9 +11,11 @@ import pytest
 from filelock import FileLock
 from selenium import webdriver
 
-from groupcheck.compute.spark.session import Session
-from groupcheck.compute.spark.tables import Scratch
+from groupcheck.compute.embedded import Embedded
+from groupcheck.compute.job import Job
+from groupcheck.compute.session import backend_for
 from groupcheck.sample import generate, write_sample
+from groupcheck.store.workdir import WorkDir
 from helpers import run_cli, write_json, write_lines
 from object_store import s3_bucket
 from odd_records import write_odd_records
@@ -27,16 +30,18 @@ logging.getLogger("py4j").setLevel(logging.WARNING)
 
 @pytest.fixture(scope="session")
 def spark(tmp_path_factory):
-    """One session for all tests. Steps that run in this process find it and use it."""
-    arguments = {"workingPath": str(tmp_path_factory.mktemp("spark")), "master": "local[2]", "numPartitions": 2}
-    session = Session("tests", arguments)
-    yield session.spark
-    session.close()
+    """One session for all tests. Steps that run in this process with --master find it and use it."""
+    with closing(
+        backend_for("tests", {"master": "local[2]"}, WorkDir(str(tmp_path_factory.mktemp("spark"))))
+    ) as backend:
+        yield backend.spark
 
 
 @pytest.fixture
-def scratch(tmp_path):
-    return Scratch(str(tmp_path / "scratch"))
+def job(tmp_path):
+    """An embedded job of three partitions."""
+    (tmp_path / "blocks").mkdir()
+    return Job(Embedded(), str(tmp_path / "blocks"), 3)
 
 
 def made_once(tmp_path_factory, name, make):
@@ -66,7 +71,7 @@ def sample(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def trained(spark, sample, tmp_path_factory):
+def trained(sample, tmp_path_factory):
     """One `groupcheck run` on the sample, shared by all workers. Tests that write take a copy of its folder."""
 
     def run(folder):
@@ -80,7 +85,7 @@ def trained(spark, sample, tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def joined(spark, tmp_path_factory):
+def joined(tmp_path_factory):
     """One `groupcheck run` with `merge`, on a sample in which a quarter of the blocks have their labels hidden."""
 
     def run(folder):

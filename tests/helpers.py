@@ -15,8 +15,10 @@ import pyarrow.parquet as pq
 from groupcheck import console
 from groupcheck.cli import commands
 from groupcheck.config import FieldConfig, load_config
+from groupcheck.features.dataset import feature_rows
+from groupcheck.features.field import fields_of
 from groupcheck.features.state import UNLISTED_COUNT, FeatureState, count_tokens
-from groupcheck.resolve.truth import labelled_rows
+from groupcheck.resolve.truth import with_record_truth
 from groupcheck.steps.runner import run_steps
 from groupcheck.store import manifests, schemas
 from groupcheck.store.parquet import read_whole
@@ -122,7 +124,7 @@ def records_table(records, fields):
 
 
 def fit_state(records, fields, evidence="scores", **options):
-    counted = count_tokens(records_table(records, fields).to_batches()[0], fields)
+    counted = count_tokens(records_table(records, fields), fields, {})
     tokens, counts = counted["token"].to_numpy(), counted["count"].to_numpy()
     listed = counts > UNLISTED_COUNT
     return FeatureState(dict(sorted(fields.items())), evidence, len(records), tokens[listed], counts[listed], **options)
@@ -130,7 +132,10 @@ def fit_state(records, fields, evidence="scores", **options):
 
 def dataset_of(records, links, state):
     rows = [{"source": min(a, b), "target": max(a, b), "score": score} for a, b, score in links]
-    return labelled_rows(records_table(records, state.fields), pa.Table.from_pylist(rows, schemas.LINKS), state)
+    table = records_table(records, state.fields)
+    facts = table.select(["record_id", "label", "entity_size"]).append_column("other_id", pa.nulls(len(table)))
+    found = feature_rows(table, fields_of(table, state), pa.Table.from_pylist(rows, schemas.LINKS), state)
+    return with_record_truth(found, facts)
 
 
 def pair_matrix(row):

@@ -12,6 +12,7 @@ import numpy as np
 import pyarrow as pa
 from scipy.special import expit
 
+from groupcheck.compute.arrow import tuples_in
 from groupcheck.curation import questions
 from groupcheck.curation.questions import RANDOM_JOIN, RANDOM_SPLIT, Question
 from groupcheck.curation.review.index.lookups import AMONG, Index, Record
@@ -97,17 +98,16 @@ def _of_splits(
     columns = {"record_ids": ids, "p_same": np.split(p_same, np.cumsum([len(group.a) for group in scored])[:-1])}
     names = {"p_correct": "p_correct", "record_entities": "labels", "pair_a": "a", "pair_b": "b"}
     columns |= {name: [getattr(group, own) for group in scored] for name, own in names.items()}
-    rows = pa.record_batch(columns | {"pair_linked": [group.linked for group in scored]})
-    cut, temperature = index.repair["cut"], questions.temperatures(len(verdicts.decisive))[0]
-    found = []
-    for batch in doubts_in(rows, cut, index.repair.get("splitCut", cut), verdicts.votes()):
-        for source, target, p, margin, *sizes in zip(*batch.to_pydict().values(), strict=True):
-            one, other = records[source], records[target]
-            is_passed = groups[one.group][1].p_correct >= JUDGED_CORRECT and one.entity == other.entity
-            chance_wrong = expit(-(margin if is_passed else abs(margin)) / temperature)
-            reason = "possible split" if one.entity == other.entity else "doubtful split"
-            worth = questions.worth(sizes[0], sizes[1], float(chance_wrong))
-            found.append(Question(source, target, p, reason, worth, one.entity, other.entity))
+    rows = pa.table(columns | {"pair_linked": [group.linked for group in scored]})
+    cut, found = index.repair["cut"], []
+    for source, target, p, margin, *sizes in tuples_in(
+        doubts_in(rows, cut, index.repair.get("splitCut", cut), verdicts.votes())
+    ):
+        one, other = records[source], records[target]
+        together = one.entity == other.entity
+        lead = margin if together and groups[one.group][1].p_correct >= JUDGED_CORRECT else abs(margin)
+        worth = float(questions.worth(sizes[0], sizes[1], questions.chance_wrong(lead, False, len(verdicts.decisive))))
+        found.append(Question(source, target, p, questions.REASONS[together], worth, one.entity, other.entity))
     return found, taught
 
 
@@ -120,7 +120,7 @@ def _of_joins(index: Index, verdicts: Settled, named: dict[str, Member]) -> tupl
     records = index.records([*sources, *targets])
     pairs = Scored(sources, targets, np.array(margins), np.zeros(len(choices)))
     corrected, taught = _corrected(index, records, pairs, verdicts, _JOIN_SPREADS)
-    chances_wrong = expit(-abs(corrected) / questions.temperatures(len(verdicts.decisive))[1])
+    chances_wrong = questions.chance_wrong(abs(corrected), True, len(verdicts.decisive))
     worths = questions.worth(np.array(sizes[0]), np.array(sizes[1]), chances_wrong)
     p_corrected = expit(log_odds(np.array(p_same)) + corrected - margins)
 
@@ -134,7 +134,7 @@ def _of_joins(index: Index, verdicts: Settled, named: dict[str, Member]) -> tupl
         sides = sorted((by_part if is_joined else by_entity)[end] for end in (source, target))
         # Two clusters that only other joins brought together are no question.
         if tuple(sides) not in settled and (margin >= 0 or not is_joined):
-            reason = "doubtful join" if is_joined else "possible join"
+            reason = questions.REASONS[2 + is_joined]
             found.append(Question(source, target, float(p), reason, worth, by_entity[source], by_entity[target]))
     return found, taught
 

@@ -12,10 +12,10 @@ import duckdb
 import numpy as np
 import pyarrow as pa
 
+from groupcheck.compute.hashing import hash_strings
 from groupcheck.curation.questions import STAKE_POWER
 from groupcheck.curation.review.index.lookups import LINK, PAIR_ARRAYS, link_bucket
 from groupcheck.curation.review.index.words import indexed_words
-from groupcheck.features.hashing import hash_strings
 from groupcheck.store import schemas, storage
 from groupcheck.store.parquet import open_part
 

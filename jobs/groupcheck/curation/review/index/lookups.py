@@ -12,10 +12,10 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from groupcheck.compute.hashing import hash_strings
 from groupcheck.config import FieldType
 from groupcheck.curation.verdict_sources import spellings_of
 from groupcheck.errors import GroupcheckError, InputError
-from groupcheck.features.hashing import hash_strings
 from groupcheck.features.state import FeatureState
 from groupcheck.outputs.report.groups import value_text
 from groupcheck.outputs.report.reasons import Part, parted_entities

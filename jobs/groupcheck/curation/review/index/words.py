@@ -9,8 +9,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from groupcheck.compute.hashing import hash_strings, utf8_bytes
 from groupcheck.features.folding import plain
-from groupcheck.features.hashing import hash_strings, utf8_bytes
 from groupcheck.outputs.report.groups import value_text
 
 _ID, _TITLE, _VALUE = "§i", "§t", "§v"  # the marks before digests
