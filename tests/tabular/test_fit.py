@@ -1,4 +1,4 @@
-"""From a table on Spark, through its transform, to a model that predicts."""
+"""From a table, through its transform, to a model that predicts."""
 
 import json
 import re
@@ -11,9 +11,11 @@ import pyarrow.parquet as pq
 import pytest
 
 from groupcheck import Scorer
-from groupcheck.compute.spark.session import Session
+from groupcheck.compute.embedded import Embedded
+from groupcheck.compute.session import Session
 from groupcheck.config.sections import parse_section
 from groupcheck.errors import InputError
+from groupcheck.store.workdir import WorkDir
 from groupcheck.tabular.config import TabularConfig
 from groupcheck.tabular.dataset import build_dataset
 from groupcheck.tabular.fit import train
@@ -59,14 +61,14 @@ def homes(rows, seed):
 
 def planned(folder, values, partitions=2):
     config = parse_section(TabularConfig, values, "the test")
-    session = Session("tests", {"workingPath": str(folder), "numPartitions": partitions})
+    session = Session(Embedded(), {"workingPath": str(folder), "numPartitions": partitions}, WorkDir(str(folder)))
     with session.work.claimed():
         build_dataset(session, config)
     return TabularPlan.for_dataset(session.work, None)
 
 
 @pytest.fixture(scope="module")
-def fit(spark, tmp_path_factory):
+def fit(tmp_path_factory):
     folder, frame = tmp_path_factory.mktemp("fit"), homes(2000, 0)
     frame.to_parquet(folder / "homes.parquet")
     training = {"workers": 2, "learningRate": 0.02, "epochs": 10}
@@ -133,7 +135,7 @@ def test_testing_mode_measures_a_model_with_its_own_transform(fit, tmp_path):
     )
 
 
-def test_a_list_column_is_a_sequence(spark, tmp_path):
+def test_a_list_column_is_a_sequence(tmp_path):
     series = np.random.default_rng(0).normal(size=(2000, 4))
     pd.DataFrame({"series": list(series), "sums": list(series.cumsum(axis=1)[:, 2:])}).to_parquet(
         tmp_path / "s.parquet"
@@ -167,7 +169,7 @@ def test_a_spec_that_does_not_fit_the_table_is_refused(fit, tmp_path, change, fr
 
 
 def test_other_settings_train_on_the_dataset_but_other_data_does_not(fit):
-    work = Session("tests", {"workingPath": str(fit.folder / "out")}).work
+    work = WorkDir(str(fit.folder / "out"))
     other = TabularConfig.model_validate(fit.values | {"training": {"seed": 1}})
     assert TabularPlan.for_dataset(work, other).training.seed == 1
     with pytest.raises(InputError, match=re.escape("built for other data")):

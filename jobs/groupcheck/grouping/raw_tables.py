@@ -23,7 +23,7 @@ from groupcheck.tables.table_files import TableFiles, WantedColumn
 
 # A file that cannot be cut, such as a compressed one, still makes partitions of at most about this size.
 _CHUNK_BYTES = 2**24
-_FILE_BYTES = 2**23
+FILE_BYTES = 2**23  # of input files, for a full partition
 
 
 class RawTables(NamedTuple):
@@ -45,7 +45,7 @@ class Sources:
     @property
     def load(self) -> float:
         """A first guess at the size of the data, in full partitions, from the size of its files."""
-        return sum(size for source in self.files.values() for size, *_ in source.stamps) / _FILE_BYTES
+        return sum(size for source in self.files.values() for size, *_ in source.stamps) / FILE_BYTES
 
     def read(self, job: Job) -> RawTables:
         raw, findings = self._components(job) if "components" in self.files else self._tables(job)

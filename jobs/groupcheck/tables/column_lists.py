@@ -1,16 +1,19 @@
 """Listing a table's columns, for when no config says which to read."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from groupcheck.tables import csv_files, parquet
-from groupcheck.tables.file_splits import whole_file
+from groupcheck.tables.file_splits import FilePiece, pieces_of
 from groupcheck.tables.table_files import TableFiles
 
 
-def table_columns(source: TableFiles, expected: Sequence[str]) -> tuple[list[str], set[str]]:
+def table_columns(
+    source: TableFiles, expected: Sequence[str], map_pieces: Callable[..., Iterable[set]]
+) -> tuple[list[str], set[str]]:
     """Return the names of the columns, without those of key=value folders, and the names of those that hold lists.
 
-    The `expected` names help to find the header of CSV. JSON lines are read to the end, and their keys are sorted.
+    The `expected` names help to find the header of CSV. JSON lines are read to the end, by the tasks of `map_pieces`,
+    and their keys are sorted.
     """
     if source.format == "CSV":
         header = csv_files.read_header(source.files[0], expected)
@@ -18,7 +21,7 @@ def table_columns(source: TableFiles, expected: Sequence[str]) -> tuple[list[str
     if source.format == "Parquet":
         types = {field.name: field.type for file in source.files for field in parquet.schema_of(file)}
         return list(types), {name for name, kind in types.items() if parquet.is_list(kind)}
-    found = set(_json_keys(source))
+    found = set().union(*map_pieces(lambda piece: set(_json_keys(piece)), pieces_of(source)))
     return sorted({key for key, _ in found}), {key for key, is_list in found if is_list and (key, False) not in found}
 
 
@@ -29,9 +32,9 @@ def declared_columns(source: TableFiles, file: str) -> list[str]:
     return parquet.schema_of(file).names if source.format == "Parquet" else []
 
 
-def _json_keys(source: TableFiles) -> Iterator[tuple[str, bool | None]]:
+def _json_keys(piece: FilePiece) -> Iterator[tuple[str, bool | None]]:
     """Yield keys, each with whether a value of it is a list, or with None for a null."""
-    for _, written, _ in (rows for file in source.files for rows in whole_file(source, file).read_all([])):
+    for _, written, _ in piece.read_all([]):
         if isinstance(written, list):
             cells = (item for row in written for item in row.items())
             yield from ((str(key), None if value is None else isinstance(value, list)) for key, value in cells)

@@ -1,40 +1,47 @@
 """Builds networkDataset/ from a table: fits the transform, encodes each row and assigns it to a split."""
 
+import struct
+from collections import Counter
 from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
-from pyspark.sql import DataFrame, Window
-from pyspark.sql import functions as F
-from pyspark.sql import types as T
+from xxhash import xxh64_intdigest
 
-from groupcheck.compute.spark import tables
-from groupcheck.compute.spark.ingest.inferred_schema import read_nested
-from groupcheck.compute.spark.ingest.parsing import parse_columns, settle_spellings
-from groupcheck.compute.spark.ingest.scan import keep_source
-from groupcheck.compute.spark.queries import aggregate
-from groupcheck.compute.spark.session import Session
+from groupcheck.compute.arrow import grouped, matrix_rows
+from groupcheck.compute.hashing import offsets_of, whole
+from groupcheck.compute.job import Job, summed
+from groupcheck.compute.session import Session
+from groupcheck.compute.stage import Routed, Shuffled, View, by_key
 from groupcheck.config import FieldConfig, column_key
 from groupcheck.console import log
 from groupcheck.errors import InputError
-from groupcheck.features.dataset import matrix_rows
+from groupcheck.grouping.raw_tables import FILE_BYTES, parsed, read_table, search_in
 from groupcheck.models.export import DESCRIPTION, read_model
 from groupcheck.models.file import TABULAR_KIND
 from groupcheck.store import storage, tensorfile
+from groupcheck.store.formats import FEATURE_VERSION
 from groupcheck.store.outputs import TABULAR_DATASET
+from groupcheck.store.parquet import STREAMED_ROW_GROUP_BYTES
 from groupcheck.store.schemas import field_column
-from groupcheck.tables import csv_files, parquet, values
+from groupcheck.tables import values
+from groupcheck.tables.column_lists import table_columns
+from groupcheck.tables.columns import settle
 from groupcheck.tables.table_files import TableFiles, WantedColumn
 from groupcheck.tabular.config import TabularConfig
 from groupcheck.tabular.fit_transform import fit_columns
 from groupcheck.tabular.model_file import TabularModelFile
 from groupcheck.tabular.plan import SCHEMA, SPLITS
-from groupcheck.tabular.transform import TABLE_PARSING, Transform, find_roles, number_type
+from groupcheck.tabular.transform import TABLE_PARSING, Column, Transform, find_roles, number_type
 from groupcheck.tabular.transform_spec import Treatment, find_column
 
-PARTITION_ROWS = 500_000
+_PARTITION_BYTES = 2**25
+_ROW_BYTES = 32  # of a row's key and split, and the offsets of its cells
 _SHARE_STEPS = 10**6
+_SEED = 42  # of Spark's xxhash64, so that a table keeps the splits that earlier releases gave it
 
 
 def build_dataset(session: Session, config: TabularConfig) -> None:
@@ -43,79 +50,101 @@ def build_dataset(session: Session, config: TabularConfig) -> None:
         raise InputError("The config names no data. Set data.path to a Parquet or CSV table.")
     work.check_replaceable(TABULAR_DATASET)
     source = TableFiles.find(data.path, "data", data.escape)
-    names, lists = _columns_of(session, source, config)
-    treatments = data.transform.treatments(names, source.path)
-    used = {name for own in find_roles(config, names, source.path).values() for name in own.inputs + own.targets}
-    fields = {
-        name: _field(name, own, name in lists, config) for name, own in treatments.items() if name in used or own.omit
-    }
-
-    with work.scratch() as folder:
-        scratch, staged = tables.Scratch(folder), work.staged(folder, TABULAR_DATASET)
-        table, settled = _read(session, source, fields, scratch)
-        earlier = _earlier_columns(config, fields)
-        fresh = {name: field for name, field in fields.items() if name not in earlier}
-        columns = earlier | {own.name: own for own in (fit_columns(table, treatments, fresh, data) if fresh else ())}
+    load = sum(size for size, *_ in source.stamps) / FILE_BYTES
+    with work.scratch() as folder, session.job(folder, load) as job:
+        names, lists = _columns_of(job, source, config)
+        treatments = data.transform.treatments(names, source.path)
+        used = {name for role in find_roles(config, names, source.path).values() for name in role.inputs + role.targets}
+        fields = {
+            name: _field(name, treatment, name in lists, config)
+            for name, treatment in treatments.items()
+            if name in used or treatment.omit
+        }
+        table, settled = _read(job, source, fields)
+        job = session.sized(job, (table.bytes + table.rows * _ROW_BYTES) / _PARTITION_BYTES)
+        columns = _earlier_columns(config, fields)
+        if fresh := {name: field for name, field in fields.items() if name not in columns}:
+            columns |= {column.name: column for column in fit_columns(job, table, treatments, fresh, data)}
         transform = Transform.of(config, names, [columns[name] for name in fields])
-        total = table.count()
-        rows = with_splits(encoded(table, transform, number_type(config)), config)
-        rows = rows.repartition(session.partitions(total, PARTITION_ROWS), "key").sortWithinPartitions("key")
-        written = tables.write(rows, staged, SCHEMA, tables.STREAMED_ROW_GROUP_BYTES)
-        counts = aggregate(written, {split: F.count_if(F.col("split") == split) for split in SPLITS})
+        counts = _write(job, table, transform, config, work.staged(folder, TABULAR_DATASET))
         if not counts["test" if config.training.mode == "testing" else "train"]:
             raise InputError(f"{source.path} has too few rows. Add some, or lower data.validationShare and .testShare.")
         decimals = {name: field.decimal for name, field in settled.items() if field.type == "number"}
         details = {"config": config.model_dump(), "rows": counts, "decimals": decimals, **transform.to_json()}
         work.publish(folder, {TABULAR_DATASET: details})
-    omitted = total - sum(counts.values())
+    omitted = table.rows - sum(counts.values())
     log.info("rows: " + ", ".join(f"{count:,} {what}" for what, count in (counts | {"omitted": omitted}).items()))
 
 
-def encoded(table: DataFrame, transform: Transform, dtype: np.dtype) -> DataFrame:
-    """Encode each row into one binary `values` cell, and drop the rows that data.transform.omit leaves out."""
-    shared = table.sparkSession.sparkContext.broadcast(transform)
+def _write(job: Job, table: Shuffled, transform: Transform, config: TabularConfig, folder: str) -> dict[str, int]:
+    """Write the encoded rows in the order of their keys, and return how many each split has.
 
-    def encode(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-        for batch in batches:
-            by_column = {
-                name: column.encode(batch[field_column(name)]) for name, column in shared.value.columns.items()
-            }
-            matrix = np.hstack(list(by_column.values()))[shared.value.complete_rows(by_column, training=True)]
-            yield pa.record_batch({"values": matrix_rows(np.arange(len(matrix) + 1), matrix, dtype)})
+    The data alone sets the number of files, so each rank gets the same rows however the dataset was built.
+    """
+    dtype = number_type(config)
+    row_bytes = _ROW_BYTES + dtype.itemsize * sum(column.length or 1 for column in transform.columns.values())
+    rows_each = max(_PARTITION_BYTES // row_bytes, 1)
+    files = table.rows // rows_each + 1
 
-    return table.mapInArrow(encode, "values binary")
+    def to_files(distinct: pa.Table) -> Iterator[tuple[Routed, Counter]]:
+        for rows in _with_splits(distinct, config, rows_each):
+            to = ((rows["key"].to_numpy() >> 32) + 2**31) * files >> 32
+            yield Routed(rows, to), Counter(rows["split"].to_pylist())
+
+    rows, counts = job.map(to_files, job.map(partial(_encoded, transform, dtype), table))
+    in_order = View(lambda some: some.sort_by("key"), rows)
+    replace(job, partitions=files).write(in_order, folder, SCHEMA, STREAMED_ROW_GROUP_BYTES)
+    return {split: summed(counts)[split] for split in SPLITS}
 
 
-def with_splits(rows: DataFrame, config: TabularConfig) -> DataFrame:
+def _encoded(transform: Transform, dtype: np.dtype, rows: pa.Table) -> Routed:
+    """Encode each row into one binary cell, drop those that data.transform.omit leaves out, and count the copies."""
+    by_column = {name: column.encode(whole(rows[name])) for name, column in transform.columns.items()}
+    matrix = np.hstack(list(by_column.values()))[transform.complete_rows(by_column, training=True)]
+    cells, copies = matrix_rows(np.arange(len(matrix) + 1), matrix, dtype).value_counts().flatten()
+    content = pa.array((xxh64_intdigest(cell, _SEED) for cell in cells.to_pylist()), pa.uint64())
+    return by_key(pa.table({"content": content, "values": cells, "copies": copies}), "content")
+
+
+def _with_splits(distinct: pa.Table, config: TabularConfig, rows_each: int) -> Iterator[pa.Table]:
     """Assign each row to a split by a hash of its content, so that the order of rows and files cannot matter.
 
-    Duplicate rows are numbered first, so each copy is assigned independently.
+    The copies of a row are numbered, so each is assigned independently. They may be many, so they come in parts.
     """
-    rows = rows.withColumn("content", F.xxhash64("values"))
-    key = F.xxhash64("content", F.row_number().over(Window.partitionBy("content").orderBy("content")))
-    draw, data = F.pmod(F.xxhash64("key"), _SHARE_STEPS) / _SHARE_STEPS, config.data
-    split = F.when(draw < (1 if config.training.mode == "testing" else data.test_share), "test")
-    split = split.when(draw < data.test_share + data.validation_share, "validation").otherwise("train")
-    return rows.withColumn("key", key).withColumn("split", split).drop("content")
+    distinct, data = grouped(distinct, ["content", "values"], {"copies": ("copies", "sum")}), config.data
+    starts = offsets_of(distinct["copies"].to_numpy())
+    test_share = 1 if config.training.mode == "testing" else data.test_share
+    for start in range(0, max(starts[-1], 1), rows_each):
+        places = np.arange(start, min(start + rows_each, starts[-1]))
+        of_row = starts.searchsorted(places, "right") - 1
+        copies = zip(distinct["content"].take(of_row).to_pylist(), (places - starts[of_row] + 1).tolist(), strict=True)
+        keys = [xxh64_intdigest(struct.pack("<I", copy), _hashed(content)) for content, copy in copies]
+        draw = np.fromiter(map(_hashed, keys), np.uint64).view(np.int64) % _SHARE_STEPS / _SHARE_STEPS
+        split = np.select([draw < test_share, draw < data.test_share + data.validation_share], [2, 1], 0)
+        columns = (
+            np.array(keys, np.uint64).view(np.int64),
+            pa.array(SPLITS).take(split),
+            distinct["values"].take(of_row),
+        )
+        yield pa.table(list(columns), SCHEMA.names)
 
 
-def _columns_of(session: Session, source: TableFiles, config: TabularConfig) -> tuple[list[str], set[str]]:
+def _hashed(number: int) -> int:
+    return xxh64_intdigest(struct.pack("<Q", number), _SEED)
+
+
+def _columns_of(job: Job, source: TableFiles, config: TabularConfig) -> tuple[list[str], set[str]]:
     """Return the names of all the table's columns, and the names of those that hold lists."""
-    if source.format == "CSV":
-        header = csv_files.read_header(source.files[0], [own for own in config.columns_named() if isinstance(own, str)])
-        names, lists = header.names if header else [], set()
-    elif source.format == "Parquet":
-        types = {field.name: field.type for file in source.files for field in parquet.schema_of(file)}
-        names, lists = list(types), {name for name, kind in types.items() if parquet.is_list(kind)}
-    else:
-        schema = read_nested(session.spark, source).schema
-        names, lists = schema.names, {field.name for field in schema if isinstance(field.dataType, T.ArrayType)}
+    expected = [column for column in config.columns_named() if isinstance(column, str)]
+    names, lists = table_columns(source, expected, job.map)
     if not names:
         raise InputError(f"{source.path} holds no rows. Check that it is the right file.")
     # Partition columns are included by default only for a folder of Parquet. Otherwise the config must name them.
-    named = {column_key(own) for own in config.columns_named() if isinstance(own, str)}
+    named = set(map(column_key, expected))
     takes_all = source.format == "Parquet" and storage.exists(source.path)
-    names += [own for own in source.partition_columns() if own not in names and (takes_all or column_key(own) in named)]
+    names += [
+        name for name in source.partition_columns() if name not in names and (takes_all or column_key(name) in named)
+    ]
     return names, lists | {find_column(column, names, "data.lists", source.path) for column in config.data.lists}
 
 
@@ -127,25 +156,24 @@ def _field(name: str, treatment: Treatment, is_list: bool, config: TabularConfig
     return FieldConfig(type="number", decimal=config.data.decimal)
 
 
-def _read(
-    session: Session, source: TableFiles, fields: dict[str, FieldConfig], scratch: tables.Scratch
-) -> tuple[DataFrame, dict[str, FieldConfig]]:
+def _read(job: Job, source: TableFiles, fields: dict[str, FieldConfig]) -> tuple[Shuffled, dict[str, FieldConfig]]:
     """Return the parsed table, and the fields with the decimal marks that were detected in it."""
     wanted = [
-        WantedColumn(field_column(name), name, "the config", own.is_list, field=own) for name, own in fields.items()
+        WantedColumn(field_column(name), name, "the config", field.is_list, field=field)
+        for name, field in fields.items()
     ]
     schema = pa.schema({field_column(name): values.ARROW_TYPES[field.type] for name, field in fields.items()})
     described = {
         field_column(name): (f'"{name}", which is read as numbers unless data.transform recodes it', field)
         for name, field in fields.items()
     }
-    raw, _ = keep_source(session.spark, source, wanted, scratch)
-    settled = settle_spellings(raw, described)
-    table = scratch.keep(parse_columns(raw, settled, schema, TABLE_PARSING))
+    raw, _ = read_table(job, source, wanted)
+    settled = settle(search_in(job, raw), described, None, FEATURE_VERSION)
+    table = job.keep(View(lambda rows: parsed(rows, settled, schema, TABLE_PARSING).rename_columns(list(fields)), raw))
     return table, {name: settled[field_column(name)][1] for name in fields}
 
 
-def _earlier_columns(config: TabularConfig, fields: dict[str, FieldConfig]) -> dict:
+def _earlier_columns(config: TabularConfig, fields: dict[str, FieldConfig]) -> dict[str, Column]:
     """Return the fitted columns of the training.startFrom model, if it has the same data.transform.
 
     Its weights only make sense with the category codes that they were trained on, so those are not fitted again.

@@ -1,4 +1,4 @@
-"""A fitted transform, which turns table columns into a network's numbers and back. Spark and the Scorer share it.
+"""A fitted transform, which turns table columns into a network's numbers and back. A fit and the Scorer share it.
 
 A column is first encoded compactly, with a category as one code counted from 1. Codes are expanded to one-hot form only
 a batch at a time.
