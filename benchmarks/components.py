@@ -14,15 +14,15 @@ from pathlib import Path
 
 import duckdb
 from graphframes import GraphFrame
+from groupcheck.compute.spark.components.rounds import TASK_EDGES, connected_components
+from groupcheck.compute.spark.session import Session
+from groupcheck.compute.spark.tables import Scratch
 from pyspark.sql import Column, DataFrame, SparkSession
 from pyspark.sql import functions as F
 from splink import DuckDBAPI, SparkAPI
 from splink.clustering import cluster_pairwise_predictions_at_threshold
 
 from benchmarks.figures import Figure, in_turns, require, seconds_of
-from groupcheck.compute.spark.components.rounds import TASK_EDGES, connected_components
-from groupcheck.compute.spark.session import Session
-from groupcheck.compute.spark.tables import Scratch
 
 MILLION = 1_000_000
 TREE_LINKS = 5

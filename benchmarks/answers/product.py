@@ -10,13 +10,13 @@ from io import StringIO
 from pathlib import Path
 
 import pandas as pd
+from groupcheck.compute.spark.session import Session
 
 from benchmarks.answers.curator import FEWER_ROUNDS, ROUNDS, Answers, Curator, Curve
 from benchmarks.figures import require
 from benchmarks.quality.data import LabelledData
 from benchmarks.quality.metrics import b_cubed
 from benchmarks.review import serving
-from groupcheck.compute.spark.session import Session
 from groupcheck.steps.runner import run_steps
 
 

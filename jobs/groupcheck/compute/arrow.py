@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from functools import reduce
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -11,7 +11,7 @@ from scipy.sparse import csgraph, csr_array
 
 from groupcheck.compute.hashing import offsets_of, spans, whole
 
-Column = pa.Array | pa.ChunkedArray
+Column: TypeAlias = pa.Array | pa.ChunkedArray
 Order = Sequence[str]  # column names, with a minus before those that descend
 Aggregates = Mapping[str, tuple[str, str]]  # each new column's source, and one of count, sum, min and max
 
@@ -38,8 +38,8 @@ def looked_up(values: Column, table: pa.Table, key: str, added: Mapping[str, str
 
 def codes_of(column: Column | np.ndarray) -> np.ndarray:
     """Number the distinct values from 0, in the order in which they first occur."""
-    column = pa.array(column) if isinstance(column, np.ndarray) else whole(column)
-    return column.dictionary_encode(null_encoding="encode").indices.to_numpy().astype(np.int64)
+    values = pa.array(column) if isinstance(column, np.ndarray) else whole(column)
+    return values.dictionary_encode(null_encoding="encode").indices.to_numpy().astype(np.int64)
 
 
 def key_codes(rows: pa.Table, key: Sequence[str]) -> np.ndarray:

@@ -45,7 +45,7 @@ class Job:
         ]
         return merged[0] if len(merged) == 1 else tuple(merged)
 
-    def total(self, count: Callable[..., Mapping[Any, int]], *inputs: Input) -> Counter:
+    def total(self, count: Callable[..., Mapping[Any, float]], *inputs: Input) -> Counter:
         return summed(self.map(count, *inputs))
 
     def keep(self, table: Table) -> Shuffled:
@@ -53,8 +53,9 @@ class Job:
         return table if isinstance(table, Shuffled) else self.map(Routed, table)
 
     def shuffle(self, table: Table, *key: str) -> Shuffled:
-        is_there = isinstance(table, Shuffled) and table.key == key
-        return table if is_there else self.map(lambda rows: by_key(rows, *key), table)
+        if isinstance(table, Shuffled) and table.key == key:
+            return table
+        return self.map(lambda rows: by_key(rows, *key), table)
 
     def collect(self, table: Table) -> pa.Table:
         """Bring a table of bounded size to the driver."""
@@ -66,7 +67,7 @@ class Job:
         return self.collect(View(lambda rows: rows.filter(pc.is_in(rows[column], wanted)), table))
 
     def best(self, table: Table, choose: Callable[[pa.Table], pa.Table]) -> pa.Table:
-        """Collect the few rows that `choose` keeps. A task merges those of the partitions, so the driver gets no more."""
+        """Collect the few rows that `choose` keeps. A task merges the partitions' own, so the driver gets no more."""
         chosen = View(choose, table)
         if self.partitions > 1:
             chosen = View(choose, self.map(lambda rows: Routed(rows, 0), chosen))
@@ -131,7 +132,7 @@ def stored(files: str | list[str], schema: pa.Schema) -> View:
     return View(partial(read_part, schema=schema), files) if files else View(schema.empty_table)
 
 
-def summed(counts: Iterable[Mapping[Any, int]]) -> Counter:
+def summed(counts: Iterable[Mapping[Any, float]]) -> Counter:
     total: Counter = Counter()
     for some in counts:
         total.update(some)

@@ -47,7 +47,7 @@ def questions_for(
     touched: Touched,
     verdicts: Settled,
 ) -> list[Question]:
-    """`scored` must hold the labels. `choices` are the join network's across groups, with the entities of their ends."""
+    """`scored` must hold the labels. `choices` are those of changes.across_groups."""
     cluster_of, _, clusters = touched
     entity_of: dict[str, str] = {}
     if verdicts.standing:
@@ -127,7 +127,7 @@ def _valued(calls: pa.Table, answers: int) -> pa.Table:
     of_join, sizes = marks(calls["is_made"].is_valid()), (calls[f"{end}_size"].to_numpy() for end in ENDS)
     lead = np.where(together, 1, -1) * calls["margin"].to_numpy()
     added = {
-        "worth": questions.worth(*sizes, questions.chance_wrong(lead, of_join, answers)),
+        "worth": questions.worth(next(sizes), next(sizes), questions.chance_wrong(lead, of_join, answers)),
         "reason": pa.array(questions.REASONS).take(2 * of_join + together),
         # By a hash, so that a run on the same data asks the same again, and an answer that comes late still counts.
         "draw": hash_rows(calls[end] for end in ENDS),

@@ -147,7 +147,8 @@ def _sketch(columns: list[str], records: pa.Table) -> pa.Table:
     def byte_of(cell: pa.Scalar) -> str:
         if not cell.is_valid:
             return EMPTY_FIELD
-        return f"{xxhash64(cell.values.to_numpy(zero_copy_only=False) if isinstance(cell, pa.ListScalar) else cell.as_py()) % 256:X}"
+        value = cell.values.to_numpy(zero_copy_only=False) if isinstance(cell, pa.ListScalar) else cell.as_py()
+        return f"{xxhash64(value) % 256:X}"
 
     hashes = np.fromiter(map(xxhash64, records["record_id"].to_pylist()), np.uint64, len(records))
     lowest = np.argsort(hashes)[:SKETCH_RECORDS]

@@ -51,15 +51,13 @@ class Graph(NamedTuple):
             group,
             np.bincount(group),
             hash_strings(record_ids),
-            *_sorted(*ends[:, inside], links["score"].to_numpy()[inside]),
+            *_sorted(ends[:, inside], links["score"].to_numpy()[inside]),
         )
 
     def in_order(self, order: np.ndarray) -> "Graph":
         """The same graph, with the records of each group rearranged."""
         place = np.argsort(order)
-        return Graph(
-            self.group, self.sizes, self.hashes[order], *_sorted(*(place[end] for end in self.links), self.scores)
-        )
+        return Graph(self.group, self.sizes, self.hashes[order], *_sorted(place[np.stack(self.links)], self.scores))
 
     def with_only(self, evidence: Evidence) -> "Graph":
         """Drop the links or their scores if the model was trained without them."""
@@ -70,8 +68,8 @@ class Graph(NamedTuple):
         return self._replace(scores=self.scores + np.nan)
 
 
-def _sorted(one: np.ndarray, other: np.ndarray, scores: np.ndarray) -> tuple[Pairs, np.ndarray]:
-    order = order_by(a := np.minimum(one, other), b := np.maximum(one, other))
+def _sorted(ends: np.ndarray, scores: np.ndarray) -> tuple[Pairs, np.ndarray]:
+    order = order_by(a := ends.min(axis=0), b := ends.max(axis=0))
     return Pairs(a[order], b[order]), scores[order]
 
 

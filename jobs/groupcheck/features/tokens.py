@@ -124,7 +124,7 @@ def bags(fields: Mapping[str, FieldType], values: Mapping[str, Values], version:
 
 
 def _items(cells: pa.Array) -> tuple[list[str | None], np.ndarray, np.ndarray]:
-    """Return the values, or the distinct list items. For each occurrence, also return its row and its place among them."""
+    """Return the values, or the distinct list items. Also each occurrence's row, and its place among them."""
     if not pa.types.is_nested(cells.type):
         return cells.to_pylist(), np.arange(len(cells)), np.arange(len(cells))
     items, offsets = flattened(cells)

@@ -42,4 +42,6 @@ def _checked(members: pa.Table, records: pa.Table) -> tuple[Routed, Routed, Rout
 def _renamed(groups: pa.Table) -> tuple[Routed, bool]:
     clashes = marks(pc.and_not(groups["taken"].is_valid(), groups["is_named"]))
     names = pc.if_else(clashes, pc.binary_join_element_wise("record:", groups["group_id"], ""), groups["group_id"])
-    return Routed(with_columns(groups.drop_columns("taken"), {"group_id": names, "is_named": ~clashes})), clashes.any()
+    return Routed(with_columns(groups.drop_columns("taken"), {"group_id": names, "is_named": ~clashes})), bool(
+        clashes.any()
+    )

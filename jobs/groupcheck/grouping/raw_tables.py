@@ -153,7 +153,7 @@ def _with_datasets(table: pa.Table) -> pa.Table:
 
 
 def _with_matched_ids(job: Job, table: Table, names: list[str], records: Table) -> Shuffled:
-    """Rewrite ids such as 2.0 to the records' spelling. If two records spell one number, only an exact match finds either."""
+    """Rewrite ids such as 2.0 to the records' spelling. If two spell one number, only an exact match finds one."""
 
     def with_numbers(among: list[str], rows: pa.Table) -> pa.Table:
         numbers = {name: [each and whole_id(each) for each in rows[name].to_pylist()] for name in among}

@@ -35,7 +35,7 @@ def links_cut(groups: ByGroup, cut_pairs: Table, entities: Table, has_verdicts: 
 
 
 def across_groups(job: Job, entities: Table, edges: Table, choices: Shuffled | None) -> tuple[View, View]:
-    """The joins that were made, and the network's choices, each with its entities. Inside a group they only undo a split."""
+    """The joins and the network's choices, with their ends' entities. One inside a group only undoes a split."""
     tables = [
         View(lambda rows: rows.filter(_IS_ACROSS_GROUPS), table) for table in (edges, choices or Shuffled(CHOICES, ()))
     ]
@@ -60,7 +60,7 @@ def _with_probabilities(links: pa.Table, cut_pairs: pa.Table, entities: pa.Table
     pairs = with_columns(pairs, looked_up(pairs["source"], entities, "record_id", {"group_id": "group_id"}))
     compared = _mean_by(links, pairs.filter(~pc.field("unlinked")), list(ENDS))
     between = [with_columns(rows, _in_order(rows)) for rows in (links, pairs)]
-    means = _mean_by(*between, ["group_id", "first", "second"]), _mean_by(links, pairs, ["group_id"])
+    means = _mean_by(between[0], between[1], ["group_id", "first", "second"]), _mean_by(links, pairs, ["group_id"])
     return with_columns(links, {"p_same": pc.coalesce(compared, *means, 0.0), "compared": compared.is_valid()})
 
 
@@ -70,7 +70,7 @@ def count_joins(joins: pa.Table) -> dict[str, int]:
 
 
 def count_entities(job: Job, entities: Table, with_joins: bool) -> dict[str, int]:
-    """A record is split off if another entity holds more of its group, and joined if another group does of its entity."""
+    """A record is split off if another entity holds more of its group. It is joined in the opposite case."""
     key = ["group_id", "entity_id"]
 
     def parts(rows: pa.Table) -> tuple[Routed, ...]:

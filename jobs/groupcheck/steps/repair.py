@@ -62,7 +62,7 @@ def run(session: Session, arguments: Arguments) -> None:
         cuts = cut, bolder_cut(model, cut, groups.config) if model and joiner else cut
         scored = repairer.with_labels(groups.table(PAIR_SCORES, schemas.SCORED))
         clustered, cut_pairs = repairer.split(scored, *cuts, verdicts.votes())
-        entities, edges, choices, touched = repairer.join(clustered, joiner, verdicts)
+        entities, edges, all_choices, touched = repairer.join(clustered, joiner, verdicts)
 
         written = [
             ENTITY_CHANGES,
@@ -84,7 +84,7 @@ def run(session: Session, arguments: Arguments) -> None:
         else:
             write_whole(staged[ENTITY_CHANGES], schemas.ENTITY_CHANGES.empty_table())
         entities = job.write(entities, staged[ENTITIES], schemas.ENTITIES)
-        joins, choices = changes.across_groups(job, entities, edges, choices)
+        joins, choices = changes.across_groups(job, entities, edges, all_choices)
         cut_links = changes.links_cut(groups, cut_pairs, entities, has_verdicts=bool(verdicts.decisive))
         job.write(cut_links, staged[CUT_LINKS], schemas.CUT_LINKS)
         counts: Stored = changes.count_entities(job, entities, merge) | {"cutLinks": count_rows(staged[CUT_LINKS])}

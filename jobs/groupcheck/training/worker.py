@@ -29,7 +29,7 @@ def train_rank(plan: AnyPlan, staged: str, use_gpu: bool) -> None:
 
 
 def train_here(plan: AnyPlan, staged: str, use_gpu: bool = False) -> None:
-    """Train as the only rank, in a process that is the caller's, whose threads and random state are left as they were."""
+    """Train as the only rank, in the caller's process, whose threads and random state are left as they were."""
     with on_one_thread(), torch.random.fork_rng(devices=[0] * use_gpu):
         train_into(plan, staged, Ranks.alone(use_gpu))
 

@@ -1,7 +1,7 @@
 """Every use of a private member of PySpark or of Airflow's providers, each with the reason why no public one will do.
 
-An upgrade may change any of these members without notice, and tests/with_spark/test_private_api.py then names the one to adapt.
-Importing this module loads neither library, so that parsing a DAG stays light.
+An upgrade may change any of these members without notice, and tests/with_spark/test_private_api.py then names the one
+to adapt. Importing this module loads neither library, so that parsing a DAG stays light.
 """
 
 from collections.abc import Callable, Iterable, Iterator, Mapping

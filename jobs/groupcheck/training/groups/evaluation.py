@@ -76,9 +76,10 @@ def whole_repair(groups: ByGroup, model: ModelFile) -> dict[str, Any]:
 
     members = View(labelled, entities, Repairer(groups).labels, groups.table(SPLITS, schemas.SPLITS))
     total = job.total(_b_cubed_sums, job.shuffle(members, "entity_id"))
-    count = int(total["records"])
-    found = {name: total[name] / count if count else None for name in ("precision", "recall")}
-    return {"records": count, **found, "f1": harmonic_mean(found.values()) if count else None}
+    if not (count := int(total["records"])):
+        return {"records": 0, "precision": None, "recall": None, "f1": None}
+    found = {name: total[name] / count for name in ("precision", "recall")}
+    return {"records": count, **found, "f1": harmonic_mean(found.values())}
 
 
 def _b_cubed_sums(members: pa.Table) -> dict[str, float]:

@@ -68,7 +68,7 @@ def _described(merge: bool, records: pa.Table) -> tuple[Routed, Routed, int]:
 
 
 def _assigned(dominant: pa.Array, groups: pa.Table) -> tuple[Routed, dict[tuple[str, str], int]]:
-    """`agreeing` are the unknown groups with two or more labels, and `largeWrong` those that are trained on in parts."""
+    """`agreeing` are the unknown groups with two or more labels. `largeWrong` ones are trained on in parts."""
     tenth = np.array([signed(xxhash64(tie)) % 10 for tie in groups["tie"].to_pylist()], np.int64)
     split = np.where(marks(pc.is_in(groups["tie"], dominant)), 0, np.maximum(2 - tenth, 0))
     size, labelled = groups["size"].to_numpy(), groups["labelled"].to_numpy()
