@@ -11,7 +11,7 @@ INSTALL = INSTALL_LOG="$(VENV)/$(patsubst .%,%,$(@F)).log" scripts/install pytho
 # DEVICE=cpu takes torch's CPU build. An environment that has it keeps it, also when the versions change.
 CPU_TORCH := $(if $(filter cpu,$(DEVICE))$(wildcard $(VENV)/.installed-cpu-torch),$(VENV)/.installed-cpu-torch)
 
-.PHONY: demo airflow test test-slow test-hdfs test-cluster cluster bench lint install install-dev java
+.PHONY: demo airflow test test-slow test-hdfs test-cluster cluster bench lint install install-dev python java
 
 demo: install
 	@"$(BIN)/groupcheck" demo
@@ -44,11 +44,14 @@ lint: install-dev
 	"$(BIN)/lint-imports"
 	"$(BIN)/hadolint" Dockerfile
 
-install: java $(VENV)/.installed
-install-dev: java $(VENV)/.installed-dev
+install: python $(VENV)/.installed
+install-dev: python java $(VENV)/.installed-dev
 
-java:
+python:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "groupcheck needs Python 3.11 or newer: make PYTHON=python3.11")'
+
+# The DAGs and some tests run Spark.
+java:
 	@$(PYTHON) -I jobs/groupcheck/compute/spark/java.py
 
 $(VENV)/pyvenv.cfg:

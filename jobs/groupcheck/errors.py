@@ -74,8 +74,9 @@ def disk_full_as_message() -> Iterator[None]:
         if not _comes_of_a_full_disk(error):
             raise
         raise DiskFull(
-            "The disk is full, or its quota is used up. Free some space under the working path and in Spark's "
-            "spark.local.dir, then run again. The outputs of earlier steps and runs are intact."
+            "The disk is full, or its quota is used up. Free some space under the working path and in the folder for "
+            "temporary files (TMPDIR, or on Spark spark.local.dir), then run again. "
+            "The outputs of earlier steps and runs are intact."
         ) from None
 
 

@@ -5,19 +5,14 @@ import zipfile
 
 import pytest
 
+from groupcheck.compute.embedded import Embedded
 from groupcheck.compute.spark import java
-from groupcheck.compute.spark.session import Session
 from groupcheck.pipeline import CANDIDATE_STEPS, NETWORK_STEP, TRAINING_STEPS
-from helpers import ROOT, assert_refused, captured, run_cli, run_program, run_step, write_json
+from helpers import ROOT, assert_refused, captured, entities_in, metrics_of, run_cli, run_program, run_step, write_json
 
 
-@pytest.fixture
-def no_spark(monkeypatch):
-    monkeypatch.setattr(Session, "spark", property(lambda self: pytest.fail("Spark was started")))
-
-
-@pytest.mark.usefixtures("no_spark")
-def test_mistakes_are_named_before_spark_starts(sample, tmp_path):
+def test_mistakes_are_named_before_any_work(sample, tmp_path, monkeypatch):
+    monkeypatch.setattr(Embedded, "run", lambda *_: pytest.fail("A stage was run"))
     work = ["--workingPath", tmp_path / "work"]
     assert_refused(run_cli("run", *work), "Missing --config")
     assert_refused(run_cli("run", "--config", sample, *work, "--epochs", 3), "Unknown flag --epochs")
@@ -48,8 +43,30 @@ def test_a_job_script_copied_from_the_release_starts(step, monkeypatch):
     assert result.out.startswith(f"usage: spark-submit jobs/{step}.py") and "--workingPath" in result.out
 
 
-def test_missing_java_gets_one_line(tmp_path):
-    done = run_program(sys.executable, "-m", "groupcheck", "demo", cwd=tmp_path, env={"JAVA_HOME": str(tmp_path)})
+WITHOUT_SPARK = """
+import sys
+from groupcheck.cli import main
+
+sample = ["--config", "groupcheck-demo/generatedSample/config.json"]
+main(["demo"])
+main(["check", *sample])
+main(["run", *sample, "--workingPath", "again", "--model", "groupcheck-demo/model.safetensors", "--numPartitions", "3"])
+assert not {"pyspark", "py4j"} & set(sys.modules)
+"""
+
+
+def test_the_wheel_runs_demo_check_and_run_without_java_or_pyspark(wheel, tmp_path):
+    env = {"PYTHONPATH": str(wheel), "PATH": str(tmp_path), "JAVA_HOME": ""}
+    done = run_program(sys.executable, "-c", WITHOUT_SPARK, cwd=tmp_path, env=env)
+    assert (done.returncode, done.stderr) == (0, "")
+    assert "WARN" not in done.stdout and "Nothing in the input or the config would stop a run." in done.stdout
+    assert metrics_of(tmp_path / "groupcheck-demo")["test"]["auc"] > 0.9
+    assert entities_in(tmp_path / "again") == entities_in(tmp_path / "groupcheck-demo")
+
+
+def test_missing_java_gets_one_line_if_spark_is_asked_for(sample, tmp_path):
+    flags = "--config", sample, "--master", "local[2]"
+    done = run_program(sys.executable, "-m", "groupcheck", "check", *flags, env={"JAVA_HOME": str(tmp_path)})
     assert (done.returncode, done.stderr.count("\n")) == (2, 1)
     assert "apt install openjdk-17" in done.stderr
 
@@ -65,26 +82,30 @@ def test_java_versions(tmp_path, monkeypatch, version, fine):
     assert (java.problem() is None) == fine
 
 
-@pytest.mark.parametrize("demo", ["xor", pytest.param("groups", marks=pytest.mark.slow)])
-def test_the_wheel_runs_a_demo_from_any_folder(tmp_path, demo):
-    built = run_program(sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", tmp_path, cwd=ROOT)
+@pytest.fixture(scope="module")
+def wheel(tmp_path_factory):
+    """A folder with the wheel unpacked."""
+    folder = tmp_path_factory.mktemp("wheel")
+    built = run_program(sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", folder, cwd=ROOT)
     assert built.returncode == 0, built.stderr
-    site = tmp_path / "site"
-    with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
-        wheel.extractall(site)
-    assert {path.name for path in site.iterdir() if path.suffix != ".dist-info"} == {"groupcheck", "groupcheck_airflow"}
-    assert {path.stem for path in (site / "groupcheck/_assets/jobs").iterdir()} == {
+    with zipfile.ZipFile(next(folder.glob("*.whl"))) as archive:
+        archive.extractall(folder / "site")
+    return folder / "site"
+
+
+def test_the_wheel_holds_the_jobs_and_runs_a_network_demo_from_any_folder(wheel, tmp_path):
+    assert {path.name for path in wheel.iterdir() if path.suffix != ".dist-info"} == {"groupcheck", "groupcheck_airflow"}
+    assert {path.stem for path in (wheel / "groupcheck/_assets/jobs").iterdir()} == {
         *TRAINING_STEPS,
         *CANDIDATE_STEPS,
         NETWORK_STEP,
     }
 
     def groupcheck(*words):
-        return run_program(sys.executable, "-m", "groupcheck", *words, cwd=tmp_path, env={"PYTHONPATH": str(site)})
+        return run_program(sys.executable, "-m", "groupcheck", *words, cwd=tmp_path, env={"PYTHONPATH": str(wheel)})
 
-    assert groupcheck("where", "dags").stdout.strip() == str(site / "groupcheck/_assets/dags")
-    done = groupcheck("demo", demo, "--master", "local[2]")
+    assert groupcheck("where", "dags").stdout.strip() == str(wheel / "groupcheck/_assets/dags")
+    done = groupcheck("demo", "xor", "--master", "local[2]")
     assert (done.returncode, done.stderr) == (0, "")
     assert "WARN" not in done.stdout
-    test = json.loads((tmp_path / "groupcheck-demo/metrics.json").read_text())["test"]
-    assert (test["auc"] if demo == "groups" else test["networks"]["main"]["accuracy"]) > 0.9
+    assert metrics_of(tmp_path / "groupcheck-demo")["test"]["networks"]["main"]["accuracy"] > 0.9

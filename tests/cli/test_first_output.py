@@ -47,6 +47,11 @@ def test_make_shows_a_few_lines_of_an_install_and_logs_the_rest(checkout):
     assert (checkout / "env/installed.log").read_text().count("Collecting") == 200
 
 
+def test_only_the_install_for_developers_asks_for_java(checkout):
+    for target, asks in {"install": False, "demo": False, "install-dev": True}.items():
+        assert ("java" in run_program("make", "--dry-run", target, "VENV=env", cwd=checkout).stdout) == asks
+
+
 def test_a_failed_install_shows_its_end_and_is_tried_again(checkout):
     done = install(checkout, "BROKEN=1")
     assert done.returncode and "No matching distribution" in done.stderr

@@ -9,7 +9,6 @@ import pytest
 from groupcheck.config import load_config
 from helpers import ROOT, assert_refused, read_map, run_cli, run_step, write_json, write_lines
 
-pytestmark = pytest.mark.usefixtures("spark")
 NAMES = ['Bo "B", \\ Li', "back\\slash", 'ends in "']
 
 
@@ -48,10 +47,13 @@ def test_splink(tmp_path):
     assert_refused(run_step("build_groups", tmp_path / "work", config=config), "minScore would let them all through")
 
 
-def test_zingg(spark, tmp_path):
-    rows = [(0.9, 0.99, f"17000:{at // 2}", f"rec-{at}", name, "Lee") for at, name in enumerate(NAMES)]
-    frame = spark.createDataFrame(rows, ["z_minScore", "z_maxScore", "z_cluster", "id", "fname", "lname"])
-    frame.repartition(4).write.csv(str(tmp_path / "zinggOutput"), header=True)
+def test_zingg(tmp_path):
+    (tmp_path / "zinggOutput").mkdir()
+    (tmp_path / "zinggOutput/_SUCCESS").touch()
+    for at, name in enumerate([r'"Bo \"B\", \\ Li"', r"back\slash", r'"ends in \""']):  # NAMES, as Spark writes them
+        (tmp_path / f"zinggOutput/part-{at:05}-c000.csv").write_text(
+            f"z_minScore,z_maxScore,z_cluster,id,fname,lname\n0.9,0.99,17000:{at // 2},rec-{at},{name},Lee\n"
+        )
     config = from_manual("Zingg", tmp_path)
     assert built(config) == {"rec-0": "17000:0", "rec-1": "17000:0", "rec-2": "17000:1"}
     assert sorted(pd.read_parquet(tmp_path / "work/checkedInput/records").field_fname) == sorted(NAMES)

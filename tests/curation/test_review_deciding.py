@@ -93,7 +93,7 @@ def test_what_is_learnt_moves_the_probabilities_of_other_pairs(app):
     assert len(common) > 10 and all(chances["same"][own] > chances["different"][own] for own in common)
 
 
-def test_the_next_run_does_what_was_decided_and_the_app_follows_it(spark, app, joined, browser):
+def test_the_next_run_does_what_was_decided_and_the_app_follows_it(app, joined, browser):
     before = joined.records.join(pd.read_parquet(app.work / "entities").set_index("record_id"))
     entities = before.groupby("entity_id").agg(
         size=("name", "size"), label=("orcid", "first"), groups=("group_id", "nunique")

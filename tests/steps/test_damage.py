@@ -143,7 +143,7 @@ class Killed(BaseException):
 
 
 @pytest.mark.slow
-def test_a_run_that_follows_itself_ends_the_same_however_it_was_killed(spark, tmp_path):
+def test_a_run_that_follows_itself_ends_the_same_however_it_was_killed(tmp_path):
     def follow(work):
         run_steps(
             ["repair", "report"], {"workingPath": str(work), "previous": str(work), "cut": 0.99, "numPartitions": 1}
@@ -170,12 +170,12 @@ def test_a_run_that_follows_itself_ends_the_same_however_it_was_killed(spark, tm
     assert outcome(work) == outcome(unbroken) and outcome(work)[1]
 
 
-def test_a_full_disk_gives_one_message(spark):
+def test_a_full_disk_gives_one_message():
     def in_python():
         storage.write("/dev/full", b"rows")
 
-    def in_the_jvm():
-        spark._jvm.java.io.FileOutputStream("/dev/full").write(1)
+    def as_text_only():
+        raise RuntimeError("An error occurred while calling o1.write.\n: java.io.IOException: No space left on device")
 
     def while_clearing_up():
         try:
@@ -183,7 +183,7 @@ def test_a_full_disk_gives_one_message(spark):
         finally:
             raise KeyError
 
-    for fill in (in_python, in_the_jvm, while_clearing_up) if os.path.exists("/dev/full") else (while_clearing_up,):
+    for fill in (in_python, as_text_only, while_clearing_up) if os.path.exists("/dev/full") else (while_clearing_up,):
         result = captured(console.command()(fill))
         assert (
             result.code == 1 and result.err.startswith("groupcheck: The disk is full") and result.err.count("\n") == 1

@@ -6,11 +6,13 @@ import shutil
 from dataclasses import replace
 
 import pandas as pd
+import pyarrow as pa
 import pytest
 
-from groupcheck.compute.spark.curator_tables import write_for_curators
-from groupcheck.compute.spark.verdicts import settled_among
+from groupcheck.compute.stage import View
 from groupcheck.config import load_config
+from groupcheck.curation.asking import write_for_curators
+from groupcheck.curation.settling import settled_among
 from groupcheck.resolve.entries import Entry, Verdict
 from groupcheck.resolve.truth import facts_from_verdicts
 from groupcheck.resolve.verdicts import used_stand_ins
@@ -95,15 +97,15 @@ def test_verdicts_hold_in_an_oversized_group_between_copies_and_on_numbers_saved
     assert pd.read_parquet(tmp_path / "work/entities").sort_values("record_id").entity_id.tolist() == list("01111561")
 
 
-def test_a_join_outlasts_the_deletion_of_its_record_and_then_of_the_stand_in(spark, joined, tmp_path):
+def test_a_join_outlasts_the_deletion_of_its_record_and_then_of_the_stand_in(job, joined, tmp_path):
     before = pd.read_parquet(joined.work / "entities")
     one, other = [each for _, each in before.groupby("entity_id") if len(each) > 3 and each.group_id.nunique() == 1][:2]
     join, last_run = Verdict(one.record_id.iloc[0], other.record_id.iloc[0], "same"), tmp_path / "work"
     shutil.copytree(joined.work / "entities", last_run / "entities")
     deleted = [join.source]
     for _ in range(2):
-        groups = spark.createDataFrame(before[~before.record_id.isin(deleted)][["record_id"]])
-        verdicts = settled_among(groups, [Entry(join)], str(last_run))
+        remaining = before.record_id[~before.record_id.isin(deleted)].tolist()
+        verdicts = settled_among(job, View(pa.table, [{"record_id": remaining}]), [Entry(join)], str(last_run))
         (standing,) = verdicts.standing
         assert {*standing.pair} - {join.target} < {*one.record_id} - {*deleted} and not verdicts.conflicts
         deleted += {*standing.pair} - {join.target}

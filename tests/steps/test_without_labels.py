@@ -73,7 +73,7 @@ def manifest(work, name="entities"):
 
 
 @pytest.fixture(scope="module")
-def first_day(spark, tmp_path_factory):
+def first_day(tmp_path_factory):
     folder = tmp_path_factory.mktemp("first-day")
     truth = write_input(folder)
     return SimpleNamespace(folder=folder, work=folder / "work", truth=truth, result=run(folder))
@@ -205,14 +205,14 @@ GROUPS_ALONE = {"links": None, "groups": {"path": "people.csv", "id": "id", "gro
 
 @pytest.mark.slow
 @pytest.mark.parametrize("sections", [{}, GROUPS_ALONE])
-def test_groups_that_are_already_right_come_to_no_harm(spark, tmp_path, sections):
+def test_groups_that_are_already_right_come_to_no_harm(tmp_path, sections):
     truth = write_input(tmp_path, right_groups=True, **sections)
     run(tmp_path)
     assert f1(tmp_path / "work", truth, "group_id") == 1 and f1(tmp_path / "work", truth) >= 0.997
 
 
 @pytest.mark.slow
-def test_a_handful_of_records_in_given_groups_is_left_as_it_is_and_asked_about(spark, tmp_path):
+def test_a_handful_of_records_in_given_groups_is_left_as_it_is_and_asked_about(tmp_path):
     truth = write_input(tmp_path, blocks=1, **GROUPS_ALONE, merge=None)
     run(tmp_path)
     sizes = truth.value_counts()

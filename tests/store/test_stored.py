@@ -13,7 +13,7 @@ from groupcheck import Scorer
 from groupcheck.config.architectures import GcnConfig
 from groupcheck.config.training import Training
 from groupcheck.models.file import ModelFile
-from groupcheck.models.scoring import GroupScorer
+from groupcheck.models.scoring import ExactModel
 from groupcheck.serving.model_files import load_model
 from groupcheck.store.workdir import WorkDir
 from groupcheck.tabular import fit
@@ -36,7 +36,7 @@ def assert_runs(work, *steps, **flags):
 
 
 @pytest.fixture
-def work(spark, stored, tmp_path):
+def work(stored, tmp_path):
     return shutil.copytree(stored / "work", tmp_path / "work")
 
 
@@ -70,7 +70,7 @@ def test_stored_models_give_their_scores_on_newly_built_features(stored, work):
     if stored.name == "v1":  # which has a model of each architecture
         scores |= json.loads((stored / "scores.json").read_text())
     for path, expected in scores.items():
-        found = GroupScorer(ModelFile.load(str(stored / path))).score(rows).to_pydict()
+        found = ExactModel(ModelFile.load(str(stored / path))).score(rows).to_pydict()
         assert dict(zip(found["group_id"], found["p_correct"], strict=True)) == pytest.approx(expected, abs=1e-5)
 
 
@@ -103,7 +103,7 @@ def test_a_network_reads_numbers_as_its_training_data_spelled_them():
 
 
 @pytest.mark.parametrize("from_stored_scores", [False, pytest.param(True, marks=pytest.mark.slow)])
-def test_a_stored_run_with_joins_gives_its_entities_again(spark, tmp_path, from_stored_scores):
+def test_a_stored_run_with_joins_gives_its_entities_again(tmp_path, from_stored_scores):
     stored = ROOT / "tests/stored/v4"
     work = shutil.copytree(stored / "work", tmp_path / "work")
     assert_runs(work, "report")
@@ -126,7 +126,7 @@ def test_a_stored_run_with_joins_gives_its_entities_again(spark, tmp_path, from_
     assert answer.p_same == pytest.approx(asked["p_same"], abs=1e-3)
 
 
-def test_a_stored_self_taught_run_gives_its_entities_and_keeps_its_spot_checks(spark, tmp_path):
+def test_a_stored_self_taught_run_gives_its_entities_and_keeps_its_spot_checks(tmp_path):
     stored = ROOT / "tests/stored/v5"
     work = shutil.copytree(stored / "work", tmp_path / "work")
     assert_runs(
@@ -145,7 +145,7 @@ def test_a_stored_self_taught_run_gives_its_entities_and_keeps_its_spot_checks(s
     assert found["conflicts"] == expected["conflicts"] == 1
 
 
-def test_a_verdict_binds_the_repair_of_a_working_path_of_release_1(spark, tmp_path):
+def test_a_verdict_binds_the_repair_of_a_working_path_of_release_1(tmp_path):
     work = shutil.copytree(ROOT / "tests/stored/v1/work", tmp_path / "work")
     before = read_map(work / "entities", "record_id", "entity_id")
     one, other = min(before), max(before)

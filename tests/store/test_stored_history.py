@@ -99,7 +99,7 @@ def test_the_held_audit_is_released_only_with_a_higher_limit(history):
     assert history.entities("latest") == history.entities(held.work.root) != {}
 
 
-def test_an_audit_resumes_from_stored_scores_and_keeps_the_published_ids(spark, history):
+def test_an_audit_resumes_from_stored_scores_and_keeps_the_published_ids(history):
     before = history.entities("latest")
     run = history.start("audit", resumeFrom="repair", resumeRun="held")
     assert history.work(run) == ["repair", "report"]
@@ -107,7 +107,7 @@ def test_an_audit_resumes_from_stored_scores_and_keeps_the_published_ids(spark, 
     assert history.entities("latest") == before
 
 
-def test_a_stored_candidate_is_compared_with_the_current_model_again(spark, history):
+def test_a_stored_candidate_is_compared_with_the_current_model_again(history):
     run = history.start("train", resumeFrom="evaluate", resumeRun="first", force=True)
     assert history.work(run) == ["evaluate"]
     assert promote(run, run.values).figures["model"] == 3

@@ -44,7 +44,7 @@ def _load(source: str) -> Any:
             "A field with an encoder needs groupcheck's encoder extra, on the driver and on every executor. "
             "Install it with pip install '.[encoder]'."
         ) from None
-    torch.set_num_threads(1)  # Spark already runs a task on every core
+    torch.set_num_threads(1)  # a task already runs on every core
     transformers.logging.disable_progress_bar()
     for library in ("transformers", "sentence_transformers", "huggingface_hub"):
         logging.getLogger(library).setLevel(logging.ERROR)

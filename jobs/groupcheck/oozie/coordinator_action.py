@@ -13,7 +13,6 @@ from groupcheck.oozie.el import Scope
 from groupcheck.oozie.empty_segments import PathWithEmptySegment
 from groupcheck.oozie.errors import ExpressionError
 from groupcheck.oozie.input_logic import Condition, Instance, Unmet
-from groupcheck.oozie.instances import MAX_INSTANCES as MAX_INSTANCES
 from groupcheck.oozie.instances import Search, wanted_by
 from groupcheck.oozie.properties import Properties, configuration
 from groupcheck.oozie.schedule import MINUTES, frequency, recurrence

@@ -76,7 +76,7 @@ def contents(folder: str) -> Stored:
 
 
 def count_rows(folder: str) -> int:
-    """Count the rows of a table from the footers of its files, which takes no Spark job."""
+    """Count the rows of a table from the footers of its files."""
     return sum(contents(folder)["tableRows"].values())
 
 

@@ -22,7 +22,7 @@ from groupcheck.store.outputs import FILE_MANIFESTS, MANIFEST, MANIFEST_VERSION,
 _SCRATCH = "_scratch-"
 _JOURNAL, _JOURNAL_VERSION = "_publish.json", 1
 _IN_PLACE = "_inPlace-"  # before an output's name: an empty file in the scratch folder, which marks it as written so
-_SPARK_JOB = re.compile(r"(.*)part-\d+-([0-9a-f-]{36})")
+_PART_FILE = re.compile(r"(.*)part-\d+-([0-9a-f-]{36})")
 
 
 @contextmanager
@@ -87,7 +87,7 @@ def write_manifests(scratch: str, tables: Mapping[Output, Stored], files: Sequen
 
 def _check_one_writer(folder: str, files: Iterable[str]) -> None:
     """A run that has lost the lock may not know it yet, and would write its rows beside these."""
-    jobs = {found.groups() for file in files if (found := _SPARK_JOB.match(file))}
+    jobs = {found.groups() for file in files if (found := _PART_FILE.match(file))}
     if len(jobs) > len({table for table, _ in jobs}):
         raise GroupcheckError(f"Another run is still writing {folder}. End that run, and run this step again.")
 
