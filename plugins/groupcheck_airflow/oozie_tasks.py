@@ -23,8 +23,7 @@ from groupcheck.oozie.job import Job, Outcome
 from groupcheck.oozie.launcher import Stop
 from groupcheck.oozie.preview import require_properties
 from groupcheck.oozie.sub_workflow import child_job
-from groupcheck.oozie.task_layout import OWN_TASK
-from groupcheck.oozie.task_layout import Level
+from groupcheck.oozie.task_layout import OWN_TASK, Level
 from groupcheck.oozie.workflow import Node
 from groupcheck.store import storage
 from groupcheck_airflow.oozie_run import ALREADY_RUN, RunRecord, keep_instances, kept_instances, kept_results

@@ -10,9 +10,9 @@ from groupcheck.config.flags import Arguments, Parameter, ParameterFile
 _TUNING = ("numPartitions", "sparkLogLevel")
 
 
-def trigger_form(steps: Sequence[str], leave_out: Collection[str] = ()) -> dict[str, Param]:
+def trigger_form(steps: Sequence[str]) -> dict[str, Param]:
     """Return the `params` for a DAG of your own, with one field per flag of the given steps."""
-    return form_fields(ParameterFile.merged(steps, leave_out), {})
+    return form_fields(ParameterFile.merged(steps), {})
 
 
 def form_fields(

@@ -94,7 +94,10 @@ def wheel(tmp_path_factory):
 
 
 def test_the_wheel_holds_the_jobs_and_runs_a_network_demo_from_any_folder(wheel, tmp_path):
-    assert {path.name for path in wheel.iterdir() if path.suffix != ".dist-info"} == {"groupcheck", "groupcheck_airflow"}
+    assert {path.name for path in wheel.iterdir() if path.suffix != ".dist-info"} == {
+        "groupcheck",
+        "groupcheck_airflow",
+    }
     assert {path.stem for path in (wheel / "groupcheck/_assets/jobs").iterdir()} == {
         *TRAINING_STEPS,
         *CANDIDATE_STEPS,

@@ -6,11 +6,11 @@ import shutil
 import pytest
 
 from groupcheck import console
+from groupcheck.compute.supervise import DETAIL_MARK, MARK, RankOutput
 from groupcheck.console import log
 from groupcheck.store import storage, training_log
 from groupcheck.store.training_log import detail_in_log
 from groupcheck.store.workdir import WorkDir
-from groupcheck.compute.supervise import DETAIL_MARK, MARK, RankOutput
 from helpers import ROOT, captured, run_program
 
 PIP = """#!/bin/sh

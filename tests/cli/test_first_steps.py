@@ -4,7 +4,6 @@ import json
 import re
 
 import pandas as pd
-import pytest
 
 from groupcheck.config import load_config
 from helpers import ROOT, assert_refused, read_map, run_cli, run_step, write_json, write_lines

@@ -27,8 +27,8 @@ def stored_summary(job: Job, work: WorkDir, manifest: Stored, groups: str | None
     Format version 1 stored none, so then it is computed, as far as the run's input is still there. Failing that, it
     has only the sizes of the groups, from groups/ or from the folder `groups`.
     """
-    if "dataSummary" in manifest:
-        return manifest["dataSummary"], manifest.get("commonValues", {})
+    if manifest["dataSummary"]:
+        return manifest["dataSummary"], manifest["commonValues"]
     try:
         inputs = [work.verify(output) for output in (INPUTS, GROUPS)]
     except InputError:
@@ -49,7 +49,7 @@ def drift_since(
     then = stored_summary(job, WorkDir(storage.parent(previous.path)), manifest, previous.path)[0]
     # Another model scores differently, and another cut splits differently, with nothing wrong upstream. The matcher's
     # groups depend on neither.
-    same_model = details["model"] is not None and manifest.get("model") == details["model"]
+    same_model = details["model"] is not None and manifest["model"] == details["model"]
     if not same_model:
         then.pop("groupScores", None)
     same_cuts = all(manifest.get(name) == details.get(name) for name in ("cut", "joinCut"))

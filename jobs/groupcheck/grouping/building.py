@@ -60,7 +60,7 @@ def build(
     assert groups
     if config.set_aside_bad_links:
         job.write(rejected, path_of(outputs.REJECTS), schemas.REJECTS)
-    counts = {"rejectedLinks": rejected.rows, by_group.PARTITIONS: job.partitions}
+    counts = {"rejectedLinks": rejected.rows, outputs.PARTITIONS: job.partitions}
     if weak.rows:
         files = job.files(path_of(outputs.CHECKED_WEAK_LINKS))
         counts["weakLinks"] = sum(job.map(lambda rows, file: _write_links(rows, file, schemas.LINKS), weak, files))

@@ -22,10 +22,9 @@ from groupcheck.config import Config, parse_config
 from groupcheck.grouping.records import records_schema
 from groupcheck.store import outputs, schemas
 from groupcheck.store.formats import Stored
-from groupcheck.store.outputs import Output
+from groupcheck.store.outputs import PARTITIONS, Output
 from groupcheck.store.workdir import WorkDir
 
-PARTITIONS = "partitions"  # a key of a manifest
 PARTITION_RECORDS, PARTITION_LINKS = 50_000, 1_000_000
 # A column of the records, null unless their group is oversized: its smallest record id.
 OVERSIZED_ID = "oversized_id"
@@ -75,7 +74,7 @@ class ByGroup:
     @contextmanager
     def open(cls, session: Session, scratch: str) -> Iterator["ByGroup"]:
         work, built = session.work, session.work.manifest(outputs.GROUPS)
-        with session.job(scratch, load_of(built), built.get(PARTITIONS)) as job:
+        with session.job(scratch, load_of(built), built[PARTITIONS]) as job:
             yield cls(job, work, built, parse_config(built["config"], work.path(outputs.GROUPS)))
 
     def records(self, names: Sequence[str] | None = None) -> View:
@@ -122,7 +121,7 @@ class ByGroup:
         return View(lambda some: some.drop_columns("home"), self.job.shuffle(found, "home"))
 
     def is_in_place(self, manifest: Stored) -> bool:
-        return manifest.get(PARTITIONS) == self.job.partitions
+        return manifest[PARTITIONS] == self.job.partitions
 
     @cached_property
     def _placed(self) -> tuple[Shuffled, Shuffled]:
@@ -133,6 +132,6 @@ class ByGroup:
             job.lookup(rows, groups, "record_id", {end: {"group_id": "group_id"}})
             for rows, end in ((records, "record_id"), (stored(path(outputs.CHECKED_LINKS), schemas.LINKS), "source"))
         )
-        listed = stored(path(outputs.OVERSIZED) if self.built.get("oversizedGroups") else [], schemas.OVERSIZED)
+        listed = stored(path(outputs.OVERSIZED) if self.built["oversizedGroups"] else [], schemas.OVERSIZED)
         sizes = job.lookup(listed, sizes_of(job, groups), "group_id", {"group_id": {OVERSIZED_ID: OVERSIZED_ID}})
         return place(job, next(in_groups), next(in_groups), job.keep(sizes))

@@ -29,7 +29,7 @@ def with_entities(pairs: pa.Table, entities: pa.Table) -> pa.Table:
 def links_cut(groups: ByGroup, cut_pairs: Table, entities: Table, has_verdicts: bool) -> View:
     """List the links whose two records are now in different entities."""
     links = View(with_entities, groups.links, entities)
-    if has_verdicts and groups.built.get("oversizedGroups"):  # only a verdict parts those, whose records lie anywhere
+    if has_verdicts and groups.built["oversizedGroups"]:  # only a verdict parts those, whose records lie anywhere
         links = groups.job.lookup(groups.links, entities, "record_id", WITH_ENTITIES)
     return View(_with_probabilities, links, cut_pairs, entities)
 

@@ -15,10 +15,10 @@ import pyarrow.parquet as pq
 from groupcheck.compute.arrow import with_columns
 from groupcheck.compute.stage import PartitionNumber, Table, View
 from groupcheck.errors import InputError
-from groupcheck.grouping.by_group import PARTITIONS, ByGroup
+from groupcheck.grouping.by_group import ByGroup
 from groupcheck.resolve.truth import FROM_LABEL_COLUMN, NO_FACTS
-from groupcheck.store import manifests, schemas, storage
-from groupcheck.store.outputs import KNOWLEDGE, Output
+from groupcheck.store import schemas, storage
+from groupcheck.store.outputs import KNOWLEDGE, PARTITIONS, Output
 from groupcheck.store.parquet import open_part
 from groupcheck.store.workdir import WorkDir
 
@@ -66,12 +66,10 @@ class Knowledge:
     @classmethod
     def beside(cls, work: WorkDir, output: Output) -> list["Knowledge"]:
         """One for each file of `output`. If the two were written side by side, each needs only one file of facts."""
-        folder, count = work.path(KNOWLEDGE), len(storage.data_files(work.path(output)))
-        if (manifests.find(work.root, KNOWLEDGE.name) or {}).get(PARTITIONS) == work.manifest(output).get(
-            PARTITIONS, -1
-        ):
+        folder, partitions = work.path(KNOWLEDGE), work.manifest(output)[PARTITIONS]
+        if partitions and partitions == work.manifest(KNOWLEDGE)[PARTITIONS]:
             return [cls(folder, [file]) for file in storage.data_files(folder)]
-        return [cls(folder)] * count
+        return [cls(folder)] * len(storage.data_files(work.path(output)))
 
     def about(self, rows: pa.Table | pa.RecordBatch) -> pa.Table:
         """The facts in the buckets of these groups. Rows of format version 1 or 2 hold their labels, and need none."""

@@ -13,14 +13,14 @@ from groupcheck.features.dataset import pair_feature_names
 from groupcheck.features.look_alikes import look_alikes
 from groupcheck.features.structure import NODE_FEATURES
 from groupcheck.features.writing import write_dataset
-from groupcheck.grouping.by_group import PARTITIONS, ByGroup
+from groupcheck.grouping.by_group import ByGroup
 from groupcheck.models.file import ModelFile
 from groupcheck.pipeline import OPTIONAL
 from groupcheck.resolve.knowledge import ROW_GROUP_BYTES, facts_from_labels
 from groupcheck.resolve.truth import LABELS
 from groupcheck.store import schemas, storage
 from groupcheck.store.formats import Stored, digest
-from groupcheck.store.outputs import DATASET, KNOWLEDGE, LOOK_ALIKES, SPLITS, Output
+from groupcheck.store.outputs import DATASET, KNOWLEDGE, LOOK_ALIKES, PARTITIONS, SPLITS, Output
 from groupcheck.training.groups.plan import why_self_taught
 from groupcheck.training.groups.splits import assign_splits
 

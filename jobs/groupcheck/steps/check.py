@@ -12,13 +12,13 @@ from groupcheck.curation.settling import settled_among
 from groupcheck.curation.verdict_sources import read_entries
 from groupcheck.errors import InputError, outage_behind
 from groupcheck.features.encoder import Encoder
-from groupcheck.grouping.by_group import PARTITIONS, ByGroup, load_of
+from groupcheck.grouping.by_group import ByGroup, load_of
 from groupcheck.grouping.common_values import report_common_values
 from groupcheck.models.export import load_weights
 from groupcheck.models.file import ModelFile
 from groupcheck.steps.build_groups import SUMMARY, build, open_inputs
 from groupcheck.store.formats import FEATURE_VERSION
-from groupcheck.store.outputs import CHECKED_RECORDS
+from groupcheck.store.outputs import CHECKED_RECORDS, PARTITIONS
 from groupcheck.store.schemas import field_column
 from groupcheck.store.workdir import WorkDir
 from groupcheck.training.groups.plan import GroupCounts, check_labels, why_self_taught

@@ -18,7 +18,7 @@ from groupcheck.drift import drifted
 from groupcheck.drift.holding import ACCEPTED
 from groupcheck.drift.previous import drift_since, stored_summary
 from groupcheck.errors import InputError
-from groupcheck.grouping.by_group import PARTITIONS, ByGroup
+from groupcheck.grouping.by_group import ByGroup
 from groupcheck.models.file import ModelFile
 from groupcheck.models.on_partitions import bolder_cut, joiner_of
 from groupcheck.resolve import changes
@@ -37,6 +37,7 @@ from groupcheck.store.outputs import (
     JOIN_CHOICES,
     JOINS,
     PAIR_SCORES,
+    PARTITIONS,
     PREVIOUS_ENTITIES,
 )
 from groupcheck.store.parquet import write_whole
@@ -102,7 +103,7 @@ def run(session: Session, arguments: Arguments) -> None:
         details |= {"merge": True, "joinCut": join_cut} if merge else {}
         details |= {"splitCut": cuts[1], "at": datetime.now(UTC).isoformat(timespec="seconds")}
         summary, quotes = stored_summary(job, work, scoring)
-        compared = {"model": scoring.get("model"), "dataSummary": summary, "drift": scoring.get("drift", [])}
+        compared = {"model": scoring["model"], "dataSummary": summary, "drift": scoring["drift"]}
         if previous:
             compared["drift"] += drift_since(job, previous, entities, shared, details | compared, quotes)
         compared[ACCEPTED] = _judged(work, arguments, previous, counts | compared)

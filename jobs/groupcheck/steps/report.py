@@ -20,6 +20,7 @@ from groupcheck.outputs.report.origin import origin_of
 from groupcheck.outputs.report.page import render_page
 from groupcheck.outputs.report.reasons import Parted, parted_entities
 from groupcheck.outputs.report.sampling import Shown, exchanged
+from groupcheck.pipeline import STEPS
 from groupcheck.resolve.repairing import Repairer
 from groupcheck.resolve.verdicts import records_of, settle, used_verdicts
 from groupcheck.store import schemas, storage
@@ -28,6 +29,7 @@ from groupcheck.store.outputs import (
     CUT_LINKS,
     DATASET,
     ENTITIES,
+    GROUPS,
     JOINS,
     OVERSIZED,
     PAIR_SCORES,
@@ -37,6 +39,7 @@ from groupcheck.store.outputs import (
 )
 from groupcheck.store.parquet import read_whole
 
+_OF_SPLITS = ("cut", "splitGroups", "recordsSplitOff", "cutLinks")
 _OF_JOINS = ("joinCut", "joins", "joinsByLabel", "joinsByVerdict", "joinedEntities", "recordsJoined")
 _OF_VERDICTS = ("verdicts", "conflicts", "questions", "spotChecks")
 
@@ -65,24 +68,20 @@ def run(session: Session, arguments: Arguments) -> None:
             tables = shown.with_values(records, fields), shown.links_among(links, cut_links)
             titled_by = groups[0]["titleFields"] if groups else None
             joined = describe_groups(*tables, fields, features, shown.pairs_among(joins), titled_by=titled_by)
-        totals = {name: built[name] for name in ("records", "links", "groups")} | {
-            "likelyWrong": scoring["likelyWrong"]
-        }
-        totals |= {name: repair[name] for name in ("cut", "splitGroups", "recordsSplitOff", "cutLinks")}
-        totals |= {name: built.get(name, 0) for name in ("oversizedGroups", "rejectedLinks", "largestGroup")}
-        totals |= {name: repair[name] for name in (*_OF_JOINS, *_OF_VERDICTS) if name in repair}
+        totals = {name: built[name] for name in STEPS[GROUPS.step].headline} | {"likelyWrong": scoring["likelyWrong"]}
+        totals |= {name: repair[name] for name in (*_OF_SPLITS, *_OF_JOINS, *_OF_VERDICTS) if name in repair}
         questions, conflicts = _for_curators(by_group, fields) if "spotChecks" in repair else ([], [])
         page = render_page(
             totals,
             scoring["metrics"],
             list(fields),
             groups,
-            repair.get("drift", ()),
+            repair["drift"],
             joined,
             questions,
             conflicts,
             origin=origin_of(work, config),
-            oversized=_largest_oversized(by_group) if built.get("oversizedGroups") else (),
+            oversized=_largest_oversized(by_group) if built["oversizedGroups"] else (),
         )
         storage.write(f"{folder}/{REPORT}", page)
         work.publish(folder, {}, [REPORT], "report")

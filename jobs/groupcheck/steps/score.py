@@ -13,14 +13,14 @@ from groupcheck.drift.data_summary import SCORE_THRESHOLDS, GroupScores, count_s
 from groupcheck.drift.previous import stored_summary
 from groupcheck.drift.training_data import drift_from_training
 from groupcheck.errors import InputError
-from groupcheck.grouping.by_group import PARTITION_RECORDS, PARTITIONS
+from groupcheck.grouping.by_group import PARTITION_RECORDS
 from groupcheck.models.file import ModelFile
 from groupcheck.models.on_partitions import row_groups, scored
 from groupcheck.resolve.knowledge import Knowledge
 from groupcheck.resolve.splitting import JUDGED_CORRECT
 from groupcheck.resolve.truth import with_record_truth
 from groupcheck.store import schemas, storage, tensorfile
-from groupcheck.store.outputs import DATASET, MODEL, PAIR_SCORES, SCORES, SCORING_MODEL
+from groupcheck.store.outputs import DATASET, MODEL, PAIR_SCORES, PARTITIONS, SCORES, SCORING_MODEL
 from groupcheck.store.parquet import write_part
 
 
@@ -35,7 +35,7 @@ def run(session: Session, arguments: Arguments) -> None:
             f"{work.path(DATASET)} was built with other feature statistics than the model's. "
             f"Run build_dataset with --model {model_path} first, or train again."
         )
-    load = manifest["dataSummary"]["records"]["sum"] / PARTITION_RECORDS if "dataSummary" in manifest else 0
+    load = manifest["dataSummary"]["records"]["sum"] / PARTITION_RECORDS if manifest["dataSummary"] else 0
     with work.scratch() as folder, session.job(folder, load) as job:
         summary, quotes = stored_summary(job, work, manifest)
         files = storage.data_files(work.path(DATASET))
@@ -50,8 +50,7 @@ def run(session: Session, arguments: Arguments) -> None:
         summary["groupScores"] = {"groups": scored_groups, "below": below}
         details = {"groups": scored_groups, "likelyWrong": below[SCORE_THRESHOLDS.index(JUDGED_CORRECT)]}
         for_later_steps = {
-            PARTITIONS: manifest.get(PARTITIONS),
-            "holdsLabels": bool(manifest.get("holdsLabels")),
+            PARTITIONS: manifest[PARTITIONS],
             "cut": model.cut,
             "metrics": model.metrics,
             "model": tensorfile.digest(*model.parts()).hex(),
@@ -59,7 +58,7 @@ def run(session: Session, arguments: Arguments) -> None:
             "commonValues": quotes,
             "drift": drift_from_training(model, summary, quotes),
         }
-        if manifest.get("merge") and model.join:
+        if manifest["merge"] and model.join:
             storage.write(work.staged(folder, SCORING_MODEL), model.to_bytes())
             for_later_steps["joinCut"] = model.join.cut
         work.publish(folder, {PAIR_SCORES: details | for_later_steps, SCORES: details})

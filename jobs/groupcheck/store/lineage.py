@@ -15,7 +15,7 @@ from groupcheck.store.outputs import DATASET, FOLDERS, KNOWLEDGE, PAIR_SCORES
 Lineage = dict[str, str]  # the id of a run, by step
 
 
-def of_new_run(root: str, step: str, run_id: str | None = None) -> Lineage:
+def of_new_run(root: str, step: str, run_id: str | None) -> Lineage:
     """The lineage for the outputs that `step` is about to publish in the working path `root`."""
     lineage: Lineage = {}
     for name in STEPS[step].reads:
@@ -58,7 +58,7 @@ def needed(root: str, names: Sequence[str]) -> list[str]:
     or 2 and the scores that are made from one, as those hold the labels themselves.
     """
     joined_to = [manifests.find(root, output.name) for output in (DATASET, PAIR_SCORES) if output.name in names]
-    is_spare = bool(joined_to) and all(manifest and manifest.get("holdsLabels") for manifest in joined_to)
+    is_spare = bool(joined_to) and all(manifest and manifest["holdsLabels"] for manifest in joined_to)
     names = [name for name in names if not (is_spare and name == KNOWLEDGE.name)]
     return [name for name in names if name not in OPTIONAL or _was_written(root, name)]
 

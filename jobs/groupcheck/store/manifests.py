@@ -67,7 +67,7 @@ def verify(root: str, output: Output) -> Stored:
 def label_counts(root: str) -> dict[str, dict[str, int]]:
     """How many groups the labels prove correct or wrong, or leave unknown, in each split."""
     dataset = read(root, DATASET)
-    return (dataset if dataset.get("holdsLabels") else read(root, KNOWLEDGE))["groups"]
+    return (dataset if dataset["holdsLabels"] else read(root, KNOWLEDGE))["groups"]
 
 
 def contents(folder: str) -> Stored:

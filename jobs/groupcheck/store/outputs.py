@@ -19,6 +19,7 @@ JOIN_CHECKPOINTS = f"{CHECKPOINTS}/_join"
 TENSORBOARD = "tensorboard"
 TRAINING_LOG, SPARK_LOG = "training.log", "spark.log"
 LOOSE = (CHECKPOINTS, TENSORBOARD, TRAINING_LOG, SPARK_LOG)  # written in place as a run goes, with no manifest
+PARTITIONS = "partitions"  # a key of a manifest: how many its rows lie in, by group; or None
 NOTES = "_run"  # what a DAG run notes in its folder
 PENDING, PENDING_MARK = "pending", "_pending"  # the folder of a run that is not accepted yet, and a file in it
 
@@ -37,13 +38,32 @@ class Output:
 
     @property
     def upgrades(self) -> Upgrades:
-        return {1: lambda old: old | {"files": None, "tableRows": self.rows_in_version_1(old)}, 2: _to_version_3}
+        return {
+            1: lambda old: old | {"files": None, "tableRows": self.rows_in_version_1(old)},
+            2: _to_version_3,
+            3: lambda stored: _absent_keys(self.name, stored) | stored,
+        }
 
 
 def _to_version_3(old: Stored) -> Stored:
-    """Versions 1 and 2 noted the runs of two steps, under keys of their own. Their rows held the records' labels."""
+    """Versions 1 and 2 noted the runs of two steps, under keys of their own."""
     keys = {"build_groups": "build", "score": "scoring"}
-    return old | {"lineage": {step: old[key] for step, key in keys.items() if key in old}, "holdsLabels": True}
+    return old | {"lineage": {step: old[key] for step, key in keys.items() if key in old}}
+
+
+def _absent_keys(name: str, stored: Stored) -> Stored:
+    """What it means that a manifest lacks a key which came later. With these, no step need ask how old an output is."""
+    summary: Stored = {"dataSummary": None, "commonValues": {}}
+    of_scoring = summary | {"model": None, "drift": []}
+    # Before the table of knowledge, a dataset's rows held the labels, and its run was in no lineage.
+    labels = {"holdsLabels": DATASET.step not in stored["lineage"]}
+    by_output = {
+        GROUPS.name: {"oversizedGroups": 0, "rejectedLinks": 0},
+        DATASET.name: summary | labels | {"merge": False, "lookAlikes": False},
+        PAIR_SCORES.name: of_scoring | labels,
+        ENTITIES.name: of_scoring | {"splitCut": stored.get("cut")},
+    }
+    return {PARTITIONS: None} | by_output.get(name, {})
 
 
 def _folder(name: str, rows_in_version_1: RowCounts = lambda _: {}) -> Output:

@@ -49,7 +49,7 @@ def write_part(file: str, rows: pa.Table, schema: pa.Schema, row_group_bytes: in
     storage.replace(file, sink.getvalue())
 
 
-def write_whole(folder: str, table: pa.Table, row_group_bytes: int = ROW_GROUP_BYTES) -> None:
+def write_whole(folder: str, table: pa.Table) -> None:
     """Write a table of bounded size, as a folder of one part."""
     storage.make_folder(folder)
-    write_part(f"{folder}/part-00000-{uuid.uuid4()}.snappy.parquet", table, table.schema, row_group_bytes)
+    write_part(f"{folder}/part-00000-{uuid.uuid4()}.snappy.parquet", table, table.schema)

@@ -46,7 +46,7 @@ def _in_one_group(index: Index, one: Record, other: Record) -> Why:
             return Why("oversized", ["The matcher put them in one group. It is oversized, so it was left whole."])
         return Why("verdict", ["Their group is oversized and was left whole, but verdicts moved one out."], verdicts)
     ids, group = index.scored(one.group, index.used.votes())
-    a, b, cut = ids.index(one.id), ids.index(other.id), index.repair.get("splitCut", index.repair["cut"])
+    a, b, cut = ids.index(one.id), ids.index(other.id), index.repair["splitCut"]
     with_labels = group._replace(votes=group.votes[:0])
     alone = with_labels._replace(labels=np.full(len(ids), UNKNOWN))
     as_run, by_labels, by_model = (split_group(own, [cut])[0] for own in (group, with_labels, alone))

@@ -101,7 +101,7 @@ def _of_splits(
     rows = pa.table(columns | {"pair_linked": [group.linked for group in scored]})
     cut, found = index.repair["cut"], []
     for source, target, p, margin, *sizes in tuples_in(
-        doubts_in(rows, cut, index.repair.get("splitCut", cut), verdicts.votes())
+        doubts_in(rows, cut, index.repair["splitCut"], verdicts.votes())
     ):
         one, other = records[source], records[target]
         together = one.entity == other.entity

@@ -28,7 +28,7 @@ def current_round(workspace: Workspace) -> tuple[list[Question], int]:
     return [Question(**own) for own in workspace.index.facts["questions"]], 0
 
 
-def next_question(workspace: Workspace, tab: str | None, again: tuple[str, str] | None = None) -> Question | None:
+def next_question(workspace: Workspace, tab: str | None, again: tuple[str, str] | None) -> Question | None:
     """Claim a question for the tab: `again` after an undo, else the one that it holds, else the best that is free.
 
     Someone who may only read has no tab, and claims nothing.

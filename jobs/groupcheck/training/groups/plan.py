@@ -42,7 +42,7 @@ class GroupPlan:
         config = load_config(config_path) if config_path else stored
         counts = manifests.label_counts(work.root)
         check_labels(counts, config)
-        if (reason := why_self_taught(counts, config)) and manifest.get("lookAlikes"):
+        if (reason := why_self_taught(counts, config)) and manifest["lookAlikes"]:
             log.info(f"the model teaches itself, as {reason}")
             config = config.model_copy(update={"model": SelfTaughtConfig()})
         elif reason:
@@ -61,7 +61,7 @@ class GroupPlan:
         rate = config.training.learning_rate or config.model.default_learning_rate
         data = stored.model_dump(exclude={"model", "training", "verdicts"}, exclude_none=True)
         training = config.training.model_copy(update={"learning_rate": rate})
-        return cls(work.root, config.model, training, data, manifest.get("dataSummary"))
+        return cls(work.root, config.model, training, data, manifest["dataSummary"])
 
     @property
     def is_self_taught(self) -> bool:

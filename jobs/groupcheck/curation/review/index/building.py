@@ -109,7 +109,7 @@ def _write(work: WorkDir, run: str, path: str, search_path: str) -> None:
             "minScore": config.links and config.links.min_score,
             "origin": origin_of(work, config),
             "repair": {name: value for name, value in repair.items() if isinstance(value, int | float)},
-            "totals": {name: built.get(name, 0) for name in ("records", "groups", "oversizedGroups")},
+            "totals": {name: built[name] for name in ("records", "groups", "oversizedGroups")},
             "questions": asked.drop_columns("rank").to_pylist() if asked else [],
             "standIns": used_stand_ins(work.root) if has_questions else [],
             "drawn": [[*pair, reason] for pair, reason in drawn_in([work.root]).items()],
