@@ -65,8 +65,8 @@ def test_the_wheel_runs_demo_check_and_run_without_java_or_pyspark(wheel, tmp_pa
 
 
 def test_missing_java_gets_one_line_if_spark_is_asked_for(sample, tmp_path):
-    flags = "--config", sample, "--master", "local[2]"
-    done = run_program(sys.executable, "-m", "groupcheck", "check", *flags, env={"JAVA_HOME": str(tmp_path)})
+    flags = "--config", sample, "--workingPath", tmp_path / "work", "--master", "local[2]"
+    done = run_program(sys.executable, "-m", "groupcheck", "run", *flags, env={"JAVA_HOME": str(tmp_path)})
     assert (done.returncode, done.stderr.count("\n")) == (2, 1)
     assert "apt install openjdk-17" in done.stderr
 

@@ -50,7 +50,7 @@ def test_zingg(tmp_path):
     (tmp_path / "zinggOutput").mkdir()
     (tmp_path / "zinggOutput/_SUCCESS").touch()
     for at, name in enumerate([r'"Bo \"B\", \\ Li"', r"back\slash", r'"ends in \""']):  # NAMES, as Spark writes them
-        (tmp_path / f"zinggOutput/part-{at:05}-c000.csv").write_text(
+        (tmp_path / f"zinggOutput/part-{at:05}-0f3a-c000.csv").write_text(
             f"z_minScore,z_maxScore,z_cluster,id,fname,lname\n0.9,0.99,17000:{at // 2},rec-{at},{name},Lee\n"
         )
     config = from_manual("Zingg", tmp_path)

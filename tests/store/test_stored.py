@@ -2,26 +2,33 @@
 
 import json
 import shutil
+import struct
 from dataclasses import replace
 
+import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 import torch
+from xxhash import xxh64_intdigest
 
 from groupcheck import Scorer
+from groupcheck.compute.arrow import with_columns
 from groupcheck.config.architectures import GcnConfig
 from groupcheck.config.training import Training
 from groupcheck.models.file import ModelFile
 from groupcheck.models.scoring import ExactModel
+from groupcheck.resolve import repairing
 from groupcheck.serving.model_files import load_model
+from groupcheck.store.outputs import MANIFEST, OUTPUTS, TABULAR_DATASET
 from groupcheck.store.workdir import WorkDir
 from groupcheck.tabular import fit
 from groupcheck.tabular.plan import TabularPlan
 from groupcheck.training.groups.fit import prepare, read_shards
 from groupcheck.training.groups.plan import GroupPlan
 from groupcheck.training.process_group import Ranks
-from helpers import ROOT, read_map, run_step
+from helpers import ROOT, read_map, run_step, write_json
 
 
 @pytest.fixture(params=["v1", "v2", "v3"])
@@ -38,6 +45,55 @@ def assert_runs(work, *steps, **flags):
 @pytest.fixture
 def work(stored, tmp_path):
     return shutil.copytree(stored / "work", tmp_path / "work")
+
+
+@pytest.fixture
+def ties_as_stored(monkeypatch):
+    """Break ties between candidates by Spark's hash, and between clusters by id, as the stored runs did."""
+
+    def hashed(value, seed=42):
+        if isinstance(value, list):
+            for item in value:
+                seed = hashed(item, seed)
+        elif value is not None:
+            seed = xxh64_intdigest(value.encode() if isinstance(value, str) else struct.pack("<d", value), seed)
+        return seed
+
+    def members_of(*arguments, real=repairing.members_of):
+        members = real(*arguments)
+        names = ["join_key", *(name for name in members.column_names if name.startswith("field_"))]
+        rows, clusters = members.to_pylist(), members["cluster"].combine_chunks()
+        nodes = [
+            hashed([row[name] for name in names]) << 48 & 2**64 - 1 | hashed(row["record_id"]) >> 16 for row in rows
+        ]
+        by_id = [row["cluster"] | {"order": int(row["cluster"]["id"][:15], 16)} for row in rows]
+        replaced = {"node": np.array(nodes, np.uint64).view(np.int64), "cluster": pa.array(by_id, clusters.type)}
+        return with_columns(members, replaced)
+
+    monkeypatch.setattr(repairing, "members_of", members_of)
+
+
+def test_every_stored_output_is_whole():
+    for output in (*OUTPUTS, TABULAR_DATASET):
+        ending = f"/{output.name}/{MANIFEST}"
+        found = [
+            WorkDir(str(path).removesuffix(ending)).verify(output) for path in ROOT.glob(f"tests/stored/**{ending}")
+        ]
+        assert found or output.name == "joinChoices"
+
+
+@pytest.mark.parametrize("version", ["v1", "v2", "v3", "v4", "v5"])
+def test_each_step_runs_on_what_was_stored_in_other_partitions(version, tmp_path):
+    stored = ROOT / "tests/stored" / version
+    config = json.loads((stored / "work/groups" / MANIFEST).read_text())["config"]
+    config |= {
+        "training": {"epochs": 1},
+        "verdicts": {"path": str(stored / "verdicts.csv")} if version == "v5" else None,
+    }
+    flags = {"config": write_json(tmp_path / "config.json", config), "numPartitions": 3}
+    for step in ("build_dataset", "train", "evaluate", "score", "repair", "report"):
+        result = run_step(step, shutil.copytree(stored / "work", tmp_path / step), **flags)
+        assert result.code == 0, (step, result.err)
 
 
 def test_stored_outputs_go_on_through_the_later_steps(stored, work):
@@ -102,7 +158,8 @@ def test_a_network_reads_numbers_as_its_training_data_spelled_them():
     pd.testing.assert_frame_equal(written, meant)
 
 
-@pytest.mark.parametrize("from_stored_scores", [False, pytest.param(True, marks=pytest.mark.slow)])
+@pytest.mark.usefixtures("ties_as_stored")
+@pytest.mark.parametrize("from_stored_scores", [False, True])
 def test_a_stored_run_with_joins_gives_its_entities_again(tmp_path, from_stored_scores):
     stored = ROOT / "tests/stored/v4"
     work = shutil.copytree(stored / "work", tmp_path / "work")
@@ -126,6 +183,7 @@ def test_a_stored_run_with_joins_gives_its_entities_again(tmp_path, from_stored_
     assert answer.p_same == pytest.approx(asked["p_same"], abs=1e-3)
 
 
+@pytest.mark.usefixtures("ties_as_stored")
 def test_a_stored_self_taught_run_gives_its_entities_and_keeps_its_spot_checks(tmp_path):
     stored = ROOT / "tests/stored/v5"
     work = shutil.copytree(stored / "work", tmp_path / "work")
