@@ -11,6 +11,7 @@ from groupcheck.curation.spot_checks import share_right, spot_checks
 from groupcheck.models.self_taught import Correctable, Start
 from groupcheck.resolve.doubts import doubts_in
 from groupcheck.resolve.entries import Verdict
+from groupcheck.resolve.truth import with_record_truth
 from groupcheck.resolve.verdicts import NO_VERDICTS, records_of, settle
 from groupcheck.store import schemas
 from groupcheck.training.self_taught.examples import Known
@@ -57,10 +58,10 @@ def test_a_close_call_stands_for_the_two_parts_that_it_would_separate():
     a, b = np.triu_indices(8, 1)
     p_same = np.array([[0.999, 0.6, 0.1], [0.6, 0.999, 0.05], [0.1, 0.05, 1]])[part[a], part[b]]
     row = {"group_id": "g", "size": 8, "record_ids": list("abcdefgh"), "pair_a": a, "pair_b": b, "pair_linked": a < 0}
-    rows = pa.RecordBatch.from_pylist([row | {"p_correct": 0.1, "p_same": p_same, "bucket": 0}], schemas.PAIR_SCORES)
+    rows = with_record_truth(pa.Table.from_pylist([row | {"p_correct": 0.1, "p_same": p_same}], schemas.SCORED))
 
     def found(verdicts):
-        doubts = pa.Table.from_batches(doubts_in(rows, 0.45, 0.45, verdicts.votes())).to_pylist()
+        doubts = doubts_in(rows, 0.45, 0.45, verdicts.votes()).to_pylist()
         return [(own["source_size"], own["target_size"], own["margin"] > 0) for own in doubts]
 
     assert found(NO_VERDICTS) == [(7, 1, False), (4, 3, True)]

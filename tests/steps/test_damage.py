@@ -88,7 +88,6 @@ def test_a_part_that_is_added_cut_short_or_changed_is_refused(work):
         part.write_bytes(data)
         part = largest_part(work / table)
         data = part.read_bytes()
-        part.with_name(f".{part.name}.crc").unlink()  # as after a copy from HDFS or S3
         columns = pq.read_metadata(part).row_group(0)
         last = columns.column(columns.num_columns - 1)
         at = (last.dictionary_page_offset or last.data_page_offset) + last.total_compressed_size // 2
@@ -142,7 +141,6 @@ class Killed(BaseException):
     pass
 
 
-@pytest.mark.slow
 def test_a_run_that_follows_itself_ends_the_same_however_it_was_killed(tmp_path):
     def follow(work):
         run_steps(

@@ -81,7 +81,6 @@ def test_a_day_that_lost_its_links_replaces_nothing_until_it_is_released(out, tm
     assert run_step("repair", out).code == 0
 
 
-@pytest.mark.slow
 def test_a_released_change_does_not_hold_the_next_run(out, tmp_path):
     config = config_of(tmp_path, links=LINKS[::20])
     assert [run(out, config, *flags).code for flags in (["--maxDrift", 1], [])] == [0, 0]
@@ -94,7 +93,6 @@ def test_the_repair_job_holds_a_bad_day_back_too(out, tmp_path):
     assert entities_in(out) == before
 
 
-@pytest.mark.slow
 def test_a_training_run_that_fails_leaves_the_last_one_whole(out, sample, monkeypatch):
     before = outputs_in(out)
     with monkeypatch.context() as patch, pytest.raises(Killed):

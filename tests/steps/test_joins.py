@@ -83,7 +83,6 @@ def test_no_entity_straddles_the_splits(joined):
     assert (dataset.split_x == dataset.split_y).all()
 
 
-@pytest.mark.slow
 def test_a_join_cut_of_1_joins_only_labels_and_ids_survive_joining(joined, work):
     assert run_step("repair", work, joinCut=1).code == 0
     assert set(pd.read_parquet(work / "joins").reason) == {"label"}
@@ -103,7 +102,6 @@ def test_a_join_cut_of_1_joins_only_labels_and_ids_survive_joining(joined, work)
     assert "merge" in set(pd.read_parquet(work / "entityChanges").change)
 
 
-@pytest.mark.slow
 def test_within_binds_the_model_and_the_labels_and_weak_links_are_kept(joined, tmp_path):
     links = json.loads(joined.config.read_text())["links"] | {"minScore": 0.5}
     links["path"] = str(joined.config.with_name(links["path"]))
@@ -136,7 +134,6 @@ def test_within_must_name_a_column_other_than_the_label(joined, tmp_path):
         assert_refused(run_cli("run", "--config", config, "--workingPath", tmp_path / "out"), message)
 
 
-@pytest.mark.slow
 def test_evaluate_measures_the_whole_repair_of_both_models(joined, work, tmp_path):
     result = run_step("evaluate", work, against=WITHOUT_JOIN)
     assert result.code == 0, result.err
@@ -153,7 +150,6 @@ def test_evaluate_measures_the_whole_repair_of_both_models(joined, work, tmp_pat
     assert candidate["f1"] == pytest.approx(b_cubed(blind, "entity_id", blind.group_id.map(splits) == "test"))
 
 
-@pytest.mark.slow
 def test_a_model_without_a_join_network_joins_by_labels_and_says_so(joined, work):
     assert [run_step(step, work, model=WITHOUT_JOIN).code for step in ("build_dataset", "score")] == [0, 0]
     result = run_step("repair", work)

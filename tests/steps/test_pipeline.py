@@ -107,7 +107,6 @@ def test_a_model_gives_the_same_scores_without_labels_in_any_order_and_partition
     assert (unlabelled / "report.html").exists()
 
 
-@pytest.mark.slow
 def test_a_model_finds_wrong_groups_in_new_data(trained, tmp_path):
     config, model = write_sample(str(tmp_path / "in"), blocks=100, seed=2), trained.work / "model.safetensors"
     assert run_cli("run", "--config", config, "--workingPath", tmp_path, "--model", model).code == 0
@@ -116,7 +115,6 @@ def test_a_model_finds_wrong_groups_in_new_data(trained, tmp_path):
     assert roc_auc_score(scored.labels_prove == "correct", scored.p_correct) > 0.9
 
 
-@pytest.mark.slow
 def test_no_links_give_empty_scores(trained, sample, tmp_path):
     shutil.copytree(sample.parent, tmp_path / "in")
     (tmp_path / "in/links.csv").write_text("source,target,score\n")

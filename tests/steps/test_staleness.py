@@ -59,7 +59,6 @@ def test_a_file_that_someone_replaced_has_no_lineage(tmp_path):
     assert lineage.of_output(work.root, "model.safetensors") == {}
 
 
-@pytest.mark.slow
 def test_the_real_steps_refuse_stale_outputs(trained, sample, tmp_path):
     work = shutil.copytree(trained.work, tmp_path / "work")
     assert run_step("build_dataset", work, numPartitions=2).code == 0

@@ -44,7 +44,7 @@ def assert_obeyed(work, rows):
     return standing
 
 
-@pytest.mark.parametrize("merge", [pytest.param(False, marks=pytest.mark.slow), True])
+@pytest.mark.parametrize("merge", [False, True])
 def test_random_verdicts_outrank_links_labels_and_the_model(trained, sample, joined, tmp_path, merge):
     source, config = (joined.work, joined.config) if merge else (trained.work, sample)
     before, chance = pd.read_parquet(source / "entities").sort_values("record_id"), random.Random(0)
@@ -62,7 +62,6 @@ def test_random_verdicts_outrank_links_labels_and_the_model(trained, sample, joi
     assert run_step("report", work, numPartitions=2).code == 0
 
 
-@pytest.mark.slow
 def test_one_answer_moves_whole_entities_unless_labels_say_otherwise(joined, tmp_path):
     before = (
         pd.read_parquet(joined.work / "entities").join(joined.records.orcid, on="record_id").sort_values("record_id")
@@ -83,7 +82,6 @@ def test_one_answer_moves_whole_entities_unless_labels_say_otherwise(joined, tmp
     )
 
 
-@pytest.mark.slow
 def test_verdicts_hold_in_an_oversized_group_between_copies_and_on_numbers_saved_as_floats(trained, sample, tmp_path):
     record = json.loads((sample.parent / "records.jsonl").read_text().splitlines()[0]) | {"orcid": None}
     write_lines(tmp_path / "records.jsonl", [record | {"id": number} for number in range(8)])

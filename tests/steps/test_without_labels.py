@@ -133,7 +133,6 @@ def test_the_next_questions_are_new_and_not_implied(answered):
     assert len(new) == 300 and all(len(own) == 2 for own in new) and not set(new) & set(circles(answered.asked))
 
 
-@pytest.mark.slow
 def test_only_the_random_answers_measure_the_repair_and_they_keep_counting(answered, tmp_path):
     joins = answered.asked.query("reason == 'random join'").verdict
     checks = manifest(answered.work)["spotChecks"]
@@ -211,7 +210,6 @@ def test_groups_that_are_already_right_come_to_no_harm(tmp_path, sections):
     assert f1(tmp_path / "work", truth, "group_id") == 1 and f1(tmp_path / "work", truth) >= 0.997
 
 
-@pytest.mark.slow
 def test_a_handful_of_records_in_given_groups_is_left_as_it_is_and_asked_about(tmp_path):
     truth = write_input(tmp_path, blocks=1, **GROUPS_ALONE, merge=None)
     run(tmp_path)

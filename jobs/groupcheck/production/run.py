@@ -209,7 +209,7 @@ class Run:
 
 
 def bearing_on(step: str, flags: Arguments) -> Arguments:
-    """Drop --previous for a step that only saves work by it: another publication must not make that step due again.
+    """Drop --previous for a step that ignores it: another publication must not make that step due again.
 
     --keepIds bears on a step only when it is false.
     """
