@@ -1,4 +1,4 @@
-"""The GPU check and benchmark, without Spark: python -m benchmarks.gpu"""
+"""The GPU check and benchmark: python -m benchmarks.gpu"""
 
 import argparse
 import os

@@ -32,7 +32,7 @@ def measure_in(folder: Path) -> Iterator[Figure]:
     torch.set_num_threads(1)
     scorer = Scorer.load(folder / MODEL)
     gaps = [abs(scorer.score_group(*group).p_correct - expected[name]) for name, group in groups.items()]
-    require(max(gaps) < 1e-5, f"p_correct is up to {max(gaps)} from Spark's")
+    require(max(gaps) < 1e-5, f"p_correct is up to {max(gaps)} from the run's")
 
     def load_and_score(*group: list) -> None:
         Scorer.load(folder / MODEL).score_group(*group)

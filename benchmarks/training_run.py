@@ -1,4 +1,4 @@
-"""Compare `groupcheck run` with training on a million generated records with the first release's."""
+"""Time `groupcheck run` with labels and training on two ranks, on a million generated records."""
 
 import json
 from argparse import Namespace
@@ -6,25 +6,17 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from benchmarks.figures import Figure
-from benchmarks.pipeline import BLOCKS, details
-from benchmarks.release import Version
+from benchmarks.processes import config_with, run_module
 from groupcheck.sample import write_sample
+from groupcheck.store.outputs import METRICS
+
+BLOCKS = 9_300  # a tenth of the input
 
 
 def measure(folder: Path, options: Namespace) -> Iterator[Figure]:
-    config = Path(write_sample(str(folder / "in"), 10 * (options.blocks or BLOCKS)))
-    config.write_text(json.dumps(json.loads(config.read_text()) | {"training": {"workers": 2}}))
-    versions = Version(folder), Version(folder, of_release=True)
-    today, release = (own.run(config, "out", SPARK_DRIVER_MEMORY="2g") for own in versions)
-    behind = " against ".join(
-        f"{own.seconds:.0f} s and {own.all_gb:.1f} GB ({details(own)})" for own in (today, release)
-    )
-    yield Figure("run with training, times as fast as the release", release.seconds / today.seconds, behind, at_least=3)
-
-    tests = [json.loads((own.folder / "out/metrics.json").read_text())["test"] for own in versions]
-    quality = {"AUC": lambda test: test["auc"], "B-cubed F1": lambda test: test["afterRepair"]["bCubed"]["f1"]}
-    for name, read in quality.items():
-        now, then = map(read, tests)
-        yield Figure(
-            f"its test {name}, below the release's", then - now, f"{now:.4f} against {then:.4f}", at_most=0.005
-        )
+    sample = write_sample(str(folder / "in"), 10 * (options.blocks or BLOCKS))
+    config = config_with(sample, folder / "config.json", training={"workers": 2})
+    usage = run_module("groupcheck", "run", "--config", config, "--workingPath", folder / "out")
+    test = json.loads((folder / "out" / METRICS).read_text())["test"]
+    quality = f"test AUC {test['auc']:.4f}, B-cubed F1 {test['afterRepair']['bCubed']['f1']:.4f}"
+    yield Figure("run with training, seconds", usage.seconds, f"{usage.all_gb:.1f} GB; {quality}")

@@ -1,4 +1,4 @@
-"""Training on a GPU against the same training on the CPU. Without Spark: pytest --noconftest tests/gpu"""
+"""Training on a GPU against the same training on the CPU. With pytest alone: pytest --noconftest tests/gpu"""
 
 import json
 import os

@@ -6,14 +6,13 @@ import numpy as np
 import pytest
 import safetensors.numpy
 import torch
-from test_features import FIELDS, random_links, random_records
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch_geometric.nn import global_mean_pool
 
 from groupcheck.config.architectures import GatLstmConfig, GcnConfig, PairGnnConfig
 from groupcheck.config.training import Training
 from groupcheck.errors import InputError
-from groupcheck.models import scoring
+from groupcheck.models import on_partitions, scoring
 from groupcheck.models.architectures import build_group_network
 from groupcheck.models.batch import make_batch
 from groupcheck.models.calibration import Calibration
@@ -22,6 +21,7 @@ from groupcheck.models.losses import summed_losses
 from groupcheck.models.pooling import Segments
 from groupcheck.store import tensorfile
 from helpers import dataset_of, fit_state
+from random_groups import FIELDS, random_links, random_records
 
 PICK = random.Random(0)
 RECORDS = random_records(PICK, [2, 3, 8, 40])
@@ -44,11 +44,11 @@ def test_the_file_gives_the_same_scores_in_any_batch(config, monkeypatch):
     (network, model), batch = untrained(config), make_batch(ROWS, STATE)
     group_logits, p_same = scoring.judged(*network(batch), batch, STATE)
     monkeypatch.setattr(scoring, "PAIRS_AT_ONCE", 3)
-    scorer = scoring.scorer_for(model.to_bytes())
+    scorer = on_partitions._restored(model.to_bytes())
     scored = scorer.score(ROWS)
     assert scored["p_correct"].to_pylist() == pytest.approx((2 * group_logits - 1).sigmoid().tolist(), abs=1e-5)
     assert scored["p_same"].flatten().to_pylist() == pytest.approx(p_same.tolist(), abs=1e-5)
-    assert scoring.scorer_for(model.to_bytes()) is scorer
+    assert on_partitions._restored(model.to_bytes()) is scorer
 
 
 @each_model

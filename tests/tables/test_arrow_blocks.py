@@ -87,7 +87,8 @@ def test_a_tables_columns_and_its_lists_are_found(tmp_path, fraction):
     write_lines(tmp_path / "json/1.jsonl", [row | {"mixed": [1]} for row in rows])
     write_lines(tmp_path / "json/2.jsonl", [{"late": [], "mixed": 1}])
     found = [
-        table_columns(TableFiles.find(str(tmp_path / name), "data"), ["z"]) for name in ("r.parquet", "r.csv", "json")
+        table_columns(TableFiles.find(str(tmp_path / name), "data"), ["z"], map)
+        for name in ("r.parquet", "r.csv", "json")
     ]
     assert found == [
         (["z", "v", "none"], {"v"}),

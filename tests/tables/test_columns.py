@@ -19,7 +19,7 @@ def look(folder, path, *fields):
     ].format
 
 
-def test_a_json_key_may_come_late_and_past_the_limit_is_left_to_spark(tmp_path, monkeypatch):
+def test_a_json_key_may_come_late_and_past_the_limit_is_left_to_the_tasks(tmp_path, monkeypatch):
     write_lines(tmp_path / "r.jsonl", ROWS)
     assert look(tmp_path, "r.jsonl", "paper.authors.name") == "JSON lines"
     with pytest.raises(InputError, match=r"Did you mean Paper\.authors\.name"):

@@ -48,7 +48,7 @@ def test_links_between_two_tables_are_refused_with_one(tmp_path, form, column):
     assert_refused(run_cli("run", "--config", config, "--workingPath", tmp_path / "out"), *CAUSE)
 
 
-def test_spark_refuses_them_too(spark, tmp_path):
+def test_build_groups_refuses_them_too(tmp_path):
     ids = [f"{2020 + number % 3}-rec-{number}-org" for number in range(100)]
     config = write_tables(tmp_path, ids, ids)
     assert_refused(run_step("build_groups", tmp_path / "out", config=config, numPartitions=2), *CAUSE)

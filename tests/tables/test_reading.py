@@ -6,9 +6,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from groupcheck.compute.spark.executor_errors import input_errors_from_executors
-from groupcheck.compute.spark.ingest.scan import read_source
+from groupcheck.compute.arrow import tuples_in
 from groupcheck.errors import InputError
+from groupcheck.grouping.raw_tables import read_table
 from groupcheck.tables.table_files import TableFiles, WantedColumn
 from helpers import write_lines
 
@@ -17,9 +17,9 @@ ROWS = [("007", "Lee, Ann"), ("NA", 'Bo "B"\nLi'), ("Łódź", None)]
 CLEAN = 'id,full_name\n007,"Lee, Ann"\nNA,"Bo ""B""\nLi"\nŁódź,\n'
 
 
-def read(spark, path, wanted=WANTED):
-    with input_errors_from_executors():
-        return sorted(map(tuple, read_source(spark, TableFiles.find(str(path), "records"), wanted).collect()))
+def read(job, path, wanted=WANTED):
+    table, _ = read_table(job, TableFiles.find(str(path), "records"), wanted)
+    return sorted(tuples_in(job.collect(table)))
 
 
 @pytest.mark.parametrize(
@@ -33,9 +33,9 @@ def read(spark, path, wanted=WANTED):
     ],
     ids=["clean", "excel", "tabs and other headers", "title and empty rows", "padded"],
 )
-def test_csv_as_people_save_it(spark, tmp_path, text):
+def test_csv_as_people_save_it(job, tmp_path, text):
     (tmp_path / "r.csv").write_bytes(text.encode())
-    assert read(spark, tmp_path / "r.csv") == ROWS
+    assert read(job, tmp_path / "r.csv") == ROWS
 
 
 @pytest.mark.parametrize(
@@ -51,14 +51,14 @@ def test_csv_as_people_save_it(spark, tmp_path, text):
         ("id,full_name\n1,é\n".encode("latin-1"), "not UTF-8"),
     ],
 )
-def test_bad_csv_is_refused(spark, tmp_path, data, message):
+def test_bad_csv_is_refused(job, tmp_path, data, message):
     (tmp_path / "r.csv").write_bytes(data)
     with pytest.raises(InputError, match=message):
-        read(spark, tmp_path / "r.csv")
+        read(job, tmp_path / "r.csv")
 
 
 @pytest.mark.parametrize("form", ["csv.gz", "jsonl.gz", "parquet", "gz"])
-def test_files_folders_and_globs(spark, tmp_path, form):
+def test_files_folders_and_globs(job, tmp_path, form):
     folder = tmp_path / "my data [2]"
     folder.mkdir()
     (folder / "_SUCCESS").touch()
@@ -71,12 +71,12 @@ def test_files_folders_and_globs(spark, tmp_path, form):
             part.to_csv(path, index=False)
         else:
             path.write_bytes(gzip.compress(part.to_json(orient="records", lines=True).encode() + b"\n"))
-    assert read(spark, folder) == ROWS
-    assert read(spark, tmp_path / "my*" / "part-*") == ROWS
-    assert read(spark, folder / f"part-0.{form}") == ROWS[:1]
+    assert read(job, folder) == ROWS
+    assert read(job, tmp_path / "my*" / "part-*") == ROWS
+    assert read(job, folder / f"part-0.{form}") == ROWS[:1]
 
 
-def test_json_keeps_long_ids_and_reaches_nested_keys(spark, tmp_path):
+def test_json_keeps_long_ids_and_reaches_nested_keys(job, tmp_path):
     rows = [{"ID": 9007199254740993, "paper": {"authors": [{"name": "a"}, {"name": "b"}]}, "x.y": 1.5}]
     path = write_lines(tmp_path / "r.jsonl", rows)
     wanted = [
@@ -84,14 +84,14 @@ def test_json_keeps_long_ids_and_reaches_nested_keys(spark, tmp_path):
         WantedColumn("names", "paper.authors.name", "", is_list=True),
         WantedColumn("dotted", "x.y", ""),
     ]
-    assert read(spark, path, wanted) == [("9007199254740993", ["a", "b"], "1.5")]
+    assert read(job, path, wanted) == [("9007199254740993", ["a", "b"], "1.5")]
     with pytest.raises(InputError, match=r'name one of their keys, such as "paper\.authors\.name"'):
-        read(spark, path, [WantedColumn("names", "paper.authors", "", is_list=True)])
+        read(job, path, [WantedColumn("names", "paper.authors", "", is_list=True)])
 
 
-def test_pythons_nan_in_json_is_empty(spark, tmp_path):
+def test_pythons_nan_in_json_is_empty(job, tmp_path):
     rows = [{"id": 1, "full_name": float("nan")}, {"id": 2, "full_name": "NaN"}, {"id": 3, "full_name": -float("inf")}]
-    assert read(spark, write_lines(tmp_path / "r.jsonl", rows)) == [("1", None), ("2", "NaN"), ("3", "-Infinity")]
+    assert read(job, write_lines(tmp_path / "r.jsonl", rows)) == [("1", None), ("2", "NaN"), ("3", "-Infinity")]
 
 
 @pytest.mark.parametrize(
@@ -103,13 +103,13 @@ def test_pythons_nan_in_json_is_empty(spark, tmp_path):
         ('{"id": 1, "full_name": "é"}', "not UTF-8"),
     ],
 )
-def test_bad_json_is_refused(spark, tmp_path, text, message):
+def test_bad_json_is_refused(job, tmp_path, text, message):
     (tmp_path / "r.json").write_text(text, encoding="latin-1")
     with pytest.raises(InputError, match=message):
-        read(spark, tmp_path / "r.json")
+        read(job, tmp_path / "r.json")
 
 
-def test_parquet_as_pandas_writes_it(spark, tmp_path):
+def test_parquet_as_pandas_writes_it(job, tmp_path):
     table = pa.table(
         {
             "id": [7.0, 8.0],
@@ -120,19 +120,19 @@ def test_parquet_as_pandas_writes_it(spark, tmp_path):
         }
     )
     pq.write_to_dataset(table, tmp_path / "r", partition_cols=["block"])
-    assert read(spark, tmp_path / "r", [WantedColumn(name, name, "") for name in table.column_names]) == [
+    assert read(job, tmp_path / "r", [WantedColumn(name, name, "") for name in table.column_names]) == [
         ("7", "1", "1970-01-01 00:00:00", None, "007"),
         ("8", None, "1970-01-02 00:00:00", None, "007"),
     ]
 
 
-def test_files_that_cannot_be_read_are_named(spark, tmp_path):
+def test_files_that_cannot_be_read_are_named(job, tmp_path):
     (tmp_path / "a.csv").touch()
     (tmp_path / "b.parquet").write_text("id\n1\n")
     with pytest.raises(InputError, match="mixes CSV"):
-        read(spark, tmp_path)
+        read(job, tmp_path)
     with pytest.raises(InputError, match=r"b\.parquet"):
-        read(spark, tmp_path / "b.parquet")
+        read(job, tmp_path / "b.parquet")
     (tmp_path / "c.jsonl.gz").write_bytes(gzip.compress(b'{"id": 1, "full_name": "a"}\n' * 100_000)[:-2000])
     with pytest.raises(InputError, match=r"c\.jsonl\.gz"):
-        read(spark, tmp_path / "c.jsonl.gz")
+        read(job, tmp_path / "c.jsonl.gz")

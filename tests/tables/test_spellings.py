@@ -2,11 +2,10 @@
 
 import pyarrow as pa
 import pytest
+from one_partition import search_in
 
-from groupcheck.compute.spark.ingest import parsing
 from groupcheck.config import FieldConfig, parse_config
 from groupcheck.errors import InputError
-from groupcheck.in_memory.records import search_in
 from groupcheck.store.formats import FEATURE_VERSION
 from groupcheck.store.schemas import field_column
 from groupcheck.tables import columns, spelling, values
@@ -66,14 +65,6 @@ def test_the_option_settles_it():
 @pytest.mark.parametrize(("kind", "cells", "meant"), PLAIN)
 def test_a_plain_column_needs_no_option(kind, cells, meant):
     assert as_a_job(kind, cells)[1] == read_cells(cells, FieldConfig(type=kind), "x").to_pylist() == meant
-
-
-def test_spark_finds_the_same_patterns(spark):
-    texts = [cell for _, cells, _ in AMBIGUOUS + PLAIN for cell in cells if isinstance(cell, str)]
-    raw = pa.table({f"c{place}": [text] for place, text in enumerate(dict.fromkeys(texts))})
-    patterns = [pattern for kind in spelling.GUESSES for pattern in spelling.GUESSES[kind][0]]
-    wanted = [(name, pattern) for name in raw.column_names for pattern in patterns]
-    assert parsing.search_in(spark.createDataFrame(raw))(wanted) == search_in(raw)(wanted) != []
 
 
 def test_a_model_keeps_its_reading_and_invents_none():

@@ -1,4 +1,4 @@
-"""Files as R, pandas, spreadsheets and table formats write them, through the readers and the parser, without Spark."""
+"""Files as R, pandas, spreadsheets and table formats write them, through the readers and the parser."""
 
 import json
 import random
@@ -14,10 +14,10 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from deltalake import DeltaTable, write_deltalake
+from one_partition import search_in
 
 from groupcheck.config import FieldConfig
 from groupcheck.errors import InputError
-from groupcheck.in_memory.records import search_in
 from groupcheck.store import storage
 from groupcheck.store.formats import FEATURE_VERSION
 from groupcheck.tables import columns, file_splits, values

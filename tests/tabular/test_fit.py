@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections import Counter
 from types import SimpleNamespace
 
 import numpy as np
@@ -16,47 +17,14 @@ from groupcheck.compute.session import Session
 from groupcheck.config.sections import parse_section
 from groupcheck.errors import InputError
 from groupcheck.store.workdir import WorkDir
+from groupcheck.tabular import dataset, fit_transform
 from groupcheck.tabular.config import TabularConfig
 from groupcheck.tabular.dataset import build_dataset
 from groupcheck.tabular.fit import train
 from groupcheck.tabular.plan import TabularPlan
 from groupcheck.training.process_group import Ranks
-from helpers import assert_refused, metrics_of, run_cli, write_json
-
-SPEC = {
-    "ids": True,
-    "recode": [1, 7],
-    "dummycode": [1, 3, 4, 7],
-    "bin": [{"id": 3, "numbins": 4}, {"id": 6, "method": "equi-height", "numbins": 2}],
-    "hash": [4],
-    "K": 5,
-    "impute": [{"id": 1, "method": "global_mode"}, {"id": 2, "method": "global_mean"}],
-    "omit": [5],
-}
-NETWORK = {
-    "input": {"standardize": True},
-    "layers": [{"size": 16, "activation": "relu"}, {"activation": "softmax"}],
-    "target": 7,
-    "loss": "crossEntropy",
-}
-
-
-def homes(rows, seed):
-    pick = np.random.default_rng(seed)
-    frame = pd.DataFrame(
-        {
-            "district": pick.choice(["north", "NA", "Łódź"], rows, p=[0.5, 0.25, 0.25]),
-            "area": pick.uniform(20, 200, rows).round(1),
-            "age": pick.integers(0, 81, rows),
-            "street": pick.choice(list("abcdefgh"), rows),
-            "rooms": pick.integers(1, 6, rows).astype(float),
-            "tax": pick.exponential(100, rows).round(2),
-        }
-    )
-    frame["price"] = np.where(frame.district == "Łódź", "007", np.where(frame.area > 110, "high", "low"))
-    for name in ("district", "area", "rooms"):
-        frame.loc[pick.random(rows) < 0.02, name] = None
-    return frame
+from helpers import assert_refused, metrics_of, run_cli, write_json, write_lines
+from homes import NETWORK, SPEC, homes
 
 
 def planned(folder, values, partitions=2):
@@ -117,8 +85,39 @@ def test_a_spreadsheets_csv_gives_the_same_dataset(fit, tmp_path):
     (tmp_path / "my homes.csv").write_bytes(f"\ufeffHomes\r\n\r\n{text};;;;;;\r\n".encode())
     plan = planned(tmp_path, fit.values | {"data": {"path": str(tmp_path / "my homes.csv"), "transform": SPEC}}, 3)
     assert plan.transform.to_json() == fit.scorer.model.transform.to_json()
-    found, expected = (pq.read_table(own / "networkDataset").sort_by("key") for own in (tmp_path, fit.folder / "out"))
-    assert found == expected
+    assert pq.read_table(tmp_path / "networkDataset") == pq.read_table(fit.folder / "out/networkDataset")
+
+
+def table_config(path, **transform):
+    return {"data": {"path": str(path), "transform": transform}, "network": {"layers": [{}], "target": "y"}}
+
+
+def test_copies_of_a_row_are_split_independently_and_alike_in_any_number_of_files(tmp_path, monkeypatch):
+    values = table_config(write_lines(tmp_path / "t.jsonl", [{"y": 1, "x": [0, row % 2]} for row in range(200)]))
+    planned(tmp_path / "whole", values, 1)
+    monkeypatch.setattr(dataset, "_PARTITION_BYTES", 2000)
+    planned(tmp_path / "parts", values, 3)
+    whole, parts = (pq.read_table(tmp_path / name / "networkDataset") for name in ("whole", "parts"))
+    assert whole == parts and len(list(tmp_path.glob("parts/networkDataset/*.parquet"))) == 5
+    assert Counter(whole["split"].to_pylist()) == pytest.approx({"train": 160, "validation": 20, "test": 20}, abs=12)
+
+
+@pytest.mark.parametrize(
+    ("rows", "transform", "fragment"),
+    [
+        ("", {}, "holds no rows"),
+        (",1\n", {"omit": ["x"]}, "omit leaves none"),
+        (",1\n", {"recode": ["x"]}, '"x" is empty in every row'),
+        ("inf,1\n2,1\n", {"bin": [{"name": "x", "numbins": 2}]}, "infinite"),
+        ("inf,1\n,1\n", {"impute": [{"name": "x", "method": "global_mean"}]}, "infinite"),
+        ("a,1\nb,1\nc,1\n", {"recode": ["x"]}, "has 3 categories"),
+    ],
+)
+def test_a_table_that_cannot_be_fitted_is_refused(tmp_path, monkeypatch, rows, transform, fragment):
+    monkeypatch.setattr(fit_transform, "MAX_CODES", 2)
+    (tmp_path / "t.csv").write_text(f"x,y\n{rows}")
+    with pytest.raises(InputError, match=fragment):
+        planned(tmp_path / "out", table_config(tmp_path / "t.csv", **transform))
 
 
 def test_testing_mode_measures_a_model_with_its_own_transform(fit, tmp_path):

@@ -1,5 +1,6 @@
 """The engines. Run as a program, this file trains each case on two ranks."""
 
+import os
 import sys
 from pathlib import Path
 
@@ -34,7 +35,7 @@ CASES = {
 @pytest.fixture(scope="module")
 def on_two_ranks(tmp_path_factory):
     folder = tmp_path_factory.mktemp("engines")
-    run_ranks([__file__, str(folder)], range(2), 2, print)
+    run_ranks([__file__, str(folder)], range(2), 2, print, variables={"PYTHONPATH": os.pathsep.join(sys.path)})
     return folder
 
 

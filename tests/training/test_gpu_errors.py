@@ -1,13 +1,7 @@
 """What the driver makes of errors that only a machine with GPUs can raise."""
 
-from types import SimpleNamespace
-
 import pytest
-from pyspark.resource import ResourceInformation
 
-from groupcheck.compute.spark.placement import await_slots
-from groupcheck.config.training import Training
-from groupcheck.errors import InputError
 from groupcheck.compute.supervise import RankOutput, explain_failure
 from helpers import write_json
 
@@ -37,13 +31,3 @@ def test_an_error_of_nccl_or_the_store_is_the_cause(tmp_path, error):
 def test_a_lost_peer_is_not_blamed_but_its_text_is_kept(tmp_path):
     message = explained(tmp_path, LOST, "DistNetworkError: Failed to recv, got 0 bytes. Connection was likely closed.")
     assert "one was killed" in message and message.endswith(LOST)
-
-
-def test_addresses_past_the_drivers_visible_gpus_are_refused(monkeypatch):
-    conf = SimpleNamespace(getAll=lambda: [("spark.master", "local[2]"), ("spark.driver.resource.gpu.amount", "2")])
-    context = SimpleNamespace(getConf=lambda: conf, resources={"gpu": ResourceInformation("gpu", ["0", "1"])})
-    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "6,7")
-    assert await_slots(context, Training()).ranks == 2
-    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "7")
-    with pytest.raises(InputError, match="the driver runs with CUDA_VISIBLE_DEVICES=7"):
-        await_slots(context, Training())

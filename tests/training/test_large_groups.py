@@ -58,7 +58,7 @@ def test_parts_hold_every_pair_with_its_own_features_and_truth():
 
 
 @pytest.mark.slow
-def test_one_giant_group_is_enough_to_learn_from(spark, tmp_path):
+def test_one_giant_group_is_enough_to_learn_from(tmp_path):
     records, links = welded(80)
     write_lines(tmp_path / "records.jsonl", records)
     pd.DataFrame(links, columns=["source", "target", "score"]).to_csv(tmp_path / "links.csv", index=False)

@@ -8,24 +8,22 @@ import pyarrow.parquet as pq
 import pytest
 import torch
 
-from groupcheck.compute.spark.placement import Placement, place_ranks
-from groupcheck.config.training import Training
+from groupcheck.compute.supervise import RankOutput, explain_failure
 from groupcheck.errors import InputError
 from groupcheck.models.file import ModelFile
 from groupcheck.store import storage
 from groupcheck.training.process_group import backend_for, choose_device
-from groupcheck.compute.supervise import RankOutput, explain_failure
 from helpers import assert_refused, config_with, list_anew, metrics_of, run_program, run_step, write_json
 from killing import assert_same_weights, killed_midway
 
-WITHOUT_SPARK = [sys.executable, "-m", "groupcheck.training"]
+TRAINER = [sys.executable, "-m", "groupcheck.training"]
 
 
 @pytest.mark.slow
 def test_uneven_and_empty_shares_train_as_one_rank_does(work, sample, tmp_path):
-    """One step an epoch, so every run sees the same global batch. The single rank runs without Spark."""
+    """One step an epoch, so every run sees the same global batch. The single rank is started by hand."""
     settings = {"model": {"dropout": 0, "jitter": 0}, "training": {"epochs": 3, "batchSize": 10_000}}
-    done = run_program(*WITHOUT_SPARK, "--workingPath", work, "--config", config_with(sample, tmp_path, **settings))
+    done = run_program(*TRAINER, "--workingPath", work, "--config", config_with(sample, tmp_path, **settings))
     assert done.returncode == 0, done.stderr
     alone, alone_model = metrics_of(work), ModelFile.load(str(work / "model.safetensors"))
 
@@ -81,7 +79,7 @@ def test_a_run_resumes_after_a_kill_of_a_rank(work, sample, tmp_path, ranks, com
     unbroken = shutil.copytree(work, tmp_path / "unbroken")
     training = {"epochs": 8, "batchSize": 8, "compression": compression, "checkpointSeconds": 0, "bufferMb": 1}
     config = config_with(sample, tmp_path, model={"hidden": 16, "ensemble": 1}, training=training | {"workers": ranks})
-    command = [*WITHOUT_SPARK, "--config", config, "--workingPath"]
+    command = [*TRAINER, "--config", config, "--workingPath"]
     assert "streaming" in run_program(*command, unbroken).stdout
     killed_midway([*command, work], work, "rank", after_step=30)
     done = run_program(*command, work)
@@ -132,50 +130,6 @@ def test_too_few_labels_need_a_dataset_built_for_self_teaching(work, train, held
 def test_gat_lstm_needs_a_dataset_built_for_it(work, sample, tmp_path):
     result = run_step("train", work, config=config_with(sample, tmp_path, model={"name": "gat-lstm"}))
     assert_refused(result, "gat-lstm", "build_dataset")
-
-
-LOCAL, CLUSTER = {"spark.master": "local[*]"}, {"spark.master": "yarn"}
-TASK_GPU = {"spark.task.resource.gpu.amount": "1", "spark.executor.resource.gpu.amount": "2"}
-
-
-TWO_GPUS_A_TASK = TASK_GPU | {"spark.task.resource.gpu.amount": "2"}
-THREE = {"spark.executor.instances": "3"}
-
-
-@pytest.mark.parametrize(
-    ("conf", "settings", "expected"),
-    [
-        (LOCAL, {}, Placement(1, 1, local=True, gpu=False)),
-        (LOCAL, {"workersPerNode": 2}, Placement(1, 2, local=True, gpu=False)),
-        (LOCAL | {"spark.driver.resource.gpu.amount": "4"}, {}, Placement(1, 4, local=True, gpu=True)),
-        (CLUSTER | THREE, {}, Placement(1, 1, local=False, gpu=False)),
-        (CLUSTER, {"workers": 3}, Placement(3, 1, local=False, gpu=False)),
-        (CLUSTER, {"workers": 6, "workersPerNode": 3}, Placement(2, 3, local=False, gpu=False)),
-        (CLUSTER | THREE, {"workersPerNode": 4}, Placement(3, 4, local=False, gpu=False)),
-        (CLUSTER | TASK_GPU | THREE, {}, Placement(6, 1, local=False, gpu=True)),
-        (CLUSTER | TASK_GPU, {"workers": 8}, Placement(8, 1, local=False, gpu=True)),
-        (CLUSTER | TWO_GPUS_A_TASK | THREE, {"workersPerNode": 2}, Placement(3, 2, local=False, gpu=True)),
-    ],
-)
-def test_ranks_are_placed_on_what_spark_offers(conf, settings, expected):
-    assert place_ranks(conf, Training.model_validate(settings)) == expected
-
-
-@pytest.mark.parametrize(
-    ("conf", "settings", "fragment"),
-    [
-        (CLUSTER | {"spark.dynamicAllocation.enabled": "True"}, {}, "Set spark.dynamicAllocation.enabled to false"),
-        (CLUSTER | {"spark.task.resource.gpu.amount": "0.5"}, {}, "whole GPU"),
-        (CLUSTER | {"spark.executor.resource.gpu.amount": "1"}, {}, "spark.task.resource.gpu.amount is 0"),
-        (CLUSTER | {"spark.task.resource.gpu.amount": "1"}, {}, "spark.executor.resource.gpu.amount is 0"),
-        (CLUSTER | TASK_GPU, {"workersPerNode": 2}, "Set spark.task.resource.gpu.amount to 2"),
-        (LOCAL | TASK_GPU, {}, "spark.driver.resource.gpu.amount"),
-        (LOCAL | {"spark.driver.resource.gpu.amount": "1"}, {"workers": 2}, "training.workers is 2"),
-    ],
-)
-def test_settings_that_cannot_work_name_the_one_to_change(conf, settings, fragment):
-    with pytest.raises(InputError, match=fragment):
-        place_ranks(conf, Training.model_validate(settings))
 
 
 def test_each_rank_takes_its_own_gpu_or_says_why_not():

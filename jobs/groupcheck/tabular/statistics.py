@@ -32,7 +32,7 @@ def summaries(job: Job, table: Table) -> dict[str, Summary]:
     parts = job.map(lambda rows: {name: _summary(rows[name].drop_null()) for name in rows.column_names}, table)
     found = {name: zip(*(part[name] for part in parts), strict=True) for name in parts[0]}
     return {
-        name: Summary(sum(filled), min(low), max(high), sum(total))
+        name: Summary(sum(filled), min(low), max(high), sum(total, Fraction()))
         for name, (filled, low, high, total) in found.items()
     }
 
