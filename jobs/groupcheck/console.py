@@ -1,5 +1,7 @@
 """The terminal: progress on standard output, and one message on standard error when a command fails."""
 
+import atexit
+import gc
 import io
 import logging
 import sys
@@ -29,6 +31,12 @@ def show_progress(prefix: str = "", detail_prefix: str | None = None) -> None:
     log.handlers = [handler]
     log.setLevel(DETAIL)
     log.propagate = False
+
+
+def collect_garbage_seldom() -> None:
+    """For a process that is ours. Each search for cycles walks all of torch's objects, and so does the one at exit."""
+    gc.set_threshold(200_000, 20, 100)
+    atexit.register(gc.freeze)
 
 
 def passes_milestone(before: int, now: int, total: int) -> bool:

@@ -34,7 +34,9 @@ groupcheck COMMAND --help lists a command's flags."""
 
 
 def main(argv: list[str] | None = None) -> None:
-    argv = sys.argv[1:] if argv is None else argv
+    if argv is None:
+        argv = sys.argv[1:]
+        console.collect_garbage_seldom()
     commands = {
         "init": _init,
         "check": _check,

@@ -19,6 +19,7 @@ from groupcheck.compute.rank_processes import run_ranks
 from groupcheck.compute.stage import Stage
 from groupcheck.compute.tether import end_with_parent
 from groupcheck.config.training import TrainingSettings
+from groupcheck.console import collect_garbage_seldom
 from groupcheck.errors import GroupcheckError, InputError
 from groupcheck.store import storage
 
@@ -104,6 +105,7 @@ class Embedded:
 def _prepare_worker() -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the command, which then ends its workers
     end_with_parent()
+    collect_garbage_seldom()
 
 
 def _run(stage: bytes, partition: int) -> list[tuple]:

@@ -22,6 +22,9 @@ def mix(values: np.ndarray) -> np.ndarray:
     return values
 
 
+_OF_FIRST_BYTES = mix(np.arange(256 << 8))
+
+
 def ragged(lengths: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Return each element's row and its position in that row, for rows of these lengths laid end to end."""
     rows = np.repeat(np.arange(len(lengths)), lengths)
@@ -65,14 +68,22 @@ def utf8_bytes(strings: pa.Array) -> tuple[np.ndarray, np.ndarray]:
     return np.frombuffer(data, np.uint8)[offsets[0] : offsets[-1]], np.diff(offsets)
 
 
-def hash_strings(strings: pa.Array) -> np.ndarray:
+def hash_each(strings: pa.Array) -> np.ndarray:
     """Hash each string by summing a hash of each byte and its position, which needs no loop over the strings."""
+    data, lengths = utf8_bytes(strings)
+    running, offsets = np.zeros(len(data) + 1, np.uint64), offsets_of(lengths)
+    bytes_in_place = spans(0, lengths)
+    bytes_in_place <<= 8
+    bytes_in_place |= data
+    is_short = lengths.max(initial=0) << 8 <= len(_OF_FIRST_BYTES)
+    np.cumsum(_OF_FIRST_BYTES.take(bytes_in_place) if is_short else mix(bytes_in_place), out=running[1:])
+    return mix(np.diff(running[offsets]))
+
+
+def hash_strings(strings: pa.Array) -> np.ndarray:
+    """As `hash_each`, for strings that may repeat."""
     encoded = strings.dictionary_encode(null_encoding="encode")
-    data, lengths = utf8_bytes(encoded.dictionary)
-    running = np.zeros(len(data) + 1, np.uint64)
-    np.cumsum(mix(spans(0, lengths) << 8 | data), out=running[1:])
-    ends = np.cumsum(lengths)
-    return mix(running[ends] - running[ends - lengths])[encoded.indices.to_numpy()]
+    return hash_each(encoded.dictionary)[encoded.indices.to_numpy()]
 
 
 def hash_rows(columns: Iterable[pa.Array | pa.ChunkedArray]) -> np.ndarray:

@@ -33,7 +33,7 @@ from groupcheck.store.publishing import staged
 _POOL = 6 * COUNT  # to choose from, as questions that are alike give way to others
 _MOST_IMPLIED = 50_000  # that are read past, in search of open pairs
 # Of the groups that stay whole, those with the most at stake are searched for a split that was nearly made.
-_WHOLE_GROUPS_SEARCHED = 2000
+_WHOLE_GROUPS_SEARCHED = 2 * COUNT
 _OF_QUESTIONS = [*Question._fields[:-2], *(f"{end}_entity_id" for end in ENDS)]
 _DRAWN_FROM = {"doubtful split": RANDOM_SPLIT, "doubtful join": RANDOM_JOIN}
 

@@ -6,6 +6,7 @@ the vowel signs of Indic scripts and Thai, and the voicing marks of kana.
 
 import unicodedata
 from collections.abc import Callable
+from itertools import compress
 from typing import NamedTuple
 
 import regex
@@ -27,6 +28,7 @@ _UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\u30fc"  # scripts with no spaces b
 _UNSPACED_CHARACTER = regex.compile(rf"[{_UNSPACED}]")
 _SPACE_IN_UNSPACED = regex.compile(rf"(?<=[{_UNSPACED}]) (?=[{_UNSPACED}])")
 _GAP_IN_NAME = regex.compile(rf"(?<=[{_UNSPACED}\p{{Hangul}}])[\s\p{{P}}]+(?=[{_UNSPACED}\p{{Hangul}}])")
+_RARE_WORD = "q7zx0j"
 
 
 class _BaseLetters(dict[int, str]):
@@ -60,6 +62,19 @@ def plain_name(name: str) -> str:
     name = _caseless(name)
     parts = (name if name.isascii() else _GAP_IN_NAME.sub("", name)).split(",")
     return _words(" ".join(parts[::-1] if len(parts) == 2 else parts))
+
+
+def cleaned_all(clean: Callable[[str], str], texts: list[str]) -> list[str]:
+    """Apply one of the functions above to many texts, several times faster than one by one.
+
+    Plain ASCII is cleaned word by word, so all such texts go through as one, with a rare word between them.
+    """
+    is_plain = [text.isascii() and "," not in text for text in texts]
+    together = clean(f" {_RARE_WORD} ".join(compress(texts, is_plain))).split(_RARE_WORD)
+    if len(together) != sum(is_plain):
+        return list(map(clean, texts))
+    parts = map(str.strip, together)
+    return [next(parts) if plain else clean(text) for text, plain in zip(texts, is_plain, strict=True)]
 
 
 def _words(text: str) -> str:

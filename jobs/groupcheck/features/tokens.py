@@ -3,6 +3,7 @@
 Each field type is tokenised in a few ways, called views: by words, as a whole value, and so on.
 """
 
+from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from functools import lru_cache
 from itertools import chain, pairwise
@@ -10,11 +11,12 @@ from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from groupcheck.compute.arrow import flattened, sorted_distinct
-from groupcheck.compute.hashing import distinct, hash_strings, mix, offsets_of, ragged, spans
+from groupcheck.compute.arrow import flattened, marks, sorted_distinct
+from groupcheck.compute.hashing import distinct, hash_each, hash_strings, mix, offsets_of, spans, utf8_bytes
 from groupcheck.config import FieldType
-from groupcheck.features.folding import FOLDINGS, Folding
+from groupcheck.features.folding import FOLDINGS, Folding, cleaned_all
 from groupcheck.store.formats import FEATURE_VERSION
 from groupcheck.tables.placeholders import without_placeholders
 
@@ -34,39 +36,75 @@ class Bags(NamedTuple):
     cleaned: dict[str, list[str]]  # each field's values or list items, as they were tokenised
 
 
-def _whole(text: str) -> list[str]:
-    return [text] if text else []
+Tokens = tuple[
+    np.ndarray, pa.Array | np.ndarray
+]  # each token's text among those that were cut, and the token or its hash
 
 
-def _spelled_out(name: str) -> list[str]:
-    return [word for word in name.split() if len(word) > 1 or not word.isalpha()]
+def _whole(texts: pa.Array) -> Tokens:
+    filled = np.flatnonzero(utf8_bytes(texts)[1])
+    return filled, texts.take(filled)
 
 
-def _initials(name: str) -> list[str]:
-    return [word[0] for word in name.split()]
+def _words(texts: pa.Array) -> Tokens:
+    words, offsets = flattened(pc.split_pattern(texts, " "))
+    filled, words = _whole(words)
+    return np.arange(len(texts)).repeat(np.diff(offsets))[filled], words
 
 
-def _initial_and_surname(name: str) -> list[str]:
-    return [name[0] + name[name.rindex(" ") :]] if " " in name else _whole(name)
+def _spelled_out(texts: pa.Array) -> Tokens:
+    owners, words = _words(texts)
+    kept = np.flatnonzero((pc.utf8_length(words).to_numpy() > 1) | ~marks(pc.utf8_is_alpha(words)))
+    return owners[kept], words.take(kept)
 
 
-def _views(folding: Folding) -> dict[FieldType, tuple[Callable[[str], str], dict[str, Callable[[str], list[str]]]]]:
-    """Return, for each field type, the function that cleans a value or list item, and the tokeniser of each view.
+def _initials(texts: pa.Array) -> Tokens:
+    owners, words = _words(texts)
+    return owners, pc.utf8_slice_codeunits(words, 0, 1)
 
-    A trigram view returns the text uncut, and `_hashed` cuts it.
-    """
+
+def _trigrams(texts: pa.Array) -> Tokens:
+    data, lengths = utf8_bytes(texts)
+    padded = np.full(len(data) + 2 * len(lengths), ord(" "))
+    starts = offsets_of(lengths + 2)[:-1]
+    padded[spans(starts + 1, lengths)] = data
+    at = spans(starts, counts := lengths.clip(max=TRIGRAM_BYTES))
+    return np.arange(len(texts)).repeat(counts), mix(padded[at] << 16 | padded[at + 1] << 8 | padded[at + 2])
+
+
+def _initial_and_surname(name: str) -> str:
+    return name[0] + name[name.rindex(" ") :] if " " in name else name
+
+
+class _View(NamedTuple):
+    cut: Callable[[pa.Array], Tokens]
+    rewrite: Callable[[str], str] | None = None  # each cleaned text, before it is cut
+
+
+def _views(folding: Folding) -> dict[FieldType, tuple[Callable[[str], str], dict[str, _View]]]:
+    """Return, for each field type, the function that cleans a value or list item, and its views."""
     fold, plain, plain_name = folding
     return {
-        "name": (plain_name, {"value": _whole, "words": _spelled_out, "initials": _initials}),
-        "names": (plain_name, {"items": _whole, "surnames": _initial_and_surname}),
-        "text": (plain, {"words": str.split, "trigrams": _whole}),
-        "set": (fold, {"items": _whole, "words": lambda item: plain(item).split()}),
-        "category": (fold, {"value": _whole}),
-        "date": (fold, {"value": _whole}),
+        "name": (plain_name, {"value": _View(_whole), "words": _View(_spelled_out), "initials": _View(_initials)}),
+        "names": (plain_name, {"items": _View(_whole), "surnames": _View(_whole, _initial_and_surname)}),
+        "text": (plain, {"words": _View(_words), "trigrams": _View(_trigrams)}),
+        "set": (fold, {"items": _View(_whole), "words": _View(_words, plain)}),
+        "category": (fold, {"value": _View(_whole)}),
+        "date": (fold, {"value": _View(_whole)}),
     }
 
 
 _VIEWS = {version: _views(folding) for version, folding in FOLDINGS.items()}
+
+
+class _Cells(NamedTuple):
+    """One view of one field, before it is cut. A cell is a distinct value or list item."""
+
+    field: str
+    view: str
+    texts: list[str]
+    rows: np.ndarray  # each occurrence's value,
+    places: np.ndarray  # and its cell
 
 
 def view_names(kind: FieldType) -> list[str]:
@@ -94,33 +132,36 @@ def bags(fields: Mapping[str, FieldType], values: Mapping[str, Values], version:
     Each view salts its hashes, so one table can count the tokens of all views without mixing them up.
     """
     found = Bags(np.empty(0, np.int64), {name: [] for name in fields}, {name: [] for name in fields})
-    names: list[tuple[str, str]] = []
-    cells: list[list[str]] = []  # a cell holds the tokens of one distinct value, or list item, in one view
-    cell_counts, owners, owned, starts = [], [], [], [0]  # an owner is one value in one view, with a cell for each item
+    by_cut = defaultdict[Callable, list[_Cells]](list)  # a small group then pays for few calls
     for name, kind in fields.items():
         if kind in _VIEWS[version]:
             clean, views = _VIEWS[version][kind]
-            items, rows, places = _items(values[name].cells)
-            cleaned = found.cleaned[name] = [clean(item) if item else "" for item in items]
-            for view, tokenize in views.items():
-                owners.append(rows + starts[-1])
-                owned.append(places + len(cells))
-                names.append((name, view))
-                starts.append(starts[-1] + len(values[name].cells))
-                cell_counts.append(len(cleaned))
-                cells += map(tokenize, cleaned)
-    if not names:
+            items, *occurrences = _items(values[name].cells)
+            cleaned = found.cleaned[name] = cleaned_all(clean, [item or "" for item in items])
+            for view, (cut, rewrite) in views.items():
+                by_cut[cut].append(
+                    _Cells(name, view, list(map(rewrite, cleaned)) if rewrite else cleaned, *occurrences)
+                )
+    if not (all_cells := list(chain.from_iterable(by_cut.values()))):
         return found
-    salts, of_trigrams = (traits.repeat(cell_counts) for traits in _traits(tuple(map("/".join, names))))
-    holders, hashes = _hashed(cells, of_trigrams)
+    cell_counts = np.array([len(cells.texts) for cells in all_cells])
+    holders, hashes = _hashed(by_cut)
+    salts = _salts(tuple(f"{cells.field}/{cells.view}" for cells in all_cells)).repeat(cell_counts)
     vocabulary, ranks = distinct((hashes ^ salts[holders]).view(np.int64))
-    sizes, cell = np.bincount(holders, minlength=len(cells)), np.concatenate(owned)
+    # An owner is one value in one view, and has a cell for each item.
+    starts = offsets_of(np.array([len(values[cells.field].cells) for cells in all_cells]))
+    owners = np.concatenate([cells.rows + start for cells, start in zip(all_cells, starts, strict=False)])
+    cell = np.concatenate(
+        [cells.places + start for cells, start in zip(all_cells, offsets_of(cell_counts), strict=False)]
+    )
+    sizes = np.bincount(holders, minlength=len(salts))
     # One integer for each pair sorts many times faster than two.
-    keys = np.concatenate(owners).repeat(sizes[cell]) << 32 | ranks[spans(offsets_of(sizes)[cell], sizes[cell])]
-    owner, tokens = (keys := sorted_distinct(keys)) >> 32, keys & 2**32 - 1
-    for (name, _), start, (first, end) in zip(names, starts, pairwise(owner.searchsorted(starts)), strict=False):
-        found.by_field[name].append((owner[first:end] - start, tokens[first:end]))
-    return found._replace(vocabulary=vocabulary)
+    keys = sorted_distinct(owners.repeat(sizes[cell]) << 32 | ranks[spans(offsets_of(sizes)[cell], sizes[cell])])
+    owners, tokens = keys >> 32, keys & 2**32 - 1
+    bounds = zip(all_cells, starts, pairwise(owners.searchsorted(starts)), strict=False)
+    by_view = {cells[:2]: (owners[first:end] - start, tokens[first:end]) for cells, start, (first, end) in bounds}
+    by_field = {name: [by_view[name, view] for view in view_names(kind)] for name, kind in fields.items()}
+    return Bags(vocabulary, by_field, found.cleaned)
 
 
 def _items(cells: pa.Array) -> tuple[list[str | None], np.ndarray, np.ndarray]:
@@ -133,26 +174,17 @@ def _items(cells: pa.Array) -> tuple[list[str | None], np.ndarray, np.ndarray]:
 
 
 @lru_cache(maxsize=64)
-def _traits(views: tuple[str, ...]) -> tuple[np.ndarray, np.ndarray]:
-    """Return each view's salt, and whether it is a trigram view."""
-    return hash_strings(pa.array(views)), np.array([view.endswith("/trigrams") for view in views])
+def _salts(views: tuple[str, ...]) -> np.ndarray:
+    return hash_strings(pa.array(views))
 
 
-def _hashed(cells: list[list[str]], of_trigrams: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _hashed(by_cut: Mapping[Callable, list[_Cells]]) -> tuple[np.ndarray, np.ndarray]:
     """Return the cell number and the hash of every token, in the order of the cells."""
-    owners = np.arange(len(cells)).repeat(list(map(len, cells)))
-    strings = np.array(list(chain.from_iterable(cells)), object)
-    cut = of_trigrams[owners]
-    texts, trigrams = _trigrams(strings[cut].tolist())
-    whole = hash_strings(pa.array(strings[~cut], pa.large_string()))
-    owners = np.concatenate([owners[~cut], owners[cut][texts]])
-    order = owners.argsort(kind="stable")  # only merges two sorted runs
-    return owners[order], np.concatenate([whole, trigrams])[order]
-
-
-def _trigrams(texts: list[str]) -> tuple[np.ndarray, np.ndarray]:
-    padded = [f" {text[: TRIGRAM_BYTES + 1]} ".encode()[: TRIGRAM_BYTES + 2] for text in texts]
-    data = np.frombuffer(b"".join(padded), np.uint8).astype(np.int64)
-    owners = ragged(np.array([len(own) - 2 for own in padded], np.int64))[0]
-    starts = np.arange(len(owners)) + 2 * owners
-    return owners, mix(data[starts] << 16 | data[starts + 1] << 8 | data[starts + 2])
+    holders, hashes, start = [], [], 0
+    for cut, of_views in by_cut.items():
+        texts = pa.array(list(chain.from_iterable(cells.texts for cells in of_views)), pa.large_string())
+        owners, tokens = cut(texts)
+        holders.append(owners + start)
+        hashes.append(tokens if isinstance(tokens, np.ndarray) else hash_each(tokens))
+        start += len(texts)
+    return np.concatenate(holders), np.concatenate(hashes)

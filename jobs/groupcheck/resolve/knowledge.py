@@ -71,6 +71,10 @@ class Knowledge:
             return [cls(folder, [file]) for file in storage.data_files(folder)]
         return [cls(folder)] * len(storage.data_files(work.path(output)))
 
+    @property
+    def is_empty(self) -> bool:
+        return storage.exists(self._folder) and not self._row_groups
+
     def about(self, rows: pa.Table | pa.RecordBatch) -> pa.Table:
         """The facts in the buckets of these groups. Rows of format version 1 or 2 hold their labels, and need none."""
         if "record_entities" in rows.schema.names:

@@ -1,5 +1,7 @@
 """The schemas of the tables that the steps hand to one another. Each is declared here, and checked in and out."""
 
+from functools import cache
+
 import pyarrow as pa
 
 LINKS = pa.schema({"source": pa.string(), "target": pa.string(), "score": pa.float64()})
@@ -150,6 +152,7 @@ SUITOR = pa.struct(field for field in CLUSTER_PAIRS if field.name != "own")
 SUITORS = pa.schema({"order": pa.int64(), "split": pa.string(), "own": CLUSTER, "suitors": pa.list_(SUITOR)})
 
 
+@cache
 def field_column(name: str) -> str:
     """The column of a field in the checked records. The user's name may hold a dot, which a query would parse."""
     return "field_" + "".join(char if char.isascii() and char.isalnum() else f"_{ord(char):x}_" for char in name)

@@ -22,13 +22,13 @@ class Piece(NamedTuple):
 class Selection(NamedTuple):
     """Which rows of a table to take."""
 
-    condition: pc.Expression
+    condition: pc.Expression | None
     columns: list[str]  # all the stored columns that are needed to decide
     refine: Callable[[pa.Table], pa.Table] = lambda rows: rows  # may add columns to the rows that pass, and drop more
     count: Callable[[pa.Table], int] = len  # how many examples the selected rows will make
 
     def apply(self, rows: pa.Table) -> pa.Table:
-        return self.refine(rows.filter(self.condition))
+        return self.refine(rows if self.condition is None else rows.filter(self.condition))
 
 
 def own_pieces(files: Sequence[str], selection: Selection, rank: int, rank_count: int) -> Iterator[Piece]:

@@ -49,6 +49,8 @@ class GroupShard(Shard):
         With `parts`, each large group is cut into several examples. `verdicts` are facts beside the stored ones.
         """
         knowledge = Knowledge(f"{folder}/{basename(KNOWLEDGE.name)}")
+        if knowledge.is_empty and not len(verdicts):
+            return cls([], features, buffer_bytes, parts)
 
         def with_something_known(rows: pa.Table) -> pa.Table:
             return with_truth(rows, pa.concat_tables([knowledge.about(rows), verdicts])).filter(

@@ -111,7 +111,7 @@ def group_weights(pairs: np.ndarray) -> np.ndarray:
 
 
 def _own_groups(work: WorkDir, ranks: Ranks) -> Iterator[tuple[pa.Table, pa.Table]]:
-    knowledge, everything = Knowledge(work.path(KNOWLEDGE)), Selection(pc.field("size") > 0, ["size"])
+    knowledge, everything = Knowledge(work.path(KNOWLEDGE)), Selection(None, ["size"])
     for piece in own_pieces(storage.data_files(work.path(DATASET)), everything, ranks.rank, ranks.count):
         rows = by_values(piece.read())
         yield rows.select(schemas.GROUP_FEATURES.names).cast(schemas.GROUP_FEATURES), knowledge.about(rows)
