@@ -9,7 +9,7 @@ from scipy.special import expit
 from groupcheck.curation.questions import COUNT, RANDOM_JOIN, RANDOM_SPLIT, Question, ranked
 from groupcheck.curation.spot_checks import share_right, spot_checks
 from groupcheck.models.self_taught import Correctable, Start
-from groupcheck.resolve.doubts import doubts_in
+from groupcheck.resolve.doubts import Ladder, doubts_in
 from groupcheck.resolve.entries import Verdict
 from groupcheck.resolve.truth import with_record_truth
 from groupcheck.resolve.verdicts import NO_VERDICTS, records_of, settle
@@ -61,7 +61,7 @@ def test_a_close_call_stands_for_the_two_parts_that_it_would_separate():
     rows = with_record_truth(pa.Table.from_pylist([row | {"p_correct": 0.1, "p_same": p_same}], schemas.SCORED))
 
     def found(verdicts):
-        doubts = doubts_in(rows, 0.45, 0.45, verdicts.votes()).to_pylist()
+        doubts = doubts_in(rows, Ladder.of(rows, 0.45, 0.45, verdicts.votes()), 0.45, verdicts.votes()).to_pylist()
         return [(own["source_size"], own["target_size"], own["margin"] > 0) for own in doubts]
 
     assert found(NO_VERDICTS) == [(7, 1, False), (4, 3, True)]

@@ -20,8 +20,6 @@ from groupcheck.curation.spot_checks import drawn_in, spot_checks
 from groupcheck.resolve.binder import Touched
 from groupcheck.resolve.binding import votes_between
 from groupcheck.resolve.changes import ENDS, with_entities
-from groupcheck.resolve.doubts import doubts_in
-from groupcheck.resolve.entities import may_be_split
 from groupcheck.resolve.splitting import as_one_graph
 from groupcheck.resolve.truth import UNKNOWN
 from groupcheck.resolve.verdicts import STAND_IN_PLACE, Settled
@@ -33,7 +31,7 @@ from groupcheck.store.publishing import staged
 _POOL = 6 * COUNT  # to choose from, as questions that are alike give way to others
 _MOST_IMPLIED = 50_000  # that are read past, in search of open pairs
 # Of the groups that stay whole, those with the most at stake are searched for a split that was nearly made.
-_WHOLE_GROUPS_SEARCHED = 2 * COUNT
+WHOLE_GROUPS_SEARCHED = 2 * COUNT
 _OF_QUESTIONS = [*Question._fields[:-2], *(f"{end}_entity_id" for end in ENDS)]
 _DRAWN_FROM = {"doubtful split": RANDOM_SPLIT, "doubtful join": RANDOM_JOIN}
 
@@ -41,7 +39,7 @@ _DRAWN_FROM = {"doubtful split": RANDOM_SPLIT, "doubtful join": RANDOM_JOIN}
 def questions_for(
     job: Job,
     scored: Table,
-    cuts: tuple[float, float],
+    doubts: Table,
     choices: Table,
     entities: Table,
     touched: Touched,
@@ -57,30 +55,18 @@ def questions_for(
         ("source_entity_id", "target_entity_id"): set(votes_between(verdicts.standing, entity_of)),
         ("child", "parent"): set(votes_between(verdicts.standing, cluster_of)),
     }
-    stakes = job.top(
-        View(lambda rows: pa.table({"stake": _at_stake(rows)}), scored), ["-stake"], _WHOLE_GROUPS_SEARCHED
-    )
-    least, votes, answers = pc.min(stakes["stake"]).as_py() or 0, verdicts.votes(), len(verdicts.decisive)
+    answers = len(verdicts.decisive)
 
-    def close_calls(rows: pa.Table, of_joins: pa.Table, members: pa.Table) -> pa.Table:
-        searched = rows.filter((may_be_split(rows, votes) | (_at_stake(rows) >= least)) & (_at_stake(rows) >= 0))
-        of_splits = with_entities(doubts_in(searched, *cuts, votes), members)
-        calls = pa.concat_tables([of_splits, of_joins], promote_options="default")
+    def close_calls(of_splits: pa.Table, of_joins: pa.Table, members: pa.Table) -> pa.Table:
+        calls = pa.concat_tables([with_entities(of_splits, members), of_joins], promote_options="default")
         for parts, pairs in answered.items():
-            calls = (
-                calls.filter(
-                    pa.array(
-                        [None in ends or (min(ends), max(ends)) not in pairs for ends in tuples_in(calls, parts)],
-                        pa.bool_(),
-                    )
-                )
-                if pairs
-                else calls
-            )
+            if pairs:
+                is_open = [None in ends or (min(ends), max(ends)) not in pairs for ends in tuples_in(calls, parts)]
+                calls = calls.filter(np.array(is_open, bool))
         return _valued(calls, answers)
 
-    found = job.best(View(close_calls, scored, choices, entities), _worth_keeping)
-    doubts = [*_first(found, "-worth", _POOL), *questions.second_opinions(verdicts, cluster_of, clusters, entity_of)]
+    found = job.best(View(close_calls, doubts, choices, entities), _worth_keeping)
+    best = [*_first(found, "-worth", _POOL), *questions.second_opinions(verdicts, cluster_of, clusters, entity_of)]
     drawn = [
         [
             question._replace(reason=reason)
@@ -88,11 +74,11 @@ def questions_for(
         ]
         for made, reason in _DRAWN_FROM.items()
     ]
-    asked = questions.ranked(doubts, drawn, verdicts)
+    asked = questions.ranked(best, drawn, verdicts)
     if len(asked) < COUNT:
         count = _POOL + len(verdicts.given) + min(answers**2, _MOST_IMPLIED)
         others = _first(job.top(View(_compared_pairs, scored), ["-worth", *ENDS], count), "-worth", count)
-        asked = questions.ranked([*doubts, *others], drawn, verdicts)
+        asked = questions.ranked([*best, *others], drawn, verdicts)
     return asked
 
 
@@ -113,12 +99,6 @@ def write_for_curators(
         write_whole(staged(folder, output.name), rows)
     counts = {"verdicts": len(verdicts.given), "conflicts": len(verdicts.conflicts), "questions": len(asked)}
     return counts | {"spotChecks": spot_checks(verdicts.given, drawn)}
-
-
-def _at_stake(rows: pa.Table) -> np.ndarray:
-    """How many records may be in the wrong entity. It is negative for a group that its labels settle."""
-    size, labelled = rows["size"].to_numpy(), rows["labelled"].to_numpy()
-    return np.where(labelled < size, size * (1 - rows["p_correct"].to_numpy()), -1)
 
 
 def _valued(calls: pa.Table, answers: int) -> pa.Table:

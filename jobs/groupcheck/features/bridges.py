@@ -5,6 +5,7 @@ is no sign that they are one. So it keeps its links into one part of the group, 
 Whether the parts belong together is then decided by their fuller records.
 """
 
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -121,11 +122,13 @@ def _merged(start: np.ndarray, links: np.ndarray, rank: np.ndarray, records: _Re
             record = parent[record]
         return record
 
-    for sparser, fuller in links.tolist():
-        first, second = sorted((root(sparser), root(fuller)), key=rank.__getitem__)
-        if first != second and not records.is_between(sparser, first, second):
-            parent[second] = first
-    return np.array([root(record) for record in range(len(parent))])
+    ranks, is_between = rank.tolist(), cache(records.is_between)
+    for sparser, fuller in zip(*links.T.tolist(), strict=True):
+        if (first := root(sparser)) != (second := root(fuller)):
+            first, second = (first, second) if ranks[first] < ranks[second] else (second, first)
+            if not is_between(sparser, first, second):
+                parent[second] = first
+    return np.array(list(map(root, range(len(parent)))))
 
 
 def _is_abridged(hashes: np.ndarray, originals: np.ndarray) -> np.ndarray:

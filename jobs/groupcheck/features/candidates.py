@@ -12,7 +12,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from groupcheck.compute.arrow import first_of_each, order_by
-from groupcheck.compute.hashing import mix, spans
+from groupcheck.compute.hashing import mix, offsets_of, spans
 from groupcheck.features.field import Field, View
 from groupcheck.features.pairs import Pairs
 from groupcheck.features.state import FeatureState
@@ -24,6 +24,7 @@ BY_KEYS = 6  # the candidates that a record gets from its keys
 FROM_ONE_CLUSTER = 3  # of those, so that a large cluster cannot hide its rivals
 BY_LINKS = 3
 
+_ROWS_AT_ONCE, _WEIGHT_BITS, _COLUMN_BITS = 2**10, 22, 31  # few enough rows for their entries to stay in the cache
 _TOKENS_A_VIEW = 24
 _TOO_COMMON_VIEWS = ("trigrams", "initials")
 # Two common tokens together, such as a first name and a year of birth, are often rare.
@@ -50,18 +51,24 @@ def best_candidates(shared: csr_array, own_clusters: np.ndarray, clusters: np.nd
     `shared` has a row for each of `own_clusters`, and a column for each of `clusters`, which are numbered from 0.
     The earlier column wins a tie.
     """
-    shared.sort_indices()
-    rows, others = np.arange(len(own_clusters)).repeat(np.diff(shared.indptr)), shared.indices
-    apart = own_clusters[rows] != clusters[others]
-    # Rounded, because the order of a sum must not decide between equals.
-    best_first = order_by(rows := rows[apart], np.rint(-1000 * shared.data[apart]).astype(np.int64))
-    others = others[apart][best_first]
-    by_cluster = order_by(keys := rows * len(clusters) + clusters[others])
-    keys, is_spread = keys[by_cluster], np.ones(len(rows), bool)
-    is_spread[by_cluster[FROM_ONE_CLUSTER:]] = keys[FROM_ONE_CLUSTER:] != keys[:-FROM_ONE_CLUSTER]
-    rows, others = rows[is_spread], others[is_spread]
-    kept = spans(0, np.bincount(rows)) < BY_KEYS
-    return Pairs(rows[kept], others[kept].astype(np.int64))
+    found = [np.empty((2, 0), np.int64)]
+    for start in range(0, len(own_clusters), _ROWS_AT_ONCE):
+        ends = shared.indptr[start : start + _ROWS_AT_ONCE + 1]
+        rows, entries = np.arange(len(ends) - 1).repeat(np.diff(ends)), slice(ends[0], ends[-1])
+        # Rounded, because the order of a sum must not decide between equals.
+        lack = (2**_WEIGHT_BITS - 0.5 - 1000 * shared.data[entries]).clip(min=0).astype(np.int64)
+        # One integer for each entry sorts many times faster than three.
+        packed = (rows << _WEIGHT_BITS | lack) << _COLUMN_BITS | shared.indices[entries]
+        packed = np.sort(packed[own_clusters[start:][rows] != clusters[shared.indices[entries]]])
+        rows, others = packed >> _WEIGHT_BITS + _COLUMN_BITS, packed & 2**_COLUMN_BITS - 1
+        by_cluster = order_by(keys := rows * len(clusters) + clusters[others])
+        keys, is_spread = keys[by_cluster], np.ones(len(rows), bool)
+        is_spread[by_cluster[FROM_ONE_CLUSTER:]] = keys[FROM_ONE_CLUSTER:] != keys[:-FROM_ONE_CLUSTER]
+        spread = np.flatnonzero(is_spread)
+        counts = np.bincount(rows[spread])
+        best = spread[spans(offsets_of(counts)[:-1], counts.clip(max=BY_KEYS))]
+        found.append(np.stack([start + rows[best], others[best]]))
+    return Pairs(*np.concatenate(found, axis=1))
 
 
 def _rarest(view: View, count: int) -> View:

@@ -36,9 +36,7 @@ class Bags(NamedTuple):
     cleaned: dict[str, list[str]]  # each field's values or list items, as they were tokenised
 
 
-Tokens = tuple[
-    np.ndarray, pa.Array | np.ndarray
-]  # each token's text among those that were cut, and the token or its hash
+Tokens = tuple[np.ndarray, pa.Array | np.ndarray]  # the place of each token's text, and the token or its hash
 
 
 def _whole(texts: pa.Array) -> Tokens:

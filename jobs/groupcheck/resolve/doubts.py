@@ -5,13 +5,22 @@ lowest rung those are the splits that were made, and on the higher ones the spli
 """
 
 from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 from scipy.special import expit, logit
 
-from groupcheck.compute.arrow import first_of_each
-from groupcheck.resolve.splitting import LINK_WEIGHT, as_one_graph, record_fits, scored_groups, split_group, votes_among
+from groupcheck.compute.arrow import first_of_each, flattened
+from groupcheck.resolve.splitting import (
+    LINK_WEIGHT,
+    as_one_graph,
+    record_fits,
+    scored_groups,
+    split_group,
+    stays_whole,
+    votes_among,
+)
 from groupcheck.resolve.truth import UNKNOWN
 
 DOUBTS = pa.schema(
@@ -31,20 +40,38 @@ def log_odds(probability: np.ndarray | float) -> np.ndarray:
     return logit(np.clip(probability, 1e-4, 1 - 1e-4))
 
 
-def doubts_in(rows: pa.Table, cut: float, bolder_cut: float, votes: pa.Table) -> pa.Table:
+class Ladder(NamedTuple):
+    """Scored groups, split at each rung whether or not they stay whole. The records of all groups lie end to end."""
+
+    cuts: list[float]
+    parts: np.ndarray  # a row for the groups and then for each cut, with the first record of each record's part
+    is_whole: np.ndarray  # for each record, whether its group stays whole
+
+    @classmethod
+    def of(cls, rows: pa.Table, cut: float, bolder_cut: float, votes: pa.Table) -> "Ladder":
+        cuts = sorted({cut, bolder_cut, *expit(log_odds(cut) + np.array(_RUNGS[1:])).tolist()})
+        starts = flattened(rows["record_ids"])[1]
+        parts, is_whole = np.tile(starts[:-1].repeat(np.diff(starts)), (len(cuts) + 1, 1)), np.empty(starts[-1], bool)
+        for (first, end), group in zip(pairwise(starts.tolist()), scored_groups(rows, votes), strict=True):
+            is_whole[first:end], labelled = stays_whole(group), group.labels != UNKNOWN
+            may_part = group.p_same.min() < cuts[-1] or labelled.any() or len(group.votes)
+            if not is_whole[first] or (may_part and not labelled.all()):
+                parts[1:, first:end] += split_group(group._replace(p_correct=0), cuts)
+        return cls(cuts, parts, is_whole)
+
+    def at(self, cut: float) -> np.ndarray:
+        """The parts that splitting leaves at one of the cuts."""
+        return np.where(self.is_whole, self.parts[0], self.parts[1 + self.cuts.index(cut)])
+
+
+def doubts_in(rows: pa.Table, ladder: Ladder, cut: float, votes: pa.Table) -> pa.Table:
     """The DOUBTS of these scored groups. Two parts that labels or a verdict speak of are left out."""
-    cuts = sorted({cut, bolder_cut, *expit(log_odds(cut) + np.array(_RUNGS[1:])).tolist()})
-    (ids, starts, graph), found = as_one_graph(rows), []
-    ladder = np.tile(starts[:-1].repeat(np.diff(starts)), (len(cuts) + 1, 1))
-    for (first, end), group in zip(pairwise(starts.tolist()), scored_groups(rows, votes), strict=True):
-        labelled = group.labels != UNKNOWN
-        if not labelled.all() and (group.p_same.min() < cuts[-1] or labelled.any() or len(group.votes)):
-            ladder[1:, first:end] += split_group(group._replace(p_correct=0), cuts)
+    (ids, _, graph), found = as_one_graph(rows), []
     a, b, p_same, weights = graph.a, graph.b, graph.p_same, np.where(graph.linked, LINK_WEIGHT, 1)
     fit, labelled, count = record_fits(graph), graph.labels != UNKNOWN, len(ids)
     asked = votes_among(ids, votes)[:, :2].T
 
-    for coarser, part in pairwise(ladder):
+    for coarser, part in pairwise(ladder.parts):
         sizes, has_label = np.bincount(part, minlength=count), np.bincount(part, labelled, count) > 0
         is_open = (coarser[a] == coarser[b]) & (part[a] != part[b]) & ~(has_label[part[a]] & has_label[part[b]])
         pairs = np.flatnonzero(

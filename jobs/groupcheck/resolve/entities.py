@@ -6,14 +6,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from groupcheck.compute.arrow import flattened, looked_up, smallest_of
+from groupcheck.compute.arrow import looked_up, smallest_of
 from groupcheck.grouping.by_group import OVERSIZED_ID
+from groupcheck.resolve.doubts import Ladder, doubts_in
 from groupcheck.resolve.splitting import (
     JUDGED_CORRECT,
     as_one_graph,
     record_fits,
-    scored_groups,
-    split_group,
     votes_among,
 )
 from groupcheck.store.schemas import ENTITIES
@@ -25,25 +24,28 @@ CLUSTERED = pa.schema([*ENTITIES, ("whole_id", pa.string())])
 class Split(NamedTuple):
     records: pa.Table  # record_id, entity_id, whole_id and fit
     cut_pairs: pa.Table  # the compared pairs that now lie in two clusters: source, target, p_same and unlinked
+    doubts: pa.Table  # resolve.doubts.DOUBTS
 
 
-def may_be_split(rows: pa.Table, votes: pa.Table) -> np.ndarray:
-    """Mark the scored groups that the model doubts, that labels prove wrong, or that a verdict speaks of."""
-    ids, starts = flattened(rows["record_ids"])
+def at_stake(rows: pa.Table) -> np.ndarray:
+    """How many records of each scored group may be in the wrong entity. It is negative if its labels settle that."""
+    size, labelled = rows["size"].to_numpy(), rows["labelled"].to_numpy()
+    return np.where(labelled < size, size * (1 - rows["p_correct"].to_numpy()), -1)
+
+
+def split_groups(rows: pa.Table, cut: float, bolder_cut: float, votes: pa.Table, least_stake: float) -> Split:
+    """`rows` are scored groups with their schemas.RECORD_TRUTH.
+
+    A group that stays whole is searched for doubts only if a verdict speaks of it, or it has `least_stake`.
+    """
+    ids, starts, pairs = as_one_graph(rows)
     is_open = (rows["p_correct"].to_numpy() < JUDGED_CORRECT) | pc.equal(rows["label"], "wrong").to_numpy()
     is_open[starts.searchsorted(votes_among(ids, votes)[:, 0], "right") - 1] = True
-    return is_open
-
-
-def split_groups(rows: pa.Table, cut: float, bolder_cut: float, votes: pa.Table) -> Split:
-    """`rows` are scored groups with their schemas.RECORD_TRUTH."""
-    ids, starts, pairs = as_one_graph(rows)
-    group, is_open = np.arange(len(rows)).repeat(np.diff(starts)), may_be_split(rows, votes)
-    whole, entity = starts[group], starts[group]
-    for start, scored in zip(starts[:-1][is_open].tolist(), scored_groups(rows.filter(is_open), votes), strict=True):
-        found = split_group(scored, sorted({cut, bolder_cut}))
-        whole[start : start + len(found[0])] += found[0]
-        entity[start : start + len(found[0])] += found[-1]
+    is_open |= at_stake(rows) >= least_stake
+    ladder = Ladder.of(open_rows := rows.filter(is_open), cut, bolder_cut, votes)
+    group = np.arange(len(rows)).repeat(np.diff(starts))
+    whole, entity, places = starts[group], starts[group], np.flatnonzero(is_open[group])
+    whole[places], entity[places] = places[ladder.at(cut)], places[ladder.at(bolder_cut)]
     names = {"entity_id": smallest_of(ids, entity), "whole_id": smallest_of(ids, whole)}
     crossing = entity[pairs.a] != entity[pairs.b]
     # A model that was trained on groups alone sees no links, so then no pair is known to lack one.
@@ -55,7 +57,8 @@ def split_groups(rows: pa.Table, cut: float, bolder_cut: float, votes: pa.Table)
         "p_same": pairs.p_same[crossing].astype(np.float64),
         "unlinked": ~pairs.linked[crossing] & has_links[group[pairs.a[crossing]]],
     }
-    return Split(pa.table({"record_id": ids, **names, "fit": record_fits(pairs)}), pa.table(cut_pairs))
+    records = pa.table({"record_id": ids, **names, "fit": record_fits(pairs)})
+    return Split(records, pa.table(cut_pairs), doubts_in(open_rows, ladder, cut, votes))
 
 
 def clustered(records: pa.Table, split: pa.Table) -> pa.Table:

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
+import numpy as np
 import pyarrow as pa
 
 from groupcheck.compute.arrow import looked_up, with_columns
@@ -21,6 +22,14 @@ from groupcheck.resolve.suitors import Wanted, suitor_rows
 from groupcheck.resolve.truth import NO_FACTS, with_record_truth
 from groupcheck.resolve.verdicts import NO_VERDICTS, Settled
 from groupcheck.store import schemas
+
+
+class Splits(NamedTuple):
+    """The tables of entities.Split, for all the partitions."""
+
+    clustered: Shuffled
+    cut_pairs: Shuffled
+    doubts: Shuffled
 
 
 class Repaired(NamedTuple):
@@ -54,14 +63,21 @@ class Repairer:
     def with_labels(self, scored: Table) -> View:
         return View(with_record_truth, scored, self.labels)
 
-    def split(self, scored: Table, cut: float, bolder_cut: float, votes: pa.Table) -> tuple[Shuffled, Shuffled]:
-        """Return entities.CLUSTERED and the cut pairs. The scored groups must be `with_labels` already."""
+    def split(self, scored: Table, cuts: tuple[float, float], votes: pa.Table, searched: int = 0) -> Splits:
+        """Split at the cut and the bolder cut. The scored groups must be `with_labels` already.
 
-        def split(rows: pa.Table, records: pa.Table) -> tuple[Routed, Routed]:
-            found = entities.split_groups(rows, cut, bolder_cut, votes)
-            return Routed(entities.clustered(records, found.records)), Routed(found.cut_pairs)
+        Of the groups that stay whole, about this many with the most at stake are `searched` for doubts.
+        """
+        least = np.inf
+        if searched:
+            stakes = View(lambda rows: pa.table({"stake": entities.at_stake(rows)}), scored)
+            least = max(self.job.top(stakes, ["-stake"], searched)["stake"].to_numpy().min(initial=least), 0)
 
-        return self.job.map(split, scored, self.groups.records([]))
+        def split(rows: pa.Table, records: pa.Table) -> tuple[Routed, ...]:
+            found = entities.split_groups(rows, cuts[0], cuts[1], votes, least)
+            return tuple(map(Routed, (entities.clustered(records, found.records), found.cut_pairs, found.doubts)))
+
+        return Splits(*self.job.map(split, scored, self.groups.records([])))
 
     def join(self, clustered: Shuffled, joiner: trees.Joiner | None, verdicts: Settled = NO_VERDICTS) -> Repaired:
         job, edges, choices = self.job, Shuffled(trees.EDGES, ()), None

@@ -69,6 +69,12 @@ def _arrays(lists: pa.Array | pa.ChunkedArray) -> Iterator[np.ndarray]:
     return (items[start:end] for start, end in pairwise(offsets.tolist()))
 
 
+def stays_whole(group: ScoredGroup) -> bool:
+    """Whether the model judges it correct, and neither labels nor verdicts show otherwise."""
+    labels = group.labels[group.labels != UNKNOWN]
+    return group.p_correct >= JUDGED_CORRECT and (labels == labels[:1]).all() and (group.votes[:, 2] >= 0).all()
+
+
 def split_group(group: ScoredGroup, cuts: Sequence[float]) -> list[np.ndarray]:
     """Split a group at each cut. Gives every record's entity, as the position of that entity's first record.
 
@@ -76,8 +82,7 @@ def split_group(group: ScoredGroup, cuts: Sequence[float]) -> list[np.ndarray]:
     Two clusters also stay apart if most verdicts between them say so. resolve.binding sees to the rest of the verdicts.
     """
     size, labelled = len(group.labels), group.labels != UNKNOWN
-    is_known_wrong = len(set(group.labels[labelled].tolist())) > 1 or (group.votes[:, 2] < 0).any()
-    if group.p_correct >= JUDGED_CORRECT and not is_known_wrong:
+    if stays_whole(group):
         return [np.zeros(size, np.int64) for _ in cuts]
     start = _with_copies(group, np.where(labelled, group.labels, np.arange(size)))
     merges = list(_merges(group, start, min(cuts)))

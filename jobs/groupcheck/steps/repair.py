@@ -11,7 +11,7 @@ from groupcheck.compute.session import Session
 from groupcheck.compute.stage import View
 from groupcheck.config.flags import Arguments
 from groupcheck.console import log
-from groupcheck.curation.asking import questions_for, write_for_curators
+from groupcheck.curation.asking import WHOLE_GROUPS_SEARCHED, questions_for, write_for_curators
 from groupcheck.curation.settling import settled_verdicts
 from groupcheck.curation.verdict_sources import verdict_source
 from groupcheck.drift import drifted
@@ -62,7 +62,7 @@ def run(session: Session, arguments: Arguments) -> None:
         joiner = joiner_of(model, join_cut, groups.config)
         cuts = cut, bolder_cut(model, cut, groups.config) if model and joiner else cut
         scored = repairer.with_labels(groups.table(PAIR_SCORES, schemas.SCORED))
-        clustered, cut_pairs = repairer.split(scored, *cuts, verdicts.votes())
+        clustered, cut_pairs, doubts = repairer.split(scored, cuts, verdicts.votes(), WHOLE_GROUPS_SEARCHED)
         entities, edges, all_choices, touched = repairer.join(clustered, joiner, verdicts)
 
         written = [
@@ -94,7 +94,7 @@ def run(session: Session, arguments: Arguments) -> None:
         if joiner:
             job.write(choices, staged[JOIN_CHOICES], schemas.JOIN_CHOICES)
             counts["joinChoices"] = count_rows(staged[JOIN_CHOICES])
-        asked = questions_for(job, scored, cuts, choices, entities, touched, verdicts)
+        asked = questions_for(job, scored, doubts, choices, entities, touched, verdicts)
         counts |= write_for_curators(
             folder, asked, verdicts, [work.root, *([storage.parent(previous.path)] if previous else [])]
         )

@@ -21,7 +21,7 @@ from groupcheck.features.field import prepare_fields
 from groupcheck.features.pairs import Pairs
 from groupcheck.resolve.binding import votes_between
 from groupcheck.resolve.correction import correction
-from groupcheck.resolve.doubts import doubts_in, log_odds
+from groupcheck.resolve.doubts import Ladder, doubts_in, log_odds
 from groupcheck.resolve.entries import Verdict
 from groupcheck.resolve.splitting import CERTAIN, JUDGED_CORRECT, ScoredGroup
 from groupcheck.resolve.verdicts import Settled, records_of, settle
@@ -100,9 +100,8 @@ def _of_splits(
     columns |= {name: [getattr(group, own) for group in scored] for name, own in names.items()}
     rows = pa.table(columns | {"pair_linked": [group.linked for group in scored]})
     cut, found = index.repair["cut"], []
-    for source, target, p, margin, *sizes in tuples_in(
-        doubts_in(rows, cut, index.repair["splitCut"], verdicts.votes())
-    ):
+    ladder = Ladder.of(rows, cut, index.repair.get("splitCut", cut), verdicts.votes())
+    for source, target, p, margin, *sizes in tuples_in(doubts_in(rows, ladder, cut, verdicts.votes())):
         one, other = records[source], records[target]
         together = one.entity == other.entity
         lead = margin if together and groups[one.group][1].p_correct >= JUDGED_CORRECT else abs(margin)

@@ -67,7 +67,7 @@ def whole_repair(groups: ByGroup, model: ModelFile) -> dict[str, Any]:
         )
     joiner = joiner_of(model, model.join.cut if model.join else NO_JOINS, groups.config)
     cuts = model.cut, bolder_cut(model, model.cut, groups.config) if joiner else model.cut
-    entities = blind.join(blind.split(blind.with_labels(scores), *cuts, NO_VERDICTS.votes())[0], joiner).entities
+    entities = blind.join(blind.split(blind.with_labels(scores), cuts, NO_VERDICTS.votes()).clustered, joiner).entities
 
     def labelled(rows: pa.Table, labels: pa.Table, splits: pa.Table) -> pa.Table:
         known = looked_up(rows["record_id"], labels, "record_id", {"label": "label", "entity_size": "entity_size"})

@@ -41,7 +41,7 @@ def plan_joins(groups: ByGroup, plan: GroupPlan, verdicts: Settled, folder: str)
         Repairer(groups),
     )
     cuts = model.cut, bolder_cut(model, model.cut, groups.config)
-    clustered, _ = blind.split(blind.with_labels(scored_dataset(groups, model)), *cuts, NO_VERDICTS.votes())
+    clustered = blind.split(blind.with_labels(scored_dataset(groups, model)), cuts, NO_VERDICTS.votes()).clustered
     features = model.features.with_encoders_of(groups.config)
     members = repairer.members(clustered, features, groups.table(SPLITS, schemas.SPLITS))
     one_in = max(-(-sum(job.map(len, repairer.labels)) // ENOUGH_RECORDS), 1)
