@@ -8,7 +8,6 @@ import sqlite3
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 
-import duckdb
 import numpy as np
 import pyarrow as pa
 
@@ -30,6 +29,8 @@ def copy_table(database: sqlite3.Connection, table: str, folder: str) -> None:
 
 
 def copy_records(database: sqlite3.Connection, folder: str, fields: Iterable[str], has_join_key: bool) -> None:
+    import duckdb  # only here, as the server loads this module too and has no use for it
+
     values = list(map(schemas.field_column, fields))
     others = ["record_id", "label", *[schemas.JOIN_KEY] * has_join_key]
     # By position, as DuckDB takes two names that differ only in case for one.
