@@ -7,7 +7,7 @@ from dateutil import parser as date_parser
 
 _LEAP_YEAR = r"\d\d(0[48]|[2468][048]|[13579][26])|([02468][048]|[13579][26])00"
 _MONTH_AND_DAY = r"(0[1-9]|1[0-2])(-(0[1-9]|1\d|2[0-8]))?|(0[13-9]|1[0-2])-(29|30)|(0[13578]|1[02])-31"
-# Matches YYYY, YYYY-MM or YYYY-MM-DD, if the calendar has that date. Spark uses it, so it must be valid in Java too.
+# Matches YYYY, YYYY-MM or YYYY-MM-DD, if the calendar has that date.
 STANDARD_DATE = rf"^-?(?!0000)(\d{{4}}(-({_MONTH_AND_DAY}))?|({_LEAP_YEAR})-02-29)$"
 # A spreadsheet's date serial: five digits that count days (1927 to 2118), and an optional fraction for the time of day.
 # Shorter numbers are read as years by default.

@@ -1,7 +1,6 @@
 """Working out a column's spelling: whether its numbers have a decimal comma, or its dates have the day first.
 
-A single 25/12/2024 or 0,5 in a column proves how to read its 01/02/2024 or 1,234. Spark searches for these patterns
-too, so they must also be valid in Java.
+A single 25/12/2024 or 0,5 in a column proves how to read its 01/02/2024 or 1,234.
 """
 
 from collections.abc import Callable
