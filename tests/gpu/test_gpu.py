@@ -7,6 +7,8 @@ import socket
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -57,21 +59,28 @@ def with_dataset(folder):
     return folder
 
 
+@contextmanager
+def reserved_port():
+    """While it is bound but not listening, torchrun can take the port, and Linux gives it to no other run's ranks."""
+    with socket.socket() as holder:
+        holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        holder.bind(("127.0.0.1", 0))
+        yield holder.getsockname()[1]
+
+
 def torchrun(folder, values, ranks, use_gpu):
     """Each rank as a machine of its own. NCCL lets ranks share a GPU only if it takes them to be on different hosts."""
     (with_dataset(folder) / "config.json").write_text(json.dumps(values))
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
 
-    def machine(rank):
+    def machine(port, rank):
         start = f"-m torch.distributed.run --nnodes={ranks} --node-rank={rank} --master-port={port}".split()
         train = ["-m", "groupcheck.training", "--workingPath", folder, "--config", folder / "config.json"]
         own = {"NCCL_HOSTID": f"machine{rank}", "NCCL_SOCKET_IFNAME": "lo", "GLOO_SOCKET_IFNAME": "lo"}
         env = os.environ | own | ({} if use_gpu else {"CUDA_VISIBLE_DEVICES": ""})
         return subprocess.run([sys.executable, *start, *train], env=env, capture_output=True, text=True, timeout=150)
 
-    with ThreadPoolExecutor(ranks) as pool:
-        for done in pool.map(machine, range(ranks)):
+    with reserved_port() as port, ThreadPoolExecutor(ranks) as pool:
+        for done in pool.map(partial(machine, port), range(ranks)):
             assert done.returncode == 0, done.stderr
     return load_model(folder / "model.safetensors")
 
