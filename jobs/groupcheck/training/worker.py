@@ -4,6 +4,7 @@ import logging
 from pkgutil import resolve_name
 
 import torch
+from threadpoolctl import threadpool_limits
 
 from groupcheck.console import log
 from groupcheck.models.base import on_one_thread
@@ -30,7 +31,7 @@ def train_rank(plan: AnyPlan, staged: str, use_gpu: bool) -> None:
 
 def train_here(plan: AnyPlan, staged: str, use_gpu: bool = False) -> None:
     """Train as the only rank, in the caller's process, whose threads and random state are left as they were."""
-    with on_one_thread(), torch.random.fork_rng(devices=[0] * use_gpu):
+    with on_one_thread(), threadpool_limits(1), torch.random.fork_rng(devices=[0] * use_gpu):
         train_into(plan, staged, Ranks.alone(use_gpu))
 
 

@@ -3,7 +3,7 @@
 import math
 
 import numpy as np
-from scipy.stats import t as student
+from scipy.special import stdtrit
 
 from groupcheck.models.figures import HeldOutFigures, Interval, Z, intervals_from_counts, wilson
 from groupcheck.training.groups.metrics import CLUSTER_SUMS
@@ -69,7 +69,7 @@ def _f1_interval(sums: np.ndarray, products: np.ndarray, ratios: tuple[tuple[int
         gradient[whole] -= slope * own
     # The gradient is orthogonal to the sums, so the products need no centring.
     freedom = max(groups - 1, 1)
-    error = float(student.ppf(0.975, freedom)) * math.sqrt(max(gradient @ products @ gradient, 0) * groups / freedom)
+    error = float(stdtrit(freedom, 0.975)) * math.sqrt(max(gradient @ products @ gradient, 0) * groups / freedom)
     # The sample may have missed a kind of group that makes up this share of the data, with any F1 from 0 to 1.
     unseen = Z**2 / (groups + Z**2)
     return max(f1 - math.hypot(error, unseen * f1), 0.0), min(f1 + math.hypot(error, unseen * (1 - f1)), 1.0)

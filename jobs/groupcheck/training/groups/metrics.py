@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 from scipy.special import expit
-from sklearn.metrics import average_precision_score, precision_recall_curve, roc_auc_score
 
 from groupcheck.models.batch import WRONG
 from groupcheck.resolve.truth import UNKNOWN
@@ -34,18 +33,24 @@ def ranking_figures(counts: np.ndarray) -> dict[str, Any]:
     return {
         "groups": wrong + correct,
         "wrong": wrong,
-        "auc": float(roc_auc_score(*_ranking(counts), sample_weight=counts[counts > 0])) if both else None,
-        "ap": float(average_precision_score(*_ranking(counts), sample_weight=counts[counts > 0])) if both else None,
+        "auc": float(_ranked("roc_auc_score", counts)) if both else None,
+        "ap": float(_ranked("average_precision_score", counts)) if both else None,
         "accuracy": _share(caught + passed, wrong + correct),
         "balancedAccuracy": (caught / wrong + passed / correct) / 2 if both else None,
         "wrongPassed": _share(wrong - caught, wrong),
     }
 
 
+def _ranked(metric: str, counts: np.ndarray) -> Any:
+    from sklearn import metrics  # late, as it takes a tenth of a small run that has no labels
+
+    return getattr(metrics, metric)(*_ranking(counts), sample_weight=counts[counts > 0])
+
+
 def precision_recall(counts: np.ndarray) -> list[dict[str, float]]:
     if not counts[0].any():
         return []
-    precision, recall, _ = precision_recall_curve(*_ranking(counts), sample_weight=counts[counts > 0])
+    precision, recall, _ = _ranked("precision_recall_curve", counts)
     shown = np.unique(np.linspace(0, len(recall) - 2, CURVE_POINTS).round().astype(int))[::-1]
     return [{"recall": float(recall[at]), "precision": float(precision[at])} for at in shown]
 
