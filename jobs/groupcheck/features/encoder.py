@@ -41,7 +41,7 @@ def _load(source: str) -> Any:
         from sentence_transformers import SentenceTransformer
     except ImportError:
         raise InputError(
-            "A field with an encoder needs groupcheck's encoder extra, on the driver and on every executor. "
+            "A field with an encoder needs groupcheck's encoder extra, on every machine that does the work. "
             "Install it with pip install '.[encoder]'."
         ) from None
     torch.set_num_threads(1)  # a task already runs on every core
@@ -53,5 +53,5 @@ def _load(source: str) -> Any:
     except (OSError, ValueError) as error:
         raise InputError(
             f"Cannot load the encoder {source}: {str(error).splitlines()[0]} "
-            "Give a name on the Hugging Face hub, or a folder that every executor can read."
+            "Give a name on the Hugging Face hub, or a folder that every machine can read."
         ) from None

@@ -54,7 +54,7 @@ def _to_version_3(old: Stored) -> Stored:
 def _absent_keys(name: str, stored: Stored) -> Stored:
     """What it means that a manifest lacks a key which came later. With these, no step need ask how old an output is."""
     summary: Stored = {"dataSummary": None, "commonValues": {}}
-    of_scoring = summary | {"model": None, "drift": []}
+    of_scoring: Stored = summary | {"model": None, "drift": []}
     # Before the table of knowledge, a dataset's rows held the labels, and its run was in no lineage.
     labels = {"holdsLabels": DATASET.step not in stored["lineage"]}
     by_output = {

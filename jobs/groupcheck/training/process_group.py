@@ -112,6 +112,6 @@ def choose_device(use_gpu: bool, local_rank: int, visible_gpus: int) -> torch.de
     if local_rank >= visible_gpus:
         raise InputError(
             f"Training was given GPUs, but torch {torch.__version__} sees {visible_gpus} where it needs "
-            f"{local_rank + 1}. Install a CUDA build of torch on every executor, or ask for no GPUs."
+            f"{local_rank + 1}. Install a CUDA build of torch on every machine, or ask for no GPUs."
         )
     return torch.device("cuda", local_rank)
