@@ -10,16 +10,14 @@ from pathlib import Path
 
 from benchmarks.processes import use_loopback
 
-NAMES = (
-    *("components", "loader", "ranks", "sharing", "small_data", "training_run", "incremental", "pipeline", "merge"),
-    *("giant_group", "scorer", "review"),
-)
+NAMES = ("race", "components", "loader", "ranks", "sharing", "giant_group", "scorer", "review")
 
 parser = argparse.ArgumentParser("python -m benchmarks")
 parser.add_argument("names", nargs="*", metavar="NAME", help=f"any of {', '.join(NAMES)}; by default all")
 parser.add_argument("--config", help="a config of labelled data for the sharing benchmark; by default a sample")
-parser.add_argument("--blocks", type=int, help="a tenth of the largest input, in blocks of about 11 records")
-parser.add_argument("--merge", choices=["on", "off"], help="for the incremental benchmark; by default both")
+parser.add_argument(
+    "--records", type=int, help="the largest input of the race and the review app; by default a million"
+)
 parser.add_argument("--workingPath", help="a finished run for the review benchmark; by default a generated million")
 options = parser.parse_args()
 if unknown := set(options.names) - set(NAMES):

@@ -13,16 +13,20 @@ from functools import partial
 from pathlib import Path
 
 import duckdb
+import pyarrow as pa
 from graphframes import GraphFrame
-from groupcheck.compute.spark.components.rounds import TASK_EDGES, connected_components
-from groupcheck.compute.spark.session import Session
-from groupcheck.compute.spark.tables import Scratch
 from pyspark.sql import Column, DataFrame, SparkSession
 from pyspark.sql import functions as F
 from splink import DuckDBAPI, SparkAPI
 from splink.clustering import cluster_pairwise_predictions_at_threshold
 
 from benchmarks.figures import Figure, in_turns, require, seconds_of
+from groupcheck.compute.job import stored
+from groupcheck.compute.session import Session, backend_for
+from groupcheck.grouping.by_group import PARTITION_LINKS
+from groupcheck.grouping.components import connected_components
+from groupcheck.store.manifests import count_rows
+from groupcheck.store.workdir import WorkDir
 
 MILLION = 1_000_000
 TREE_LINKS = 5
@@ -36,9 +40,13 @@ def measure(folder: Path, _: Namespace) -> Iterator[Figure]:
     warnings.filterwarnings("ignore")
     logging.getLogger("splink").setLevel(logging.ERROR)
     _fetch_graphframes(folder / "jars")
-    with closing(Session("benchmark", {"workingPath": str(folder)})) as session:
-        bench = Bench(session, folder)
-        rivals = {"ours": ours, "rounds": partial(ours, single_task_edges=0), "GraphX": graphx}
+    arguments, work = {"workingPath": str(folder), "master": "local[*]"}, WorkDir(str(folder))
+    os.environ.setdefault("SPARK_DRIVER_MEMORY", "4g")  # the peers work in the JVM,
+    os.environ.setdefault("SPARK_SUBMIT_OPTS", "")  # and get its optimising compiler
+    with closing(backend_for("benchmark", arguments, work)) as backend:
+        bench = Bench(Session(backend, arguments, work), folder)
+        backend.spark.conf.set("spark.sql.shuffle.partitions", 8 * backend.cores)
+        rivals = {"ours": ours, "GraphX": graphx}
         frames = {name: partial(graphframes, algorithm=name) for name in GRAPHFRAMES_ALGORITHMS}
         rivals |= frames
         bench.race("trees", MILLION // 10, rivals | {"Splink": splink_on_spark}, 1)  # warms up the JVM
@@ -48,7 +56,6 @@ def measure(folder: Path, _: Namespace) -> Iterator[Figure]:
             for algorithm in frames:
                 yield _faster(f"{name}, times as fast as GraphFrames' {algorithm}", took, "ours", algorithm, 2)
             yield _faster(f"{name}, times as fast as GraphX", took, "ours", "GraphX", 2)
-            yield _faster(f"{name} with no single-task finish, times as fast as GraphX", took, "rounds", "GraphX", 1)
 
         took = bench.race(
             "trees", MILLION, {"ours": ours, "on Spark": splink_on_spark, "on DuckDB": splink_on_duckdb}, 1
@@ -82,7 +89,11 @@ class Bench:
         return in_turns({name: partial(self.time, solver, shape, count) for name, solver in solvers.items()}, rounds)
 
     def time(self, solver: Solver, shape: str, count: int) -> float:
-        spark, links, work = self._session.spark, self._folder / f"{shape}-{count}", self._folder / uuid.uuid4().hex
+        spark, links, work = (
+            self._session.backend.spark,
+            self._folder / f"{shape}-{count}",
+            self._folder / uuid.uuid4().hex,
+        )
         if not links.exists():
             generated = generate(spark, shape, count).orderBy(F.rand(1))  # so that no partition holds complete trees
             generated.repartition(max(2, count // MILLION)).write.parquet(str(links))
@@ -96,7 +107,7 @@ class Bench:
     def _truth(self, shape: str, count: int) -> tuple:
         """Summarise the true components, which follow from how `generate` numbers the vertices."""
         size = TREE_LINKS + 1 if shape == "trees" else count + 1
-        vertices = self._session.spark.range(count // (size - 1) * size)
+        vertices = self._session.backend.spark.range(count // (size - 1) * size)
         return _summary(
             vertices.select(_id(F.col("id")).alias("vertex"), F.floor(F.col("id") / size).alias("component"))
         )
@@ -125,16 +136,16 @@ def _id(number: Column) -> Column:
     return F.md5(number.cast("string"))
 
 
-def ours(session: Session, links: str, folder: Path, single_task_edges: int = TASK_EDGES) -> None:
-    edges = session.spark.read.parquet(links)
-    partitions = session.partitions(edges.count(), TASK_EDGES // 4)
-    found = connected_components(edges, Scratch(str(folder)), partitions, single_task_edges)
-    found.write.parquet(str(folder / "out"))
+def ours(session: Session, links: str, folder: Path) -> None:
+    count, edges = count_rows(links), stored(links, pa.schema(dict.fromkeys(("source", "target"), pa.string())))
+    with session.job(str(folder), count / PARTITION_LINKS) as job:
+        labels = pa.schema(dict.fromkeys(("vertex", "component"), pa.string()))
+        job.write(connected_components(job, edges, count), str(folder / "out"), labels)
 
 
 def graphx(session: Session, links: str, folder: Path) -> None:
     """Run GraphX on 64-bit hashes of the ids, without leaving the JVM, and then join the ids back."""
-    spark = session.spark
+    spark = session.backend.spark
     java, edges = spark._jvm.org.apache.spark, spark.read.parquet(links)
     longs = java.sql.Encoders.tuple(java.sql.Encoders.LONG(), java.sql.Encoders.LONG())
     hashed = getattr(edges.select(F.xxhash64("source"), F.xxhash64("target")).toDF("_1", "_2")._jdf, "as")(longs).rdd()
@@ -154,7 +165,7 @@ def graphx(session: Session, links: str, folder: Path) -> None:
 
 
 def graphframes(session: Session, links: str, folder: Path, algorithm: str) -> None:
-    spark = session.spark
+    spark = session.backend.spark
     spark.sparkContext.setCheckpointDir(str(folder / "checkpoints"))
     edges = spark.read.parquet(links).toDF("src", "dst")
     vertices = edges.select(F.explode(F.array("src", "dst")).alias("id")).distinct()
@@ -165,7 +176,7 @@ def graphframes(session: Session, links: str, folder: Path, algorithm: str) -> N
 
 
 def splink_on_spark(session: Session, links: str, folder: Path) -> None:
-    spark = session.spark
+    spark = session.backend.spark
     spark.sparkContext.setCheckpointDir(str(folder / "checkpoints"))
     edges = spark.read.parquet(links)
     nodes = edges.select(F.explode(F.array("source", "target")).alias("vertex")).distinct()

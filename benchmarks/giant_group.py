@@ -26,7 +26,7 @@ def measure(folder: Path, _: Namespace) -> Iterator[Figure]:
     )
     config, truth = _write_giant(folder / "giant")
     flags = ["--config", config, "--workingPath", folder / "out", "--model", folder / "trained" / MODEL]
-    usage = run_module("groupcheck", "run", *flags, SPARK_DRIVER_MEMORY="2g")
+    usage = run_module("groupcheck", "run", *flags)
     require(
         pd.read_parquet(folder / "out" / SCORES.name)["size"].tolist() == [RECORDS], "the records are not one group"
     )

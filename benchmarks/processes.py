@@ -16,7 +16,7 @@ from groupcheck.compute.rank_processes import run_ranks
 from groupcheck.config import load_config
 from groupcheck.errors import GroupcheckError
 
-_SAMPLE_SECONDS = 0.5
+_SAMPLE_SECONDS = 0.1
 
 
 class Usage(NamedTuple):
@@ -32,12 +32,12 @@ def use_loopback() -> None:
     os.environ.setdefault("GLOO_SOCKET_IFNAME", "lo0" if sys.platform == "darwin" else "lo")
 
 
-def run_module(*words: object, **environment: str) -> Usage:
+def run_module(*words: object) -> Usage:
     """Run `python -m WORDS` to its end. If it fails, exit with the end of its output."""
     command, started = [sys.executable, "-m", *map(str, words)], time.perf_counter()
     together = largest = 0
     with tempfile.TemporaryFile("w+") as output:
-        main = psutil.Popen(command, stdout=output, stderr=subprocess.STDOUT, env=os.environ | environment)
+        main = psutil.Popen(command, stdout=output, stderr=subprocess.STDOUT)
         while main.poll() is None:
             now, peaks = memory_of(main)
             together, largest = max(together, now), max(largest, peaks)

@@ -23,11 +23,11 @@ import pyarrow.dataset as ds
 import requests
 
 from benchmarks.figures import Figure, require, seconds_of
-from benchmarks.pipeline import BLOCKS
 from benchmarks.processes import memory_of, run_module
 from groupcheck.sample import write_sample
 
 REQUESTS, EARLIER_VERDICTS = 200, 20_000
+_BLOCKS_A_THOUSAND = 93  # records
 _NEEDED = ("checkedInput", "groups", "groupDataset", "pairScores", "entities", "cutLinks", "joins", "joinChoices")
 _OF_VERDICTS = ("entityChanges", "questions", "conflicts", "usedVerdicts")
 
@@ -64,9 +64,11 @@ def measure(folder: Path, options: Namespace) -> Iterator[Figure]:
             if Path(options.workingPath, name).exists():
                 shutil.copytree(Path(options.workingPath, name), folder / "out" / name)
     else:
-        config = write_sample(str(folder / "in"), 10 * (options.blocks or BLOCKS), merge=True)
+        config = write_sample(
+            str(folder / "in"), (options.records or 1_000_000) * _BLOCKS_A_THOUSAND // 1000, merge=True
+        )
         flags = "--config", config, "--workingPath", folder / "out", "--model", demo / "model.safetensors"
-        run_module("groupcheck", "run", *flags, SPARK_DRIVER_MEMORY="4g")
+        run_module("groupcheck", "run", *flags)
     yield from _on_a_large_run(folder / "out")
 
 

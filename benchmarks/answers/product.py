@@ -4,13 +4,12 @@ import json
 import shutil
 import tempfile
 from collections.abc import Callable, Sequence
-from contextlib import closing, redirect_stdout
+from contextlib import redirect_stdout
 from functools import partial
 from io import StringIO
 from pathlib import Path
 
 import pandas as pd
-from groupcheck.compute.spark.session import Session
 
 from benchmarks.answers.curator import FEWER_ROUNDS, ROUNDS, Answers, Curator, Curve
 from benchmarks.figures import require
@@ -66,21 +65,17 @@ def _curve(
         del config["records"]["label"]
         (folder / "config.json").write_text(json.dumps(config))
         arguments = {"config": f"{folder}/config.json", "workingPath": f"{folder}/work"}
-        with closing(Session("answers", arguments)) as session:
-            _ = session.spark  # the steps find this one, and leave it running
-            for total in (0, *rounds):
-                verdicts += ask(folder / "work", total - len(verdicts), curator) if total else []
-                pd.DataFrame(verdicts, columns=["source", "target", "verdict"]).to_csv(
-                    folder / "verdicts.csv", index=False
+        for total in (0, *rounds):
+            verdicts += ask(folder / "work", total - len(verdicts), curator) if total else []
+            pd.DataFrame(verdicts, columns=["source", "target", "verdict"]).to_csv(folder / "verdicts.csv", index=False)
+            with redirect_stdout(StringIO()):
+                run_steps(
+                    [*(() if total else ("build_groups", "build_dataset")), "train", "score", "repair"], arguments
                 )
-                with redirect_stdout(StringIO()):
-                    run_steps(
-                        [*(() if total else ("build_groups", "build_dataset")), "train", "score", "repair"], arguments
-                    )
-                entity = pd.read_parquet(folder / "work/entities").set_index("record_id").entity_id
-                is_obeyed = all((entity[a] == entity[b]) == (verdict == "same") for a, b, verdict in verdicts)
-                require(is_obeyed or slips > 0, "entities/ goes against a verdict")
-                yield total, b_cubed(data.truth.label, entity[data.truth.id])
+            entity = pd.read_parquet(folder / "work/entities").set_index("record_id").entity_id
+            is_obeyed = all((entity[a] == entity[b]) == (verdict == "same") for a, b, verdict in verdicts)
+            require(is_obeyed or slips > 0, "entities/ goes against a verdict")
+            yield total, b_cubed(data.truth.label, entity[data.truth.id])
 
 
 CURVES = {
