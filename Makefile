@@ -5,6 +5,8 @@ export PATH := $(BIN):$(PATH)
 
 CLUSTER := build/cluster
 HADOOP := 3.5.0
+OLDEST_SPARK := build/pyspark35
+OLDEST_PYSPARK := 3.5.10
 
 # Each stamp has its own log, such as .venv/installed-dev.log.
 INSTALL = INSTALL_LOG="$(VENV)/$(patsubst .%,%,$(@F)).log" scripts/install python
@@ -22,7 +24,7 @@ airflow: install-dev
 test: install-dev
 	"$(BIN)/pytest" --numprocesses 2 --dist loadfile --no-loadscope-reorder
 
-test-slow: install-dev
+test-slow: install-dev $(OLDEST_SPARK)/.$(OLDEST_PYSPARK)
 	"$(BIN)/pytest" -m slow
 
 test-hdfs: install-dev $(CLUSTER)/.hadoop
@@ -73,6 +75,13 @@ $(VENV)/.installed-dev: pyproject.toml constraints.txt | $(VENV)/pyvenv.cfg $(CP
 $(VENV)/.installed-bench: pyproject.toml constraints.txt | $(VENV)/.installed-dev
 	@$(INSTALL) -e '.[bench]'
 	@touch $@
+
+# The oldest Spark that is supported, with its Connect server. A test puts it ahead of the installed one.
+$(OLDEST_SPARK)/.$(OLDEST_PYSPARK): | $(VENV)/.installed-dev
+	rm -rf $(OLDEST_SPARK)
+	python -m pip install --quiet --no-deps --target $(OLDEST_SPARK) pyspark==$(OLDEST_PYSPARK) py4j==0.10.9.7
+	scripts/install jars $(OLDEST_SPARK)/pyspark/jars org.apache.spark:spark-connect_2.12:$(OLDEST_PYSPARK)
+	touch $@
 
 $(CLUSTER)/.hadoop:
 	scripts/install jars $(CLUSTER)/hadoop org.apache.hadoop:hadoop-client-minicluster:$(HADOOP) \

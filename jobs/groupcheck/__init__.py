@@ -4,11 +4,14 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from groupcheck.api import repair
+    from groupcheck.errors import GroupcheckError, HeldBack, InputError
     from groupcheck.serving.scorer import Scorer
     from groupcheck.tabular.builder import NetworkBuilder
 
-__all__ = ["NetworkBuilder", "Scorer"]
+__all__ = ["GroupcheckError", "HeldBack", "InputError", "NetworkBuilder", "Scorer", "repair"]
 _HOMES = {"NetworkBuilder": "groupcheck.tabular.builder", "Scorer": "groupcheck.serving.scorer"}
+_HOMES |= {"repair": "groupcheck.api"} | dict.fromkeys(("GroupcheckError", "HeldBack", "InputError"), "groupcheck.errors")
 
 
 def __getattr__(name: str) -> Any:

@@ -39,6 +39,19 @@ def collect_garbage_seldom() -> None:
     atexit.register(gc.freeze)
 
 
+@contextmanager
+def logging_to(handler: logging.Handler) -> Iterator[None]:
+    """Send all of the log to this handler alone, in a process that is somebody else's."""
+    handlers, level, propagate, disabled = log.handlers, log.level, log.propagate, log.disabled
+    log.handlers, log.propagate, log.disabled = [handler], False, False
+    log.setLevel(DETAIL)
+    try:
+        yield
+    finally:
+        log.handlers, log.propagate, log.disabled = handlers, propagate, disabled
+        log.setLevel(level)
+
+
 def passes_milestone(before: int, now: int, total: int) -> bool:
     """Whether going from `before` to `now` completes another of a few equal parts of `total`."""
     return now * MILESTONES // total > before * MILESTONES // total

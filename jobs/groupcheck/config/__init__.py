@@ -223,8 +223,11 @@ def column_key(name: str) -> str:
 def load_config(path: str) -> Config:
     """Read and check the config at `path`, and make the paths in it absolute."""
     path = storage.absolute(path)
-    config = parse_config(read_config(path), path)
-    folder = storage.parent(path)
+    return with_absolute_paths(parse_config(read_config(path), path), storage.parent(path), path)
+
+
+def with_absolute_paths(config: Config, folder: str, file: str) -> Config:
+    """Resolve the paths against `folder`. `file` is where the config is kept."""
     located = {
         key: table.model_copy(update={"path": storage.absolute(table.path, folder)})
         for key, table in config.tables.items()
@@ -232,7 +235,7 @@ def load_config(path: str) -> Config:
     fields = {name: _locate_encoder(field, folder) for name, field in config.fields.items()}
     sections = {
         "training": config.training.located(folder),
-        "verdicts": (config.verdicts or VerdictSource()).located(folder).model_copy(update={"config_file": path}),
+        "verdicts": (config.verdicts or VerdictSource()).located(folder).model_copy(update={"config_file": file}),
     }
     return config.model_copy(update={**located, "fields": fields, **sections})
 

@@ -40,8 +40,13 @@ def submit(step: str) -> None:
 
 
 def run_steps(
-    steps: Sequence[str], arguments: Arguments, shows_detail: bool = False, backend: BackendFor = backend_for
+    steps: Sequence[str],
+    arguments: Arguments,
+    shows_detail: bool = False,
+    backend: BackendFor = backend_for,
+    conclude: Callable[[WorkDir, Sequence[str]], None] = print_summary,
 ) -> None:
+    """`conclude` is called on the finished outputs, while no other run can touch them."""
     run_in = partial(_run_in, steps, shows_detail, backend)
     work = WorkDir(arguments["workingPath"], _input_paths(steps[0], arguments))
     repairs = ENTITIES.step in steps
@@ -56,7 +61,7 @@ def run_steps(
             _run_and_accept(work, steps, arguments, run_in)
         else:
             run_in(work, arguments)
-        print_summary(work, steps)
+        conclude(work, steps)
         if is_whole_run:
             pending.clear(work)
         if any(ENTITIES.name in (*STEPS[step].reads, *STEPS[step].writes) for step in steps):

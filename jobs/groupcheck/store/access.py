@@ -41,6 +41,10 @@ class Access:
                 barriers.add(_Barrier(path, None))
         return cls(frozenset(barriers))
 
+    @classmethod
+    def private(cls) -> "Access":
+        return cls(frozenset([_Barrier("", None)]))
+
     def create(self, file: str) -> None:
         """Make a local file, unless it exists, that these readers at most can ever have opened."""
         groups = self._groups_at(file)

@@ -1,7 +1,7 @@
 """Opening and writing the Parquet files of an output."""
 
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
 import pyarrow as pa
@@ -12,6 +12,7 @@ from groupcheck.store import storage
 
 ROW_GROUP_BYTES = 2**27
 STREAMED_ROW_GROUP_BYTES = 2**22  # a rank that streams reads a row group at a time, and shuffles several together
+_ROWS_A_GROUP = 100_000
 
 
 @contextmanager
@@ -47,6 +48,17 @@ def write_part(file: str, rows: pa.Table, schema: pa.Schema, row_group_bytes: in
     plain = [field.name for field in schema if field.type != pa.binary()]
     pq.write_table(rows, sink, rows_each, use_dictionary=plain, write_statistics=plain, write_page_checksum=True)
     storage.replace(file, sink.getvalue())
+
+
+def write_batches(file: str, schema: pa.Schema, batches: Iterable[pa.RecordBatch]) -> None:
+    """Write rows of any number as they come, in row groups that tasks can share out."""
+    with (
+        storage.replacing(file, None) as unfinished,
+        storage.create_file(unfinished) as sink,
+        pq.ParquetWriter(sink, schema) as writer,
+    ):
+        for batch in batches:
+            writer.write_batch(batch, _ROWS_A_GROUP)
 
 
 def write_whole(folder: str, table: pa.Table) -> None:

@@ -117,12 +117,12 @@ def write(path: str, data: bytes) -> None:
 
 def replace(path: str, data: bytes, access: "Access | None" = None) -> None:
     """Write a file atomically: a reader finds the old content or the new, never a part."""
-    with _replacing(path, access) as unfinished:
+    with replacing(path, access) as unfinished:
         write(unfinished, data)
 
 
 @contextmanager
-def _replacing(path: str, access: "Access | None") -> Iterator[str]:
+def replacing(path: str, access: "Access | None") -> Iterator[str]:
     """Give the place to write a file, and then move it to `path`. At no moment is it more open than `access`."""
     if is_object_store(path):
         yield path
@@ -246,7 +246,7 @@ def copy(source: str, target: str) -> None:
 
 def copy_whole(source: str, target: str, access: "Access | None" = None) -> None:
     """Copy a file atomically: a reader finds all of it or nothing."""
-    with _replacing(target, access) as unfinished:
+    with replacing(target, access) as unfinished:
         copy(source, unfinished)
         if is_local(target) and is_file(target):  # it may have been closed to other users on purpose
             shutil.copymode(target, unfinished)

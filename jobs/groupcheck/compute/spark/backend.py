@@ -1,6 +1,6 @@
 """The back end that runs each stage as one Spark job, and the training ranks through TorchDistributor.
 
-It uses only DataFrames, so it works on a session of Spark Connect too. The tasks read and write the files themselves.
+A stage uses only DataFrames, so it runs on Spark Connect too. The tasks read and write the files themselves.
 """
 
 import logging
@@ -38,15 +38,15 @@ class OnSpark:
     """`start` is called when the session is first needed, so that bad arguments are refused without that wait."""
 
     def __init__(self, start: Callable[[TrainingSettings | None], SparkSession]) -> None:
-        warnings.filterwarnings("ignore", module="pyspark")
-        for logger in ("DataFrameQueryContextLogger", "SQLQueryContextLogger"):
-            logging.getLogger(logger).disabled = True
         self._start = start
         self._training: TrainingSettings | None = None
         self._started: SparkSession | None = None
 
     @cached_property
     def spark(self) -> SparkSession:
+        warnings.filterwarnings("ignore", module="pyspark")
+        for logger in ("DataFrameQueryContextLogger", "SQLQueryContextLogger"):
+            logging.getLogger(logger).disabled = True
         if (spark := SparkSession.getActiveSession()) is None:
             spark = self._started = self._start(self._training)
         if self._training:

@@ -4,10 +4,12 @@ import re
 from collections.abc import Iterable
 from typing import Any
 
+from groupcheck.config import column_key
 from groupcheck.errors import InputError
 from groupcheck.tables.guessing import leaks
 from groupcheck.tables.guessing.field_types import field_type, list_separator, names_a_code
 from groupcheck.tables.guessing.peeking import Sample
+from groupcheck.tables.table_files import WantedColumn
 from groupcheck.tables.whole_numbers import as_whole_number
 
 # These patterns match column names as `_words` writes them: in lower case, with _ between words.
@@ -23,29 +25,52 @@ _ENDS = ("source", "target"), ("src", "dst"), ("from", "to"), ("left", "right"),
 Sections = dict[str, dict[str, Any]]
 
 
-def suggest_config(records: Sample, matched: Sample) -> Sections:
-    """Guess the whole config except the paths. `matched` is the sample of the matcher's links or groups."""
+def suggest_config(records: Sample, matched: Sample, given: Sections) -> Sections:
+    """Guess the config except the paths, around the columns that are `given`. `matched` has the links or groups."""
     if not records.rows:
         raise InputError("The table of records has no rows.")
-    # The recordlinkage library keeps a pair's two ids in the pandas index, beside a score for each field.
-    index = [name for name in matched.columns if _named([name], _INDEX)]
-    ends = index if len(index) == 2 and _may_be_ends(matched, index) else _ends(matched.columns)
-    group = None if ends else _named(matched.columns, _GROUP)
-    if not ends and not group:
-        ends = _first_two(matched.columns)
-    of_records = {"id": _id(records, matched, ends)}
-    if ends:
+    ends, group = _ends_or_group(matched, given)
+    of_records = _found(records, given, "records", "id", "dataset", "label", "splitBy")
+    if "id" not in of_records:
+        of_records = {"id": _id(records, matched, ends)} | of_records
+    if ends and "source" not in given.get("links", ()):
         _check_ends(records, matched, of_records["id"], ends)
-    of_matched = _groups(matched.columns, group, of_records["id"]) if group else _links(matched, ends)
+    of_matched = _groups(matched.columns, group, of_records["id"]) if group else _links(matched, ends, given)
 
     left = {name: values for name, values in records.columns.items() if name not in (*of_records.values(), group)}
-    of_records |= _given(label=_label(left), splitBy=_named(left, r"block(ing)?(_key|_id)?"))
+    named = {*given.get("records", ()), *map(column_key, given.get("fields") or ())}
+    guessed = _given(label=_label(left), splitBy=_named(left, r"block(ing)?(_key|_id)?"))
+    of_records |= {key: name for key, name in guessed.items() if not named & {key, column_key(name)}}
     # A second label would give the answer away.
     usable = [
         name for name in left if name not in of_records.values() and not _named([name], f"{_LABEL}|{_MATCHERS_OWN}")
     ]
     fields = {name: _field(kind, left[name]) for name in usable if (kind := field_type(_words(name), left[name]))}
     return {"records": of_records, "groups" if group else "links": of_matched, "fields": fields}
+
+
+def _found(sample: Sample, given: Sections, table: str, *keys: str) -> dict[str, str]:
+    """The columns that these keys of a table's section name, as the table spells them."""
+    named = {key: str(name) for key in keys if (name := given.get(table, {}).get(key))}
+    wanted = (WantedColumn(key, name, f"{table}.{key}") for key, name in named.items())
+    return _given(**{want.alias: want.among(list(sample.columns), f"The table of {table}") for want in wanted})
+
+
+def _ends_or_group(matched: Sample, given: Sections) -> tuple[list[str], str | None]:
+    group = _found(matched, given, "groups", "group").get("group")
+    if "groups" in given:
+        if not (group := group or _named(matched.columns, _GROUP)):
+            raise InputError("Cannot tell which column holds the groups. Name it in groups.group.")
+        return [], group
+    if ends := list(_found(matched, given, "links", "source", "target").values()):
+        if len(ends) == 1:
+            raise InputError("Give both links.source and links.target, or neither.")
+        return ends, None
+    # The recordlinkage library keeps a pair's two ids in the pandas index, beside a score for each field.
+    index = [name for name in matched.columns if _named([name], _INDEX)]
+    ends = index if len(index) == 2 and _may_be_ends(matched, index) else _ends(matched.columns)
+    group = None if ends or "links" in given else _named(matched.columns, _GROUP)
+    return ends if ends or group else _first_two(matched.columns), group
 
 
 def without_leaks(config: Sections, records: Sample, matched: Sample) -> tuple[Sections, list[str]]:
@@ -72,18 +97,20 @@ def _field(kind: str, values: list[Any]) -> str | dict[str, str]:
 
 def advice(config: Sections, records: Sample) -> list[str]:
     """Return notes for the user on the columns that were left out and the keys still to set."""
-    used, notes = {*config["records"].values(), *config["fields"], config.get("groups", {}).get("group")}, []
-    if left := [name for name in records.columns if name and name not in used]:
+    used, notes = {*map(str, config["records"].values()), *config["fields"], config.get("groups", {}).get("group")}, []
+    if left := [name for name in records.columns if name not in ("", "index", *used)]:
         notes.append(f"Left out: {', '.join(left)}.")
-    if "label" not in config["records"]:
+    if not config["records"].get("label"):
         notes.append("No column looks like a label, so the model will teach itself. If one is, set records.label.")
     if "minScore" in config.get("links", {}):
         notes.append("Splink also writes the pairs that it rejects, so links.minScore is at even odds. Set your own.")
     return notes
 
 
-def _links(matched: Sample, ends: list[str]) -> dict[str, Any]:
+def _links(matched: Sample, ends: list[str], given: Sections) -> dict[str, Any]:
     score = next(filter(None, (_named(matched.columns, pattern) for pattern in _SCORES)), None)
+    if "score" in given.get("links", ()):
+        score = _found(matched, given, "links", "score").get("score")
     even_odds = _EVEN_ODDS_IN_SPLINK.get(_words(score)) if score and matched.columns[score] else None
     links = _given(source=ends[0], target=ends[1], score=score)
     return links if even_odds is None else {**links, "minScore": even_odds}
@@ -175,7 +202,9 @@ def _id(records: Sample, matched: Sample, ends: list[str]) -> str:
     # Consider a pandas index as the id if the links name more of its values than of the best other column.
     if index and (not best or len(_texts(records, [index]) & linked) > len(_texts(records, [best]) & linked)):
         is_pair_of_indexes = bool(ends and _named(ends[:1], _INDEX))
-        return index if is_pair_of_indexes or not best or not _named([best], _ID) else best
+        # Row numbers match any small ids. To take them wrongly would repair the wrong records, and raise no error.
+        is_id = best and (_named([best], _ID) or (likelihood(best)[2] and _texts(records, [best]) & linked))
+        return best if best and is_id and not is_pair_of_indexes else index
     if not best:
         raise InputError("The records have no column that could be their id.")
     return best

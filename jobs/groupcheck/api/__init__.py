@@ -1,0 +1,148 @@
+"""`groupcheck.repair`: a whole run from Python, on frames.
+
+`frames` writes them into the working path and reads the results back, `workspace` looks after that path, `progress`
+shows the run in Python's own words, and `result` is what the caller gets.
+"""
+
+import json
+import logging
+import os
+import threading
+import warnings
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+from pydantic.alias_generators import to_snake
+
+from groupcheck.api.frames import frames_like
+from groupcheck.api.progress import Progress, Wording
+from groupcheck.api.result import Result, read_result
+from groupcheck.api.workspace import Workspace
+from groupcheck.config import Config, parse_config
+from groupcheck.config.flags import Arguments, ParameterFile
+from groupcheck.console import logging_to
+from groupcheck.errors import GroupcheckError, InputError, disk_full_as_message, suggest
+from groupcheck.models.file import ModelFile
+from groupcheck.pipeline import SCORING_STEPS, TRAINING_STEPS
+from groupcheck.steps.runner import run_steps
+from groupcheck.store import storage
+from groupcheck.store.workdir import WorkDir
+from groupcheck.tables.guessing.guess import guess_config
+from groupcheck.training.plan import check_engine
+
+Path = str | os.PathLike[str]
+_OPTIONS = ("cut", "joinCut", "keepIds", "maxSplitShare", "maxJoinShare", "maxDrift", "numPartitions")
+_COLUMNS = {"records": {"id"}, "links": {"source", "target"}, "groups": {"id", "group"}}  # that each table must name
+_ONE_AT_A_TIME = threading.RLock()  # the log and torch's state belong to the whole process
+
+
+def repair(
+    records: Any,
+    links: Any = None,
+    config: Mapping[str, Any] | None = None,
+    *,
+    working_path: Path | None = None,
+    model: Path | None = None,
+    progress: bool = True,
+    **options: Any,
+) -> Result:
+    """Split the groups that a matcher welded together, and join those that it left in pieces.
+
+    records: a pandas, Polars, Arrow, DuckDB or Spark frame. The result's tables are of the same kind.
+    links: the matcher's links, or its table of groups.
+    config: a config without its paths. What it leaves out is guessed, unless it names all columns and fields.
+    working_path: a folder that keeps the run, for the review app and the export. A later call there follows this one.
+    model: a model file to score with, instead of training one.
+    options: flags of `groupcheck run`: cut, join_cut, keep_ids, max_split_share, max_join_share, max_drift and
+        num_partitions.
+    """
+    if links is None:
+        raise InputError("Give the matcher's links, or its table of groups, as links. Records alone are not enough.")
+    frames, given = frames_like(records, links), _as_json(config)
+    steps = [step for step in (SCORING_STEPS if model else TRAINING_STEPS) if working_path or step != "report"]
+    space, results = Workspace(os.fspath(working_path) if working_path else None), list[Result]()
+    wording = Wording(space, ["workingPath", "model", "config", *_OPTIONS])
+    with _ONE_AT_A_TIME, _as_a_guest(), Progress(wording, progress) as shown, logging_to(shown), _reworded(wording):
+        arguments = _flags(options) | {"model": model and storage.absolute(os.fspath(model))}
+        with disk_full_as_message(), space.opened():
+            frames.write(space)
+            settled, advice = _settle(given, space, arguments["model"])
+            check_engine(settled.training)
+            arguments |= {"workingPath": space.root, "config": space.write_config(settled)}
+
+            def conclude(work: WorkDir, _: Sequence[str]) -> None:
+                results.append(read_result(work, not model, frames, settled, advice, shown.warnings, space.is_kept))
+
+            from groupcheck.models.base import on_one_thread  # late, so that a mistake is refused without that wait
+
+            with on_one_thread():  # tasks on threads would otherwise put back one another's setting
+                run_steps(steps, arguments, backend=lambda *_: frames.backend, conclude=conclude)
+    return results[0]
+
+
+def _as_json(config: Mapping[str, Any] | None) -> dict[str, Any]:
+    def plain(value: Any) -> Any:
+        if hasattr(value, "tolist"):  # of NumPy
+            return value.tolist()
+        return dict(value) if isinstance(value, Mapping) else os.fspath(value)
+
+    if not isinstance(config, Mapping | None):
+        raise InputError(f"config must be a dict, not {type(config).__name__}. Read a file with json.load first.")
+    try:
+        given = json.loads(json.dumps(config or {}, default=plain))
+    except (TypeError, ValueError):
+        raise InputError("config may hold only what JSON can: dicts, lists, text, numbers, booleans, None.") from None
+    given = {key: section for key, section in given.items() if section is not None or key == "merge"}
+    if "components" in given or given.keys() >= {"links", "groups"}:
+        raise InputError('In the config: describe the second frame under "links" or under "groups", and only one.')
+    for key in given.keys() & {*_COLUMNS, "fields"}:
+        if not isinstance(given[key], dict):
+            raise InputError(f"In the config: {key} must be a dict.")
+        if key != "fields" and "path" in given[key]:
+            raise InputError(f"In the config: remove {key}.path, as the frame takes its place.")
+    return given
+
+
+def _flags(options: Mapping[str, Any]) -> Arguments:
+    flags, known = ParameterFile.merged(["run"]), {to_snake(name): name for name in _OPTIONS}
+    for name in options.keys() - known:
+        every = [*known, "working_path", "model", "progress"]
+        raise InputError(f"repair has no argument {name}.{suggest(name, every)} It takes {', '.join(every)}.")
+    return {known[name]: flags[known[name]].convert(str(value)) for name, value in options.items() if value is not None}
+
+
+def _settle(given: dict[str, Any], space: Workspace, model: str | None) -> tuple[Config, list[str]]:
+    """Return the whole config, and the advice on what was guessed in it."""
+    paths = {"records": space.records, "groups" if "groups" in given else "links": space.links}
+    if "fields" in given and all(given.get(key, {}).keys() >= _COLUMNS[key] for key in paths):
+        return parse_config(given | {key: given[key] | {"path": paths[key]} for key in paths}, "the config"), []
+    if model and (trained := ModelFile.load(model).data):
+        given = {"fields": trained["fields"]} | given
+    guessed, advice = guess_config(space.records, space.links, given)
+    return parse_config(guessed, "the config"), advice
+
+
+@contextmanager
+def _reworded(wording: Wording) -> Iterator[None]:
+    try:
+        yield
+    except GroupcheckError as error:
+        error.args = tuple(wording(part) if isinstance(part, str) else part for part in error.args)
+        raise error.with_traceback(None if isinstance(error, InputError) else error.__traceback__) from None
+
+
+@contextmanager
+def _as_a_guest() -> Iterator[None]:
+    """Undo what the steps do to quieten libraries, which suits a command but not the caller's process."""
+    loggers = [each for each in list(logging.root.manager.loggerDict.values()) if isinstance(each, logging.Logger)]
+    states = [(logger, logger.level, logger.disabled) for logger in loggers]
+    try:
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", module="pyspark|torch")
+            yield
+    finally:
+        for logger, level, disabled in states:
+            logger.disabled = disabled
+            if logger.level != level:
+                logger.setLevel(level)

@@ -1,0 +1,226 @@
+"""The caller's frames: writing them into the working path, and giving tables back as frames of the same kind."""
+
+import sys
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from os import PathLike
+from typing import Any, NamedTuple, Protocol
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from groupcheck.api.workspace import Workspace
+from groupcheck.compute.embedded import Embedded
+from groupcheck.compute.session import Backend
+from groupcheck.config import DATASET_MARK, Records
+from groupcheck.errors import InputError
+from groupcheck.store.parquet import read_part, write_batches
+from groupcheck.tables.arrow_text import array_of
+from groupcheck.tables.cells import SEQUENCES, HoldsObjects, text_of
+from groupcheck.tables.file_splits import pieces_of
+from groupcheck.tables.parquet import opened
+from groupcheck.tables.raw_batches import Findings
+from groupcheck.tables.table_files import TableFiles, WantedColumn, match_column
+
+_FRAMES: dict[str, tuple[str, ...]] = {"pandas": ("DataFrame", "Series", "MultiIndex"), "polars": ("DataFrame", "LazyFrame")}
+_FRAMES |= {"duckdb": ("DuckDBPyRelation",), "pyspark": ("DataFrame",)}
+_DATASET_OF = {"record_id": "dataset", "source": "source_dataset", "target": "target_dataset"}
+
+
+class Stored(NamedTuple):
+    """A table of the working path."""
+
+    name: str
+    files: list[str]
+    schema: pa.Schema
+    names_records: bool  # whether its record_id, source and target are always ids of the records
+
+    @property
+    def id_columns(self) -> dict[str, str]:
+        """Each column of record ids, and the column to put their dataset in."""
+        return {name: _DATASET_OF[name] for name in self.schema.names if self.names_records and name in _DATASET_OF}
+
+
+class Frames(Protocol):
+    @property
+    def backend(self) -> Backend: ...
+
+    def write(self, space: Workspace) -> None: ...
+
+    def read(self, tables: Sequence[Stored], config: Records, is_kept: bool) -> dict[str, Any]:
+        """Return each table by its name. Unless the working path `is_kept`, they must outlive its files."""
+
+
+def frames_like(records: Any, links: Any) -> Frames:
+    for name, frame in (("records", records), ("links", links)):
+        if not (_library(frame) or hasattr(frame, "__arrow_c_stream__")):
+            raise InputError(
+                f"{name} must be a pandas, Polars, Arrow, DuckDB or Spark frame, not {type(frame).__name__}."
+                + (" For files, there is the command groupcheck run." if isinstance(frame, str | PathLike) else "")
+            )
+    if _library(records) == "pyspark":
+        return _SparkFrames(records, links)
+    if _library(links) == "pyspark":
+        raise InputError("links is a Spark frame, and records is not. Give the records as a Spark frame too.")
+    return _LocalFrames(records, links)
+
+
+class _LocalFrames:
+    def __init__(self, records: Any, links: Any) -> None:
+        self._records, self._links, self.backend = records, links, Embedded()
+
+    def write(self, space: Workspace) -> None:
+        _write_here(self._records, "records", space.records)
+        _write_here(self._links, "links", space.links)
+
+    def read(self, tables: Sequence[Stored], config: Records, is_kept: bool) -> dict[str, Any]:
+        ids, originals = _ids_as_text_and_as_given(config)
+        frames = {}
+        for stored in tables:
+            rows = pa.concat_tables([stored.schema.empty_table(), *(read_part(f, stored.schema) for f in stored.files)])
+            if "record_id" in stored.id_columns:  # in the order of the records
+                rows = rows.take(pc.sort_indices(pc.index_in(rows["record_id"], ids)))
+            elif "rank" in rows.column_names:
+                rows = rows.sort_by("rank")
+            columns, origins = {}, {}
+            for name in rows.column_names:
+                if name not in stored.id_columns:
+                    columns[name] = rows[name]
+                    continue
+                places, parts = pc.index_in(rows[name], ids), [stored.id_columns[name]] * bool(config.dataset) + [name]
+                for new, given in zip(parts, originals, strict=True):
+                    columns[new], origins[new] = originals[given].take(places), given
+            frames[stored.name] = self._frame(pa.table(columns), stored.name, origins)
+        return frames
+
+    def _frame(self, rows: pa.Table, name: str, origins: Mapping[str, str]) -> Any:
+        """`origins` names the column of the records that each column of ids was taken from."""
+        records, library = self._records, _library(self._records)
+        if library == "pandas":
+            frame = rows.to_pandas()
+            # With the records' index, a column can be assigned to them. Its names could clash with the columns'.
+            if "record_id" in origins and len(frame) == len(records):
+                frame.index = records.index.set_names([None] * records.index.nlevels)
+            return frame
+        if library == "polars":
+            polars, types = sys.modules["polars"], records.lazy().collect_schema()
+            frame = polars.DataFrame(rows).cast({new: types[old] for new, old in origins.items() if old in types})
+            return frame.lazy() if isinstance(records, polars.LazyFrame) else frame
+        if library == "duckdb":  # on the records' own connection, where DuckDB finds `rows` by its name
+            return records.query("records", "SELECT * FROM rows").set_alias(name)
+        return rows
+
+
+class _SparkFrames:
+    def __init__(self, records: Any, links: Any) -> None:
+        from groupcheck.compute.spark.given_session import OnGivenSession  # only now, as PySpark is slow to import
+
+        self._records, self._links, self.backend = records, links, OnGivenSession(records.sparkSession)
+
+    def write(self, space: Workspace) -> None:
+        from groupcheck.compute.spark.frames import write_frame
+
+        if not self.backend.check_executors(space.frames):
+            place = space.root if space.is_kept else "a private folder on this machine"
+            raise InputError(
+                f"Spark's executors cannot read and write in {place}. Give a working_path that they share with this "
+                "process: on HDFS, on S3, or on a disk that all mount. If they run as another user, first make a "
+                "folder _frames in it that is open to a group of both."
+            )
+        for name, frame, folder in (("records", self._records, space.records), ("links", self._links, space.links)):
+            if _library(frame) != "pyspark":
+                _write_here(frame, name, folder)
+            elif frame.isStreaming:
+                raise InputError(f"{name} is a streaming frame. Give a frame that has an end.")
+            else:
+                _check_names(frame.columns, name)
+                write_frame(frame, folder)
+
+    def read(self, tables: Sequence[Stored], config: Records, is_kept: bool) -> dict[str, Any]:
+        from groupcheck.compute.spark.frames import held_by_spark, read_frame, with_ids_of
+
+        frames = {}
+        for table in tables:
+            frame = read_frame(self._records, table.files, table.schema)
+            frame = with_ids_of(self._records, config, frame, table.id_columns)
+            frames[table.name] = frame if is_kept or not table.files else held_by_spark(frame)
+        return frames
+
+
+def _library(frame: Any) -> str | None:
+    """Whose frame this is. None of them is imported for that."""
+    for kind in type(frame).__mro__:
+        library = kind.__module__.lstrip("_").partition(".")[0]
+        if kind.__name__ in _FRAMES.get(library, ()) and not kind.__module__.startswith("pyspark.pandas"):
+            return library
+    return None
+
+
+def _write_here(frame: Any, name: str, folder: str) -> None:
+    if (library := _library(frame)) == "pandas":
+        frame = _of_pandas(frame, name)
+    try:
+        if library == "polars":  # its stream has string views, which few of Arrow's functions take
+            frame = frame.lazy().collect().to_arrow()
+        batches = pa.RecordBatchReader.from_stream(frame)
+        _check_names(batches.schema.names, name)
+        write_batches(f"{folder}/part-00000.parquet", batches.schema.remove_metadata(), batches)
+    except pa.ArrowException as error:
+        raise InputError(f"Cannot read the frame of {name}: {error}") from None
+
+
+def _check_names(columns: Sequence[str], name: str) -> None:
+    if not columns:
+        raise InputError(f"The frame of {name} has no columns.")
+    for column, count in Counter(columns).items():
+        if count > 1:
+            raise InputError(f'The frame of {name} has {count} columns called "{column}". Rename all but one.')
+
+
+def _of_pandas(frame: Any, name: str) -> pa.Table:
+    """The index follows the columns, under the names that reset_index gives, since it may hold the ids."""
+    import pandas as pd
+
+    frame = pd.DataFrame(index=frame) if isinstance(frame, pd.MultiIndex) else frame
+    frame = frame.to_frame(frame.name or "cluster") if isinstance(frame, pd.Series) else frame
+    _check_names([*map(str, frame.columns)] or ["index"], name)
+    columns = {str(label): column for label, column in frame.items()}
+    for level, label in enumerate(frame.index.names):
+        unnamed = "index" if frame.index.nlevels == 1 else f"level_{level}"
+        columns.setdefault(unnamed if label is None else str(label), frame.index.get_level_values(level))
+    return pa.table({label: _arrow_column(column) for label, column in columns.items()})
+
+
+def _arrow_column(column: Any) -> pa.Array | pa.ChunkedArray:
+    """A column of mixed or unusual values becomes text, as it would in a file."""
+    with suppress(pa.ArrowException, OverflowError, TypeError, ValueError):
+        array = pa.array(column, from_pandas=True)
+        if "pandas." not in str(array.type) and "struct<>" not in str(array.type):
+            return array
+
+    def text(cell: Any) -> str | None:
+        try:
+            return text_of(cell)
+        except HoldsObjects:
+            return str(cell)
+
+    cells = list(column)
+    if not any(isinstance(cell, SEQUENCES) for cell in cells):
+        return array_of(list(map(text, cells)), pa.string())
+    lists = [[text(item) for item in (cell if isinstance(cell, SEQUENCES) else [cell])] for cell in cells]
+    return array_of([[item for item in items if item is not None] for items in lists], pa.list_(pa.string()))
+
+
+def _ids_as_text_and_as_given(config: Records) -> tuple[pa.Array, dict[str, pa.ChunkedArray]]:
+    """Each record's id as the outputs spell it, and the records' own columns of dataset, if any, and id."""
+    source = TableFiles.find(config.path, "records")
+    wanted = [WantedColumn("dataset", config.dataset, "records.dataset", role="key")] if config.dataset else []
+    wanted.append(WantedColumn("id", config.id, "records.id", role="id"))
+    raw = pa.Table.from_batches(batch for piece in pieces_of(source) for batch in piece.read(wanted, Findings()))
+    originals = {}
+    with opened(source.files[0]) as file:
+        for want in wanted:
+            name = match_column(want.name or "", file.schema_arrow.names, source.path)
+            originals[name or want.alias] = file.read([name])[name] if name else raw[want.alias]  # within a struct
+    return pc.binary_join_element_wise(*raw.columns, DATASET_MARK).combine_chunks(), originals
