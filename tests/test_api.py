@@ -22,6 +22,7 @@ import groupcheck
 from groupcheck import HeldBack, InputError
 from groupcheck.store.workdir import WorkDir
 from helpers import ROOT, run_cli, run_program, write_json
+from review_site import reviewing
 from sample_frames import partition, sample_frames
 
 RECORDS, LINKS = sample_frames()
@@ -189,7 +190,8 @@ def test_a_second_call_keeps_the_ids_and_obeys_verdicts(first, repair, tmp_path,
 def test_a_decision_in_the_review_app_binds_the_next_call(repair, tmp_path):
     before = repair(RECORDS, LINKS, working_path=tmp_path / "run").entities
     one, other = before.drop_duplicates("entity_id")["record_id"][:2]
-    DECIDE
+    with reviewing(tmp_path / "run") as client:
+        client.say(str(one), str(other), "same")
     entities = repair(RECORDS, LINKS, working_path=tmp_path / "run").entities.set_index("record_id")["entity_id"]
     assert entities[one] == entities[other]
 

@@ -15,7 +15,7 @@ from typing import Any
 
 from pydantic.alias_generators import to_snake
 
-from groupcheck.api.frames import frames_like
+from groupcheck.api.frames import Frames, frames_like
 from groupcheck.api.progress import Progress, Wording
 from groupcheck.api.result import Result, read_result
 from groupcheck.api.workspace import Workspace
@@ -59,25 +59,34 @@ def repair(
     """
     if links is None:
         raise InputError("Give the matcher's links, or its table of groups, as links. Records alone are not enough.")
-    frames, given = frames_like(records, links), _as_json(config)
-    steps = [step for step in (SCORING_STEPS if model else TRAINING_STEPS) if working_path or step != "report"]
-    space, results = Workspace(os.fspath(working_path) if working_path else None), list[Result]()
+    space = Workspace(os.fspath(working_path) if working_path else None)
     wording = Wording(space, ["workingPath", "model", "config", *_OPTIONS])
-    with _ONE_AT_A_TIME, _as_a_guest(), Progress(wording, progress) as shown, logging_to(shown), _reworded(wording):
-        arguments = _flags(options) | {"model": model and storage.absolute(os.fspath(model))}
-        with disk_full_as_message(), space.opened():
-            frames.write(space)
-            settled, advice = _settle(given, space, arguments["model"])
-            check_engine(settled.training)
-            arguments |= {"workingPath": space.root, "config": space.write_config(settled)}
+    try:
+        frames, given = frames_like(records, links), _as_json(config)
+        arguments = _flags(options) | {"model": storage.absolute(os.fspath(model)) if model else None}
+        with _ONE_AT_A_TIME, _as_a_guest(), Progress(wording, progress) as shown, logging_to(shown):
+            return _run(frames, given, arguments, space, shown.warnings)
+    except GroupcheckError as error:
+        error.args = tuple(wording(part) if isinstance(part, str) else part for part in error.args)
+        raise error.with_traceback(None) from None  # the message says it all, and a notebook would bury it
 
-            def conclude(work: WorkDir, _: Sequence[str]) -> None:
-                results.append(read_result(work, not model, frames, settled, advice, shown.warnings, space.is_kept))
 
-            from groupcheck.models.base import on_one_thread  # late, so that a mistake is refused without that wait
+def _run(frames: Frames, given: dict[str, Any], arguments: Arguments, space: Workspace, warned: list[str]) -> Result:
+    trains, results = not arguments["model"], list[Result]()
+    steps = [step for step in (TRAINING_STEPS if trains else SCORING_STEPS) if space.is_kept or step != "report"]
+    with disk_full_as_message(), space.opened():
+        frames.write(space)
+        config, advice = _settle(given, space, arguments["model"])
+        check_engine(config.training)
+        arguments = arguments | {"workingPath": space.root, "config": space.write_config(config)}
 
-            with on_one_thread():  # tasks on threads would otherwise put back one another's setting
-                run_steps(steps, arguments, backend=lambda *_: frames.backend, conclude=conclude)
+        def conclude(work: WorkDir, _: Sequence[str]) -> None:
+            results.append(read_result(work, trains, frames, config, advice, warned, space.is_kept))
+
+        from groupcheck.models.base import on_one_thread  # late, as torch takes seconds to import
+
+        with on_one_thread():  # tasks on threads would otherwise put back one another's setting
+            run_steps(steps, arguments, backend=lambda *_: frames.backend, conclude=conclude)
     return results[0]
 
 
@@ -121,15 +130,6 @@ def _settle(given: dict[str, Any], space: Workspace, model: str | None) -> tuple
         given = {"fields": trained["fields"]} | given
     guessed, advice = guess_config(space.records, space.links, given)
     return parse_config(guessed, "the config"), advice
-
-
-@contextmanager
-def _reworded(wording: Wording) -> Iterator[None]:
-    try:
-        yield
-    except GroupcheckError as error:
-        error.args = tuple(wording(part) if isinstance(part, str) else part for part in error.args)
-        raise error.with_traceback(None if isinstance(error, InputError) else error.__traceback__) from None
 
 
 @contextmanager

@@ -107,8 +107,9 @@ class _LocalFrames:
             polars, types = sys.modules["polars"], records.lazy().collect_schema()
             frame = polars.DataFrame(rows).cast({new: types[old] for new, old in origins.items() if old in types})
             return frame.lazy() if isinstance(records, polars.LazyFrame) else frame
-        if library == "duckdb":  # on the records' own connection, where DuckDB finds `rows` by its name
-            return records.query("records", "SELECT * FROM rows").set_alias(name)
+        if library == "duckdb":  # on the records' own connection
+            groupcheck_rows = rows  # noqa: F841 (DuckDB finds it by name, unless the user has a table of that name)
+            return records.query("records", "SELECT * FROM groupcheck_rows").set_alias(name)
         return rows
 
 

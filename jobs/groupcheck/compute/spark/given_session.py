@@ -30,7 +30,8 @@ class OnGivenSession(OnSpark):
     @cached_property
     def cores(self) -> int:
         """Connect has no SparkContext to ask, but a range has one partition for each core."""
-        return self.spark.range(_MOST_CORES).select(F.max(F.spark_partition_id())).collect()[0][0] + 1
+        partitions = self.spark.range(_MOST_CORES).select(F.spark_partition_id().alias("number"))
+        return partitions.agg(F.max("number")).collect()[0][0] + 1
 
     def reach(self, *paths: str | None) -> None:
         """The executors use their own keys. Ours would stay in the caller's session."""
