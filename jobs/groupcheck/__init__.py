@@ -11,7 +11,9 @@ if TYPE_CHECKING:
 
 __all__ = ["GroupcheckError", "HeldBack", "InputError", "NetworkBuilder", "Scorer", "repair"]
 _HOMES = {"NetworkBuilder": "groupcheck.tabular.builder", "Scorer": "groupcheck.serving.scorer"}
-_HOMES |= {"repair": "groupcheck.api"} | dict.fromkeys(("GroupcheckError", "HeldBack", "InputError"), "groupcheck.errors")
+_HOMES |= {"repair": "groupcheck.api"} | dict.fromkeys(
+    ("GroupcheckError", "HeldBack", "InputError"), "groupcheck.errors"
+)
 
 
 def __getattr__(name: str) -> Any:

@@ -131,13 +131,13 @@ def test_mistakes_are_input_errors(session, temporary, tmp_path):
 def test_an_executors_error_speaks_of_the_frame(session, tmp_path):
     records, links = frames(session, tmp_path)
     config = {"fields": {"name": "name"}}
-    with pytest.raises(InputError, match='^"name" in the frame of records holds objects'):
+    with pytest.raises(InputError, match=r'^"name" in the frame of records holds objects'):
         groupcheck.repair(records.withColumn("name", F.struct("name")), links, config)
 
 
 def test_executors_that_cannot_reach_the_folder_are_noticed(session, temporary, tmp_path):
     records, links = frames(session, tmp_path)
-    refusal = pytest.raises(InputError, match="cannot read and write in a private folder.* Give a working_path")
+    refusal = pytest.raises(InputError, match=r"cannot read and write in a private folder.* Give a working_path")
     with patch.object(storage, "write"), refusal:  # so the driver's file is not where they look
         groupcheck.repair(records, links)
     assert not list(temporary.glob("groupcheck*"))

@@ -23,7 +23,10 @@ from groupcheck.tables.parquet import opened
 from groupcheck.tables.raw_batches import Findings
 from groupcheck.tables.table_files import TableFiles, WantedColumn, match_column
 
-_FRAMES: dict[str, tuple[str, ...]] = {"pandas": ("DataFrame", "Series", "MultiIndex"), "polars": ("DataFrame", "LazyFrame")}
+_FRAMES: dict[str, tuple[str, ...]] = {
+    "pandas": ("DataFrame", "Series", "MultiIndex"),
+    "polars": ("DataFrame", "LazyFrame"),
+}
 _FRAMES |= {"duckdb": ("DuckDBPyRelation",), "pyspark": ("DataFrame",)}
 _DATASET_OF = {"record_id": "dataset", "source": "source_dataset", "target": "target_dataset"}
 

@@ -77,7 +77,8 @@ class Progress(logging.Handler):
 
     def _draw(self, detail: str) -> None:
         if self._display:
-            bar = f'<progress value="{self._share:.2f}"></progress> {self._doing}<br><small>{escape(detail)}&nbsp;</small>'
+            bar = f'<progress value="{self._share:.2f}"></progress> {self._doing}<br>'
+            bar += f"<small>{escape(detail)}&nbsp;</small>"
             self._display.update({"text/plain": self._doing, "text/html": bar}, raw=True)
 
 
