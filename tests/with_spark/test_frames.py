@@ -36,7 +36,7 @@ def connect_server(tmp_path_factory):
     environment = os.environ | {"SPARK_HOME": str(SPARK_HOME), "PYSPARK_PYTHON": sys.executable, "PYTHONPATH": path}
     with ExitStack() as stack, (folder / "log").open("w") as log, Tether(environment=environment):
         stack.callback(subprocess.Popen(command, env=environment, stdout=log, stderr=log, cwd=folder).wait)
-        wait_for(lambda: "Connect server started" in (folder / "log").read_text(), 180)
+        wait_for(lambda: "Connect server started" in (folder / "log").read_text(), 600)
         yield f"sc://127.0.0.1:{port}"
 
 

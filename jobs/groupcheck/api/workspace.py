@@ -45,7 +45,7 @@ class Workspace:
             if not has_frames:  # outputs are no more open than their input, so this closes them all
                 Access.private().restrict(self.frames)
             if is_new:
-                leaving.callback(lambda: self._used_copies() or storage.delete(self.root))
+                leaving.callback(self._delete_if_unused)
             stack.callback(self._tidy, storage.read(self._config) if storage.is_file(self._config) else None)
             for folder in (self.records, self.links):
                 storage.make_folder(folder)
@@ -70,6 +70,10 @@ class Workspace:
             for name in set(storage.names_in(self.frames)) - self._used_copies():
                 if name.startswith(_COPIES):
                     storage.delete(f"{self.frames}/{name}")
+
+    def _delete_if_unused(self) -> None:
+        if not self._used_copies():
+            storage.delete(self.root)
 
     def _used_copies(self) -> set[str]:
         return set(filter(None, map(_copies_behind, (self.root, f"{self.root}/{PENDING}"))))
