@@ -1,4 +1,4 @@
-"""Race `groupcheck run`, with no labels and with joining, against the Splink run before it, and against itself on Spark."""
+"""Race `groupcheck run`, with no labels and with joining, against the Splink run before it, and on Spark."""
 
 import re
 from argparse import Namespace

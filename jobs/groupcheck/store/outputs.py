@@ -7,7 +7,7 @@ from groupcheck.pipeline import NETWORK_STEP, writer_of
 from groupcheck.store.formats import Stored, Upgrades
 
 # Spark, pandas and pyarrow skip names that start with an underscore when they read a table.
-MANIFEST, MANIFEST_VERSION = "_groupcheck.json", 3
+MANIFEST, MANIFEST_VERSION = "_groupcheck.json", 4
 FILE_MANIFESTS = "_manifests"  # a folder with the manifest of each output that is a single file
 MODEL = "model.safetensors"
 METRICS, METRICS_VERSION = "metrics.json", 1
@@ -41,7 +41,7 @@ class Output:
         return {
             1: lambda old: old | {"files": None, "tableRows": self.rows_in_version_1(old)},
             2: _to_version_3,
-            3: lambda stored: _absent_keys(self.name, stored) | stored,
+            MANIFEST_VERSION: lambda stored: _absent_keys(self.name, stored) | stored,
         }
 
 
@@ -52,7 +52,7 @@ def _to_version_3(old: Stored) -> Stored:
 
 
 def _absent_keys(name: str, stored: Stored) -> Stored:
-    """What it means that a manifest lacks a key which came later. With these, no step need ask how old an output is."""
+    """What it means that a manifest of any version lacks a key. With these, no step need ask how old an output is."""
     summary: Stored = {"dataSummary": None, "commonValues": {}}
     of_scoring: Stored = summary | {"model": None, "drift": []}
     # Before the table of knowledge, a dataset's rows held the labels, and its run was in no lineage.
