@@ -109,7 +109,5 @@ $(CLUSTER)/.programs:
 	touch $@
 
 $(CLUSTER)/.s3:
-	scripts/install jars $(CLUSTER)/s3a org.apache.hadoop:hadoop-aws:$(HADOOP) software.amazon.awssdk:bundle:2.35.4 \
-		software.amazon.s3.analyticsaccelerator:analyticsaccelerator-s3:1.3.1 org.apache.spark:spark-hadoop-cloud_2.13:4.3.0
 	micromamba create --yes --quiet --prefix $(abspath $(CLUSTER))/minio --channel conda-forge minio-server
 	touch $@

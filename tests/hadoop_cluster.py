@@ -179,7 +179,7 @@ class Cluster:
             "yarn.scheduler.minimum-allocation-mb": 128,
             "yarn.nodemanager.hostname": "localhost",
             **{f"yarn.nodemanager.{port}address": _ANY_PORT for port in ("", "localizer.", "webapp.")},
-            "yarn.nodemanager.resource.memory-mb": 6144,
+            "yarn.nodemanager.resource.memory-mb": 8192,
             "yarn.nodemanager.pmem-check-enabled": "false",
             "yarn.nodemanager.vmem-check-enabled": "false",
             "yarn.nodemanager.disk-health-checker.enable": "false",
@@ -198,7 +198,6 @@ class Cluster:
                 "spark.ui.enabled": "false",
                 "spark.driver.host": "127.0.0.1",
                 "spark.executor.instances": 2,
-                "spark.sql.shuffle.partitions": 4,
                 "spark.yarn.scheduler.heartbeat.interval-ms": 500,
                 **{f"spark.{own}.extraJavaOptions": QUICK_JVM for own in ("driver", "executor", "yarn.am")},
             }
@@ -253,7 +252,7 @@ class Cluster:
         self._await("hs", lambda: _listens(self._sites["mapred-site.xml"]["mapreduce.jobhistory.address"]))
 
     def start_s3(self):
-        """MinIO, with one bucket, and Spark's connector for it."""
+        """MinIO, with one bucket. Spark gets no connector for it, as it needs none."""
         address, keys = _address(), ("tester", "generated-secret")
         own = {
             "MINIO_ROOT_USER": keys[0],
@@ -268,7 +267,6 @@ class Cluster:
         self.environment |= {"AWS_ACCESS_KEY_ID": keys[0], "AWS_SECRET_ACCESS_KEY": keys[1]}
         boto3.Session(*keys).client("s3", "us-east-1", endpoint_url=f"http://{address}").create_bucket(Bucket="tests")
         self.s3 = "s3://tests"
-        self.spark_defaults({f"spark.{own}.extraClassPath": f"{DOWNLOADS}/s3a/*" for own in ("driver", "executor")})
 
     def spark_defaults(self, settings):
         self._spark |= settings

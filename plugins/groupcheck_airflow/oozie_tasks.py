@@ -29,7 +29,8 @@ from groupcheck.store import storage
 from groupcheck_airflow.oozie_run import ALREADY_RUN, RunRecord, keep_instances, kept_instances, kept_results
 from groupcheck_airflow.oozie_runner import AirflowRunner
 from groupcheck_airflow.oozie_timetable import plain_time
-from groupcheck_airflow.step_operator import hide_secrets, no_retry_on_bad_input
+from groupcheck_airflow.step_operator import hide_secrets
+from groupcheck_airflow.task_errors import errors_for_the_log
 
 _WATCH_SECONDS = 5
 
@@ -69,7 +70,7 @@ class Start(_AppTask):
     """Fails before any action starts if required properties are missing, and names them all."""
 
     def execute(self, context: Context) -> None:
-        with no_retry_on_bad_input():
+        with errors_for_the_log():
             if lacking := self.app.coordinator_lacks(self.given(context)):
                 raise Missing(lacking)
             require_properties(self.job(context))
@@ -84,7 +85,7 @@ class WaitForData(_AppTask, BaseSensorOperator):
         self.event = event
 
     def poke(self, context: Context) -> bool:
-        with no_retry_on_bad_input():
+        with errors_for_the_log():
             job, action = self.job(context), self.action(context)
             assert action
             _skip_if_overtaken(action, context)
@@ -147,7 +148,7 @@ class NodeTask(_AppTask):
             raise AirflowFailException(f"The workflow did not start, as {' and '.join(failed)} failed.")
         if before:
             raise AirflowSkipException("The workflow did not start.")
-        with no_retry_on_bad_input():
+        with errors_for_the_log():
             jobs = self._jobs(record, context)
         job, progress = jobs[-1], jobs[-1].progress()
         if self.node.kind == "end" or progress.ending is self.node:
@@ -155,7 +156,7 @@ class NodeTask(_AppTask):
                 raise AirflowFailException(failure)
         elif self.node.kind in ("action", "decision", "kill"):
             _skip_unless_at(job, self.node.name)
-            with no_retry_on_bad_input():
+            with errors_for_the_log():
                 outcome = self.act(jobs, record, context)
             self._record(outcome, context)
         elif self.node.name not in progress.reached:

@@ -15,8 +15,8 @@ from airflow.providers.apache.spark.hooks.spark_submit import SparkSubmitHook
 from airflow.sdk import BaseHook, Context, conf
 from airflow.sdk.exceptions import AirflowException, AirflowNotFoundException
 
-from groupcheck.compute.spark import private_api, shipping, submit_command, yarn
 from groupcheck.compute import masters
+from groupcheck.compute.spark import private_api, shipping, submit_command, yarn
 from groupcheck.errors import GroupcheckError, InputError
 
 log = logging.getLogger("airflow.task.groupcheck")
@@ -107,8 +107,9 @@ def driver_on_yarn(
     tags = ",".join(filter(None, [given.get("spark.yarn.tags"), task and task_tag, try_tag]))
     errors: list[GroupcheckError] = []
     settings = {"spark.yarn.tags": tags}
-    if is_groupcheck:  # Airflow does the retrying
-        defaults = shipping.variables("spark.yarn.appMasterEnv") | {"spark.yarn.maxAppAttempts": "1"}
+    if is_groupcheck:
+        defaults = shipping.variables("spark.yarn.appMasterEnv") | shipping.ROOM_FOR_DRIVER
+        defaults["spark.yarn.maxAppAttempts"] = "1"  # Airflow does the retrying
         settings |= {key: value for key, value in defaults.items() if key not in given}
     with yarn.killed_afterwards(try_tag) as has_ended:
 

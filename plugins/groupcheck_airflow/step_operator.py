@@ -1,7 +1,6 @@
 """The operator that submits one groupcheck step to Spark."""
 
 from collections.abc import Collection, Mapping, Sequence
-from contextlib import AbstractContextManager
 from typing import Any
 
 from airflow.providers.apache.spark.operators.spark_submit import SparkSubmitOperator
@@ -30,11 +29,6 @@ from groupcheck_airflow.spark_hook import (
 from groupcheck_airflow.task_errors import errors_for_the_log
 
 _MESSAGE_START = "groupcheck: "
-
-
-def no_retry_on_bad_input() -> AbstractContextManager[None]:
-    """Report errors as errors_for_the_log does, in a task whose trigger form has no fields for the jobs' flags."""
-    return errors_for_the_log()
 
 
 def hide_secrets(values: Mapping[str, Any]) -> None:

@@ -50,8 +50,6 @@ def yarn(hadoop, bare_yarn):
     """YARN and S3 too, and the packed environment, which each NodeManager has unpacked."""
     hadoop.start_s3()
     hadoop.use()
-    for name in ("PYSPARK_PYTHON", "PYSPARK_DRIVER_PYTHON", "PYTHONPATH"):  # a local Spark of this process sets these
-        os.environ.pop(name, None)
     hadoop.archive = f"{hadoop.home}/env.tar"
     packed = run_program("groupcheck", "pack", f"hdfs:///user/{USER}/env.tar")
     assert packed.returncode == 0, packed.stderr
@@ -65,7 +63,7 @@ def folder(hadoop):
 
 @pytest.fixture(scope="session")
 def local(tmp_path_factory):
-    """The oracle: a run with two ranks on a local disk, in a process that knows nothing of the cluster."""
+    """The oracle: an embedded run with two ranks on a local disk, in a process that knows nothing of the cluster."""
     folder = tmp_path_factory.mktemp("local")
     (inputs := folder / "in").mkdir()
     config = Path(write_sample(str(inputs), blocks=200, merge=True))
@@ -73,7 +71,7 @@ def local(tmp_path_factory):
     training = {"epochs": 4, "workers": 2}
     flags = ["--config", config_with(config, folder, training=training), "--workingPath", folder / "work"]
     unset = dict.fromkeys(["HADOOP_CONF_DIR", "SPARK_CONF_DIR"], os.fspath(folder))
-    done = run_program("groupcheck", "run", *flags, "--numPartitions", 2, "--master", "local[2]", env=unset)
+    done = run_program("groupcheck", "run", *flags, "--numPartitions", 2, env=unset)
     assert done.returncode == 0, done.stdout + done.stderr
 
     def upload(target, **sections):

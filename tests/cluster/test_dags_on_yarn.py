@@ -44,8 +44,8 @@ def live(yarn, tmp_path_factory):
         yield SimpleNamespace(api=api, use=use)
 
 
-@pytest.mark.parametrize("mode", ["client", "cluster"])
-@pytest.mark.parametrize("store", ["home", "s3"], ids=["hdfs", "s3"])
+# test_jobs.py has S3 in client mode, and the tests below have HDFS in cluster mode.
+@pytest.mark.parametrize(("store", "mode"), [("home", "client"), ("s3", "cluster")], ids=["hdfs", "s3"])
 def test_both_dags_the_report_and_the_review_app(yarn, live, local, store, mode, tmp_path, monkeypatch):
     root, database = f"{getattr(yarn, store)}/dags-{mode}", tmp_path / "verdicts.db"
     database.touch()

@@ -1,4 +1,4 @@
-"""groupcheck on a real HDFS, with a local Spark. CI runs this file."""
+"""groupcheck on a real HDFS, embedded and with a local Spark. CI runs this file."""
 
 import random
 import threading
@@ -15,7 +15,7 @@ from groupcheck.sample import write_sample
 from groupcheck.store import storage
 from groupcheck.store.hdfs import WAIT_VARIABLE
 from groupcheck.tables.table_files import TableFiles
-from helpers import ROOT, assert_refused, entities_in, run_cli
+from helpers import ROOT, assert_refused, entities_in, run_cli, run_program
 from oozie_apps import action, decision, note, notes, run_app, sh, write_app
 
 pytestmark = pytest.mark.cluster
@@ -32,17 +32,23 @@ def config(folder):
     return write_sample(f"{folder}/in [1] ü", blocks=60, merge=True)
 
 
-def test_an_audit_gives_the_entities_of_a_local_one(hadoop, spark, folder, config, tmp_path):
+def test_an_audit_gives_the_entities_of_a_local_one(hadoop, folder, config, tmp_path):
     storage.copy(str(MODEL), f"{folder}/model.safetensors")
     on_hdfs = f"hdfs:{inner(config)}", f"hdfs://{inner(folder)}/work", f"{folder}/model.safetensors"
     on_disk = write_sample(str(tmp_path), blocks=60, merge=True), f"file:{tmp_path}/work", MODEL
     hdfs = storage.hdfs_of(folder)
     hdfs.chmod(inner(f"{storage.parent(config)}/records.jsonl"), 0o640)
-    for own, work, model in (on_hdfs, on_disk, on_hdfs):  # the last follows the first
-        done = run_cli("run", "--config", own, "--workingPath", work, "--model", model, "--numPartitions", 2)
-        assert done.code == 0, done.err
-    found = entities_in(f"{folder}/work")
-    assert found == entities_in(f"{tmp_path}/work") and 60 < len(set(found.values())) < len(found)
+
+    def audit(config, work, model, *more):
+        flags = "--config", config, "--workingPath", work, "--model", model, "--numPartitions", 2
+        done = run_program("groupcheck", "run", *flags, *more)
+        assert done.returncode == 0, done.stdout + done.stderr
+        return entities_in(storage.absolute(work))
+
+    found = audit(*on_disk)
+    assert 60 < len(set(found.values())) < len(found)
+    assert audit(*on_hdfs) == found
+    assert audit(*on_hdfs, "--master", "local[2]") == found  # this follows the embedded one
     assert not [name for name in storage.names_in(f"{folder}/work") if name.startswith(("_scratch", "_lock", "_unf"))]
     assert not storage.exists(f"{folder}/work/pending")
     private = [f"{folder}/work/report.html", *storage.paths_below(f"{folder}/work/checkedInput")]

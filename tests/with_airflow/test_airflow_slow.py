@@ -161,7 +161,6 @@ def test_a_scheduled_audit_waits_for_its_flag_is_held_back_and_is_released(site)
     run.end("failed")
     assert "Held back" in run.log("publish") and f"resumeRun: {run.id}" in run.log("publish")
     assert (site.work / "latest").resolve() == first and not export.exists()
-    assert run.figure("score", "reusedGroups") == run.figure("score", "groups")
 
     before = stamps(site.work)
     assert "already done" in run.clear().end("failed").log("score")

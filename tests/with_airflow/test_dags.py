@@ -1,6 +1,7 @@
 """The DAG files and the plugin, as an Airflow that mounts dags/ and plugins/ loads them."""
 
 import json
+import os
 import sys
 
 import pytest
@@ -135,7 +136,7 @@ def found(tmp_path_factory):
     )
     env = {
         "AIRFLOW_HOME": str(home),
-        "PYTHONPATH": str(ROOT / "tests"),
+        "PYTHONPATH": os.pathsep.join(str(ROOT / folder) for folder in ("tests", "jobs")),
         "AIRFLOW__CORE__PLUGINS_FOLDER": str(ROOT / "plugins"),
         "AIRFLOW__CORE__LOAD_EXAMPLES": "false",
     }

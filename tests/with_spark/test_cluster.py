@@ -19,14 +19,14 @@ PROBE = """
 import os, sys
 from pathlib import Path
 from pyspark.sql import SparkSession
-from groupcheck.config.training import Training
+from groupcheck.config.training import TrainingSettings
 from groupcheck.compute.spark.distributor import Distributor
 from groupcheck.compute.spark.placement import await_slots
 
 def note(folder):
     Path(folder, "rank" + os.environ["RANK"]).write_text(os.environ["CUDA_VISIBLE_DEVICES"])
 
-settings = Training(workers=2)
+settings = TrainingSettings(workers=2)
 placement = await_slots(SparkSession.builder.getOrCreate().sparkContext, settings)
 Distributor(placement._replace(gpu=False), settings).run(note, sys.argv[1])  # Spark reuses these Python workers
 Distributor(placement, settings).run(note, sys.argv[1])

@@ -16,7 +16,7 @@ from networks import xor_with
 from watching import beyond_loopback, watched
 
 STARTS = {
-    "fit": ["groupcheck", "fit"],
+    "fit": ["groupcheck", "fit", "--master", "local[2]"],
     "spark-submit": ["spark-submit", "--master", "local[2]", ROOT / "jobs/train_network.py"],
     "no Spark": [sys.executable, "-m", "groupcheck.training"],
 }
@@ -43,13 +43,16 @@ def test_training_listens_only_on_loopback_and_one_rank_not_at_all(tmp_path, sta
     assert seen.block_modes == (set() if start == "no Spark" else {0o700})
 
 
-@pytest.mark.slow
-def test_a_whole_run_opens_no_port_and_no_scratch_file(sample, tmp_path):
+@pytest.mark.parametrize("master", [None, pytest.param("local[2]", marks=pytest.mark.slow)])
+def test_a_whole_run_opens_no_port_and_no_scratch_file(sample, tmp_path, master):
     config = config_with(sample, tmp_path, model={"name": "gcn"}, training={"epochs": 1})
     flags = "--config", config, "--workingPath", tmp_path / "work", "--numPartitions", 2
-    seen = watched("groupcheck", "run", *flags, scratch=tmp_path / "tmp")
-    assert seen.ranks == {0} and seen.listeners and not beyond_loopback(seen.listeners) | seen.rank_listeners
-    assert {"shuffle", "train.py"} <= {path.name.partition("_")[0] for path in seen.files}
+    seen = watched("groupcheck", "run", *flags, *(["--master", master] if master else []), scratch=tmp_path / "tmp")
+    if master:
+        assert seen.ranks == {0} and seen.listeners and not beyond_loopback(seen.listeners) | seen.rank_listeners
+        assert "train.py" in {path.name for path in seen.files}
+    else:
+        assert not seen.listeners
     assert not [path for path, is_open in seen.files.items() if is_open]
 
 

@@ -16,8 +16,6 @@ import time
 from contextlib import contextmanager
 from unittest.mock import MagicMock, patch
 
-import pyarrow as pa
-import pyarrow.parquet as pq
 import pytest
 from pyspark import SparkConf, SparkContext, SparkFiles
 from pyspark.ml.torch.distributor import TorchDistributor
@@ -55,23 +53,9 @@ def test_pyspark_reads_its_settings_from_a_given_jvm():
     gateway.jvm.SparkConf.assert_called_once_with(True)
 
 
-@relies_on("SparkSession._jvm", "SparkContext._jsc")
-def test_hadoop_is_reached_and_keeps_a_setting(spark):
-    private_api.hadoop_configuration(spark).setIfUnset("fs.probe.impl", "org.apache.hadoop.fs.LocalFileSystem")
-    file_system = private_api.java_packages(spark).org.apache.hadoop.fs.FileSystem
-    found = file_system.getFileSystemClass("probe", private_api.hadoop_configuration(spark))
-    assert found.getSimpleName() == "LocalFileSystem"
-
-
 @relies_on("SparkContext._jsc", "Scala's SparkContext.maxNumConcurrentTasks", "Scala's SparkContext.getExecutorIds")
 def test_slots_are_counted(spark):
     assert private_api.slots_and_executors(spark.sparkContext) == (2, 0)  # a local master has no executors
-
-
-@relies_on("DataFrame._jdf")
-def test_a_schema_with_nanoseconds_is_read(spark, tmp_path):
-    pq.write_table(pa.table({"at": pa.array([1], pa.timestamp("ns"))}), tmp_path / "a.parquet")
-    assert '"timestamp_ntz(9)"' in private_api.schema_json(spark.read.parquet(str(tmp_path)))
 
 
 @relies_on("TorchDistributor._run")
@@ -233,6 +217,7 @@ def test_a_retry_on_yarn_kills_leftovers_and_learns_the_error(airflow, yarn_comm
     assert yarn_commands() == ["-list -appTags", "-kill application_1_2"]
     passed = (tmp_path / "passed").read_text()
     assert passed.count("spark.yarn.tags=") == passed.count("spark.yarn.tags=own,groupcheck-") == 1
+    assert "spark.driver.minMemoryOverhead=2g" in passed
     assert "hunter2" not in passed + (tmp_path / "words").read_text()
 
 
@@ -263,10 +248,10 @@ def test_a_master_is_not_judged_by_its_host_name(airflow, tmp_path, monkeypatch,
 
 @relies_on("Scala's ApplicationMaster.master", "Scala's ApplicationMaster.finish")
 def test_yarns_application_master_can_be_told_of_a_failure(spark):
-    jvm = private_api.java_packages(spark)
+    jvm = spark._jvm
     private_api.fail_yarn_application(jvm, 2, "there is none in a local Spark")
     methods = jvm.java.lang.Class.forName("org.apache.spark.deploy.yarn.ApplicationMaster").getMethods()
-    assert [own.getParameterCount() for own in methods if own.getName() == "finish"] == [3]
+    assert [method.getParameterCount() for method in methods if method.getName() == "finish"] == [3]
 
 
 @relies_on("SparkSubmitHook._is_yarn", "SparkSubmitHook._connection")

@@ -1,12 +1,13 @@
 """Keys and passwords reach the job, and stay out of command lines, containers' environments and Spark's logs."""
 
 import os
-import stat
 
 import pytest
-from pyspark import SparkFiles
 
-from groupcheck.compute.spark import file_systems, private_api, shipping, submit_command
+from groupcheck.compute.job import Job
+from groupcheck.compute.spark import s3_keys, shipping, submit_command
+from groupcheck.compute.spark.backend import OnSpark
+from groupcheck.compute.stage import PartitionNumber
 from watching import watched
 
 KEYS = {"AWS_ACCESS_KEY_ID": "hunter2-id", "AWS_SECRET_ACCESS_KEY": "hunter2-key", "AWS_SESSION_TOKEN": "hunter2-token"}
@@ -24,13 +25,15 @@ def test_no_key_is_put_in_a_containers_environment(keys, monkeypatch):
     assert passed["spark.executorEnv.AWS_REGION"] == "eu-west-1" and "hunter2" not in str(passed)
 
 
-def test_python_workers_get_the_keys_only_for_a_path_on_s3(spark, keys, monkeypatch):
-    context = spark.sparkContext
+def test_python_workers_get_the_keys_only_for_a_path_on_s3(spark, keys, monkeypatch, tmp_path):
+    context, backend = spark.sparkContext, OnSpark(lambda _: spark)
+    job = Job(backend, str(tmp_path), 1)
     monkeypatch.setattr(context, "environment", dict(context.environment))
 
     def found_by_a_worker(*paths):
-        file_systems.share_s3_keys(spark, *paths)
-        return context.range(1, numSlices=1).map(lambda _: os.environ.get("AWS_SECRET_ACCESS_KEY")).first()
+        backend.reach(*paths)
+        (found,) = job.map(lambda _: os.environ.get("AWS_SECRET_ACCESS_KEY"), PartitionNumber())
+        return found
 
     assert found_by_a_worker("/data", "hdfs://main/data", None) != "hunter2-key"
     assert found_by_a_worker("/data", "s3a://bucket/data") == "hunter2-key"
@@ -38,7 +41,7 @@ def test_python_workers_get_the_keys_only_for_a_path_on_s3(spark, keys, monkeypa
 
 
 def test_a_driver_on_yarn_finds_the_keys_in_what_spark_submits(spark, tmp_path, monkeypatch):
-    jvm, file = private_api.java_packages(spark), tmp_path / "__spark_conf__/__spark_hadoop_conf__.xml"
+    jvm, file = spark._jvm, tmp_path / "__spark_conf__/__spark_hadoop_conf__.xml"
     hadoop = jvm.org.apache.hadoop.conf.Configuration()
     util = getattr(getattr(jvm.org.apache.spark.deploy, "SparkHadoopUtil$"), "MODULE$")
     util.appendS3CredentialsFromEnvironment(hadoop, None, *KEYS.values())
@@ -47,23 +50,16 @@ def test_a_driver_on_yarn_finds_the_keys_in_what_spark_submits(spark, tmp_path, 
     stream.close()
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(os, "environ", {})
-    file_systems.take_s3_keys_of_submitter()
+    s3_keys.take_s3_keys_of_submitter()
     assert os.environ == KEYS
 
 
 def test_spark_hides_secrets_in_its_ui_and_event_log(spark):
-    jvm = private_api.java_packages(spark)
+    jvm = spark._jvm
     secrets = {"db.pwd": "hunter2", "account.key": "hunter2", "url": "x://me:hunter2@db/", "sas": "x://a/?sig=hunter2"}
     settings = jvm.PythonUtils.toScalaMap(secrets | {"plain": "shown"}).toSeq()
     shown = jvm.org.apache.spark.util.Utils.redact(spark._jsc.sc().conf(), settings).toString()
     assert "hunter2" not in shown and "(plain,shown)" in shown
-
-
-def test_rows_wait_for_s3_in_a_closed_folder(spark):
-    hadoop = private_api.java_packages(spark).org.apache.hadoop.conf.Configuration()
-    file_systems._configure_s3(hadoop, "local[2]")
-    assert hadoop.get("fs.s3a.buffer.dir") == f"{SparkFiles.getRootDirectory()}/s3a"
-    assert stat.S_IMODE(os.stat(os.path.dirname(SparkFiles.getRootDirectory())).st_mode) == 0o700
 
 
 def test_only_the_settings_before_the_application_are_rewritten():

@@ -37,8 +37,7 @@ class Resources(Section):
         standalone = master.startswith("spark://")
         cores = self.executor_cores or self.gpus or (1 if standalone and self.executors else None)
         conf: dict[str, object] = {
-            # A local Spark does all its work in the driver.
-            "spark.driver.memory": self.driver_memory or ("4g" if is_local_master(master) else None),
+            "spark.driver.memory": self.driver_memory,
             "spark.executor.memory": self.executor_memory,
             "spark.executor.cores": cores,
             "spark.executor.instances": self.executors,

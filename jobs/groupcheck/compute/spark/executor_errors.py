@@ -1,4 +1,4 @@
-"""Finding the user's mistakes among the errors that Spark reports."""
+"""Finding the errors that have a message for the user among those that Spark reports."""
 
 import re
 from collections.abc import Iterator
@@ -8,14 +8,16 @@ from py4j.protocol import Py4JJavaError
 from pyspark.errors import PySparkException
 
 from groupcheck.compute.spark.yarn import environment_error_in
-from groupcheck.errors import InputError
+from groupcheck.errors import DiskFull, GroupcheckError, InputError
 
-_RAISED_ON_EXECUTOR = re.compile(r"^\s*groupcheck\.errors\.InputError: (.+)$", re.MULTILINE)
+_KINDS = {kind.__name__: kind for kind in (InputError, DiskFull, GroupcheckError)}
+_RAISED_ON_EXECUTOR = re.compile(rf"^\s*groupcheck\.errors\.({'|'.join(_KINDS)}): (.+)$", re.MULTILINE)
+_KILLED = re.compile(r"Python worker exited unexpectedly|killed by YARN for exceeding|OOMKilled")
 
 
 @contextmanager
 def input_errors_from_executors() -> Iterator[None]:
-    """Turn a Spark error into an InputError if an executor raised one.
+    """Turn a Spark error into the one of groupcheck's that a task raised, if any.
 
     Spark hands an executor's exception to the driver only as text, so the text is searched.
     """
@@ -23,7 +25,12 @@ def input_errors_from_executors() -> Iterator[None]:
         yield
     except (PySparkException, Py4JJavaError) as error:
         if found := _RAISED_ON_EXECUTOR.search(str(error)):
-            raise InputError(found[1]) from None
+            raise _KINDS[found[1]](found[2]) from None
         if lacking := environment_error_in(str(error)):
             raise lacking from None
+        if _KILLED.search(str(error)):
+            raise GroupcheckError(
+                "A Python worker of Spark was killed, most often for lack of memory. Raise --numPartitions, which "
+                "makes each task smaller, or on YARN and Kubernetes spark.executor.memoryOverhead."
+            ) from None
         raise

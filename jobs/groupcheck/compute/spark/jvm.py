@@ -162,9 +162,10 @@ def _set_log_level(gateway: JavaGateway, level: str) -> None:
 
 
 def _prepare_executors(conf: SparkConf) -> None:
-    for key, value in shipping.variables("spark.executorEnv").items():
+    given = dict(conf.getAll())
+    for key, value in (shipping.variables("spark.executorEnv") | shipping.room_for_python(given)).items():
         conf.setIfMissing(key, value)
-    if shipping.is_shipped(dict(conf.getAll())):
+    if shipping.is_shipped(given):
         os.environ["PYSPARK_PYTHON"] = shipping.PYTHON
 
 

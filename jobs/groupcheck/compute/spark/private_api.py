@@ -22,16 +22,6 @@ def use_gateway(context_class: Any, gateway: Any) -> None:
     context_class._ensure_initialized(gateway=gateway)
 
 
-def java_packages(spark: Any) -> Any:
-    """Return Py4J's view of the JVM's classes. A SparkSession has no public way to reach Hadoop's."""
-    return spark._jvm
-
-
-def hadoop_configuration(spark: Any) -> Any:
-    """Return the live Hadoop configuration. The public spark.hadoop.* settings are read only when Spark starts."""
-    return spark.sparkContext._jsc.hadoopConfiguration()
-
-
 def slots_and_executors(context: Any) -> tuple[int, int]:
     """Return how many tasks can run at once, and on how many executors. The public status tracker has no slot count."""
     scala = context._jsc.sc()

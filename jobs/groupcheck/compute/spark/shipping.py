@@ -1,4 +1,4 @@
-"""The Spark settings that bring executors a packed environment, and the variables that they need from this one.
+"""The Spark settings that bring executors a packed environment, the variables that they need, and room for Python.
 
 This module does not import PySpark, so that parsing a DAG stays light.
 """
@@ -20,6 +20,10 @@ NOT_INSTALLED = (
     "The cluster's machines have no Python with this groupcheck. Pack this one with groupcheck pack, and name the "
     "archive as environment in the settings file, or in --environment."
 )
+# YARN and Kubernetes kill a container that outgrows its heap and overhead, and the work is done outside the heap.
+_JVM_OVERHEAD_MIB, _TASK_MIB = 384, 1536
+_ROOM_BESIDE_HEAP = {f"spark.executor.{name}" for name in ("memoryOverhead", "memoryOverheadFactor", "pyspark.memory")}
+ROOM_FOR_DRIVER = {"spark.driver.minMemoryOverhead": "2g"}  # a site's own spark.driver.memoryOverhead overrides it
 _ARCHIVES = ("spark.yarn.dist.archives", "spark.archives")
 # Variables that name a file are left out, as the file is on this machine. So are secrets: YARN logs these values.
 _PASSED_ON = (
@@ -44,6 +48,14 @@ def archive_conf(archive: str | None, master: str, mode: str | None, conf: Mappi
 
 def is_shipped(conf: Mapping[str, str]) -> bool:
     return any(entry.endswith(f"#{FOLDER}") for key in _ARCHIVES for entry in conf.get(key, "").split(","))
+
+
+def room_for_python(conf: Mapping[str, str]) -> dict[str, str]:
+    """An executor's overhead, with a Python worker for each of its tasks, unless `conf` has a say in it."""
+    if _ROOM_BESIDE_HEAP & conf.keys():
+        return {}
+    tasks = max(int(conf.get("spark.executor.cores", 1)) // int(conf.get("spark.task.cpus", 1)), 1)
+    return {"spark.executor.memoryOverhead": f"{_JVM_OVERHEAD_MIB + tasks * _TASK_MIB}m"}
 
 
 def variables(prefix: str) -> dict[str, str]:
