@@ -36,7 +36,9 @@ def test_training_listens_only_on_loopback_and_one_rank_not_at_all(tmp_path, sta
     )
     flags = "--config", config, "--workingPath", tmp_path / "work"
     seen = watched(*STARTS[start], *flags, scratch=tmp_path / "tmp", env={"SPARK_CONF_DIR": str(tmp_path)})
-    assert seen.ranks == set(range(workers)) and metrics_of(tmp_path / "work")["training"]["workers"] == workers
+    is_its_own_rank = (start, workers) == ("no Spark", 1)
+    assert seen.ranks == (set() if is_its_own_rank else set(range(workers)))
+    assert metrics_of(tmp_path / "work")["training"]["workers"] == workers
     assert not beyond_loopback(seen.listeners)
     assert len(seen.rank_listeners) == (workers if workers > 1 else 0)  # gloo's, and no store's
     assert bool(seen.listeners - seen.rank_listeners) == (start != "no Spark")
