@@ -10,16 +10,14 @@ from itertools import combinations
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from scipy.cluster.hierarchy import DisjointSet
 
-from groupcheck.compute.spark import tables
-from groupcheck.compute.spark.data_summary import summarize
-from groupcheck.config import parse_config
+from built_groups import built_groups
+from drifted_runs import audit, manifest_of, moved
 from groupcheck.drift import MAX_DRIFT, drifted
 from groupcheck.drift.comparison import Overlap, against_previous, against_training
 from groupcheck.drift.training_data import drift_from_training
 from groupcheck.models.file import ModelFile
-from groupcheck.outputs.report.page import render_page
+from groupcheck.drift.summarizing import summarize
 from groupcheck.sample import CONFIG, generate
 from groupcheck.store import schemas
 from groupcheck.store.schemas import field_column
@@ -27,29 +25,10 @@ from helpers import ROOT, run_cli, run_program, run_step, write_json, write_line
 
 RECORDS, LINKS = generate(blocks=300)  # what the `trained` model was trained on
 STORED = ROOT / "tests/stored/v1/work"
-PARSED = parse_config(CONFIG, "the sample")
 
 
-def summary_of(spark, records, links):
-    groups = DisjointSet(record["id"] for record in records)
-    for source, target, _ in links:
-        groups.merge(source, target)
-    fields = PARSED.field_types
-    rows = [{"record_id": own["id"]} | {field_column(name): own[name] or None for name in fields} for own in records]
-    frames = (
-        pa.Table.from_pylist([{"record_id": key, "group_id": groups[key]} for key in groups], schemas.GROUPS),
-        pa.Table.from_pylist(rows, tables.records_schema(fields)),
-        pa.Table.from_pylist([dict(zip(schemas.LINKS.names, own, strict=True)) for own in links], schemas.LINKS),
-    )
-    return summarize(*(spark.createDataFrame(frame) for frame in frames), PARSED)
-
-
-def manifest_of(work):
-    return json.loads((work / "entities/_groupcheck.json").read_text())
-
-
-def moved(drift):
-    return {(own["against"], own["measure"]): own["message"] for own in drifted({"drift": drift})}
+def summary_of(folder, records, links):
+    return summarize(built_groups(folder, records, links, fields=CONFIG["fields"]))
 
 
 def compared(trained, records, summary, quotes):
@@ -70,17 +49,6 @@ def an_ordinary_day():
     records = [own for own in records if pick.random() > 0.04]
     records = [own | {"venue": None, "title": "Erratum"} if pick.random() < 0.04 else own for own in records]
     return records, among(records, links)
-
-
-def audit(trained, folder, records, links, *flags, code=0):
-    folder.mkdir()
-    write_lines(folder / "records.jsonl", records)
-    write_lines(folder / "links.jsonl", [dict(zip(schemas.LINKS.names, own, strict=True)) for own in links])
-    config = write_json(folder / "config.json", CONFIG | {"links": CONFIG["links"] | {"path": "links.jsonl"}})
-    model = trained.work / "model.safetensors"
-    result = run_cli("run", "--config", config, "--workingPath", folder, "--model", model, "--numPartitions", 1, *flags)
-    assert result.code == code, result.err
-    return result
 
 
 def test_drifted_gives_what_is_past_the_limit_largest_first():
@@ -110,43 +78,43 @@ def test_the_model_keeps_the_right_counts_and_no_text(trained):
     assert b"journal of" not in (trained.work / "model.safetensors").read_bytes().lower()
 
 
-def test_a_third_of_the_links_or_of_a_field_is_past_the_limit(spark, trained):
+def test_a_third_of_the_links_or_of_a_field_is_past_the_limit(tmp_path, trained):
     def damaged(number, record):
         lost = {"affiliation": None, "year": None, "coauthors": ["N/A", "n/a"], "venue": "unknown"}
         return record if number % 3 else record | lost
 
     records = [damaged(*own) for own in enumerate(RECORDS)]
     links = [(source, target, score / 2) for number, (source, target, score) in enumerate(LINKS) if number % 3]
-    found = compared(trained, records, *summary_of(spark, records, links))
+    found = compared(trained, records, *summary_of(tmp_path, records, links))
     measures = ("links", "linkScores", "fill.affiliation", "fill.year", "values.coauthors", "values.venue")
     assert set(found) == {(against, measure) for against in ("training", "previous") for measure in measures}
     assert f"was {len(LINKS):,} in the previous run, and is {len(links):,} now." in found["previous", "links"]
     assert re.search(r'hold "N/A" was at most [\d.]+% .* is 33\.\d% now', found["training", "values.coauthors"])
 
 
-def test_a_third_of_the_records_is_past_the_limit_only_against_the_previous_run(spark, trained):
+def test_a_third_of_the_records_is_past_the_limit_only_against_the_previous_run(tmp_path, trained):
     records = RECORDS[len(RECORDS) // 3 :]
-    found = compared(trained, records, *summary_of(spark, records, among(records, LINKS)))
+    found = compared(trained, records, *summary_of(tmp_path, records, among(records, LINKS)))
     assert ("previous", "records") in found and {against for against, _ in found} == {"previous"}
 
 
 @pytest.mark.parametrize(("blocks", "seed"), [(4, 2), (1200, 3)])
-def test_other_data_of_any_size_is_like_the_training_data_even_under_the_same_ids(spark, trained, blocks, seed):
+def test_other_data_of_any_size_is_like_the_training_data_even_under_the_same_ids(tmp_path, trained, blocks, seed):
     records, links = generate(blocks, seed)
     ids = {own["id"]: old["id"] for own, old in zip(records, RECORDS, strict=False)}
     records = [own | {"id": ids.get(own["id"], own["id"])} for own in records]
     links = [(ids.get(source, source), ids.get(target, target), score) for source, target, score in links]
-    summary, quotes = summary_of(spark, records, links)
+    summary, quotes = summary_of(tmp_path, records, links)
     for work in (trained.work, STORED):
         drift = drift_from_training(ModelFile.load(str(work / "model.safetensors")), summary, quotes)
         assert drift and moved(drift) == {}
     assert len(json.dumps(summary)) < 30_000
 
 
-def test_one_large_entity_is_chance_though_it_doubles_the_links(spark, trained):
+def test_one_large_entity_is_chance_though_it_doubles_the_links(tmp_path, trained):
     records, links = generate(blocks=100, seed=2)
     links += [(a["id"], b["id"], 0.6) for a, b in combinations(records[:70], 2)]
-    drift = against_training(manifest_of(trained.work)["dataSummary"], *summary_of(spark, records, links))
+    drift = against_training(manifest_of(trained.work)["dataSummary"], *summary_of(tmp_path, records, links))
     assert len(links) / len(records) > 2 * len(LINKS) / len(RECORDS) and moved(drift) == {}
 
 
@@ -156,29 +124,12 @@ def test_splits_that_stop_are_noticed_in_the_scores(trained):
     assert set(moved(against_training(then, now, {}))) == {("training", "groupScores")}
 
 
-def test_a_model_without_a_summary_notices_a_placeholder_by_its_token_counts(spark):
+def test_a_model_without_a_summary_notices_a_placeholder_by_its_token_counts(tmp_path):
     records = [own | {"coauthors": ["N/A"]} for own in RECORDS]
-    drift = drift_from_training(ModelFile.load(str(STORED / "model.safetensors")), *summary_of(spark, records, LINKS))
+    drift = drift_from_training(ModelFile.load(str(STORED / "model.safetensors")), *summary_of(tmp_path, records, LINKS))
     assert list(moved(drift)) == [("training", "values.coauthors")]
 
 
-def test_a_bad_day_is_held_back_and_shown(trained, browser, tmp_path):
-    records = [own | {"coauthors": "N/A"} for own in RECORDS]
-    result = audit(trained, tmp_path / "bad", records, LINKS[::20], "--previous", trained.work, code=3)
-    assert not (tmp_path / "bad/entities").exists()
-    found = moved(manifest_of(tmp_path / "bad/pending")["drift"])
-    both = ("links", "groupedRecords", "values.coauthors")
-    assert {(against, measure) for against in ("training", "previous") for measure in both} <= set(found)
-    assert "changed entity" in found["previous", "changedEntity"]
-    browser.get((tmp_path / "bad/pending/report.html").as_uri())
-    assert "The data has drifted" in browser.find_element("id", "drifted").text
-    table = browser.find_element("id", "drift").text
-    for message in found.values():
-        assert f"warning: {message}" in result.out and f"* {message}" in result.err and message in table
-    assert browser.get_log("browser") == []
-
-
-@pytest.mark.slow
 def test_an_ordinary_day_without_labels_passes(trained, tmp_path):
     records, links = an_ordinary_day()
     records = [{name: value for name, value in own.items() if name != "orcid"} for own in records]
@@ -188,7 +139,6 @@ def test_an_ordinary_day_without_labels_passes(trained, tmp_path):
     assert moved(drift) == {} and "warning" not in result.out
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("change", [{"cut": 1.0}, {"model": STORED / "model.safetensors"}])
 def test_another_cut_or_model_is_no_drift(trained, tmp_path, change):
     work = shutil.copytree(trained.work, tmp_path / "work")
@@ -198,8 +148,8 @@ def test_another_cut_or_model_is_no_drift(trained, tmp_path, change):
     assert {own["size"] for own in manifest_of(work)["drift"] if own["against"] == "previous"} == {0}
 
 
-@pytest.mark.parametrize("input_is_kept", [True, pytest.param(False, marks=pytest.mark.slow)])
-def test_a_previous_run_without_a_summary_is_compared_by_its_tables(spark, tmp_path, input_is_kept):
+@pytest.mark.parametrize("input_is_kept", [True, False])
+def test_a_previous_run_without_a_summary_is_compared_by_its_tables(tmp_path, input_is_kept):
     previous, work = (shutil.copytree(STORED, tmp_path / name) for name in ("previous", "work"))
     (part,) = (work / "checkedInput/records").glob("*.parquet")
     records = pq.read_table(part)
@@ -213,13 +163,3 @@ def test_a_previous_run_without_a_summary_is_compared_by_its_tables(spark, tmp_p
     assert {"records", "groupedRecords", "changedEntity"} <= {own["measure"] for own in drift}
     assert list(moved(drift)) == [("previous", "fill.venue")] * input_is_kept
     assert input_is_kept != ("links and fields are not compared" in result.out)
-
-
-def test_a_quoted_value_stays_text(browser, tmp_path):
-    markup = "<img src=x onerror=\"document.title='ran'\">{{ 7 * 7 }}"
-    drift = [{"measure": markup, "against": "previous", "size": 1.0, "message": markup}]
-    counts = ["records", "links", "groups", "likelyWrong", "cut", "splitGroups", "recordsSplitOff", "cutLinks"]
-    (tmp_path / "page.html").write_bytes(render_page(dict.fromkeys(counts, 0), {}, [], [], drift))
-    browser.get((tmp_path / "page.html").as_uri())
-    assert markup in browser.find_element("id", "drifted").text
-    assert browser.find_elements("css selector", "img") == []

@@ -36,7 +36,7 @@ def test_texts_get_unit_vectors_and_nulls_get_zeros(tmp_path):
 
 
 @pytest.mark.slow
-def test_gat_lstm_trains_with_an_encoder_that_may_move_but_not_change(spark, tmp_path):
+def test_gat_lstm_trains_with_an_encoder_that_may_move_but_not_change(tmp_path):
     write_sample(str(tmp_path), blocks=100)
     save_encoder(tmp_path / "encoder", 0)
 

@@ -162,7 +162,7 @@ def with_stars(people):
 
 
 @pytest.mark.parametrize("flags", [(), pytest.param(("--numPartitions", 2), marks=pytest.mark.slow)])
-def test_a_run_without_labels_breaks_the_stars_up_and_still_joins(spark, tmp_path, flags):
+def test_a_run_without_labels_breaks_the_stars_up_and_still_joins(tmp_path, flags):
     people = People(700, 11, empty=0.1)
     ordinary, linked = pd.DataFrame(people.records), nx.Graph(link[:2] for link in people.links)
     stars, true_star = with_stars(people), people.true_star(30, 0.9)
@@ -175,7 +175,7 @@ def test_a_run_without_labels_breaks_the_stars_up_and_still_joins(spark, tmp_pat
 
 
 @pytest.mark.slow
-def test_a_run_with_labels_breaks_the_stars_up_and_does_not_join_them_again(spark, tmp_path):
+def test_a_run_with_labels_breaks_the_stars_up_and_does_not_join_them_again(tmp_path):
     people = People(1200, 12, empty=0.1)
     for _ in range(80):  # wrong groups to learn from
         ids = [people.linked_records(people.person(last="Lee"), 2)[0] for _ in range(2)]

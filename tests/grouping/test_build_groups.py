@@ -5,26 +5,21 @@ import shutil
 import pandas as pd
 import pytest
 
-from groupcheck.compute.spark.ingest import scan
-from groupcheck.in_memory import raw_tables
+from groupcheck.grouping import raw_tables
 from groupcheck.tables import file_splits
 from helpers import assert_refused, read_map, run_step, write_json, write_lines
-
-pytestmark = pytest.mark.usefixtures("spark")
-
-
-@pytest.fixture(autouse=True, params=["in memory", "on Spark"])
-def engine(request, monkeypatch):
-    if request.param == "on Spark":
-        monkeypatch.setattr(raw_tables, "MOST_FILES", 0)
-
 
 RECORDS = {"path": "records.jsonl", "id": "id"}
 LINKS = {"path": "links.csv", "source": "a", "target": "b"}
 
 
-def build(folder, **config):
-    return run_step("build_groups", folder / "work", config=write_json(folder / "config.json", {"fields": {}} | config))
+@pytest.fixture(params=[1, 3], ids=["one partition", "three"])
+def build(request):
+    def run(folder, **config):
+        path = write_json(folder / "config.json", {"fields": {}} | config)
+        return run_step("build_groups", folder / "work", config=path, numPartitions=request.param)
+
+    return run
 
 
 def groups(folder):
@@ -35,7 +30,7 @@ def write_records(folder, ids):
     write_lines(folder / "records.jsonl", [{"id": record_id} for record_id in ids])
 
 
-def test_links(tmp_path):
+def test_links(build, tmp_path):
     write_records(tmp_path, ["007", 7, "NA", "null", 9007199254740993, "Łódź", "alone", "alone"])
     (tmp_path / "links.csv").write_text(
         "a;b;p\n7;007;0,5\n007;7;1,234\nNA;NA;1\nnull;Łódź;0\n9007199254740993;null;\nNA;7;-0,1\n"
@@ -62,7 +57,7 @@ def test_links(tmp_path):
         assert count in result.out
 
 
-def test_bad_links_can_be_set_aside(tmp_path):
+def test_bad_links_can_be_set_aside(build, tmp_path):
     write_records(tmp_path, "abc")
     (tmp_path / "links.csv").write_text("a,b\na,b\nc,\nc,z\nb,z\n")
     assert_refused(build(tmp_path, records=RECORDS, links=LINKS), "empty end: 1 in all", "no record has: 2 in all")
@@ -73,7 +68,7 @@ def test_bad_links_can_be_set_aside(tmp_path):
     assert sorted(rejects[["source", "target", "reason"]].to_numpy().tolist()) == expected
 
 
-def test_blank_labels_are_unknown_and_an_empty_field_is_a_warning(tmp_path):
+def test_blank_labels_are_unknown_and_an_empty_field_is_a_warning(build, tmp_path):
     ids = ["50|doi::1a", "b", "c"]
     write_lines(
         tmp_path / "records.jsonl",
@@ -85,14 +80,14 @@ def test_blank_labels_are_unknown_and_an_empty_field_is_a_warning(tmp_path):
     assert read_map(tmp_path / "work/checkedInput/records", "record_id", "label") == {ids[0]: None, "b": None, "c": "p"}
 
 
-def test_no_links_leave_singletons(tmp_path):
+def test_no_links_leave_singletons(build, tmp_path):
     write_records(tmp_path, "ab")
     (tmp_path / "links.jsonl").touch()
     build(tmp_path, records=RECORDS, links=LINKS | {"path": "links.jsonl"})
     assert groups(tmp_path) == {"a": "a", "b": "b"}
 
 
-def test_groups_keep_their_ids_and_singletons_do_not_join_them(tmp_path):
+def test_groups_keep_their_ids_and_singletons_do_not_join_them(build, tmp_path):
     write_records(tmp_path, range(1, 7))
     pd.DataFrame({"rid": [1, 2, 3, 4, 4], "cluster": [5, 5, None, 9, 9]}).to_parquet(tmp_path / "groups.parquet")
     build(tmp_path, records=RECORDS, groups={"path": "groups.parquet", "id": "rid", "group": "cluster"})
@@ -100,7 +95,7 @@ def test_groups_keep_their_ids_and_singletons_do_not_join_them(tmp_path):
 
 
 @pytest.mark.parametrize("name", ["part-00000.gz", "export.parquet", "export.csv"])
-def test_components(tmp_path, name):
+def test_components(build, tmp_path, name):
     def line(ids, simrels):
         docs = [json.dumps({"id": i, "orcid": "", "coAuthors": [{"fullname": f"Ann {i}"}]}) for i in ids]
         return {"docs": docs, "simrels": [{"source": a, "target": b, "type": "simRel"} for a, b in simrels]}
@@ -122,7 +117,7 @@ def test_components(tmp_path, name):
     assert len(pd.read_parquet(tmp_path / "work/checkedInput/links")) == 3
 
 
-def test_a_column_settles_its_own_date_order(tmp_path):
+def test_a_column_settles_its_own_date_order(build, tmp_path):
     write_lines(tmp_path / "records.jsonl", [{"id": 1, "born": "01/02/1990"}, {"id": 2, "born": "25/12/1990"}])
     (tmp_path / "links.csv").write_text("a,b\n")
     build(tmp_path, records=RECORDS, links=LINKS, fields={"born": "date"})
@@ -143,14 +138,14 @@ def test_a_column_settles_its_own_date_order(tmp_path):
         ([{"id": 1, "y": [1]}], "", ['no column "x"', "'id', 'y'"]),
     ],
 )
-def test_bad_input_is_refused_and_leaves_nothing(tmp_path, records, links, fragments):
+def test_bad_input_is_refused_and_leaves_nothing(build, tmp_path, records, links, fragments):
     write_lines(tmp_path / "records.jsonl", records)
     (tmp_path / "links.csv").write_text("a,b\n" + links)
     assert_refused(build(tmp_path, records=RECORDS, links=LINKS, fields={"x": "vector"}), *fragments)
     assert list(tmp_path.glob("work/*")) == []
 
 
-def test_a_failed_run_keeps_the_earlier_output_and_a_good_one_replaces_it(tmp_path):
+def test_a_failed_run_keeps_the_earlier_output_and_a_good_one_replaces_it(build, tmp_path):
     write_records(tmp_path, "abc")
     for links, expected in [("a,b", "aac"), ("a,z", "aac"), ("b,c", "abb")]:
         (tmp_path / "links.csv").write_text(f"a,b\n{links}")
@@ -158,14 +153,14 @@ def test_a_failed_run_keeps_the_earlier_output_and_a_good_one_replaces_it(tmp_pa
         assert groups(tmp_path) == dict(zip("abc", expected, strict=True))
 
 
-def test_a_folder_of_the_users_is_never_replaced(tmp_path):
+def test_a_folder_of_the_users_is_never_replaced(build, tmp_path):
     write_records(tmp_path, "ab")
     (tmp_path / "links.csv").write_text("a,b\n")
     (tmp_path / "work/groups").mkdir(parents=True)
     assert_refused(build(tmp_path, records=RECORDS, links=LINKS), "was not written by groupcheck")
 
 
-def test_markers_for_no_cluster_and_no_label_are_logged_and_can_be_turned_off(tmp_path):
+def test_markers_for_no_cluster_and_no_label_are_logged_and_can_be_turned_off(build, tmp_path):
     (tmp_path / "r.csv").write_text("id,cluster,truth\n1,0,7\n2,0.0,7.0\n3,-1,-1\n4,-1,-1\n5,NA,8\n6,NA,8\nTotal,-2,\n")
     records, given = {"path": "r.csv", "id": "id", "label": "truth"}, {"path": "r.csv", "id": "id", "group": "cluster"}
     out = build(tmp_path, records=records, groups=given).out
@@ -179,7 +174,7 @@ def test_markers_for_no_cluster_and_no_label_are_logged_and_can_be_turned_off(tm
     assert read_map(tmp_path / "work/checkedInput/records", "record_id", "label")["3"] == "-1"
 
 
-def test_an_id_written_as_a_float_finds_its_record(tmp_path):
+def test_an_id_written_as_a_float_finds_its_record(build, tmp_path):
     write_records(tmp_path, ["1", "2", "3.0", "100000", "5", "5.0", "6"])
     (tmp_path / "links.csv").write_text("a,b\n1,2.0\n2,\n3,1e+05\n6,5.0\n")
     assert "set aside 1 links" in build(tmp_path, records=RECORDS, links=LINKS, setAsideBadLinks=True).out
@@ -190,7 +185,7 @@ def test_an_id_written_as_a_float_finds_its_record(tmp_path):
 
 
 @pytest.mark.parametrize("change", ["replaced", "removed", "added"])
-def test_input_that_changes_during_the_run_is_refused(tmp_path, monkeypatch, change):
+def test_input_that_changes_during_the_run_is_refused(build, tmp_path, monkeypatch, change):
     (tmp_path / "records").mkdir()
     part = write_lines(tmp_path / "records/a.jsonl", [{"id": "a"}, {"id": "b"}])
     (tmp_path / "links.csv").write_text("a,b\n")
@@ -205,6 +200,5 @@ def test_input_that_changes_during_the_run_is_refused(tmp_path, monkeypatch, cha
             part.unlink()
         return pieces
 
-    for module in (raw_tables, scan):
-        monkeypatch.setattr(module, "pieces_of", pieces_after_a_change)
+    monkeypatch.setattr(raw_tables, "pieces_of", pieces_after_a_change)
     assert_refused(build(tmp_path, records=RECORDS | {"path": "records"}, links=LINKS), "changed while it was being")

@@ -1,21 +1,24 @@
 import logging
 import math
 import random
+from dataclasses import replace
 
 import networkx as nx
 import pyarrow as pa
 import pytest
 
-from groupcheck.compute.spark.components.rounds import connected_components
+from built_groups import spread
+from groupcheck.compute.arrow import table_of, tuples_in
 from groupcheck.console import log
+from groupcheck.grouping import components
 
 # UTF-16 and UTF-8 order the last two differently.
 ODD_IDS = ["007", "7", "NA", "null", " ", "9007199254740993", "50|doi::1a", "Łódź", "\uff5e", "\U0001f600"]
 
 
-def found_and_expected(spark, scratch, edges, **limits):
-    table = pa.table({"source": [a for a, _ in edges], "target": [b for _, b in edges]})
-    rows = connected_components(spark.createDataFrame(table).repartition(4), scratch, 4, **limits).collect()
+def found_and_expected(job, edges):
+    table = spread(job, table_of(edges, pa.schema({"source": pa.string(), "target": pa.string()})))
+    rows = tuples_in(job.collect(components.connected_components(job, table, len(edges))), ["vertex", "component"])
     assert len(rows) == len(dict(rows))
     return dict(rows), {vertex: min(part) for part in nx.connected_components(nx.Graph(edges)) for vertex in part}
 
@@ -30,23 +33,39 @@ def random_graphs(seed):
     return edges + [(b, a) for a, b in edges[::7]]
 
 
-@pytest.mark.parametrize(
-    ("seed", "limits"),
-    [(0, {}), (1, {}), (2, {"single_task_edges": 0}), (3, {"single_task_edges": 100, "task_edges": 150})],
-    ids=["one task", "one task again", "rounds alone", "rounds in small chunks, then one task"],
-)
-def test_random_graphs_match_networkx(spark, scratch, seed, limits):
-    found, expected = found_and_expected(spark, scratch, random_graphs(seed), **limits)
-    assert found == expected
-
-
-@pytest.mark.parametrize("shape", ["chain", "star"])
-def test_worst_shapes_take_few_rounds(spark, scratch, caplog, monkeypatch, shape):
-    size = 2_000
-    edges = [(f"{n - 1 if shape == 'chain' else size:06}", f"{n:06}") for n in range(1, size)]
+@pytest.fixture
+def count_rounds(caplog, monkeypatch):
     monkeypatch.setattr(log, "handlers", [caplog.handler])
     monkeypatch.setattr(log, "propagate", False)
     with caplog.at_level(logging.INFO, log.name):
-        found, expected = found_and_expected(spark, scratch, edges, single_task_edges=0)
+        yield lambda: caplog.text.count("contraction round")
+
+
+@pytest.mark.parametrize("partitions", [1, 2, 7])
+@pytest.mark.parametrize("task_edges", [components.TASK_EDGES, 500, 10, 0])
+def test_random_graphs_match_networkx(job, monkeypatch, task_edges, partitions):
+    monkeypatch.setattr(components, "TASK_EDGES", task_edges)
+    found, expected = found_and_expected(replace(job, partitions=partitions), random_graphs(task_edges + partitions))
     assert found == expected
-    assert 1 <= caplog.text.count("contraction round") <= math.log2(size)
+
+
+@pytest.mark.parametrize("edges", [[], [("a", "a")], [("b", "a")], [("b", "a"), ("c", "d")]])
+@pytest.mark.parametrize("task_edges", [0, 10])
+def test_fewer_edges_than_partitions(job, monkeypatch, edges, task_edges):
+    monkeypatch.setattr(components, "TASK_EDGES", task_edges)
+    found, expected = found_and_expected(job, edges)
+    assert found == expected
+
+
+@pytest.mark.parametrize(
+    ("parent_of", "fewest"),
+    [(lambda n: n - 1, 3), (lambda n: 9999, 1), (lambda n: n // 2, 2), (lambda n: (n - 1) // 40 * 40, 1)],
+    ids=["chain", "star", "tree", "chain of stars"],
+)
+def test_worst_shapes_take_few_rounds(job, count_rounds, monkeypatch, parent_of, fewest):
+    size = 2_000
+    monkeypatch.setattr(components, "TASK_EDGES", 0)
+    edges = [(f"{parent_of(n):06}", f"{n:06}") for n in range(1, size)]
+    found, expected = found_and_expected(replace(job, partitions=8), edges)
+    assert found == expected
+    assert fewest <= count_rounds() <= math.log2(size)

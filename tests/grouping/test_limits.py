@@ -69,7 +69,7 @@ def test_oversized_groups_pass_through_whole_and_odd_values_give_no_nan(trained,
         Scorer.load(trained.work / "model.safetensors", config).score_group(records[:13].to_dict("records"))
 
 
-def test_long_values_and_lines_are_refused(spark, tmp_path):
+def test_long_values_and_lines_are_refused(tmp_path):
     (tmp_path / "l.csv").write_text("a,b\n")
     write_lines(tmp_path / "r.jsonl", [{"id": "ok", "x": ["a"]}, {"id": "long", "x": ["a" * 600_000] * 2}])
     bomb(tmp_path / "r.jsonl.gz", b'{"id": 1, "x": [1]}\n{"id": ')

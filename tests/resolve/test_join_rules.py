@@ -6,41 +6,44 @@ from collections import Counter, defaultdict
 import numpy as np
 import pyarrow as pa
 import pytest
-from pyspark.sql import functions as F
+from scipy.sparse import csr_array
 
-from groupcheck.compute.spark import tables
-from groupcheck.compute.spark.joins.members import members_of
-from groupcheck.compute.spark.joins.suitors import MOST_SUITORS, suitor_rows
-from groupcheck.compute.spark.joins.trees import without_chains
+from built_groups import LINKS, built_groups, spread
+from groupcheck.compute.arrow import tuples_in
+from groupcheck.compute.stage import View
 from groupcheck.features.candidates import BY_KEYS, BY_LINKS, FROM_ONE_CLUSTER, best_candidates
+from groupcheck.resolve.entities import CLUSTERED, clustered
+from groupcheck.resolve.repairing import Repairer
+from groupcheck.resolve.suitors import MOST_SUITORS
+from groupcheck.resolve.trees import CHOICES, without_chains
 from groupcheck.resolve.joining import NO_JOINS, Suitors, reaches
 from groupcheck.resolve.splitting import NO_SPLITS
 from groupcheck.store import schemas
 from groupcheck.training.groups.tuning import CUTS, choose_cut
 from groupcheck.training.joins.held_out import JOIN_CUTS, choose_join_cut
-from helpers import fit_state, records_table
+from helpers import fit_state
 
 
 @pytest.mark.parametrize("seed", range(5))
 def test_best_candidates_agree_with_a_plain_ranking(seed):
     pick = random.Random(seed)
-    shared = [(pick.randrange(20), pick.randrange(40) - 20, pick.randint(1, 4)) for _ in range(600)]
+    shared = [(pick.randrange(20), pick.randrange(40), pick.randint(1, 4)) for _ in range(600)]
     totals = defaultdict(Counter)
     for record, other, weight in shared:
         totals[record][other] += weight
     expected = set()
-    for record, own in totals.items():
+    for record, shares in totals.items():
         taken = []
-        for other in sorted(own, key=lambda other: (-own[other], other)):
-            if sum(each % 3 == other % 3 for each in taken) < FROM_ONE_CLUSTER:
+        for other in sorted(shares, key=lambda other: (-shares[other], other)):
+            if other % 4 != record % 4 and sum(each % 4 == other % 4 for each in taken) < FROM_ONE_CLUSTER:
                 taken.append(other)
         expected |= {(record, other) for other in taken[:BY_KEYS]}
     records, others, weights = np.array(shared).T.copy()
-    best = best_candidates(records, others, others % 3, weights.astype(float))
-    assert sorted(zip(records[best].tolist(), others[best].tolist(), strict=True)) == sorted(expected)
+    best = best_candidates(csr_array((weights.astype(float), (records, others))), np.arange(20) % 4, np.arange(40) % 4)
+    assert sorted(zip(best.a.tolist(), best.b.tolist(), strict=True)) == sorted(expected)
 
 
-def test_candidates_come_from_tokens_links_and_vectors_and_stay_bounded(spark, scratch):
+def test_candidates_come_from_tokens_links_and_vectors_and_stay_bounded(tmp_path):
     draw, fields = np.random.default_rng(0), {"title": "text", "embedding": "vector"}
     records = [{"id": f"crowd{n}", "title": f"the same words {n}"} for n in range(500)]
     records += [{"id": f"token{n}", "title": "the zebrafish"} for n in range(2)]
@@ -49,13 +52,13 @@ def test_candidates_come_from_tokens_links_and_vectors_and_stay_bounded(spark, s
     for side in "ab":
         near = vectors + draw.normal(size=vectors.shape) * 0.1
         records += [{"id": f"vector{n}{side}", "embedding": own.tolist()} for n, own in enumerate(near)]
-    links = spark.createDataFrame([(f"crowd{n}", "hub", n / 1000) for n in range(300)], tables.for_spark(schemas.LINKS))
-    state, typed = fit_state(records, fields), spark.createDataFrame(records_table(records, fields))
-    alone = typed.select("record_id", *(F.col("record_id").alias(own) for own in ("group_id", "entity_id", "whole_id")))
-    members = scratch.keep(members_of(alone, typed, typed.select("record_id", "label", "entity_size").limit(0), state))
+    links = [(f"crowd{n}", "hub", n / 1000) for n in range(300)]
+    groups = built_groups(tmp_path, records, links, fields=fields, links=LINKS | {"minScore": 0.5}, merge={})
+    state, repairer = fit_state(records, fields), Repairer(groups)
+    members = repairer.members(View(lambda rows: clustered(rows, CLUSTERED.empty_table()), groups.records([])), state)
 
-    rows = suitor_rows(members, links, state, lambda _: F.lit(True), len(records), scratch).toArrow().to_pylist()
-    suitors = {row["cluster_id"]: [own["other"]["id"] for own in row["suitors"]] for row in rows}
+    rows = groups.job.collect(repairer.suitors(members, state, lambda clusters: np.ones(len(clusters), bool)))
+    suitors = {row["own"]["id"]: [suitor["other"]["id"] for suitor in row["suitors"]] for row in rows.to_pylist()}
     assert suitors["token0"] == ["token1"]
     assert suitors["crowd7"] == ["hub"] and "crowd400" not in suitors and len(suitors["hub"]) == MOST_SUITORS
     assert sum(f"vector{n}b" in suitors.get(f"vector{n}a", ()) for n in range(200)) >= 195
@@ -66,6 +69,7 @@ def random_suitors(pick, count):
     """Clusters of which some have a label, each the suitor of a few others."""
     clusters = [
         {"id": f"c{n:03}", "size": pick.choice([1, 1, 2, 9]), "whole_id": f"c{n}", "labelled": int(pick.random() < 0.2)}
+        | {"order": n}
         for n in range(count)
     ]
     rows = [
@@ -75,7 +79,7 @@ def random_suitors(pick, count):
     return Suitors(pa.RecordBatch.from_pylist(rows, schemas.SUITORS)), clusters
 
 
-def test_whatever_the_network_says_no_tree_is_deep_or_holds_two_labels(spark):
+def test_whatever_the_network_says_no_tree_is_deep_or_holds_two_labels(job):
     pick = random.Random(0)
     suitors, clusters = random_suitors(pick, 400)
     best = suitors.best(np.array([pick.random() for _ in suitors.owner]), suitors.may_join(use_labels=True))
@@ -86,14 +90,15 @@ def test_whatever_the_network_says_no_tree_is_deep_or_holds_two_labels(spark):
     def depth(cluster, parents):
         return 1 + depth(parents[cluster], parents) if cluster in parents else 0
 
-    kept = dict(without_chains(spark.createDataFrame(edges, "child string, parent string")).collect())
+    choices = pa.Table.from_pylist([{"child": a, "parent": b, "is_made": True} for a, b in edges], CHOICES)
+    kept = dict(tuples_in(job.collect(without_chains(job, spread(job, choices))), ["child", "parent"]))
     assert kept == {child: parent for child, parent in edges if depth(child, dict(edges)) <= 2}
     assert len(kept) < len(edges)
 
 
 def test_a_record_like_two_entities_goes_to_one_of_them():
     def cluster(name, size):
-        return {"id": name, "size": size, "whole_id": name, "labelled": 0}
+        return {"id": name, "size": size, "whole_id": name, "labelled": 0, "order": ord(name)}
 
     one, bridge, other = cluster("a", 5), cluster("b", 1), cluster("c", 5)
     views = [(one, [bridge]), (bridge, [one, other]), (other, [bridge])]

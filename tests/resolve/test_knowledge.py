@@ -1,7 +1,6 @@
-"""What is known is a table of its own, and a pair is two record ids from any groups."""
+"""What is known is a table of its own, joined to the groups' features as they are read."""
 
 import random
-from collections import Counter
 from itertools import combinations
 
 import numpy as np
@@ -12,7 +11,8 @@ import pytest
 from groupcheck.config.architectures import PairGnnConfig
 from groupcheck.config.training import Training
 from groupcheck.errors import InputError
-from groupcheck.features.dataset import compare_pairs, feature_rows, pair_feature_names
+from groupcheck.features.dataset import feature_rows
+from groupcheck.features.field import fields_of
 from groupcheck.models.scoring import GroupScorer
 from groupcheck.resolve.knowledge import Knowledge
 from groupcheck.resolve.truth import with_truth
@@ -20,7 +20,7 @@ from groupcheck.store import schemas
 from groupcheck.training.groups.plan import GroupPlan
 from groupcheck.training.process_group import Ranks
 from groupcheck.training.worker import train
-from helpers import fit_state, pair_matrix, records_table
+from helpers import fit_state, records_table
 
 FIELDS = {"name": "name", "year": "number"}
 NAMES = ["Ann Lee", "A. Lee", "Anne Leigh", "Bo Chen", "Cy Diaz", None]
@@ -45,51 +45,25 @@ def pair_ids(row):
     return [(row["record_ids"][a], row["record_ids"][b]) for a, b in zip(row["pair_a"], row["pair_b"], strict=True)]
 
 
+def rows_of_groups(records, links, state):
+    rows = records_table(records, FIELDS)
+    return feature_rows(rows, fields_of(rows, state), table(links, schemas.LINKS), state)
+
+
 @pytest.mark.parametrize("seed", range(3))
-def test_any_pair_is_compared_alike_and_a_link_across_groups_touches_only_its_own_pair(seed):
+def test_a_link_across_groups_changes_no_feature(seed):
     pick = random.Random(seed)
     records, links = generated(pick)
-    state, rows = fit_state(records, FIELDS), records_table(records, FIELDS)
-    names, size = pair_feature_names(state), Counter(record["group"] for record in records)
-    across = pick.sample([(a, b) for a, b in combinations(records, 2) if a["group"] != b["group"]], 40)
-    crossing = [(a["id"], b["id"], 0.75) for a, b in across[:20]]
-    all_links = table([*links, *crossing, (records[0]["id"], "elsewhere", 1.0)], schemas.LINKS)
-
-    groups = feature_rows(rows, table(links, schemas.LINKS), state)
-    assert feature_rows(rows, all_links, state).equals(groups)
-
-    expected = {
-        ends: row for own in groups.to_pylist() for ends, row in zip(pair_ids(own), pair_matrix(own), strict=True)
-    }
-    asked = pick.choices(list(expected), k=200)
-    found = compare_pairs(rows, all_links, table([pick.sample(ends, 2) for ends in asked], schemas.LINKS), state)
-    np.testing.assert_array_equal(found, [expected[ends] for ends in asked])
-
-    pairs = table([(a["id"], b["id"]) for a, b in across], schemas.LINKS)
-    found = dict(zip(names, compare_pairs(rows, all_links, pairs, state).T, strict=True))
-    assert found["linked"].tolist() == [1] * 20 + [0] * 20
-    assert found["score"] == pytest.approx([np.arcsinh(0.75)] * 20 + [0] * 20)
-    assert not found["neighbourOverlap"].any()
-    assert found["logGroupSize"] == pytest.approx(np.log([size[a["group"]] + size[b["group"]] for a, b in across]))
-    # Their fields compare as they would inside one group.
-    as_one = records_table([record | {"group": "all"} for record in records], FIELDS)
-    together = dict(zip(names, compare_pairs(as_one, all_links, pairs, state).T, strict=True))
-    assert all((found[name] == together[name]).all() for name in names if name.startswith(tuple(FIELDS)))
-
-
-def test_a_pair_must_name_two_records():
-    records, links = generated(random.Random(0))
-    given = records_table(records, FIELDS), table(links, schemas.LINKS)
-    for other in ("nobody", records[0]["id"]):
-        with pytest.raises(InputError, match=f"{other}' does not name two different records"):
-            compare_pairs(*given, table([(records[0]["id"], other)], schemas.LINKS), fit_state(records, FIELDS))
+    across = pick.sample([(a["id"], b["id"], 0.75) for a, b in combinations(records, 2) if a["group"] != b["group"]], 20)
+    state, more = fit_state(records, FIELDS), [*links, *across, (records[0]["id"], "elsewhere", 1.0)]
+    assert rows_of_groups(records, more, state).equals(rows_of_groups(records, links, state))
 
 
 @pytest.mark.parametrize("seed", range(5))
 def test_the_truth_of_a_pair_is_its_own_fact_or_else_what_its_labels_say(seed):
     pick = random.Random(seed)
     records, links = generated(pick)
-    rows = feature_rows(records_table(records, FIELDS), table(links, schemas.LINKS), fit_state(records, FIELDS))
+    rows = rows_of_groups(records, links, fit_state(records, FIELDS))
     labels = {own["id"]: (pick.choice("ab"), pick.choice([1, 0.5])) for own in records if pick.random() < 0.6}
     anywhere = pick.sample(list(combinations(sorted(own["id"] for own in records), 2)), 600)
     said = {ends: (pick.random() < 0.5, pick.choice([0.25, 2])) for ends in anywhere}
@@ -104,7 +78,7 @@ def test_the_truth_of_a_pair_is_its_own_fact_or_else_what_its_labels_say(seed):
             by_labels = (-1, 0)
             if a in labels and b in labels:
                 by_labels = labels[a][0] == labels[b][0], min(labels[a][1], labels[b][1])
-            assert tuple(found) == said.get((a, b), by_labels)
+            assert tuple(found) == said.get((min(a, b), max(a, b)), by_labels)
         own = [labels.get(record, [None])[0] for record in row["record_ids"]]
         assert row["record_entities"] == [own.index(label) if label else -1 for label in own]
         assert row["record_entity_sizes"] == [7 * bool(label) for label in own]
@@ -129,7 +103,7 @@ def test_facts_about_pairs_teach_without_any_label_and_without_rebuilding_the_fe
     records, links = generated(random.Random(0), groups=80, sizes=(3, 4))
     records = [own | {"split": "validation" if own["group"].endswith("0") else "train"} for own in records]
     state, year = fit_state(records, FIELDS), {record["id"]: int(record["year"]) for record in records}
-    rows = feature_rows(records_table(records, FIELDS), table(links, schemas.LINKS), state)
+    rows = rows_of_groups(records, links, state)
     rows = rows.append_column("bucket", pa.array([0] * len(rows)))
     (tmp_path / "groupDataset/_knowledge").mkdir(parents=True)
     pq.write_table(rows, tmp_path / "groupDataset/part.parquet")

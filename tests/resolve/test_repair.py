@@ -1,24 +1,40 @@
 import json
+import re
 import shutil
+from types import SimpleNamespace
 
 import pandas as pd
 import pyarrow as pa
 import pytest
-from pyspark.sql import functions as F
 
-from groupcheck.compute.spark.entity_ids import changes_in, hand_on_ids, overlaps
-from groupcheck.compute.spark.repairing import repair_groups
+from built_groups import spread
+from groupcheck.compute.arrow import table_of, tuples_in
+from groupcheck.resolve.changes import links_cut
+from groupcheck.resolve.entities import split_groups
+from groupcheck.resolve.entity_ids import changes_in, hand_on_ids
+from groupcheck.resolve.truth import with_record_truth
+from groupcheck.resolve.verdicts import NO_VERDICTS
 from groupcheck.sample import generate
-from groupcheck.steps.repair import links_cut
 from groupcheck.store import schemas
 from helpers import assert_refused, read_map, run_cli, run_step
 
 RECORDS, LINKS = generate(blocks=300)
 
 
-def entities_from(spark, **members):
-    rows = [(record, "g", entity) for entity, records in members.items() for record in records]
-    return spark.createDataFrame(rows, "record_id string, group_id string, entity_id string")
+def entities_from(**members):
+    rows = [(record, "g", entity, 1.0) for entity, records in members.items() for record in records]
+    return table_of(rows, schemas.ENTITIES)
+
+
+def cut_among(job, links, cut_pairs, entities):
+    groups = SimpleNamespace(links=[table_of([(*ends, 1.0, "g") for ends in links], schemas.GROUP_LINKS)])
+    found = job.collect(links_cut(groups, [cut_pairs], [entities], has_verdicts=False)).to_pylist()
+    return sorted((row["source"] + row["target"], round(row["p_same"], 6), row["compared"]) for row in found)
+
+
+def with_ids_handed_on(job, now, earlier, through_joins, moves):
+    entities, shared = hand_on_ids(job, spread(job, now), spread(job, earlier), 1, through_joins, moves)
+    return dict(tuples_in(job.collect(entities), ["record_id", "entity_id"])), job.collect(shared)
 
 
 def test_entities_keep_every_record_and_honour_judgements_and_labels(trained):
@@ -52,55 +68,43 @@ def test_cut_links_are_exactly_those_that_cross_entities(trained):
     assert cut.p_same.notna().all() and cut.p_same.mean() < pairs[pairs.pair_linked.astype(bool)].p_same.mean() - 0.1
 
 
-def test_a_model_that_sees_no_links_still_gives_each_cut_link_its_own_probability(spark):
-    links = spark.createDataFrame([("a", "c", 1.0), ("b", "c", 1.0)], "source string, target string, score double")
+def test_a_model_that_sees_no_links_still_gives_each_cut_link_its_own_probability(job):
     group = {"group_id": "g", "size": 3, "record_ids": list("abc"), "pair_a": [0, 0, 1], "pair_b": [1, 2, 2]}
-    group |= {"pair_linked": [False] * 3, "p_correct": 0.0, "p_same": [1.0, 0.125, 0.25], "bucket": 0}
-    repaired = repair_groups(spark.createDataFrame(pa.Table.from_pylist([group], schemas.PAIR_SCORES)), 0.5)
-    found = links_cut(links, entities_from(spark, A="ab", C="c"), repaired).collect()
-    assert sorted((row.source, row.p_same, row.compared) for row in found) == [("a", 0.125, True), ("b", 0.25, True)]
+    group |= {"pair_linked": [False] * 3, "p_correct": 0.0, "p_same": [1.0, 0.125, 0.25]}
+    scored = with_record_truth(pa.Table.from_pylist([group], schemas.SCORED))
+    cut_pairs = split_groups(scored, 0.5, 0.5, NO_VERDICTS.votes()).cut_pairs
+    found = cut_among(job, ["ac", "bc"], cut_pairs, entities_from(A="ab", C="c"))
+    assert found == [("ac", 0.125, True), ("bc", 0.25, True)]
 
 
-def test_a_cut_link_that_was_not_compared_gets_the_nearest_mean(spark):
-    links = spark.createDataFrame(
-        [(*ends, 1.0) for ends in ("ab", "ac", "bd", "de")], "source string, target string, score double"
-    )
-    pairs = [("a", "c", 0.1), ("a", "d", 0.3), ("a", "e", 0.5)]
-    repaired = spark.createDataFrame(
-        [(pairs,)], "cut_pairs array<struct<source: string, target: string, p_same: double>>"
-    )
-    found = links_cut(links, entities_from(spark, A="ab", C="cd", E="e"), repaired).collect()
-    assert sorted((row.source + row.target, round(row.p_same, 6), row.compared) for row in found) == [
-        ("ac", 0.1, True),
-        ("bd", 0.2, False),
-        ("de", 0.3, False),
-    ]
+def test_a_cut_link_that_was_not_compared_gets_the_nearest_mean(job):
+    pairs = pa.table({"source": ["a"] * 3, "target": list("cde"), "p_same": [0.1, 0.3, 0.5], "unlinked": [False] * 3})
+    found = cut_among(job, ["ab", "ac", "bd", "de"], pairs, entities_from(A="ab", C="cd", E="e"))
+    assert found == [("ac", 0.1, True), ("bd", 0.2, False), ("de", 0.3, False)]
 
 
-def test_ids_follow_the_entities_that_are_mostly_the_same(spark, scratch):
-    earlier = entities_from(spark, SPLIT="abc", BIG="def", SMALL="g", GROWN="h", HALVED="ij", SHATTERED="klm", GONE="n")
-    now = entities_from(spark, a="a", b="bc", d="defg", h="hxyz", i="i", j="j", k="k", l="l", m="m", w="w")
-    entities = scratch.keep(hand_on_ids(now, earlier, 1, scratch, False, ())[0])
-    assert entities.where("entity_id rlike '^[a-z]~[0-9a-f]{8}$'").count() == 6
-    entities = entities.withColumn("entity_id", F.regexp_replace("entity_id", "~.*", "~"))
+def test_ids_follow_the_entities_that_are_mostly_the_same(job):
+    earlier = entities_from(SPLIT="abc", BIG="def", SMALL="g", GROWN="h", HALVED="ij", SHATTERED="klm", GONE="n")
+    now = entities_from(a="a", b="bc", d="defg", h="hxyz", i="i", j="j", k="k", l="l", m="m", w="w")
+    found, shared = with_ids_handed_on(job, now, earlier, False, ())
     expected = {"SPLIT": "bc", "BIG": "defg", "GROWN": "hxyz", "HALVED": "i"} | {f"{new}~": new for new in "ajklmw"}
-    assert {row.record_id: row.entity_id for row in entities.collect()} == {
+    assert {record: re.sub("~[0-9a-f]{8}$", "~", entity) for record, entity in found.items()} == {
         record: entity for entity, records in expected.items() for record in records
     }
-    changes = changes_in(overlaps(entities, earlier)).where("previous_entity_id in ('SPLIT', 'BIG', 'SMALL', 'GROWN')")
-    assert sorted(changes.select("change", "previous_entity_id", "entity_id", "records").collect()) == [
+    changes = tuples_in(changes_in(shared), schemas.ENTITY_CHANGES.names)
+    assert sorted(row for row in changes if row[1] in ("SPLIT", "BIG", "SMALL", "GROWN")) == [
         ("merge", "BIG", "BIG", 3),
         ("merge", "SMALL", "BIG", 1),
         ("split", "SPLIT", "SPLIT", 2),
-        ("split", "SPLIT", "a~", 1),
+        ("split", "SPLIT", found["a"], 1),
     ]
 
 
-def test_an_id_stays_with_the_records_that_a_curator_did_not_move_out(spark, scratch):
-    earlier = entities_from(spark, PAIR="ab", FIVE="cdefg", LEFT="h", STAYED="i")
-    now = entities_from(spark, a="a", b="b", c="cde", f="fg", h="h", i="i")
+def test_an_id_stays_with_the_records_that_a_curator_did_not_move_out(job):
+    earlier = entities_from(PAIR="ab", FIVE="cdefg", LEFT="h", STAYED="i")
+    now = entities_from(a="a", b="b", c="cde", f="fg", h="h", i="i")
     moves = [("a", "b"), *((moved, stays) for moved in "cde" for stays in "fg"), ("h", "i")]
-    found = {row.record_id: row.entity_id for row in hand_on_ids(now, earlier, 1, scratch, True, moves)[0].collect()}
+    found = with_ids_handed_on(job, now, earlier, True, moves)[0]
     kept = {record: entity for record, entity in found.items() if "~" not in entity}
     assert kept == {"b": "PAIR", "f": "FIVE", "g": "FIVE", "h": "LEFT", "i": "STAYED"}
 

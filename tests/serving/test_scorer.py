@@ -1,4 +1,4 @@
-"""The Scorer, against the Spark jobs' outputs and against sums done by hand."""
+"""The Scorer, against a run's outputs and against sums done by hand."""
 
 import csv
 import io
@@ -50,7 +50,7 @@ def group(groups):
     return next(own for own in groups.values() if len(own[0]) == 5)
 
 
-def test_every_group_gets_the_spark_jobs_answers_from_several_threads(trained, scorer, groups):
+def test_every_group_gets_the_runs_answers_from_several_threads(trained, scorer, groups):
     with ThreadPoolExecutor(4) as pool:
         found = dict(zip(groups, pool.map(lambda own: scorer.score_group(*own), groups.values()), strict=True))
     entities = {record: entity for own in found.values() for record, entity in own.entities.items()}
