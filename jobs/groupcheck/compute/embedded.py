@@ -43,14 +43,14 @@ class Embedded:
                 return list(threads.map(stage.run, partitions))
         try:
             return list(self._processes.map(_run, [cloudpickle.dumps(stage)] * len(partitions), partitions))
-        except TerminatedWorkerError:
+        except BaseException as error:
+            vars(self).pop("_processes").shutdown(kill_workers=True)  # before their scratch folder is deleted
+            if not isinstance(error, TerminatedWorkerError):
+                raise
             raise GroupcheckError(
                 "A worker process was killed, most often for lack of memory. Raise --numPartitions, which makes each "
                 "task smaller, or lower limits.groupSize."
             ) from None
-        except BaseException:
-            vars(self).pop("_processes").shutdown(kill_workers=True)  # before their scratch folder is deleted
-            raise
 
     @contextmanager
     def block_folder(self, scratch: str) -> Iterator[str]:

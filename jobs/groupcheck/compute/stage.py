@@ -95,16 +95,8 @@ class Stage(NamedTuple):
         """Return each result of the function as a tuple, with every Routed in it written and replaced by a Shuffled."""
         brought = {source: (delivered or {}).get(place) for place, source in enumerate(self.sources)}
 
-        def evaluate(given: Input) -> Any:
-            if isinstance(given, View):
-                return given.function(*map(evaluate, given.inputs))
-            if isinstance(given, Shuffled):
-                blocks = brought[given]
-                return given.read(partition) if blocks is None else table_of_blocks(blocks, given.schema)
-            return partition if isinstance(given, PartitionNumber) else given[partition]
-
         with disk_full_as_message():
-            returned = evaluate(self.call)
+            returned = _evaluated(self.call, partition, brought)
             return [
                 tuple(self._written(part, partition) for part in (result if type(result) is tuple else [result]))
                 for result in (returned if isinstance(returned, Iterator) else [returned])
@@ -119,6 +111,16 @@ class Stage(NamedTuple):
         to = partitions_of(rows, result.key, self.partition_count) if result.key else np.broadcast_to(to, len(rows))
         reached = set(np.flatnonzero(np.bincount(to)).tolist())
         return Shuffled(rows.schema, result.key, [write_blocks(self.folder, rows, to)], reached, len(rows))
+
+
+def _evaluated(given: Input, partition: int, brought: Mapping[Shuffled, list[bytes] | None]) -> Any:
+    """Not a closure: one that calls itself would keep the tables, and so their files, until the collector runs."""
+    if isinstance(given, View):
+        return given.function(*(_evaluated(each, partition, brought) for each in given.inputs))
+    if isinstance(given, Shuffled):
+        blocks = brought[given]
+        return given.read(partition) if blocks is None else table_of_blocks(blocks, given.schema)
+    return partition if isinstance(given, PartitionNumber) else given[partition]
 
 
 def _leaves(given: Input) -> Iterator[Input]:

@@ -95,7 +95,8 @@ def _compare_bags(fields: list[Field], of_values: list[Pairs]) -> list[np.ndarra
         ]
         shared, dot = products[:, first : (first := first + len(a))].reshape(2, _MOST_VIEWS, -1)[:, : len(field.views)]
         cosine = dot / np.maximum(np.sqrt(squares[:, a] * squares[:, b]), 1e-12)
-        conflict = np.maximum(np.minimum(mass[:, a], mass[:, b]) - shared, 0)
+        conflict = np.minimum(mass[:, a], mass[:, b]) - shared
+        conflict[conflict < 1e-9] = 0  # the two sums are rounded differently, depending on the size of the batch
         found.append(np.stack([cosine, np.log1p(shared), np.log1p(conflict)], axis=1).reshape(3 * len(cosine), len(a)))
     return found
 
