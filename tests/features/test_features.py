@@ -100,9 +100,8 @@ def test_small_groups_get_all_pairs_and_large_ones_a_linear_number():
     assert 10 <= len(large["pair_a"]) / 3000 <= 13
 
     ids = large["record_ids"]
-    kept = {
-        (ids[a], ids[b]) for a, b, on in zip(large["pair_a"], large["pair_b"], large["pair_linked"], strict=True) if on
-    }
+    pairs = zip(large["pair_a"], large["pair_b"], large["pair_linked"], strict=True)
+    kept = {tuple(sorted((ids[a], ids[b]))) for a, b, is_linked in pairs if is_linked}
     every, chosen = nx.Graph(), nx.Graph()
     every.add_weighted_edges_from(link for link in links if link[0] in set(ids))
     chosen.add_weighted_edges_from(link for link in links if link[:2] in kept)
@@ -130,7 +129,8 @@ def test_a_large_group_without_links_is_still_connected():
 def test_a_large_group_without_links_compares_the_records_that_are_alike(kind, value):
     records = [{"id": f"{n:04}", "x": value(n // 3, n)} for n in range(1200)]
     (row,) = dataset_of(records, [], fit_state(records, {"x": kind}, "groups", profiles=True)).to_pylist()
-    alike = nx.Graph((a, b) for a, b in zip(row["pair_a"], row["pair_b"], strict=True) if a // 3 == b // 3)
+    entity = [int(name) // 3 for name in row["record_ids"]]
+    alike = nx.Graph((a, b) for a, b in zip(row["pair_a"], row["pair_b"], strict=True) if entity[a] == entity[b])
     assert [len(part) for part in nx.connected_components(alike)] == [3] * 400
     assert np.frombuffer(row["node_profiles"], "<f4")[-1] == pytest.approx(2 / 1200)  # betweenness, as in a clique
 

@@ -6,6 +6,7 @@ import pandas as pd
 import pytest
 
 from groupcheck.grouping import raw_tables
+from groupcheck.store.schemas import field_column
 from groupcheck.tables import file_splits
 from helpers import assert_refused, read_map, run_step, write_json, write_lines
 
@@ -113,7 +114,7 @@ def test_components(build, tmp_path, name):
     assert groups(tmp_path) == dict(zip("abcdefg", "aaadddg", strict=True))
     records = pd.read_parquet(tmp_path / "work/checkedInput/records").set_index("record_id")
     assert records.label.isna().all()
-    assert list(records.loc["b"].iloc[-1]) == ["Ann b"]
+    assert list(records.loc["b", field_column("coAuthors.fullname")]) == ["Ann b"]
     assert len(pd.read_parquet(tmp_path / "work/checkedInput/links")) == 3
 
 

@@ -8,12 +8,13 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+from groupcheck.compute.arrow import flattened
 from groupcheck.config.architectures import PairGnnConfig
 from groupcheck.config.training import Training
 from groupcheck.errors import InputError
 from groupcheck.features.dataset import feature_rows
 from groupcheck.features.field import fields_of
-from groupcheck.models.scoring import GroupScorer
+from groupcheck.models.on_partitions import scored
 from groupcheck.resolve.knowledge import Knowledge
 from groupcheck.resolve.truth import with_truth
 from groupcheck.store import schemas
@@ -116,5 +117,5 @@ def test_facts_about_pairs_teach_without_any_label_and_without_rebuilding_the_fe
         pq.write_table(table(facts, schemas.KNOWLEDGE), tmp_path / "groupDataset/_knowledge/part.parquet")
         training = Training.model_validate({"epochs": 8, "batchSize": 8, "learningRate": 0.02})
         model = train(GroupPlan(str(tmp_path), PairGnnConfig(), training), Ranks.alone())
-        p_same = GroupScorer(model).score(rows.combine_chunks().to_batches()[0])["p_same"].flatten().to_numpy()
+        p_same = flattened(scored(model.to_bytes(), rows)["p_same"])[0].to_numpy()
         assert ((p_same > 0.5) == same).mean() > 0.9

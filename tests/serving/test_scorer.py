@@ -59,7 +59,8 @@ def test_every_group_gets_the_runs_answers_from_several_threads(trained, scorer,
     assert max(row["size"] for row in rows) > 25
     for row in rows:
         ids, own = row["record_ids"], found[row["group_id"]]
-        expected = {(ids[a], ids[b]): p for a, b, p in zip(row["pair_a"], row["pair_b"], row["p_same"], strict=True)}
+        pairs = zip(row["pair_a"], row["pair_b"], row["p_same"], strict=True)
+        expected = {tuple(sorted((ids[a], ids[b]))): p_same for a, b, p_same in pairs}
         assert own.pairs == pytest.approx(expected, abs=1e-5)
         assert own.p_correct == pytest.approx(row["p_correct"], abs=1e-5)
 
