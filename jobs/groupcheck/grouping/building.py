@@ -111,7 +111,8 @@ def _count_groups(job: Job, groups: Table, held: Table | None, limits: Limits) -
     def judged(sizes: pa.Table, link_counts: pa.Table | None = None) -> tuple[Routed, dict[str, int], int]:
         is_over = pc.field("size") > limits.group_size
         if link_counts:
-            is_over |= pc.field("group_id").isin(link_counts.filter(pc.field("links") > limits.group_links)["group_id"])
+            dense = link_counts.filter(pc.field("links") > limits.group_links)
+            is_over |= pc.field("group_id").isin(dense["group_id"].combine_chunks())
         size = sizes["size"].to_numpy()
         return (
             Routed(sizes.filter(is_over)),
