@@ -2,7 +2,7 @@
 
 import random
 from collections import Counter, defaultdict
-from itertools import combinations, pairwise
+from itertools import combinations, pairwise, product
 from typing import NamedTuple
 
 from built_groups import LINKS, RECORDS, write_input
@@ -23,7 +23,8 @@ class Input(NamedTuple):
         pick = random.Random(seed)
         ids = {record["id"]: f"{pick.choice('Ż0a')}{pick.getrandbits(48):x}" for record in self.records}
         records = [record | {"id": ids[record["id"]]} for record in self.records]
-        links, verdicts = ([(ids[b], ids[a], said) for a, b, said in pairs] for pairs in self[1:])
+        links = [(ids[b], ids[a], score) for a, b, score in self.links]
+        verdicts = [(ids[a], ids[b], said) for a, b, said in self.verdicts]
         return Input(pick.sample(records, len(records)), pick.sample(links, len(links)), verdicts)
 
     def run(self, folder, *flags, **sections):
@@ -80,7 +81,12 @@ def tied_input(seed, count=300, labelled=0.0, verdicts=0, weak_links=0, lands=Fa
     links = {frozenset((a, b)): (a, b, round(score, 1)) for a, b, score in people.links}
     by_person = sorted(ids, key=lambda record: person[record] or "")
     near = [(by_person[at - pick.randint(1, 3)], by_person[at]) for at in range(len(ids))]
-    links = {frozenset(ends): (*ends, 0.3) for ends in pick.sample(near, weak_links)} | links
+    twins = defaultdict(list)  # a matcher gives equal records the same weak links
+    for record in people.records:
+        twins[tuple(map(record.get, FIELDS))].append(record["id"])
+    equals = {record: alike for alike in twins.values() for record in alike}
+    weak = (ends for a, b in pick.sample(near, weak_links) for ends in product(equals[a], equals[b]))
+    links = {frozenset(ends): (*ends, 0.3) for ends in weak if ends[0] != ends[1]} | links
     asked = pick.sample([*near, *(link[:2] for link in links.values())], verdicts)
     said = [(a, b, "same" if (person[a] == person[b]) != (pick.random() < 0.2) else "different") for a, b in asked]
     records = [

@@ -15,13 +15,11 @@ from built_groups import built_groups
 from drifted_runs import audit, manifest_of, moved
 from groupcheck.drift import MAX_DRIFT, drifted
 from groupcheck.drift.comparison import Overlap, against_previous, against_training
+from groupcheck.drift.summarizing import summarize
 from groupcheck.drift.training_data import drift_from_training
 from groupcheck.models.file import ModelFile
-from groupcheck.drift.summarizing import summarize
 from groupcheck.sample import CONFIG, generate
-from groupcheck.store import schemas
-from groupcheck.store.schemas import field_column
-from helpers import ROOT, run_cli, run_program, run_step, write_json, write_lines
+from helpers import ROOT, run_program, run_step
 
 RECORDS, LINKS = generate(blocks=300)  # what the `trained` model was trained on
 STORED = ROOT / "tests/stored/v1/work"
@@ -126,7 +124,9 @@ def test_splits_that_stop_are_noticed_in_the_scores(trained):
 
 def test_a_model_without_a_summary_notices_a_placeholder_by_its_token_counts(tmp_path):
     records = [own | {"coauthors": ["N/A"]} for own in RECORDS]
-    drift = drift_from_training(ModelFile.load(str(STORED / "model.safetensors")), *summary_of(tmp_path, records, LINKS))
+    drift = drift_from_training(
+        ModelFile.load(str(STORED / "model.safetensors")), *summary_of(tmp_path, records, LINKS)
+    )
     assert list(moved(drift)) == [("training", "values.coauthors")]
 
 

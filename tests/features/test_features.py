@@ -156,9 +156,10 @@ def test_labels_and_that_they_are_no_feature():
     state = fit_state(records, {"text": "text"})
     rows = dataset_of(records, [], state)
     assert {row["group_id"]: row["label"] for row in rows.to_pylist()} == cases
-    assert {row["group_id"]: row["record_entities"] for row in rows.to_pylist()}["a-b"] == [0, -1, 2]
+    assert {row["group_id"]: row["record_entities"] for row in rows.to_pylist()}["a-b"] == [0, 1, -1]
     blind = dataset_of([record | {"label": None} for record in records], [], state)
-    of_labels = ["label", "labelled", "record_entities"]
+    of_labels = ["label", "labelled", "record_entities", "record_ids"]  # of equal records, the labelled come first
+    assert [*map(set, blind["record_ids"].to_pylist())] == [*map(set, rows["record_ids"].to_pylist())]
     assert blind.drop_columns(of_labels) == rows.drop_columns(of_labels)
 
 

@@ -16,6 +16,7 @@ from groupcheck.features import candidates, search
 from groupcheck.features.members import fields_of_members, of_cluster
 from groupcheck.resolve.entities import CLUSTERED
 from groupcheck.resolve.repairing import Repairer
+from groupcheck.resolve.verdicts import NO_VERDICTS
 from helpers import fit_state
 from tied_records import WEAK_LINKS, tied_input
 
@@ -68,7 +69,7 @@ def test_the_candidates_are_those_of_the_rule(tmp_path, monkeypatch, partitions)
     records, links, _ = tied_input(partitions, 100, weak_links=300, lands=True)
     sections = WEAK_LINKS | {"fields": FIELDS, "merge": {"within": ["land"]}}
     groups, state = built_groups(tmp_path, records, links, partitions, **sections), fit_state(records, FIELDS)
-    described = Repairer(groups).members(View(halved, groups.records([])), state)
+    described = Repairer(groups).members(View(halved, groups.records([])), state, NO_VERDICTS)
     members = groups.job.collect(described.table)
 
     scores, strongest = dict(links_across(members, links)), defaultdict(list)

@@ -13,11 +13,12 @@ from groupcheck.compute.arrow import tuples_in
 from groupcheck.compute.stage import View
 from groupcheck.features.candidates import BY_KEYS, BY_LINKS, FROM_ONE_CLUSTER, best_candidates
 from groupcheck.resolve.entities import CLUSTERED, clustered
+from groupcheck.resolve.joining import NO_JOINS, Suitors, reaches
 from groupcheck.resolve.repairing import Repairer
+from groupcheck.resolve.splitting import NO_SPLITS
 from groupcheck.resolve.suitors import MOST_SUITORS
 from groupcheck.resolve.trees import CHOICES, without_chains
-from groupcheck.resolve.joining import NO_JOINS, Suitors, reaches
-from groupcheck.resolve.splitting import NO_SPLITS
+from groupcheck.resolve.verdicts import NO_VERDICTS
 from groupcheck.store import schemas
 from groupcheck.training.groups.tuning import CUTS, choose_cut
 from groupcheck.training.joins.held_out import JOIN_CUTS, choose_join_cut
@@ -55,7 +56,9 @@ def test_candidates_come_from_tokens_links_and_vectors_and_stay_bounded(tmp_path
     links = [(f"crowd{n}", "hub", n / 1000) for n in range(300)]
     groups = built_groups(tmp_path, records, links, fields=fields, links=LINKS | {"minScore": 0.5}, merge={})
     state, repairer = fit_state(records, fields), Repairer(groups)
-    members = repairer.members(View(lambda rows: clustered(rows, CLUSTERED.empty_table()), groups.records([])), state)
+    members = repairer.members(
+        View(lambda rows: clustered(rows, CLUSTERED.empty_table()), groups.records([])), state, NO_VERDICTS
+    )
 
     rows = groups.job.collect(repairer.suitors(members, state, lambda clusters: np.ones(len(clusters), bool)))
     suitors = {row["own"]["id"]: [suitor["other"]["id"] for suitor in row["suitors"]] for row in rows.to_pylist()}

@@ -55,7 +55,9 @@ def rows_of_groups(records, links, state):
 def test_a_link_across_groups_changes_no_feature(seed):
     pick = random.Random(seed)
     records, links = generated(pick)
-    across = pick.sample([(a["id"], b["id"], 0.75) for a, b in combinations(records, 2) if a["group"] != b["group"]], 20)
+    across = pick.sample(
+        [(a["id"], b["id"], 0.75) for a, b in combinations(records, 2) if a["group"] != b["group"]], 20
+    )
     state, more = fit_state(records, FIELDS), [*links, *across, (records[0]["id"], "elsewhere", 1.0)]
     assert rows_of_groups(records, more, state).equals(rows_of_groups(records, links, state))
 

@@ -72,7 +72,7 @@ def test_a_model_that_sees_no_links_still_gives_each_cut_link_its_own_probabilit
     group = {"group_id": "g", "size": 3, "record_ids": list("abc"), "pair_a": [0, 0, 1], "pair_b": [1, 2, 2]}
     group |= {"pair_linked": [False] * 3, "p_correct": 0.0, "p_same": [1.0, 0.125, 0.25]}
     scored = with_record_truth(pa.Table.from_pylist([group], schemas.SCORED))
-    cut_pairs = split_groups(scored, 0.5, 0.5, NO_VERDICTS.votes()).cut_pairs
+    cut_pairs = split_groups(scored, 0.5, 0.5, NO_VERDICTS.votes(), 0).cut_pairs
     found = cut_among(job, ["ac", "bc"], cut_pairs, entities_from(A="ab", C="c"))
     assert found == [("ac", 0.125, True), ("bc", 0.25, True)]
 

@@ -64,11 +64,14 @@ class Compared(NamedTuple):
 
 
 def feature_rows(records: pa.Table, fields: list[Field], links: pa.Table, state: FeatureState) -> pa.Table:
-    """Compute a row of GROUP_FEATURES and VALUES_HASH for each group of two or more. No label goes in.
+    """Compute a row of GROUP_FEATURES and VALUES_HASH for each group of two or more. No feature depends on a label.
 
-    `records` has record_id, group_id and split, and `fields` are theirs. `links` has source, target and score.
+    `records` has record_id, group_id, label and split, and `fields` are theirs. `links` has source, target and score.
     """
-    rows = pc.sort_indices(records, [("group_id", "ascending"), ("record_id", "ascending")]).to_numpy()
+    # Of records that are equal in values and links, those with a label come first, so that ids do not decide that.
+    is_later = records["label"].is_null().to_numpy() & (state.version >= 3)
+    keys = pa.table({"group": records["group_id"], "is_later": is_later, "id": records["record_id"]})
+    rows = pc.sort_indices(keys, [(name, "ascending") for name in keys.column_names]).to_numpy()
     group = codes_of(records["group_id"])
     if not len(rows := rows[np.bincount(group)[group[rows]] > 1]):
         return _ROWS.empty_table()
@@ -97,7 +100,7 @@ def feature_rows(records: pa.Table, fields: list[Field], links: pa.Table, state:
 
 
 def compare_records(graph: Graph, fields: list[Field], state: FeatureState) -> Compared:
-    """Choose and compare the pairs inside each group. The records must be sorted by group, and then by id."""
+    """Choose and compare the pairs inside each group. The records must be sorted by group. Equal ones keep their order."""
     order = np.arange(len(graph.group))
     if state.version >= 3:  # in earlier versions, the ids chose the pairs
         graph = hashed_by_values(graph, fields) if fields else graph  # without fields, only ids tell records apart

@@ -18,13 +18,16 @@ LOW_BITS = 32
 def members_of(records: pa.Table, partition: int, fields: list[Field], state: FeatureState | None) -> pa.Table:
     """Return record_id, label, join_key, the fields, `cluster` (schemas.CLUSTER) and `node`, a hash of the record.
 
-    `records` are whole groups, with entity_id (the cluster), whole_id, split, label and entity_size. Joining by labels
-    alone needs no `state`, and then the fields are left out.
+    `records` are whole groups, with entity_id (the cluster), whole_id, split, label, entity_size and perhaps their
+    `mention` in the verdicts. Joining by labels alone needs no `state`, and then the fields are left out.
     """
     count, group, cluster = len(records), codes_of(records["group_id"]), codes_of(records["entity_id"])
     join_keys = records[JOIN_KEY] if JOIN_KEY in records.column_names else pa.repeat("", count)
     of_values = record_hashes(fields, count) ^ hash_strings(whole(join_keys))
-    # Nodes break ties. So the values decide, of the record and of those around it, and ids only between true equals.
+    of_values ^= hash_strings(whole(records["label"])) * records["label"].is_valid().to_numpy()
+    if "mention" in records.column_names:
+        of_values ^= records["mention"].fill_null(0).to_numpy().astype(np.uint64)
+    # Nodes break ties. So what is known of a record and of those around it decides, and ids only between true equals.
     around = mix(of_values ^ _summed(mix(of_values), cluster) ^ mix(_summed(of_values, group)))
     node = (around >> LOW_BITS << LOW_BITS | hash_strings(whole(records["record_id"])) >> LOW_BITS).view(np.int64)
 

@@ -98,20 +98,21 @@ def bind_records(verdicts: Settled, entity_of: Mapping[str, str], sizes: Mapping
     out of all their entities, they start a new one, with any others that the same rival has kept out of the same place.
     So telling some records of an entity from the rest parts it in two, and scatters neither side.
     """
-    members: defaultdict[str, set[str]] = defaultdict(set)
-    for own in verdicts.decisive:
-        for record in own.pair:
-            members[verdicts.constraints.set_of(record)].add(record)
-    held = {name: Counter(entity_of[record] for record in own) for name, own in members.items()}
-    rivals = {name: verdicts.constraints.apart_from(name) for name in members}
-    opposed = {name: sum(held[other][own] for other in rivals[name] for own in held[name]) for name in members}
+    # Ties go by the order in which the verdicts name the records, so that ids decide nothing.
+    members: defaultdict[str, list[str]] = defaultdict(list)
+    for record in dict.fromkeys(end for verdict in verdicts.decisive for end in (verdict.source, verdict.target)):
+        members[verdicts.constraints.set_of(record)].append(record)
+    held = {name: Counter(entity_of[record] for record in records) for name, records in members.items()}
+    places = {name: place for place, name in enumerate(members)}
+    rivals = {name: sorted(verdicts.constraints.apart_from(name), key=places.__getitem__) for name in members}
+    opposed = {name: sum(held[other][entity] for other in rivals[name] for entity in held[name]) for name in members}
     homes: dict[str, str] = {}
     started: defaultdict[tuple[str, str], list[str]] = defaultdict(list)  # new entities, by rival and old entity
     # Those that are told apart from the most records around them are the ones that do not belong, so they choose last.
-    for name in sorted(members, key=lambda name: (opposed[name], -len(members[name]), name)):
+    for name in sorted(members, key=lambda name: (opposed[name], -len(members[name]))):
         taken = {homes.get(other) for other in rivals[name]}
-        own_entities = sorted(held[name], key=lambda entity: (-held[name][entity], -sizes[entity], entity))
-        causes = sorted((other, own_entities[0]) for other in rivals[name] if homes.get(other) == own_entities[0])
+        own_entities = sorted(held[name], key=lambda entity: (-held[name][entity], -sizes[entity]))
+        causes = [(other, own_entities[0]) for other in rivals[name] if homes.get(other) == own_entities[0]]
         # A new entity gets a passing name, as repair names all the entities afresh after these moves.
         choices = chain(own_entities, *(started[cause] for cause in causes), [f"\0{name}"])
         homes[name] = next(entity for entity in choices if entity not in taken)

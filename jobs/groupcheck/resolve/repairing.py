@@ -82,7 +82,7 @@ class Repairer:
     def join(self, clustered: Shuffled, joiner: trees.Joiner | None, verdicts: Settled = NO_VERDICTS) -> Repaired:
         job, edges, choices = self.job, Shuffled(trees.EDGES, ()), None
         if self.groups.config.merge:
-            members = self.members(clustered, joiner.features if joiner else None)
+            members = self.members(clustered, joiner.features if joiner else None, verdicts)
             by_reason = [View(trees.joins_by_labels, members.labelled)]
             if joiner:
                 suitors = self.suitors(
@@ -95,13 +95,18 @@ class Repairer:
         edges = binder.edges_with_verdicts()
         return Repaired(*binder.with_records_moved(trees.joined(job, clustered, edges), edges), choices, binder.touched)
 
-    def members(self, clustered: Table, features: FeatureState | None, splits: Table | None = None) -> Members:
+    def members(
+        self, clustered: Table, features: FeatureState | None, verdicts: Settled, splits: Table | None = None
+    ) -> Members:
         """Oversized groups stay as they are, and so are left out. Without `features`, nothing is searched."""
+        mentions = verdicts.mentions()
 
         def describe(partition: int, records: pa.Table, links: pa.Table, *tables: pa.Table) -> tuple[Routed, ...]:
             records = records.filter(IS_COMPARED)
             for table, names in zip(
-                tables, (["entity_id", "whole_id"], ["label", "entity_size"], ["split"]), strict=True
+                (*tables, mentions),
+                (["entity_id", "whole_id"], ["label", "entity_size"], ["split"], ["mention"]),
+                strict=True,
             ):
                 key = table.column_names[0]
                 records = with_columns(

@@ -98,6 +98,13 @@ class Settled(NamedTuple):
         schema = pa.schema({"source": pa.string(), "target": pa.string(), "vote": pa.int64()})
         return pa.Table.from_pylist([own._asdict() | {"vote": own.vote} for own in self.standing], schema)
 
+    def mentions(self) -> pa.Table:
+        """Number the records that decisive verdicts name from 1, oldest first. That tells equal records apart."""
+        ids = dict.fromkeys(end for verdict in reversed(self.decisive) for end in (verdict.source, verdict.target))
+        return pa.table(
+            {"record_id": pa.array(ids, pa.string()), "mention": pa.array(range(1, len(ids) + 1), pa.int64())}
+        )
+
 
 def records_of(verdicts: Iterable[Verdict]) -> set[str]:
     return {record for own in verdicts for record in own.pair}

@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from groupcheck.compute.arrow import with_columns
+from groupcheck.compute.hashing import hash_rows
 from groupcheck.features.state import FeatureState
 from groupcheck.models.batch import GroupArrays
 from groupcheck.resolve.knowledge import Knowledge
@@ -74,10 +75,17 @@ def by_values(rows: pa.Table) -> pa.Table:
     )
 
 
+def _by_labels_too(rows: pa.Table) -> pa.Table:
+    """Groups with equal values may differ in their labels, and the files must not decide which comes first."""
+    labels = (rows[name].cast(pa.list_(pa.string())) for name in ("record_entities", "record_entity_sizes"))
+    hashes = pa.array(hash_rows(pc.binary_join(column, ",") for column in labels)).cast(pa.string())
+    return with_columns(rows, {"group_id": pc.binary_join_element_wise(rows["group_id"], hashes, "/")})
+
+
 def _read_window(features: FeatureState, parts: bool, pieces: Sequence[Piece]) -> Window:
     def complete(piece: Piece) -> Piece:
         def read() -> pa.Table:
-            rows = by_values(with_truth(piece.read())).select(schemas.TRAINING_ROWS.names)
+            rows = _by_labels_too(by_values(with_truth(piece.read()))).select(schemas.TRAINING_ROWS.names)
             return in_parts(rows) if parts else rows
 
         return piece._replace(read=read)

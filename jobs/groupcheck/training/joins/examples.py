@@ -43,7 +43,7 @@ def plan_joins(groups: ByGroup, plan: GroupPlan, verdicts: Settled, folder: str)
     cuts = model.cut, bolder_cut(model, model.cut, groups.config)
     clustered = blind.split(blind.with_labels(scored_dataset(groups, model)), cuts, NO_VERDICTS.votes()).clustered
     features = model.features.with_encoders_of(groups.config)
-    members = repairer.members(clustered, features, groups.table(SPLITS, schemas.SPLITS))
+    members = repairer.members(clustered, features, verdicts, groups.table(SPLITS, schemas.SPLITS))
     one_in = max(-(-sum(job.map(len, repairer.labels)) // ENOUGH_RECORDS), 1)
     votes = _votes_between_clusters(job, verdicts, members.table)
     answered = pa.array({cluster for pair in votes for cluster in pair}, pa.string())
