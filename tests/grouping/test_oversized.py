@@ -28,7 +28,8 @@ def test_oversized_groups_are_spread_and_only_verdicts_change_them(tmp_path, mon
     for partitions in (1, 4):
         works.append(given.run(tmp_path / str(partitions), "--model", MODEL, "--numPartitions", partitions, **sections))
         monkeypatch.setattr(job, "BROADCAST_BYTES", -1)
-    assert tables_in(works[0]) == tables_in(work := works[1])
+    work = works[1]
+    assert tables_in(works[0]) == tables_in(work)
 
     sizes = {min(ids): len(ids) for ids in (star, other, dense)}
     assert read_map(work / "checkedInput/oversized", "group_id", "size") == sizes

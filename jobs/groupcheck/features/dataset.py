@@ -100,7 +100,7 @@ def feature_rows(records: pa.Table, fields: list[Field], links: pa.Table, state:
 
 
 def compare_records(graph: Graph, fields: list[Field], state: FeatureState) -> Compared:
-    """Choose and compare the pairs inside each group. The records must be sorted by group. Equal ones keep their order."""
+    """Choose and compare the pairs inside each group. The records must be sorted by group; equals keep their order."""
     order = np.arange(len(graph.group))
     if state.version >= 3:  # in earlier versions, the ids chose the pairs
         graph = hashed_by_values(graph, fields) if fields else graph  # without fields, only ids tell records apart
