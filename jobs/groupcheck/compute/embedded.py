@@ -24,8 +24,12 @@ from groupcheck.errors import GroupcheckError, InputError
 from groupcheck.store import storage
 
 _WORKER_BYTES = 1.5 * 2**30  # what a worker may come to hold, with torch and one partition
-# A task has one core, so a library's own threads would only take turns with those of the other tasks.
-_ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
+_WORKER_VARIABLES = {
+    # A task has one core, so a library's own threads would only take turns with those of the other tasks.
+    **dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1"),
+    "ARROW_DEFAULT_MEMORY_POOL": "system",  # so that NumPy can use what Arrow has freed
+    "LOKY_MAX_MEMORY_LEAK_SIZE": "1e15",  # loky would take importing torch for a leak, and start the worker again
+}
 
 
 class Embedded:
@@ -97,7 +101,7 @@ class Embedded:
     @cached_property
     def _processes(self) -> loky.ProcessPoolExecutor:
         """Unlike multiprocessing's, these neither fork a process with threads nor run the caller's script again."""
-        pool = loky.ProcessPoolExecutor(self.cores, initializer=_prepare_worker, env=_ONE_THREAD)
+        pool = loky.ProcessPoolExecutor(self.cores, initializer=_prepare_worker, env=_WORKER_VARIABLES)
         self._opened.callback(pool.shutdown, kill_workers=True)
         return pool
 
