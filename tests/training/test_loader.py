@@ -9,6 +9,7 @@ import pytest
 import torch
 
 from groupcheck.models.batch import make_batch
+from groupcheck.store import schemas
 from groupcheck.training import prefetch
 from groupcheck.training.groups.shard import GroupShard
 from groupcheck.training.loader import Window
@@ -31,7 +32,7 @@ def dataset(tmp_path_factory):
     rows = dataset_of(records, [], state).take(pick.sample(range(GROUPS), GROUPS))
     for name, part in {"a": rows[:7], "b": rows[7:7], "c": rows[7:]}.items():
         pq.write_table(part, folder / f"{name}.parquet", row_group_size=4)
-    return folder, state, rows.sort_by("group_id").combine_chunks()
+    return folder, state, rows.sort_by(schemas.VALUES_HASH.name).combine_chunks()
 
 
 def read(dataset, buffer_bytes=2**30, rank=0, ranks=1):

@@ -100,12 +100,13 @@ def test_the_same_seed_gives_the_same_file_on_s3_too(trained, bucket):
     assert storage.names_in(f"{bucket}/work") == left
 
 
-def test_scoring_on_s3_names_what_is_missing(trained, bucket):
+def test_scoring_on_s3_names_what_is_missing_and_needs_no_connector(trained, bucket):
     work = f"{bucket}/scoring"
     storage.copy(str(trained.work / "model.safetensors"), f"{work}/model.safetensors")
     assert_refused(run_step("score", work), "has no groupDataset/")
     storage.copy(str(trained.work / "groupDataset"), f"{work}/groupDataset")
-    assert_refused(run_step("score", work), "hadoop-aws")
+    result = run_step("score", work)
+    assert result.code == 0 and "scores" in storage.names_in(work), result.err
 
 
 @pytest.mark.parametrize(

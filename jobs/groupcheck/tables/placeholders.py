@@ -5,6 +5,7 @@ as a job that sees all groups. Models are trained with the list, so changing it 
 """
 
 from collections.abc import Callable, Collection
+from functools import cache
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -44,9 +45,18 @@ def without_placeholders(values: pa.Array, kind: FieldType, real_values: Collect
     """Replace placeholders with null. A list loses its placeholder items, and becomes null if none are left."""
     if kind in ("number", "vector"):
         return values
-    is_list, is_placeholder = kind in ("names", "set"), placeholder_test(kind, real_values)
+    is_list = kind in ("names", "set")
     values = values.combine_chunks() if isinstance(values, pa.ChunkedArray) else values
     texts = (values.flatten() if is_list else values).cast(pa.string())
-    doubtful = pc.is_in(pc.utf8_lower(texts), pa.array(ANY_CASE | DATES))
+    doubtful = pc.is_in(pc.utf8_lower(texts), _in_lower_case())
+    has_gaps = is_list and (texts.null_count or pc.min(values.value_lengths()).as_py() == 0)
+    if not (doubtful.true_count or has_gaps):  # for the Scorer's few values, each further call would count
+        return values
+    is_placeholder = placeholder_test(kind, real_values)
     kept = rewritten(texts, doubtful, lambda text: None if is_placeholder(text) else text)
     return (refilled(values, kept) if is_list else kept).cast(values.type)
+
+
+@cache
+def _in_lower_case() -> pa.Array:
+    return pa.array(ANY_CASE | DATES)
