@@ -91,6 +91,22 @@ def test_a_group_gets_the_same_finite_row_in_any_order_and_company(seed):
         assert np.isfinite(pair_matrix(row)).all()
 
 
+@pytest.mark.parametrize(
+    "graph",
+    [nx.path_graph(7), nx.path_graph(40), nx.cycle_graph(9), nx.balanced_tree(2, 3), nx.barbell_graph(14, 3)],
+    ids=["short chain", "long chain", "ring", "tree", "two cliques"],
+)
+def test_equal_records_get_the_same_features_whatever_their_ids(graph):
+    found = set()
+    for seed in range(4):
+        ids = list(map(str, random.Random(seed).sample(range(100), len(graph))))
+        records = [{"id": name, "text": "w1"} for name in ids]
+        links = [(ids[a], ids[b], 0.9) for a, b in graph.edges]
+        (row,) = dataset_of(records, links, fit_state(records, {"text": "text"})).to_pylist()
+        found.add(repr(row | {"record_ids": None}))
+    assert len(found) == 1
+
+
 def test_small_groups_get_all_pairs_and_large_ones_a_linear_number():
     pick = random.Random(0)
     records = random_records(pick, [25, 3000])

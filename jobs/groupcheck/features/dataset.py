@@ -14,7 +14,7 @@ from groupcheck.features.pairs import Graph, Pairs, choose_pairs
 from groupcheck.features.partners import alike_pairs
 from groupcheck.features.profiles import profiles
 from groupcheck.features.state import FeatureState
-from groupcheck.features.value_hashes import hashed_by_values
+from groupcheck.features.value_hashes import hashed_by_values, value_order
 from groupcheck.store.schemas import GROUP_FEATURES, VALUES_HASH
 
 _ROWS = GROUP_FEATURES.append(VALUES_HASH)
@@ -68,17 +68,14 @@ def feature_rows(records: pa.Table, fields: list[Field], links: pa.Table, state:
 
     `records` has record_id, group_id, label and split, and `fields` are theirs. `links` has source, target and score.
     """
-    # Of records that are equal in values and links, those with a label come first, so that ids do not decide that.
-    is_later = records["label"].is_null().to_numpy() & (state.version >= 3)
-    keys = pa.table({"group": records["group_id"], "is_later": is_later, "id": records["record_id"]})
-    rows = pc.sort_indices(keys, [(name, "ascending") for name in keys.column_names]).to_numpy()
+    rows = pc.sort_indices(records, [("group_id", "ascending"), ("record_id", "ascending")]).to_numpy()
     group = codes_of(records["group_id"])
     if not len(rows := rows[np.bincount(group)[group[rows]] > 1]):
         return _ROWS.empty_table()
     ids, groups, splits = (whole(records[name]).take(rows) for name in ("record_id", "group_id", "split"))
     given = Graph.of(ids, groups, links).with_only(state.evidence)
     order, graph, fields, pairs, features = found = compare_records(
-        given, [field.take(rows) for field in fields], state
+        given, [field.take(rows) for field in fields], state, records["label"].is_null().to_numpy()[rows]
     )
     record_offsets = offsets_of(graph.sizes)
     starts, pair_offsets = record_offsets[:-1], np.searchsorted(pairs.a, record_offsets)
@@ -99,12 +96,17 @@ def feature_rows(records: pa.Table, fields: list[Field], links: pa.Table, state:
     return pa.table(columns, schema=_ROWS)
 
 
-def compare_records(graph: Graph, fields: list[Field], state: FeatureState) -> Compared:
-    """Choose and compare the pairs inside each group. The records must be sorted by group; equals keep their order."""
+def compare_records(
+    graph: Graph, fields: list[Field], state: FeatureState, is_later: np.ndarray | bool = False
+) -> Compared:
+    """Choose and compare the pairs inside each group. The records must be sorted by group, and then by id.
+
+    Of records that are equal in values and links, those that `is_later` marks come last.
+    """
     order = np.arange(len(graph.group))
     if state.version >= 3:  # in earlier versions, the ids chose the pairs
         graph = hashed_by_values(graph, fields) if fields else graph  # without fields, only ids tell records apart
-        order = np.lexsort((graph.hashes, graph.group))
+        order = value_order(graph, np.broadcast_to(is_later, len(order)))
         graph, fields = graph.in_order(order), [field.take(order) for field in fields]
     parts = bridges.bridged_parts(graph, fields, state) if state.marks_bridges else None
     firm = parts.without_bridges(graph) if parts else graph

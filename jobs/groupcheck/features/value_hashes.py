@@ -2,9 +2,12 @@
 
 import numpy as np
 
+from groupcheck.compute.arrow import codes_of, first_of_each
 from groupcheck.compute.hashing import mix
 from groupcheck.features.field import Field
 from groupcheck.features.pairs import Graph
+
+_MOST_ROUNDS = 64  # enough to order a chain of 60 equal records
 
 
 def record_hashes(fields: list[Field], count: int) -> np.ndarray:
@@ -17,12 +20,48 @@ def record_hashes(fields: list[Field], count: int) -> np.ndarray:
 def hashed_by_values(graph: Graph, fields: list[Field]) -> Graph:
     """Replace the hashes of the ids with hashes of each record's values and of its links.
 
-    Two records get the same hash only if they say the same and are linked alike, and then it hardly matters which is
-    which.
+    Two records get the same hash only if they say the same and are linked alike.
     """
-    hashes = record_hashes(fields, len(graph.group))
-    ends, others = np.concatenate(graph.links), np.concatenate(graph.links[::-1])
+    return graph._replace(hashes=_with_neighbours(record_hashes(fields, len(graph.group)), *_both_ways(graph)))
+
+
+def value_order(graph: Graph, is_later: np.ndarray) -> np.ndarray:
+    """Order each group by its hashes, and then by `is_later`. Ids decide only among records with the same neighbours.
+
+    Other equals, as in a chain of copies, are told apart by ever more distant records (colour refinement). Where that
+    gets no further the group is symmetric, so any one of them may be singled out.
+    """
+    count, group, (ends, others, scores) = len(graph.group), graph.group, _both_ways(graph)
+    colours, neighbours, names = graph.hashes + is_later, np.zeros(count, np.uint64), mix(np.arange(count))
+    np.add.at(neighbours, ends, names[others])
+
+    def equals(hashes: np.ndarray) -> np.ndarray:
+        codes = codes_of(hashes ^ names[group])
+        return np.bincount(codes)[codes]
+
+    def in_a_group_with(marked: np.ndarray) -> np.ndarray:
+        return np.bincount(group[marked], minlength=count)[group] > 0
+
+    for _ in range(_MOST_ROUNDS):
+        if (tied := equals(colours)).max() == 1:
+            break
+        is_open = (equals(colours + neighbours) < tied) & (equals(colours + neighbours + names) < tied)
+        if not (is_active := in_a_group_with(is_open)).any():
+            break
+        kept = is_active[ends]
+        ends, others, scores = ends[kept], others[kept], scores[kept]
+        colours = np.where(is_active, _with_neighbours(colours, ends, others, scores), colours)
+        stuck = np.flatnonzero(is_open & ~in_a_group_with(equals(colours) < tied))
+        colours[stuck[first_of_each(group[stuck], colours[stuck], 1)]] += np.uint64(1)
+    return np.lexsort((colours, is_later, graph.hashes, group))
+
+
+def _both_ways(graph: Graph) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     scores = mix(np.tile(np.nan_to_num(graph.scores) + 0.0, 2).view(np.uint64))
+    return np.concatenate(graph.links), np.concatenate(graph.links[::-1]), scores
+
+
+def _with_neighbours(hashes: np.ndarray, ends: np.ndarray, others: np.ndarray, scores: np.ndarray) -> np.ndarray:
     around = np.zeros_like(hashes)
     np.add.at(around, ends, mix(hashes[others] ^ scores))
-    return graph._replace(hashes=mix(hashes ^ around))
+    return mix(hashes ^ around)
