@@ -20,6 +20,7 @@ from groupcheck.store.outputs import (
     MANIFEST,
     MANIFEST_VERSION,
     Output,
+    completed,
 )
 from groupcheck.store.parquet import open_part
 
@@ -28,6 +29,11 @@ _FOOTERS_AT_ONCE = 16  # on a remote store, each is a round trip
 
 def read(root: str, output: Output) -> Stored:
     """The manifest of a folder in the working path `root`, upgraded to the present version."""
+    return completed(output, as_written(root, output))
+
+
+def as_written(root: str, output: Output) -> Stored:
+    """The same, without the keys that are filled in for a reader."""
     path = f"{root}/{output.name}/{MANIFEST}"
     if not storage.is_file(path):
         raise InputError(f"{root} has no {output.name}/. Run {output.step} with this --workingPath first.")

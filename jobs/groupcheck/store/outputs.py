@@ -38,32 +38,28 @@ class Output:
 
     @property
     def upgrades(self) -> Upgrades:
-        return {
-            1: lambda old: old | {"files": None, "tableRows": self.rows_in_version_1(old)},
-            2: _to_version_3,
-            MANIFEST_VERSION: lambda stored: _absent_keys(self.name, stored) | stored,
-        }
+        return {1: lambda old: old | {"files": None, "tableRows": self.rows_in_version_1(old)}, 2: _to_version_3}
 
 
 def _to_version_3(old: Stored) -> Stored:
-    """Versions 1 and 2 noted the runs of two steps, under keys of their own."""
+    """Versions 1 and 2 noted the runs of two steps, under keys of their own. Their rows held the records' labels."""
     keys = {"build_groups": "build", "score": "scoring"}
-    return old | {"lineage": {step: old[key] for step, key in keys.items() if key in old}}
+    return old | {"lineage": {step: old[key] for step, key in keys.items() if key in old}, "holdsLabels": True}
 
 
-def _absent_keys(name: str, stored: Stored) -> Stored:
-    """What it means that a manifest of any version lacks a key. With these, no step need ask how old an output is."""
+def completed(output: Output, stored: Stored) -> Stored:
+    """Fill in the keys that a manifest of any version may lack, so that no step need ask how old an output is."""
     summary: Stored = {"dataSummary": None, "commonValues": {}}
     of_scoring: Stored = summary | {"model": None, "drift": []}
     # Before the table of knowledge, a dataset's rows held the labels, and its run was in no lineage.
-    labels = {"holdsLabels": DATASET.step not in stored["lineage"]}
+    labels = {"holdsLabels": DATASET.step not in stored.get("lineage", ())}
     by_output = {
         GROUPS.name: {"oversizedGroups": 0, "rejectedLinks": 0},
         DATASET.name: summary | labels | {"merge": False, "lookAlikes": False},
         PAIR_SCORES.name: of_scoring | labels,
         ENTITIES.name: of_scoring | {"splitCut": stored.get("cut")},
     }
-    return {PARTITIONS: None} | by_output.get(name, {})
+    return {PARTITIONS: None} | by_output.get(output.name, {}) | stored
 
 
 def _folder(name: str, rows_in_version_1: RowCounts = lambda _: {}) -> Output:

@@ -9,6 +9,7 @@ from groupcheck.store.outputs import (
     ENTITIES,
     MANIFEST,
     PREVIOUS_ENTITIES,
+    completed,
 )
 from groupcheck.store.workdir import WorkDir
 
@@ -39,7 +40,7 @@ class Previous(NamedTuple):
         return any(storage.is_same(own.root, work.root) for own in _working_paths_meant_by(storage.absolute(folder)))
 
     def manifest(self) -> dict[str, Any]:
-        return read_json(f"{self.path}/{MANIFEST}", ENTITIES.version, ENTITIES.upgrades)
+        return completed(ENTITIES, read_json(f"{self.path}/{MANIFEST}", ENTITIES.version, ENTITIES.upgrades))
 
 
 def _working_paths_meant_by(folder: str) -> list[WorkDir]:

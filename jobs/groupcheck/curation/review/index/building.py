@@ -25,7 +25,7 @@ from groupcheck.outputs.report.groups import value_text
 from groupcheck.outputs.report.origin import origin_of
 from groupcheck.outputs.report.titles import SAMPLE_SIZE, title_fields
 from groupcheck.resolve.verdicts import used_stand_ins, used_verdicts
-from groupcheck.store import outputs, schemas, storage
+from groupcheck.store import manifests, outputs, schemas, storage
 from groupcheck.store.formats import digest
 from groupcheck.store.parquet import read_whole
 from groupcheck.store.workdir import WorkDir
@@ -35,7 +35,8 @@ _USUAL_ENTITIES, _USUAL_RECORDS = 1000, 6  # the sample that shows how alike an 
 
 
 def run_id(work: WorkDir) -> str:
-    return digest(work.manifest(outputs.ENTITIES))[:16]
+    """Stored rounds name their run by this, so it leaves out the keys that are only filled in for a reader."""
+    return digest(manifests.as_written(work.root, outputs.ENTITIES))[:16]
 
 
 def index_path(folder: str, run: str) -> str:
