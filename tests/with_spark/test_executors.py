@@ -36,7 +36,7 @@ def test_the_error_of_a_task_keeps_its_kind_and_its_message(on_spark, raised, ki
 
 
 def test_a_killed_worker_is_put_down_to_memory(on_spark):
-    with pytest.raises(GroupcheckError, match="lack of memory. Raise --numPartitions"):
+    with pytest.raises(GroupcheckError, match=r"lack of memory\. Raise --numPartitions"):
         on_spark.map(lambda _: os.kill(os.getpid(), 9), PartitionNumber())
 
 

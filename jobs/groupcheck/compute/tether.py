@@ -60,9 +60,14 @@ def end_with_parent() -> None:
     threading.Thread(target=watch, args=(os.getppid(),), daemon=True).start()
 
 
+def _marked(mark: str, after_seconds: float = 0) -> list[psutil.Process]:
+    time.sleep(after_seconds)
+    return [each for each in psutil.process_iter(["environ"]) if mark in (each.info["environ"] or ())]
+
+
 def _end_marked(mark: str, grace_seconds: float) -> None:
     deadline, asked = time.monotonic() + grace_seconds, set()
-    while marked := [each for each in psutil.process_iter(["environ"]) if mark in (each.info["environ"] or ())]:
+    while marked := _marked(mark) or _marked(mark, after_seconds=_POLL_SECONDS):  # exec hides a mark for a moment
         for process in marked:
             with contextlib.suppress(psutil.NoSuchProcess):
                 if time.monotonic() > deadline:
