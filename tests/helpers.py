@@ -54,7 +54,7 @@ def run_step(step, work, **flags):
 def run_program(*words, env=None, **options):
     """Run a program with this interpreter's scripts on the PATH, as in an activated environment."""
     env = os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"} | (env or {})
-    return subprocess.run(list(map(str, words)), env=env, capture_output=True, text=True, timeout=600, **options)
+    return subprocess.run(list(map(str, words)), env=env, capture_output=True, text=True, timeout=1800, **options)
 
 
 def assert_refused(result, *fragments):

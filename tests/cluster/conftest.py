@@ -47,7 +47,7 @@ def mapreduce(bare_yarn):
 
 @pytest.fixture(scope="session")
 def yarn(hadoop, bare_yarn):
-    """YARN and S3 too, and the packed environment, which each NodeManager has unpacked."""
+    """YARN and S3 too, and the packed environment. The first job waits for each NodeManager to unpack it."""
     hadoop.start_s3()
     hadoop.use()
     hadoop.archive = f"{hadoop.home}/env.tar"
