@@ -135,14 +135,17 @@ def _settle(given: dict[str, Any], space: Workspace, model: str | None) -> tuple
 @contextmanager
 def _as_a_guest() -> Iterator[None]:
     """Undo what the steps do to quieten libraries, which suits a command but not the caller's process."""
-    loggers = [each for each in list(logging.root.manager.loggerDict.values()) if isinstance(each, logging.Logger)]
-    states = [(logger, logger.level, logger.disabled) for logger in loggers]
+
+    def loggers() -> list[logging.Logger]:
+        return [each for each in list(logging.root.manager.loggerDict.values()) if isinstance(each, logging.Logger)]
+
+    before = {logger: (logger.level, logger.disabled) for logger in loggers()}
     try:
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", module="pyspark|torch")
             yield
     finally:
-        for logger, level, disabled in states:
-            logger.disabled = disabled
+        for logger in loggers():
+            level, logger.disabled = before.get(logger, (logger.level, False))
             if logger.level != level:
                 logger.setLevel(level)
