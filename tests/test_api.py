@@ -215,6 +215,7 @@ def test_no_other_user_can_read_the_working_path(first):
     assert {name for name, mode in found.items() if mode & 0o077} <= {"_manifests"}
 
 
+@pytest.mark.slow  # each refusal first waits for the lock
 def test_a_working_path_in_use_is_refused(first):
     config = Path(first.working_path, "repair-config.json").read_text()
     for folder in (first.working_path, f"{first.working_path}/_frames"):

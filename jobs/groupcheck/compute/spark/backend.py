@@ -76,7 +76,7 @@ class OnSpark:
 
         # A row without a block starts the task of each partition.
         listed = F.split(F.lit(",".join(map(str, partitions))), ",")
-        starts = listed[F.col("id").cast("int")].cast("int"), F.lit(-1), F.lit(None).cast("binary")
+        starts = F.get(listed, F.col("id").cast("int")).cast("int"), F.lit(-1), F.lit(None).cast("binary")
         blocks = self._numbers(len(partitions)).select(*starts).toDF(*_BLOCKS.names)
         if scattered:
             sent = self._blocks_in([(place, file) for place in scattered for file in stage.sources[place].files])
