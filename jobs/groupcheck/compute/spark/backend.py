@@ -26,6 +26,7 @@ from groupcheck.compute.spark.s3_keys import share_s3_keys
 from groupcheck.compute.stage import Stage
 from groupcheck.compute.supervise import Train
 from groupcheck.config.training import TrainingSettings
+from groupcheck.errors import InputError
 
 # A task fetches its blocks itself from up to this many files. Beyond that, reading each file once and letting Spark
 # shuffle the blocks takes far fewer requests to the store.
@@ -69,7 +70,10 @@ class OnSpark:
                 delivered = defaultdict[int, list[bytes]](list, {place: [] for place in scattered})
                 for _, source, body in blocks:
                     delivered[source].append(body)
-                results = pickle.dumps(stage.run(partition, delivered))
+                try:
+                    results = pickle.dumps(stage.run(partition, delivered))
+                except InputError as error:  # Connect 3.5 cuts a long traceback off before the message
+                    raise error.with_traceback(None) from None
                 yield pa.record_batch(
                     [pa.array([partition], pa.int32()), pa.array([results])], ["partition", "results"]
                 )
