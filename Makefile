@@ -22,7 +22,7 @@ airflow: install-dev
 	"$(BIN)/groupcheck" airflow
 
 test: install-dev
-	"$(BIN)/pytest" --numprocesses 2 --dist loadfile --no-loadscope-reorder
+	OMP_NUM_THREADS=1 "$(BIN)/pytest" --numprocesses 2 --dist loadfile --no-loadscope-reorder
 
 test-slow: install-dev $(OLDEST_SPARK)/.$(OLDEST_PYSPARK)
 	"$(BIN)/pytest" -m slow

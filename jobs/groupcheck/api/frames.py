@@ -142,12 +142,17 @@ class _SparkFrames:
                 write_frame(frame, folder)
 
     def read(self, tables: Sequence[Stored], config: Records, is_kept: bool) -> dict[str, Any]:
-        from groupcheck.compute.spark.frames import held_by_spark, read_frame, with_ids_of
+        from groupcheck.compute.spark.frames import held_by_spark, read_frame, with_typed_ids
 
+        found = {
+            name: match_column(name, self._records.columns, "The frame of records")
+            for name in filter(None, (config.id, config.dataset))
+        }
+        types = {name: self._records.schema[column].dataType for name, column in found.items() if column}
         frames = {}
         for table in tables:
             frame = read_frame(self._records, table.files, table.schema)
-            frame = with_ids_of(self._records, config, frame, table.id_columns)
+            frame = with_typed_ids(frame, config, table.id_columns, types)
             frames[table.name] = frame if is_kept or not table.files else held_by_spark(frame)
         return frames
 

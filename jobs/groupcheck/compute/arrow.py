@@ -126,7 +126,8 @@ def tuples_in(table: pa.Table, names: Sequence[str] | None = None) -> list[tuple
 def flattened(lists: Column) -> tuple[pa.Array, np.ndarray]:
     """The items of all the lists, and the offset at which each list starts."""
     lists = whole(lists)
-    return lists.flatten(), offsets_of(lists.value_lengths().fill_null(0).to_numpy())
+    lengths = lists.value_lengths()
+    return lists.flatten(), offsets_of((lengths.fill_null(0) if lists.null_count else lengths).to_numpy())
 
 
 def as_lists(offsets: np.ndarray, values: pa.Array | np.ndarray) -> pa.Array:

@@ -33,14 +33,16 @@ def ragged(lengths: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 def spans(starts: np.ndarray | int, lengths: np.ndarray) -> np.ndarray:
     """Concatenate range(start, start + length) for each start and length."""
-    places = (starts - (np.cumsum(lengths) - lengths)).repeat(lengths)
+    places = (starts - (lengths.cumsum() - lengths)).repeat(lengths)
     places += np.arange(len(places))
     return places
 
 
 def offsets_of(lengths: np.ndarray) -> np.ndarray:
     """Where each row starts, and where the last one ends."""
-    return np.cumulative_sum(lengths, dtype=np.int64, include_initial=True)
+    offsets = np.zeros(len(lengths) + 1, np.int64)
+    lengths.cumsum(out=offsets[1:], dtype=np.int64)
+    return offsets
 
 
 def pairs_within(lengths: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -65,7 +67,7 @@ def utf8_bytes(strings: pa.Array) -> tuple[np.ndarray, np.ndarray]:
         return np.empty(0, np.uint8), np.empty(0, np.int64)
     _, offset_buffer, data = strings.buffers()
     offsets = np.frombuffer(offset_buffer, np.int64)[strings.offset : strings.offset + len(strings) + 1]
-    return np.frombuffer(data, np.uint8)[offsets[0] : offsets[-1]], np.diff(offsets)
+    return np.frombuffer(data, np.uint8)[offsets[0] : offsets[-1]], offsets[1:] - offsets[:-1]
 
 
 def hash_each(strings: pa.Array) -> np.ndarray:

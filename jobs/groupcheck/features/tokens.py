@@ -41,7 +41,7 @@ Tokens = tuple[np.ndarray, pa.Array | np.ndarray]  # the place of each token's t
 
 def _whole(texts: pa.Array) -> Tokens:
     filled = np.flatnonzero(utf8_bytes(texts)[1])
-    return filled, texts.take(filled)
+    return filled, texts if len(filled) == len(texts) else texts.take(filled)
 
 
 def _words(texts: pa.Array) -> Tokens:

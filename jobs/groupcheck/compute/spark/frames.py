@@ -11,13 +11,12 @@ from pyspark import TaskContext
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql.pandas.types import from_arrow_schema
-from pyspark.sql.types import BinaryType, StringType
+from pyspark.sql.types import BinaryType, DataType, StringType
 
 from groupcheck.compute.spark.executor_errors import input_errors_from_executors
 from groupcheck.config import DATASET_MARK, Records
 from groupcheck.store import storage
 from groupcheck.store.parquet import read_part, write_batches
-from groupcheck.tables.table_files import match_column
 
 _BATCH_ROWS = 10_000
 
@@ -50,12 +49,13 @@ def read_frame(records: DataFrame, files: list[str], schema: pa.Schema) -> DataF
     return records.sparkSession.range(0, len(files), 1, len(files) or 1).mapInArrow(read, from_arrow_schema(schema))
 
 
-def with_ids_of(records: DataFrame, config: Records, frame: DataFrame, datasets: Mapping[str, str]) -> DataFrame:
+def with_typed_ids(
+    frame: DataFrame, config: Records, datasets: Mapping[str, str], types: Mapping[str, DataType]
+) -> DataFrame:
     """Give each column of ids the type of the records' own. `datasets` names those, and the column for its dataset."""
 
     def typed(text: Column, name: str) -> Column:
-        found = match_column(name, records.columns, "The frame of records")
-        kind = records.schema[found].dataType if found else StringType()  # a field of a struct is left as text
+        kind = types.get(name, StringType())  # a field of a struct is left as text
         return text if isinstance(kind, BinaryType) else text.cast(kind)
 
     columns = []
