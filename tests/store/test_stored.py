@@ -79,10 +79,10 @@ def test_every_stored_output_is_whole():
         found = [
             WorkDir(str(path).removesuffix(ending)).verify(output) for path in ROOT.glob(f"tests/stored/**{ending}")
         ]
-        assert found or output.name == "joinChoices"
+        assert found
 
 
-@pytest.mark.parametrize("version", ["v1", "v2", "v3", "v4", "v5"])
+@pytest.mark.parametrize("version", ["v1", "v2", "v3", "v4", "v5", "v7"])
 def test_each_step_runs_on_what_was_stored_in_other_partitions(version, tmp_path):
     stored = ROOT / "tests/stored" / version
     config = json.loads((stored / "work/groups" / MANIFEST).read_text())["config"]
@@ -90,10 +90,22 @@ def test_each_step_runs_on_what_was_stored_in_other_partitions(version, tmp_path
         "training": {"epochs": 1},
         "verdicts": {"path": str(stored / "verdicts.csv")} if version == "v5" else None,
     }
-    flags = {"config": write_json(tmp_path / "config.json", config), "numPartitions": 3}
+    flags = {"config": write_json(tmp_path / "config.json", config), "numPartitions": 2}
     for step in ("build_dataset", "train", "evaluate", "score", "repair", "report"):
         result = run_step(step, shutil.copytree(stored / "work", tmp_path / step), **flags)
         assert result.code == 0, (step, result.err)
+
+
+@pytest.mark.parametrize("partitions", [3, 2], ids=["as stored", "others"])
+@pytest.mark.parametrize("steps", [("repair",), ("build_dataset", "score", "repair")], ids=["scores", "groups"])
+def test_a_run_that_is_stored_by_group_gives_its_entities_again(steps, partitions, tmp_path):
+    stored = ROOT / "tests/stored/v7/work"
+    work = shutil.copytree(stored, tmp_path / "work")
+    for step in steps:
+        result = run_step(step, work, numPartitions=partitions, model=work / "model.safetensors")
+        assert result.code == 0, (step, result.err)
+    for name, *columns in (("scores", "group_id", "p_correct"), ("entities", "record_id", "entity_id")):
+        assert read_map(work / name, *columns) == pytest.approx(read_map(stored / name, *columns), abs=1e-5)
 
 
 def test_stored_outputs_go_on_through_the_later_steps(stored, work):

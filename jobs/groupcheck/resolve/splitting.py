@@ -72,7 +72,7 @@ def _arrays(lists: pa.Array | pa.ChunkedArray) -> Iterator[np.ndarray]:
 def stays_whole(group: ScoredGroup) -> bool:
     """Whether the model judges it correct, and neither labels nor verdicts show otherwise."""
     labels = group.labels[group.labels != UNKNOWN]
-    return group.p_correct >= JUDGED_CORRECT and (labels == labels[:1]).all() and (group.votes[:, 2] >= 0).all()
+    return bool(group.p_correct >= JUDGED_CORRECT and (labels == labels[:1]).all() and (group.votes[:, 2] >= 0).all())
 
 
 def split_group(group: ScoredGroup, cuts: Sequence[float]) -> list[np.ndarray]:
