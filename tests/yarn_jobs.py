@@ -7,7 +7,9 @@ from groupcheck.store import storage
 
 def submit(cluster, mode, *words):
     options = ["--master", "yarn", "--deploy-mode", mode, "--archives", f"{cluster.archive}#groupcheck-env"]
-    options += ["--conf", "spark.pyspark.driver.python=groupcheck-env/bin/python"] * (mode == "cluster")
+    if mode == "cluster":
+        options += ["--conf", "spark.pyspark.driver.python=groupcheck-env/bin/python"]
+        options += ["--conf", "spark.driver.memoryOverhead=2g"]
     return list(map(str, ["spark-submit", *options, *words]))
 
 
