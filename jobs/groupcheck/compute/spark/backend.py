@@ -3,13 +3,15 @@
 A stage uses only DataFrames, so it runs on Spark Connect too. The tasks read and write the files themselves.
 """
 
+import gc
 import logging
 import pickle
+import sys
 import warnings
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, nullcontext
-from functools import cached_property
+from functools import cache, cached_property
 from itertools import groupby
 from operator import itemgetter
 
@@ -33,6 +35,21 @@ from groupcheck.errors import InputError
 MOST_FILES_READ = 32
 _BLOCKS = pa.schema({"partition": pa.int32(), "source": pa.int32(), "body": pa.binary()})
 _BLOCKS_DDL, _RESULTS_DDL = "partition int, source int, body binary", "partition int, results binary"
+
+
+def _ready_for_next_task() -> None:
+    """Between two tasks, a worker collects garbage and has every cached zip importer read its archive again.
+
+    That takes longer than most tasks, unless the imported modules are out of the collector's way and the cache is empty.
+    """
+    _freeze(len(sys.modules))
+    sys.path_importer_cache.clear()
+
+
+@cache
+def _freeze(_modules: int) -> None:
+    gc.collect()
+    gc.freeze()
 
 
 class OnSpark:
@@ -77,6 +94,7 @@ class OnSpark:
                 yield pa.record_batch(
                     [pa.array([partition], pa.int32()), pa.array([results])], ["partition", "results"]
                 )
+            _ready_for_next_task()
 
         # A row without a block starts the task of each partition.
         listed = F.split(F.lit(",".join(map(str, partitions))), ",")
