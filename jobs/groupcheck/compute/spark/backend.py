@@ -40,7 +40,7 @@ _BLOCKS_DDL, _RESULTS_DDL = "partition int, source int, body binary", "partition
 def _ready_for_next_task() -> None:
     """Between two tasks, a worker collects garbage and has every cached zip importer read its archive again.
 
-    That takes longer than most tasks, unless the imported modules are out of the collector's way and the cache is empty.
+    That takes longer than most tasks, unless the imported modules are frozen and the cache is empty.
     """
     _freeze(len(sys.modules))
     sys.path_importer_cache.clear()
