@@ -79,7 +79,7 @@ $(VENV)/.installed-bench: pyproject.toml constraints.txt | $(VENV)/.installed-de
 # The oldest Spark that is supported, with its Connect server. A test puts it ahead of the installed one.
 $(OLDEST_SPARK)/.$(OLDEST_PYSPARK): | $(VENV)/.installed-dev
 	rm -rf $(OLDEST_SPARK)
-	python -m pip install --quiet --no-deps --target $(OLDEST_SPARK) pyspark==$(OLDEST_PYSPARK) py4j==0.10.9.7
+	scripts/install apart $(OLDEST_SPARK) pyspark==$(OLDEST_PYSPARK) py4j==0.10.9.7
 	scripts/install jars $(OLDEST_SPARK)/pyspark/jars org.apache.spark:spark-connect_2.12:3.5.7
 	touch $@
 
