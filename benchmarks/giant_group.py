@@ -2,6 +2,7 @@
 
 import json
 import random
+import shutil
 from argparse import Namespace
 from collections.abc import Iterator
 from itertools import pairwise
@@ -45,6 +46,7 @@ def measure(folder: Path, _: Namespace) -> Iterator[Figure]:
         (LINKS // 5, 0, "past"),
     ):
         _add_weak_links(folder / "giant/links.csv", list(truth), count)
+        shutil.rmtree(folder / "out")  # or the run would be held back for its drift
         usage = run_module("groupcheck", "run", *flags)
         require(len(pd.read_parquet(folder / "out" / SCORES.name)) == scored, "the limit is not where it is stated")
         require(len(pd.read_parquet(folder / "out" / ENTITIES.name)) == RECORDS, "records are lost")

@@ -12,7 +12,7 @@ from torch_geometric.nn import global_mean_pool
 from groupcheck.config.architectures import GatLstmConfig, GcnConfig, PairGnnConfig
 from groupcheck.config.training import Training
 from groupcheck.errors import InputError
-from groupcheck.models import on_partitions, scoring
+from groupcheck.models import on_partitions, pair_gnn, scoring
 from groupcheck.models.architectures import build_group_network
 from groupcheck.models.batch import make_batch
 from groupcheck.models.calibration import Calibration
@@ -44,6 +44,7 @@ def test_the_file_gives_the_same_scores_in_any_batch(config, monkeypatch):
     (network, model), batch = untrained(config), make_batch(ROWS, STATE)
     group_logits, p_same = scoring.judged(*network(batch), batch, STATE)
     monkeypatch.setattr(scoring, "PAIRS_AT_ONCE", 3)
+    monkeypatch.setattr(pair_gnn, "_PAIRS_UPDATED_AT_ONCE", 2)
     scorer = on_partitions._restored(model.to_bytes())
     scored = scorer.score(ROWS)
     assert scored["p_correct"].to_pylist() == pytest.approx((2 * group_logits - 1).sigmoid().tolist(), abs=1e-5)

@@ -15,6 +15,7 @@ from groupcheck.models.pooling import Segments, at_least_float32, scatter
 
 # A pair's logit starts this far above 0 if the links say that it is true, and this far below if they say nothing.
 LINK_PRIOR = 2.0
+_PAIRS_UPDATED_AT_ONCE = 2**15  # when a giant group is scored: an update takes eight times the memory of the state
 
 
 def learns_from_few_groups(config: ModelConfig, features: FeatureState) -> bool:
@@ -36,6 +37,12 @@ class PairRound(nn.Module):
 
     def forward(self, state: Tensor, pairs: Tensor, by_record: Segments) -> Tensor:
         records = self.to_record(by_record.mean_and_max(state))
+        if self.training or state.shape[0] <= _PAIRS_UPDATED_AT_ONCE:
+            return self._updated(state, pairs, records)
+        pieces = zip(state.split(_PAIRS_UPDATED_AT_ONCE), pairs.split(_PAIRS_UPDATED_AT_ONCE, dim=1), strict=True)
+        return torch.cat([self._updated(*piece, records) for piece in pieces])
+
+    def _updated(self, state: Tensor, pairs: Tensor, records: Tensor) -> Tensor:
         a, b = records.index_select(0, pairs[0]), records.index_select(0, pairs[1])
         # Sum and distance, so that the order within a pair cannot matter.
         return state + self.to_pair(torch.cat([state, a + b, (a - b).abs()], dim=1))
