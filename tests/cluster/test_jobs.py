@@ -50,7 +50,8 @@ def test_a_table_on_s3_trains_a_network_in_a_local_working_path(yarn, tmp_path):
 
 def test_executors_without_groupcheck_are_told_of_pack(yarn, local, folder):
     flags = ["--config", local.upload(folder), "--workingPath", f"{folder}/work", "--master", "yarn"]
-    assert_refused(run_program("groupcheck", "check", *flags), "groupcheck pack")
+    checked = run_program("groupcheck", "check", *flags)  # which lists its problems below a heading
+    assert checked.returncode == 2 and "groupcheck pack" in checked.stderr and "Traceback" not in checked.stderr
     assert_refused(run_program("groupcheck", "run", *flags, "--environment", "hdfs:///none.tar"), "groupcheck pack")
 
 
