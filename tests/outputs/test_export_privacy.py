@@ -65,6 +65,19 @@ def test_the_file_is_as_closed_as_the_input_from_its_first_byte(work, tmp_path, 
         file.chmod(0o644)
 
 
+@pytest.mark.parametrize("has_nameless_files", [True, False])
+def test_what_the_earlier_files_group_had_goes_to_no_other_group(work, tmp_path, monkeypatch, has_nameless_files):
+    def not_a_member(*_):
+        raise PermissionError
+
+    (file := tmp_path / "out/all.csv").write_text("earlier")
+    file.chmod(0o640)
+    monkeypatch.setattr(os, "chown", not_a_member)
+    if not has_nameless_files:
+        monkeypatch.setattr(scratch, "_nameless_file_beside", lambda _: None)
+    assert export(work, file).code == 0 and file.stat().st_mode & 0o777 == 0o600
+
+
 @pytest.mark.skipif(not hasattr(os, "O_TMPFILE"), reason="needs Linux")
 @pytest.mark.parametrize(
     ("stop", "moment", "has_nameless_files"),

@@ -11,8 +11,9 @@ import pyarrow.parquet as pq
 import pytest
 
 from export_site import export, exported, finished_run
+from groupcheck.config import FieldConfig
 from groupcheck.outputs.export import record_table
-from groupcheck.outputs.export.exact_numbers import sort_key
+from groupcheck.outputs.export.real_values import exact_numbers
 from groupcheck.outputs.export.request import RULES
 from helpers import assert_refused, write_lines
 
@@ -153,12 +154,12 @@ def test_commonest_tells_large_numbers_apart(tmp_path):
     assert exported(work, "each.csv", "--rows", "entities")[1][3] == str(2**53 + 1)
 
 
-def test_sort_keys_order_any_numbers():
+def test_any_number_is_read_with_all_its_digits():
     chance = random.Random(0)
     digits = [chance.randrange(-(10**width), 10**width) for width in chance.choices([1, 2, 40], k=3000)]
     numbers = [Decimal(f"{each}e{chance.randrange(-12, 12)}") for each in digits] + [Decimal("inf"), Decimal("-inf")]
-    for lower, higher in pairwise(sorted(numbers)):
-        assert sort_key(lower) == sort_key(higher) if lower == higher else sort_key(lower) < sort_key(higher)
+    texts = pa.array([*map(str, numbers), "1e" + "9" * 20, "N/A", None])
+    assert exact_numbers(texts, FieldConfig(type="number"), "n") == [*numbers, Decimal("inf"), None, None]
 
 
 def test_the_placeholders_are_those_of_the_config(tmp_path):

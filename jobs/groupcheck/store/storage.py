@@ -3,6 +3,7 @@
 import os
 import re
 import shutil
+import stat
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -248,8 +249,20 @@ def copy_whole(source: str, target: str, access: "Access | None" = None) -> None
     """Copy a file atomically: a reader finds all of it or nothing."""
     with replacing(target, access) as unfinished:
         copy(source, unfinished)
-        if is_local(target) and is_file(target):  # it may have been closed to other users on purpose
-            shutil.copymode(target, unfinished)
+        take_permissions(unfinished, target)
+
+
+def take_permissions(path: str, replaced: str) -> None:
+    """Give a local file those of the one that it replaces, which may have been closed to other users on purpose."""
+    if not (is_local(replaced) and is_file(replaced)):
+        return
+    earlier = os.stat(replaced)
+    mode = stat.S_IMODE(earlier.st_mode)
+    try:
+        os.chown(path, -1, earlier.st_gid)
+    except OSError:  # another group must not get what that one had
+        mode &= ~stat.S_IRWXG | (mode & stat.S_IRWXO) << 3
+    os.chmod(path, mode)
 
 
 def delete(path: str) -> None:

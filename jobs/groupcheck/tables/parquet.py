@@ -47,6 +47,13 @@ def is_list(kind: pa.DataType) -> bool:
     return isinstance(kind, _LISTS) and not pa.types.is_map(kind)
 
 
+def decoded(array: pa.Array) -> pa.Array:
+    """The values themselves, without a dictionary or an extension type other than UUID."""
+    if isinstance(array, pa.DictionaryArray):
+        array = array.dictionary_decode()
+    return array.storage if isinstance(array, pa.ExtensionArray) and array.type != pa.uuid() else array
+
+
 def column_paths(kind: pa.DataType) -> dict[str, list[str]]:
     """Map each column's dotted name to the field names that lead to it, through structs and lists of structs."""
     if is_list(kind) and isinstance(kind, _LISTS):
@@ -66,14 +73,16 @@ def read_rows(file: str, columns: RawColumns, part: int, parts: int, all_columns
         paths, groups = _wanted_paths(parquet.schema_arrow, columns), parquet.num_row_groups
         names = None if all_columns else list(dict.fromkeys(path[0] for path in paths if path))
         most_rows = BATCH_ROWS * (3 if all_columns else 10)
-        for number in range(groups * part // parts, groups * (part + 1) // parts):
-            rows = batch_rows(parquet.metadata.row_group(number), most_rows)
-            for batch in parquet.iter_batches(rows, [number], names, use_threads=False):
-                yield Rows(_picked(batch, paths, columns), batch)
+        for batch in batches_of(parquet, range(groups * part // parts, groups * (part + 1) // parts), most_rows, names):
+            yield Rows(_picked(batch, paths, columns), batch)
 
 
-def batch_rows(group: pq.RowGroupMetaData, most: int) -> int:
-    return int(np.clip(BATCH_BYTES * group.num_rows // max(group.total_byte_size, 1), 1, most))
+def batches_of(parquet: pq.ParquetFile, groups: range, most_rows: int, names: list | None) -> Iterator[pa.RecordBatch]:
+    """Read these row groups. Wide rows come fewer at a time."""
+    for number in groups:
+        group = parquet.metadata.row_group(number)
+        rows = int(np.clip(BATCH_BYTES * group.num_rows // max(group.total_byte_size, 1), 1, most_rows))
+        yield from parquet.iter_batches(rows, [number], names, use_threads=False)
 
 
 def pick(batch: pa.RecordBatch, columns: RawColumns) -> pa.RecordBatch:
@@ -110,10 +119,7 @@ def _leaves(
     array: pa.Array, path: list[str], want: WantedColumn, columns: RawColumns, listed: bool = False
 ) -> pa.Array:
     """Return the values at the end of `path` as text, keeping any lists that enclose them."""
-    if isinstance(array, pa.DictionaryArray):
-        array = array.dictionary_decode()
-    if isinstance(array, pa.ExtensionArray) and array.type != pa.uuid():
-        array = array.storage
+    array = decoded(array)
     if is_list(array.type):
         lengths = pc.list_value_length(array).fill_null(0).to_numpy()
         items = _leaves(array.flatten(), path, want, columns, listed=True)

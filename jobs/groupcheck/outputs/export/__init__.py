@@ -6,7 +6,6 @@ DuckDB, which spills to disk, sees only row numbers, ids and hashes.
 - `request` and `destination` check what is asked for, and where it may be written.
 - `reading` takes every column of the record table from `tables`, and `record_table` gives its files one set of columns.
 - `matching` finds each row's entity, and what has changed since the run.
-- `entity_rows` brings each entity's rows together, and `choosing` picks its values, with `real_values`, `recency` and
-  `exact_numbers`.
-- `writers` writes Parquet, or CSV with the help of `texts`. `scratch` puts the file in place.
+- `entity_rows` brings each entity's rows together, and `choosing` picks its values, with `real_values` and `recency`.
+- `writers` writes Parquet, or CSV with the help of `texts`. `scratch` guards the work, and puts the file in place.
 """

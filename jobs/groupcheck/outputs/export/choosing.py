@@ -11,11 +11,10 @@ import pyarrow.compute as pc
 from groupcheck.config import Config, column_key
 from groupcheck.console import log
 from groupcheck.errors import InputError
-from groupcheck.outputs.export.real_values import meaning, standing
+from groupcheck.outputs.export.real_values import meanings, standing
 from groupcheck.outputs.export.recency import Recency
 from groupcheck.outputs.export.record_table import RecordTable
 from groupcheck.outputs.export.request import LONGEST, NEWEST, Rules
-from groupcheck.outputs.export.spool import Spool
 from groupcheck.outputs.export.texts import as_text
 from groupcheck.tables.table_files import WantedColumn
 
@@ -27,14 +26,14 @@ def place_of(name: str, flag: str, names: list[str], path: str) -> int:
 
 
 class Chooser:
-    def __init__(self, records: RecordTable, config: Config, rules: Rules, path: str, spool: Spool) -> None:
+    def __init__(self, records: RecordTable, config: Config, rules: Rules, path: str) -> None:
         """`path` names the record table in messages."""
         places = {name: place_of(name, flag, records.names, path) for name, flag in rules.named_columns.items()}
         _check_spellings(records, set(places.values()), path)
         self._columns, self._config = records.columns, config
         self._rules = _rule_of_each_column(records.names, config, rules, places)
         newest_by = places[rules.newest_by] if rules.newest_by else None
-        self._recency = None if newest_by is None else Recency(records, newest_by, config, rules.day_first, spool)
+        self._recency = None if newest_by is None else Recency(records, newest_by, config, rules.day_first)
 
     def choose(self, rows: pa.Table) -> tuple[pa.Table, pa.Table]:
         """From all the rows of some entities: each one's id and number of records, and its values."""
@@ -44,7 +43,7 @@ class Chooser:
         ids = rows["record_id"].take(order)
         is_repeat = np.append(False, pc.equal(ids[1:], ids[:-1]).fill_null(False).to_numpy())
         record = np.cumsum(~is_repeat)
-        newness = pc.rank(self._recency.of(rows).fill_null(""), tiebreaker="dense") if self._recency else None
+        newness = self._recency.of(rows)[order] if self._recency else np.zeros_like(entity)
 
         def best_rows(place: int, rule: str) -> np.ndarray:
             if rule == _SMALLEST_ID:
@@ -56,10 +55,10 @@ class Chooser:
             if rule == LONGEST:
                 merit = pc.utf8_length(texts).fill_null(0).to_numpy()[codes]
             elif rule == NEWEST:
-                merit = np.asarray(newness, np.int64)[order]
+                merit = newness
             else:
-                meant = meaning(texts, column, self._config).dictionary_encode(null_encoding="encode").indices
-                merit = _votes((3 * entity + level) * len(texts) + meant.to_numpy()[codes], record)
+                meant = meanings(texts, column, self._config)[codes]
+                merit = _votes((3 * entity + level) * len(texts) + meant, record)
             strength = (level << 40) + merit
             best = np.flatnonzero(strength == np.maximum.reduceat(strength, starts)[entity])
             return best[np.searchsorted(best, starts)]

@@ -2,21 +2,20 @@
 
 import os
 import tempfile
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import IO, NamedTuple
 
-import pyarrow as pa
+from duckdb import DuckDBPyConnection
 
 from groupcheck.config import Config, column_key, parse_config
 from groupcheck.console import log
-from groupcheck.errors import DiskFull, InputError, disk_full_as_message
+from groupcheck.errors import InputError
 from groupcheck.outputs.export import scratch, writers
 from groupcheck.outputs.export.choosing import Chooser, place_of
-from groupcheck.outputs.export.database import Database, scratch_database
 from groupcheck.outputs.export.destination import check_destination
 from groupcheck.outputs.export.entity_rows import entity_rows
-from groupcheck.outputs.export.matching import Matcher
+from groupcheck.outputs.export.matching import Matcher, rows_between
 from groupcheck.outputs.export.reading import RecordReader
 from groupcheck.outputs.export.record_table import RecordTable
 from groupcheck.outputs.export.request import Request
@@ -78,18 +77,17 @@ def drafted(work: WorkDir, request: Request) -> Iterator[Draft]:
     made_from = _lineages(work)
     reader = check_request(request, config, lasting_folder(work.root))
     access = Access.of([reader.source.path])
-    with _scratch_files(request.file) as new_file:
-        draft = new_file()
-        with scratch.spill_folder() as folder, scratch_database(folder) as database:
-            records = _read_and_match(database, work, config, reader, request, RecordTable(Spool(new_file())))
+    with scratch.draft_of(request.file) as draft:
+        with scratch.database() as database, tempfile.TemporaryFile() as spooled:
+            records = RecordTable(Spool(spooled))
+            _read_and_match(reader, records, Matcher(database, work, config, reader.wanted), request.allow_changes)
             if _lineages(work) != made_from:
                 raise InputError(
                     f"A run replaced the outputs in {work.root} meanwhile. Export again when it has ended."
                 )
             if request.rules:
-                spool = Spool(new_file())
-                chooser = Chooser(records, config, request.rules, reader.source.path, spool)
-                added, parts = ["entity_id", "record_count"], entity_rows(database, records, chooser, spool)
+                chooser = Chooser(records, config, request.rules, reader.source.path)
+                added, parts = ["entity_id", "record_count"], entity_rows(database, records, chooser)
             else:
                 added, parts = ["entity_id"], _record_rows(database, records, request.is_csv)
             if request.is_csv:
@@ -103,22 +101,8 @@ def _lineages(work: WorkDir) -> list[lineage.Lineage]:
     return [lineage.of_output(work.root, output.name) for output in (INPUTS, ENTITIES)]
 
 
-@contextmanager
-def _scratch_files(file: str) -> Iterator[Callable[[], IO[bytes]]]:
-    try:
-        with scratch.unwinding_on_sigterm(), disk_full_as_message(), ExitStack() as files:
-            yield lambda: files.enter_context(tempfile.TemporaryFile())
-    except DiskFull:
-        raise DiskFull(
-            f"The disk is full, or its quota is used up. Free some space in {storage.parent(file)} and in "
-            f"{tempfile.gettempdir()}, or name another scratch folder in TMPDIR. Nothing was replaced."
-        ) from None
-
-
-def _read_and_match(
-    database: Database, work: WorkDir, config: Config, reader: RecordReader, request: Request, records: RecordTable
-) -> RecordTable:
-    path, matcher = reader.source.path, Matcher(database, work, config, reader.wanted)
+def _read_and_match(reader: RecordReader, records: RecordTable, matcher: Matcher, allow_changes: bool) -> None:
+    path = reader.source.path
     log.info(f"reading the records in {path}")
     try:
         for rows in read_ahead(reader):
@@ -129,7 +113,7 @@ def _read_and_match(
     if not (records.rows and matcher.place_rows()):
         raise InputError(f"{path} holds none of this run's records. Restore them, or run again on what it holds now.")
     if changes := "; ".join(matcher.changes()):
-        if not request.allow_changes:
+        if not allow_changes:
             raise InputError(
                 f"{path} has changed since the run ({changes}). Run again, or restore it. To write it as it is now, "
                 "with no entity_id for new records, use groupcheck export --allowChanges true"
@@ -139,10 +123,8 @@ def _read_and_match(
             "keep the one that the run gave them."
         )
     records.settle_types()
-    return records
 
 
-def _record_rows(database: Database, records: RecordTable, as_text: bool) -> Iterator[tuple[pa.Table, pa.Table]]:
+def _record_rows(database: DuckDBPyConnection, records: RecordTable, as_text: bool) -> writers.Parts:
     for start, chunk in records.chunks(json_as_text=as_text):
-        select = "SELECT entity_id FROM placed WHERE row >= ? AND row < ? ORDER BY row"
-        yield database.query(select, start, start + len(chunk)), chunk
+        yield rows_between(database, "placed", start, start + len(chunk), "entity_id"), chunk

@@ -2,6 +2,7 @@
 
 import re
 from contextlib import suppress
+from decimal import Decimal, InvalidOperation
 
 import numpy as np
 import pyarrow as pa
@@ -9,7 +10,6 @@ import pyarrow.compute as pc
 
 from groupcheck.config import Config, FieldConfig, column_key
 from groupcheck.errors import InputError
-from groupcheck.outputs.export.exact_numbers import number_keys
 from groupcheck.outputs.export.record_table import Column
 from groupcheck.outputs.export.texts import is_number
 from groupcheck.tables import placeholders, values
@@ -42,13 +42,27 @@ def standing(texts: pa.Array, column: Column, config: Config) -> np.ndarray:
     return np.where(is_empty, EMPTY, np.where(_is_placeholder(texts, column, config), PLACEHOLDER, REAL))
 
 
-def meaning(texts: pa.Array, column: Column, config: Config) -> pa.Array:
-    """The trimmed texts, with one spelling for each value if the column is a field of numbers or dates."""
+def meanings(texts: pa.Array, column: Column, config: Config) -> np.ndarray:
+    """Number the column's distinct trimmed texts. In a field of numbers or dates, a value's spellings count as one."""
     if (field := field_of(column, config)) and field.type in ("number", "date"):
         with suppress(InputError):
-            read = number_keys if field.type == "number" else values.parse
-            return pc.coalesce(read(texts, field, column.name), texts)
-    return texts
+            is_number_field, first = field.type == "number", dict[object, int]()
+            meant = exact_numbers(texts, field, "") if is_number_field else values.parse(texts, field, "").to_pylist()
+            return np.array([at if value is None else first.setdefault(value, at) for at, value in enumerate(meant)])
+    return np.arange(len(texts))
+
+
+def exact_numbers(texts: pa.Array, field: FieldConfig, key: str) -> list[Decimal | None]:
+    """Read trimmed texts with all their digits. A float would make neighbours equal from the sixteenth digit on."""
+
+    def exact(text: str) -> Decimal:
+        try:
+            return Decimal(text)
+        except InvalidOperation:  # an exponent of twenty digits
+            return Decimal(float(text))
+
+    numbers = pc.if_else(values.parse(texts, field, key).is_valid(), texts, None)
+    return [text and exact(values.plain_number(text, field.decimal)) for text in numbers.to_pylist()]
 
 
 def _is_placeholder(texts: pa.Array, column: Column, config: Config) -> pa.Array:

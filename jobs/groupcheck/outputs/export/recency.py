@@ -5,7 +5,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from decimal import Decimal
+from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from dateutil import parser as date_parser
@@ -13,10 +15,8 @@ from dateutil import parser as date_parser
 from groupcheck.config import Config, FieldConfig
 from groupcheck.console import log
 from groupcheck.errors import InputError
-from groupcheck.outputs.export.exact_numbers import number_keys, sort_key
-from groupcheck.outputs.export.real_values import REAL, field_of, standing
+from groupcheck.outputs.export.real_values import REAL, exact_numbers, field_of, standing
 from groupcheck.outputs.export.record_table import RecordTable
-from groupcheck.outputs.export.spool import Spool
 from groupcheck.outputs.export.texts import as_text, is_number
 from groupcheck.tables import spelling, values
 from groupcheck.tables.dates import SERIAL, STANDARD_DATE
@@ -37,13 +37,11 @@ _NO_TIME_AT_ALL = re.compile(r"\d{4}-(0[1-9]|1[0-2])-(29|3[01])|\D*")
 
 
 class Recency:
-    def __init__(self, records: RecordTable, place: int, config: Config, day_first: bool | None, spool: Spool) -> None:
-        self._place, self._config, self._spool = place, config, spool
+    def __init__(self, records: RecordTable, place: int, config: Config, day_first: bool | None) -> None:
+        self._place, self._config, self._spool = place, config, records.spool
         self._column = records.columns[place]
-        distinct = (
-            self._real_values(chunk[place]).drop_null().unique() for _, chunk in records.chunks(json_as_text=True)
-        )
-        self._distinct = [spool.put(pa.table({"value": texts})) for texts in distinct]
+        for _, chunk in records.chunks(json_as_text=True):
+            self._spool.add(_FLAG, pa.table({"value": self._real_values(chunk[place]).drop_null().unique()}))
         if not any(map(len, self._distinct_values())):
             raise InputError(f'"{self._column.name}" is empty in every record. Name another column in {_FLAG}.')
         configured = field_of(self._column, config)
@@ -57,17 +55,22 @@ class Recency:
             with _in_terms_of_flags():
                 spelling.refuse_guess(self._field, self._occurs, f'"{self._column.name}"')
 
-    def of(self, chunk: pa.Table) -> pa.Array:
-        """A text for each row that sorts later for a newer one, or null."""
-        texts, name = self._real_values(chunk[self._place]), f'"{self._column.name}"'
+    def of(self, chunk: pa.Table) -> np.ndarray:
+        """Rank the rows, with the newest highest. One that has no time gets 0."""
+        encoded = self._real_values(chunk[self._place]).dictionary_encode()
+        times = self._times(encoded.dictionary)
+        ranks = {time: rank for rank, time in enumerate(sorted({time for time in times if time is not None}), 1)}
+        return pa.array(map(ranks.get, times), pa.int64()).take(encoded.indices).fill_null(0).to_numpy()
+
+    def _times(self, texts: pa.Array) -> list[Any]:
+        name = f'"{self._column.name}"'
         if self._holds_months:
-            return pc.replace_substring_regex(texts, r"\.(\d)$", r".0\1")
+            return [tuple(map(int, text.split("."))) for text in texts.to_pylist()]
         if self._field.type == "number":
-            return number_keys(texts, self._field, name)
-        encoded = texts.dictionary_encode()
+            return exact_numbers(texts, self._field, name)
         with _in_terms_of_flags():
-            days = values.parse(encoded.dictionary, self._field, name).to_pylist()
-        return pa.array(map(self._time_key, encoded.dictionary.to_pylist(), days), pa.string()).take(encoded.indices)
+            days = values.parse(texts, self._field, name)
+        return list(map(self._time, texts.to_pylist(), days.to_pylist()))
 
     def _real_values(self, column: pa.ChunkedArray) -> pa.Array:
         encoded = pc.utf8_trim_whitespace(as_text(column)).dictionary_encode()
@@ -75,7 +78,7 @@ class Recency:
         return pc.if_else(standing(texts, self._column, self._config) == REAL, texts, None).take(encoded.indices)
 
     def _distinct_values(self) -> Iterator[pa.Array]:
-        return (self._spool.get(ticket)[0].combine_chunks() for ticket in self._distinct)
+        return (table["value"].combine_chunks() for table in self._spool.tables(_FLAG))
 
     def _occurs(self, pattern: str) -> bool:
         return any(pc.match_substring_regex(texts, pattern).true_count for texts in self._distinct_values())
@@ -130,11 +133,11 @@ class Recency:
             return field
         return None
 
-    def _time_key(self, text: str, day: str | None) -> str | None:
+    def _time(self, text: str, day: str | None) -> Decimal | None:
         """The parser of values gives only the day, so the time is added here. A time without a zone counts as UTC."""
         with suppress(ValueError, OverflowError):
             if day and _STANDARD_DATE.match(day):
-                return sort_key(_seconds(text, datetime.fromisoformat(f"{day}-01-01"[:10])))
+                return _seconds(text, datetime.fromisoformat(f"{day}-01-01"[:10]))
         problem = f'"{self._column.name}" holds {text!r:.100}, which is not a date with a four-digit year'
         if not self._is_field:
             raise InputError(f"{problem}. Fix it, or name a column of only dates or only numbers in {_FLAG}.")

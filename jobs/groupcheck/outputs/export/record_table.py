@@ -10,10 +10,11 @@ from groupcheck.config import column_key
 from groupcheck.console import log
 from groupcheck.outputs.export import json_values
 from groupcheck.outputs.export.reading import GivenColumn, Records
-from groupcheck.outputs.export.spool import Spool, Ticket
+from groupcheck.outputs.export.spool import Spool
 from groupcheck.outputs.export.texts import as_text
 
 CHUNK_BYTES = 32 * 2**20
+_AS_READ = "as read"  # their key in the spool
 
 
 @dataclass
@@ -39,7 +40,7 @@ class RecordTable:
     def __init__(self, spool: Spool) -> None:
         self.columns: list[Column] = []
         self.rows = self.bytes = 0
-        self._spool, self._tickets = spool, list[Ticket]()
+        self.spool = spool
         self._file, self._places = "", dict[tuple[str, int], int]()  # by the file's name for it, and its repeat
 
     @property
@@ -58,7 +59,7 @@ class RecordTable:
             self.columns[place].is_json |= given.json_type is not None
             self.columns[place].types_seen[values.type if given.json_type is None else given.json_type] = None
             arrays[str(place)] = values
-        self._tickets.append(self._spool.put(table := pa.table(arrays)))
+        self.spool.add(_AS_READ, table := pa.table(arrays))
         self.rows, self.bytes = self.rows + len(table), self.bytes + table.nbytes
 
     def _place_for(self, given: GivenColumn, names_in_file: set[str]) -> int:
@@ -78,7 +79,7 @@ class RecordTable:
             try:
                 column.type = _common_type(column)
                 widened = len(column.types_seen.keys() - {pa.null()}) > 1
-                for table in map(self._spool.get, self._tickets) if widened else ():
+                for table in self.spool.tables(_AS_READ) if widened else ():
                     if str(place) in table.column_names:
                         column.converted(table[str(place)])  # raises if a value would be rounded
             except (pa.ArrowException, OverflowError):
@@ -89,12 +90,14 @@ class RecordTable:
     def chunks(self, json_as_text: bool) -> Iterator[tuple[int, pa.Table]]:
         """The rows in their order, about CHUNK_BYTES at a time, with the number of each chunk's first row."""
         start, held, size = 0, [], 0
-        for ticket in self._tickets:
-            held.append(self._with_all_columns(self._spool.get(ticket), json_as_text))
-            if (size := size + held[-1].nbytes) >= CHUNK_BYTES or ticket is self._tickets[-1]:
+        for table in self.spool.tables(_AS_READ):
+            held.append(self._with_all_columns(table, json_as_text))
+            if (size := size + held[-1].nbytes) >= CHUNK_BYTES:
                 chunk, held, size = pa.concat_tables(held), [], 0
                 yield start, chunk
                 start += len(chunk)
+        if held:
+            yield start, pa.concat_tables(held)
 
     def _with_all_columns(self, table: pa.Table, json_as_text: bool) -> pa.Table:
         present, arrays = dict(zip(table.column_names, table.columns, strict=True)), {}

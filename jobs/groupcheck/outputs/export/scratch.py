@@ -6,34 +6,52 @@ Its own files have no name, so the system frees them when the process ends.
 import os
 import shutil
 import signal
-import stat
 import subprocess
 import tempfile
 import threading
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-from typing import IO
+from contextlib import closing, contextmanager, suppress
+from typing import IO, Any
 
+import duckdb
+
+from groupcheck.errors import DiskFull, disk_full_as_message
+from groupcheck.outputs.export.threads import THREADS
 from groupcheck.store import storage
 from groupcheck.store.access import Access
 
 
 @contextmanager
-def spill_folder() -> Iterator[str]:
-    """A private folder for DuckDB, whose files have names. A shell removes it if this process is killed."""
+def draft_of(target: str) -> Iterator[IO[bytes]]:
+    """A file to write the export in. Neither a full disk nor SIGTERM leaves anything behind while it is open."""
+    try:
+        with _unwinding_on_sigterm(), disk_full_as_message(), tempfile.TemporaryFile() as draft:
+            yield draft
+    except DiskFull:
+        raise DiskFull(
+            f"The disk is full, or its quota is used up. Free some space in {storage.parent(target)} and in "
+            f"{tempfile.gettempdir()}, or name another scratch folder in TMPDIR. Nothing was replaced."
+        ) from None
+
+
+@contextmanager
+def database() -> Iterator[duckdb.DuckDBPyConnection]:
+    """It spills named files into a private folder, which a shell removes if this process is killed."""
     folder = tempfile.mkdtemp(prefix="groupcheck-export-")
     command = ["/bin/sh", "-c", 'read -r _; rm -rf -- "$0"', folder]  # the pipe closes when this process ends
+    settings: dict[str, Any] = {"memory_limit": "512MB", "temp_directory": f"{folder}/spilled", "threads": THREADS}
     with subprocess.Popen(command, stdin=subprocess.PIPE, start_new_session=True) as sweeper:
         try:
-            yield folder
+            with closing(duckdb.connect(config=settings | {"autoinstall_known_extensions": False})) as connection:
+                yield connection.execute("SET enable_progress_bar = false")
         finally:
             sweeper.kill()  # a process forked meanwhile would hold the pipe open
             shutil.rmtree(folder)
 
 
 @contextmanager
-def unwinding_on_sigterm() -> Iterator[None]:
+def _unwinding_on_sigterm() -> Iterator[None]:
     """Let the block clean up before SIGTERM ends the process. A program that handles the signal keeps its handler."""
     if threading.current_thread() is not threading.main_thread() or signal.getsignal(signal.SIGTERM) != signal.SIG_DFL:
         yield
@@ -61,8 +79,7 @@ def deliver(draft: IO[bytes], target: str, access: Access) -> None:
     copy, unfinished = f"/proc/self/fd/{descriptor}", f"{storage.parent(target)}/{storage.UNFINISHED}{uuid.uuid4().hex}"
     try:
         storage.copy(source, copy)
-        with suppress(FileNotFoundError):  # the earlier file may have been closed to other users on purpose
-            _take_permissions(descriptor, os.stat(target))
+        storage.take_permissions(copy, target)
         access.restrict(copy)
         os.fsync(descriptor)
         os.link(copy, unfinished, src_dir_fd=descriptor)  # with a descriptor, Python follows the link in /proc
@@ -78,12 +95,3 @@ def _nameless_file_beside(target: str) -> int | None:
         with suppress(OSError):  # NFS, for one, has no such files
             return os.open(storage.parent(target), os.O_TMPFILE | os.O_WRONLY, 0o666)
     return None
-
-
-def _take_permissions(descriptor: int, earlier: os.stat_result) -> None:
-    mode = stat.S_IMODE(earlier.st_mode)
-    try:
-        os.fchown(descriptor, -1, earlier.st_gid)
-    except OSError:  # another group must not get what that one had
-        mode &= ~stat.S_IRWXG | (mode & stat.S_IRWXO) << 3
-    os.fchmod(descriptor, mode)

@@ -1,28 +1,28 @@
 """Arrow tables that wait on the local disk, so that memory holds only one at a time."""
 
 import os
-from typing import IO, NamedTuple
+from collections import defaultdict
+from collections.abc import Hashable, Iterator
+from typing import IO
 
 import pyarrow as pa
 
 _OPTIONS = pa.ipc.IpcWriteOptions(compression="lz4", use_threads=False)
 
 
-class Ticket(NamedTuple):
-    start: int
-    length: int
-
-
 class Spool:
-    def __init__(self, file: IO[bytes]) -> None:
-        self._file = file
+    """A list of tables for each key, all in one file."""
 
-    def put(self, table: pa.Table) -> Ticket:
+    def __init__(self, file: IO[bytes]) -> None:
+        self._file, self._spans = file, defaultdict[Hashable, list[tuple[int, int]]](list)
+
+    def add(self, key: Hashable, table: pa.Table) -> None:
         sink = pa.BufferOutputStream()
         with pa.ipc.new_stream(sink, table.schema, options=_OPTIONS) as writer:
             writer.write_table(table)
-        return Ticket(self._file.seek(0, os.SEEK_END), self._file.write(sink.getvalue()))
+        self._spans[key].append((self._file.seek(0, os.SEEK_END), self._file.write(sink.getvalue())))
 
-    def get(self, ticket: Ticket) -> pa.Table:
-        self._file.seek(ticket.start)
-        return pa.ipc.open_stream(self._file.read(ticket.length)).read_all()
+    def tables(self, key: Hashable) -> Iterator[pa.Table]:
+        for start, length in self._spans[key]:
+            self._file.seek(start)
+            yield pa.ipc.open_stream(self._file.read(length)).read_all()

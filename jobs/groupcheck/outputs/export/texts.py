@@ -8,14 +8,14 @@ import pyarrow.compute as pc
 
 from groupcheck.tables.arrow_text import matching, refilled, rewritten
 from groupcheck.tables.cells import text_of
-from groupcheck.tables.parquet import is_list
+from groupcheck.tables.parquet import decoded, is_list
 
 _encode = json.JSONEncoder(ensure_ascii=False).encode
 _ESCAPED = bytes([*range(32), *b'"\\'])
 
 
 def as_text(column: pa.Array | pa.ChunkedArray) -> pa.Array:
-    column = _plain(column.combine_chunks() if isinstance(column, pa.ChunkedArray) else column)
+    column = decoded(column.combine_chunks() if isinstance(column, pa.ChunkedArray) else column)
     kind = column.type
     if pa.types.is_nested(kind):
         return pc.if_else(column.is_valid(), _json(column), None)
@@ -38,14 +38,8 @@ def _in_full(numbers: pa.Array) -> pa.Array:
     return rewritten(numbers, matching(numbers, r"e\+1[0-5]$", b"+"), lambda text: format(Decimal(text), "f"))
 
 
-def _plain(column: pa.Array) -> pa.Array:
-    if isinstance(column, pa.DictionaryArray):
-        column = column.dictionary_decode()
-    return column.storage if isinstance(column, pa.ExtensionArray) and column.type != pa.uuid() else column
-
-
 def _json(column: pa.Array) -> pa.Array:
-    column = _plain(column)
+    column = decoded(column)
     kind = column.type
     if pa.types.is_map(kind):
         entries = column.cast(pa.list_(pa.struct([kind.key_field, kind.item_field])))
