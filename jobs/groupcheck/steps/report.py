@@ -100,8 +100,8 @@ def _scores(groups: ByGroup) -> Table:
 
 def _parted(job: Job, working_path: str, entities: Table) -> Parted:
     found = job.about(entities, records_of(given := used_verdicts(working_path)))
-    keys = dict(zip(found["record_id"].to_pylist(), sampling.keys_of(found["entity_id"]).tolist(), strict=True))
-    return parted_entities(settle(given, keys).standing, keys)
+    entity_of = dict(zip(found["record_id"].to_pylist(), found["entity_id"].to_pylist(), strict=True))
+    return parted_entities(settle(given, entity_of).standing, entity_of)
 
 
 def _largest_oversized(groups: ByGroup) -> list[dict]:

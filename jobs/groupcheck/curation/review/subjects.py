@@ -18,7 +18,7 @@ from groupcheck.store import schemas
 PAGE_RECORDS = 50
 MOST_EDGES = 500  # of the cut links of a page's records, and of their joins
 _TITLE_RECORDS = 20
-_NO_LINKS = pa.table({"source_key": pa.array([], pa.string()), "target_key": pa.array([], pa.string())})
+_NO_LINKS = schemas.LINKS.empty_table()
 _PART: dict[Kind, Kind] = {"group": "entity", "entity": "group"}
 
 Described = dict[str, Any]
@@ -40,6 +40,7 @@ def describe(workspace: Workspace, kind: Kind, own_id: str, page: int, record: s
         index.parted,
         index.facts["titledBy"],
         index.usual_likeness,
+        id_length=None,
     )
     for shown in described["records"]:
         shown["values"] = records[shown["id"]].texts
@@ -85,13 +86,11 @@ def _table(index: Index, kind: Kind, summary: Any, records: list[Record]) -> pa.
     parts = [getattr(own, _PART[kind]) for own in records]
     query = f"SELECT {_PART[kind]}_id, size FROM parts WHERE {kind}_id = ? AND {_PART[kind]}_id {AMONG}"
     sizes = dict(map(tuple, index.rows(query, summary["id"], parts)))
-    of_all = dict.fromkeys(("group_id", "group_key"), summary["id"]) | {"entities": summary["parts"]}
+    of_all = {"group_id": summary["id"], "entities": summary["parts"]}
     of_all |= {name: summary[name] for name in ("size", "labels_prove")}
     columns = {name: [value] * len(records) for name, value in of_all.items()} | {
         "p_correct": pa.array([summary["p_correct"]] * len(records), pa.float64()),
-        "key": [own.id for own in records],
         "entity_id": parts,
-        "entity_key": parts,
         "entity_size": [sizes[part] for part in parts],
         "entity_labels": [sorted(index.part(own).labels) for own in records],
         "label": [own.label for own in records],

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from groupcheck.compute.arrow import codes_of
 from groupcheck.compute.hashing import ragged
 from groupcheck.features import compare
 from groupcheck.features.field import prepare_fields
@@ -26,8 +27,8 @@ def disagreements(
 
     A group that was not split has only one entity, so all its pairs are compared instead.
     """
-    group = records["group_key"].combine_chunks().dictionary_encode().indices.to_numpy()
-    pairs, entity = all_pairs(np.bincount(group)), records["entity_key"].to_numpy()
+    group, entity = codes_of(records["group_id"]), codes_of(records["entity_id"])
+    pairs = all_pairs(np.bincount(group))
     together = entity[pairs.a] == entity[pairs.b]
     weighed = ~together | (records["entities"].to_numpy()[pairs.a] == 1)
     by_field, by_group = likeness(records, fields, pairs, features), defaultdict(list)

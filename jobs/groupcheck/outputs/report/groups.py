@@ -1,22 +1,25 @@
 """Turns the sampled records and links into the data that the page shows for each group."""
 
 import math
-from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from itertools import combinations
 from typing import Any
 
 import pyarrow as pa
 
+from groupcheck.compute.arrow import sorted_by
 from groupcheck.config import FieldType
 from groupcheck.features.state import FeatureState
+from groupcheck.outputs.report import limits
 from groupcheck.outputs.report.disagreements import disagreements
 from groupcheck.outputs.report.reasons import REASONS, Part, Parted, why_apart
 from groupcheck.outputs.report.titles import title_fields, title_of
 from groupcheck.store.schemas import field_column
 
 Described = dict[str, Any]
-_ORDER = ["p_correct", "group_id", "group_key", "-entity_size", "entity_id", "entity_key", "-fit", "record_id"]
+_ENDS = ("source", "target")
+_IDS = ("group_id", "entity_id", "record_id", "label")
+_ORDER = ["p_correct", "group_id", "-entity_size", "entity_id", "-fit", "record_id"]
 
 
 def describe_groups(
@@ -28,66 +31,62 @@ def describe_groups(
     parted: Parted = frozenset(),
     titled_by: Sequence[int] | None = None,
     usual: Mapping[str, float] | None = None,
-) -> list[dict[str, Any]]:
+    id_length: int | None = limits.CHARACTERS,
+) -> list[Described]:
     """Describe each group for the page's scripts, starting with the group most likely to be wrong.
 
     With `joins`, the roles are exchanged: each "group" is a joined entity, and its "entities" are the groups in it.
-    `parted` names entities by their entity_key. `titled_by` and `usual` are found from these records, if not given.
+    `titled_by` and `usual` are found from these records, if not given. Ids and labels are cut to `id_length`.
     """
     if not len(records):
         return []
-    records = records.sort_by([(key.lstrip("-"), "descending" if key[0] == "-" else "ascending") for key in _ORDER])
-    groups: dict[int, dict[str, Any]] = {}
-    entities: dict[tuple[int, int], int] = {}
-    parts: defaultdict[int, list[Part]] = defaultdict(list)  # by the identity of each group
-    places: dict[int, tuple[dict[str, Any], int]] = {}
+    records, groups = sorted_by(records, _ORDER), dict[str, Described]()
+    parts: dict[str, dict[str, Part]] = {}  # by group, and then by entity
+    places: dict[str, tuple[Described, int, Part]] = {}  # each record's group, its place there, and its part
     for row in records.to_pylist():
-        head = {"id": row["group_id"], "size": row["size"], "pCorrect": row["p_correct"], "parts": row["entities"]}
-        head["labelsProve"] = row.get("labels_prove", "unknown")
-        group = groups.setdefault(row["group_key"], head | {"entities": [], "records": [], "links": []})
-        if (part := (row["group_key"], row["entity_key"])) not in entities:
-            entities[part] = len(group["entities"])
-            group["entities"].append({"id": row["entity_id"], "size": row["entity_size"]})
-            parts[id(group)].append(Part(row["entity_key"], frozenset(row.get("entity_labels") or ())))
-        places[row["key"]] = group, len(group["records"])
-        record = {"id": row["record_id"], "entity": entities[part], "label": row["label"]}
+        group_id, entity_id, record_id, label = (_cut(row[name], id_length) for name in _IDS)
+        head = {"id": group_id, "size": row["size"], "pCorrect": row["p_correct"], "parts": row["entities"]}
+        head["labelsProve"] = row["labels_prove"]
+        group = groups.setdefault(row["group_id"], head | {"entities": [], "records": [], "links": []})
+        if row["entity_id"] not in (of_group := parts.setdefault(row["group_id"], {})):
+            of_group[row["entity_id"]] = Part(row["entity_id"], frozenset(row["entity_labels"] or ()))
+            group["entities"].append({"id": entity_id, "size": row["entity_size"]})
+        places[row["record_id"]] = group, len(group["records"]), of_group[row["entity_id"]]
+        record = {"id": record_id, "entity": len(of_group) - 1, "label": label}
         group["records"].append(record | {"fit": rounded(row["fit"]), "values": _values(row, fields)})
-    for group, ends, link in _placed(links, places):
-        one, other = (parts[id(group)][group["records"][end]["entity"]] for end in ends)
-        reason = None if link["p_same"] is None else why_apart(one, other, parted)
-        group["links"].append([*ends, rounded(link["score"]), rounded(link["p_same"]), reason])
-    for group, ends, join in _placed(joins, places) if joins else ():
-        group.setdefault("joins", []).append([*ends, rounded(join["p_same"]), join["reason"]])
+    for link in sorted_by(links, _ENDS).to_pylist():
+        (group, a, one), (other_group, b, other) = (places[link[end]] for end in _ENDS)
+        if group is other_group:
+            reason = None if link["p_same"] is None else why_apart(one, other, parted)
+            group["links"].append([a, b, rounded(link["score"]), rounded(link["p_same"]), reason])
+    for join in sorted_by(joins, _ENDS).to_pylist() if joins else ():
+        (group, a, _), (other_group, b, _) = (places[join[end]] for end in _ENDS)
+        if group is other_group:
+            group.setdefault("joins", []).append([a, b, rounded(join["p_same"]), join["reason"]])
     if titled_by is None:
         titled_by = title_fields([own["values"] for group in groups.values() for own in group["records"]], fields)
     gaps = disagreements(records, fields, features, usual)
-    for number, group in enumerate(groups.values()):
+    for number, (group, of_group) in enumerate(zip(groups.values(), parts.values(), strict=True)):
         title = title_of((own["values"] for own in group["records"]), titled_by, group["id"])
         group |= {"title": title, "titleFields": titled_by, "disagreements": gaps[number]}
         if joins is None:
-            found = {
-                why_apart(*two, parted, group["pCorrect"] is not None) for two in combinations(parts[id(group)], 2)
-            }
+            is_scored = group["pCorrect"] is not None
+            found = {why_apart(*two, parted, is_scored) for two in combinations(of_group.values(), 2)}
             group["reasons"] = [reason for reason in REASONS if reason in found]
     return list(groups.values())
 
 
 def describe_questions(questions: pa.Table, records: pa.Table, fields: dict[str, FieldType]) -> list[Described]:
-    """Give each question its two records. `records` has their whole id as `id`."""
-    by_id = {row["id"]: {"id": row["record_id"], "values": _values(row, fields)} for row in records.to_pylist()}
+    """Give each question its two records."""
+    rows = records.to_pylist()
+    by_id = {row["record_id"]: {"id": _cut(row["record_id"]), "values": _values(row, fields)} for row in rows}
     return [
         {"rank": own["rank"], "records": [by_id[own["source"]], by_id[own["target"]]]} for own in questions.to_pylist()
     ]
 
 
-def _placed(
-    pairs: pa.Table, places: dict[int, tuple[Described, int]]
-) -> Iterator[tuple[Described, list[int], Described]]:
-    """Yield each pair that lies inside one group, with that group and the places of the two records in it."""
-    for pair in pairs.sort_by([("source_key", "ascending"), ("target_key", "ascending")]).to_pylist():
-        (group, a), (other, b) = places[pair["source_key"]], places[pair["target_key"]]
-        if group is other:
-            yield group, [a, b], pair
+def _cut(text: str | None, length: int | None = limits.CHARACTERS) -> str | None:
+    return f"{text[:length]}…" if text and length and len(text) > length else text
 
 
 def length_column(name: str) -> str:

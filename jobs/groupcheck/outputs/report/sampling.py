@@ -1,6 +1,5 @@
 """Choosing what the report shows. Only that sample, of a fixed size, reaches the driver."""
 
-from collections import defaultdict
 from functools import partial
 from typing import NamedTuple
 
@@ -27,8 +26,8 @@ from groupcheck.outputs.report.groups import length_column
 from groupcheck.resolve.splitting import JUDGED_CORRECT
 from groupcheck.store.schemas import field_column
 
-_ENDS = ("source", "target")
-_OF_GROUPS = ("size", "p_correct", "labels_prove")
+_ENDS = ["source", "target"]
+_OF_GROUPS = {name: name for name in ("size", "p_correct", "labels_prove")}
 
 
 def groups_to_show(job: Job, scores: Table) -> pa.Table:
@@ -59,17 +58,10 @@ def joined_entities_to_show(job: Job, entities: Table, joins: Table) -> pa.Table
         doubts = grouped(made, ["entity_id"], {"p_correct": ("p_same", "min"), "is_proven": ("by_label", "min")})
         parts = grouped(parts, ["entity_id", "group_id"], {"size": ("size", "sum")})
         sizes = grouped(parts, ["entity_id"], {"size": ("size", "sum"), "largest": ("size", "max")})
-        size, largest = (
-            column.to_numpy()
-            for column in looked_up(doubts["entity_id"], sizes, "entity_id", {"a": "size", "b": "largest"}).values()
-        )
-        proof, at_stake = (
-            pc.if_else(doubts["is_proven"], "correct", "unknown"),
-            (1 - doubts["p_correct"].to_numpy()) * (size - largest),
-        )
-        return with_columns(
-            doubts, {"group_id": doubts["entity_id"], "size": size, "labels_prove": proof, "at_stake": at_stake}
-        )
+        rows = doubts.join(sizes, "entity_id", use_threads=False)
+        at_stake = (1 - rows["p_correct"].to_numpy()) * (rows["size"].to_numpy() - rows["largest"].to_numpy())
+        proof = pc.if_else(rows["is_proven"], "correct", "unknown")
+        return with_columns(rows, {"group_id": rows["entity_id"], "labels_prove": proof, "at_stake": at_stake})
 
     parts = View(lambda rows: grouped(rows, ["entity_id", "group_id"], {"size": ("record_id", "count")}), entities)
     by_entity = (job.shuffle(table, "entity_id") for table in (parts, joins))
@@ -78,13 +70,12 @@ def joined_entities_to_show(job: Job, entities: Table, joins: Table) -> pa.Table
 
 def exchanged(rows: pa.Table) -> pa.Table:
     """Let the entities pass for groups, and the groups for their entities."""
-    return rows.rename_columns(
-        [{"group_id": "entity_id", "entity_id": "group_id"}.get(name, name) for name in rows.column_names]
-    )
+    names = {"group_id": "entity_id", "entity_id": "group_id"}
+    return rows.rename_columns([names.get(name, name) for name in rows.column_names])
 
 
 class Shown(NamedTuple):
-    """The records that the page shows. Ids may be of any length and are shortened, so their hashes serve as keys."""
+    """The records that the page shows."""
 
     job: Job
     records: pa.Table
@@ -95,47 +86,36 @@ class Shown(NamedTuple):
         is_chosen = pc.field("group_id").isin(whole(chosen["group_id"]))
 
         def members(rows: pa.Table, known: pa.Table) -> pa.Table:
-            return with_columns(
-                rows := rows.filter(is_chosen), looked_up(rows["record_id"], known, "record_id", {"label": "label"})
-            )
+            rows = rows.filter(is_chosen)
+            return with_columns(rows, looked_up(rows["record_id"], known, "record_id", {"label": "label"}))
 
         tables = View(members, entities, labels), View(lambda rows: rows.filter(is_chosen), changed)
-        return cls(
-            job,
-            job.collect(View(partial(_records_to_show, chosen), *(job.shuffle(table, "group_id") for table in tables))),
-        )
+        by_group = (job.shuffle(table, "group_id") for table in tables)
+        return cls(job, job.collect(View(partial(_records_to_show, chosen), *by_group)))
 
     def with_values(self, records: Table, fields: dict[str, FieldType]) -> pa.Table:
-        values = values_of(self.job, records, self.records["record_id"], fields).drop_columns("id")
-        names = {name: name for name in values.column_names if name != "key"}
-        rows = with_columns(self.records, looked_up(self.records["key"], values, "key", names))
-        return with_columns(rows, {name: shortened(rows[name]) for name in ("group_id", "entity_id", "label")})
+        values = values_of(self.job, records, self.records["record_id"], fields)
+        names = {name: name for name in values.column_names}
+        return with_columns(self.records, looked_up(self.records["record_id"], values, "record_id", names))
 
     def pairs_among(self, pairs: Table) -> pa.Table:
-        """Those whose records are both shown, with their keys."""
+        """Those whose records are both shown."""
         ids = whole(self.records["record_id"])
-        found = self.job.collect(
-            View(lambda rows: rows.filter(pc.field("source").isin(ids) & pc.field("target").isin(ids)), pairs)
-        )
-        keys = {f"{end}_key": keys_of(found[end]) for end in _ENDS}
-        return with_columns(found, keys | {"pair": keys_of(found["source"], found["target"])})
+        are_shown = pc.field("source").isin(ids) & pc.field("target").isin(ids)
+        return self.job.collect(View(lambda rows: rows.filter(are_shown), pairs))
 
     def links_among(self, links: Table, cut_links: Table) -> pa.Table:
-        found = self.pairs_among(links)
-        return with_columns(found, looked_up(found["pair"], self.pairs_among(cut_links), "pair", {"p_same": "p_same"}))
+        cuts = grouped(self.pairs_among(cut_links), _ENDS, {"p_same": ("p_same", "min")})
+        return self.pairs_among(links).join(cuts, _ENDS, use_threads=False)
 
 
 def values_of(job: Job, records: Table, ids: pa.ChunkedArray, fields: dict[str, FieldType]) -> pa.Table:
-    """Collect these records with their `id`, `key` and `record_id`, and their values cut to the page's limits."""
+    """Collect these records with their values cut to the page's limits."""
     wanted = whole(ids)
 
     def cut_down(rows: pa.Table) -> pa.Table:
         rows = rows.filter(pc.is_in(rows["record_id"], wanted))
-        columns = {
-            "id": rows["record_id"],
-            "key": keys_of(rows["record_id"]),
-            "record_id": shortened(rows["record_id"]),
-        }
+        columns = {"record_id": rows["record_id"]}
         for name, kind in fields.items():
             values = whole(rows[field_column(name)])
             if kind in ("names", "set"):
@@ -150,10 +130,6 @@ def values_of(job: Job, records: Table, ids: pa.ChunkedArray, fields: dict[str, 
     return job.collect(View(cut_down, records))
 
 
-def keys_of(*columns: pa.Array | pa.ChunkedArray) -> np.ndarray:
-    return hash_rows(columns).view(np.int64)
-
-
 def shortened(text: pa.Array | pa.ChunkedArray, length: int = limits.CHARACTERS) -> pa.Array:
     cut = pc.binary_join_element_wise(pc.utf8_slice_codeunits(text, 0, length), "…", "")
     return whole(pc.if_else(pc.greater(pc.utf8_length(text), length), cut, text))
@@ -166,17 +142,14 @@ def _records_to_show(chosen: pa.Table, members: pa.Table, changed: pa.Table) -> 
         members["record_id"], grouped(ends, ["id"], {"count": ("id", "count")}), "id", {"changes": "count"}
     )
     group, part = key_codes(members, ["group_id"]), key_codes(members, ["group_id", "entity_id"])
-    members = with_columns(
-        members, looked_up(members["group_id"], chosen, "group_id", dict(zip(_OF_GROUPS, _OF_GROUPS, strict=True)))
-    )
+    members = with_columns(members, looked_up(members["group_id"], chosen, "group_id", _OF_GROUPS))
     members = with_columns(members, changes | {"entity_size": np.bincount(part)[part], "part": part})
     place = ranks_within(members, ["part"], ["-changes", "record_id"])
     part_place = np.empty(len(members), np.int64)
     part_place[part[place == 0]] = ranks_within(members.filter(place == 0), ["group_id"], ["-entity_size", "entity_id"])
-    labels = defaultdict[int, set[int]](set)
     labelled = members.filter(pc.field("label").is_valid())
-    for number, label in zip(labelled["part"].to_pylist(), keys_of(labelled["label"]).tolist(), strict=True):
-        labels[number].add(label)
+    hashed = with_columns(labelled, {"label": hash_rows([labelled["label"]])})  # a part may have many long ones
+    labels = grouped(hashed, ["part"], {"labels": ("label", "distinct")})
     added = {
         "entities": np.bincount(group[place == 0])[group],
         "turn": (1 + place) / (1 + np.log(np.bincount(part)[part])),
@@ -185,9 +158,4 @@ def _records_to_show(chosen: pa.Table, members: pa.Table, changed: pa.Table) -> 
         (members["size"].to_numpy() <= limits.RECORDS) | (part_place[part] < limits.ENTITIES)
     )
     members = members.filter(ranks_within(members, ["group_id"], ["turn", "record_id"]) < limits.RECORDS)
-    keys = {
-        key: keys_of(members[name])
-        for key, name in {"key": "record_id", "group_key": "group_id", "entity_key": "entity_id"}.items()
-    }
-    of_parts = pa.array([list(labels[number]) for number in members["part"].to_pylist()], pa.list_(pa.int64()))
-    return with_columns(members, keys | {"entity_labels": of_parts})
+    return with_columns(members, looked_up(members["part"], labels, "part", {"entity_labels": "labels"}))
