@@ -7,6 +7,7 @@ import uuid
 import pandas as pd
 import pytest
 
+from groupcheck.tables.guessing.guess import guess_config
 from helpers import assert_refused, run_cli, run_step, write_json
 
 CAUSE = "several datasets, 'billing' and 'crm'", "records.dataset"
@@ -91,3 +92,11 @@ def test_clusters_of_two_tables_need_both(tmp_path, group, score, dataset):
     assert init(tmp_path, "output.csv", "output.csv").code == 0
     assert list(json.loads((tmp_path / "suggested.json").read_text())["fields"]) == ["name"]
     assert "60 records and 0 distinct links make 30 groups" in run_cli("check", "-c", tmp_path / "suggested.json").out
+
+
+def test_a_guess_takes_the_given_columns_of_datasets_in_any_letter_case(tmp_path):
+    write_tables(tmp_path, range(100), range(100), given=("crm", "billing"), column="origin")
+    datasets = {"sourceDataset": "Source_Dataset_L", "targetDataset": "Source_Dataset_R"}
+    given = {"records": {"dataset": "Origin"}, "links": datasets}
+    config, _ = guess_config(str(tmp_path / "records.csv"), str(tmp_path / "links.csv"), given)
+    assert config["records"]["dataset"] == "Origin" and list(config["fields"]) == ["name"]

@@ -136,11 +136,7 @@ def _tasks(source: TableFiles) -> list[list[FilePiece]]:
 
 
 def _id_ranges(job: Job, source: TableFiles, wanted: Sequence[WantedColumn]) -> list[dict[str, str]]:
-    def ranges(pieces: list[FilePiece]) -> list[dict[str, str]]:
-        batches = (batch for piece in pieces for batch in piece.read(wanted, Findings()))
-        return [row for batch in datasets.id_ranges(batches) for row in batch.to_pylist()]
-
-    return [row for rows in job.map(ranges, _tasks(source)) for row in rows]
+    return [row for rows in job.map(partial(datasets.id_ranges, wanted=wanted), _tasks(source)) for row in rows]
 
 
 def _with_datasets(table: pa.Table) -> pa.Table:

@@ -3,15 +3,16 @@
 Record 7 of `billing` would be taken for record 7 of `crm`. Tables whose ids cannot be confused may be read as one.
 """
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import combinations
+from math import inf
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from groupcheck.config import Config
 from groupcheck.errors import InputError
-from groupcheck.tables.file_splits import pieces_of
+from groupcheck.tables.file_splits import FilePiece
 from groupcheck.tables.raw_batches import Findings
 from groupcheck.tables.required_columns import first_column_names
 from groupcheck.tables.table_files import TableFiles, WantedColumn, match_column
@@ -55,26 +56,17 @@ def missing_dataset(path: str, key: str, datasets: Iterable[str], records_path: 
     )
 
 
-def id_ranges(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+def id_ranges(pieces: Iterable[FilePiece], wanted: Sequence[WantedColumn], most_rows: float = inf) -> list[dict]:
     """From columns that are an id and its dataset in turn: each dataset's lowest and highest counted id."""
     found = ID_RANGES.empty_table()
-    for batch in batches:
+    for batch in (batch for piece in pieces for batch in piece.read(wanted, Findings())):
         for ids, datasets in zip(batch.columns[::2], batch.columns[1::2], strict=True):
             stems, numbers = pc.extract_regex(ids, _COUNTED_ID).flatten()
             in_order = pc.binary_join_element_wise(stems, pc.utf8_lpad(numbers, _DIGITS, "0"), "")
             found = _widest(pa.concat_tables([found, pa.table([datasets, in_order, in_order], schema=ID_RANGES)]))
-    yield from found.to_batches()
-
-
-def scan_here(source: TableFiles, wanted: Sequence[WantedColumn], most_rows: int | None = None) -> list[dict[str, str]]:
-    def batches() -> Iterator[pa.RecordBatch]:
-        rows = 0
-        for batch in (batch for piece in pieces_of(source) for batch in piece.read(wanted, Findings())):
-            yield batch
-            if most_rows and (rows := rows + len(batch)) >= most_rows:
-                return
-
-    return pa.Table.from_batches(id_ranges(batches()), ID_RANGES).to_pylist()
+        if (most_rows := most_rows - len(batch)) <= 0:
+            break
+    return found.to_pylist()
 
 
 def _with_datasets(source: TableFiles, key: str, ids: Mapping[str, str]) -> list[WantedColumn]:

@@ -1,9 +1,8 @@
 """The columns that tell a matcher's input tables apart, where it linked several."""
 
-from functools import partial
-
 from groupcheck.config import Config, column_key
-from groupcheck.tables.datasets import DATASET_COLUMNS, check_datasets, missing_dataset, scan_here
+from groupcheck.tables.datasets import DATASET_COLUMNS, check_datasets, id_ranges, missing_dataset
+from groupcheck.tables.file_splits import pieces_of
 from groupcheck.tables.guessing.peeking import ROWS_TO_MATCH, Sample
 from groupcheck.tables.guessing.roles import Sections
 from groupcheck.tables.identifiers import key_text
@@ -31,7 +30,7 @@ def check_sampled_datasets(
         return  # a later row may hold it
     if not dataset:
         sources = {"records": record_source, key: matched_source}
-        check_datasets(config, sources, partial(scan_here, most_rows=ROWS_TO_MATCH))
+        check_datasets(config, sources, lambda source, wanted: id_ranges(pieces_of(source), wanted, ROWS_TO_MATCH))
         return
     columns = (value for option, value in config.tables[key] if option.endswith("dataset"))
     named = set[str]().union(*(_held(matched, column) for column in columns))
@@ -44,4 +43,6 @@ def _column(sample: Sample, name: str) -> str | None:
 
 
 def _held(sample: Sample, column: str) -> set[str]:
-    return {key_text(value, column) for value in sample.columns[column]}
+    """The caller may spell a column in another letter case. The run refuses one that is not there."""
+    found = _column(sample, column)
+    return {key_text(value, column) for value in sample.columns[found]} if found else set()
