@@ -3,7 +3,6 @@
 import random
 from datetime import UTC, datetime
 from decimal import Decimal
-from itertools import pairwise
 
 import pandas as pd
 import pyarrow as pa

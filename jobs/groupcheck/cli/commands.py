@@ -13,56 +13,24 @@ from groupcheck.errors import InputError, suggest
 from groupcheck.pipeline import NETWORK_STEP, SCORING_STEPS, TRAINING_STEPS
 
 DEMOS = ("groups", "xor", "sum-sign")
-USAGE = """usage: groupcheck COMMAND [flags]
-
-  init      Write a config for your records and links, with suggested columns and field types.
-  check     Report the counts, label coverage and problems of a config's input.
-  run       Build the groups, train a model with or without labels, and repair them. --model skips training.
-  review    Open the review app: answer questions, find any record, see why and decide.
-  export    Write your own records with their entity ids, or one row an entity, as CSV or Parquet.
-  fit       Train a table or sequence network.
-  demo      Try it on generated data: groups of author records, or the networks xor and sum-sign.
-  model     Show, export, import or re-randomise a model file.
-  pack      Pack this Python and its packages, for executors that have neither.
-  airflow   Start Airflow on this machine, with groupcheck's DAGs.
-  oozie     Check an Oozie app, or a folder of them: what would run, and what is still needed.
-  status    List the models that the DAGs have promoted, and their latest output.
-  rollback  Make an earlier model the current one again.
-  where     Print the folder of the installed jobs, dags or params.
-
-groupcheck COMMAND --help lists a command's flags."""
 
 
 def main(argv: list[str] | None = None) -> None:
     if argv is None:
         argv = sys.argv[1:]
         console.collect_garbage_seldom()
-    commands = {
-        "init": _init,
-        "check": _check,
-        "run": _run,
-        "review": _review,
-        "export": _export,
-        "fit": _fit,
-        "demo": _demo,
-        "model": _model,
-        "pack": _pack,
-        "airflow": _airflow,
-        "oozie": _oozie,
-        "status": _status,
-        "rollback": _rollback,
-        "where": _where,
-    }
     with console.command():
         if not argv or argv[0] in ("-h", "--help"):
-            print(USAGE)
+            lines = "".join(f"  {name:10}{summary}\n" for name, (_, summary) in _COMMANDS.items())
+            print(f"usage: groupcheck COMMAND [flags]\n\n{lines}\ngroupcheck COMMAND --help lists a command's flags.")
         elif argv[0] == "--version":
             print(version("groupcheck"))
-        elif argv[0] in commands:
-            commands[argv[0]](argv[1:])
+        elif argv[0] in _COMMANDS:
+            run, _ = _COMMANDS[argv[0]]
+            run(argv[1:])
         else:
             raise InputError(
-                f"Unknown command {argv[0]}.{suggest(argv[0], commands)} The commands are {', '.join(commands)}."
+                f"Unknown command {argv[0]}.{suggest(argv[0], _COMMANDS)} The commands are {', '.join(_COMMANDS)}."
             )
 
 
@@ -218,3 +186,21 @@ def _where(argv: list[str]) -> None:
         print(folders[argv[0]])
     else:
         raise InputError(usage)
+
+
+_COMMANDS = {
+    "init": (_init, "Write a config for your records and links, with suggested columns and field types."),
+    "check": (_check, "Report the counts, label coverage and problems of a config's input."),
+    "run": (_run, "Build the groups, train a model with or without labels, and repair them. --model skips training."),
+    "review": (_review, "Open the review app: answer questions, find any record, see why and decide."),
+    "export": (_export, "Write your own records with their entity ids, or one row an entity, as CSV or Parquet."),
+    "fit": (_fit, "Train a table or sequence network."),
+    "demo": (_demo, "Try it on generated data: groups of author records, or the networks xor and sum-sign."),
+    "model": (_model, "Show, export, import or re-randomise a model file."),
+    "pack": (_pack, "Pack this Python and its packages, for executors that have neither."),
+    "airflow": (_airflow, "Start Airflow on this machine, with groupcheck's DAGs."),
+    "oozie": (_oozie, "Check an Oozie app, or a folder of them: what would run, and what is still needed."),
+    "status": (_status, "List the models that the DAGs have promoted, and their latest output."),
+    "rollback": (_rollback, "Make an earlier model the current one again."),
+    "where": (_where, "Print the folder of the installed jobs, dags or params."),
+}

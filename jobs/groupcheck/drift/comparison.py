@@ -86,9 +86,8 @@ class _Comparison(NamedTuple):
             then = then._replace(design_effect=max(then.design_effect, now.design_effect))
             if not now.value:  # with no links now, the sample size is the number that these records should have had
                 expected = then.value * self.now["records"]["sum"]
-                size = ratio_gap(then._replace(size=min(then.size, expected)), now, self.turnover)
-            else:
-                size = ratio_gap(then, now, self.turnover)
+                then = then._replace(size=min(then.size, expected))
+            size = ratio_gap(then, now, self.turnover)
             subject = "The number of links for each record"
             yield entry("links", self.against, size, subject, f"{then.value:.2f}", f"{now.value:.2f}")
 

@@ -65,7 +65,7 @@ def _read_until(note: Note) -> datetime:
 
 def _arrival(path: str) -> Arrival:
     files = storage.data_files(path)
-    if files and (tables := tables_holding(files, storage.fixed_part(path), with_streams=True)):
+    if files and (tables := tables_holding(files, storage.fixed_part(path))):
         # Other formats are not waited for, since the check refuses them.
         readers = {DELTA: _last_change, STREAM: _last_batch}
         return Arrival(max((readers[kind](root) for root, kind in tables.items() if kind in readers), default=None), [])

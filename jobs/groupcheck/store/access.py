@@ -1,7 +1,6 @@
 """Who may read the input, so that what is made from it is open to nobody else."""
 
 import os
-import posixpath
 import stat
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
@@ -73,23 +72,17 @@ class Access:
 
     def _groups_at(self, path: str) -> set[Group | None]:
         """Whom each barrier admits, but for those that stand before `path` too."""
-        shared = set(_folders_above(uris.place(path)))
+        shared = set(uris.folders_above(uris.place(path)))
         return {barrier.admits for barrier in self.barriers if barrier.path not in shared}
 
 
 def _barriers_before(path: str) -> Iterator[_Barrier]:
     files = [uris.place(file) for file in storage.data_files(path)]
-    needed = {folder: _ENTER for file in files for folder in _folders_above(file)} | dict.fromkeys(files, _READ)
+    folders = {folder for file in files for folder in uris.folders_above(file) if uris.split(folder)[2]}  # not the root
+    needed = dict.fromkeys(folders, _ENTER) | dict.fromkeys(files, _READ)
     for entry, bits in needed.items():
         if (given := _mode(entry) & bits) != bits:
             yield _Barrier(entry, _group(entry) if given & _GROUP else None)
-
-
-def _folders_above(path: str) -> Iterator[str]:
-    inner = uris.split(path)[2]
-    store = path.removesuffix(inner)
-    while (inner := posixpath.dirname(inner)).strip("/"):
-        yield store + inner
 
 
 def _mode(path: str) -> int:

@@ -5,7 +5,6 @@ import socket
 import threading
 import time
 import uuid
-from typing import Protocol
 
 import filelock
 
@@ -19,16 +18,7 @@ RENEW_SECONDS = 2.0
 LAPSE_SECONDS = 20.0
 
 
-class Lock(Protocol):
-    def acquire(self) -> None: ...
-
-    def check(self) -> None:
-        """Raise if another run has taken the lock over."""
-
-    def release(self) -> None: ...
-
-
-def lock_for(folder: str) -> Lock:
+def lock_for(folder: str) -> "KernelLock | Lease":
     return KernelLock(folder) if storage.is_local(folder) else Lease(folder)
 
 
@@ -85,6 +75,7 @@ class Lease:
         self._renewer.start()
 
     def check(self) -> None:
+        """Raise if another run has taken the lock over."""
         if not self._is_held():
             raise GroupcheckError(f"Another run took over {self._folder} while this one could not reach it.")
 

@@ -48,9 +48,8 @@ def accept(work: WorkDir, steps: Sequence[str]) -> None:
         logs.append(TRAINING_LOG)
         storage.delete(work.path(TENSORBOARD))
         _move_folder(f"{pending}/{TENSORBOARD}", work.path(TENSORBOARD))
-    outdated = [name for name in declared if name not in written] + list(
-        RETIRED
-    )  # such as joins/, after a run without merge
+    outdated = [name for name in declared if name not in written]  # such as joins/, after a run without merge
+    outdated += RETIRED
     publishing.move_into_place(work.root, pending, [*written, *map(manifests.of_file, files), *logs], outdated)
 
 

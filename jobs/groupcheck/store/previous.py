@@ -5,12 +5,7 @@ from typing import Any, NamedTuple
 from groupcheck.errors import InputError
 from groupcheck.store import storage
 from groupcheck.store.formats import read_json
-from groupcheck.store.outputs import (
-    ENTITIES,
-    MANIFEST,
-    PREVIOUS_ENTITIES,
-    completed,
-)
+from groupcheck.store.outputs import ENTITIES, MANIFEST, PREVIOUS_ENTITIES, completed
 from groupcheck.store.workdir import WorkDir
 
 

@@ -12,7 +12,7 @@ import uuid
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
-from groupcheck.errors import GroupcheckError, InputError
+from groupcheck.errors import GroupcheckError
 from groupcheck.store import manifests, storage
 from groupcheck.store.access import Access
 from groupcheck.store.formats import Stored, file_digest, read_json, to_json
@@ -56,14 +56,6 @@ def _abandon(scratch: str) -> None:
         if name.startswith(_IN_PLACE) and not storage.is_file(f"{path}/{MANIFEST}"):
             storage.delete(path)
     storage.delete(scratch)
-
-
-def check_replaceable(root: str, output: Output) -> None:
-    path = f"{root}/{output.name}"
-    if storage.exists(path) and not storage.is_file(f"{path}/{MANIFEST}"):
-        raise InputError(
-            f"{path} was not written by groupcheck, which would replace it. Move it, or choose another --workingPath."
-        )
 
 
 def write_manifests(scratch: str, tables: Mapping[Output, Stored], files: Sequence[str], lineage: Lineage) -> list[str]:

@@ -3,6 +3,7 @@
 import os
 import posixpath
 import re
+from collections.abc import Iterator
 
 from groupcheck.errors import InputError
 from groupcheck.store import hadoop_conf
@@ -57,6 +58,12 @@ def place(path: str) -> str:
 
 def parent(path: str) -> str:
     return posixpath.dirname(path)
+
+
+def folders_above(path: str) -> Iterator[str]:
+    """Nearest first, as far as a remote store's root or a folder in the local one."""
+    while split(path)[2].count("/") > is_local(path):
+        yield (path := parent(path))
 
 
 def s3_endpoint() -> str | None:

@@ -82,7 +82,11 @@ class WorkDir:
         lineage.check_fresh(self.root, [output.name for output in (GROUPS, *outputs)])
 
     def check_replaceable(self, output: Output) -> None:
-        publishing.check_replaceable(self.root, output)
+        if storage.exists(path := self.path(output)) and not storage.is_file(f"{path}/{MANIFEST}"):
+            raise InputError(
+                f"{path} was not written by groupcheck, which would replace it. "
+                "Move it, or choose another --workingPath."
+            )
 
     def check_inputs_are_safe(self, config: _Config) -> None:
         """Check, before the first step, that no output would take the place of the user's files."""

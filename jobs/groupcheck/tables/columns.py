@@ -32,21 +32,13 @@ def parse_batch(batch: pa.RecordBatch, fields: Fields, schema: pa.Schema, versio
 
 def with_spellings(config: Config, in_records: Search, in_links: Search, trained: Trained, version: int) -> Config:
     """Return the config with every `decimal` and `dayFirst` that the data shows, and a list of those left to it."""
-    settled = with_score_spelling(with_field_spellings(config, in_records, trained, version), in_links, trained)
+    settled = settle(in_records, of_fields(config), trained, version)
+    update: dict[str, object] = {"fields": {name: settled[field_column(name)][1] for name in config.fields}}
+    if config.links and config.links.score:
+        _, score = settle(in_links, of_score(config), trained, FEATURE_VERSION)["score"]
+        update["links"] = config.links.model_copy(update={"decimal": score.decimal})
     inferred = [key for key, field in config.spelled_columns.items() if spelling.is_open(field)]
-    return settled.model_copy(update={"inferred_spellings": inferred})
-
-
-def with_field_spellings(config: Config, search: Search, trained: Trained, version: int) -> Config:
-    settled = settle(search, of_fields(config), trained, version)
-    return config.model_copy(update={"fields": {name: settled[field_column(name)][1] for name in config.fields}})
-
-
-def with_score_spelling(config: Config, search: Search, trained: Trained) -> Config:
-    if not config.links or not config.links.score:
-        return config
-    _, score = settle(search, of_score(config), trained, FEATURE_VERSION)["score"]
-    return config.model_copy(update={"links": config.links.model_copy(update={"decimal": score.decimal})})
+    return config.model_copy(update=update | {"inferred_spellings": inferred})
 
 
 def settle(search: Search, fields: Fields, trained: Trained, version: int) -> Fields:

@@ -219,22 +219,13 @@ def _find_header(lines: list[str], expected: Sequence[str]) -> Header | None:
             # Only the first line may match "Unnamed: N", or any row with empty cells would pass for a header.
             found = len(wanted & set(map(column_key, names if number else [*names, *header.addressable_names()])))
             candidates.append((found, width, header))
-    # If no name matches, as when columns are given by position, take the first full line of the commonest width.
-    ranked = (
-        (
-            (
-                found,
-                len(header.names) > 1,
-                -header.line if found else 0,
-                widths[width],
-                len(header.names),
-                -header.line,
-            ),
-            header,
-        )
-        for found, width, header in candidates
-    )
-    return max(ranked, key=lambda candidate: candidate[0])[1] if candidates else None
+
+    def rank(found: int, width: tuple[str, int], header: Header) -> tuple[int, ...]:
+        """If no name matches, as with columns given by position, the first full line of the commonest width wins."""
+        count, earliness = len(header.names), -header.line
+        return found, count > 1, earliness if found else 0, widths[width], count, earliness
+
+    return max(candidates, key=lambda candidate: rank(*candidate))[2] if candidates else None
 
 
 @contextmanager

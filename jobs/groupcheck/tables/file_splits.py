@@ -8,7 +8,6 @@ from typing import NamedTuple
 import pyarrow as pa
 
 from groupcheck.errors import InputError
-from groupcheck.store import storage
 from groupcheck.tables import csv_files, json_lines, parquet
 from groupcheck.tables.csv_cuts import cut_between
 from groupcheck.tables.partitions import PartitionValues
@@ -60,7 +59,7 @@ def pieces_of(source: TableFiles) -> list[FilePiece]:
     """
     pieces = []
     has_escapes = source.format == "CSV" and source.escape
-    for file, (size, *_) in zip(source.files, source.stamps or storage.stamps(source.files), strict=True):
+    for file, (size, *_) in zip(source.files, source.stamps, strict=True):
         splits = source.format == "Parquet" or (json_lines.can_be_split(file) and not has_escapes)
         parts = size // PIECE_BYTES + 1 if splits else 1
         whole = whole_file(source, file)

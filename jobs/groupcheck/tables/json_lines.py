@@ -91,17 +91,15 @@ def read_json(text: str) -> Any:
 
 def blocks(file: str, start: int, end: int | None) -> Iterator[bytes]:
     """Yield whole lines, many at a time."""
-    try:
-        with io.BufferedReader(storage.open_file(file) if start else storage.open_stream(file), 2**20) as stream:
-            at = stream.seek(start - 1) + len(stream.readline(csv_files.MAX_LINE + 1)) if start else 0
-            while (end is None or at < end) and (block := stream.read(min(end - at if end else 2**62, _BLOCK_BYTES))):
-                if not block.endswith(b"\n"):
-                    block += stream.readline(csv_files.MAX_LINE + 1)
-                csv_files.check_line(len(block) - 1 - block.rfind(b"\n", 0, -1), file)
-                at += len(block)
-                yield block
-    except OSError as error:
-        raise InputError(f"Cannot read {file}: {error}") from None
+    open_file = storage.open_file if start else storage.open_stream
+    with csv_files.naming(file), io.BufferedReader(open_file(file), 2**20) as stream:
+        at = stream.seek(start - 1) + len(stream.readline(csv_files.MAX_LINE + 1)) if start else 0
+        while (end is None or at < end) and (block := stream.read(min(end - at if end else 2**62, _BLOCK_BYTES))):
+            if not block.endswith(b"\n"):
+                block += stream.readline(csv_files.MAX_LINE + 1)
+            csv_files.check_line(len(block) - 1 - block.rfind(b"\n", 0, -1), file)
+            at += len(block)
+            yield block
 
 
 def lines_of(block: bytes, file: str) -> Iterator[str]:

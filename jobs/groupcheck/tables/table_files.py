@@ -5,13 +5,14 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 from groupcheck.config import FieldConfig, column_key
 from groupcheck.errors import InputError, suggest
 from groupcheck.store import storage
 from groupcheck.tables import table_formats
+from groupcheck.tables.csv_files import naming
 from groupcheck.tables.partitions import PartitionValues, values_in_path
 
 Format = Literal["Parquet", "JSON lines", "CSV"]
@@ -68,9 +69,9 @@ class TableFiles:
     path: str
     files: list[str]
     format: Format
-    escape: str | None = None  # the character that escapes a quote in CSV, if quotes are not doubled
-    stamps: list[tuple[int, ...]] = field(default_factory=list)  # each file's size and time, to detect changes
-    logged: dict[str, PartitionValues] = field(default_factory=dict)  # the files that a log lists, with its values
+    escape: str | None  # the character that escapes a quote in CSV, if quotes are not doubled
+    stamps: list[tuple[int, ...]]  # each file's size and time, to detect changes
+    logged: dict[str, PartitionValues]  # the files that a log lists, with its values
 
     @classmethod
     def find(cls, path: str, key: str, escape: str | None = None) -> "TableFiles":
@@ -140,8 +141,5 @@ def _format_by_content(files: list[str]) -> Format:
 
 
 def _first_bytes(file: str) -> bytes:
-    try:
-        with storage.open_stream(file) as stream:
-            return stream.read(256).lstrip(b"\xef\xbb\xbf \t\r\n")
-    except OSError as error:
-        raise InputError(f"Cannot read {file}: {error}") from None
+    with naming(file), storage.open_stream(file) as stream:
+        return stream.read(256).lstrip(b"\xef\xbb\xbf \t\r\n")

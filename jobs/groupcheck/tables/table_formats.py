@@ -4,7 +4,6 @@ Delta and Spark's `commit_logs` are read. Iceberg, Hudi, Paimon and Hive's trans
 """
 
 import re
-from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import TYPE_CHECKING
 from urllib.parse import unquote
@@ -33,7 +32,7 @@ def current_files(path: str, files: list[str]) -> tuple[list[str], dict[str, Par
     if files == [path]:  # one file, named in full
         return files, {}
     logged: dict[str, PartitionValues] = {}
-    for root, kind in tables_holding(files, storage.fixed_part(path), with_streams=True).items():
+    for root, kind in tables_holding(files, storage.fixed_part(path)).items():
         if kind not in (DELTA, STREAM):
             raise InputError(f"{root} is a table in the {kind} format, which groupcheck cannot read. {_EXPORT}")
         current = _delta_files(root) if kind == DELTA else {file: {} for file in commit_logs.streamed_files(root)}
@@ -68,41 +67,33 @@ def _refuse_hive_transactions(files: list[str]) -> None:
 
 def delta_schema(path: str, file: str) -> pa.Schema:
     """The columns of the Delta table that holds this file of `path`. Its files lack the partition columns."""
-    root = next(iter(tables_holding([file], storage.fixed_part(path))))
+    root = next(root for root, kind in tables_holding([file], storage.fixed_part(path)).items() if kind == DELTA)
     return pa.schema(_delta_table(root).schema().to_arrow())
 
 
-def tables_holding(files: list[str], start: str, with_streams: bool = False) -> dict[str, str]:
+def tables_holding(files: list[str], start: str) -> dict[str, str]:
     """Map the root folder of each table that holds any of `files` to its format.
 
     A root may lie above `start`, the folder in which the files were found.
     """
-
-    columnar = {folder for file in files if _is_columnar(file) for folder in _folders_above(file)}
+    columnar = {folder for file in files if _is_columnar(file) for folder in uris.folders_above(file)}
 
     def format_at(folder: str) -> str | None:
         try:
             kind = _format_at(folder) if folder in columnar else None
-            return kind or (STREAM if with_streams and storage.exists(f"{folder}/{commit_logs.STREAM_LOG}") else None)
+            return kind or (STREAM if storage.exists(f"{folder}/{commit_logs.STREAM_LOG}") else None)
         except (OSError, InputError):
             if f"{folder}/".startswith(f"{start}/"):
                 raise
             return None  # the user may have no permission to read a folder above the given path
 
-    folders = sorted({folder for file in files for folder in _folders_above(file)})
+    folders = sorted({folder for file in files for folder in uris.folders_above(file)})
     with ThreadPoolExecutor(_FOLDERS_AT_ONCE) as pool:
         return {folder: kind for folder, kind in zip(folders, pool.map(format_at, folders), strict=True) if kind}
 
 
 def _is_columnar(file: str) -> bool:
     return file.endswith((".parquet", ".orc", ".avro")) or ".log." in file
-
-
-def _folders_above(file: str) -> Iterator[str]:
-    folder = storage.parent(file)
-    while folder.partition("://")[2] if not storage.is_local(file) else folder.strip("/"):
-        yield folder
-        folder = storage.parent(folder)
 
 
 def _format_at(folder: str) -> str | None:

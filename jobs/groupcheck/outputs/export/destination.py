@@ -2,7 +2,7 @@
 
 import codecs
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from contextlib import suppress
 from fnmatch import fnmatchcase
 
@@ -34,7 +34,7 @@ def check_destination(file: str, config: Config, working_path: str, moved_record
     if folder := _output_holding(file, {uris.place(f"{working_path}/{name}") for name in names}):
         raise InputError(f"{file} lies in {folder}, which holds only what groupcheck's runs write. Write it elsewhere.")
     if storage.is_local(file):
-        folder = next(filter(os.path.exists, _folders_above(file)), "/")
+        folder = next(filter(os.path.exists, uris.folders_above(file)), "/")
         if not (os.path.isdir(folder) and os.access(folder, os.W_OK | os.X_OK)):
             raise InputError(f"Cannot write {file}, as {folder} is not a folder that you may write to.")
 
@@ -78,14 +78,8 @@ def _files(path: str) -> Iterable[str]:
 
 def _output_holding(file: str, known: set[str]) -> str | None:
     """The folder above the file that is one of `known`, or is an output of some other run."""
-    for folder in _folders_above(uris.place(file)):
+    for folder in uris.folders_above(uris.place(file)):
         with suppress(InputError):  # the user may have no permission to look into a folder further up
             if folder in known or storage.is_file(f"{folder}/{MANIFEST}"):
                 return folder
     return None
-
-
-def _folders_above(file: str) -> Iterator[str]:
-    """Nearest first, down to the bucket or a folder in the root."""
-    while uris.split(file)[2].count("/") > storage.is_local(file):
-        yield (file := storage.parent(file))

@@ -132,7 +132,9 @@ class Matcher:
 
 
 def rows_between(database: DuckDBPyConnection, table: str, start: int, end: int, columns: str = "*") -> pa.Table:
-    return database.sql(f"SELECT {columns} FROM {table} WHERE row >= {start} AND row < {end} ORDER BY row").to_arrow_table()
+    return database.sql(
+        f"SELECT {columns} FROM {table} WHERE row >= {start} AND row < {end} ORDER BY row"
+    ).to_arrow_table()
 
 
 def _batches(folder: str, columns: list[str]) -> Iterator[pa.RecordBatch]:
