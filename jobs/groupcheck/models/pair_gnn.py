@@ -1,6 +1,9 @@
 """The default model, pair-gnn. A wrong group shows in how its records compare, so the hidden state is kept on pairs."""
 
 import math
+from collections.abc import Callable
+from functools import partial
+from itertools import chain
 
 import torch
 from torch import Tensor, nn
@@ -27,6 +30,18 @@ def _mlp(inputs: int, hidden: int, outputs: int, dropout: float = 0) -> nn.Seque
     return nn.Sequential(nn.Linear(inputs, hidden), nn.ReLU(), nn.Dropout(dropout), nn.Linear(hidden, outputs))
 
 
+def _in_pieces(module: nn.Module, step: Callable[..., Tensor], *by_pair: Tensor) -> Tensor:
+    """Apply a step that treats each pair on its own. Outside training, only its result is ever held for all pairs."""
+    if module.training or by_pair[0].shape[0] <= _PAIRS_UPDATED_AT_ONCE:
+        return step(*by_pair)
+    results = (step(*piece) for piece in zip(*(rows.split(_PAIRS_UPDATED_AT_ONCE) for rows in by_pair), strict=True))
+    first = next(results)
+    found = first.new_empty(len(by_pair[0]), *first.shape[1:])
+    for number, result in enumerate(chain([first], results)):
+        found[number * len(first) :][: len(result)] = result
+    return found
+
+
 class PairRound(nn.Module):
     """One round of message passing: each record pools its pairs, then each pair is updated from its two records."""
 
@@ -37,13 +52,10 @@ class PairRound(nn.Module):
 
     def forward(self, state: Tensor, pairs: Tensor, by_record: Segments) -> Tensor:
         records = self.to_record(by_record.mean_and_max(state))
-        if self.training or state.shape[0] <= _PAIRS_UPDATED_AT_ONCE:
-            return self._updated(state, pairs, records)
-        pieces = zip(state.split(_PAIRS_UPDATED_AT_ONCE), pairs.split(_PAIRS_UPDATED_AT_ONCE, dim=1), strict=True)
-        return torch.cat([self._updated(*piece, records) for piece in pieces])
+        return _in_pieces(self, partial(self._updated, records), state, *pairs.unbind())
 
-    def _updated(self, state: Tensor, pairs: Tensor, records: Tensor) -> Tensor:
-        a, b = records.index_select(0, pairs[0]), records.index_select(0, pairs[1])
+    def _updated(self, records: Tensor, state: Tensor, first: Tensor, second: Tensor) -> Tensor:
+        a, b = records.index_select(0, first), records.index_select(0, second)
         # Sum and distance, so that the order within a pair cannot matter.
         return state + self.to_pair(torch.cat([state, a + b, (a - b).abs()], dim=1))
 
@@ -60,12 +72,18 @@ class Member(nn.Module):
         self.group_head = _mlp(2 * width + 2, width, 1, config.dropout)
 
     def forward(
-        self, features: Tensor, batch: GroupBatch, by_record: Segments, by_group: Segments, prior: Tensor | float = 0
+        self,
+        prepare: Callable[[Tensor], Tensor],
+        features: Tensor,
+        batch: GroupBatch,
+        by_record: Segments,
+        by_group: Segments,
+        prior: Tensor | float = 0,
     ) -> Prediction:
-        state = self.embed(features)
+        state = _in_pieces(self, lambda rows: self.embed(prepare(rows)), features)
         for pair_round in self.rounds:
             state = pair_round(state, batch.pairs, by_record)
-        pair_logits = at_least_float32(self.pair_head(state)) + prior
+        pair_logits = at_least_float32(_in_pieces(self, self.pair_head, state)) + prior
         mean, lowest = (
             scatter(pair_logits, batch.pair_group, dim_size=len(batch.sizes), reduce=how) for how in ("mean", "min")
         )
@@ -89,13 +107,16 @@ class PairGnn(GroupNetwork):
         self.members = nn.ModuleList(Member(config, len(feature_fields)) for _ in range(config.ensemble))
 
     def forward(self, batch: GroupBatch) -> Prediction:
-        features = self.standardized(batch, "pair_features")
+        features = self.raw_inputs(batch, "pair_features")
+        prepare: Callable[[Tensor], Tensor] = self.standardize["pair_features"]
+        if self.training:  # the standardised features are disturbed first
+            features, prepare = prepare(features), nn.Identity()
         by_record = Segments.of(batch.pairs, batch.node_group.shape[0])
         by_group = Segments.of(batch.pair_group[None], len(batch.sizes))
         prior, each = self._prior(batch.pair_features), []
         for member in self.members:
             own, own_prior = self._disturbed(features, prior, batch) if self.training else (features, prior)
-            each.append(member(own, batch, by_record, by_group, own_prior))
+            each.append(member(prepare, own, batch, by_record, by_group, own_prior))
         stacked = [torch.stack(logits) for logits in zip(*each, strict=True)]
         # In training, each member gets its own loss. That keeps the members different, so averaging them helps.
         return Prediction(*(logits if self.training else logits.mean(0) for logits in stacked))
