@@ -71,7 +71,9 @@ def first_within(rows: pa.Table, key: Sequence[str], order: Order, count: int = 
 def sorted_distinct(numbers: np.ndarray) -> np.ndarray:
     """As np.unique, which takes many times as long, since it hashes."""
     numbers = np.sort(numbers)
-    return numbers[np.r_[True, numbers[1:] != numbers[:-1]][: len(numbers)]]
+    is_new = np.ones(len(numbers), bool)
+    is_new[1:] = numbers[1:] != numbers[:-1]
+    return numbers[is_new]
 
 
 def order_by(*keys: np.ndarray) -> np.ndarray:

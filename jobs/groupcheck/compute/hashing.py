@@ -41,7 +41,7 @@ def spans(starts: np.ndarray | int, lengths: np.ndarray) -> np.ndarray:
 def offsets_of(lengths: np.ndarray) -> np.ndarray:
     """Where each row starts, and where the last one ends."""
     offsets = np.zeros(len(lengths) + 1, np.int64)
-    lengths.cumsum(out=offsets[1:], dtype=np.int64)
+    np.add.accumulate(lengths, out=offsets[1:], dtype=np.int64)
     return offsets
 
 
@@ -52,11 +52,22 @@ def pairs_within(lengths: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return one, (np.cumsum(lengths) - lengths)[rows[one]] + place
 
 
+def numbered(integers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the distinct 64-bit integers in the order in which they first occur, and each one's place among them."""
+    # For a few values, pa.array and to_numpy would take longer than the work itself.
+    given = pa.Array.from_buffers(pa.int64(), len(integers), [None, pa.py_buffer(np.ascontiguousarray(integers))])
+    encoded = given.dictionary_encode()
+    _, codes = encoded.buffers()
+    found = encoded.dictionary
+    return np.frombuffer(found.buffers()[1], integers.dtype, len(found)), np.frombuffer(codes, np.int32, len(given))
+
+
 def distinct(hashes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Return the sorted distinct hashes and each one's place among them, like np.unique, but sort only the distinct."""
-    encoded = pa.array(hashes).dictionary_encode()
-    found, places = np.unique(encoded.dictionary.to_numpy(), return_inverse=True)
-    return found, places[encoded.indices.to_numpy()]
+    found, codes = numbered(hashes)
+    order, places = found.argsort(), np.empty(len(found), np.int64)
+    places[order] = np.arange(len(found))
+    return found[order], places[codes]
 
 
 def utf8_bytes(strings: pa.Array) -> tuple[np.ndarray, np.ndarray]:
@@ -71,15 +82,19 @@ def utf8_bytes(strings: pa.Array) -> tuple[np.ndarray, np.ndarray]:
 
 
 def hash_each(strings: pa.Array) -> np.ndarray:
-    """Hash each string by summing a hash of each byte and its position, which needs no loop over the strings."""
-    data, lengths = utf8_bytes(strings)
+    return hash_bytes(*utf8_bytes(strings))
+
+
+def hash_bytes(data: np.ndarray, lengths: np.ndarray) -> np.ndarray:
+    """Hash strings that lie end to end. Summing a hash of each byte and its position needs no loop over the strings."""
     running, offsets = np.zeros(len(data) + 1, np.uint64), offsets_of(lengths)
     bytes_in_place = spans(0, lengths)
     bytes_in_place <<= 8
     bytes_in_place |= data
     is_short = lengths.max(initial=0) << 8 <= len(_OF_FIRST_BYTES)
-    np.cumsum(_OF_FIRST_BYTES.take(bytes_in_place) if is_short else mix(bytes_in_place), out=running[1:])
-    return mix(np.diff(running[offsets]))
+    np.add.accumulate(_OF_FIRST_BYTES.take(bytes_in_place) if is_short else mix(bytes_in_place), out=running[1:])
+    totals = running[offsets]
+    return mix(totals[1:] - totals[:-1])
 
 
 def hash_strings(strings: pa.Array) -> np.ndarray:

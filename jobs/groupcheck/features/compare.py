@@ -1,6 +1,7 @@
 """How two records compare on their fields, for many pairs at once."""
 
 from collections.abc import Callable, Iterable
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -9,7 +10,7 @@ import pyarrow.compute as pc
 from rapidfuzz.distance import OSA, JaroWinkler
 from rapidfuzz.process import cpdist
 
-from groupcheck.compute.hashing import offsets_of
+from groupcheck.compute.hashing import numbered, offsets_of
 from groupcheck.config import FieldType
 from groupcheck.features.field import Field
 from groupcheck.features.pairs import Pairs
@@ -19,14 +20,16 @@ from groupcheck.features.tokens import view_names
 # Edit distances are quadratic in length.
 EDIT_DISTANCE_CHARACTERS = 100
 _MOST_VIEWS = 3
+_PAIRS_AT_ONCE = 2**12  # so that they stay in the processor's cache
 _BAG_MEASURES = ("cosine", "shared", "conflict")
 
 
-def feature_names(name: str, kind: FieldType, encoded: bool) -> list[str]:
+@lru_cache(maxsize=1024)
+def feature_names(name: str, kind: FieldType, encoded: bool) -> tuple[str, ...]:
     by_view = [f"{view}.{measure}" for view in view_names(kind) for measure in _BAG_MEASURES]
     direct = _DIRECT[kind].names if kind in _DIRECT else ()
     by_vector = ("cosine", "distance") if encoded or kind == "vector" else ()
-    return [f"{name}.{feature}" for feature in ("known", *by_view, *direct, *by_vector)]
+    return tuple(f"{name}.{feature}" for feature in ("known", *by_view, *direct, *by_vector))
 
 
 def compare(fields: list[Field], pairs: Pairs, into: np.ndarray | None = None) -> np.ndarray:
@@ -42,7 +45,8 @@ def compare(fields: list[Field], pairs: Pairs, into: np.ndarray | None = None) -
     for field, width, (values, places), by_view in zip(fields, widths, of_values, by_field, strict=True):
         direct = _DIRECT[field.kind].compare(field, values) if field.kind in _DIRECT else []
         found = np.zeros((len(values.a) + 1, width), np.float32)  # the last row is for the pairs that lack a value
-        for column, feature in enumerate([1, *by_view, *direct]):
+        found[:-1, 0], found[:-1, 1 : 1 + len(by_view)] = 1, by_view.T
+        for column, feature in enumerate(direct, 1 + len(by_view)):
             found[:-1, column] = feature
         found[np.isnan(found)] = 0
         matrix[:, start : (start := start + width)] = found.take(places, axis=0)
@@ -56,10 +60,9 @@ def _value_pairs(field: Field, pairs: Pairs) -> tuple[Pairs, np.ndarray]:
     codes = np.where(field.present, field.codes, -1)
     a, b = codes[pairs.a], codes[pairs.b]
     keys = np.minimum(a, b) << 32 | np.maximum(a, b)
-    both, places = np.flatnonzero(keys >= 0), np.empty(len(keys), np.int64)
-    encoded = pa.array(keys[both]).dictionary_encode()
-    keys = encoded.dictionary.to_numpy()
-    places[:], places[both] = len(keys), encoded.indices.to_numpy()
+    both, places = keys >= 0, np.empty(len(keys), np.int64)
+    keys, codes = numbered(keys[both])
+    places[:], places[both] = len(keys), codes
     return Pairs(keys >> 32, keys & 2**32 - 1), places
 
 
@@ -77,28 +80,40 @@ def _compare_bags(fields: list[Field], of_values: list[Pairs]) -> list[np.ndarra
         for number, view in enumerate(field.views)
     ]
     if not entries:
-        return [np.empty(0)] * len(fields)
+        return [np.empty((0, len(a))) for a, _ in of_values]
     rows, columns, rarity, numbers = map(np.concatenate, zip(*entries, strict=True))
     holds = matrix_of(np.ones(len(rows), bool), rows, columns, (starts[-1], columns.max(initial=0) + 1))
     # Summed over a set of tokens, these give each view's rarity and then its squared rarity.
     weights = np.zeros((holds.shape[1], 2 * _MOST_VIEWS))
     weights[columns, numbers], weights[columns, numbers + _MOST_VIEWS] = rarity, rarity**2
-    totals = (holds @ weights).T
-    ends = (
-        np.concatenate([values[end] + start for values, start in zip(of_values, starts, strict=False)])
+    totals = holds @ weights
+    counts = [len(values.a) if field.views else 0 for field, values in zip(fields, of_values, strict=True)]
+    a, b = (
+        np.concatenate([values[end][:count] for values, count in zip(of_values, counts, strict=True)])
+        + starts[:-1].repeat(counts)
         for end in (0, 1)
     )
-    products, found, first = row_products(holds, Pairs(*ends), weights).T, [], 0
-    for field, (a, b), start in zip(fields, of_values, starts, strict=False):
-        mass, squares = totals[:, start : start + len(field.values.cells)].reshape(2, _MOST_VIEWS, -1)[
-            :, : len(field.views)
-        ]
-        shared, dot = products[:, first : (first := first + len(a))].reshape(2, _MOST_VIEWS, -1)[:, : len(field.views)]
-        cosine = dot / np.maximum(np.sqrt(squares[:, a] * squares[:, b]), 1e-12)
-        conflict = np.minimum(mass[:, a], mass[:, b]) - shared
-        conflict[conflict < 1e-9] = 0  # the two sums are rounded differently, depending on the size of the batch
-        found.append(np.stack([cosine, np.log1p(shared), np.log1p(conflict)], axis=1).reshape(3 * len(cosine), len(a)))
-    return found
+    measures = np.empty((len(a), _MOST_VIEWS, len(_BAG_MEASURES)), np.float32)
+    products = row_products(holds, Pairs(a, b), weights)
+    for first in range(0, len(a), _PAIRS_AT_ONCE):
+        some = slice(first, first + _PAIRS_AT_ONCE)
+        _measure(totals.take(a[some], axis=0), totals.take(b[some], axis=0), products[some], measures[some])
+    by_pair, end = measures.reshape(len(a), _MOST_VIEWS * len(_BAG_MEASURES)), 0
+    return [
+        by_pair[end : (end := end + count), : len(field.views) * len(_BAG_MEASURES)].T
+        if field.views
+        else np.empty((0, len(values.a)))
+        for field, values, count in zip(fields, of_values, counts, strict=True)
+    ]
+
+
+def _measure(of_a: np.ndarray, of_b: np.ndarray, of_both: np.ndarray, into: np.ndarray) -> None:
+    """The first three have a row for each pair, with each view's total rarity and then its total squared rarity."""
+    mass, squares = np.s_[:, :_MOST_VIEWS], np.s_[:, _MOST_VIEWS:]
+    conflict = np.minimum(of_a[mass], of_b[mass]) - of_both[mass]
+    conflict[conflict < 1e-9] = 0  # the two sums are rounded differently, depending on the size of the batch
+    into[..., 0] = of_both[squares] / np.maximum(np.sqrt(of_a[squares] * of_b[squares]), 1e-12)
+    into[..., 1], into[..., 2] = np.log1p(of_both[mass]), np.log1p(conflict)
 
 
 def _string_scores(texts: Iterable[str], pairs: Pairs, *scorers: Callable) -> list[np.ndarray]:

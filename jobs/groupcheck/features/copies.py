@@ -42,9 +42,9 @@ def copies(graph: Graph, fields: list[Field], pairs: Pairs, of_links: np.ndarray
         emptied += differs & ~both
         filled += both
         equal += both & ~differs
-        unequal = np.flatnonzero(sure & both & differs)
-        unlike = unequal[~_similar(dict(zip(names, of_field[:, unequal], strict=True)))]
-        sure[unlike] = _one_typo_apart(field, pairs.a[unlike], pairs.b[unlike])
+        if len(unequal := (sure & both & differs).nonzero()[0]):
+            unlike = unequal[~_similar(dict(zip(names, of_field[:, unequal], strict=True)))]
+            sure[unlike] = _one_typo_apart(field, pairs.a[unlike], pairs.b[unlike])
 
     has_links = np.bincount(graph.group[graph.links.a], minlength=len(graph.sizes))[graph.group[pairs.a]] > 0
     exact = (edited == 0) & (filled > 0) & ((linked > 0) | ~has_links)

@@ -43,8 +43,9 @@ class Field(NamedTuple):
     vectors: np.ndarray | None  # a vector field's values, or the encoded text; zero where the value is empty
 
     def take(self, records: np.ndarray) -> "Field":
-        taken = {"codes": self.codes, "present": self.present, "hashes": self.hashes, "vectors": self.vectors}
-        return self._replace(**{name: rows[records] for name, rows in taken.items() if rows is not None})
+        vectors = None if self.vectors is None else self.vectors[records]
+        by_record = self.codes[records], self.present[records], self.hashes[records], vectors
+        return Field(self.kind, self.values, self.views, self.cleaned, *by_record)
 
     def summed(self, view: View, weights: np.ndarray | None = None) -> np.ndarray:
         """For each record, the total weight of its tokens, or their number."""
@@ -76,25 +77,28 @@ def prepare_fields(
     values = distinct_values(kinds, columns, real)
     found = bags(kinds, values, state.version)
     counts = state.counts_of(found.vocabulary)
-    by_token, fields = (found.vocabulary, np.arange(len(counts)), counts, state.rarity_of(counts)), []
+    rarity, mixed, fields = state.rarity_of(counts), mix(found.vocabulary), []
     for name, kind in kinds.items():
-        views = [View(rows, *(column[tokens] for column in by_token)) for rows, tokens in found.by_field[name]]
+        views = [View(rows, found.vocabulary[at], at, counts[at], rarity[at]) for rows, at in found.by_field[name]]
         cells, codes = values[name]
         filled = pc.is_valid(cells).to_numpy(zero_copy_only=False) if cells.null_count else np.ones(len(cells), bool)
         present, vectors = filled[codes], _matrix(cells, filled) if kind == "vector" else None
-        hashes = (_hashes(kind, cells, views, vectors) * filled)[codes]
+        hashes = (_hashes(kind, cells, views, mixed, vectors) * filled)[codes]
         if name in encoded:
             vectors = encoded[name] * present[:, None]  # zeroes placeholders, which were encoded like any text
         fields.append(Field(kind, values[name], views, found.cleaned[name], codes, present, hashes, vectors))
     return fields
 
 
-def _hashes(kind: FieldType, cells: pa.Array, views: list[View], vectors: np.ndarray | None) -> np.ndarray:
+def _hashes(
+    kind: FieldType, cells: pa.Array, views: list[View], mixed: np.ndarray, vectors: np.ndarray | None
+) -> np.ndarray:
+    """`mixed` holds each token of the vocabulary, scrambled."""
     hashes = np.zeros(len(cells), np.uint64)
     for view in views:
-        np.add.at(hashes, view.rows, mix(view.tokens))
+        np.add.at(hashes, view.rows, mixed[view.columns])
     if kind == "number":
-        hashes += mix((cells.fill_null(0).to_numpy() + 0.0).view(np.uint64))
+        hashes += mix((cells.to_numpy(zero_copy_only=False) + 0.0).view(np.uint64))
     if vectors is not None:
         hashes += mix((vectors + 0.0).view(np.uint64) ^ mix(np.arange(vectors.shape[1]))).sum(axis=1)
     return hashes

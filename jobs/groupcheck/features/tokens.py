@@ -4,21 +4,20 @@ Each field type is tokenised in a few ways, called views: by words, as a whole v
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import lru_cache
 from itertools import chain, pairwise
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
-from groupcheck.compute.arrow import flattened, marks, sorted_distinct
-from groupcheck.compute.hashing import distinct, hash_each, hash_strings, mix, offsets_of, spans, utf8_bytes
+from groupcheck.compute.arrow import flattened, sorted_distinct
+from groupcheck.compute.hashing import distinct, hash_bytes, hash_strings, mix, offsets_of, spans
 from groupcheck.config import FieldType
 from groupcheck.features.folding import FOLDINGS, Folding, cleaned_all
 from groupcheck.store.formats import FEATURE_VERSION
-from groupcheck.tables.placeholders import without_placeholders
+from groupcheck.tables.placeholders import each_without_placeholders
 
 # Trigrams are there to catch typing errors in short texts; in long ones they add cost and little else.
 TRIGRAM_BYTES = 128
@@ -36,38 +35,66 @@ class Bags(NamedTuple):
     cleaned: dict[str, list[str]]  # each field's values or list items, as they were tokenised
 
 
-Tokens = tuple[np.ndarray, pa.Array | np.ndarray]  # the place of each token's text, and the token or its hash
+class _Texts(NamedTuple):
+    """Texts, or parts of them, as stretches of UTF-8 bytes. There is a space before and after each whole text."""
+
+    data: np.ndarray
+    owners: np.ndarray  # the number of the text that each stretch is from
+    starts: np.ndarray
+    lengths: np.ndarray
+
+    @classmethod
+    def of(cls, texts: Iterable[str]) -> "_Texts":
+        encoded = list(map(str.encode, texts))
+        data = np.frombuffer(b" ".join([b"", *encoded, b""]), np.uint8)
+        lengths = np.fromiter(map(len, encoded), np.int64, len(encoded))
+        return cls(data, np.arange(len(lengths)), offsets_of(lengths + 1)[:-1] + 1, lengths)
+
+    def take(self, chosen: np.ndarray) -> "_Texts":
+        return _Texts(self.data, self.owners[chosen], self.starts[chosen], self.lengths[chosen])
+
+    def joined(self) -> np.ndarray:
+        return self.data.take(spans(self.starts, self.lengths))
 
 
-def _whole(texts: pa.Array) -> Tokens:
-    filled = np.flatnonzero(utf8_bytes(texts)[1])
-    return filled, texts if len(filled) == len(texts) else texts.take(filled)
+Tokens = tuple[np.ndarray, np.ndarray]  # the number of each token's text, and the token's hash
+_CHARACTER_BYTES = np.searchsorted([0, 0xC0, 0xE0, 0xF0], np.arange(256), "right")  # by the first of them
 
 
-def _words(texts: pa.Array) -> Tokens:
-    words, offsets = flattened(pc.split_pattern(texts, " "))
-    filled, words = _whole(words)
-    return np.arange(len(texts)).repeat(np.diff(offsets))[filled], words
+def _whole(texts: _Texts) -> Tokens:
+    filled = texts.take(texts.lengths > 0)
+    return filled.owners, hash_bytes(filled.joined(), filled.lengths)
 
 
-def _spelled_out(texts: pa.Array) -> Tokens:
-    owners, words = _words(texts)
-    kept = np.flatnonzero((pc.utf8_length(words).to_numpy() > 1) | ~marks(pc.utf8_is_alpha(words)))
-    return owners[kept], words.take(kept)
+def _split(texts: _Texts) -> _Texts:
+    spaces = (texts.data == ord(" ")).nonzero()[0]
+    starts = spaces[:-1] + 1
+    begins_text = np.zeros(len(texts.data), bool)
+    begins_text[texts.starts] = True
+    return _Texts(texts.data, begins_text[starts].cumsum() - 1, starts, spaces[1:] - starts)
 
 
-def _initials(texts: pa.Array) -> Tokens:
-    owners, words = _words(texts)
-    return owners, pc.utf8_slice_codeunits(words, 0, 1)
+def _words(texts: _Texts) -> Tokens:
+    return _whole(_split(texts))
 
 
-def _trigrams(texts: pa.Array) -> Tokens:
-    data, lengths = utf8_bytes(texts)
-    padded = np.full(len(data) + 2 * len(lengths), ord(" "))
-    starts = offsets_of(lengths + 2)[:-1]
-    padded[spans(starts + 1, lengths)] = data
-    at = spans(starts, counts := lengths.clip(max=TRIGRAM_BYTES))
-    return np.arange(len(texts)).repeat(counts), mix(padded[at] << 16 | padded[at + 1] << 8 | padded[at + 2])
+def _spelled_out(texts: _Texts) -> Tokens:
+    words = _split(texts)
+    is_single = words.lengths == _CHARACTER_BYTES[words.data[words.starts]]
+    is_initial = is_single.copy()
+    is_initial[is_single] = list(map(str.isalpha, words.take(is_single).joined().tobytes().decode()))
+    return _whole(words._replace(lengths=words.lengths * ~is_initial))
+
+
+def _initials(texts: _Texts) -> Tokens:
+    words = _split(texts)
+    return _whole(words._replace(lengths=np.minimum(words.lengths, _CHARACTER_BYTES[words.data[words.starts]])))
+
+
+def _trigrams(texts: _Texts) -> Tokens:
+    data, counts = texts.data.astype(np.int64), np.minimum(texts.lengths, TRIGRAM_BYTES)
+    at = spans(texts.starts, counts)
+    return texts.owners.repeat(counts), mix(data[at - 1] << 16 | data[at] << 8 | data[at + 1])
 
 
 def _initial_and_surname(name: str) -> str:
@@ -75,7 +102,7 @@ def _initial_and_surname(name: str) -> str:
 
 
 class _View(NamedTuple):
-    cut: Callable[[pa.Array], Tokens]
+    cut: Callable[[_Texts], Tokens]
     rewrite: Callable[[str], str] | None = None  # each cleaned text, before it is cut
 
 
@@ -114,14 +141,14 @@ def distinct_values(
     fields: Mapping[str, FieldType], columns: Mapping[str, pa.Array], real: Mapping[str, Sequence[str]] | None
 ) -> dict[str, Values]:
     """`real` are the fields' notPlaceholders. Without them, no value is taken for a placeholder."""
-    found = {}
-    for name, kind in fields.items():
-        cells, codes = columns[name], np.arange(len(columns[name]))
-        if not pa.types.is_nested(cells.type):
-            encoded = cells.dictionary_encode(null_encoding="encode")
-            cells, codes = encoded.dictionary, encoded.indices.to_numpy().astype(np.int64)
-        found[name] = Values(cells if real is None else without_placeholders(cells, kind, real.get(name, ())), codes)
-    return found
+    cells, codes = [], []
+    for column in map(columns.__getitem__, fields):
+        encoded = None if pa.types.is_nested(column.type) else column.dictionary_encode(null_encoding="encode")
+        cells.append(column if encoded is None else encoded.dictionary)
+        codes.append(np.arange(len(column)) if encoded is None else encoded.indices.to_numpy().astype(np.int64))
+    if real is not None:
+        cells = each_without_placeholders(cells, list(fields.values()), [real.get(name, ()) for name in fields])
+    return dict(zip(fields, map(Values, cells, codes), strict=True))
 
 
 def bags(fields: Mapping[str, FieldType], values: Mapping[str, Values], version: int = FEATURE_VERSION) -> Bags:
@@ -168,7 +195,8 @@ def _items(cells: pa.Array) -> tuple[list[str | None], np.ndarray, np.ndarray]:
         return cells.to_pylist(), np.arange(len(cells)), np.arange(len(cells))
     items, offsets = flattened(cells)
     encoded = items.dictionary_encode(null_encoding="encode")
-    return encoded.dictionary.to_pylist(), np.arange(len(cells)).repeat(np.diff(offsets)), encoded.indices.to_numpy()
+    rows = np.arange(len(cells)).repeat(offsets[1:] - offsets[:-1])
+    return encoded.dictionary.to_pylist(), rows, encoded.indices.to_numpy()
 
 
 @lru_cache(maxsize=64)
@@ -180,9 +208,9 @@ def _hashed(by_cut: Mapping[Callable, list[_Cells]]) -> tuple[np.ndarray, np.nda
     """Return the cell number and the hash of every token, in the order of the cells."""
     holders, hashes, start = [], [], 0
     for cut, of_views in by_cut.items():
-        texts = pa.array(list(chain.from_iterable(cells.texts for cells in of_views)), pa.large_string())
+        texts = _Texts.of(chain.from_iterable(cells.texts for cells in of_views))
         owners, tokens = cut(texts)
         holders.append(owners + start)
-        hashes.append(tokens if isinstance(tokens, np.ndarray) else hash_each(tokens))
-        start += len(texts)
+        hashes.append(tokens)
+        start += len(texts.owners)
     return np.concatenate(holders), np.concatenate(hashes)

@@ -2,11 +2,12 @@
 
 import numpy as np
 
-from groupcheck.compute.arrow import codes_of, first_of_each
-from groupcheck.compute.hashing import mix
+from groupcheck.compute.arrow import first_of_each
+from groupcheck.compute.hashing import mix, numbered
 from groupcheck.features.field import Field
 from groupcheck.features.pairs import Graph
 
+_LARGEST = np.finfo(np.float64).max
 _MOST_ROUNDS = 64  # enough to order a chain of 60 equal records
 
 
@@ -36,7 +37,7 @@ def value_order(graph: Graph, is_later: np.ndarray) -> np.ndarray:
     np.add.at(neighbours, ends, names[others])
 
     def equals(hashes: np.ndarray) -> np.ndarray:
-        codes = codes_of(hashes ^ names[group])
+        codes = numbered(hashes ^ names[group])[1]
         return np.bincount(codes)[codes]
 
     def in_a_group_with(marked: np.ndarray) -> np.ndarray:
@@ -57,8 +58,8 @@ def value_order(graph: Graph, is_later: np.ndarray) -> np.ndarray:
 
 
 def _both_ways(graph: Graph) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    scores = mix(np.tile(np.nan_to_num(graph.scores) + 0.0, 2).view(np.uint64))
-    return np.concatenate(graph.links), np.concatenate(graph.links[::-1]), scores
+    scores = mix(np.where(np.isnan(graph.scores), 0, graph.scores.clip(-_LARGEST, _LARGEST) + 0.0).view(np.uint64))
+    return np.concatenate(graph.links), np.concatenate(graph.links[::-1]), np.concatenate([scores, scores])
 
 
 def _with_neighbours(hashes: np.ndarray, ends: np.ndarray, others: np.ndarray, scores: np.ndarray) -> np.ndarray:

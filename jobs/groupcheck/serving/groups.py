@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import torch
 
-from groupcheck.compute.hashing import hash_strings
+from groupcheck.compute.hashing import hash_each
 from groupcheck.config import DATASET_MARK, SCORE_KEY, Config, FieldConfig, Limits, Links, Records, parse_config
 from groupcheck.errors import InputError
 from groupcheck.features import structure
@@ -190,7 +190,7 @@ class GroupPredictor:
         graph = Graph(
             np.zeros(len(ids), np.int64),
             np.array([len(ids)]),
-            hash_strings(pa.array(ids, pa.large_string())),
+            hash_each(pa.array(ids, pa.large_string())),
             Pairs(*np.array(pairs, np.int64).reshape(-1, 2).T),
             np.array([best[pair] for pair in pairs], np.float64),
         )
