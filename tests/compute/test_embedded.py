@@ -7,7 +7,10 @@ import sys
 import time
 from contextlib import closing
 from dataclasses import replace
+from functools import partial
+from types import SimpleNamespace
 
+import loky
 import psutil
 import pytest
 
@@ -15,6 +18,7 @@ from built_groups import spread
 from groupcheck.compute.embedded import Embedded
 from groupcheck.compute.job import Job
 from groupcheck.compute.session import Session
+from groupcheck.config.training import TrainingSettings
 from groupcheck.errors import GroupcheckError, InputError
 from live_airflow import alive, wait_for
 from random_tables import random_table, rows_in
@@ -89,3 +93,42 @@ def test_the_workers_end_with_the_command(tmp_path, ending):
         command.send_signal(ending)
     assert len(started) >= 2
     wait_for(lambda: not alive(started), 30, pause=0.1)
+
+
+def test_a_pool_that_cannot_start_says_why(heavy, monkeypatch):
+    def refuse(*_, **__):
+        raise OSError("There are no semaphores.")
+
+    monkeypatch.setattr(loky, "ProcessPoolExecutor", refuse)
+    with pytest.raises(OSError, match="no semaphores"):
+        heavy.map(abs, [-1, -2])
+
+
+RANK = """
+import os, pathlib
+
+def train(folder, *_):
+    pathlib.Path(folder, "rank " + os.environ["RANK"]).touch()
+"""
+
+
+def test_ranks_import_what_the_command_does_and_nothing_from_its_folder(tmp_path, monkeypatch):
+    (library := tmp_path / "library").mkdir()
+    (library / "noting_rank.py").write_text(RANK)
+    (tmp_path / "pickle.py").write_text("raise SystemExit('A file of the user was imported.')")
+    monkeypatch.syspath_prepend(library)
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(Embedded, "rank_count", lambda *_: 2)
+    from noting_rank import train
+
+    Embedded().launch(partial(train, tmp_path), TrainingSettings(), str(tmp_path))
+    assert sorted(path.name for path in tmp_path.glob("rank *")) == ["rank 0", "rank 1"]
+
+
+@pytest.mark.parametrize(("limit", "cores"), [("max", 32), (2**63 - 4096, 32), (6 * 2**30, 3), (2**30, 1)])
+def test_a_container_gets_no_more_workers_than_its_memory_holds(tmp_path, monkeypatch, limit, cores):
+    (tmp_path / "memory.max").write_text(f"{limit}\n")
+    monkeypatch.setattr("groupcheck.compute.embedded._MEMORY_LIMITS", (tmp_path / "memory.max", tmp_path / "absent"))
+    monkeypatch.setattr(loky, "cpu_count", lambda: 32)
+    monkeypatch.setattr(psutil, "virtual_memory", lambda: SimpleNamespace(total=2**37))
+    assert Embedded().cores == cores

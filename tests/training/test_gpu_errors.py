@@ -31,3 +31,15 @@ def test_an_error_of_nccl_or_the_store_is_the_cause(tmp_path, error):
 def test_a_lost_peer_is_not_blamed_but_its_text_is_kept(tmp_path):
     message = explained(tmp_path, LOST, "DistNetworkError: Failed to recv, got 0 bytes. Connection was likely closed.")
     assert "one was killed" in message and message.endswith(LOST)
+
+
+def test_the_cause_is_found_in_a_folder_whose_name_looks_like_a_pattern(tmp_path):
+    (folder := tmp_path / "work [1]").mkdir()
+    assert explained(folder, "No such field.") == "Training failed on rank 0:\nNo such field."
+
+
+def test_the_last_output_of_the_ranks_has_no_empty_lines_added():
+    output = RankOutput()
+    for line in range(30):
+        print(line, file=output)
+    assert list(output.tail) == list(map(str, range(30)))

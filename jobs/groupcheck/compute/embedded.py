@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from functools import cached_property
+from pathlib import Path
 
 import cloudpickle
 import loky
@@ -15,8 +16,9 @@ from loky.process_executor import TerminatedWorkerError
 from threadpoolctl import threadpool_limits
 
 from groupcheck.compute import supervise
+from groupcheck.compute.interpreter import module_command, same_imports
 from groupcheck.compute.rank_processes import run_ranks
-from groupcheck.compute.stage import Stage
+from groupcheck.compute.stage import Stage, worker_was_killed
 from groupcheck.compute.tether import end_with_parent
 from groupcheck.config.training import TrainingSettings
 from groupcheck.console import collect_garbage_seldom
@@ -24,6 +26,7 @@ from groupcheck.errors import GroupcheckError, InputError
 from groupcheck.store import storage
 
 _WORKER_BYTES = 1.5 * 2**30  # what a worker may come to hold, with torch and one partition
+_MEMORY_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")  # cgroups 2 and 1
 _WORKER_VARIABLES = {
     # A task has one core, so a library's own threads would only take turns with those of the other tasks.
     **dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1"),
@@ -36,7 +39,7 @@ class Embedded:
     """A small job runs on threads, since NumPy and Arrow let go of the GIL, and a process takes seconds to start."""
 
     def __init__(self) -> None:
-        self.cores = max(min(loky.cpu_count(), int(psutil.virtual_memory().total // _WORKER_BYTES) - 1), 1)
+        self.cores = max(min(loky.cpu_count(), int(_memory() // _WORKER_BYTES) - 1), 1)
         self._opened = ExitStack()
 
     def run(self, stage: Stage) -> Iterable[list[tuple]]:
@@ -45,16 +48,15 @@ class Embedded:
         if not stage.is_heavy:
             with threadpool_limits(1), ThreadPoolExecutor(self.cores) as threads:
                 return list(threads.map(stage.run, partitions))
+        pool = self._processes
         try:
-            return list(self._processes.map(_run, [cloudpickle.dumps(stage)] * len(partitions), partitions))
+            return list(pool.map(_run, [cloudpickle.dumps(stage)] * len(partitions), partitions))
         except BaseException as error:
-            vars(self).pop("_processes").shutdown(kill_workers=True)  # before their scratch folder is deleted
-            if not isinstance(error, TerminatedWorkerError):
-                raise
-            raise GroupcheckError(
-                "A worker process was killed, most often for lack of memory. Raise --numPartitions, which makes each "
-                "task smaller, or lower limits.groupSize."
-            ) from None
+            del self._processes
+            pool.shutdown(kill_workers=True)  # before their scratch folder is deleted
+            if isinstance(error, TerminatedWorkerError):
+                raise worker_was_killed("A worker process", "lower limits.groupSize") from None
+            raise
 
     @contextmanager
     def block_folder(self, scratch: str) -> Iterator[str]:
@@ -90,8 +92,9 @@ class Embedded:
         with tempfile.NamedTemporaryFile(prefix="groupcheck-") as file:
             pickle.dump((train, staged, use_gpu), file)
             file.flush()
+            _, *arguments = module_command(supervise.__name__, file.name)
             try:
-                run_ranks(["-m", supervise.__name__, file.name], range(count), count, output.write)
+                run_ranks(arguments, range(count), count, output.write, variables=same_imports())
             except GroupcheckError as error:
                 raise supervise.explain_failure(staged, output, error) from None
 
@@ -104,6 +107,12 @@ class Embedded:
         pool = loky.ProcessPoolExecutor(self.cores, initializer=_prepare_worker, env=_WORKER_VARIABLES)
         self._opened.callback(pool.shutdown, kill_workers=True)
         return pool
+
+
+def _memory() -> int:
+    """In a container, the machine's memory may be many times what this process is allowed."""
+    limits = (file.read_text().strip() for file in map(Path, _MEMORY_LIMITS) if file.is_file())
+    return min([psutil.virtual_memory().total, *(int(limit) for limit in limits if limit.isdecimal())])
 
 
 def _prepare_worker() -> None:

@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from groupcheck.compute.blocks import BlockFile, table_of_blocks, write_blocks
 from groupcheck.compute.hashing import hash_rows
-from groupcheck.errors import disk_full_as_message
+from groupcheck.errors import GroupcheckError, disk_full_as_message
 
 
 @dataclass(frozen=True)
@@ -111,6 +111,13 @@ class Stage(NamedTuple):
         to = partitions_of(rows, result.key, self.partition_count) if result.key else np.broadcast_to(to, len(rows))
         reached = set(np.flatnonzero(np.bincount(to)).tolist())
         return Shuffled(rows.schema, result.key, [write_blocks(self.folder, rows, to)], reached, len(rows))
+
+
+def worker_was_killed(worker: str, other_remedy: str) -> GroupcheckError:
+    return GroupcheckError(
+        f"{worker} was killed, most often for lack of memory. Raise --numPartitions, which makes each task smaller, "
+        f"or {other_remedy}."
+    )
 
 
 def _evaluated(given: Input, partition: int, brought: Mapping[Shuffled, list[bytes] | None]) -> Any:

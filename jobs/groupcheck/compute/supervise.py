@@ -57,14 +57,15 @@ class RankOutput(io.TextIOBase):
                 log.info(line.removeprefix(MARK))
             elif line.startswith(DETAIL_MARK):
                 log.debug(line.removeprefix(DETAIL_MARK))
-            else:
+            elif line:  # print writes the end of each line apart
                 self.tail.append(line)
         return len(text)
 
 
 def explain_failure(staged: str, output: RankOutput, error: Exception) -> GroupcheckError:
     """Return the error of the first rank that failed, passing over ranks that only lost their connection to it."""
-    reports = [json.loads(storage.read(file)) for file in storage.data_files(f"{staged}/failure-*.json")]
+    names = (name for name in storage.names_in(staged) if name.startswith("failure-"))
+    reports = [json.loads(storage.read(f"{staged}/{name}")) for name in names]
     reports.sort(key=lambda report: report["time"])
     causes = [report for report in reports if report["input"] or not _LOST_PEER.search(report["error"])]
     if causes and causes[0]["input"]:

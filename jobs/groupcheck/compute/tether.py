@@ -17,7 +17,7 @@ from collections.abc import MutableMapping
 
 import psutil
 
-MARK_PREFIX = "GROUPCHECK_TETHER_"
+_MARK_PREFIX = "GROUPCHECK_TETHER_"
 _POLL_SECONDS = 0.1
 
 
@@ -27,7 +27,7 @@ class Tether:
     def __init__(self, grace_seconds: float = 3, environment: MutableMapping[str, str] = os.environ) -> None:
         """Pass an `environment` to tether only the processes that are started with it."""
         self._environment = environment
-        self._mark = f"{MARK_PREFIX}{uuid.uuid4().hex}"
+        self._mark = f"{_MARK_PREFIX}{uuid.uuid4().hex}"
         self._grace_seconds = grace_seconds
 
     def __enter__(self) -> "Tether":
@@ -47,6 +47,11 @@ class Tether:
         """Tell the watcher to end the processes now. This does not wait, so a signal handler may call it."""
         assert self._watcher.stdin
         self._watcher.stdin.close()
+
+
+def untethered() -> dict[str, str]:
+    """The environment for a process that must outlive the blocks that this one runs in."""
+    return {name: value for name, value in os.environ.items() if not name.startswith(_MARK_PREFIX)}
 
 
 def end_with_parent() -> None:

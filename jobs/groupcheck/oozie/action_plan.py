@@ -3,14 +3,13 @@
 import os
 import posixpath
 import re
-import sys
 from dataclasses import dataclass, field, replace
 from itertools import pairwise
-from pathlib import Path
 from typing import Literal, NamedTuple
 from urllib.parse import quote
 
 from groupcheck.compute import masters
+from groupcheck.compute.interpreter import module_command, same_imports
 from groupcheck.oozie.files import FileCommand
 from groupcheck.oozie.paths import uri
 
@@ -54,10 +53,11 @@ class Command:
 
 def mapreduce_client(arguments: list[str], base: Command | None = None) -> Command:
     """Return the command that runs mapreduce_client.py, with the files and environment of `base`."""
-    base, words = base or Command([]), [sys.executable, "-P", "-m", "groupcheck.oozie.mapreduce_client", *arguments]
-    # Airflow may have found the package through its own settings, which a new process lacks.
-    python_path = os.pathsep.join([str(Path(__file__).parents[2]), *filter(None, sys.path)])
-    environment = base.environment | {"PYTHONPATH": python_path}
+    base = base or Command([])
+    words, environment = (
+        module_command(f"{__package__}.mapreduce_client", *arguments),
+        base.environment | same_imports(),
+    )
     return replace(base, words=words, environment=environment, capture="counters", error_line="^groupcheck: ")
 
 

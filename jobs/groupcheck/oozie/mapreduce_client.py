@@ -21,7 +21,7 @@ import javaproperties
 from py4j.java_gateway import GatewayParameters, JavaGateway, find_jar_path
 from py4j.protocol import Py4JError, Py4JJavaError
 
-from groupcheck.compute.tether import MARK_PREFIX
+from groupcheck.compute.tether import untethered
 from groupcheck.oozie.action_plan import OUTPUT_FILE
 
 # Where Apache's archive, and the packages of Bigtop and its descendants, keep the jar below Hadoop's home.
@@ -80,7 +80,7 @@ def _installed_streaming_jar() -> Path | None:
 
 def _start_jvm(extra_jar: Path | None) -> subprocess.Popen[str]:
     # The JVM must outlive the signal that stops the action, so as to kill the job. It ends with this process.
-    environment = {name: value for name, value in os.environ.items() if not name.startswith(MARK_PREFIX)}
+    environment = untethered()
     class_path = [environment.get("HADOOP_CLASSPATH"), find_jar_path(), extra_jar]
     environment["HADOOP_CLASSPATH"] = os.pathsep.join(str(each) for each in class_path if each)
     words = ["hadoop", "py4j.GatewayServer", "--die-on-broken-pipe", "--enable-auth", "0"]

@@ -8,6 +8,7 @@ from py4j.protocol import Py4JJavaError
 from pyspark.errors import PySparkException
 
 from groupcheck.compute.spark.yarn import environment_error_in
+from groupcheck.compute.stage import worker_was_killed
 from groupcheck.errors import DiskFull, GroupcheckError, InputError
 
 _KINDS = {kind.__name__: kind for kind in (InputError, DiskFull, GroupcheckError)}
@@ -29,8 +30,6 @@ def input_errors_from_executors() -> Iterator[None]:
         if lacking := environment_error_in(str(error)):
             raise lacking from None
         if _KILLED.search(str(error)):
-            raise GroupcheckError(
-                "A Python worker of Spark was killed, most often for lack of memory. Raise --numPartitions, which "
-                "makes each task smaller, or on YARN and Kubernetes spark.executor.memoryOverhead."
-            ) from None
+            remedy = "on YARN and Kubernetes spark.executor.memoryOverhead"
+            raise worker_was_killed("A Python worker of Spark", remedy) from None
         raise

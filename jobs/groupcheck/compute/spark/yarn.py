@@ -16,8 +16,9 @@ from contextlib import contextmanager
 from importlib.util import find_spec
 from pathlib import Path
 
+from groupcheck.compute.interpreter import module_command, same_imports
 from groupcheck.compute.spark import shipping
-from groupcheck.compute.tether import MARK_PREFIX
+from groupcheck.compute.tether import untethered
 from groupcheck.config.masking import masked
 from groupcheck.errors import GroupcheckError, HeldBack, InputError
 
@@ -62,10 +63,8 @@ def killed_afterwards(tag: str) -> Iterator[Callable[[], None]]:
 
     Yields a function to call once they are known to have ended, which saves asking YARN.
     """
-    untethered = {name: value for name, value in os.environ.items() if not name.startswith(MARK_PREFIX)}
-    untethered["PYTHONPATH"] = os.pathsep.join([str(Path(__file__).parents[3]), *filter(None, sys.path)])
-    command = [sys.executable, "-P", "-m", __name__, tag]
-    with subprocess.Popen(command, stdin=subprocess.PIPE, env=untethered, start_new_session=True) as watcher:
+    command, environment = module_command(__name__, tag), untethered() | same_imports()
+    with subprocess.Popen(command, stdin=subprocess.PIPE, env=environment, start_new_session=True) as watcher:
         yield watcher.kill
 
 

@@ -3,6 +3,7 @@
 A pool of multiprocessing would do, but its worker waits for ever if the server is killed.
 """
 
+import os
 import pickle
 import sqlite3
 import subprocess
@@ -10,6 +11,7 @@ import sys
 from collections.abc import Callable
 from typing import Any, TypeVar
 
+from groupcheck.compute.interpreter import module_command, same_imports
 from groupcheck.console import log
 from groupcheck.errors import GroupcheckError, disk_full_as_message
 
@@ -17,9 +19,8 @@ Result = TypeVar("Result")
 
 
 def in_another_process(function: Callable[..., Result], *arguments: Any) -> Result:
-    start = "import pickle, sys; sys.path[:] = pickle.load(sys.stdin.buffer); import {0}; {0}._answer()"
-    request = pickle.dumps(sys.path) + pickle.dumps((function, arguments))
-    done = subprocess.run([sys.executable, "-c", start.format(__name__)], input=request, capture_output=True)
+    request, environment = pickle.dumps((function, arguments)), os.environ | same_imports()
+    done = subprocess.run(module_command(__name__), input=request, env=environment, capture_output=True)
     if done.returncode:
         log.error(done.stderr.decode(errors="replace"))
         raise GroupcheckError(f"A background process ended with status {done.returncode}. See the server's log.")
@@ -29,7 +30,7 @@ def in_another_process(function: Callable[..., Result], *arguments: Any) -> Resu
     return result
 
 
-def _answer() -> None:
+if __name__ == "__main__":
     output, sys.stdout = sys.stdout.buffer, sys.stderr
     function, arguments = pickle.load(sys.stdin.buffer)
     try:
