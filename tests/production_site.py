@@ -104,6 +104,14 @@ class Site:
         return os.path.realpath(self.root / "latest")
 
 
+def site_in_use(folder):
+    """It has a current model and a published audit."""
+    site = Site(folder.resolve())
+    site.finished("train", "first")
+    site.finished("audit", "published")
+    return site
+
+
 def values_in(message, kind="audit"):
     """What a user who does as the message says enters in the form."""
     form = form_parameters(kind)

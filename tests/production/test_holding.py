@@ -11,15 +11,12 @@ from groupcheck.production.promotion import promote, roll_back
 from groupcheck.production.publication import publish
 from groupcheck.production.settings import Settings
 from groupcheck.store.outputs import GROUPS
-from production_site import STORED, Site, values_in
+from production_site import STORED, site_in_use, values_in
 
 
 @pytest.fixture
 def site(tmp_path):
-    site = Site(tmp_path.resolve())
-    site.finished("train", "first")
-    site.finished("audit", "published")
-    return site
+    return site_in_use(tmp_path)
 
 
 def amend(run, output, **details):

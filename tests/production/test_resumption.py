@@ -10,20 +10,18 @@ import pytest
 from groupcheck.errors import InputError
 from groupcheck.production.promotion import promote
 from groupcheck.production.publication import publish
+from groupcheck.production.reviewing import locate
 from groupcheck.production.run import Run
 from groupcheck.production.start import check_copied_input_is_current, start_run
 from groupcheck.store.outputs import GROUPS
-from production_site import Site, values_in
+from production_site import site_in_use, values_in
 
 RELEASE = {"resumeFrom": "publish", "maxSplitShare": 1}
 
 
 @pytest.fixture
 def site(tmp_path):
-    site = Site(tmp_path.resolve())
-    site.finished("train", "first")
-    site.finished("audit", "published")
-    return site
+    return site_in_use(tmp_path)
 
 
 def source_of(run):
@@ -175,3 +173,10 @@ def test_a_release_reads_no_newer_input_than_its_run_did(site):
         links.write("\n")
     with pytest.raises(InputError, match="the input has changed"):
         check_copied_input_is_current(released)
+
+
+def test_the_review_app_follows_a_latest_that_is_a_file_as_on_a_remote_store(site):
+    published, latest = site.latest(), site.root / "latest"
+    latest.unlink()
+    latest.write_text(f"runs/audit/{Path(published).name}")
+    assert locate(str(latest)).working_path == published

@@ -91,10 +91,10 @@ def _export(argv: list[str]) -> None:
 
     from groupcheck.outputs.export.exporting import drafted
     from groupcheck.outputs.export.request import Request
-    from groupcheck.production.exports import run_to_export
+    from groupcheck.production.home import run_in
 
     request = Request.of(file, arguments)
-    with drafted(run_to_export(arguments["workingPath"]), request) as draft:
+    with drafted(run_in(arguments["workingPath"]), request) as draft:
         print(draft.deliver())
 
 

@@ -1,6 +1,5 @@
-"""Exports and the DAGs: which run a working path means, and the export that follows a publish."""
+"""The export that follows a publish."""
 
-import os
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -11,28 +10,13 @@ from groupcheck.config.flags import Arguments
 from groupcheck.errors import InputError
 from groupcheck.outputs.export.exporting import check_request, drafted
 from groupcheck.outputs.export.request import Request
-from groupcheck.production.home import Home
 from groupcheck.production.run import Run
 from groupcheck.production.settings import EXPORT_FIELDS, EXPORT_TO, form_parameters
 from groupcheck.store import storage
 from groupcheck.store.formats import digest
-from groupcheck.store.outputs import GROUPS
-from groupcheck.store.workdir import WorkDir
 
 _NOTE = "export"
 _FLAG = re.compile(rf"--({'|'.join(EXPORT_FIELDS)})\b")
-
-
-def run_to_export(working_path: str) -> WorkDir:
-    """The run in this folder or, in the working path of the DAGs, the latest published audit."""
-    home = Home(working_path)
-    root = home.latest_output() or home.root
-    if storage.is_file(root) and root.endswith("/latest"):  # on a remote store, it is a file that names the run
-        root = Home(storage.parent(root)).latest_output() or root
-    work = WorkDir(os.path.realpath(root) if storage.is_local(root) else root)  # `latest` may move on meanwhile
-    if not storage.exists(work.path(GROUPS)) and storage.exists(f"{home.root}/runs"):
-        raise InputError(f"No audit has been published in {home.root} yet. Run groupcheck_audit first.")
-    return work
 
 
 def check_export(run: Run, config: Config, values: Arguments, defaults: Arguments) -> None:

@@ -17,7 +17,8 @@ from groupcheck.errors import GroupcheckError, InputError
 from groupcheck.production.ledger import Entry, Ledger
 from groupcheck.store import storage
 from groupcheck.store.lock import LOCK, Lease
-from groupcheck.store.outputs import MODEL
+from groupcheck.store.outputs import GROUPS, MODEL
+from groupcheck.store.workdir import WorkDir
 
 Kind = Literal["train", "audit"]
 _WAIT_SECONDS = 3600
@@ -81,6 +82,18 @@ class Home:
 
     def point_at_latest_output(self) -> None:
         _follow(self.published, self._latest, lambda entry: f"runs/audit/{entry.details['run']}")
+
+
+def run_in(working_path: str) -> WorkDir:
+    """The run in this folder or, in the working path of the DAGs, the latest published audit."""
+    home = Home(working_path)
+    root = home.latest_output() or home.root
+    if storage.is_file(root) and root.endswith("/latest"):  # on a remote store, it is a file that names the run
+        root = Home(storage.parent(root)).latest_output() or root
+    work = WorkDir(os.path.realpath(root) if storage.is_local(root) else root)  # `latest` may move on meanwhile
+    if not storage.exists(work.path(GROUPS)) and storage.exists(f"{home.root}/runs"):
+        raise InputError(f"No audit has been published in {home.root} yet. Run groupcheck_audit first.")
+    return work
 
 
 def _wait_for_lock(folder: str) -> filelock.BaseFileLock | Lease:

@@ -1,27 +1,18 @@
 """Which run the review app shows."""
 
-import os
-
 from groupcheck.config.verdicts import VerdictSource
 from groupcheck.curation.review.index.building import run_id
 from groupcheck.curation.review.workspace import Located
 from groupcheck.curation.verdict_sources import verdict_source
-from groupcheck.errors import InputError
-from groupcheck.production.home import Home
+from groupcheck.production.home import Home, run_in
 from groupcheck.production.run import START, Run
 from groupcheck.store import storage
 from groupcheck.store.outputs import GROUPS
 from groupcheck.store.review_file import lasting_folder
-from groupcheck.store.workdir import WorkDir
 
 
 def locate(working_path: str, config: str | None = None) -> Located:
-    """Find the run in this folder. In the working path of the DAGs, it is the latest published audit."""
-    home = Home(working_path)
-    root = home.latest_output() or home.root
-    work = WorkDir(os.path.realpath(root) if storage.is_local(root) else root)
-    if not storage.exists(work.path(GROUPS)) and storage.exists(home.runs("train")):
-        raise InputError(f"No audit has been published in {home.root} yet. Run groupcheck_audit first.")
+    work = run_in(working_path)
     run, lasting = run_id(work), lasting_folder(work.root)
     if config is None and lasting != work.root:
         # The next run reads the config as it is now, which also has the database's password.
