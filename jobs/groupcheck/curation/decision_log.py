@@ -1,7 +1,7 @@
 """Writing a data set's decisions. A call that writes returns only once its transaction has been committed."""
 
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
@@ -85,15 +85,9 @@ class DecisionLog:
         """Those of the decisions in effect whose id is above `after`, earliest first."""
         return in_effect(self.stored(DECISIONS.c.id > after, DECISIONS.c.undone_at.is_(None)))
 
-    def find(self, key: str) -> int | None:
-        return next(
-            (number for (number,) in self.rows(self.select(DECISIONS.c.id).where(DECISIONS.c.key == key))), None
-        )
-
-    def decisions(self, ids: Iterable[int | None]) -> dict[int, Any]:
-        wanted = set(ids) - {None}
-        rows = self.rows(self.select().where(DECISIONS.c.id.in_(wanted))) if wanted else ()
-        return {row.id: row for row in rows}
+    def find(self, **values: Any) -> sql.Row | None:
+        """The decision with this `id` or `key`."""
+        return next(iter(self.rows(self.select().filter_by(**values))), None)
 
     def save(self, key: str, kind: str, curator: str, note: str, entries: Sequence[Entry], sample: Sample) -> int:
         """Returns the decision's id. A key that was saved before saves nothing more."""
@@ -106,9 +100,9 @@ class DecisionLog:
                 self._add_to_sample(connection, sample)
                 return self._insert(connection, StoredDecision(row, list(entries)))
         except sql.exc.IntegrityError:
-            if (decision := self.find(key)) is None:
+            if (decision := self.find(key=key)) is None:
                 raise InputError("That key was used for a decision on another data set. Reload the page.") from None
-            return decision
+            return decision.id
 
     def undo(self, decision: int, curator: str) -> None:
         with self.transaction() as connection:

@@ -63,8 +63,8 @@ AnyDecision = OnPair | Confirm | Move | Join
 
 
 def decide(workspace: Workspace, decision: AnyDecision, curator: Curator) -> dict[str, Any]:
-    if (saved := workspace.log.find(decision.key)) is not None:
-        return {"decision": saved, "key": decision.key, "conflicts": 0}
+    if saved := workspace.log.find(key=decision.key):
+        return {"decision": saved.id, "key": decision.key, "conflicts": 0}
     index, standing = workspace.index, workspace.standing()
     if isinstance(decision, OnEntities) and decision.run != index.run:
         raise InputError("A newer run has replaced the one on this page. Reload it, and look again.")
@@ -79,8 +79,9 @@ def decide(workspace: Workspace, decision: AnyDecision, curator: Curator) -> dic
             entries = list(map(Entry, _joined(index, standing, decision)))
     if curator.is_named:
         entries = _changes_of_mind(standing, curator.name, entries) + entries
-    repeated = workspace.log.decisions([_repeated(standing, decision, curator.name, entries)]).values()
-    if earlier := next((row for row in repeated if row.kind != "import"), None):  # Undo would take the whole import
+    repeated = _repeated(standing, decision, curator.name, entries)
+    earlier = workspace.log.find(id=repeated) if repeated else None
+    if earlier and earlier.kind != "import":  # Undo would take the whole import
         return {"decision": earlier.id, "key": earlier.key, "conflicts": 0}
     return record(workspace, decision, decision.kind, curator.name, entries)
 

@@ -6,6 +6,7 @@ import io
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from groupcheck.compute.arrow import table_of
 from groupcheck.curation.review.workspace import Workspace
 from groupcheck.resolve.entries import time_of
 from groupcheck.resolve.verdicts import records_of
@@ -22,8 +23,8 @@ def as_csv(workspace: Workspace) -> bytes:
 
 
 def as_parquet(workspace: Workspace) -> bytes:
-    rows, file = [dict(zip(COLUMNS, row, strict=True)) for row in _rows(workspace)], io.BytesIO()
-    pq.write_table(pa.Table.from_pylist(rows, pa.schema(dict.fromkeys(COLUMNS, pa.string()))), file)
+    file = io.BytesIO()
+    pq.write_table(table_of(_rows(workspace), pa.schema(dict.fromkeys(COLUMNS, pa.string()))), file)
     return file.getvalue()
 
 

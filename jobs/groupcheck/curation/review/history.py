@@ -7,6 +7,7 @@ from typing import Any
 import sqlalchemy as sql
 
 from groupcheck.curation.decision_log import DecisionLog
+from groupcheck.curation.review.paging import page_of
 from groupcheck.curation.review.workspace import Workspace
 from groupcheck.curation.tables import DECISIONS, VERDICTS
 from groupcheck.resolve.entries import Signature, Verdict
@@ -22,11 +23,9 @@ Signed = tuple[Verdict, Signature | None]
 
 
 def history(workspace: Workspace, page: int) -> Described:
-    count = workspace.log.revision().made
-    pages = max(-(-count // PAGE_SIZE), 1)
-    page = min(page, pages)
-    latest = workspace.log.select().order_by(*_LATEST_FIRST).limit(PAGE_SIZE).offset((page - 1) * PAGE_SIZE)
-    return {"items": _decisions(workspace, latest, {}), "count": count, "page": page, "pages": pages}
+    shown, pager = page_of(workspace.log.revision().made, PAGE_SIZE, page)
+    latest = workspace.log.select().order_by(*_LATEST_FIRST).slice(shown.start, shown.stop)
+    return pager | {"items": _decisions(workspace, latest, {})}
 
 
 def decisions_about(workspace: Workspace, records: Iterable[str]) -> Described:
@@ -45,9 +44,9 @@ def decisions_about(workspace: Workspace, records: Iterable[str]) -> Described:
 def conflicts(workspace: Workspace, page: int) -> Described:
     standing = workspace.standing()
     found = list(dict.fromkeys(reversed(standing.settled.conflicts)))
-    pages = max(-(-len(found) // PAGE_SIZE), 1)
-    page, items = min(page, pages), []
-    for conflict in found[(page - 1) * PAGE_SIZE : page * PAGE_SIZE]:
+    shown, pager = page_of(len(found), PAGE_SIZE, page)
+    items = []
+    for conflict in found[shown]:
         verdict = Verdict._make(conflict[:3])
         against = {
             "overruled": [standing.latest[verdict.pair]],
@@ -55,7 +54,7 @@ def conflicts(workspace: Workspace, page: int) -> Described:
         }.get(conflict.reason, [])
         own = described_verdicts(workspace, [verdict])["items"][0]
         items.append(own | {"reason": conflict.reason, "against": described_verdicts(workspace, against)})
-    return {"items": items, "count": len(found), "page": page, "pages": pages}
+    return pager | {"items": items}
 
 
 def described_verdicts(workspace: Workspace, verdicts: Sequence[Verdict]) -> Described:

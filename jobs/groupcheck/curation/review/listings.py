@@ -5,6 +5,7 @@ from typing import Any, Literal
 
 from groupcheck.curation.review.index.lookups import Index, Kind
 from groupcheck.curation.review.index.search import search
+from groupcheck.curation.review.paging import page_of
 from groupcheck.curation.review.subjects import changes_of, summary_of
 
 PAGE_SIZE = 50
@@ -25,14 +26,13 @@ _ORDERS: dict[Order, tuple[Kind, str, str]] = {
 def browse(index: Index, order: Order, page: int) -> dict[str, Any]:
     kind, source, by = _ORDERS[order]
     ((count,),) = index.rows(f"SELECT count(*) FROM {source}")
-    pages = max(-(-count // PAGE_SIZE), 1)
-    page = min(page, pages)
-    ids = index.rows(f"SELECT id FROM {source} ORDER BY {by} LIMIT ? OFFSET ?", PAGE_SIZE, (page - 1) * PAGE_SIZE)
+    shown, pager = page_of(count, PAGE_SIZE, page)
+    ids = index.rows(f"SELECT id FROM {source} ORDER BY {by} LIMIT ? OFFSET ?", PAGE_SIZE, shown.start)
     items = [
         summary_of(index, kind, own) | {"changes": changes_of(index, own) if order == "changes" else []}
         for (own,) in ids
     ]
-    return {"items": items, "count": count, "page": page, "pages": pages, "isFirstRun": index.repair["generation"] == 1}
+    return pager | {"items": items, "isFirstRun": index.repair["generation"] == 1}
 
 
 def results(index: Index, text: str, page: int) -> dict[str, Any]:
@@ -40,8 +40,7 @@ def results(index: Index, text: str, page: int) -> dict[str, Any]:
     found, by_entity = search(index, text), defaultdict(list)
     for record in found.records:
         by_entity[record.entity].append(record)
-    pages = max(-(-len(by_entity) // PAGE_SIZE), 1)
-    page = min(page, pages)
+    shown, pager = page_of(len(by_entity), PAGE_SIZE, page)
     items = [
         summary_of(index, "entity", entity)
         | {
@@ -49,12 +48,12 @@ def results(index: Index, text: str, page: int) -> dict[str, Any]:
             "record": {"id": best.id, "values": best.texts, "label": best.label},
             "others": len(others),
         }
-        for entity, (best, *others) in list(by_entity.items())[(page - 1) * PAGE_SIZE : page * PAGE_SIZE]
+        for entity, (best, *others) in list(by_entity.items())[shown]
     ]
     # An entity is mostly named after one of its records, and then that record is the better result.
     is_by_id = bool(found.records) and found.records[0].id.casefold() == text.strip().casefold()
     named = [own for own in found.named if not (is_by_id and own == ("entity", found.records[0].entity))]
-    first = is_by_id and page == 1
-    items[first:first] = [summary_of(index, *own) for own in named] * (page == 1)
-    counts = {"count": len(by_entity) + len(named), "page": page, "pages": pages}
-    return counts | {"items": items, "isCut": found.is_cut, "isNear": found.is_near}
+    if pager["page"] == 1:
+        items[is_by_id:is_by_id] = [summary_of(index, *own) for own in named]
+    pager["count"] += len(named)
+    return pager | {"items": items, "isCut": found.is_cut, "isNear": found.is_near}

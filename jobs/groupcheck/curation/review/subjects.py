@@ -7,6 +7,7 @@ from typing import Any
 
 import pyarrow as pa
 
+from groupcheck.compute.arrow import with_columns
 from groupcheck.curation.review.decisions import staying
 from groupcheck.curation.review.history import decisions_about
 from groupcheck.curation.review.index.lookups import AMONG, Index, Kind, Record
@@ -96,8 +97,7 @@ def _table(index: Index, kind: Kind, summary: Any, records: list[Record]) -> pa.
         "label": [own.label for own in records],
         "fit": pa.array([own.fit for own in records], schemas.ENTITIES.field("fit").type),
     }
-    values = index.columns(records)
-    return pa.table(dict(zip(values.column_names, values.columns, strict=True)) | columns)
+    return with_columns(index.columns(records), columns)
 
 
 def _edges(index: Index, shown: list[Record]) -> Described:

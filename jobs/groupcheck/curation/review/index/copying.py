@@ -11,7 +11,7 @@ from itertools import islice
 import numpy as np
 import pyarrow as pa
 
-from groupcheck.compute.hashing import hash_strings
+from groupcheck.compute.hashing import hash_strings, offsets_of
 from groupcheck.curation.questions import STAKE_POWER
 from groupcheck.curation.review.index.lookups import LINK, PAIR_ARRAYS, link_bucket
 from groupcheck.curation.review.index.words import indexed_words
@@ -63,7 +63,7 @@ def copy_links(database: sqlite3.Connection, folder: str) -> None:
 def copy_pair_scores(database: sqlite3.Connection, folder: str) -> None:
     for batch in batches(folder, ["group_id", "p_correct", "record_ids", *PAIR_ARRAYS], _BATCH_GROUPS):
         sizes, pairs = (batch[name].value_lengths().to_numpy() for name in ("record_ids", "p_same"))
-        p_same, offsets = batch["p_same"].flatten().to_numpy(), np.cumulative_sum(pairs, include_initial=True)
+        p_same, offsets = batch["p_same"].flatten().to_numpy(), offsets_of(pairs)
         unsure = np.bincount(np.repeat(np.arange(len(batch)), pairs), np.minimum(p_same, 1 - p_same), len(batch))
         doubt = unsure / pairs * sizes**STAKE_POWER
         _insert(database, "scores", [batch["group_id"], batch["p_correct"], pairs, doubt])

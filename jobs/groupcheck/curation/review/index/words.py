@@ -9,7 +9,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from groupcheck.compute.hashing import hash_strings, utf8_bytes
+from groupcheck.compute.arrow import as_lists, flattened
+from groupcheck.compute.hashing import hash_strings, offsets_of, utf8_bytes
 from groupcheck.features.folding import plain
 from groupcheck.outputs.report.groups import value_text
 
@@ -33,14 +34,13 @@ def digests_of(words: list[str]) -> list[str]:
 def _of_column(column: pa.Array, mark: str) -> tuple[pa.Array, np.ndarray]:
     """Each row's digests and words, and the sum of the hashes of its words."""
     if pa.types.is_list(column.type):
-        texts, hashes = _of_column(column.flatten(), mark)
-        offsets = _offsets(column.value_lengths().fill_null(0))
-        return pc.binary_join(pa.ListArray.from_arrays(offsets, texts), " "), _sums(hashes, offsets)
+        items, offsets = flattened(column)
+        texts, hashes = _of_column(items, mark)
+        return pc.binary_join(as_lists(offsets, texts), " "), _sums(hashes, offsets)
     encoded = column.dictionary_encode(null_encoding="encode")
     texts = _plain(encoded.dictionary)
-    split = pc.ascii_split_whitespace(texts)
-    words = split.flatten()
-    hashes = _sums(hash_strings(words) * (pc.binary_length(words).to_numpy() > 0), _offsets(split.value_lengths()))
+    words, offsets = flattened(pc.ascii_split_whitespace(texts))
+    hashes = _sums(hash_strings(words) * (pc.binary_length(words).to_numpy() > 0), offsets)
     texts = pc.if_else(hashes == 0, "", pc.binary_join_element_wise(_digests(mark, hashes), texts, " "))
     return texts.take(encoded.indices), hashes[encoded.indices.to_numpy()]
 
@@ -52,15 +52,12 @@ def _plain(values: pa.Array) -> pa.Array:
     is_other = pc.invert(pc.string_is_ascii(texts))
     others = pa.array(map(plain, texts.filter(is_other).to_pylist()), pa.string())
     data, lengths = utf8_bytes(pc.replace_with_mask(texts, is_other, others))
-    return pa.StringArray.from_buffers(len(texts), pa.py_buffer(_offsets(lengths)), pa.py_buffer(_PLAIN_BYTES[data]))
+    offsets = offsets_of(lengths).astype(np.int32)
+    return pa.StringArray.from_buffers(len(texts), pa.py_buffer(offsets), pa.py_buffer(_PLAIN_BYTES[data]))
 
 
 def _digests(mark: str, hashes: np.ndarray) -> pa.Array:
     return pc.binary_join_element_wise(mark, pa.array(hashes >> np.uint64(16)).cast(pa.string()), "")
-
-
-def _offsets(lengths: pa.Array | np.ndarray) -> np.ndarray:
-    return np.cumulative_sum(np.asarray(lengths), dtype=np.int32, include_initial=True)
 
 
 def _sums(hashes: np.ndarray, offsets: np.ndarray) -> np.ndarray:
