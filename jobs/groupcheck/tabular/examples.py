@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from itertools import count
-from typing import Protocol
 
 import numpy as np
 import pyarrow as pa
@@ -24,17 +23,6 @@ from groupcheck.training.process_group import Ranks
 _ROWS_AT_ONCE = 1000  # the batch size outside training steps, such as in evaluation
 # How many rows a stream draws for each split. The "train" rows are used only to fit the standardisation.
 _DRAWN = {"train": 2000, "validation": 2000, "test": 10_000}
-
-
-class Examples(Protocol):
-    """A source of batches: `batches` gives them for training, and `in_order` makes one pass over a split."""
-
-    steps_an_epoch: int | None
-
-    def batches(self, done: int) -> Iterator[Callable[[], TableBatch]]:
-        """Yield, without end, a function that makes the batch of each step after step `done`."""
-
-    def in_order(self, split: str) -> Iterator[TableBatch]: ...
 
 
 class TableArrays:
@@ -99,3 +87,8 @@ class StreamExamples:
             name: column.reshape(rows, -1)[self._ranks.rank :: self._ranks.count] for name, column in drawn.items()
         }
         return TableBatch.of(local, self._plan.transform, number_type(self._plan.config), rows)
+
+
+# `batches` yields, without end, a function that makes the batch of each step after step `done`.
+# `in_order` makes one pass over a split.
+Examples = TableExamples | StreamExamples

@@ -67,7 +67,7 @@ def _prepare(plan: TabularPlan, ranks: Ranks) -> tuple[Engine, TabularTask, dict
     log.info(f"{settings.mode}: " + ", ".join(f"{key} {value}" for key, value in setup.items()))
 
     readers = ranks if ENGINES[name].divides_data else ranks.apart()
-    examples: Examples = (StreamExamples if plan.config.data.stream else TableExamples)(plan, readers)
+    examples = StreamExamples(plan, readers) if plan.config.data.stream else TableExamples(plan, readers)
     digest = _look_at_data(network, examples, readers) + warm_start(network, settings)
     learning = Learning(partial(schedule_for, settings)) if settings.mode == "training" else None
     engine = create_engine(network, learning, settings, ranks)

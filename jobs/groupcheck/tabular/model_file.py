@@ -20,10 +20,6 @@ class TabularModelFile:
     def training(self) -> TabularTraining:
         return self.config.training
 
-    @property
-    def data(self) -> dict[str, Any]:
-        return self.config.data.model_dump()
-
     def parts(self) -> tuple[dict[str, Any], tensorfile.Arrays]:
         description = {
             "formatVersion": FORMAT_VERSION,

@@ -176,9 +176,6 @@ class Transform:
     def inputs(self) -> list[str]:
         return [name for name in self.columns if any(name in own.inputs for own in self.roles.values())]
 
-    def width(self, names: Sequence[str]) -> int:
-        return sum(self.columns[name].width for name in names)
-
     def complete_rows(self, encoded: Mapping[str, np.ndarray], training: bool) -> np.ndarray:
         """Return a mask of the rows that `omit` keeps. Raise if a kept row lacks a number or, in training, a target."""
         missing = {name: np.isnan(own[:, 0]) for name, own in encoded.items()}
