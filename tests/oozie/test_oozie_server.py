@@ -118,7 +118,10 @@ def test_the_server_gives_the_retries_of_an_action_that_names_none(tmp_path):
     settings = {f"{RETRY}.default": 7, f"{RETRY}.inteval": 2, f"{RETRY}.policy": "exponential"}
     own = note("b", attributes="retry-max='0' retry-interval='5' retry-policy='periodic'")
     job = App.load(str(write_app(tmp_path, note("a", ok="b"), own, **settings))).job({})
-    assert [Retries.of(job.workflow.nodes[name], job.scope()) for name in "ab"] == [(3, 2, True), (0, 5, False)]
+    assert [Retries.of(job.workflow.nodes[name], job.scope(), job.server) for name in "ab"] == [
+        (3, 2, True),
+        (0, 5, False),
+    ]
 
 
 def test_a_cap_that_is_no_number_is_refused(tmp_path):

@@ -34,13 +34,14 @@ def _expanded(text: str, environment: dict[str, str]) -> str:
 
 
 class ActionReader:
-    def __init__(self, job: Job, action: Element, scope: Scope) -> None:
-        self.job, self.action, self.scope, self.resolver = job, action, scope, job.resolver
+    def __init__(self, job: Job, action: Element, scope: Scope, yarn_tags: tuple[str, ...] = ()) -> None:
+        """`yarn_tags` mark the YARN applications that the action starts, so that they can be killed."""
+        self.job, self.action, self.scope, self.yarn_tags = job, action, scope, yarn_tags
         self._levels = (*job.global_sections, action)
         self._name_node = action.text_of("name-node") or job.name_node
         # A name node without a value is not an error yet, since apps name one even where no path needs it.
         lenient = scope if "(" in self._name_node else Scope(job.properties, {}, preview=True)
-        self.resolver = self.resolver.on(lenient.text(self._name_node))
+        self.resolver = job.resolver.on(lenient.text(self._name_node))
 
     def text(self, tag: str) -> str:
         return self.scope.text(self.action.text_of(tag))

@@ -12,7 +12,7 @@ from groupcheck.oozie.coordinator_action import CoordinatorAction
 from groupcheck.oozie.daylight_saving import check_periods
 from groupcheck.oozie.document import Element, read_xml
 from groupcheck.oozie.el_syntax import expressions
-from groupcheck.oozie.errors import ExpressionError, Missing, Refused
+from groupcheck.oozie.errors import Missing, Refused
 from groupcheck.oozie.job import Definition, Job
 from groupcheck.oozie.paths import BUNDLE_PATH, COORDINATOR_PATH, WORKFLOW_PATH, PathResolver
 from groupcheck.oozie.preview import Preview
@@ -84,12 +84,9 @@ class App:
         """Return the coordinator's schedule and controls, or None without a coordinator or if a property is missing."""
         if not self.coordinator:
             return None
-        try:
+        with self.coordinator.root.refusing(), suppress(Missing):
             return self.coordinator.schedule(self.properties), self.coordinator.controls(self.properties)
-        except Missing:
-            return None
-        except ExpressionError as error:
-            raise self.coordinator.root.refusal(str(error)) from None
+        return None
 
     def server(self, given: Mapping[str, str] | None = None) -> Server:
         properties = self.properties.with_given(given or {})
@@ -124,7 +121,7 @@ class App:
         """Preview the workflow job. If there is a coordinator, use `first_action`."""
         if not (action := self.first_action(nominal, actual)):
             return Preview.of(self.job({}))
-        try:
+        with action.root.refusing():
             coordinated = action.workflow_properties(preview=True)
             for wait in action.coordinator.waits:
                 with suppress(Missing):
@@ -132,8 +129,6 @@ class App:
             if timing := self.timing():
                 with suppress(Missing):
                     check_periods(action, timing[0], action.actual)
-        except ExpressionError as error:
-            raise action.coordinator.root.refusal(str(error)) from None
         return Preview.of(self.job({}, coordinated=coordinated))
 
     def coordinator_lacks(self, given: Mapping[str, str] | None = None) -> set[str]:

@@ -6,7 +6,7 @@ stands alone in place of an option, such as ${extraOptions}, and sqoop's command
 
 import re
 import shlex
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Mapping
 
 from groupcheck.oozie.el import Scope
 from groupcheck.oozie.errors import ActionError
@@ -16,6 +16,15 @@ _VALUE = re.compile(r"\0(\d+)\0")  # XML cannot hold this character
 _SHELL_QUOTING = re.compile(r"""'([^']*)'|"((?:[^"\\]|\\.)*)"|\\(.)""", re.DOTALL)
 _SHELL_WORD = re.compile(r"""(?:'[^']*'|"(?:[^"\\]|\\.)*"|\\.|[^\s'"\\])+""", re.DOTALL)
 _SWITCHES = ("--verbose", "--supervise", "--load-spark-defaults", "--help", "--version")
+
+
+def assignments(settings: Mapping[str, str], prefix: str = "") -> list[str]:
+    return [f"{prefix}{name}={value}" for name, value in settings.items()]
+
+
+def flagged(flag: str, values: Iterable[str]) -> list[str]:
+    """Return the values, each after the flag."""
+    return [word for value in values for word in (flag, value)]
 
 
 def marked(scope: Scope, template: str) -> tuple[str, Callable[[str], str]]:

@@ -6,13 +6,13 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from datetime import datetime
-from functools import cached_property
+from functools import cached_property, partial
 
 from groupcheck.oozie.basic_functions import BASIC
 from groupcheck.oozie.document import Element, read_xml
 from groupcheck.oozie.el import Functions, Scope, arities, property_or_unset
 from groupcheck.oozie.el_syntax import faults, parse_template
-from groupcheck.oozie.errors import ExpressionError, Missing, Refused
+from groupcheck.oozie.errors import Missing, Refused
 from groupcheck.oozie.paths import BUNDLE_PATH, COORDINATOR_PATH, PathResolver, folder_of, split
 from groupcheck.oozie.properties import Properties, configuration, read_properties
 from groupcheck.oozie.times import parse_time
@@ -49,13 +49,12 @@ class Bundle:
     def kick_off(self) -> tuple[datetime | None, frozenset[str]]:
         """Return the kick-off time, if there is one, and the properties that it lacks."""
         for element in self.root.within("controls"):
-            try:
-                if text := Scope(self.properties, _functions(self.properties)).text(element.text).strip():
-                    return parse_time(text), frozenset()
-            except Missing as missing:
-                return None, frozenset(missing.names)
-            except ExpressionError as error:
-                raise element.refusal(str(error)) from None
+            with element.refusing():
+                try:
+                    if text := Scope(self.properties, _functions(self.properties)).text(element.text).strip():
+                        return parse_time(text), frozenset()
+                except Missing as missing:
+                    return None, frozenset(missing.names)
         return None, frozenset()
 
     def coordinators(self) -> dict[str, Element]:
@@ -113,10 +112,8 @@ class Bundle:
         return self._evaluated(template, element).strip()
 
     def _evaluated(self, template: str, element: Element) -> str:
-        try:
+        with element.refusing():
             return Scope(self.properties, _functions(self.properties), preview=True).text(template)
-        except ExpressionError as error:
-            raise element.refusal(str(error)) from None
 
     def _as_reference(self, call: re.Match[str]) -> str:
         return f"${{{call[2]}}}" if call[2] in self.properties and _is_reference(f"${{{call[2]}}}") else call[0]
@@ -148,7 +145,4 @@ def _renamed(values: Mapping[str, str], names: Mapping[str, str]) -> dict[str, s
 
 
 def _functions(properties: Properties) -> Functions:
-    def conf(name: str) -> str:
-        return property_or_unset(properties, name)
-
-    return {**BASIC, "bundle:conf": conf}
+    return {**BASIC, "bundle:conf": partial(property_or_unset, properties)}

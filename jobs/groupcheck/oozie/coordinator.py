@@ -37,7 +37,7 @@ _CHILDREN = {
     "info": SLA_ELEMENTS,
     "workflow": ("app-path", "configuration"),
 }
-INPUT_LOGIC = "input-logic"
+INPUT_LOGIC, EVENTS = "input-logic", ("input-events", "output-events")
 _EXECUTIONS = ("FIFO", "LIFO", "LAST_ONLY", "NONE")
 
 
@@ -72,7 +72,7 @@ class Coordinator:
             problems += _problems(roots[-1])
         datasets = {each["name"]: each for group in roots + root.all("datasets") for each in group.all("dataset")}
         coordinator = cls(root, datasets)
-        for event in root.within("input-events") + root.within("output-events"):
+        for event in root.within(*EVENTS):
             try:
                 if event.tag in _CHILDREN:
                     coordinator.dataset_of(event, properties)
@@ -124,7 +124,7 @@ class Coordinator:
 
     def used_datasets(self, properties: Properties) -> Iterator[Element]:
         """Yield the datasets that an event names. An included file often holds others, with other properties."""
-        for event in self.root.within("input-events") + self.root.within("output-events"):
+        for event in self.root.within(*EVENTS):
             with suppress(Missing):
                 yield self.dataset_of(event, properties)
 

@@ -11,6 +11,7 @@ from dataclasses import replace
 from datetime import datetime, timedelta, tzinfo
 from itertools import pairwise, product
 
+from groupcheck.oozie.coordinator import EVENTS
 from groupcheck.oozie.coordinator_action import CoordinatorAction
 from groupcheck.oozie.errors import ExpressionError, Missing
 from groupcheck.oozie.schedule import Schedule
@@ -69,7 +70,7 @@ def _repeats(action: CoordinatorAction, schedule: Schedule, change: datetime) ->
 
 
 def _periods_named(action: CoordinatorAction) -> Iterator[tuple[str, str]]:
-    for event in action.root.within("input-events") + action.root.within("output-events"):
+    for event in action.root.within(*EVENTS):
         with suppress(Missing):
             if action.dataset_times(event).period >= _DAY and not action.is_searched(event):
                 yield from ((f"the {event.tag} {event['name']}", uri) for uri in action.uris(event))

@@ -5,6 +5,7 @@ Namespaces are dropped, since Oozie uses them only for schema versions.
 
 import io
 from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 from xml.sax import SAXParseException
@@ -13,7 +14,7 @@ from xml.sax.handler import ContentHandler
 import defusedxml.sax
 from defusedxml import DefusedXmlException
 
-from groupcheck.oozie.errors import Refused
+from groupcheck.oozie.errors import ExpressionError, Refused
 from groupcheck.store import storage
 
 MAX_FILE_BYTES = 2 * 2**20
@@ -34,9 +35,9 @@ class Element:
     def first(self, tag: str) -> "Element | None":
         return next(iter(self.all(tag)), None)
 
-    def within(self, tag: str) -> list["Element"]:
-        """Return the children of every child named `tag`."""
-        return [inner for child in self.all(tag) for inner in child.children]
+    def within(self, *tags: str) -> list["Element"]:
+        """Return the children of every child that has one of these tags."""
+        return [inner for tag in tags for child in self.all(tag) for inner in child.children]
 
     def text_of(self, tag: str, default: str = "") -> str:
         return child.text if (child := self.first(tag)) else default
@@ -72,6 +73,14 @@ class Element:
 
     def refusal(self, problem: str) -> Refused:
         return Refused([f"{self.where}: {problem}"])
+
+    @contextmanager
+    def refusing(self) -> Iterator[None]:
+        """Refuse the app, at this element's line, if an expression in the block cannot be evaluated."""
+        try:
+            yield
+        except ExpressionError as error:
+            raise self.refusal(str(error)) from None
 
 
 def read_bytes(path: str) -> bytes:

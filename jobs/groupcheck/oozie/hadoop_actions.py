@@ -11,12 +11,12 @@ import javaproperties
 
 from groupcheck.oozie.action_plan import FOLDER, SETTINGS_FILE, Command, InFolder, mapreduce_client
 from groupcheck.oozie.action_reader import ActionReader
-from groupcheck.oozie.arguments import sqoop_words
+from groupcheck.oozie.arguments import assignments, flagged, sqoop_words
 from groupcheck.oozie.basic_functions import configuration_xml
 from groupcheck.oozie.document import Element
 from groupcheck.oozie.errors import ActionError
 from groupcheck.oozie.paths import uri
-from groupcheck.oozie.yarn_jobs import tagged
+from groupcheck.oozie.yarn_jobs import appended, tagged
 from groupcheck.store import storage
 
 _STREAMING = {
@@ -34,8 +34,8 @@ _STREAMING_ELEMENTS = {
 _SHELL_SPLITTER = "oozie.action.sqoop.shellsplitter"
 
 
-def map_reduce(action: ActionReader, yarn_tags: tuple[str, ...]) -> Command:
-    command, settings = _client(action, yarn_tags)
+def map_reduce(action: ActionReader) -> Command:
+    command, settings = _client(action)
     properties, options = action.job.properties, []
     defaults = {
         "mapreduce.job.user.name": properties["user.name"],
@@ -64,27 +64,26 @@ def _streaming_settings(action: ActionReader, streaming: Element) -> dict[str, s
     return settings | {"stream.addenvironment": " ".join(text(each.text) for each in streaming.all("env"))}
 
 
-def pig(action: ActionReader, yarn_tags: tuple[str, ...]) -> Command:
-    command, settings = _client(action, yarn_tags, class_path_variable="PIG_CLASSPATH")
+def pig(action: ActionReader) -> Command:
+    command, settings = _client(action, class_path_variable="PIG_CLASSPATH")
     script = action.needed("script")
     name = "script.pig" if action.scope.is_open(script) else posixpath.basename(script)  # .py and .js are embedded Pig
     # Without -verbose, the cause of a failure is only in a log file, which goes with the folder.
     words = ["pig", "-verbose", "-propertyFile", "action.properties", "-file", name]
     command.texts["action.properties"] = javaproperties.dumps(settings, timestamp=False)
-    words += [word for each in action.parameters() for word in ("-param", each)]
+    words += flagged("-param", action.parameters())
     return action.with_script(replace(command, words=words + action.texts("argument"), error_line=r"ERROR \d+"), name)
 
 
-def hive(action: ActionReader, yarn_tags: tuple[str, ...]) -> Command:
-    command, settings = _client(action, yarn_tags)
-    words = ["hive", *(word for name, value in settings.items() for word in ("--hiveconf", f"{name}={value}"))]
-    words += [word for each in action.parameters() for word in ("--hivevar", each)]
+def hive(action: ActionReader) -> Command:
+    command, settings = _client(action)
+    words = ["hive", *flagged("--hiveconf", assignments(settings)), *flagged("--hivevar", action.parameters())]
     words += ["-f", "script.sql", *action.texts("argument")]
     return action.with_script(replace(command, words=words, error_line="^FAILED: "), "script.sql")
 
 
-def sqoop(action: ActionReader, yarn_tags: tuple[str, ...]) -> Command:
-    command, settings = _client(action, yarn_tags)
+def sqoop(action: ActionReader) -> Command:
+    command, settings = _client(action)
     arguments = _sqoop_arguments(action)
     if arguments[0].startswith("-"):  # -conf must follow the tool's name, which is in an options file
         command.texts["sqoop-site.xml"] = configuration_xml(settings)
@@ -106,9 +105,7 @@ def _sqoop_arguments(action: ActionReader) -> list[str]:
     return words[1:] if words[1:] and words[0].lower() == "sqoop" else words
 
 
-def _client(
-    action: ActionReader, yarn_tags: tuple[str, ...], class_path_variable: str = "HADOOP_CLASSPATH"
-) -> tuple[Command, dict[str, str]]:
+def _client(action: ActionReader, class_path_variable: str = "HADOOP_CLASSPATH") -> tuple[Command, dict[str, str]]:
     """Return a command without arguments, and the settings for its jobs.
 
     As in Oozie, the libraries, files and archives are in the folder of both the program and its jobs' tasks, and those
@@ -124,7 +121,7 @@ def _client(
         command.environment["HADOOP_USER_CLASSPATH_FIRST"] = "true"
     if options := action.java_options():
         command.environment["HADOOP_CLIENT_OPTS"] = " ".join(options)
-    return command, tagged(_with_distributed_cache(settings, command), yarn_tags)
+    return command, tagged(_with_distributed_cache(settings, command), action.yarn_tags)
 
 
 def _with_distributed_cache(settings: dict[str, str], command: Command) -> dict[str, str]:
@@ -146,9 +143,4 @@ def _with_distributed_cache(settings: dict[str, str], command: Command) -> dict[
         "tmparchives": ",".join(entry(name, path) for name, path in command.archives.items()),
     }
     # The wildcard stands for the jars that Hadoop uploads, and misses those that are on HDFS already.
-    return _appended(settings, cache) | ({"mapreduce.client.libjars.wildcard": "false"} if jars else {})
-
-
-def _appended(settings: dict[str, str], more: dict[str, str]) -> dict[str, str]:
-    """Add to settings that are comma-separated lists."""
-    return settings | {name: ",".join(filter(None, [settings.get(name), own])) for name, own in more.items() if own}
+    return appended(settings, cache) | ({"mapreduce.client.libjars.wildcard": "false"} if jars else {})

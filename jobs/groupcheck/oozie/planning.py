@@ -25,14 +25,12 @@ from groupcheck.oozie.action_plan import (
 )
 from groupcheck.oozie.action_reader import ActionReader
 from groupcheck.oozie.action_types import FILE_COMMANDS
-from groupcheck.oozie.arguments import shell_words, spark_options
+from groupcheck.oozie.arguments import assignments, flagged, shell_words, spark_options
 from groupcheck.oozie.basic_functions import configuration_xml
 from groupcheck.oozie.document import Element
-from groupcheck.oozie.el import Scope
 from groupcheck.oozie.empty_segments import PathWithEmptySegment
 from groupcheck.oozie.errors import ActionError
 from groupcheck.oozie.files import FileCommand, Trash
-from groupcheck.oozie.job import Job
 from groupcheck.oozie.paths import split, uri
 from groupcheck.oozie.properties import configuration
 from groupcheck.oozie.yarn_jobs import MAPREDUCE_TAGS, SPARK_TAGS, TAGGED_CONF, TEZ_TAGS, tagged, with_tagged_defaults
@@ -44,36 +42,12 @@ _LAUNCHER_MAIN = "oozie.launcher.action.main.class"
 _PLAIN_COPY_OPTION = re.compile(r"-(p[a-z]*|D.+|update|overwrite|skipcrccheck)")
 
 
-def _assignments(settings: dict[str, str]) -> list[str]:
-    return [f"{name}={value}" for name, value in settings.items()]
-
-
 class Planner(ActionReader):
-    def __init__(self, job: Job, action: Element, scope: Scope, yarn_tags: tuple[str, ...] = ()) -> None:
-        """`yarn_tags` mark the YARN applications that the action starts, so that they can be killed."""
-        super().__init__(job, action, scope)
-        self._yarn_tags = yarn_tags
-
     def plan(self) -> Plan:
         before = [self._file_command(each) for each in self.action.within("prepare") + self.action.all(*FILE_COMMANDS)]
-        kinds: dict[str, Callable[[], Work]] = {
-            "spark": self._spark,
-            "shell": self._shell,
-            "java": self._java,
-            "distcp": self._distcp,
-            "hive2": self._hive2,
-            "map-reduce": lambda: hadoop_actions.map_reduce(self, self._yarn_tags),
-            "pig": lambda: hadoop_actions.pig(self, self._yarn_tags),
-            "hive": lambda: hadoop_actions.hive(self, self._yarn_tags),
-            "sqoop": lambda: hadoop_actions.sqoop(self, self._yarn_tags),
-            "git": lambda: git_action.clone(self),
-            "ssh": self._ssh,
-            "email": self._email,
-            "sub-workflow": self._sub_workflow,
-        }
         if self.action.tag == "fs":
             return Plan(before, None)
-        return Plan(before, kinds[self.action.tag](), self._warnings())
+        return Plan(before, _PLANNERS[self.action.tag](self), self._warnings())
 
     def _warnings(self) -> tuple[str, ...]:
         if self.action.tag in ("sub-workflow", "email", "ssh") or not (main := self.oozie_setting(_LAUNCHER_MAIN)):
@@ -113,13 +87,11 @@ class Planner(ActionReader):
         named = [jars] if self.scope.is_open(jars) else [each.strip() for each in jars.split(",")]
         application, *others = (by_name.get(each) or self.resource(each) for each in named)
         options = [word for tag in ("name", "class") if self.text(tag) for word in (f"--{tag}", self.text(tag))]
-        options += [
-            word for each in _assignments(self.hadoop_settings()) for word in ("--conf", f"spark.hadoop.{each}")
-        ]
+        options += flagged("--conf", assignments(self.hadoop_settings(), "spark.hadoop."))
         options += spark_options(self.scope, self.action.text_of("spark-opts"))
-        if self._yarn_tags:
+        if self.yarn_tags:
             conf = dict(word.partition("=")[::2] for flag, word in pairwise(options) if flag == "--conf")
-            options += ["--conf", f"{SPARK_TAGS}={tagged(conf, self._yarn_tags, (SPARK_TAGS,))[SPARK_TAGS]}"]
+            options += ["--conf", f"{SPARK_TAGS}={tagged(conf, self.yarn_tags, (SPARK_TAGS,))[SPARK_TAGS]}"]
         paths = dict.fromkeys([*others, *library_files.values()])
         libraries = [path for path in paths if path != application and not os.path.isdir(path)]
         master, mode = self.text("master"), self.text("mode")
@@ -133,24 +105,24 @@ class Planner(ActionReader):
     def _configured(self, command: Command) -> Command:
         """Give a program of the app's own the action's configuration file, and tag whatever it starts on YARN."""
         settings = tagged(
-            self.default_filesystem() | self.settings(), self._yarn_tags, (MAPREDUCE_TAGS, TEZ_TAGS, SPARK_TAGS)
+            self.default_filesystem() | self.settings(), self.yarn_tags, (MAPREDUCE_TAGS, TEZ_TAGS, SPARK_TAGS)
         )
         return with_tagged_defaults(
-            replace(command, texts={SETTINGS_FILE: configuration_xml(settings)}), self._yarn_tags
+            replace(command, texts={SETTINGS_FILE: configuration_xml(settings)}), self.yarn_tags
         )
 
     def _java(self) -> Command:
         command = self.command([])
         folders = {f"oozie-lib-{at}": folder for at, folder in enumerate(self.library_folders())}
         inherited = [os.environ.get("CLASSPATH", "")] * (not self.job.preview)
-        entries = [".", "*", *(f"{name}/*" for name in folders), TAGGED_CONF if self._yarn_tags else "", *inherited]
+        entries = [".", "*", *(f"{name}/*" for name in folders), TAGGED_CONF if self.yarn_tags else "", *inherited]
         path = os.pathsep.join(filter(None, entries))
         # The paths must be absolute: programs open new Path("file:///", value), and Hadoop ignores a missing file.
         flags: list[str] = [
             InFolder(f"-Doozie.action.conf.xml={FOLDER}/{SETTINGS_FILE}"),
             InFolder(f"-Doozie.action.output.properties={FOLDER}/{OUTPUT_FILE}"),
         ]
-        flags += [f"-D{SPARK_TAGS}={','.join(self._yarn_tags)}"] if self._yarn_tags else []
+        flags += [f"-D{SPARK_TAGS}={','.join(self.yarn_tags)}"] if self.yarn_tags else []
         resources = {name: path for name, path in self.library_files().items() if not name.endswith(".jar")}
         return replace(
             self._configured(command),
@@ -161,7 +133,7 @@ class Planner(ActionReader):
 
     def _distcp(self) -> Copy:
         arguments = [uri(self.data(each)) if each.startswith("/") else each for each in self.texts("arg")]
-        defined = (f"-D{each}" for each in _assignments(tagged(self.hadoop_settings(), self._yarn_tags)))
+        defined = assignments(tagged(self.hadoop_settings(), self.yarn_tags), "-D")
         command = self.command(["hadoop", "distcp", *defined, *arguments])
         if options := self.java_options():
             command.environment["HADOOP_CLIENT_OPTS"] = " ".join(options)
@@ -176,11 +148,11 @@ class Planner(ActionReader):
     def _hive2(self) -> Command:
         user = self.job.properties["user.name"]
         words = ["beeline", "-u", self.needed("jdbc-url"), "-n", user, "-w", "password", "-f", "script.sql"]
-        words += [word for each in self.parameters() for word in ("--hivevar", each)]
+        words += flagged("--hivevar", self.parameters())
         # Oozie sends no job-xml either. It is mostly hive-site.xml, whose settings HiveServer2 refuses from a client.
         # Nor does it send Tez's tags, which a server with SQL-based authorization refuses.
-        settings = tagged(self.hadoop_settings(job_xml=False), self._yarn_tags, (MAPREDUCE_TAGS,))
-        words += [word for each in _assignments(settings) for word in ("--hiveconf", each)]
+        settings = tagged(self.hadoop_settings(job_xml=False), self.yarn_tags, (MAPREDUCE_TAGS,))
+        words += flagged("--hiveconf", assignments(settings))
         command = self.command(words + self.texts("argument"))
         command.texts["password"] = self.text("password") or "none"  # in a file, as anyone can read a command line
         return self.with_script(command, "script.sql")
@@ -216,3 +188,20 @@ class Planner(ActionReader):
             folders = [values.get("oozie.libpath", ""), *map(uri, self.library_folders())]
             values["oozie.libpath"] = ",".join(filter(None, folders))
         return SubWorkflow(self.resource(self.needed("app-path")), values)
+
+
+_PLANNERS: dict[str, Callable[[Planner], Work]] = {
+    "spark": Planner._spark,
+    "shell": Planner._shell,
+    "java": Planner._java,
+    "distcp": Planner._distcp,
+    "hive2": Planner._hive2,
+    "map-reduce": hadoop_actions.map_reduce,
+    "pig": hadoop_actions.pig,
+    "hive": hadoop_actions.hive,
+    "sqoop": hadoop_actions.sqoop,
+    "git": git_action.clone,
+    "ssh": Planner._ssh,
+    "email": Planner._email,
+    "sub-workflow": Planner._sub_workflow,
+}

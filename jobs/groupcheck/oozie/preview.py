@@ -18,7 +18,6 @@ from groupcheck.oozie.workflow import Node, parameters
 class NodePreview:
     missing: set[str]
     plan: Plan | None = None
-    chosen: str | None = None  # the target that a decision takes, if it is known
     failure: str = ""  # the error that the node would raise with these properties
     child: "Preview | None" = None
     ruled_out: set[str] = field(default_factory=set)  # the targets that a decision cannot take with these properties
@@ -129,7 +128,7 @@ def _preview_node(job: Job, node: Node, within: frozenset[str]) -> NodePreview:
     preview = NodePreview(scope.missing)
     try:
         if node.kind == "decision":
-            preview.chosen = choice(node, scope)
+            choice(node, scope)  # for the properties that it lacks, and its errors
             # Use a new scope, so that properties that only later cases read are not counted as missing.
             preview.ruled_out = _ruled_out(node, job.scope())
         elif node.kind == "action":

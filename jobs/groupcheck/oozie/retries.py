@@ -14,8 +14,7 @@ class Retries(NamedTuple):
     exponential: bool = False
 
     @classmethod
-    def of(cls, node: Node, scope: Scope, server: Server | None = None) -> "Retries":
-        server = server or Server.of(scope.properties)
+    def of(cls, node: Node, scope: Scope, server: Server) -> "Retries":
         interval, policy = (
             scope.text(node.element.attributes.get(f"retry-{name}", "")) for name in ("interval", "policy")
         )

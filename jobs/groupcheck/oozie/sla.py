@@ -32,7 +32,7 @@ class Sla:
     @classmethod
     def of(cls, element: Element, scope: Scope, server: Server) -> "Sla":
         """Evaluate the element in a preview's scope."""
-        try:
+        with element.refusing():
             scope.missing.clear()
             texts = {each.tag: scope.text(each.text).strip() for each in element.children}
             nominal, asked = texts.get("nominal-time", ""), texts.get("alert-events", "")
@@ -49,8 +49,6 @@ class Sla:
             if (longest := limits.get("duration_miss")) is not None and longest <= timedelta():  # which means no limit
                 del limits["duration_miss"]
             time = None if not nominal or scope.is_open(nominal) else parse_time(nominal)
-        except ExpressionError as error:
-            raise element.refusal(str(error)) from None
         contact, message = (scope.properties.hide(texts.get(tag, "")) for tag in ("alert-contact", "notification-msg"))
         return cls(time, limits, contact, message, frozenset(scope.missing if None in limits.values() else ()))
 

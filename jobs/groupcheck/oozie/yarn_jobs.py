@@ -50,7 +50,14 @@ class YarnJobs:
 def tagged(
     settings: dict[str, str], tags: tuple[str, ...], names: tuple[str, ...] = (MAPREDUCE_TAGS, TEZ_TAGS)
 ) -> dict[str, str]:
-    return settings | {name: ",".join(filter(None, [settings.get(name), *tags])) for name in names if tags}
+    return appended(settings, dict.fromkeys(names, ",".join(tags)))
+
+
+def appended(settings: dict[str, str], more: dict[str, str]) -> dict[str, str]:
+    """Add to settings that are comma-separated lists."""
+    return settings | {
+        name: ",".join(filter(None, [settings.get(name), added])) for name, added in more.items() if added
+    }
 
 
 def with_tagged_defaults(command: Command, tags: tuple[str, ...]) -> Command:
