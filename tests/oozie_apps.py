@@ -1,7 +1,7 @@
 """Small Oozie apps, written for a test."""
 
+from groupcheck.oozie.actions.launcher import Stop
 from groupcheck.oozie.app import App
-from groupcheck.oozie.launcher import Stop
 from groupcheck.oozie.runner import Runner
 
 KILL = "<kill name='fail'><message>${wf:lastErrorNode()}: ${wf:errorMessage(wf:lastErrorNode())}</message></kill>"

@@ -5,11 +5,11 @@ from typing import Any
 from airflow.sdk import Context
 
 from groupcheck.errors import InputError
+from groupcheck.oozie.actions.sub_workflow import child_job
 from groupcheck.oozie.errors import ActionError, ExpressionError
-from groupcheck.oozie.job import Job, Outcome
 from groupcheck.oozie.preview import require_properties
-from groupcheck.oozie.sub_workflow import child_job
 from groupcheck.oozie.task_layout import Level
+from groupcheck.oozie.workflows.job import Job, Outcome
 from groupcheck_airflow.oozie_run import ALREADY_RUN, RunRecord, keep_results, kept_results, ran_ungrouped
 from groupcheck_airflow.oozie_tasks import NodeTask
 

@@ -13,11 +13,11 @@ from groupcheck.config.masking import secrets_in
 from groupcheck.errors import InputError
 from groupcheck.oozie.app import App
 from groupcheck.oozie.deadlines import deadlines, quiet_after_hours
-from groupcheck.oozie.el import Scope
-from groupcheck.oozie.retries import Retries
+from groupcheck.oozie.el.scope import Scope
 from groupcheck.oozie.submissions import dag_ids, find_submissions
 from groupcheck.oozie.task_layout import OWN_TASK, START_TASK, Level
-from groupcheck.oozie.workflow import Node, Workflow, parameters
+from groupcheck.oozie.workflows.retries import Retries
+from groupcheck.oozie.workflows.workflow import Node, Workflow, parameters
 from groupcheck_airflow.dag_options import notification
 from groupcheck_airflow.oozie_groups import GroupEnd, GroupStart
 from groupcheck_airflow.oozie_order import BACKLOG, WaitForTurn

@@ -5,7 +5,7 @@ from typing import Any
 
 from airflow.sdk import BaseSensorOperator, Context, TaskInstanceState
 
-from groupcheck.oozie.schedule import Schedule
+from groupcheck.oozie.schedules.schedule import Schedule
 from groupcheck.oozie.task_layout import OWN_TASK
 from groupcheck_airflow.oozie_timetable import NewestFirst, plain_time
 

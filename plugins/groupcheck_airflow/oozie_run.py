@@ -5,12 +5,12 @@ from typing import Any
 
 from airflow.sdk import Context
 
-from groupcheck.oozie.action_types import WITH_COUNTERS
-from groupcheck.oozie.coordinator_action import Chosen
-from groupcheck.oozie.input_logic import Instance
-from groupcheck.oozie.job import Job, Outcome
+from groupcheck.oozie.schedules.coordinator_action import Chosen
+from groupcheck.oozie.schedules.input_logic import Instance
 from groupcheck.oozie.task_layout import Level
-from groupcheck.oozie.workflow import Node
+from groupcheck.oozie.workflows.action_types import WITH_COUNTERS
+from groupcheck.oozie.workflows.job import Job, Outcome
+from groupcheck.oozie.workflows.workflow import Node
 from groupcheck_airflow.run_request import task_states
 
 _FORMAT = 1  # the version of the instances and the results that are stored

@@ -13,14 +13,14 @@ from groupcheck import assets
 from groupcheck.compute.spark import private_api, shipping
 from groupcheck.console import log
 from groupcheck.errors import GroupcheckError
-from groupcheck.oozie.action_plan import Cluster, SparkJob
+from groupcheck.oozie.actions.launcher import Stop, container
+from groupcheck.oozie.actions.plan import Cluster, SparkJob
+from groupcheck.oozie.actions.secret_arguments import spark_without_secrets
 from groupcheck.oozie.errors import ActionError, Stopped
-from groupcheck.oozie.job import Job
-from groupcheck.oozie.launcher import Stop, container
 from groupcheck.oozie.preview import shown
 from groupcheck.oozie.runner import Runner
-from groupcheck.oozie.secret_arguments import spark_without_secrets
-from groupcheck.oozie.workflow import Node
+from groupcheck.oozie.workflows.job import Job
+from groupcheck.oozie.workflows.workflow import Node
 from groupcheck_airflow.run_request import current_settings
 from groupcheck_airflow.spark_hook import driver_on_yarn, has_driver_on_yarn, new_hook, spark_master, use_this_python
 from groupcheck_airflow.step_operator import hide_secrets

@@ -16,15 +16,15 @@ from airflow.sdk.exceptions import AirflowException, AirflowFailException, Airfl
 
 from groupcheck import console
 from groupcheck.errors import StoreUnavailable
+from groupcheck.oozie.actions.launcher import Stop
+from groupcheck.oozie.actions.sub_workflow import child_job
 from groupcheck.oozie.app import App
-from groupcheck.oozie.coordinator_action import CoordinatorAction
 from groupcheck.oozie.errors import ActionError, Missing, Stopped
-from groupcheck.oozie.job import Job, Outcome
-from groupcheck.oozie.launcher import Stop
 from groupcheck.oozie.preview import require_properties
-from groupcheck.oozie.sub_workflow import child_job
+from groupcheck.oozie.schedules.coordinator_action import CoordinatorAction
 from groupcheck.oozie.task_layout import OWN_TASK, Level
-from groupcheck.oozie.workflow import Node
+from groupcheck.oozie.workflows.job import Job, Outcome
+from groupcheck.oozie.workflows.workflow import Node
 from groupcheck.store import storage
 from groupcheck_airflow.oozie_run import ALREADY_RUN, RunRecord, keep_instances, kept_instances, kept_results
 from groupcheck_airflow.oozie_runner import AirflowRunner

@@ -8,7 +8,7 @@ import pendulum
 from airflow.task.priority_strategy import PriorityWeightStrategy
 from airflow.timetables.base import DagRunInfo, DataInterval, TimeRestriction, Timetable
 
-from groupcheck.oozie.schedule import Schedule
+from groupcheck.oozie.schedules.schedule import Schedule
 
 _FORMAT = 1  # the version of the serialized timetable, which Airflow stores with the DAG
 

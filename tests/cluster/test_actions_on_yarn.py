@@ -7,9 +7,9 @@ import psutil
 import pytest
 
 from git_repository import repository
+from groupcheck.oozie.actions.launcher import Stop
 from groupcheck.oozie.app import App
 from groupcheck.oozie.errors import Stopped
-from groupcheck.oozie.launcher import Stop
 from groupcheck.oozie.runner import Runner
 from groupcheck.store import storage
 from hadoop_cluster import DOWNLOADS, NODE_MANAGERS

@@ -10,10 +10,10 @@ from http.server import HTTPServer, SimpleHTTPRequestHandler
 import pytest
 
 from git_repository import repository
+from groupcheck.oozie.actions.planning import Planner
 from groupcheck.oozie.app import App
 from groupcheck.oozie.errors import ActionError, ExpressionError, Refused
-from groupcheck.oozie.job import Outcome
-from groupcheck.oozie.planning import Planner
+from groupcheck.oozie.workflows.job import Outcome
 from groupcheck.store import storage
 from oozie_apps import action, note, properties_xml, run_app, write_app
 

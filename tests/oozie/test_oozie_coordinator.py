@@ -7,10 +7,10 @@ from croniter import croniter
 from groupcheck.errors import InputError
 from groupcheck.oozie.app import App
 from groupcheck.oozie.check import describe
-from groupcheck.oozie.cron import Cron
-from groupcheck.oozie.properties import Properties
-from groupcheck.oozie.schedule import Schedule, frequency
-from groupcheck.oozie.times import format_time, parse_time, parse_zone, time_text
+from groupcheck.oozie.schedules.cron import Cron
+from groupcheck.oozie.schedules.schedule import Schedule, frequency
+from groupcheck.oozie.schedules.times import format_time, parse_time, parse_zone, time_text
+from groupcheck.oozie.xml.properties import Properties
 from helpers import compile_java, run_program
 from oozie_apps import action, coordinator, note, write_app
 

@@ -11,8 +11,8 @@ from croniter import croniter
 
 from groupcheck.oozie.app import App
 from groupcheck.oozie.errors import Refused
-from groupcheck.oozie.schedule import Schedule
-from groupcheck.oozie.times import parse_time, time_text
+from groupcheck.oozie.schedules.schedule import Schedule
+from groupcheck.oozie.schedules.times import parse_time, time_text
 from oozie_apps import coordinator, note, write_app
 
 LA, ROME = "America/Los_Angeles", "Europe/Rome"

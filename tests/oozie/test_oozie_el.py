@@ -4,10 +4,10 @@ import random
 import pytest
 
 from groupcheck.errors import InputError
-from groupcheck.oozie.arguments import shell_words, spark_options
-from groupcheck.oozie.basic_functions import BASIC
-from groupcheck.oozie.el import Scope, property_or_unset
-from groupcheck.oozie.properties import Properties, parse_properties
+from groupcheck.oozie.actions.arguments import shell_words, spark_options
+from groupcheck.oozie.el.basic_functions import BASIC
+from groupcheck.oozie.el.scope import Scope, property_or_unset
+from groupcheck.oozie.xml.properties import Properties, parse_properties
 
 VALUES = {"yes": "TRUE", "ten": "10", "nine": "9", "blank": "", "order": "x", "odd": 'a b --jars "c" ${HOME} {{ 1 }}'}
 

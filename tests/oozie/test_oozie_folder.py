@@ -4,10 +4,10 @@ import sys
 
 import pytest
 
-from groupcheck.oozie.action_plan import Cluster
+from groupcheck.oozie.actions.launcher import Stop, container
+from groupcheck.oozie.actions.plan import Cluster
+from groupcheck.oozie.actions.planning import Planner
 from groupcheck.oozie.app import App
-from groupcheck.oozie.launcher import Stop, container
-from groupcheck.oozie.planning import Planner
 from helpers import compile_java
 from oozie_apps import action, note, notes, properties_xml, run_app, sh, write_app
 

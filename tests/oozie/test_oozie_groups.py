@@ -3,8 +3,8 @@
 import json
 
 from groupcheck.oozie import task_layout
+from groupcheck.oozie.actions.sub_workflow import child_job
 from groupcheck.oozie.app import App
-from groupcheck.oozie.sub_workflow import child_job
 from groupcheck.oozie.task_layout import Level
 from oozie_apps import note, notes, properties_xml, run_app, sub_workflow, write_app
 

@@ -7,10 +7,10 @@ from datetime import timedelta
 import pytest
 
 from groupcheck.errors import InputError
+from groupcheck.oozie.actions.planning import Planner
 from groupcheck.oozie.app import App
 from groupcheck.oozie.check import describe
-from groupcheck.oozie.planning import Planner
-from groupcheck.oozie.times import parse_time
+from groupcheck.oozie.schedules.times import parse_time
 from helpers import ROOT
 from oozie_apps import coordinator, note, write_app
 

@@ -8,9 +8,9 @@ from croniter import croniter
 
 from groupcheck.errors import InputError
 from groupcheck.oozie.app import App
-from groupcheck.oozie.cron import Cron
-from groupcheck.oozie.retries import Retries
-from groupcheck.oozie.times import parse_time
+from groupcheck.oozie.schedules.cron import Cron
+from groupcheck.oozie.schedules.times import parse_time
+from groupcheck.oozie.workflows.retries import Retries
 from helpers import run_cli
 from oozie_apps import action, coordinator, note, notes, run_app, sh, write_app
 

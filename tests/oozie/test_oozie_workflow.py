@@ -10,9 +10,9 @@ import pytest
 
 from groupcheck.errors import InputError
 from groupcheck.oozie import files
-from groupcheck.oozie.action_plan import Cluster
+from groupcheck.oozie.actions.plan import Cluster
+from groupcheck.oozie.actions.planning import Planner
 from groupcheck.oozie.app import App
-from groupcheck.oozie.planning import Planner
 from groupcheck.store import storage
 from helpers import ROOT, compile_java, run_cli, run_program
 from oozie_apps import action, decision, fork, note, notes, properties_xml, run_app, sh, write_app

@@ -6,8 +6,8 @@ from contextlib import contextmanager
 import pytest
 
 from groupcheck.compute.spark import yarn
+from groupcheck.oozie.actions.launcher import Stop
 from groupcheck.oozie.app import App
-from groupcheck.oozie.launcher import Stop
 from groupcheck.oozie.runner import Runner
 from oozie_apps import action, properties_xml, sh, sub_workflow, write_app
 

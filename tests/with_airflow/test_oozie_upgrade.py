@@ -6,10 +6,10 @@ from types import SimpleNamespace
 import pytest
 
 from groupcheck.oozie.app import App
-from groupcheck.oozie.job import Outcome
-from groupcheck.oozie.schedule import Schedule
+from groupcheck.oozie.schedules.schedule import Schedule
+from groupcheck.oozie.schedules.times import parse_time, time_text
 from groupcheck.oozie.task_layout import Level
-from groupcheck.oozie.times import parse_time, time_text
+from groupcheck.oozie.workflows.job import Outcome
 from oozie_apps import note, notes, sub_workflow, write_app
 
 

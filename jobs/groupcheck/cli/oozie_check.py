@@ -8,8 +8,8 @@ from groupcheck.oozie.app_files import is_app_folder
 from groupcheck.oozie.check import describe
 from groupcheck.oozie.errors import Refused
 from groupcheck.oozie.inventory import Inventory
-from groupcheck.oozie.properties import read_properties
 from groupcheck.oozie.submissions import names_an_app, submissions_of
+from groupcheck.oozie.xml.properties import read_properties
 
 
 def check(folder: str, config: str | None) -> None:

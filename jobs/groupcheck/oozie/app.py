@@ -7,21 +7,21 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 
 from groupcheck.oozie.app_files import entry_file, is_app_folder, job_properties, properties_file
-from groupcheck.oozie.coordinator import Controls, Coordinator
-from groupcheck.oozie.coordinator_action import CoordinatorAction
-from groupcheck.oozie.daylight_saving import check_periods
-from groupcheck.oozie.document import Element, read_xml
-from groupcheck.oozie.el_syntax import expressions
+from groupcheck.oozie.el.syntax import expressions
 from groupcheck.oozie.errors import Missing, Refused
-from groupcheck.oozie.job import Definition, Job
-from groupcheck.oozie.paths import BUNDLE_PATH, COORDINATOR_PATH, WORKFLOW_PATH, PathResolver
 from groupcheck.oozie.preview import Preview
-from groupcheck.oozie.properties import Properties, configuration, read_properties
-from groupcheck.oozie.schedule import MINUTES, Schedule
-from groupcheck.oozie.server import SERVER_SETTINGS, Server
-from groupcheck.oozie.sla import SLA_CONSTANTS
-from groupcheck.oozie.workflow import parameters
-from groupcheck.oozie.workflow_functions import CONSTANTS
+from groupcheck.oozie.schedules.coordinator import Controls, Coordinator
+from groupcheck.oozie.schedules.coordinator_action import CoordinatorAction
+from groupcheck.oozie.schedules.daylight_saving import check_periods
+from groupcheck.oozie.schedules.schedule import MINUTES, Schedule
+from groupcheck.oozie.schedules.server import SERVER_SETTINGS, Server
+from groupcheck.oozie.schedules.sla import SLA_CONSTANTS
+from groupcheck.oozie.workflows.functions import CONSTANTS
+from groupcheck.oozie.workflows.job import Definition, Job
+from groupcheck.oozie.workflows.workflow import parameters
+from groupcheck.oozie.xml.document import Element, read_xml
+from groupcheck.oozie.xml.paths import BUNDLE_PATH, COORDINATOR_PATH, WORKFLOW_PATH, PathResolver
+from groupcheck.oozie.xml.properties import Properties, configuration, read_properties
 
 _CONSTANTS = {*MINUTES, *SLA_CONSTANTS, *CONSTANTS}
 

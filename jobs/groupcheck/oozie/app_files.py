@@ -9,8 +9,8 @@ from pathlib import Path
 
 from groupcheck.errors import InputError
 from groupcheck.oozie.errors import Refused
-from groupcheck.oozie.paths import BUNDLE_PATH, COORDINATOR_PATH, WORKFLOW_PATH, folder_of, split
-from groupcheck.oozie.properties import Properties, read_properties
+from groupcheck.oozie.xml.paths import BUNDLE_PATH, COORDINATOR_PATH, WORKFLOW_PATH, folder_of, split
+from groupcheck.oozie.xml.properties import Properties, read_properties
 
 _PATHS = {"bundle": BUNDLE_PATH, "coordinator": COORDINATOR_PATH, "workflow": WORKFLOW_PATH}
 

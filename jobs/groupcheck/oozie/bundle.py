@@ -8,15 +8,15 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import cached_property, partial
 
-from groupcheck.oozie.basic_functions import BASIC
-from groupcheck.oozie.document import Element, read_xml
-from groupcheck.oozie.el import Functions, Scope, arities, property_or_unset
-from groupcheck.oozie.el_syntax import faults, parse_template
+from groupcheck.oozie.el.basic_functions import BASIC
+from groupcheck.oozie.el.scope import Functions, Scope, arities, property_or_unset
+from groupcheck.oozie.el.syntax import faults, parse_template
 from groupcheck.oozie.errors import Missing, Refused
-from groupcheck.oozie.paths import BUNDLE_PATH, COORDINATOR_PATH, PathResolver, folder_of, split
-from groupcheck.oozie.properties import Properties, configuration, read_properties
-from groupcheck.oozie.times import parse_time
-from groupcheck.oozie.workflow import parameters
+from groupcheck.oozie.schedules.times import parse_time
+from groupcheck.oozie.workflows.workflow import parameters
+from groupcheck.oozie.xml.document import Element, read_xml
+from groupcheck.oozie.xml.paths import BUNDLE_PATH, COORDINATOR_PATH, PathResolver, folder_of, split
+from groupcheck.oozie.xml.properties import Properties, configuration, read_properties
 
 _CHILDREN = {
     "bundle-app": ("parameters", "controls", "coordinator"),

@@ -7,17 +7,17 @@ from contextlib import suppress
 from dataclasses import replace
 from datetime import UTC
 
-from groupcheck.oozie.action_plan import Mail, SubWorkflow
+from groupcheck.oozie.actions.plan import Mail, SubWorkflow
 from groupcheck.oozie.app import App
-from groupcheck.oozie.coordinator_action import CoordinatorAction
 from groupcheck.oozie.deadlines import deadlines, still_needed
 from groupcheck.oozie.errors import ExpressionError, Missing
-from groupcheck.oozie.job import Job
 from groupcheck.oozie.preview import NodePreview, Preview, shown
-from groupcheck.oozie.server import PROCESSING_TIMEZONE, RETRY_MAX
+from groupcheck.oozie.schedules.coordinator_action import CoordinatorAction
+from groupcheck.oozie.schedules.server import PROCESSING_TIMEZONE, RETRY_MAX
+from groupcheck.oozie.schedules.times import time_in, zone_name
 from groupcheck.oozie.task_layout import Level
-from groupcheck.oozie.times import time_in, zone_name
-from groupcheck.oozie.workflow import Node
+from groupcheck.oozie.workflows.job import Job
+from groupcheck.oozie.workflows.workflow import Node
 
 _RUN_TIME_VALUE = re.compile(r"\$\{([^{}]*\b(?:timestamp|coord:actionId|(?:wf|fs|hadoop):(?!conf)\w+)\([^{}]*)\}")
 

@@ -6,14 +6,14 @@ from datetime import UTC, datetime, timedelta
 from typing import Literal, NamedTuple
 
 from groupcheck.oozie.app import App
-from groupcheck.oozie.coordinator_functions import action_functions
-from groupcheck.oozie.el import Scope
-from groupcheck.oozie.el_values import as_long
+from groupcheck.oozie.el.scope import Scope
+from groupcheck.oozie.el.values import as_long
 from groupcheck.oozie.preview import Preview
-from groupcheck.oozie.schedule import MINUTES
-from groupcheck.oozie.sla import SLA_CONSTANTS, Sla
+from groupcheck.oozie.schedules.coordinator_functions import action_functions
+from groupcheck.oozie.schedules.schedule import MINUTES
+from groupcheck.oozie.schedules.sla import SLA_CONSTANTS, Sla
 from groupcheck.oozie.task_layout import Level
-from groupcheck.oozie.workflow_functions import CONSTANTS, workflow_functions
+from groupcheck.oozie.workflows.functions import CONSTANTS, workflow_functions
 
 DISABLED = "oozie.sla.disable.alerts"
 OLDER_THAN = f"{DISABLED}.older.than"

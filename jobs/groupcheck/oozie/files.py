@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING
 
 from groupcheck.console import log
 from groupcheck.oozie.errors import ActionError
-from groupcheck.oozie.paths import split
+from groupcheck.oozie.xml.paths import split
 from groupcheck.store import storage
 from groupcheck.store.publishing import copy_as_open
 

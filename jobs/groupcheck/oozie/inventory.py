@@ -6,13 +6,13 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 
 from groupcheck.errors import GroupcheckError, InputError
-from groupcheck.oozie.action_plan import Mail, SubWorkflow
+from groupcheck.oozie.actions.plan import Mail, SubWorkflow
 from groupcheck.oozie.deadlines import deadlines, still_needed
-from groupcheck.oozie.document import read_xml
 from groupcheck.oozie.errors import Refused
 from groupcheck.oozie.preview import Preview
 from groupcheck.oozie.submissions import Submission, dag_ids, files_under, find_submissions
 from groupcheck.oozie.task_layout import Level
+from groupcheck.oozie.xml.document import read_xml
 
 RUNS, NEEDS, FAILS, REFUSED = "runs", "needs properties", "would fail", "refused"
 

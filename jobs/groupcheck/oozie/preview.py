@@ -5,13 +5,13 @@ import shlex
 from dataclasses import dataclass, field, replace
 
 from groupcheck.config.masking import masked
-from groupcheck.oozie.action_plan import Plan, SubWorkflow
-from groupcheck.oozie.el import Scope
+from groupcheck.oozie.actions.plan import Plan, SubWorkflow
+from groupcheck.oozie.actions.planning import Planner
+from groupcheck.oozie.el.scope import Scope
 from groupcheck.oozie.errors import ActionError, ExpressionError, Missing, Refused
-from groupcheck.oozie.job import Definition, Job
-from groupcheck.oozie.planning import Planner
-from groupcheck.oozie.retries import retries_asked
-from groupcheck.oozie.workflow import Node, parameters
+from groupcheck.oozie.workflows.job import Definition, Job
+from groupcheck.oozie.workflows.retries import retries_asked
+from groupcheck.oozie.workflows.workflow import Node, parameters
 
 
 @dataclass

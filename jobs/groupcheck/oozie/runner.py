@@ -14,18 +14,19 @@ from pathlib import Path
 
 from groupcheck.console import log
 from groupcheck.errors import InputError, StoreUnavailable
-from groupcheck.oozie import files, launcher
-from groupcheck.oozie.action_plan import Cluster, Command, Copy, Mail, SparkJob, SubWorkflow, Work, mapreduce_client
-from groupcheck.oozie.action_types import ON_YARN, WITH_COUNTERS
+from groupcheck.oozie import files
+from groupcheck.oozie.actions import launcher
+from groupcheck.oozie.actions.launcher import Stop
+from groupcheck.oozie.actions.plan import Cluster, Command, Copy, Mail, SparkJob, SubWorkflow, Work, mapreduce_client
+from groupcheck.oozie.actions.planning import Planner
+from groupcheck.oozie.actions.secret_arguments import spark_without_secrets, without_secrets
+from groupcheck.oozie.actions.yarn_jobs import YarnJobs
 from groupcheck.oozie.errors import ActionError, ExpressionError, Stopped
-from groupcheck.oozie.job import Definition, Job, Outcome
-from groupcheck.oozie.launcher import Stop
-from groupcheck.oozie.planning import Planner
 from groupcheck.oozie.preview import choice, require_properties, shown
-from groupcheck.oozie.retries import Retries
-from groupcheck.oozie.secret_arguments import spark_without_secrets, without_secrets
-from groupcheck.oozie.workflow import Node
-from groupcheck.oozie.yarn_jobs import YarnJobs
+from groupcheck.oozie.workflows.action_types import ON_YARN, WITH_COUNTERS
+from groupcheck.oozie.workflows.job import Definition, Job, Outcome
+from groupcheck.oozie.workflows.retries import Retries
+from groupcheck.oozie.workflows.workflow import Node
 from groupcheck.store import storage
 
 MAX_SUB_WORKFLOW_DEPTH = 50

@@ -23,9 +23,9 @@ from groupcheck.oozie.app_files import (
     properties_file,
 )
 from groupcheck.oozie.bundle import Bundle
-from groupcheck.oozie.document import MAX_FILE_BYTES, Element
 from groupcheck.oozie.errors import ExpressionError, Refused
-from groupcheck.oozie.paths import folder_of
+from groupcheck.oozie.xml.document import MAX_FILE_BYTES, Element
+from groupcheck.oozie.xml.paths import folder_of
 
 _NAMES_AN_APP = re.compile(rb"^\s*oozie\.(wf|coord|bundle)\.application\.path", re.MULTILINE)
 _LONGEST_ID = 200

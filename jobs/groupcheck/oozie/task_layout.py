@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from groupcheck.oozie.job import Definition
 from groupcheck.oozie.preview import Preview
-from groupcheck.oozie.workflow import MAX_NODES, Workflow
+from groupcheck.oozie.workflows.job import Definition
+from groupcheck.oozie.workflows.workflow import MAX_NODES, Workflow
 
 OWN_TASK = "oozie."  # the prefix of tasks that are not nodes; a node's name cannot contain a dot
 START_TASK = f"{OWN_TASK}start"
