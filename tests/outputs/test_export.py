@@ -124,6 +124,30 @@ def test_json_values_stay_as_written_and_get_a_type_only_if_it_fits(tmp_path):
     }
 
 
+def test_odd_json_keys_and_numbers_come_back(tmp_path):
+    lines = ['{"id": "a", "cut \\ud83d": 1e99999999999999999999}', "{'id': 'b', 3: 'three'}"]
+    (tmp_path / "in.jsonl").write_text("\n".join(lines) + "\n")
+    work = finished_run(tmp_path, tmp_path / "in.jsonl")
+    expected = [["entity_id", "id", "cut ?", "3"], ["ea", "a", "1e99999999999999999999", ""], ["eb", "b", "", "three"]]
+    assert exported(work, "all.csv") == expected
+    assert exported(work, "all.parquet").column_names == expected[0]
+
+
+def test_a_new_file_of_empty_objects_moves_no_entity_to_another_row(tmp_path):
+    (folder := tmp_path / "in").mkdir()
+    (folder / "2.jsonl").write_text('{"id": "a"}\n{"id": "b"}\n')
+    work = finished_run(tmp_path, folder)
+    (folder / "1.jsonl").write_text("{}\n")
+    assert exported(work, "all.csv", "--allowChanges", "true")[1:] == [["", ""], ["ea", "a"], ["eb", "b"]]
+
+
+def test_an_entity_takes_a_map_of_string_views(tmp_path):
+    tags = pa.array([[("k", "v")]], pa.map_(pa.string(), pa.string_view()))
+    pq.write_table(pa.table({"id": ["a"], "tags": tags}), tmp_path / "in.parquet")
+    work = finished_run(tmp_path, tmp_path / "in.parquet")
+    assert exported(work, "each.parquet", "--rows", "entities")["tags"].to_pylist() == [[("k", "v")]]
+
+
 def test_files_that_differ_are_joined_with_their_partition_columns_and_datasets(tmp_path):
     files = {"007": {"id": [1.0], "n": pa.array([1], pa.int8()), "t": [1]}, "b": {"t": ["x"], "n": [300], "id": [1]}}
     for source, columns in files.items():

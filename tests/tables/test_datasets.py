@@ -98,5 +98,6 @@ def test_a_guess_takes_the_given_columns_of_datasets_in_any_letter_case(tmp_path
     write_tables(tmp_path, range(100), range(100), given=("crm", "billing"), column="origin")
     datasets = {"sourceDataset": "Source_Dataset_L", "targetDataset": "Source_Dataset_R"}
     given = {"records": {"dataset": "Origin"}, "links": datasets}
-    config, _ = guess_config(str(tmp_path / "records.csv"), str(tmp_path / "links.csv"), given)
+    config, advice = guess_config(str(tmp_path / "records.csv"), str(tmp_path / "links.csv"), given)
     assert config["records"]["dataset"] == "Origin" and list(config["fields"]) == ["name"]
+    assert "Left out" not in " ".join(advice)

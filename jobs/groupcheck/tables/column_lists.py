@@ -37,7 +37,7 @@ def _json_keys(piece: FilePiece) -> Iterator[tuple[str, bool | None]]:
     for _, written, _ in piece.read_all([]):
         if isinstance(written, list):
             cells = (item for row in written for item in row.items())
-            yield from ((str(key), None if value is None else isinstance(value, list)) for key, value in cells)
+            yield from ((key, None if value is None else isinstance(value, list)) for key, value in cells)
         else:
             for name, column in zip(written.schema.names, written.columns, strict=True):
                 yield name, None if column.null_count == len(column) else parquet.is_list(column.type)

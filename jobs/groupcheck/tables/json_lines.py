@@ -75,7 +75,7 @@ def read_object(text: str, origin: str, decode: Callable[[str], tuple[Any, int]]
         pass
     if not isinstance(found := read_json(text), dict):
         raise InputError(f"{origin} holds a line that is not one whole JSON object: {text[:100]!r}. Fix or remove it.")
-    return found
+    return {str(key): value for key, value in found.items()}  # among single quotes, a key may be a number
 
 
 read_as_written = partial(read_object, decode=json.JSONDecoder(parse_float=number_as_written).raw_decode)

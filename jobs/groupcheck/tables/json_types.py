@@ -1,7 +1,7 @@
 """The Arrow type that holds some JSON values exactly."""
 
 from collections.abc import Sequence
-from decimal import Decimal
+from decimal import Decimal, InvalidOperation
 from itertools import chain
 from typing import Any
 
@@ -32,7 +32,7 @@ def type_of(cells: Sequence[Any]) -> pa.DataType:
     """The Arrow type that holds all these values exactly, or else string."""
     try:
         return _exact_type(cells)
-    except (_NoCommonType, RecursionError, UnicodeEncodeError):
+    except (_NoCommonType, InvalidOperation, RecursionError, UnicodeEncodeError):
         return pa.string()
 
 

@@ -92,8 +92,9 @@ class RecordReader:
 def _columns_of(rows: Rows, is_json: bool) -> list[GivenColumn]:
     if isinstance(rows.written, list):
         keys = dict.fromkeys(chain.from_iterable(rows.written))
-        cells = ((key, [record.get(key) for record in rows.written]) for key in keys)
-        return [GivenColumn(str(key), as_written(values), type_of(values)) for key, values in cells]
+        names = as_written(list(keys)).to_pylist()  # a key too may hold half of a surrogate pair
+        cells = ([record.get(key) for record in rows.written] for key in keys)
+        return [GivenColumn(name, as_written(each), type_of(each)) for name, each in zip(names, cells, strict=True)]
     return [
         GivenColumn(field.name, rows.written[place], field.type if is_json else None, place in rows.unnamed)
         for place, field in enumerate(rows.written.schema)

@@ -50,7 +50,8 @@ class RecordTable:
     def add(self, rows: Records) -> None:
         if rows.file != self._file:
             self._file, self._places = rows.file, {}
-        arrays, repeats, names = {}, Counter[str](), {given.name for given in rows.columns}
+        arrays = {"": pa.nulls(len(rows.raw))}  # which keeps the number of rows if they are all {}
+        repeats, names = Counter[str](), {given.name for given in rows.columns}
         for given in rows.columns:
             repeats[given.name] += 1
             if (key := (given.name, repeats[given.name])) not in self._places:
@@ -113,6 +114,8 @@ def _workable(kind: pa.DataType) -> pa.DataType:
         return pa.dictionary(pa.int32(), _workable(kind.value_type), kind.ordered)
     if pa.types.is_struct(kind):
         return pa.struct([inner.with_type(_workable(inner.type)) for inner in kind])
+    if pa.types.is_map(kind):
+        return pa.map_(*_workable(pa.struct([kind.key_field, kind.item_field])), kind.keys_sorted)
     if pa.types.is_list(kind) or pa.types.is_large_list(kind):
         items = kind.value_field.with_type(_workable(kind.value_type))
         return pa.list_(items) if pa.types.is_list(kind) else pa.large_list(items)

@@ -97,8 +97,9 @@ def _field(kind: str, values: list[Any]) -> str | dict[str, str]:
 
 def advice(config: Sections, records: Sample) -> list[str]:
     """Return notes for the user on the columns that were left out and the keys still to set."""
-    used, notes = {*map(str, config["records"].values()), *config["fields"], config.get("groups", {}).get("group")}, []
-    if left := [name for name in records.columns if name not in ("", "index", *used)]:
+    named = [*config["records"].values(), *config["fields"], config.get("groups", {}).get("group", "")]
+    used, notes = {column_key(name) for name in ("", "index", *named) if isinstance(name, str)}, []
+    if left := [name for name in records.columns if column_key(name) not in used]:
         notes.append(f"Left out: {', '.join(left)}.")
     if not config["records"].get("label"):
         notes.append("No column looks like a label, so the model will teach itself. If one is, set records.label.")
