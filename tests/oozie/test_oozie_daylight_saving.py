@@ -41,7 +41,7 @@ def app_with(folder, frequency, start, zone, unit="days", first=None, dataset_zo
 def periods_written(app):
     """Number the day or month in each run's path."""
     first = app.first_action()
-    paths = (replace(first, nominal=time).data_out("o")[0] for time in nominal_times(app.timing()[0]))
+    paths = (replace(first, nominal=time).data_out("o") for time in nominal_times(app.timing()[0]))
     parts = ([int(part) for part in path[1:].split("-")] for path in paths)
     return [datetime(*part).toordinal() if part[2:] else 12 * part[0] + part[1] for part in parts]
 

@@ -11,7 +11,7 @@ from groupcheck.oozie.el.syntax import expressions
 from groupcheck.oozie.errors import Missing, Refused
 from groupcheck.oozie.preview import Preview
 from groupcheck.oozie.schedules.coordinator import Controls, Coordinator
-from groupcheck.oozie.schedules.coordinator_action import CoordinatorAction
+from groupcheck.oozie.schedules.coordinator_action import CoordinatorAction, known_functions
 from groupcheck.oozie.schedules.daylight_saving import check_periods
 from groupcheck.oozie.schedules.schedule import MINUTES, Schedule
 from groupcheck.oozie.schedules.server import SERVER_SETTINGS, Server
@@ -63,7 +63,7 @@ class App:
         properties = properties.with_defaults(parameters(root)[1])
         resolver, problems = PathResolver.of(folder, properties), []
         try:
-            coordinator = Coordinator.load(path, properties, resolver)
+            coordinator = Coordinator.load(path, properties, resolver, known_functions())
         except Refused as refusal:
             coordinator, problems = Coordinator(root, {}), refusal.problems
         try:

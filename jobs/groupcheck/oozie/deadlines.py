@@ -9,7 +9,6 @@ from groupcheck.oozie.app import App
 from groupcheck.oozie.el.scope import Scope
 from groupcheck.oozie.el.values import as_long
 from groupcheck.oozie.preview import Preview
-from groupcheck.oozie.schedules.coordinator_functions import action_functions
 from groupcheck.oozie.schedules.schedule import MINUTES
 from groupcheck.oozie.schedules.sla import SLA_CONSTANTS, Sla
 from groupcheck.oozie.task_layout import Level
@@ -101,7 +100,7 @@ def _is_disabled(app: App) -> bool:
 def _slas(app: App, layout: Level, nominal: datetime, created: datetime) -> Iterator[tuple[Subject, Sla]]:
     server, levels = app.server(), [layout]
     if (action := app.action({}, nominal, created, "")) and (element := action.root.child("action").first("info")):
-        scope = Scope(action.properties, action_functions(action), MINUTES | SLA_CONSTANTS, preview=True)
+        scope = Scope(action.properties, action.functions(), MINUTES | SLA_CONSTANTS, preview=True)
         yield _whole(layout, "the coordinator action"), Sla.of(element, scope, server)
     for level in levels:
         levels += level.children.values()

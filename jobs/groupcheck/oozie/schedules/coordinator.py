@@ -1,7 +1,7 @@
 """Parses and checks coordinator.xml: its schedule, controls and datasets."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -12,7 +12,6 @@ from groupcheck.oozie.el.scope import Scope
 from groupcheck.oozie.el.syntax import faults
 from groupcheck.oozie.el.values import as_long
 from groupcheck.oozie.errors import ActionError, ExpressionError, Missing, Refused
-from groupcheck.oozie.schedules.coordinator_functions import known_functions
 from groupcheck.oozie.schedules.input_logic import Condition
 from groupcheck.oozie.schedules.schedule import MINUTES, Schedule, frequency, period_functions
 from groupcheck.oozie.schedules.server import Server
@@ -53,9 +52,12 @@ class Coordinator:
     datasets: dict[str, Element]
 
     @classmethod
-    def load(cls, path: str, properties: Properties, resolver: PathResolver) -> "Coordinator":
+    def load(
+        cls, path: str, properties: Properties, resolver: PathResolver, functions: Mapping[str, int]
+    ) -> "Coordinator":
+        """`functions` maps each function that it may call to its number of arguments."""
         root = read_xml(path, "coordinator-app")
-        problems, roots = _problems(root), []
+        problems, roots = _problems(root, functions), []
         for include in (each for each in root.within("datasets") if each.tag == "include"):
             written = properties.expand(include.text.replace("${coord:user()}", "${user.name}"))
             try:
@@ -69,7 +71,7 @@ class Coordinator:
                     f"{written} is not in the apps' folder. Copy it there, and include it from there."
                 )
             roots.append(read_xml(found, "datasets"))
-            problems += _problems(roots[-1])
+            problems += _problems(roots[-1], functions)
         datasets = {each["name"]: each for group in roots + root.all("datasets") for each in group.all("dataset")}
         coordinator = cls(root, datasets)
         for event in root.within(*EVENTS):
@@ -163,5 +165,5 @@ def _readable(templates: list[str], scope: Scope) -> Iterator[str]:
             yield scope.text(template)
 
 
-def _problems(root: Element) -> list[str]:
-    return [*root.others_below(_CHILDREN), *faults(root, known_functions())]
+def _problems(root: Element, functions: Mapping[str, int]) -> list[str]:
+    return [*root.others_below(_CHILDREN), *faults(root, functions)]

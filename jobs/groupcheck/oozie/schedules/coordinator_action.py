@@ -2,21 +2,21 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
-from datetime import datetime, timedelta, timezone
+from datetime import datetime, timedelta
 from functools import cached_property, partial
+from typing import Any
 
 from groupcheck.oozie.el.basic_functions import BASIC
-from groupcheck.oozie.el.scope import Scope
+from groupcheck.oozie.el.scope import Functions, Scope, arities
 from groupcheck.oozie.errors import ExpressionError
-from groupcheck.oozie.schedules.coordinator import Coordinator
-from groupcheck.oozie.schedules.coordinator_functions import action_functions, instance_functions
+from groupcheck.oozie.schedules.coordinator_functions import ActionContext, common_functions, instance_functions
 from groupcheck.oozie.schedules.input_logic import Condition, Instance, Unmet
 from groupcheck.oozie.schedules.instances import Search, wanted_by
 from groupcheck.oozie.schedules.schedule import MINUTES, frequency, recurrence
 from groupcheck.oozie.schedules.times import Recurrence, with_zone
 from groupcheck.oozie.xml.document import Element
 from groupcheck.oozie.xml.empty_segments import PathWithEmptySegment
-from groupcheck.oozie.xml.properties import Properties, configuration
+from groupcheck.oozie.xml.properties import configuration
 
 _URI_PARTS = {"YEAR": "%Y", "MONTH": "%m", "DAY": "%d", "HOUR": "%H", "MINUTE": "%M"}
 # The instances of each name whose coord:dataIn depends on what data there was. None marks an unmet condition.
@@ -24,25 +24,12 @@ Chosen = Mapping[str, list[Instance] | None]
 
 
 @dataclass(frozen=True)
-class CoordinatorAction:
-    coordinator: Coordinator
-    properties: Properties
-    nominal: datetime
-    actual: datetime
-    id: str
+class CoordinatorAction(ActionContext):
     chosen: Chosen | None = None  # until the data has come, every instance is taken to exist
-    in_utc: bool = False  # whether to read every time zone as UTC, which shows what daylight saving changes
 
-    @property
-    def root(self) -> Element:
-        return self.coordinator.root
-
-    @cached_property
-    def processing_zone(self) -> timezone:
-        return self.coordinator.server(self.properties).zone
-
-    def zone_read_as(self, name: str) -> str:
-        return "UTC" if self.in_utc else name
+    def functions(self) -> Functions:
+        """Return the functions for the coordinator's <action>, and for URI templates and done flags."""
+        return {**common_functions(self), "coord:dataIn": self.data_in, "coord:dataOut": self.data_out}
 
     def zones(self) -> set[str]:
         """Return the time zones of the coordinator and of the datasets that it uses."""
@@ -50,14 +37,14 @@ class CoordinatorAction:
         return {Scope(self.properties, BASIC).text(root["timezone"]) for root in roots}
 
     def workflow_properties(self, preview: bool = False) -> dict[str, str]:
-        scope = Scope(self.properties, action_functions(self), MINUTES, preview)
+        scope = Scope(self.properties, self.functions(), MINUTES, preview)
         return {
             scope.text(name): scope.text(text)
             for name, text in configuration(self.coordinator.workflow.within("configuration")).items()
         }
 
     def app_path(self) -> str:
-        return Scope(self.properties, action_functions(self), preview=True).text(
+        return Scope(self.properties, self.functions(), preview=True).text(
             self.coordinator.workflow.child("app-path").text
         )
 
@@ -85,17 +72,17 @@ class CoordinatorAction:
         times = self.dataset_times(event)
         return self._uri(event, times.at(times.index_at(self.nominal)))
 
-    def data_in(self, name: str) -> list[str]:
+    def data_in(self, name: str) -> str:
         if name in self.coordinator.inputs:
-            return self.uris(self.coordinator.inputs[name])
+            return _listed(self.uris(self.coordinator.inputs[name]))
         if not (named := [each for each in self._conditions() if each.name == name]):
             raise ExpressionError(f"<input-events> has no event {name}.")
-        return self._chosen_uris(named[0])
+        return _listed(self._chosen_uris(named[0]))
 
-    def data_out(self, name: str) -> list[str]:
+    def data_out(self, name: str) -> str:
         if not (named := [each for each in self.root.within("output-events") if each["name"] == name]):
             raise ExpressionError(f"<output-events> has no event {name}.")
-        return self.uris(named[0])
+        return _listed(self.uris(named[0]))
 
     def choices(self, wait: str) -> list[Condition]:
         """Return the named conditions whose instances are chosen when the wait, one of `coordinator.waits`, ends."""
@@ -167,12 +154,12 @@ class CoordinatorAction:
 
     def _uri(self, event: Element, time: datetime) -> str:
         parts = {name: time.astimezone(self.processing_zone).strftime(form) for name, form in _URI_PARTS.items()}
-        scope = Scope(self.properties.with_given(parts), action_functions(self))
+        scope = Scope(self.properties.with_given(parts), self.functions())
         return _evaluated_twice(self._dataset(event).child("uri-template").text, scope)
 
     def _flagged(self, event: Element, uri: str) -> str:
         written = self._dataset(event).text_of("done-flag", "_SUCCESS")
-        return f"{uri}/{flag}" if (flag := Scope(self.properties, action_functions(self)).text(written)) else uri
+        return f"{uri}/{flag}" if (flag := Scope(self.properties, self.functions()).text(written)) else uri
 
     def _dataset(self, event: Element) -> Element:
         return self.coordinator.dataset_of(event, self.properties)
@@ -192,6 +179,17 @@ class CoordinatorAction:
 
     def is_searched(self, event: Element) -> bool:
         return any(isinstance(each, Search) for each in self._wanted(event))
+
+
+def known_functions() -> dict[str, int]:
+    """Return the name and the number of arguments of every function that a coordinator may call."""
+    unused: Any = None  # a function reads its action and dataset only when it is called
+    action = CoordinatorAction(unused, unused, unused, unused, "")
+    return arities({**instance_functions(action, unused), **action.functions()})
+
+
+def _listed(uris: list[str]) -> str:
+    return uris[0] if len(uris) == 1 else ",".join(uris)  # join would drop the type PathWithEmptySegment
 
 
 def _evaluated_twice(template: str, scope: Scope) -> str:

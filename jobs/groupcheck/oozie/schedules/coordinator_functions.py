@@ -5,12 +5,14 @@ A coordinator checks its expressions against them when it is loaded, and each of
 
 import calendar
 from collections.abc import Callable
+from dataclasses import dataclass
 from datetime import datetime, timedelta, timezone
-from typing import Any, Protocol
+from functools import cached_property
 
 from groupcheck.oozie.el.basic_functions import BASIC
-from groupcheck.oozie.el.scope import Functions, arities, property_or_unset
+from groupcheck.oozie.el.scope import Functions, property_or_unset
 from groupcheck.oozie.errors import ExpressionError
+from groupcheck.oozie.schedules.coordinator import Coordinator
 from groupcheck.oozie.schedules.instances import MAX_INSTANCES, search_functions
 from groupcheck.oozie.schedules.schedule import period_functions
 from groupcheck.oozie.schedules.times import (
@@ -27,46 +29,27 @@ from groupcheck.oozie.xml.document import Element
 from groupcheck.oozie.xml.properties import Properties
 
 
-class ActionContext(Protocol):
+@dataclass(frozen=True)
+class ActionContext:
     """What the functions read from the coordinator action that evaluates them."""
 
+    coordinator: Coordinator
+    properties: Properties
+    nominal: datetime
+    actual: datetime
+    id: str
+    in_utc: bool = False  # whether to read every time zone as UTC, which shows what daylight saving changes
+
     @property
-    def root(self) -> Element: ...
-    @property
-    def properties(self) -> Properties: ...
-    @property
-    def nominal(self) -> datetime: ...
-    @property
-    def actual(self) -> datetime: ...
-    @property
-    def id(self) -> str: ...
-    @property
-    def processing_zone(self) -> timezone: ...
-    def zone_read_as(self, name: str) -> str: ...
-    def data_in(self, name: str) -> list[str]: ...
-    def data_out(self, name: str) -> list[str]: ...
+    def root(self) -> Element:
+        return self.coordinator.root
 
+    @cached_property
+    def processing_zone(self) -> timezone:
+        return self.coordinator.server(self.properties).zone
 
-def known_functions() -> dict[str, int]:
-    """Return the name and the number of arguments of every function that a coordinator may call."""
-    unused: Any = None  # a function reads its action and dataset only when it is called
-    return arities({**instance_functions(unused, unused), **action_functions(unused)})
-
-
-def action_functions(action: ActionContext) -> Functions:
-    """Return the functions for the coordinator's <action>, and for URI templates and done flags."""
-
-    def data_in(name: str) -> str:
-        return _listed(action.data_in(name))
-
-    def data_out(name: str) -> str:
-        return _listed(action.data_out(name))
-
-    return {**_common_functions(action), "coord:dataIn": data_in, "coord:dataOut": data_out}
-
-
-def _listed(uris: list[str]) -> str:
-    return uris[0] if len(uris) == 1 else ",".join(uris)  # join would drop the type PathWithEmptySegment
+    def zone_read_as(self, name: str) -> str:
+        return "UTC" if self.in_utc else name
 
 
 def instance_functions(action: ActionContext, times: Recurrence) -> Functions:
@@ -113,7 +96,7 @@ def instance_functions(action: ActionContext, times: Recurrence) -> Functions:
         return function
 
     return {
-        **_common_functions(action),
+        **common_functions(action),
         **{f"coord:endOf{unit.title()}s": end_of_nth(unit) for unit in ("DAY", "WEEK", "MONTH")},
         **search_functions(),
         "coord:current": current,
@@ -126,7 +109,7 @@ def instance_functions(action: ActionContext, times: Recurrence) -> Functions:
     }
 
 
-def _common_functions(action: ActionContext) -> Functions:
+def common_functions(action: ActionContext) -> Functions:
     def conf(name: str) -> str:
         return property_or_unset(action.properties, name)
 
