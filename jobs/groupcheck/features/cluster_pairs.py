@@ -8,8 +8,7 @@ import pyarrow as pa
 
 from groupcheck.compute.arrow import codes_of, matrix_rows, order_by, sorted_distinct
 from groupcheck.compute.hashing import offsets_of, whole
-from groupcheck.features.compare import compare
-from groupcheck.features.dataset import field_feature_names
+from groupcheck.features.dataset import compare_fields, field_feature_names
 from groupcheck.features.field import Field
 from groupcheck.features.information import information, is_bridge
 from groupcheck.features.pairs import Pairs
@@ -46,8 +45,8 @@ def compare_clusters(
     features = np.empty((len(order), pooled_width(state) // 2), np.float32)
     features[:, 0] = linked[order] & (state.evidence != "groups")
     features[:, 1] = np.arcsinh(np.nan_to_num(scores[order]).clip(-1e6, 1e6)) * (state.evidence == "scores")
-    of_fields = compare(fields, pairs, features[:, len(_OF_LINKS) :])
-    similarity = of_fields[[name.endswith(".cosine") for name in field_feature_names(state)]].sum(axis=0)
+    of_fields = compare_fields(fields, pairs, state, features[:, len(_OF_LINKS) :])
+    similarity = of_fields[[name.endswith(".cosine") for name in field_feature_names(state)[: len(of_fields)]]].sum(axis=0)
     starts = offsets_of(counts)[:-1]
     is_likest = np.flatnonzero(similarity >= np.maximum.reduceat(similarity, starts)[between])
     a, b = (end[is_likest[is_likest.searchsorted(starts)]] for end in pairs)

@@ -1,5 +1,6 @@
 """From records and links to the rows of groupDataset/."""
 
+from itertools import chain, count
 from typing import NamedTuple
 
 import numpy as np
@@ -8,7 +9,7 @@ import pyarrow.compute as pc
 
 from groupcheck.compute.arrow import as_lists, codes_of, matrix_rows
 from groupcheck.compute.hashing import offsets_of, whole
-from groupcheck.features import bridges, compare, copies, structure
+from groupcheck.features import bridges, compare, copies, sketches, structure
 from groupcheck.features.field import Field
 from groupcheck.features.pairs import Graph, Pairs, choose_pairs
 from groupcheck.features.partners import alike_pairs
@@ -35,18 +36,37 @@ def copy_place(state: FeatureState) -> int:
 
 
 def field_feature_names(state: FeatureState) -> list[str]:
-    return [
-        feature
+    by_field = (compare.feature_names(name, kind, name in state.encoders) for name, kind in state.fields.items())
+    return [*chain.from_iterable(by_field), *sketches.feature_names(state)]
+
+
+def compare_fields(fields: list[Field], pairs: Pairs, state: FeatureState, into: np.ndarray) -> np.ndarray:
+    """Fill the leading columns of `into` with `field_feature_names`. Returns those of `compare`, transposed."""
+    by_field = compare.compare(fields, pairs, into)
+    if state.has_sketches:
+        sketches.compare(fields, pairs, into[:, len(by_field) :])
+    return by_field
+
+
+def measures_by_field(state: FeatureState) -> list[dict[str, int]]:
+    """For each field, the places of its features among `field_feature_names`, by their names without the field's."""
+    places = count()
+    found = [
+        {feature[1:]: next(places) for feature in compare.feature_names("", kind, name in state.encoders)}
         for name, kind in state.fields.items()
-        for feature in compare.feature_names(name, kind, name in state.encoders)
     ]
+    for measures, kind in zip(found, state.fields.values(), strict=True):
+        measures |= {feature: next(places) for feature in sketches.of_field(kind, state)}
+    return found
 
 
 def pair_feature_fields(state: FeatureState) -> list[int]:
-    """For each learnt feature, the position of the field that it compares, or -1 if it comes from the links."""
-    widths = [len(compare.feature_names(name, kind, name in state.encoders)) for name, kind in state.fields.items()]
-    fields = np.repeat(np.arange(-1, len(widths)), [len(structure.PAIR_FEATURES), *widths]).tolist()
-    return fields + [-1] * state.marks_copies
+    """For each learnt feature, the position of the field that it compares, or -1 if it compares no single one."""
+    fields = [-1] * len(learnt_feature_names(state))
+    for field, measures in enumerate(measures_by_field(state)):
+        for place in measures.values():
+            fields[len(structure.PAIR_FEATURES) + place] = field
+    return fields
 
 
 class Compared(NamedTuple):
@@ -116,7 +136,7 @@ def compare_records(
     features = np.zeros((len(pairs.a), len(pair_feature_names(state))), np.float32)
     of_links = structure.pair_features(firm, pairs)
     features[:, : len(of_links)] = of_links.T
-    of_fields = compare.compare(fields, pairs, features[:, len(of_links) :])
+    of_fields = compare_fields(fields, pairs, state, features[:, len(of_links) :])
     if state.marks_copies:
         is_copy = copies.copies(firm, fields, pairs, of_links, of_fields)
         features[:, copy_place(state)] = (

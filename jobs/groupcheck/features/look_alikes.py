@@ -7,7 +7,7 @@ from groupcheck.compute.arrow import matrix_rows, with_columns
 from groupcheck.compute.job import Job
 from groupcheck.compute.stage import Table, View
 from groupcheck.features import search
-from groupcheck.features.compare import compare
+from groupcheck.features.dataset import compare_fields, field_feature_names
 from groupcheck.features.members import fields_of_members
 from groupcheck.features.state import FeatureState
 from groupcheck.store.schemas import LOOK_ALIKES
@@ -25,7 +25,8 @@ def look_alikes(job: Job, found: search.Searchable, weak_links: Table | None, st
     def compared(pairs: pa.Table, members: pa.Table) -> pa.Table:
         if not (len(pairs) and state.fields):
             return LOOK_ALIKES.empty_table()
-        matrix = compare(fields_of_members(members, state), search.pairs_among(pairs, members)).T
+        matrix = np.empty((len(pairs), len(field_feature_names(state))), np.float32)
+        compare_fields(fields_of_members(members, state), search.pairs_among(pairs, members), state, matrix)
         return pa.table([pairs["linked"], matrix_rows(np.arange(len(matrix) + 1), matrix)], schema=LOOK_ALIKES)
 
     return View(compared, *search.candidates(job, found, weak_links, SAMPLE_SIZE))

@@ -56,6 +56,11 @@ class FeatureState:
         """Whether sparse records are kept from holding a group together. See features.bridges."""
         return self.version >= 4
 
+    @property
+    def has_sketches(self) -> bool:
+        """Whether pairs are compared by their numbers, and by their words in any field. See features.sketches."""
+        return self.version >= 5
+
     def counts_of(self, tokens: np.ndarray | list[int]) -> np.ndarray:
         """Return how many records held each token. An unlisted token gets the highest count that it could have had."""
         counts = np.full(len(tokens), self._unlisted_count)

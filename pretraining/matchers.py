@@ -1,0 +1,81 @@
+"""Matchers of the kinds that come before groupcheck: probabilistic, by text similarity, and by rules."""
+
+import random
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+from rapidfuzz.distance import JaroWinkler
+from rapidfuzz.process import cpdist
+from scipy.special import expit
+from sklearn.feature_extraction.text import TfidfVectorizer
+
+from groupcheck.compute.arrow import components
+
+
+class Links(NamedTuple):
+    a: np.ndarray
+    b: np.ndarray
+    scores: np.ndarray
+
+    def take(self, kept: np.ndarray) -> "Links":
+        return Links(*(column[kept] for column in self))
+
+
+def b_cubed(truth: np.ndarray, found: np.ndarray) -> float:
+    both = np.unique(truth * len(truth) + found, return_inverse=True)[1]
+    precision, recall = ((np.bincount(both)[both] / np.bincount(each)[each]).mean() for each in (found, truth))
+    return 2 * precision * recall / (precision + recall)
+
+
+def matched(chance: random.Random, fields: pd.DataFrame, truth: np.ndarray) -> Links:
+    """Scored pairs, most of them below any sensible threshold. A matcher may not see all the fields."""
+    names = [name for place, name in enumerate(fields) if not place or chance.random() < 0.8]
+    texts = fields[names].map(lambda value: " ".join(value) if np.ndim(value) else "" if pd.isna(value) else str(value))
+    kind = chance.choices(("text", "probabilistic", "rules", "good"), (4, 5 * (len(names) > 2), len(names) > 2, 1))[0]
+    if kind == "text":
+        return _similar(chance, texts[names[: chance.randint(1, len(names))]], chance.choice((3, 5, 10, 10, 60)))
+    links = _similar(chance, texts, chance.choice((20, 60)))
+    is_same = truth[links.a] == truth[links.b]
+    if kind == "good":  # one that knows more than the fields show
+        noise = np.random.default_rng(chance.randrange(2**32)).normal(0, chance.uniform(0.1, 0.3), len(is_same))
+        return links._replace(scores=expit(8 * (is_same + links.scores / 2 + noise - 0.8)))
+    levels = np.array([_agreement(texts[name].to_numpy(object), links.a, links.b) for name in names])
+    if kind == "rules":
+        agreeing, differing = (levels >= 3).sum(axis=0), (levels == 1).sum(axis=0)
+        return links._replace(scores=(agreeing - chance.choice((0, 0.5, 2)) * differing) / len(names))
+    weights = np.full(len(is_same), -np.log(len(truth)))
+    strangers = np.random.default_rng(0).integers(len(truth), size=(2, 5000))
+    for name, level in zip(names, levels, strict=True):
+        counts = (level[is_same], _agreement(texts[name].to_numpy(object), *strangers))
+        m, u = ((held := np.bincount(each, minlength=5)[1:] + 0.5) / held.sum() for each in counts)
+        weights += np.r_[0, np.log(m / u) * chance.uniform(0.6, 1.3)][level]
+    blocks = chance.sample(range(len(names)), chance.randint(2, len(names)))
+    return links._replace(scores=expit(weights)).take((levels[blocks] == 4).any(axis=0))
+
+
+def threshold(chance: random.Random, links: Links, truth: np.ndarray) -> float:
+    """Mostly near the best one, and at times much too timid or too bold."""
+    true_scores = links.scores[truth[links.a] == truth[links.b]]
+    cuts = np.unique(np.quantile(true_scores, (0, 0.003, 0.01, 0.03, 0.06, 0.1, 0.17, 0.25, 0.35, 0.5, 0.65, 0.8)))
+    figures = np.array([b_cubed(truth, components(*links.take(links.scores >= cut)[:2], len(truth))) for cut in cuts])
+    slack = chance.choice((0.003, 0.02, 0.05, 0.15))
+    return float(chance.choices(cuts, np.exp((figures - figures.max()) / slack))[0])
+
+
+def _similar(chance: random.Random, texts: pd.DataFrame, nearest: int) -> Links:
+    by_letters = {"analyzer": "char_wb", "ngram_range": (3, 3)} if chance.random() < 0.5 else {"token_pattern": r"\w+"}
+    vectors = TfidfVectorizer(dtype=np.float32, **by_letters).fit_transform(" ".join(row)[:300] for row in texts.to_numpy())
+    cosines, count = (vectors @ vectors.T).toarray(), len(texts)
+    np.fill_diagonal(cosines, 0)
+    nearest = min(nearest, count - 1)
+    b, a = np.argpartition(-cosines, nearest)[:, :nearest].ravel(), np.arange(count).repeat(nearest)
+    a, b = np.divmod(np.unique(np.minimum(a, b) * count + np.maximum(a, b)), count)
+    return Links(a, b, cosines[a, b].astype(float).round(4)).take(cosines[a, b] > 0.05)
+
+
+def _agreement(values: np.ndarray, a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    """0 for a missing value, and then from 1 for unlike to 4 for equal."""
+    values = np.array([value[:40] for value in values], object)
+    similarity = cpdist(values[a], values[b], scorer=JaroWinkler.similarity)
+    return (1 + np.digitize(similarity, (0.75, 0.9, 1))) * (values != "")[a] * (values != "")[b]
