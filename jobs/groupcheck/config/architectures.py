@@ -36,12 +36,21 @@ class GatLstmConfig(Section):
     dropout: float = Field(0.3, ge=0, lt=1)
 
 
+class PretrainedConfig(Section):
+    """The network that needs no labels. It takes the place of any other if the labels are too few."""
+
+    default_learning_rate: ClassVar[None] = None
+
+    name: Literal["pretrained"] = "pretrained"
+
+
 class SelfTaughtConfig(Section):
-    """The model that needs no labels. It takes the place of any other if the labels are too few."""
+    """In a config, this leads to the pretrained network. In a model file, it is the regression of releases 0.2 and 0.3."""
 
     default_learning_rate: ClassVar[None] = None
 
     name: Literal["self-taught"] = "self-taught"
 
 
-ModelConfig = PairGnnConfig | GcnConfig | GatLstmConfig | SelfTaughtConfig
+NEEDS_NO_LABELS = PretrainedConfig, SelfTaughtConfig
+ModelConfig = PairGnnConfig | GcnConfig | GatLstmConfig | PretrainedConfig | SelfTaughtConfig

@@ -1,9 +1,10 @@
 """Builds the network that a group model's config names."""
 
-from groupcheck.config.architectures import GatLstmConfig, GcnConfig, ModelConfig, SelfTaughtConfig
+from groupcheck.config.architectures import GatLstmConfig, GcnConfig, ModelConfig, PretrainedConfig, SelfTaughtConfig
 from groupcheck.features.state import FeatureState
 from groupcheck.models.base import GroupNetwork
 from groupcheck.models.pair_gnn import PairGnn
+from groupcheck.models.pretrained import Pretrained
 from groupcheck.models.self_taught import SelfTaught
 
 
@@ -16,6 +17,8 @@ def build_group_network(config: ModelConfig, features: FeatureState) -> GroupNet
         from groupcheck.models.gat_lstm import GatLstm
 
         return GatLstm(config, features)
+    if isinstance(config, PretrainedConfig):
+        return Pretrained(features)
     if isinstance(config, SelfTaughtConfig):
         return SelfTaught(features)
     return PairGnn(config, features)

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 from pydantic import TypeAdapter
 
-from groupcheck.config.architectures import ModelConfig, SelfTaughtConfig
+from groupcheck.config.architectures import NEEDS_NO_LABELS, ModelConfig
 from groupcheck.config.masking import masked
 from groupcheck.config.training import Training
 from groupcheck.errors import InputError
@@ -19,7 +19,7 @@ from groupcheck.store.formats import upgraded
 
 FORMAT_VERSION = 2
 VERSION_WITH_JOIN = 3  # only a file that holds a join network needs it
-VERSION_SELF_TAUGHT = 4
+_VERSION_OF = {"self-taught": 4, "pretrained": 5}  # likewise
 WEIGHTS, _JOIN_WEIGHTS = "weights.", "join."
 TABULAR_KIND = "network"  # a file without a "kind" holds a group model
 
@@ -66,7 +66,7 @@ class ModelFile:
 
     @property
     def is_self_taught(self) -> bool:
-        return isinstance(self.architecture, SelfTaughtConfig)
+        return isinstance(self.architecture, NEEDS_NO_LABELS)
 
     def parts(self) -> tuple[dict[str, Any], tensorfile.Arrays]:
         features, arrays = self.features.parts()
@@ -85,7 +85,7 @@ class ModelFile:
             description |= {"formatVersion": VERSION_WITH_JOIN, "joinCut": self.join.cut}
             arrays |= {_JOIN_WEIGHTS + name: array for name, array in self.join.weights.items()}
         if self.is_self_taught:
-            description["formatVersion"] = VERSION_SELF_TAUGHT
+            description["formatVersion"] = _VERSION_OF[self.architecture.name]
         return without_secrets(description), arrays | {WEIGHTS + name: array for name, array in self.weights.items()}
 
     def to_bytes(self) -> bytes:
@@ -133,7 +133,7 @@ def checked(description: dict[str, Any], arrays: tensorfile.Arrays, origin: str)
 
     The numbers need checking because exports and files of version 1 have no checksum.
     """
-    description = upgraded(description, origin, VERSION_SELF_TAUGHT)
+    description = upgraded(description, origin, max(_VERSION_OF.values()))
     numbers = (
         {name: description.get(name, 0) for name in ("cut", "joinCut")} | description.get("calibration", {}) | arrays
     )

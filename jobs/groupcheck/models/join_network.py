@@ -11,6 +11,7 @@ from groupcheck.models.calibration import check_finite_scores
 from groupcheck.models.file import ModelFile
 from groupcheck.models.join_batch import RIVALRY_WIDTH, SHAPE_WIDTH, JoinArrays, JoinBatch
 from groupcheck.models.pooling import Segments, at_least_float32, scatter
+from groupcheck.models.pretrained import PretrainedJoin
 from groupcheck.models.self_taught import SelfTaughtJoin
 from groupcheck.models.weights import load_all
 from groupcheck.resolve.joining import SIZE_CAUTION
@@ -61,10 +62,11 @@ class JoinNetwork(nn.Module):
         return torch.stack(each) if self.training else torch.stack(each).mean(0)
 
 
-def restore_join(model: ModelFile) -> JoinNetwork | SelfTaughtJoin:
+def restore_join(model: ModelFile) -> JoinNetwork | PretrainedJoin | SelfTaughtJoin:
     assert model.join
+    kind = {"pretrained": PretrainedJoin, "self-taught": SelfTaughtJoin}.get(model.architecture.name, JoinNetwork)
     with torch.random.fork_rng(devices=[]):  # leaves the caller's random state untouched
-        return load_all((SelfTaughtJoin if model.is_self_taught else JoinNetwork)(model.features), model.join.weights)
+        return load_all(kind(model.features), model.join.weights)
 
 
 @torch.inference_mode()

@@ -11,10 +11,8 @@ from groupcheck.compute.hashing import hash_strings, mix, ragged, utf8_bytes
 from groupcheck.features.dataset import BRIDGED, copy_place, field_feature_names, pair_feature_names
 from groupcheck.features.state import FeatureState
 from groupcheck.models.link_evidence import GROUP_SIZE, LINKED, OVERLAP
-from groupcheck.resolve.knowledge import Knowledge
-from groupcheck.resolve.truth import UNKNOWN, with_truth
 from groupcheck.store import schemas, storage
-from groupcheck.store.outputs import DATASET, KNOWLEDGE, LOOK_ALIKES
+from groupcheck.store.outputs import DATASET, LOOK_ALIKES
 from groupcheck.store.parquet import read_whole
 from groupcheck.store.workdir import WorkDir
 from groupcheck.training.groups.shard import by_values
@@ -51,18 +49,6 @@ class Sample:
         self._rows, self._keys = [np.concatenate(self._rows)[kept]], [keys[kept]]
 
 
-class Known(NamedTuple):
-    """Pairs that a verdict or the labels settle."""
-
-    inputs: np.ndarray
-    same: np.ndarray
-    weights: np.ndarray
-
-    @classmethod
-    def from_rows(cls, rows: np.ndarray) -> "Known":
-        return cls(rows[:, :-2], rows[:, -2] > 0, rows[:, -1])
-
-
 class Examples(NamedTuple):
     """Rows of pair features, but only the fields' features for the look-alikes."""
 
@@ -71,18 +57,13 @@ class Examples(NamedTuple):
     missed: np.ndarray  # those of them that the matcher did not link
     look_alikes: np.ndarray  # from two groups
     weakly_linked: np.ndarray  # whether the matcher linked a look-alike, below minScore
-    known: Known
 
 
-def sample_examples(work: WorkDir, features: FeatureState, verdicts: pa.Table, ranks: Ranks) -> Examples:
-    """`verdicts` are rows of schemas.KNOWLEDGE."""
+def sample_examples(work: WorkDir, features: FeatureState, ranks: Ranks) -> Examples:
     width = len(pair_feature_names(features))
     typical, sure, missed = (Sample(width) for _ in range(3))
-    by_labels, by_verdicts = Sample(width + 2), Sample(width + 2)
-    for rows, labels in _own_groups(work, ranks):
-        pairs = _matrix(rows["pair_features"], width)
-        counts = pc.list_value_length(rows["pair_a"]).to_numpy()
-        keys = mix(hash_strings(rows["group_id"].combine_chunks()).repeat(counts) ^ mix(ragged(counts)[1]))
+    for rows in own_groups(work, ranks):
+        pairs, keys = _matrix(rows["pair_features"], width), pair_hashes(rows)
         is_open = pairs[:, copy_place(features)] == 0  # copies stay together whatever the model says
         if features.marks_bridges:  # the matcher never said that these are one
             is_open &= pairs[:, BRIDGED] == 0
@@ -90,19 +71,12 @@ def sample_examples(work: WorkDir, features: FeatureState, verdicts: pa.Table, r
         typical.add(pairs, keys, is_open)
         sure.add(pairs, keys, is_sure)
         missed.add(pairs, keys, is_sure & (pairs[:, LINKED] == 0))
-        if not (len(verdicts) or len(labels)):
-            continue
-        answered, labelled = with_truth(rows, verdicts), with_truth(rows, labels)
-        answers, truth = (pc.list_flatten(own["pair_truth"]).to_numpy() for own in (answered, labelled))
-        by_verdicts.add(np.c_[pairs, answers, np.ones(len(pairs))], keys, answers != UNKNOWN)
-        # Labels on n records settle about n squared pairs, but say only as much as n - 1 answers.
-        shares = (labelled["labelled"].to_numpy() - 1) / np.maximum(labelled["known_pairs"].to_numpy(), 1)
-        teaches = pc.equal(rows["split"], "train").to_numpy()
-        weights = (np.minimum(shares, 1) * teaches).repeat(counts)
-        by_labels.add(np.c_[pairs, truth, weights], keys, (truth != UNKNOWN) & (answers == UNKNOWN) & (weights > 0))
-    known = Known.from_rows(np.r_[by_verdicts.of_all(ranks), by_labels.of_all(ranks)])
-    look_alikes, linked = _look_alikes(work, features)
-    return Examples(typical.of_all(ranks), sure.of_all(ranks), missed.of_all(ranks), look_alikes, linked, known)
+    return Examples(typical.of_all(ranks), sure.of_all(ranks), missed.of_all(ranks), *_look_alikes(work, features))
+
+
+def pair_hashes(rows: pa.Table) -> np.ndarray:
+    counts = pc.list_value_length(rows["pair_a"]).to_numpy()
+    return mix(hash_strings(rows["group_id"].combine_chunks()).repeat(counts) ^ mix(ragged(counts)[1]))
 
 
 def group_weights(pairs: np.ndarray) -> np.ndarray:
@@ -110,11 +84,9 @@ def group_weights(pairs: np.ndarray) -> np.ndarray:
     return np.exp(-pairs[:, GROUP_SIZE] / 2)
 
 
-def _own_groups(work: WorkDir, ranks: Ranks) -> Iterator[tuple[pa.Table, pa.Table]]:
-    knowledge, everything = Knowledge(work.path(KNOWLEDGE)), Selection(None, ["size"])
-    for piece in own_pieces(storage.data_files(work.path(DATASET)), everything, ranks.rank, ranks.count):
-        rows = by_values(piece.read())
-        yield rows.select(schemas.GROUP_FEATURES.names).cast(schemas.GROUP_FEATURES), knowledge.about(rows)
+def own_groups(work: WorkDir, ranks: Ranks) -> Iterator[pa.Table]:
+    for piece in own_pieces(storage.data_files(work.path(DATASET)), Selection(None, ["size"]), ranks.rank, ranks.count):
+        yield by_values(piece.read())
 
 
 def _look_alikes(work: WorkDir, features: FeatureState) -> tuple[np.ndarray, np.ndarray]:

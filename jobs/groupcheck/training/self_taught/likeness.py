@@ -14,7 +14,6 @@ from scipy.special import expit
 FEWEST_EXAMPLES = 20
 _RIDGE = 1e-3
 _DISTANCES = ("conflict", "gap", "relativeGap", "distance")
-_MOST_DISTRUST = 4.0
 
 
 class Unit(NamedTuple):
@@ -58,20 +57,3 @@ def closeness(look_alikes: np.ndarray, typical: np.ndarray) -> np.ndarray:
     A false link joins records that agree on whatever the matcher looks at, so only those teach how to split.
     """
     return expit(look_alikes - np.quantile(typical, 0.1)) + 1e-9
-
-
-def distrust_of_joins(missed: np.ndarray, look_alikes: np.ndarray) -> float:
-    """Return what to take off every join's logit, given the logits of the unlinked true pairs and of the look-alikes.
-
-    If the matcher left true pairs in two groups, they score like the true pairs that it missed inside a group. So the
-    look-alikes reach the top tenth of those scores in proportion to how many reach the top three quarters. Namesakes
-    thin out towards the top instead. Where the groups are already right they are all there is, and nothing is joined.
-    """
-    if min(len(missed), len(look_alikes)) < FEWEST_EXAMPLES:
-        return _MOST_DISTRUST
-    # Less its standard error, so that a handful of look-alikes at the top proves nothing.
-    at_top, above = ((look_alikes > np.quantile(missed, share)).sum() for share in (0.9, 0.25))
-    share_true = ((at_top - np.sqrt(at_top)) / 0.1) / max(above / 0.75, 1)
-    for_namesakes = max(-1.5 * np.log(max(2 * share_true, 1e-9)), 0)
-    # If even the least alike of the true pairs score well, then a middling score is no sign of one.
-    return float(min(for_namesakes + max(np.quantile(missed, 0.05), 0), _MOST_DISTRUST))

@@ -1,0 +1,182 @@
+"""The pretrained graph network, which judges the pairs inside groups and the candidates for joins.
+
+Its weights do not depend on the fields. What does is kept beside them, and training.self_taught fits it: how pairs are
+read as levels, the table of what each level says, and a linear correction that verdicts and labels teach.
+"""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from groupcheck.features.dataset import BRIDGED, LOG_PARTS, copy_place
+from groupcheck.features.state import FeatureState
+from groupcheck.features.structure import PAIR_FEATURES
+from groupcheck.models import levels
+from groupcheck.models.base import GroupNetwork
+from groupcheck.models.batch import GroupBatch, Prediction
+from groupcheck.models.join_batch import RIVALRY_WIDTH, SHAPE_WIDTH, JoinBatch
+from groupcheck.models.link_evidence import GROUP_SIZE, LINKED, OVERLAP
+from groupcheck.models.pooling import Segments, scatter
+
+TABLE_WIDTH, WIDTH, ROUNDS = 48, 32, 2
+SCORE = PAIR_FEATURES.index("score")
+_PAIR_INPUTS, _JOIN_INPUTS = levels.INPUTS + 10, levels.INPUTS + SHAPE_WIDTH + 5
+_PAIRS_AT_ONCE = 2**15  # of a giant group
+_RULED_OUT = -20.0
+
+
+class PairGraph(NamedTuple):
+    """Groups with their compared pairs."""
+
+    levels: Tensor
+    inputs: Tensor
+    pairs: Tensor
+    node_group: Tensor
+    groups: int
+
+
+class JoinGraph(NamedTuple):
+    """Clusters with their candidates for a join."""
+
+    levels: Tensor
+    inputs: Tensor
+    rivalry: Tensor
+    owner: Tensor
+    clusters: int
+
+
+class Round(nn.Module):
+    """One round of message passing. A node is a record or a cluster, and pools its pairs."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.node, self.group = nn.Linear(2 * WIDTH, WIDTH), nn.Linear(WIDTH, WIDTH, bias=False)
+        self.message, self.pair, self.update = nn.Linear(WIDTH, 2 * WIDTH), *(nn.Linear(WIDTH, WIDTH) for _ in range(2))
+
+    def forward(self, state: Tensor, ends: Segments, node_group: Tensor | None = None, groups: int = 0) -> Tensor:
+        nodes = self.node(ends.mean_and_max(state)).relu()
+        if node_group is not None:
+            nodes = nodes + self.group(scatter(nodes, node_group, groups, "mean"))[node_group]
+        added, opposed = (half.contiguous() for half in self.message(nodes).chunk(2, dim=1))
+        updated = []
+        for own, (a, *others) in zip(state.split(_PAIRS_AT_ONCE), ends.owners.split(_PAIRS_AT_ONCE, 1), strict=True):
+            mixed = self.pair(own).add_(added.index_select(0, a))
+            for b in others:  # by sum and distance, so that the order within a pair cannot matter
+                mixed.add_(added.index_select(0, b)).add_((opposed.index_select(0, a) - opposed.index_select(0, b)).abs())
+            updated.append(self.update(mixed.relu_()).add_(own))
+        return torch.cat(updated) if len(updated) > 1 else updated[0]
+
+
+class GraphNetwork(nn.Module):
+    """The pretrained part. Each pair's result is a row of terms, which add up to its logit."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.of_pairs, self.of_joins = nn.Linear(_PAIR_INPUTS, TABLE_WIDTH), nn.Linear(_JOIN_INPUTS, TABLE_WIDTH)
+        self.narrow, self.of_rivalry = nn.Linear(TABLE_WIDTH, WIDTH), nn.Linear(RIVALRY_WIDTH, WIDTH)
+        self.rounds = nn.ModuleList(Round() for _ in range(ROUNDS))
+        self.pair_head, self.join_head, self.alone_head = (nn.Parameter(torch.randn(WIDTH) / WIDTH) for _ in range(3))
+        self.group_head = nn.Sequential(nn.Linear(2 * WIDTH + 3, WIDTH), nn.ReLU(), nn.Linear(WIDTH, 1))
+
+    def pairs(self, table: Tensor, graph: PairGraph) -> tuple[Tensor, Tensor]:
+        """Return the pairs' terms, and the groups' logits."""
+        state = self._embedded(table, graph.levels, self.of_pairs(graph.inputs))
+        ends, pair_group = Segments.of(graph.pairs, len(graph.node_group)), graph.node_group[graph.pairs[0]]
+        for each in self.rounds:
+            state = each(state, ends, graph.node_group, graph.groups)
+        terms = state.relu_() * self.pair_head
+        mean, worst, lowest = pooled_logits(terms.sum(1), graph)
+        pooled = [Segments.of(pair_group[None], graph.groups).mean_and_max(state), torch.stack([mean, worst, lowest], 1)]
+        return terms, lowest + self.group_head(torch.cat(pooled, dim=1))[:, 0]
+
+    def joins(self, table: Tensor, graph: JoinGraph) -> tuple[Tensor, Tensor]:
+        """Return the candidates' terms, and their logits without the rivals in view."""
+        state = self._embedded(table, graph.levels, self.of_joins(graph.inputs))
+        alone, ends = state.relu() @ self.alone_head, Segments.of(graph.owner[None], graph.clusters)
+        state = state + self.of_rivalry(graph.rivalry)
+        for each in self.rounds:
+            state = each(state, ends)
+        return state.relu_() * self.join_head, alone
+
+    def _embedded(self, table: Tensor, levels: Tensor, inputs: Tensor) -> Tensor:
+        return self.narrow(inputs.add_(nn.functional.embedding_bag(levels, table, mode="sum")).relu_())
+
+
+def pooled_logits(logits: Tensor, graph: PairGraph) -> tuple[Tensor, Tensor, Tensor]:
+    """For each group, the mean logit of its pairs, that of its worst record, and the lowest."""
+    by_record = scatter(logits.repeat(2), graph.pairs.flatten(), len(graph.node_group), "mean")
+    mean, lowest = (scatter(logits, graph.node_group[graph.pairs[0]], graph.groups, how) for how in ("mean", "min"))
+    return mean, scatter(by_record, graph.node_group, graph.groups, "min"), lowest
+
+
+class Adapted(nn.Module):
+    """The network, with what was fitted to one data set."""
+
+    usual: Tensor  # the fields' features of a usual true pair, and the inverse of their spread
+
+    def __init__(self, features: FeatureState) -> None:
+        super().__init__()
+        self.features, self.levels, self.network = features, levels.Levels(features), GraphNetwork()
+        self.table = nn.Parameter(torch.zeros(self.levels.count, TABLE_WIDTH))
+        self.correction = nn.Parameter(torch.zeros(1 + WIDTH + len(self.levels.names)))
+        self.register_buffer("usual", torch.zeros(2, len(self.levels.names)))
+
+    def corrected_by(self, terms: Tensor, compared: Tensor) -> Tensor:
+        return self.correction[0] + terms @ self.correction[1 : 1 + WIDTH] + compared @ self.correction[1 + WIDTH :]
+
+
+class Pretrained(Adapted, GroupNetwork):
+    def __init__(self, features: FeatureState) -> None:
+        super().__init__(features)
+        self.standardize = nn.ModuleDict()
+
+    def compared(self, features: Tensor) -> Tensor:
+        return features[:, len(PAIR_FEATURES) :][:, : len(self.levels.names)]
+
+    def graph(self, batch: GroupBatch) -> PairGraph:
+        parts = [self._read(features) for features in batch.pair_features.split(_PAIRS_AT_ONCE)]
+        return PairGraph(*map(torch.cat, zip(*parts, strict=True)), batch.pairs, batch.node_group, len(batch.sizes))
+
+    def forward(self, batch: GroupBatch) -> Prediction:
+        terms, group_logits = self.network.pairs(self.table, graph := self.graph(batch))
+        moved = self.corrected_by(terms, self.compared(batch.pair_features))
+        # The more parts of its group a sparse record could belong to, the less likely any one of them is.
+        moved = moved - batch.pair_features[:, LOG_PARTS] * self.features.marks_bridges
+        logits = terms.sum(1)
+        followed = pooled_logits(logits + moved, graph)[1] - pooled_logits(logits, graph)[1]
+        return Prediction(group_logits + followed, logits + moved)
+
+    def _read(self, features: Tensor) -> levels.Reading:
+        found, inputs = self.levels(self.compared(features), features[:, SCORE], features[:, LINKED] > 0)
+        log_size, nothing = features[:, GROUP_SIZE], torch.zeros_like(features[:, 0])
+        marked = [
+            features[:, copy_place(self.features)] if self.features.marks_copies else nothing,
+            features[:, BRIDGED] if self.features.marks_bridges else nothing,
+            (log_size > 0).to(features.dtype),  # the Scorer may be given no links
+        ]
+        overlaps, logs = features[:, OVERLAP : OVERLAP + 2], features[:, OVERLAP + 2 : GROUP_SIZE + 1]
+        shares = (logs[:, :2] - log_size[:, None]).exp()
+        return levels.Reading(found, torch.cat([inputs, overlaps, logs.clamp(max=7) / 3, shares, torch.stack(marked, 1)], 1))
+
+
+class PretrainedJoin(Adapted):
+    """It leaves the parts of one group to splitting."""
+
+    size_caution = 0.0
+
+    def compared(self, batch: JoinBatch) -> Tensor:
+        return batch.pooled.chunk(2, dim=1)[0][:, 2:]
+
+    def graph(self, batch: JoinBatch) -> JoinGraph:
+        mean, highest = batch.pooled.chunk(2, dim=1)
+        found, inputs = self.levels(mean[:, 2:], mean[:, 1] / mean[:, 0].clamp(min=1e-6), mean[:, 0] > 0)
+        at_best = [(self.levels.units(highest[:, 2:]) / 2).asinh(), highest[:, -2:] * self.features.has_sketches]
+        inputs = torch.cat([inputs, batch.shape.clamp(max=7) / 2, mean[:, :1], *at_best], dim=1)
+        return JoinGraph(found, inputs, batch.rivalry / 2, batch.owner, batch.examples)
+
+    def forward(self, batch: JoinBatch) -> Tensor:
+        """Return two rows of logits, without and with the rivals."""
+        terms, alone = self.network.joins(self.table, self.graph(batch))
+        logits = torch.stack([alone, terms.sum(1)]) + self.corrected_by(terms, self.compared(batch))
+        return logits.masked_fill(batch.shape[:, -1] > 0, _RULED_OUT)
