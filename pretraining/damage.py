@@ -4,7 +4,7 @@ import random
 import string
 from typing import Any
 
-from pretraining.entities import Attribute, Attributes, Values, entity_sizes, log_uniform, true_values
+from pretraining.entities import Attribute, Attributes, Values, entity_sizes, log_uniform, true_values, unit_of
 
 _EDITS = ("typo", "other", "short", "fewer", "more", "order", "spacing")
 
@@ -17,6 +17,8 @@ class Damage:
         self.missing = chance.choice((0, 0, 0.02, 0.1, 0.3, 0.6)) * min(2 * level**0.5, 1)
         self._rate = min(level * log_uniform(chance, 0.3, 3), 0.85)
         self._weights = [chance.random() ** 3 * usual for usual in (3, 1, 1, 1, 1, 0.3, 0.6)]
+        self._weights[_EDITS.index("other")] *= chance.random() < 0.5
+        self._spares_numbers = attribute.numbered and chance.random() < 0.7
 
     def applied(self, value: Any, values: Values) -> Any:
         chance, rate = self._chance, self._rate
@@ -37,8 +39,8 @@ class Damage:
         if not words:
             return ""
         at = chance.randrange(len(words))
-        if not words[at].isalpha() or words[at].isupper():  # people take more care over a number in a name
-            at = chance.randrange(len(words))
+        if self._spares_numbers and edit in ("typo", "short") and (not words[at].isalpha() or words[at].isupper()):
+            return " ".join(words)  # people take care over a number in a name
         word, cut = words[at], chance.randrange(len(words[at]))
         if edit == "short" and word.isalpha():
             words[at] = word[: chance.choice((1, 3, 4))]
@@ -72,10 +74,18 @@ def generated_records(chance: random.Random, count: int) -> tuple[dict[str, str]
     confused = chance.sample(texts, 2) if len(texts) > 1 else None
     misplaced, sparse = chance.choice((0, 0, 0.02, 0.1, 0.3)) * bool(confused), chance.choice((0, 0, 0.01, 0.05))
     inherited, repeated = chance.choice((0, 0.2, 0.6, 0.9)), chance.choice((0, 0, 0.2, 0.5))
+    has_units = chance.random() < (0.6 if max(sizes) > 25 else 0.25)
+    unit_rate = has_units * log_uniform(chance, 0.1, 3)
+    changing = {name for name in attributes if chance.random() < (0.7 if name == "f0" else 0.5)}
     records = []
-    for entity, (size, truth) in enumerate(zip(sizes, true_values(chance, attributes, len(sizes)), strict=True)):
-        versions, first_source = list[Values](), chance.randrange(60)
+    for entity, (size, whole) in enumerate(zip(sizes, true_values(chance, attributes, len(sizes)), strict=True)):
+        units, first_source = [(whole, list[Values]())], chance.randrange(60)
         for number in range(size):
+            if number and chance.random() < unit_rate / (unit_rate + number + 1):
+                units.append((unit_of(chance, attributes, whole, changing), []))
+                truth, versions = units[-1]
+            else:
+                truth, versions = chance.choices(units, [len(own) + 0.5 for _, own in units])[0]
             # Damage is handed on, so that a large entity has several spellings, each in many records.
             earlier = chance.choice(versions) if versions and chance.random() < inherited else None
             is_repeat, values = earlier and chance.random() < repeated, {}

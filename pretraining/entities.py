@@ -17,6 +17,8 @@ class Attribute(NamedTuple):
     mention: Callable[[Any], Any] | None = None
     sibling: Callable[[Any], Any] | None = None  # the near value of a relative, such as the next model of a product
     is_derived: bool = False
+    numbered: Callable[[str], str] | None = None  # makes the value one of a series, unless it has a number already
+    of_a_unit: Callable[[str], str] | None = None  # the value of a part of the entity, such as a department
 
 
 def log_uniform(chance: random.Random, low: float, high: float) -> float:
@@ -113,7 +115,16 @@ class Attributes:
                 words[chance.randrange(len(words))] = rare()
             return " ".join(words)
 
-        return Attribute("name" if length < 4 and chance.random() < 0.3 else "text", draw, sibling=sibling)
+        def in_a_series(value: str) -> str:
+            has_number = any(not word.isalpha() or word in _ROMAN for word in value.split())
+            return value if has_number else f"{value} {common()} {number()}"
+
+        def of_a_unit(value: str) -> str:
+            added = " ".join(chance.choice((common, common, rare))() for _ in range(chance.randint(1, length + 2)))
+            return chance.choice((value, f"{value} {added}", f"{added} {value}", f"{value.split()[0]} {added}"))
+
+        kind = "name" if length < 5 and chance.random() < 0.35 else "text"
+        return Attribute(kind, draw, sibling=sibling, numbered=in_a_series, of_a_unit=of_a_unit)
 
     def topic(self) -> Attribute:
         """Words or names of which each record has a few of its entity's own, among others."""
@@ -146,7 +157,7 @@ class Attributes:
     def of_a_world(self) -> dict[str, Attribute]:
         chance = self.chance
         plain = [self.word, self.code, self.code, self.category, self.date, self.phrase, self.number]
-        kind = chance.choices(("people", "named things", "texts", "loose"), (4, 4, 1.5, 1.5))[0]
+        kind = chance.choices(("people", "named things", "texts", "loose"), (4, 4, 2, 2))[0]
         if kind == "people":
             found = {"f0": self.word(40, 1500), "f1": self.word(100, 10_000)}
             found |= {"f2": self.derived("f0", "f1")} if chance.random() < 0.45 else {}
@@ -163,7 +174,7 @@ class Attributes:
 
 
 def entity_sizes(chance: random.Random, records: int) -> list[int]:
-    shape = chance.choices(("mostly single", "sources", "small", "heavy-tailed"), (2, 3, 3, 3))[0]
+    shape = chance.choices(("mostly single", "sources", "small", "heavy-tailed"), (2, 3, 3, 4))[0]
     repeated, sources, cover = log_uniform(chance, 0.02, 0.4), chance.choice((2, 2, 3, 5)), chance.uniform(0.3, 1)
     mean, power, cap = log_uniform(chance, 1.3, 10), chance.uniform(0.5, 1.4), chance.choice((30, 80, 250))
     draw = {
@@ -179,19 +190,33 @@ def entity_sizes(chance: random.Random, records: int) -> list[int]:
     return sizes
 
 
+def unit_of(chance: random.Random, attributes: dict[str, Attribute], values: Values, changing: set[str]) -> Values:
+    """The same entity in another guise: a department, another address, or an author's other subject."""
+    unit = dict(values)
+    for name, attribute in attributes.items():
+        if name == "f0" and attribute.of_a_unit and name in changing:
+            unit[name] = attribute.of_a_unit(values[name])
+        elif name != "f0" and name in changing and chance.random() < 0.8:
+            is_topic = attribute.mention and attribute.sibling
+            unit[name] = attribute.sibling(values[name]) if is_topic and attribute.sibling else attribute.draw(unit)
+    return unit
+
+
 def true_values(chance: random.Random, attributes: dict[str, Attribute], count: int) -> list[Values]:
     """Some entities are relatives of others, such as twins or branches, and differ from them in only a few fields."""
     own = [name for name, attribute in attributes.items() if not attribute.is_derived]
-    related = chance.choice((0, 0.02, 0.05, 0.15, 0.4, 0.7))
+    related, in_series = chance.choice((0, 0.02, 0.04, 0.08, 0.15, 0.4, 0.7)), chance.choice((0, 0.5, 0.9))
     # For each kind of relative, the fields in which they differ. Their names nearly always do.
     kinds = [
         {name for name in own if chance.random() < (0.9 if name == "f0" else share)} or {"f0"}
-        for share in chance.choices((0, 0.2, 0.5, 0.8), k=chance.randint(1, 3))
+        for share in chance.choices((0, 0, 0.2, 0.5, 0.8), k=chance.randint(1, 3))
     ]
     entities: list[Values] = []
     for _ in range(count):
         relative = chance.choice(entities[-30:]) if entities and chance.random() < related else None
         differing, values = chance.choice(kinds), {}
+        if relative and (numbered := attributes["f0"].numbered) and chance.random() < in_series:
+            relative["f0"] = numbered(relative["f0"])
         for name, attribute in attributes.items():
             if relative is None or attribute.is_derived:
                 values[name] = attribute.draw(values)

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from rapidfuzz.distance import JaroWinkler
 from rapidfuzz.process import cpdist
-from scipy.special import expit
+from scipy.special import expit, logit
 from sklearn.feature_extraction.text import TfidfVectorizer
 
 from groupcheck.compute.arrow import components
@@ -29,17 +29,33 @@ def b_cubed(truth: np.ndarray, found: np.ndarray) -> float:
 
 
 def matched(chance: random.Random, fields: pd.DataFrame, truth: np.ndarray) -> Links:
-    """Scored pairs, most of them below any sensible threshold. A matcher may not see all the fields."""
-    names = [name for place, name in enumerate(fields) if not place or chance.random() < 0.8]
+    """Scored pairs, most of them below any sensible threshold.
+
+    Whoever sets a matcher up knows the data, and may have fields that groupcheck is not given. So many are told a little
+    of the truth.
+    """
+    links = _scored(chance, fields, truth)
+    if chance.random() < 0.55 or not len(links.a):
+        return links
+    generator, is_same = np.random.default_rng(chance.randrange(2**32)), truth[links.a] == truth[links.b]
+    # Mostly by record, since a record that misleads a matcher does so in all its pairs.
+    by_record = generator.normal(0, 0.6, len(truth))
+    noise = by_record[links.a] + by_record[links.b] + generator.normal(0, 0.5, len(is_same))
+    hint = (is_same - 0.5) * chance.uniform(1.5, 5) + noise
+    if 0 <= links.scores.min() and links.scores.max() <= 1:
+        log_odds = logit(links.scores.clip(1e-9, 1 - 1e-9))
+        return links._replace(scores=expit(log_odds + hint * log_odds.std() * chance.uniform(0.1, 0.5)))
+    return links._replace(scores=links.scores + (hint > 0) / len(fields.columns))
+
+
+def _scored(chance: random.Random, fields: pd.DataFrame, truth: np.ndarray) -> Links:
+    names = [name for place, name in enumerate(fields) if not place or chance.random() < 0.9]
     texts = fields[names].map(lambda value: " ".join(value) if np.ndim(value) else "" if pd.isna(value) else str(value))
-    kind = chance.choices(("text", "probabilistic", "rules", "good"), (4, 5 * (len(names) > 2), len(names) > 2, 1))[0]
+    kind = chance.choices(("text", "probabilistic", "rules"), (4, 5 * (len(names) > 2), len(names) > 2))[0]
     if kind == "text":
         return _similar(chance, texts[names[: chance.randint(1, len(names))]], chance.choice((3, 5, 10, 10, 60)))
-    links = _similar(chance, texts, chance.choice((20, 60)))
+    links = _similar(chance, texts, chance.choice((20, 60, 150)))
     is_same = truth[links.a] == truth[links.b]
-    if kind == "good":  # one that knows more than the fields show
-        noise = np.random.default_rng(chance.randrange(2**32)).normal(0, chance.uniform(0.1, 0.3), len(is_same))
-        return links._replace(scores=expit(8 * (is_same + links.scores / 2 + noise - 0.8)))
     levels = np.array([_agreement(texts[name].to_numpy(object), links.a, links.b) for name in names])
     if kind == "rules":
         agreeing, differing = (levels >= 3).sum(axis=0), (levels == 1).sum(axis=0)
@@ -59,7 +75,7 @@ def threshold(chance: random.Random, links: Links, truth: np.ndarray) -> float:
     true_scores = links.scores[truth[links.a] == truth[links.b]]
     cuts = np.unique(np.quantile(true_scores, (0, 0.003, 0.01, 0.03, 0.06, 0.1, 0.17, 0.25, 0.35, 0.5, 0.65, 0.8)))
     figures = np.array([b_cubed(truth, components(*links.take(links.scores >= cut)[:2], len(truth))) for cut in cuts])
-    slack = chance.choice((0.003, 0.02, 0.05, 0.15))
+    slack = chance.choice((0.003, 0.02, 0.04, 0.1))
     return float(chance.choices(cuts, np.exp((figures - figures.max()) / slack))[0])
 
 

@@ -41,9 +41,9 @@ class Batch(NamedTuple):
 class Pretraining(Shipped):
     def forward(self, batch: Batch) -> tuple[Tensor, ...]:
         table = nn.functional.pad(self.encoder(batch.world.descriptions), (0, 0, 0, 1))  # for fields that a world lacks
-        pair_terms, groups = self.network.pairs(table, batch.world.pairs)
+        pair_terms, groups, drafted = self.network.pairs(table, batch.world.pairs)
         join_terms, alone = self.network.joins(table, batch.world.joins)
-        return pair_terms.sum(1), groups, join_terms.sum(1), alone
+        return pair_terms.sum(1), groups, drafted, join_terms.sum(1), alone
 
 
 class PretrainingTask:
@@ -70,12 +70,14 @@ class PretrainingTask:
 
     def loss(self, output: tuple[Tensor, ...], batch: Batch) -> Tensor:
         world, summed = batch.world, partial(binary_cross_entropy_with_logits, reduction="sum")
-        pairs, groups, joins, alone = output
+        pairs, groups, drafted, joins, alone = output
         stakes = torch.zeros_like(groups).index_add_(0, world.pairs.node_group[world.pairs.pairs[0]], world.pair_weights)
         of_groups = summed(groups, world.group_truth, stakes / torch.bincount(world.pairs.node_group).sqrt())
         of_joins = summed(joins, world.join_truth, world.join_weights)
         of_joins += _ALONE_SHARE * summed(alone, world.join_truth, world.join_weights)
-        return summed(pairs, world.pair_truth, world.pair_weights) + _GROUP_SHARE * of_groups + of_joins
+        of_pairs = summed(pairs, world.pair_truth, world.pair_weights)
+        of_pairs += _ALONE_SHARE * summed(drafted, world.pair_truth, world.pair_weights)
+        return of_pairs + _GROUP_SHARE * of_groups + of_joins
 
     def review(self, number: int, train_loss: float) -> dict[str, float | None]:
         log.info(f"epoch {number}: loss {train_loss:.4f}")
@@ -91,7 +93,7 @@ class PretrainingTask:
 def _balanced(world: World) -> World:
     """A mistake counts for more where the matcher made few, since a repair is judged by the share that it removes."""
     mistakes = world.pair_weights @ (1 - world.pair_truth) + world.join_weights @ world.join_truth
-    scale = 1 / (mistakes + 30).sqrt() / 20
+    scale = (mistakes + 30) ** -0.75 / 6
     return world._replace(pair_weights=world.pair_weights * scale, join_weights=world.join_weights * scale)
 
 

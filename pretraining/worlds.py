@@ -67,7 +67,7 @@ def _write_input(chance: random.Random, folder: Path, source: Path | None) -> bo
     truth, blocks = pd.factorize(records.entity)[0], records.block.to_numpy()
     if not fields:
         return False
-    if links is None or chance.random() < 0.5:
+    if links is None or chance.random() < 0.35:
         links = matched(chance, records[list(fields)], truth)
         links = links.take(blocks[links.a] == blocks[links.b])
     if (truth[links.a] == truth[links.b]).sum() < _FEWEST_LINKS:

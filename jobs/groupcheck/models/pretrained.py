@@ -6,9 +6,11 @@ read as levels, the table of what each level says, and a linear correction that 
 
 from typing import NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
+from groupcheck.compute.arrow import codes_of, components
 from groupcheck.features.dataset import BRIDGED, LOG_PARTS, copy_place
 from groupcheck.features.state import FeatureState
 from groupcheck.features.structure import PAIR_FEATURES
@@ -19,7 +21,8 @@ from groupcheck.models.join_batch import RIVALRY_WIDTH, SHAPE_WIDTH, JoinBatch
 from groupcheck.models.link_evidence import GROUP_SIZE, LINKED, OVERLAP
 from groupcheck.models.pooling import Segments, scatter
 
-TABLE_WIDTH, WIDTH, ROUNDS = 48, 32, 2
+TABLE_WIDTH, WIDTH = 48, 32
+_DRAFT_CUTS = (4.0, 2.0, 0.5)  # on the logits of the first round
 SCORE = PAIR_FEATURES.index("score")
 _PAIR_INPUTS, _JOIN_INPUTS = levels.INPUTS + 10, levels.INPUTS + SHAPE_WIDTH + 5
 _PAIRS_AT_ONCE = 2**15  # of a giant group
@@ -68,6 +71,32 @@ class Round(nn.Module):
         return torch.cat(updated) if len(updated) > 1 else updated[0]
 
 
+class Drafts(nn.Module):
+    """Messages along any length of path, which a large entity needs: its far ends are hardly alike.
+
+    The pairs that seem true so far are closed into draft entities, at several cuts. Each pair learns whether its records
+    share one, and pools the other pairs between the same two drafts.
+    """
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.message = nn.Linear(2 * WIDTH + 3 * len(_DRAFT_CUTS) + 1, WIDTH)
+
+    def forward(self, state: Tensor, logits: Tensor, graph: PairGraph) -> Tensor:
+        (a, b), count, found = graph.pairs.cpu().numpy(), len(graph.node_group), logits.detach().cpu().numpy()
+        drafts = np.array([components(a[found > cut], b[found > cut], count) for cut in _DRAFT_CUTS])
+        one, other = drafts[0, a].astype(np.int64), drafts[0, b].astype(np.int64)
+        block = codes_of(np.minimum(one, other) * count + np.maximum(one, other))
+        pair = np.empty(block.max(initial=-1) + 1, np.int64)
+        pair[block] = np.arange(len(block))
+        sizes = np.log([np.bincount(draft)[draft] for draft in drafts])[:, [a[pair], b[pair]]]
+        shape = [*drafts[:, a[pair]] == drafts[:, b[pair]], *sizes.min(axis=1), *sizes.max(axis=1), np.log(np.bincount(block))]
+        blocks = torch.from_numpy(block).to(state.device)
+        pooled = Segments.of(blocks[None], len(pair)).mean_and_max(state)
+        shape = torch.from_numpy(np.array(shape).T.clip(max=6) / 2).to(state)
+        return self.message(torch.cat([pooled, shape], dim=1)).relu_().index_select(0, blocks).add_(state)
+
+
 class GraphNetwork(nn.Module):
     """The pretrained part. Each pair's result is a row of terms, which add up to its logit."""
 
@@ -75,28 +104,28 @@ class GraphNetwork(nn.Module):
         super().__init__()
         self.of_pairs, self.of_joins = nn.Linear(_PAIR_INPUTS, TABLE_WIDTH), nn.Linear(_JOIN_INPUTS, TABLE_WIDTH)
         self.narrow, self.of_rivalry = nn.Linear(TABLE_WIDTH, WIDTH), nn.Linear(RIVALRY_WIDTH, WIDTH)
-        self.rounds = nn.ModuleList(Round() for _ in range(ROUNDS))
-        self.pair_head, self.join_head, self.alone_head = (nn.Parameter(torch.randn(WIDTH) / WIDTH) for _ in range(3))
+        self.first, self.drafts, self.second = Round(), Drafts(), Round()
+        heads = (nn.Parameter(torch.randn(WIDTH) / WIDTH) for _ in range(4))
+        self.draft_head, self.pair_head, self.alone_head, self.join_head = heads
         self.group_head = nn.Sequential(nn.Linear(2 * WIDTH + 3, WIDTH), nn.ReLU(), nn.Linear(WIDTH, 1))
 
-    def pairs(self, table: Tensor, graph: PairGraph) -> tuple[Tensor, Tensor]:
-        """Return the pairs' terms, and the groups' logits."""
+    def pairs(self, table: Tensor, graph: PairGraph) -> tuple[Tensor, Tensor, Tensor]:
+        """Return the pairs' terms, the groups' logits, and the pairs' logits after the first round."""
         state = self._embedded(table, graph.levels, self.of_pairs(graph.inputs))
         ends, pair_group = Segments.of(graph.pairs, len(graph.node_group)), graph.node_group[graph.pairs[0]]
-        for each in self.rounds:
-            state = each(state, ends, graph.node_group, graph.groups)
+        state = self.first(state, ends, graph.node_group, graph.groups)
+        drafted = state.relu() @ self.draft_head
+        state = self.second(self.drafts(state, drafted, graph), ends, graph.node_group, graph.groups)
         terms = state.relu_() * self.pair_head
         mean, worst, lowest = pooled_logits(terms.sum(1), graph)
         pooled = [Segments.of(pair_group[None], graph.groups).mean_and_max(state), torch.stack([mean, worst, lowest], 1)]
-        return terms, lowest + self.group_head(torch.cat(pooled, dim=1))[:, 0]
+        return terms, lowest + self.group_head(torch.cat(pooled, dim=1))[:, 0], drafted
 
     def joins(self, table: Tensor, graph: JoinGraph) -> tuple[Tensor, Tensor]:
         """Return the candidates' terms, and their logits without the rivals in view."""
         state = self._embedded(table, graph.levels, self.of_joins(graph.inputs))
         alone, ends = state.relu() @ self.alone_head, Segments.of(graph.owner[None], graph.clusters)
-        state = state + self.of_rivalry(graph.rivalry)
-        for each in self.rounds:
-            state = each(state, ends)
+        state = self.second(self.first(state + self.of_rivalry(graph.rivalry), ends), ends)
         return state.relu_() * self.join_head, alone
 
     def _embedded(self, table: Tensor, levels: Tensor, inputs: Tensor) -> Tensor:
@@ -139,7 +168,7 @@ class Pretrained(Adapted, GroupNetwork):
         return PairGraph(*map(torch.cat, zip(*parts, strict=True)), batch.pairs, batch.node_group, len(batch.sizes))
 
     def forward(self, batch: GroupBatch) -> Prediction:
-        terms, group_logits = self.network.pairs(self.table, graph := self.graph(batch))
+        terms, group_logits, _ = self.network.pairs(self.table, graph := self.graph(batch))
         moved = self.corrected_by(terms, self.compared(batch.pair_features))
         # The more parts of its group a sparse record could belong to, the less likely any one of them is.
         moved = moved - batch.pair_features[:, LOG_PARTS] * self.features.marks_bridges
