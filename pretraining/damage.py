@@ -18,6 +18,8 @@ class Damage:
         self._rate = min(level * log_uniform(chance, 0.3, 3), 0.85)
         self._weights = [chance.random() ** 3 * usual for usual in (3, 1, 1, 1, 1, 0.3, 0.6)]
         self._weights[_EDITS.index("other")] *= chance.random() < 0.5
+        # What a shop adds to all its titles.
+        self.template = [filler() for _ in range(chance.choice((0, 0, 0, 1, 4)) * bool(attribute.numbered))]
         self._spares_numbers = attribute.numbered and chance.random() < 0.7
 
     def applied(self, value: Any, values: Values) -> Any:
@@ -62,13 +64,13 @@ class Damage:
 
 
 def generated_records(chance: random.Random, count: int) -> tuple[dict[str, str], list[Values]]:
-    """Return the fields' types, and records that also have their `entity` and `source`."""
+    """Return the fields' types, and records that also have their `entity` and `block`."""
     invent = Attributes(chance)
     attributes, sizes = invent.of_a_world(), entity_sizes(chance, count)
     level = log_uniform(chance, 0.04, 0.6) * (2 if len(attributes) < 3 else 1)
     sources = [
         {name: Damage(chance, attribute, level, invent.vocabulary(5, 500)) for name, attribute in attributes.items()}
-        for _ in range(chance.choice((1, 1, min(max(sizes), 5))))
+        for _ in range(chance.choice((1, min(max(sizes), 5))))
     ]
     texts = [name for name, attribute in attributes.items() if attribute.kind in ("name", "text")]
     confused = chance.sample(texts, 2) if len(texts) > 1 else None
@@ -77,6 +79,9 @@ def generated_records(chance: random.Random, count: int) -> tuple[dict[str, str]
     has_units = chance.random() < (0.6 if max(sizes) > 25 else 0.25)
     unit_rate = has_units * log_uniform(chance, 0.1, 3)
     changing = {name for name in attributes if chance.random() < (0.7 if name == "f0" else 0.5)}
+    # Namesakes may be matched within blocks of one name.
+    is_blocked = any(each.mention and each.sibling for each in attributes.values())
+    is_blocked &= not attributes["f0"].numbered and chance.random() < 0.6
     records = []
     for entity, (size, whole) in enumerate(zip(sizes, true_values(chance, attributes, len(sizes)), strict=True)):
         units, first_source = [(whole, list[Values]())], chance.randrange(60)
@@ -99,9 +104,11 @@ def generated_records(chance: random.Random, count: int) -> tuple[dict[str, str]
             versions.append(values)
             kept = 0.3 if chance.random() < sparse else 1
             record = {name: value for name, value in values.items() if chance.random() < kept * (1 - damages[name].missing)}
+            if record.get("f0"):
+                record["f0"] = " ".join([record["f0"], *damages["f0"].template])
             if confused and chance.random() < misplaced:
                 one, other = (record.pop(name, None) for name in confused)
                 moved = (other, one) if chance.random() < 0.5 else (" ".join(filter(None, (other, one))) or None, None)
                 record |= dict(zip(confused, moved, strict=True))
-            records.append(record | {"entity": entity, "source": (first_source + number) % max(len(sources), 2)})
+            records.append(record | {"entity": entity, "block": whole["f0"] if is_blocked else ""})
     return {name: attribute.kind for name, attribute in attributes.items()}, records

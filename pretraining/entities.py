@@ -84,7 +84,7 @@ class Attributes:
     def phrase(self, numbered: float | None = None) -> Attribute:
         """The name of a firm, a product or a paper, or an address."""
         chance, rare, common = self.chance, self.vocabulary(100, 20_000), self.vocabulary(5, 200)
-        length, share = chance.choice((1, 2, 2, 3, 4, 6, 9)), chance.uniform(0.25, 0.9)
+        length, share = chance.choice((1, 2, 2, 3, 3, 4, 6, 9)), chance.uniform(0.25, 0.9)
         numbered = chance.choice((0, 0.05, 0.3, 0.9)) if numbered is None else numbered
         style, specifications = chance.choice(("roman", "small", "large", "model", "model")), chance.choice((0, 0, 2))
 
@@ -121,6 +121,7 @@ class Attributes:
 
         def of_a_unit(value: str) -> str:
             added = " ".join(chance.choice((common, common, rare))() for _ in range(chance.randint(1, length + 2)))
+            added += f" {chance.randint(1, 300)}" * (chance.random() < 0.3)
             return chance.choice((value, f"{value} {added}", f"{added} {value}", f"{value.split()[0]} {added}"))
 
         kind = "name" if length < 5 and chance.random() < 0.35 else "text"
@@ -168,7 +169,7 @@ class Attributes:
             found = {"f0": self.phrase(chance.choice((0, 0.9)))}
             more = chance.choices([self.topic, self.number, self.category], k=chance.randint(0, 2))
         else:
-            found = {"f0": chance.choice((self.phrase, self.word))()}
+            found = {"f0": self.phrase() if chance.random() < 0.35 else self.word(5, 100)}
             more = [*[self.topic] * chance.randint(1, 4), *chance.choices(plain, k=chance.randint(0, 2))]
         return found | {f"g{place}": make() for place, make in enumerate(more)}
 

@@ -11,6 +11,7 @@ from scipy.special import expit, logit
 from sklearn.feature_extraction.text import TfidfVectorizer
 
 from groupcheck.compute.arrow import components
+from groupcheck.compute.hashing import mix
 
 
 class Links(NamedTuple):
@@ -68,6 +69,15 @@ def _scored(chance: random.Random, fields: pd.DataFrame, truth: np.ndarray) -> L
         weights += np.r_[0, np.log(m / u) * chance.uniform(0.6, 1.3)][level]
     blocks = chance.sample(range(len(names)), chance.randint(2, len(names)))
     return links._replace(scores=expit(weights)).take((levels[blocks] == 4).any(axis=0))
+
+
+def flawed(chance: random.Random, links: Links, truth: np.ndarray) -> Links:
+    """Some matchers have a rule that tells relatives apart, and some never compare many of the true pairs."""
+    between = mix(mix(truth[links.a]) + mix(truth[links.b])) / 2**64
+    kept = (truth[links.a] == truth[links.b]) | (between < chance.choice((1, 1, 1, 1, 0.5, 0.2, 0.05)))
+    # A record is blocked with others by a few keys, of which damage spoils some.
+    keys = np.random.default_rng(chance.randrange(2**32)).random((2, len(truth))) < chance.choice((0, 0, 0, 0.1, 0.3, 0.5))
+    return links.take(kept & (keys[:, links.a] == keys[:, links.b]).any(axis=0))
 
 
 def threshold(chance: random.Random, links: Links, truth: np.ndarray) -> float:

@@ -29,7 +29,7 @@ from groupcheck.store.workdir import WorkDir
 from pretraining.damage import generated_records
 from pretraining.entities import log_uniform
 from pretraining.labelled import part_of, read_labelled
-from pretraining.matchers import Links, matched, threshold
+from pretraining.matchers import Links, flawed, matched, threshold
 
 SUITORS, CLUSTERS = "suitors", "clusters"
 _FEWEST_LINKS = 3
@@ -62,7 +62,7 @@ def _write_input(chance: random.Random, folder: Path, source: Path | None) -> bo
         fields, records, links = part_of(chance, read_labelled(source), count)
     else:
         fields, rows = generated_records(chance, count)
-        records = pd.DataFrame(rows, columns=[*fields, "entity"]).assign(block="")
+        records = pd.DataFrame(rows, columns=[*fields, "entity", "block"])
     fields = {name: kind for name, kind in fields.items() if records[name].notna().any()}
     truth, blocks = pd.factorize(records.entity)[0], records.block.to_numpy()
     if not fields:
@@ -70,6 +70,7 @@ def _write_input(chance: random.Random, folder: Path, source: Path | None) -> bo
     if links is None or chance.random() < 0.35:
         links = matched(chance, records[list(fields)], truth)
         links = links.take(blocks[links.a] == blocks[links.b])
+        links = links if source else flawed(chance, links, truth)
     if (truth[links.a] == truth[links.b]).sum() < _FEWEST_LINKS:
         return False
     ids = np.array([f"{entity}-{row}" for row, entity in enumerate(truth)])

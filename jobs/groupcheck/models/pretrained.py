@@ -90,7 +90,7 @@ class Drafts(nn.Module):
         pair = np.empty(block.max(initial=-1) + 1, np.int64)
         pair[block] = np.arange(len(block))
         sizes = np.log([np.bincount(draft)[draft] for draft in drafts])[:, [a[pair], b[pair]]]
-        shape = [*drafts[:, a[pair]] == drafts[:, b[pair]], *sizes.min(axis=1), *sizes.max(axis=1), np.log(np.bincount(block))]
+        shape = [*(drafts[:, a[pair]] == drafts[:, b[pair]]), *sizes.min(axis=1), *sizes.max(axis=1), np.log(np.bincount(block))]
         blocks = torch.from_numpy(block).to(state.device)
         pooled = Segments.of(blocks[None], len(pair)).mean_and_max(state)
         shape = torch.from_numpy(np.array(shape).T.clip(max=6) / 2).to(state)
