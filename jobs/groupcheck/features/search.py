@@ -87,7 +87,8 @@ def candidates(job: Job, found: Searchable, weak_links: Table | None, most: int 
     if weak_links:
         weak = job.map(_routed_links, job.lookup(weak_links, View(_link_ends, found.members), "record_id", _LINK_ENDS))
         strongest, links = [*strongest, weak[0]], [*links, weak[1]]
-    chosen = job.map(_choose, PartitionNumber(), job.map(_holders, found.keys), *strongest)
+    askers = min(most / max(found.members.rows, 1) / 2, 1) if most else 1  # each of whom chooses several
+    chosen = job.map(partial(_choose, askers), PartitionNumber(), job.map(_holders, found.keys), *strongest)
     share = min(most / max(chosen.rows, 1), 1) if most else 1
     pairs, requests = job.map(partial(_distinct_pairs, share), PartitionNumber(), chosen, *links)
 
@@ -144,7 +145,12 @@ def _holders(held: pa.Table) -> Routed:
     return Routed(lists.take(sent & 2**LOW_BITS - 1), sent >> LOW_BITS)
 
 
-def _choose(partition: int, lists: pa.Table, *links: pa.Table) -> Routed:
+def _choose(share: float, partition: int, lists: pa.Table, *links: pa.Table) -> Routed:
+    """Choose the candidates of this share of the partition's records."""
+
+    def asks(nodes: np.ndarray) -> np.ndarray:
+        return mix(nodes >> LOW_BITS) / 2**64 <= share
+
     data, lengths = utf8_bytes(whole(lists["holders"]))
     (nodes, addresses), counts = data.view("<i8").reshape(-1, 2).T, lengths // 16
     nodes, columns = distinct(np.ascontiguousarray(nodes))
@@ -152,7 +158,7 @@ def _choose(partition: int, lists: pa.Table, *links: pa.Table) -> Routed:
     clusters[columns] = addresses
     holders = csr_array((np.ones(len(columns)), columns, offsets_of(counts)), (len(lists), len(nodes)))
     # A record of this partition reads its rarest keys first, until it has read enough holders.
-    here = np.flatnonzero(addresses >> LOW_BITS == partition)
+    here = np.flatnonzero((addresses >> LOW_BITS == partition) & asks(nodes)[columns])
     key, (records, row) = offsets_of(counts).searchsorted(here, "right") - 1, distinct(columns[here])
     order = order_by(row, counts[key], distinct(lists["key"].to_numpy())[1][key])
     key, row = key[order], row[order]
@@ -165,7 +171,8 @@ def _choose(partition: int, lists: pa.Table, *links: pa.Table) -> Routed:
     numbers = codes_of(clusters)
     best = best_candidates(reads @ holders, numbers[records], numbers)
     by_keys = pa.table([column[end] for end in (records[best.a], best.b) for column in (nodes, clusters)], _ENDS)
-    return _sent_home(pa.concat_tables([by_keys, _strongest(*links).select(_ENDS)]))
+    by_links = _strongest(*(some.filter(asks(some["a"].to_numpy())) for some in links))
+    return _sent_home(pa.concat_tables([by_keys, by_links.select(_ENDS)]))
 
 
 def _distinct_pairs(share: float, partition: int, chosen: pa.Table, *links: pa.Table) -> tuple[Routed, Routed]:
