@@ -28,7 +28,7 @@ def entities_from(**members):
 
 def cut_among(job, links, cut_pairs, entities):
     groups = SimpleNamespace(links=[table_of([(*ends, 1.0, "g") for ends in links], schemas.GROUP_LINKS)])
-    found = job.collect(links_cut(groups, [cut_pairs], [entities], has_verdicts=False)).to_pylist()
+    found = job.collect(links_cut(groups, [cut_pairs], [entities], is_bound=False)).to_pylist()
     return sorted((row["source"] + row["target"], round(row["p_same"], 6), row["compared"]) for row in found)
 
 

@@ -11,6 +11,7 @@ from pydantic import Field, StrictFloat, StrictInt, StrictStr, field_validator, 
 from pydantic.alias_generators import to_camel
 
 from groupcheck.config.architectures import ModelConfig, PairGnnConfig
+from groupcheck.config.rules import Rules
 from groupcheck.config.sections import Section, parse_section, read_config
 from groupcheck.config.training import Training
 from groupcheck.config.verdicts import VerdictSource
@@ -117,6 +118,7 @@ class Config(Section):
     components: Records | None = None
     fields: dict[str, FieldConfig]
     merge: Merge | None = None
+    rules: Rules = Rules()
     verdicts: VerdictSource | None = None
     model: ModelConfig = Field(PairGnnConfig(), discriminator="name")
     training: Training = Training()
@@ -163,6 +165,8 @@ class Config(Section):
             raise ValueError(f'"{label}" is the label, so it cannot be a feature. Remove it from fields.')
         if label is not None and column_key(label) in map(column_key, self.within):
             raise ValueError(f'"{label}" is the label, so it cannot limit the joins. Remove it from merge.within.')
+        if label is not None and column_key(label) in (column_key(rule.column) for rule in self.rules.each):
+            raise ValueError(f'"{label}" is the label, which binds repair already. Remove it from rules.')
         return self
 
     @property
@@ -179,7 +183,7 @@ class Config(Section):
     def to_store(self) -> dict[str, Any]:
         """Return the JSON to keep in a manifest. A model or epochs that nobody chose are left out, to stay defaults."""
         safe = self.model_copy(update={"verdicts": self.verdicts and self.verdicts.without_password()})
-        stored = safe.model_dump(exclude={"model"} - self.model_fields_set)
+        stored = safe.model_dump(exclude={"model", "rules"} - self.model_fields_set)
         if not self.training.fixes_epochs:
             del stored["training"]["epochs"]
         return stored

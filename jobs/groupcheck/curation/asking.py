@@ -4,6 +4,7 @@ Only the best candidates reach the driver.
 """
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,17 +13,19 @@ import pyarrow.compute as pc
 
 from groupcheck.compute.arrow import first_rows, marks, table_of, tuples_in, with_columns
 from groupcheck.compute.hashing import hash_rows
-from groupcheck.compute.job import Job
 from groupcheck.compute.stage import Table, View
+from groupcheck.config.rules import Rule
 from groupcheck.curation import questions
 from groupcheck.curation.questions import COUNT, RANDOM_JOIN, RANDOM_SPLIT, Question
 from groupcheck.curation.spot_checks import drawn_in, spot_checks
 from groupcheck.resolve.binder import Touched
 from groupcheck.resolve.binding import votes_between
 from groupcheck.resolve.changes import ENDS, with_entities
-from groupcheck.resolve.splitting import as_one_graph
+from groupcheck.resolve.repairing import Repairer
+from groupcheck.resolve.rules import Linkage, conflict, holders_of, ruled_records
+from groupcheck.resolve.splitting import are_settled, as_one_graph
 from groupcheck.resolve.truth import UNKNOWN
-from groupcheck.resolve.verdicts import STAND_IN_PLACE, Settled
+from groupcheck.resolve.verdicts import STAND_IN_PLACE, Settled, records_of
 from groupcheck.store import schemas
 from groupcheck.store.outputs import CONFLICTS, QUESTIONS, USED_VERDICTS
 from groupcheck.store.parquet import write_whole
@@ -37,7 +40,7 @@ _DRAWN_FROM = {"doubtful split": RANDOM_SPLIT, "doubtful join": RANDOM_JOIN}
 
 
 def questions_for(
-    job: Job,
+    repairer: Repairer,
     scored: Table,
     doubts: Table,
     choices: Table,
@@ -46,7 +49,7 @@ def questions_for(
     verdicts: Settled,
 ) -> list[Question]:
     """`scored` must hold the labels. `choices` are those of changes.across_groups."""
-    cluster_of, _, clusters = touched
+    job, (cluster_of, _, clusters) = repairer.job, touched
     entity_of: dict[str, str] = {}
     if verdicts.standing:
         named = {*cluster_of, *(cluster.spare for cluster in clusters.values() if cluster.spare)}
@@ -74,10 +77,12 @@ def questions_for(
         ]
         for made, reason in _DRAWN_FROM.items()
     ]
+    best, *drawn = _unsettled(repairer, verdicts, best, *drawn)
     asked = questions.ranked(best, drawn, verdicts)
     if len(asked) < COUNT:
         count = _POOL + len(verdicts.given) + min(answers**2, _MOST_IMPLIED)
-        others = _first(job.top(View(_compared_pairs, scored), ["-worth", *ENDS], count), "-worth", count)
+        pairs = View(partial(_compared_pairs, repairer.rules), scored, repairer.rule_values)
+        (others,) = _unsettled(repairer, verdicts, _first(job.top(pairs, ["-worth", *ENDS], count), "-worth", count))
         asked = questions.ranked([*best, *others], drawn, verdicts)
     return asked
 
@@ -99,6 +104,24 @@ def write_for_curators(
         write_whole(staged(folder, output.name), rows)
     counts = {"verdicts": len(verdicts.given), "conflicts": len(verdicts.conflicts), "questions": len(asked)}
     return counts | {"spotChecks": spot_checks(verdicts.given, drawn)}
+
+
+def _unsettled(repairer: Repairer, verdicts: Settled, *lists: list[Question]) -> list[list[Question]]:
+    """Drop the questions that the rules answer, also by way of a `same` or of an identifier."""
+    if not repairer.rules:
+        return list(lists)
+    named = records_of(verdicts.decisive).union(*(question.pair for questions in lists for question in questions))
+    ruled = ruled_records(repairer.job.about(repairer.rule_values, named).sort_by("record_id"), repairer.rules)
+    place = {record: at for at, record in enumerate(ruled)}
+    linkage = Linkage([record.claims for record in ruled.values()])
+    linkage.gather(([place[end] for end in same.pair] for same in verdicts.decisive if same.vote > 0), force=True)
+    linkage.gather(holders_of((at, key) for at, record in enumerate(ruled.values()) for key in record.identifiers))
+
+    def is_open(question: Question) -> bool:
+        a, b = (place[end] for end in question.pair)
+        return not (linkage.are_together(a, b) or conflict(linkage.claims_of(a), linkage.claims_of(b)))
+
+    return [list(filter(is_open, questions)) for questions in lists]
 
 
 def _valued(calls: pa.Table, answers: int) -> pa.Table:
@@ -125,13 +148,14 @@ def _worth_keeping(calls: pa.Table) -> pa.Table:
     return calls.take(pa.concat_tables([first_rows(calls, ["-worth", *ENDS], _POOL), *drawn])["place"].unique())
 
 
-def _compared_pairs(rows: pa.Table) -> pa.Table:
-    """Every compared pair, worth less than any close call. Those that labels settle come last."""
-    ids, _, pairs = as_one_graph(rows)
+def _compared_pairs(rules: Sequence[Rule], rows: pa.Table, records: pa.Table) -> pa.Table:
+    """Every compared pair that no rule decides, worth less than any close call. Those that labels settle come last."""
+    ids, _, pairs = as_one_graph(rows, ruled_records(records, rules))
     p_same, ends = pairs.p_same.astype(np.float64), [ids.take(pairs.a), ids.take(pairs.b)]
     doubt = 1 + (np.minimum(pairs.labels[pairs.a], pairs.labels[pairs.b]) == UNKNOWN) - np.abs(p_same - 0.5)
     ends = [pc.min_element_wise(*ends), pc.max_element_wise(*ends)]
-    return pa.table([*ends, p_same, pa.repeat("other pair", len(p_same)), doubt * 1e-9, *ends], _OF_QUESTIONS)
+    found = pa.table([*ends, p_same, pa.repeat("other pair", len(p_same)), doubt * 1e-9, *ends], _OF_QUESTIONS)
+    return found.filter(~are_settled(pairs))
 
 
 def _first(calls: pa.Table, order: str, count: int) -> list[Question]:

@@ -15,7 +15,7 @@ from groupcheck.features.pairs import Graph, Pairs, choose_pairs
 from groupcheck.features.partners import alike_pairs
 from groupcheck.features.profiles import profiles
 from groupcheck.features.state import FeatureState
-from groupcheck.features.value_hashes import hashed_by_values, value_order
+from groupcheck.features.value_hashes import hashed_by_values, rule_hashes, value_order
 from groupcheck.store.schemas import GROUP_FEATURES, VALUES_HASH
 
 _ROWS = GROUP_FEATURES.append(VALUES_HASH)
@@ -94,8 +94,9 @@ def feature_rows(records: pa.Table, fields: list[Field], links: pa.Table, state:
         return _ROWS.empty_table()
     ids, groups, splits = (whole(records[name]).take(rows) for name in ("record_id", "group_id", "split"))
     given = Graph.of(ids, groups, links).with_only(state.evidence)
+    ties = rule_hashes(records) + records["label"].is_null().to_numpy()
     order, graph, fields, pairs, features = found = compare_records(
-        given, [field.take(rows) for field in fields], state, records["label"].is_null().to_numpy()[rows]
+        given, [field.take(rows) for field in fields], state, ties[rows]
     )
     record_offsets = offsets_of(graph.sizes)
     starts, pair_offsets = record_offsets[:-1], np.searchsorted(pairs.a, record_offsets)
@@ -117,16 +118,16 @@ def feature_rows(records: pa.Table, fields: list[Field], links: pa.Table, state:
 
 
 def compare_records(
-    graph: Graph, fields: list[Field], state: FeatureState, is_later: np.ndarray | bool = False
+    graph: Graph, fields: list[Field], state: FeatureState, ties: np.ndarray | bool = False
 ) -> Compared:
     """Choose and compare the pairs inside each group. The records must be sorted by group, and then by id.
 
-    Of records that are equal in values and links, those that `is_later` marks come last.
+    Records that are equal in values and links are put in the order of `ties`.
     """
     order = np.arange(len(graph.group))
     if state.version >= 3:  # in earlier versions, the ids chose the pairs
         graph = hashed_by_values(graph, fields) if fields else graph  # without fields, only ids tell records apart
-        order = value_order(graph, np.broadcast_to(is_later, len(order)))
+        order = value_order(graph, np.broadcast_to(ties, len(order)))
         graph, fields = graph.in_order(order), [field.take(order) for field in fields]
     parts = bridges.bridged_parts(graph, fields, state) if state.marks_bridges else None
     firm = parts.without_bridges(graph) if parts else graph

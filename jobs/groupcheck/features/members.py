@@ -8,7 +8,7 @@ from groupcheck.compute.hashing import hash_strings, mix, utf8_bytes, whole
 from groupcheck.features.field import Field, fields_of
 from groupcheck.features.information import information
 from groupcheck.features.state import FeatureState
-from groupcheck.features.value_hashes import record_hashes
+from groupcheck.features.value_hashes import record_hashes, rule_hashes
 from groupcheck.store.schemas import CLUSTER, JOIN_KEY, field_column
 
 # A cluster's address has its partition above these bits, and a record's node has a hash of its values.
@@ -23,12 +23,12 @@ def members_of(records: pa.Table, partition: int, fields: list[Field], state: Fe
     """
     count, group, cluster = len(records), codes_of(records["group_id"]), codes_of(records["entity_id"])
     join_keys = records[JOIN_KEY] if JOIN_KEY in records.column_names else pa.repeat("", count)
-    of_values = record_hashes(fields, count) ^ hash_strings(whole(join_keys))
+    of_values = record_hashes(fields, count) ^ hash_strings(whole(join_keys)) ^ rule_hashes(records)
     of_values ^= hash_strings(whole(records["label"])) * records["label"].is_valid().to_numpy()
     if "mention" in records.column_names:
         of_values ^= records["mention"].fill_null(0).to_numpy().astype(np.uint64)
     # Nodes break ties. So what is known of a record and of those around it decides, and ids only between true equals.
-    around = mix(of_values ^ _summed(mix(of_values), cluster) ^ mix(_summed(of_values, group)))
+    around = mix(of_values ^ summed_by(mix(of_values), cluster) ^ mix(summed_by(of_values, group)))
     node = (around >> LOW_BITS << LOW_BITS | hash_strings(whole(records["record_id"])) >> LOW_BITS).view(np.int64)
 
     is_labelled, label = records["label"].is_valid().to_numpy(), codes_of(cluster * count + codes_of(records["label"]))
@@ -76,7 +76,7 @@ def of_cluster(members: pa.Table, name: str) -> pa.Array:
     return whole(members["cluster"]).field(name)
 
 
-def _summed(hashes: np.ndarray, owners: np.ndarray) -> np.ndarray:
+def summed_by(hashes: np.ndarray, owners: np.ndarray) -> np.ndarray:
     sums = np.zeros(len(hashes), np.uint64)
     np.add.at(sums, owners, hashes)
     return sums[owners]

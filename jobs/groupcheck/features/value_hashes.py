@@ -1,9 +1,11 @@
 """Hashes of what a record says. They order the records wherever pairs are sampled, so that ids choose nothing."""
 
 import numpy as np
+import pyarrow as pa
 
 from groupcheck.compute.arrow import first_of_each
-from groupcheck.compute.hashing import mix, numbered
+from groupcheck.compute.hashing import hash_rows, mix, numbered
+from groupcheck.config.rules import RULE_COLUMN
 from groupcheck.features.field import Field
 from groupcheck.features.pairs import Graph
 
@@ -18,6 +20,12 @@ def record_hashes(fields: list[Field], count: int) -> np.ndarray:
     return hashes
 
 
+def rule_hashes(records: pa.Table) -> np.ndarray:
+    """An even hash of each record's values for the rules, or 0 if there are none. They tell equal records apart."""
+    hashes = hash_rows(records[name] for name in records.column_names if name.startswith(RULE_COLUMN))
+    return np.broadcast_to(hashes << np.uint64(1), len(records))
+
+
 def hashed_by_values(graph: Graph, fields: list[Field]) -> Graph:
     """Replace the hashes of the ids with hashes of each record's values and of its links.
 
@@ -26,14 +34,14 @@ def hashed_by_values(graph: Graph, fields: list[Field]) -> Graph:
     return graph._replace(hashes=_with_neighbours(record_hashes(fields, len(graph.group)), *_both_ways(graph)))
 
 
-def value_order(graph: Graph, is_later: np.ndarray) -> np.ndarray:
-    """Order each group by its hashes, and then by `is_later`. Ids decide only among records with the same neighbours.
+def value_order(graph: Graph, ties: np.ndarray) -> np.ndarray:
+    """Order each group by its hashes, and then by `ties`. Ids decide only among records with the same neighbours.
 
     Other equals, as in a chain of copies, are told apart by ever more distant records (colour refinement). Where that
     gets no further the group is symmetric, so any one of them may be singled out.
     """
     count, group, (ends, others, scores) = len(graph.group), graph.group, _both_ways(graph)
-    colours, neighbours, names = graph.hashes + is_later, np.zeros(count, np.uint64), mix(np.arange(count))
+    colours, neighbours, names = graph.hashes + ties, np.zeros(count, np.uint64), mix(np.arange(count))
     np.add.at(neighbours, ends, names[others])
 
     def equals(hashes: np.ndarray) -> np.ndarray:
@@ -54,7 +62,7 @@ def value_order(graph: Graph, is_later: np.ndarray) -> np.ndarray:
         colours = np.where(is_active, _with_neighbours(colours, ends, others, scores), colours)
         stuck = np.flatnonzero(is_open & ~in_a_group_with(equals(colours) < tied))
         colours[stuck[first_of_each(group[stuck], colours[stuck], 1)]] += np.uint64(1)
-    return np.lexsort((colours, is_later, graph.hashes, group))
+    return np.lexsort((colours, ties, graph.hashes, group))
 
 
 def _both_ways(graph: Graph) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

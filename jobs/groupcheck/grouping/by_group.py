@@ -38,8 +38,7 @@ def load_of(counts: Stored) -> float:
 
 def members_schema(config: Config) -> pa.Schema:
     """Of checkedInput/records."""
-    of_records = records_schema(config.field_types, bool(config.within))
-    return pa.schema([*of_records, ("group_id", pa.string()), (OVERSIZED_ID, pa.string())])
+    return pa.schema([*records_schema(config), ("group_id", pa.string()), (OVERSIZED_ID, pa.string())])
 
 
 def sizes_of(job: Job, groups: Table) -> View:
@@ -127,7 +126,7 @@ class ByGroup:
     def _placed(self) -> tuple[Shuffled, Shuffled]:
         job, path, config = self.job, self.work.path, self.config
         groups = job.shuffle(stored(path(outputs.GROUPS), schemas.GROUPS), "record_id")
-        records = stored(path(outputs.CHECKED_RECORDS), records_schema(config.field_types, bool(config.within)))
+        records = stored(path(outputs.CHECKED_RECORDS), records_schema(config))
         in_groups = (
             job.lookup(rows, groups, "record_id", {end: {"group_id": "group_id"}})
             for rows, end in ((records, "record_id"), (stored(path(outputs.CHECKED_LINKS), schemas.LINKS), "source"))

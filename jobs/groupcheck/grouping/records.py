@@ -12,9 +12,10 @@ import pyarrow.compute as pc
 from groupcheck.compute.arrow import as_lists, codes_of, first_of_each, flattened, marks, tuples_in, with_columns
 from groupcheck.compute.job import Job
 from groupcheck.compute.stage import Routed, Shuffled, Table, by_key
-from groupcheck.config import Config, FieldType
+from groupcheck.config import Config
 from groupcheck.grouping import faults
 from groupcheck.grouping.raw_tables import parsed
+from groupcheck.grouping.rule_values import binding_values, checked_rule_values
 from groupcheck.store.schemas import JOIN_KEY, field_column
 from groupcheck.tables import columns
 from groupcheck.tables.dates import STANDARD_DATE
@@ -25,9 +26,10 @@ _STANDARD_DATE = re.compile(STANDARD_DATE, re.ASCII)
 _MERGED_BY = {"example": min, "shortest": min, "longest": max}  # the other figures are counts
 
 
-def records_schema(fields: dict[str, FieldType], join_key: bool = False) -> pa.Schema:
-    fixed = dict.fromkeys(["record_id", "label", "split_by", *[JOIN_KEY] * join_key], pa.string())
-    return pa.schema(fixed | {field_column(name): ARROW_TYPES[kind] for name, kind in fields.items()})
+def records_schema(config: Config) -> pa.Schema:
+    keys = [*[JOIN_KEY] * bool(config.within), *(rule.stored_as for rule in config.rules.each)]
+    fixed = dict.fromkeys(["record_id", "label", "split_by", *keys], pa.string())
+    return pa.schema(fixed | {field_column(name): ARROW_TYPES[kind] for name, kind in config.field_types.items()})
 
 
 def check_lengths(job: Job, raw: Table, config: Config) -> None:
@@ -52,7 +54,7 @@ def checked_records(job: Job, raw: Shuffled, config: Config, version: int, probl
     faults.noting(
         problems, lambda: faults.review_records(found, raw.rows, config, lambda: faults.examples(job, repeated))
     )
-    return records
+    return checked_rule_values(job, records, config)
 
 
 def _lengths(values: pa.ChunkedArray) -> pa.Array | pa.ChunkedArray:
@@ -67,7 +69,8 @@ def _parsed(raw: pa.Table, config: Config, version: int) -> pa.Table:
         rows = tuples_in(raw, within)
         keys = {row: json.dumps(row, ensure_ascii=False, separators=(",", ":")) for row in set(rows) if None not in row}
         raw = with_columns(raw, {JOIN_KEY: pa.array(map(keys.get, rows), pa.string())})
-    return parsed(raw, columns.of_fields(config), records_schema(config.field_types, bool(within)), version)
+    raw = with_columns(raw, binding_values(raw, config))
+    return parsed(raw, columns.of_fields(config), records_schema(config), version)
 
 
 def _distinct(config: Config, records: pa.Table) -> tuple[Routed, Routed, dict[str, Any]]:

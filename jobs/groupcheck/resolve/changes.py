@@ -26,10 +26,10 @@ def with_entities(pairs: pa.Table, entities: pa.Table) -> pa.Table:
     return pairs
 
 
-def links_cut(groups: ByGroup, cut_pairs: Table, entities: Table, has_verdicts: bool) -> View:
-    """List the links whose two records are now in different entities."""
+def links_cut(groups: ByGroup, cut_pairs: Table, entities: Table, is_bound: bool) -> View:
+    """List the links whose two records are now in different entities. `is_bound` if by verdicts or rules."""
     links = View(with_entities, groups.links, entities)
-    if has_verdicts and groups.built["oversizedGroups"]:  # only a verdict parts those, whose records lie anywhere
+    if is_bound and groups.built["oversizedGroups"]:  # nothing else parts those, whose records lie anywhere
         links = groups.job.lookup(groups.links, entities, "record_id", WITH_ENTITIES)
     return View(_with_probabilities, links, cut_pairs, entities)
 
@@ -53,8 +53,8 @@ def _with_probabilities(links: pa.Table, cut_pairs: pa.Table, entities: pa.Table
     """Keep the parted links, each with the model's probability.
 
     In a large group, not every link was compared. Such a link gets the mean probability of the compared pairs between
-    its two entities or, if there are none, of all the pairs that were cut in its group. If only a verdict parted
-    its two records, it gets 0.
+    its two entities or, if there are none, of all the pairs that were cut in its group. If only a verdict or a rule
+    parted its two records, it gets 0.
     """
     links, pairs = links.filter(_IS_PARTED), with_entities(cut_pairs, entities).filter(_IS_PARTED)
     pairs = with_columns(pairs, looked_up(pairs["source"], entities, "record_id", {"group_id": "group_id"}))
@@ -66,7 +66,9 @@ def _with_probabilities(links: pa.Table, cut_pairs: pa.Table, entities: pa.Table
 
 def count_joins(joins: pa.Table) -> dict[str, int]:
     reasons = Counter(joins["reason"].to_pylist())
-    return {"joins": len(joins), "joinsByLabel": reasons["label"], "joinsByVerdict": reasons["verdict"]}
+    return {"joins": len(joins)} | {
+        f"joinsBy{reason.title()}": reasons[reason] for reason in ("label", "verdict", "rule")
+    }
 
 
 def count_entities(job: Job, entities: Table, with_joins: bool) -> dict[str, int]:

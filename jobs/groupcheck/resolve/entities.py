@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 from groupcheck.compute.arrow import looked_up, smallest_of
 from groupcheck.grouping.by_group import OVERSIZED_ID
 from groupcheck.resolve.doubts import Ladder, doubts_in
+from groupcheck.resolve.rules import RuledRecords, breach, pooled_by
 from groupcheck.resolve.splitting import (
     JUDGED_CORRECT,
     as_one_graph,
@@ -33,17 +34,21 @@ def at_stake(rows: pa.Table) -> np.ndarray:
     return np.where(labelled < size, size * (1 - rows["p_correct"].to_numpy()), -1)
 
 
-def split_groups(rows: pa.Table, cut: float, bolder_cut: float, votes: pa.Table, least_stake: float) -> Split:
+def split_groups(
+    rows: pa.Table, cut: float, bolder_cut: float, votes: pa.Table, least_stake: float, ruled: RuledRecords = None
+) -> Split:
     """`rows` are scored groups with their schemas.RECORD_TRUTH.
 
     A group that stays whole is searched for doubts only if a verdict speaks of it, or it has `least_stake`.
     """
-    ids, starts, pairs = as_one_graph(rows)
+    ids, starts, pairs = as_one_graph(rows, ruled)
+    group = np.arange(len(rows)).repeat(np.diff(starts))
     is_open = (rows["p_correct"].to_numpy() < JUDGED_CORRECT) | pc.equal(rows["label"], "wrong").to_numpy()
     is_open[starts.searchsorted(votes_among(ids, votes)[:, 0], "right") - 1] = True
     is_open |= at_stake(rows) >= least_stake
-    ladder = Ladder.of(open_rows := rows.filter(is_open), cut, bolder_cut, votes)
-    group = np.arange(len(rows)).repeat(np.diff(starts))
+    held = pooled_by(map(int, group), (record.claims for record in pairs.ruled))
+    is_open[[number for number, claims in held.items() if breach(claims)]] = True
+    ladder = Ladder.of(open_rows := rows.filter(is_open), cut, bolder_cut, votes, ruled)
     whole, entity, places = starts[group], starts[group], np.flatnonzero(is_open[group])
     whole[places], entity[places] = places[ladder.at(cut)], places[ladder.at(bolder_cut)]
     names = {"entity_id": smallest_of(ids, entity), "whole_id": smallest_of(ids, whole)}
@@ -58,7 +63,7 @@ def split_groups(rows: pa.Table, cut: float, bolder_cut: float, votes: pa.Table,
         "unlinked": ~pairs.linked[crossing] & has_links[group[pairs.a[crossing]]],
     }
     records = pa.table({"record_id": ids, **names, "fit": record_fits(pairs)})
-    return Split(records, pa.table(cut_pairs), doubts_in(open_rows, ladder, cut, votes))
+    return Split(records, pa.table(cut_pairs), doubts_in(open_rows, ladder, cut, votes, ruled))
 
 
 def clustered(records: pa.Table, split: pa.Table) -> pa.Table:

@@ -1,4 +1,4 @@
-"""The whole repair of scored groups: split, join and obey the verdicts. Training and evaluating use it too."""
+"""The whole repair of scored groups: split, join, and obey verdicts and rules. Training and evaluating use it too."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -10,6 +10,7 @@ import pyarrow as pa
 from groupcheck.compute.arrow import looked_up, with_columns
 from groupcheck.compute.job import Job
 from groupcheck.compute.stage import PartitionNumber, Routed, Shuffled, Table, View
+from groupcheck.config.rules import Rule
 from groupcheck.features import search
 from groupcheck.features.field import fields_of
 from groupcheck.features.members import members_of
@@ -17,8 +18,10 @@ from groupcheck.features.state import FeatureState
 from groupcheck.grouping.by_group import IS_COMPARED, ByGroup
 from groupcheck.resolve import entities, trees
 from groupcheck.resolve.binder import Binder, Touched
+from groupcheck.resolve.enforcing import enforced
 from groupcheck.resolve.knowledge import labels_of
-from groupcheck.resolve.suitors import Wanted, suitor_rows
+from groupcheck.resolve.rules import ruled_records
+from groupcheck.resolve.suitors import Wanted, suitor_rows, with_claims
 from groupcheck.resolve.truth import NO_FACTS, with_record_truth
 from groupcheck.resolve.verdicts import NO_VERDICTS, Settled
 from groupcheck.store import schemas
@@ -60,6 +63,14 @@ class Repairer:
     def labels(self) -> Table:
         return labels_of(self.groups) if self.uses_labels else View(lambda: NO_FACTS)
 
+    @property
+    def rules(self) -> list[Rule]:
+        return self.groups.config.rules.each
+
+    @property
+    def rule_values(self) -> View:
+        return self.groups.records([rule.stored_as for rule in self.rules])
+
     def with_labels(self, scored: Table) -> View:
         return View(with_record_truth, scored, self.labels)
 
@@ -68,16 +79,16 @@ class Repairer:
 
         Of the groups that stay whole, about this many with the most at stake are `searched` for doubts.
         """
-        least = np.inf
+        least, rules = np.inf, self.rules
         if searched:
             stakes = View(lambda rows: pa.table({"stake": entities.at_stake(rows)}), scored)
             least = max(self.job.top(stakes, ["-stake"], searched)["stake"].to_numpy().min(initial=least), 0)
 
         def split(rows: pa.Table, records: pa.Table) -> tuple[Routed, ...]:
-            found = entities.split_groups(rows, cuts[0], cuts[1], votes, least)
+            found = entities.split_groups(rows, cuts[0], cuts[1], votes, least, ruled_records(records, rules))
             return tuple(map(Routed, (entities.clustered(records, found.records), found.cut_pairs, found.doubts)))
 
-        return Splits(*self.job.map(split, scored, self.groups.records([])))
+        return Splits(*self.job.map(split, scored, self.rule_values))
 
     def join(self, clustered: Shuffled, joiner: trees.Joiner | None, verdicts: Settled = NO_VERDICTS) -> Repaired:
         job, edges, choices = self.job, Shuffled(trees.EDGES, ()), None
@@ -93,13 +104,17 @@ class Repairer:
             edges = job.keep(View(lambda *tables: pa.concat_tables(tables), *by_reason))
         binder = Binder(job, verdicts, clustered, self.labels, edges)
         edges = binder.edges_with_verdicts()
-        return Repaired(*binder.with_records_moved(trees.joined(job, clustered, edges), edges), choices, binder.touched)
+        found, all_edges = binder.with_records_moved(trees.joined(job, clustered, edges), edges)
+        if self.rules:
+            tables = found, clustered, self.groups.records(), self.labels
+            found, all_edges = enforced(job, self.rules, tables, all_edges, verdicts.votes())
+        return Repaired(found, all_edges, choices, binder.touched)
 
     def members(
         self, clustered: Table, features: FeatureState | None, verdicts: Settled, splits: Table | None = None
     ) -> Members:
         """Oversized groups stay as they are, and so are left out. Without `features`, nothing is searched."""
-        mentions = verdicts.mentions()
+        mentions, rules = verdicts.mentions(), self.rules
 
         def describe(partition: int, records: pa.Table, links: pa.Table, *tables: pa.Table) -> tuple[Routed, ...]:
             records = records.filter(IS_COMPARED)
@@ -114,6 +129,8 @@ class Repairer:
                 )
             fields = fields_of(records, features) if features else []
             members = members_of(records, partition, fields, features)
+            if rules and features:
+                members = with_claims(members, ruled_records(records, rules))
             searched = search.searchable(members, fields, links, features) if features else [Routed(members)]
             return trees.labelled_clusters(members), *searched
 

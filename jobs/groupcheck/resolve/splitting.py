@@ -13,6 +13,19 @@ import numpy as np
 import pyarrow as pa
 
 from groupcheck.compute.arrow import flattened, rows_of
+from groupcheck.resolve.rules import (
+    LABEL,
+    Claims,
+    Linkage,
+    Ruled,
+    RuledRecords,
+    absorb,
+    breach,
+    conflict,
+    holders_of,
+    pooled,
+    pooled_by,
+)
 from groupcheck.resolve.truth import UNKNOWN
 
 # A group at or above this p_correct is judged correct.
@@ -21,7 +34,7 @@ NO_SPLITS = 0.0  # the cut that every pair reaches
 # A linked pair counts this many times in the mean. A large entity is held together by its links, while its distant
 # records are hardly alike, so a plain mean would split it.
 LINK_WEIGHT = 3
-# The probability of a record and its copy. They start out in one cluster, unless that would bring two labels together.
+# The probability of a record and its copy. They start out in one cluster, unless labels or rules part them.
 CERTAIN = 1.0
 _LISTS = ("record_entities", "pair_a", "pair_b", "pair_linked", "p_same")
 _NO_VOTES = np.empty((0, 3), np.int64)
@@ -35,6 +48,7 @@ class ScoredGroup(NamedTuple):
     linked: np.ndarray  # by the matcher
     p_same: np.ndarray
     votes: np.ndarray = _NO_VOTES  # a row for each verdict: two records, and 1 for same, -1 for different or 0
+    ruled: Sequence[Ruled] = ()  # for each record, if there are rules
 
 
 def votes_among(ids: pa.Array, votes: pa.Table) -> np.ndarray:
@@ -43,15 +57,20 @@ def votes_among(ids: pa.Array, votes: pa.Table) -> np.ndarray:
     return np.unique(np.c_[a, b, votes["vote"].to_numpy()][a >= 0], axis=0)
 
 
-def as_one_graph(rows: pa.Table | pa.RecordBatch) -> tuple[pa.Array, np.ndarray, ScoredGroup]:
+def as_one_graph(
+    rows: pa.Table | pa.RecordBatch, ruled: RuledRecords = None
+) -> tuple[pa.Array, np.ndarray, ScoredGroup]:
     """The ids of these scored groups end to end, where each group starts, and all their pairs by places among those."""
     (ids, starts), pair_starts = flattened(rows["record_ids"]), flattened(rows["pair_a"])[1]
     labels, a, b, linked, p_same = (flattened(rows[name])[0].to_numpy(zero_copy_only=False) for name in _LISTS)
     shift = starts[:-1].repeat(np.diff(pair_starts))
-    return ids, starts, ScoredGroup(0, labels, a + shift, b + shift, linked, p_same)
+    of_records = [ruled[record] for record in ids.to_pylist()] if ruled else ()
+    return ids, starts, ScoredGroup(0, labels, a + shift, b + shift, linked, p_same, ruled=of_records)
 
 
-def scored_groups(rows: pa.Table | pa.RecordBatch, votes: pa.Table | None = None) -> Iterator[ScoredGroup]:
+def scored_groups(
+    rows: pa.Table | pa.RecordBatch, votes: pa.Table | None = None, ruled: RuledRecords = None
+) -> Iterator[ScoredGroup]:
     by_group = [_NO_VOTES] * len(rows)
     if votes and len(rows):
         ids, starts = flattened(rows["record_ids"])
@@ -60,7 +79,10 @@ def scored_groups(rows: pa.Table | pa.RecordBatch, votes: pa.Table | None = None
         found[:, :2] -= starts[group, None]
         by_group = np.split(found[group == other], group[group == other].searchsorted(np.arange(1, len(rows))))
     lists = (_arrays(rows[name]) for name in _LISTS)
-    yield from map(ScoredGroup._make, zip(rows["p_correct"].to_pylist(), *lists, by_group, strict=True))
+    of_records = (
+        [[ruled[record] for record in ids] for ids in rows["record_ids"].to_pylist()] if ruled else [()] * len(rows)
+    )
+    yield from map(ScoredGroup._make, zip(rows["p_correct"].to_pylist(), *lists, by_group, of_records, strict=True))
 
 
 def _arrays(lists: pa.Array | pa.ChunkedArray) -> Iterator[np.ndarray]:
@@ -70,7 +92,9 @@ def _arrays(lists: pa.Array | pa.ChunkedArray) -> Iterator[np.ndarray]:
 
 
 def stays_whole(group: ScoredGroup) -> bool:
-    """Whether the model judges it correct, and neither labels nor verdicts show otherwise."""
+    """Whether the model judges it correct, and no labels, verdicts or rules show otherwise."""
+    if group.ruled and breach(pooled(record.claims for record in group.ruled)):
+        return False
     labels = group.labels[group.labels != UNKNOWN]
     return bool(group.p_correct >= JUDGED_CORRECT and (labels == labels[:1]).all() and (group.votes[:, 2] >= 0).all())
 
@@ -78,14 +102,16 @@ def stays_whole(group: ScoredGroup) -> bool:
 def split_group(group: ScoredGroup, cuts: Sequence[float]) -> list[np.ndarray]:
     """Split a group at each cut. Gives every record's entity, as the position of that entity's first record.
 
-    Labels outrank the model: records with equal labels share an entity, and those with different labels never do.
+    Labels outrank the rules, and both the model. Records with equal labels share an entity. So do those with an equal
+    identifier, unless they conflict. No two clusters that conflict are merged; see resolve.rules.
     Two clusters also stay apart if most verdicts between them say so. resolve.binding sees to the rest of the verdicts.
     """
-    size, labelled = len(group.labels), group.labels != UNKNOWN
+    size = len(group.labels)
     if stays_whole(group):
         return [np.zeros(size, np.int64) for _ in cuts]
-    start = _with_copies(group, np.where(labelled, group.labels, np.arange(size)))
-    merges = list(_merges(group, start, min(cuts)))
+    claims = _claims(group)
+    start = _with_copies(group, claims, _must_linked(group, claims))
+    merges = list(_merges(group, claims, start, min(cuts)))
     firsts, above, found = _joined(list(range(size)), enumerate(start.tolist())), np.inf, {}
     for cut in sorted(cuts, reverse=True):
         firsts = _joined(firsts, [(a, b) for a, b, mean in merges if cut <= mean < above])
@@ -112,17 +138,45 @@ def _joined(firsts: list[int], pairs: Iterable[tuple[int, int]]) -> list[int]:
     return parent
 
 
-def _with_copies(group: ScoredGroup, start: np.ndarray) -> np.ndarray:
+def _claims(group: ScoredGroup) -> list[Claims]:
+    """Those of each record, or none at all if there are neither labels nor rules."""
+    if (group.labels == UNKNOWN).all():
+        return [record.claims for record in group.ruled]
+    claims: list[Claims] = [{} if label == UNKNOWN else {LABEL: {label}} for label in group.labels.tolist()]
+    for of_label, record in zip(claims, group.ruled, strict=False):
+        of_label.update(record.claims)
+    return claims
+
+
+def _must_linked(group: ScoredGroup, claims: list[Claims]) -> np.ndarray:
+    """The clusters that equal labels and identifiers make, each as its first record."""
+    start = np.where(group.labels != UNKNOWN, group.labels, np.arange(len(group.labels)))
+    identifiers = [set(record.identifiers) for record in group.ruled]
+    if not any(identifiers):
+        return start
+    linkage, likeliest = Linkage(claims), np.argsort(-group.p_same, kind="stable")
+    linkage.gather(enumerate(start.tolist()), force=True)
+    # Of two records that conflict, an identifier goes to the likelier.
+    pairs = zip(group.a[likeliest].tolist(), group.b[likeliest].tolist(), strict=True)
+    linkage.gather((a, b) for a, b in pairs if identifiers[a] & identifiers[b])
+    linkage.gather(holders_of((at, key) for at, record in enumerate(group.ruled) for key in record.identifiers))
+    return np.array(linkage.firsts())
+
+
+def _with_copies(group: ScoredGroup, claims: list[Claims], start: np.ndarray) -> np.ndarray:
     if not (certain := group.p_same >= CERTAIN).any():
         return start
     size = len(start)
     copies = zip(group.a[certain].tolist(), group.b[certain].tolist(), strict=True)
-    joined = np.array(_joined(list(range(size)), [*enumerate(start.tolist()), *copies]))
-    labels = np.bincount(joined[np.unique(group.labels[group.labels != UNKNOWN])], minlength=size)
-    return np.where(labels[joined] > 1, start, joined)
+    joined = _joined(list(range(size)), [*enumerate(start.tolist()), *copies])
+    is_broken = np.zeros(size, bool)
+    is_broken[[first for first, held in pooled_by(joined, claims).items() if breach(held)]] = True
+    return np.where(is_broken[joined], start, joined)
 
 
-def _merges(group: ScoredGroup, start: np.ndarray, lowest: float) -> Iterator[tuple[int, int, float]]:
+def _merges(
+    group: ScoredGroup, claims: list[Claims], start: np.ndarray, lowest: float
+) -> Iterator[tuple[int, int, float]]:
     """Yield each merge of two clusters with their mean probability, from the highest down to `lowest`."""
     # By cluster and neighbour: their pairs' weighted sum, weight and votes, in one list that both sides share.
     between: list[dict[int, list[float]]] = [{} for _ in start]
@@ -140,16 +194,17 @@ def _merges(group: ScoredGroup, start: np.ndarray, lowest: float) -> Iterator[tu
         if a != b:
             total = between[b][a] = between[a].setdefault(b, [0.0, 0, 0])
             total[2] += vote
-    labelled = (np.bincount(start[group.labels != UNKNOWN], minlength=len(start)) > 0).tolist()
+    held = pooled_by(start.tolist(), claims)
     while queue:
         priority, a, b = heapq.heappop(queue)
         now = between[a].get(b)
-        if now is None or -now[0] / now[1] != priority or now[2] < 0 or (labelled[a] and labelled[b]):
+        if now is None or -now[0] / now[1] != priority or now[2] < 0 or (held and conflict(held[a], held[b])):
             continue
         yield a, b, -priority
         if len(between[a]) < len(between[b]):
             a, b = b, a
-        labelled[a] = labelled[a] or labelled[b]
+        if held:
+            absorb(held[a], held.pop(b))
         del between[a][b], between[b][a]
         for other, (p, n, votes) in between[b].items():
             del between[other][b]
@@ -160,6 +215,14 @@ def _merges(group: ScoredGroup, start: np.ndarray, lowest: float) -> Iterator[tu
             if total[1] and total[0] / total[1] >= lowest:
                 heapq.heappush(queue, (-total[0] / total[1], a, other))
         between[b] = {}
+
+
+def are_settled(group: ScoredGroup) -> np.ndarray:
+    """For each compared pair, whether a rule decides on its two records."""
+    if not group.ruled:
+        return np.zeros(len(group.a), bool)
+    pairs = zip(group.a.tolist(), group.b.tolist(), strict=True)
+    return np.array([bool(group.ruled[a].settles(group.ruled[b])) for a, b in pairs], bool)
 
 
 def record_fits(group: ScoredGroup) -> np.ndarray:

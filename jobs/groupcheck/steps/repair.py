@@ -1,7 +1,7 @@
 """The step repair: split the wrong groups and, with `merge`, join what was left apart.
 
-The verdicts have the last word. It writes entities/, cutLinks/, joins/ and entityChanges/, and for the curators
-questions/ and conflicts/.
+The rules bind both, and the verdicts have the last word. It writes entities/, cutLinks/, joins/ and
+entityChanges/, and for the curators questions/ and conflicts/.
 """
 
 from datetime import UTC, datetime
@@ -79,14 +79,14 @@ def run(session: Session, arguments: Arguments) -> None:
             if arguments["keepIds"] is False:
                 shared = overlaps(job, entities, earlier)
             else:
-                joins_count = merge or bool(verdicts.standing)
+                joins_count = merge or bool(verdicts.standing or groups.config.rules.identifies)
                 entities, shared = hand_on_ids(job, entities, earlier, previous.generation, joins_count, verdicts.moves)
             job.write(View(changes_in, shared), staged[ENTITY_CHANGES], schemas.ENTITY_CHANGES)
         else:
             write_whole(staged[ENTITY_CHANGES], schemas.ENTITY_CHANGES.empty_table())
         entities = job.write(entities, staged[ENTITIES], schemas.ENTITIES)
         joins, choices = changes.across_groups(job, entities, edges, all_choices)
-        cut_links = changes.links_cut(groups, cut_pairs, entities, has_verdicts=bool(verdicts.decisive))
+        cut_links = changes.links_cut(groups, cut_pairs, entities, is_bound=bool(verdicts.decisive or repairer.rules))
         job.write(cut_links, staged[CUT_LINKS], schemas.CUT_LINKS)
         counts: Stored = changes.count_entities(job, entities, merge) | {"cutLinks": count_rows(staged[CUT_LINKS])}
         if merge:
@@ -94,7 +94,7 @@ def run(session: Session, arguments: Arguments) -> None:
         if joiner:
             job.write(choices, staged[JOIN_CHOICES], schemas.JOIN_CHOICES)
             counts["joinChoices"] = count_rows(staged[JOIN_CHOICES])
-        asked = questions_for(job, scored, doubts, choices, entities, touched, verdicts)
+        asked = questions_for(repairer, scored, doubts, choices, entities, touched, verdicts)
         counts |= write_for_curators(
             folder, asked, verdicts, [work.root, *([storage.parent(previous.path)] if previous else [])]
         )
