@@ -1,7 +1,7 @@
 """The JSON config of a run: its keys, their defaults and their checks. Start with `Config` and `load_config`.
 
-This module defines the input tables and the fields. `architectures` defines the section `model`, `training` and
-`verdicts` define their own, and `sections` has their base class and reads the file. The package also holds `flags`
+This module defines the input tables and the fields. `architectures` defines the section `model`, `training`, `rules`
+and `verdicts` define their own, and `sections` has their base class and reads the file. The package also holds `flags`
 (command-line flags), `masking` (hiding secrets in logs) and `registry` (looking up by name what a plugin can add).
 """
 
@@ -11,7 +11,7 @@ from pydantic import Field, StrictFloat, StrictInt, StrictStr, field_validator, 
 from pydantic.alias_generators import to_camel
 
 from groupcheck.config.architectures import ModelConfig, PairGnnConfig
-from groupcheck.config.rules import Rules
+from groupcheck.config.rules import Rule, Rules
 from groupcheck.config.sections import Section, parse_section, read_config
 from groupcheck.config.training import Training
 from groupcheck.config.verdicts import VerdictSource
@@ -118,7 +118,7 @@ class Config(Section):
     components: Records | None = None
     fields: dict[str, FieldConfig]
     merge: Merge | None = None
-    rules: Rules = Rules()
+    rules: Rules | None = None
     verdicts: VerdictSource | None = None
     model: ModelConfig = Field(PairGnnConfig(), discriminator="name")
     training: Training = Training()
@@ -165,7 +165,7 @@ class Config(Section):
             raise ValueError(f'"{label}" is the label, so it cannot be a feature. Remove it from fields.')
         if label is not None and column_key(label) in map(column_key, self.within):
             raise ValueError(f'"{label}" is the label, so it cannot limit the joins. Remove it from merge.within.')
-        if label is not None and column_key(label) in (column_key(rule.column) for rule in self.rules.each):
+        if label is not None and column_key(label) in (column_key(rule.column) for rule in self.each_rule):
             raise ValueError(f'"{label}" is the label, which binds repair already. Remove it from rules.')
         return self
 
@@ -191,6 +191,10 @@ class Config(Section):
     @property
     def within(self) -> tuple[str, ...]:
         return self.merge.within if self.merge else ()
+
+    @property
+    def each_rule(self) -> list[Rule]:
+        return self.rules.each if self.rules else []
 
     @property
     def field_types(self) -> dict[str, FieldType]:

@@ -22,10 +22,10 @@ from groupcheck.resolve.binder import Touched
 from groupcheck.resolve.binding import votes_between
 from groupcheck.resolve.changes import ENDS, with_entities
 from groupcheck.resolve.repairing import Repairer
-from groupcheck.resolve.rules import Linkage, conflict, holders_of, ruled_records
+from groupcheck.resolve.rules import ruled_records
 from groupcheck.resolve.splitting import are_settled, as_one_graph
 from groupcheck.resolve.truth import UNKNOWN
-from groupcheck.resolve.verdicts import STAND_IN_PLACE, Settled, records_of
+from groupcheck.resolve.verdicts import STAND_IN_PLACE, Settled
 from groupcheck.store import schemas
 from groupcheck.store.outputs import CONFLICTS, QUESTIONS, USED_VERDICTS
 from groupcheck.store.parquet import write_whole
@@ -77,13 +77,12 @@ def questions_for(
         ]
         for made, reason in _DRAWN_FROM.items()
     ]
-    best, *drawn = _unsettled(repairer, verdicts, best, *drawn)
-    asked = questions.ranked(best, drawn, verdicts)
+    asked = questions.ranked(best, drawn, verdicts, repairer.ruled)
     if len(asked) < COUNT:
         count = _POOL + len(verdicts.given) + min(answers**2, _MOST_IMPLIED)
         pairs = View(partial(_compared_pairs, repairer.rules), scored, repairer.rule_values)
-        (others,) = _unsettled(repairer, verdicts, _first(job.top(pairs, ["-worth", *ENDS], count), "-worth", count))
-        asked = questions.ranked([*best, *others], drawn, verdicts)
+        others = _first(job.top(pairs, ["-worth", *ENDS], count), "-worth", count)
+        asked = questions.ranked([*best, *others], drawn, verdicts, repairer.ruled)
     return asked
 
 
@@ -104,24 +103,6 @@ def write_for_curators(
         write_whole(staged(folder, output.name), rows)
     counts = {"verdicts": len(verdicts.given), "conflicts": len(verdicts.conflicts), "questions": len(asked)}
     return counts | {"spotChecks": spot_checks(verdicts.given, drawn)}
-
-
-def _unsettled(repairer: Repairer, verdicts: Settled, *lists: list[Question]) -> list[list[Question]]:
-    """Drop the questions that the rules answer, also by way of a `same` or of an identifier."""
-    if not repairer.rules:
-        return list(lists)
-    named = records_of(verdicts.decisive).union(*(question.pair for questions in lists for question in questions))
-    ruled = ruled_records(repairer.job.about(repairer.rule_values, named).sort_by("record_id"), repairer.rules)
-    place = {record: at for at, record in enumerate(ruled)}
-    linkage = Linkage([record.claims for record in ruled.values()])
-    linkage.gather(([place[end] for end in same.pair] for same in verdicts.decisive if same.vote > 0), force=True)
-    linkage.gather(holders_of((at, key) for at, record in enumerate(ruled.values()) for key in record.identifiers))
-
-    def is_open(question: Question) -> bool:
-        a, b = (place[end] for end in question.pair)
-        return not (linkage.are_together(a, b) or conflict(linkage.claims_of(a), linkage.claims_of(b)))
-
-    return [list(filter(is_open, questions)) for questions in lists]
 
 
 def _valued(calls: pa.Table, answers: int) -> pa.Table:

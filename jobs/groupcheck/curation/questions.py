@@ -4,7 +4,7 @@ A question's worth is the chance that its answer changes something, times the re
 is drawn at random from the model's splits and joins instead, so that resolve.spot_checks can measure those.
 """
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import chain, islice, zip_longest
 from typing import Any, NamedTuple
 
@@ -12,7 +12,8 @@ import numpy as np
 from scipy.special import expit
 
 from groupcheck.resolve.binding import Cluster, votes_between
-from groupcheck.resolve.verdicts import Settled
+from groupcheck.resolve.rules import Linkage, Ruled, conflict, holders_of
+from groupcheck.resolve.verdicts import Settled, records_of
 
 COUNT = 300
 RANDOM_EVERY = 5
@@ -24,6 +25,8 @@ STAKE_POWER = 0.6
 # A question loses this factor for each higher one about the same entity.
 _OVERLAP = 0.8
 _VOTE_LOG_ODDS = 3.0  # as if one answer in twenty were a slip
+
+RuledOf = Callable[[set[str]], Mapping[str, Ruled]]  # looks these records up, and gives nothing if there are no rules
 
 
 class Question(NamedTuple):
@@ -66,9 +69,11 @@ def second_opinions(
             yield Question(one.spare, other.spare, float(expit(log_odds)), "second opinion", value, *entities)
 
 
-def ranked(doubts: Iterable[Question], drawn: Sequence[Iterable[Question]], verdicts: Settled) -> list[Question]:
+def ranked(
+    doubts: Sequence[Question], drawn: Sequence[Sequence[Question]], verdicts: Settled, ruled_of: RuledOf = lambda _: {}
+) -> list[Question]:
     """Return the best COUNT questions, in order. `drawn` holds the splits and the joins, each in random order."""
-    seen = {own.pair for own in verdicts.given}
+    seen = {own.pair for own in verdicts.given} | settled_by_rules([*doubts, *chain(*drawn)], verdicts, ruled_of)
 
     def is_new(question: Question) -> bool:
         if question.pair in seen or verdicts.constraints.implied(*question.pair) is not None:
@@ -83,6 +88,22 @@ def ranked(doubts: Iterable[Question], drawn: Sequence[Iterable[Question]], verd
     for number, question in enumerate(random, 1):
         questions.insert(number * RANDOM_EVERY - 1, question)
     return questions
+
+
+def settled_by_rules(questions: Iterable[Question], verdicts: Settled, ruled_of: RuledOf) -> set[tuple[str, str]]:
+    """The pairs that the rules answer, also by way of a `same` or of an identifier."""
+    pairs, same = {question.pair for question in questions}, [said for said in verdicts.decisive if said.vote > 0]
+    if not (ruled := dict(sorted(ruled_of(records_of(same).union(*pairs)).items()))):
+        return set()
+    place = {record: at for at, record in enumerate(ruled)}
+    linkage = Linkage([record.claims for record in ruled.values()])
+    linkage.gather(([place[end] for end in said.pair] for said in same), force=True)
+    linkage.gather(holders_of((at, key) for at, record in enumerate(ruled.values()) for key in record.identifiers))
+
+    def is_settled(a: int, b: int) -> bool:
+        return linkage.are_together(a, b) or bool(conflict(linkage.claims_of(a), linkage.claims_of(b)))
+
+    return {(source, target) for source, target in pairs if is_settled(place[source], place[target])}
 
 
 def _unlike_each_other(questions: list[Question]) -> Iterator[Question]:

@@ -50,7 +50,7 @@ def refuse_long_values(first_too_long: Mapping[str, str | None], config: Config)
     names = {"record_id": source.id, "label": source.label, "split_by": source.split_by}
     names |= {field_column(name): name for name in config.fields}
     names |= {f"{WITHIN}{place}": name for place, name in enumerate(config.within)}
-    names |= {rule.stored_as: rule.column for rule in config.rules.each}
+    names |= {rule.stored_as: rule.column for rule in config.each_rule}
     for column, record in first_too_long.items():
         if record is not None:
             raise InputError(

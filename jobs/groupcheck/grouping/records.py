@@ -27,7 +27,7 @@ _MERGED_BY = {"example": min, "shortest": min, "longest": max}  # the other figu
 
 
 def records_schema(config: Config) -> pa.Schema:
-    keys = [*[JOIN_KEY] * bool(config.within), *(rule.stored_as for rule in config.rules.each)]
+    keys = [*[JOIN_KEY] * bool(config.within), *(rule.stored_as for rule in config.each_rule)]
     fixed = dict.fromkeys(["record_id", "label", "split_by", *keys], pa.string())
     return pa.schema(fixed | {field_column(name): ARROW_TYPES[kind] for name, kind in config.field_types.items()})
 

@@ -24,7 +24,7 @@ _LISTED = 3
 def binding_values(columns: Mapping[str, pa.Array] | pa.Table, config: Config) -> dict[str, pa.Array]:
     """Each rule's column, read as a key, without its placeholders and the sources that may hold duplicates."""
     found = {}
-    for rule in config.rules.each:
+    for rule in config.each_rule:
         values = columns[rule.stored_as]
         if rule.sources:
             binds = marks(pc.is_in(values, pa.array([key_text(source, rule.key) for source in rule.sources])))
@@ -38,7 +38,7 @@ def binding_values(columns: Mapping[str, pa.Array] | pa.Table, config: Config) -
 
 def checked_rule_values(job: Job, records: Shuffled, config: Config) -> Shuffled:
     """Drop the identifiers that too many records hold, and warn of a rule that binds nothing."""
-    for rule in config.rules.each:
+    for rule in config.each_rule:
         values = View(partial(_filled, rule.stored_as), records)
         counts = job.keep(job.aggregate(values, ["value"], {"records": ("value", "count")}))
         if rule.sources:
@@ -47,7 +47,7 @@ def checked_rule_values(job: Job, records: Shuffled, config: Config) -> Shuffled
                 log.warning(f'warning: {rule.key}: no record has {" or ".join(map(repr, absent))} in "{rule.column}"')
         elif not counts.rows:
             log.warning(f'warning: {rule.key}: "{rule.column}" is empty in every record')
-        if rule.kind == "identifies":
+        if rule.kind == "identifies" and config.rules:
             records = _without_common_values(job, records, counts, rule, config.rules.identifies_at_most)
     return records
 

@@ -1,5 +1,6 @@
 """The whole repair of scored groups: split, join, and obey verdicts and rules. Training and evaluating use it too."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -20,7 +21,7 @@ from groupcheck.resolve import entities, trees
 from groupcheck.resolve.binder import Binder, Touched
 from groupcheck.resolve.enforcing import enforced
 from groupcheck.resolve.knowledge import labels_of
-from groupcheck.resolve.rules import ruled_records
+from groupcheck.resolve.rules import Ruled, ruled_records
 from groupcheck.resolve.suitors import Wanted, suitor_rows, with_claims
 from groupcheck.resolve.truth import NO_FACTS, with_record_truth
 from groupcheck.resolve.verdicts import NO_VERDICTS, Settled
@@ -65,11 +66,15 @@ class Repairer:
 
     @property
     def rules(self) -> list[Rule]:
-        return self.groups.config.rules.each
+        return self.groups.config.each_rule
 
     @property
     def rule_values(self) -> View:
         return self.groups.records([rule.stored_as for rule in self.rules])
+
+    def ruled(self, ids: Collection[str]) -> dict[str, Ruled]:
+        """For a bounded number of records, as they come to the driver."""
+        return ruled_records(self.job.about(self.rule_values, ids), self.rules) if self.rules else {}
 
     def with_labels(self, scored: Table) -> View:
         return View(with_record_truth, scored, self.labels)

@@ -79,7 +79,7 @@ def run(session: Session, arguments: Arguments) -> None:
             if arguments["keepIds"] is False:
                 shared = overlaps(job, entities, earlier)
             else:
-                joins_count = merge or bool(verdicts.standing or groups.config.rules.identifies)
+                joins_count = merge or bool(verdicts.standing or repairer.rules)
                 entities, shared = hand_on_ids(job, entities, earlier, previous.generation, joins_count, verdicts.moves)
             job.write(View(changes_in, shared), staged[ENTITY_CHANGES], schemas.ENTITY_CHANGES)
         else:

@@ -46,7 +46,7 @@ def wanted_columns(config: Config, labels_optional: bool) -> dict[str, list[Want
         wanted[key].append(
             WantedColumn(f"{WITHIN}{place}", column, "merge.within", role="key", markers=frozenset(MISSING))
         )
-    wanted[key] += [WantedColumn(rule.stored_as, rule.column, rule.key, role="key") for rule in config.rules.each]
+    wanted[key] += [WantedColumn(rule.stored_as, rule.column, rule.key, role="key") for rule in config.each_rule]
     if links := config.links:
         wanted["links"] = [
             WantedColumn("source", links.source, "links.source", role="id"),

@@ -10,6 +10,7 @@ from groupcheck.store import storage
 from groupcheck.tables.guessing.datasets import check_sampled_datasets, with_datasets
 from groupcheck.tables.guessing.peeking import ROWS_TO_MATCH, peek
 from groupcheck.tables.guessing.roles import Sections, advice, suggest_config, without_leaks
+from groupcheck.tables.guessing.sources import duplicate_free_advice
 from groupcheck.tables.table_files import TableFiles
 
 _WRITTEN_BY_SPARK = r"part-\d+-.*[-.]c\d+\.csv.*"
@@ -35,7 +36,8 @@ def guess_config(records_path: str, links_path: str, given: Sections | None = No
     leaks = [] if "fields" in given else leaks
     origin = "the config" if given else "the suggested config"
     check_sampled_datasets(parse_config(config, origin), record_source, link_source, *larger_samples)
-    return config, [*advice(config, sample), *leaks, f"These are guesses from {sample.rows:,} records."]
+    rules = [] if "rules" in given else duplicate_free_advice(config, *larger_samples)
+    return config, [*advice(config, sample), *leaks, *rules, f"These are guesses from {sample.rows:,} records."]
 
 
 def _find(path: str, key: str) -> TableFiles:

@@ -23,15 +23,15 @@ def matched_pairs(records: Sample, matched: Sample, record_id: str, table: dict[
 
     For links, these are the higher-scoring half. For groups, each record is paired with the previous one in its group.
     """
-    row_of = {text: row for row, text in _by_row(records, record_id).items()}
+    row_of = {text: row for row, text in by_row(records, record_id).items()}
     if "group" in table:
-        ids, latest, pairs = _by_row(matched, table.get("id", "")), dict[str, str](), []
-        for row, group in _by_row(matched, table["group"]).items():
+        ids, latest, pairs = by_row(matched, table.get("id", "")), dict[str, str](), []
+        for row, group in by_row(matched, table["group"]).items():
             if row in ids and group not in ("-1", "NA"):
                 pairs.append((latest.get(group), ids[row]))
                 latest[group] = ids[row]
     else:
-        sources, targets, scores = (_by_row(matched, table.get(key, "")) for key in ("source", "target", "score"))
+        sources, targets, scores = (by_row(matched, table.get(key, "")) for key in ("source", "target", "score"))
         strengths = {
             row: float(score) for row, score in scores.items() if re.fullmatch(r"-?\d+(\.\d+)?(e-\d+)?", score)
         }
@@ -44,7 +44,7 @@ def matched_pairs(records: Sample, matched: Sample, record_id: str, table: dict[
 
 def agreement(records: Sample, name: str, pairs: Pairs, is_named_as_an_id: bool) -> float | None:
     """Return the share of matched pairs that agree on a column of codes, if it is high enough to suggest a leak."""
-    values = _by_row(records, name)
+    values = by_row(records, name)
     both = [values[a] == values[b] for a, b in pairs if a in values and b in values]
     are_codes, are_years = (all(re.fullmatch(form, text) for text in values.values()) for form in (_CODE, _YEAR))
     if len(both) < _FEWEST_PAIRS or not (is_named_as_an_id or (are_codes and not are_years)):
@@ -54,6 +54,6 @@ def agreement(records: Sample, name: str, pairs: Pairs, is_named_as_an_id: bool)
     return share if chance < _CHANCE and share >= (_AGREEMENT_OF_AN_ID if is_named_as_an_id else _AGREEMENT) else None
 
 
-def _by_row(sample: Sample, name: str) -> dict[int, str]:
+def by_row(sample: Sample, name: str) -> dict[int, str]:
     cells: Any = zip(sample.filled_rows.get(name, ()), sample.columns.get(name, ()), strict=False)
     return {row: as_whole_number(text_of(value) or "") for row, value in cells}
