@@ -79,7 +79,8 @@ def run(session: Session, arguments: Arguments) -> None:
             if arguments["keepIds"] is False:
                 shared = overlaps(job, entities, earlier)
             else:
-                joins_count = merge or bool(verdicts.standing or repairer.rules)
+                identifies = any(rule.kind == "identifies" for rule in repairer.rules)
+                joins_count = merge or identifies or bool(verdicts.standing)
                 entities, shared = hand_on_ids(job, entities, earlier, previous.generation, joins_count, verdicts.moves)
             job.write(View(changes_in, shared), staged[ENTITY_CHANGES], schemas.ENTITY_CHANGES)
         else:
