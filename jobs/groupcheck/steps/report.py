@@ -40,7 +40,7 @@ from groupcheck.store.outputs import (
 from groupcheck.store.parquet import read_whole
 
 _OF_SPLITS = ("cut", "splitGroups", "recordsSplitOff", "cutLinks")
-_OF_JOINS = ("joinCut", "joins", "joinsByLabel", "joinsByVerdict", "joinedEntities", "recordsJoined")
+_OF_JOINS = ("joinCut", "joins", "joinsByLabel", "joinsByVerdict", "joinsByRule", "joinedEntities", "recordsJoined")
 _OF_VERDICTS = ("verdicts", "conflicts", "questions", "spotChecks")
 
 
@@ -57,9 +57,9 @@ def run(session: Session, arguments: Arguments) -> None:
         fields = {name: features.fields[name] for name in readable[: limits.FIELDS]}
         shown = Shown.of(job, sampling.groups_to_show(job, _scores(by_group)), entities, labels, cut_links)
         parted = _parted(job, work.root, entities) if repair.get("verdicts") else frozenset()
-        groups = describe_groups(
-            shown.with_values(records, fields), shown.links_among(links, cut_links), fields, features, parted=parted
-        )
+        claims = shown.claims(entities, Repairer(by_group).rule_values, config.each_rule)
+        tables = shown.with_values(records, fields), shown.links_among(links, cut_links)
+        groups = describe_groups(*tables, fields, features, parted=parted, claims_of=claims.get)
         joined = None
         if repair.get("merge"):
             joins = stored(work.path(JOINS), schemas.JOINS)

@@ -1,7 +1,7 @@
 """Turns the sampled records and links into the data that the page shows for each group."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from itertools import combinations
 from typing import Any
 
@@ -14,6 +14,7 @@ from groupcheck.outputs.report import limits
 from groupcheck.outputs.report.disagreements import disagreements
 from groupcheck.outputs.report.reasons import REASONS, Part, Parted, why_apart
 from groupcheck.outputs.report.titles import title_fields, title_of
+from groupcheck.resolve.rules import Claims
 from groupcheck.store.schemas import field_column
 
 Described = dict[str, Any]
@@ -32,6 +33,7 @@ def describe_groups(
     titled_by: Sequence[int] | None = None,
     usual: Mapping[str, float] | None = None,
     id_length: int | None = limits.CHARACTERS,
+    claims_of: Callable[[str], Claims | None] = lambda _: None,
 ) -> list[Described]:
     """Describe each group for the page's scripts, starting with the group most likely to be wrong.
 
@@ -49,7 +51,8 @@ def describe_groups(
         head["labelsProve"] = row["labels_prove"]
         group = groups.setdefault(row["group_id"], head | {"entities": [], "records": [], "links": []})
         if row["entity_id"] not in (of_group := parts.setdefault(row["group_id"], {})):
-            of_group[row["entity_id"]] = Part(row["entity_id"], frozenset(row["entity_labels"] or ()))
+            labels = frozenset(row["entity_labels"] or ())
+            of_group[row["entity_id"]] = Part(row["entity_id"], labels, claims_of(row["entity_id"]))
             group["entities"].append({"id": entity_id, "size": row["entity_size"]})
         places[row["record_id"]] = group, len(group["records"]), of_group[row["entity_id"]]
         record = {"id": record_id, "entity": len(of_group) - 1, "label": label}

@@ -1,12 +1,13 @@
-"""What keeps two parts of a group apart. Verdicts outrank labels, and labels the model."""
+"""What keeps two parts of a group apart. Verdicts outrank labels, labels the rules, and the rules the model."""
 
 from collections.abc import Container, Hashable, Iterable, Mapping
 from typing import Literal, NamedTuple
 
 from groupcheck.resolve.entries import Verdict
+from groupcheck.resolve.rules import Claims, conflict
 
-Reason = Literal["verdict", "label", "model"]
-REASONS: tuple[Reason, ...] = ("verdict", "label", "model")
+Reason = Literal["verdict", "label", "rule", "model"]
+REASONS: tuple[Reason, ...] = ("verdict", "label", "rule", "model")
 Parted = Container[frozenset[Hashable]]  # the pairs of entities that a verdict tells apart
 
 
@@ -15,6 +16,7 @@ class Part(NamedTuple):
 
     entity: Hashable
     labels: frozenset[str]
+    claims: Claims | None = None  # those of the whole entity, if there are rules
 
 
 def parted_entities(verdicts: Iterable[Verdict], entity_of: Mapping[str, Hashable]) -> set[frozenset[Hashable]]:
@@ -22,7 +24,11 @@ def parted_entities(verdicts: Iterable[Verdict], entity_of: Mapping[str, Hashabl
 
 
 def why_apart(one: Part, other: Part, parted: Parted, is_scored: bool = True) -> Reason:
-    """Nothing but a verdict can part two equal labels, or split a group that the model has not scored."""
-    if frozenset((one.entity, other.entity)) in parted or one.labels & other.labels or not is_scored:
+    """Nothing but a verdict can part two equal labels, and only that or a rule can split a group with no score."""
+    if frozenset((one.entity, other.entity)) in parted or one.labels & other.labels:
         return "verdict"
-    return "label" if one.labels and other.labels else "model"
+    if not is_scored:
+        return "verdict" if one.claims is None else "rule"
+    if one.labels and other.labels:
+        return "label"
+    return "rule" if conflict(one.claims or {}, other.claims or {}) else "model"

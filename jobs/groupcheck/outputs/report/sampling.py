@@ -1,6 +1,8 @@
 """Choosing what the report shows. Only that sample, of a fixed size, reaches the driver."""
 
+from collections.abc import Sequence
 from functools import partial
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -15,14 +17,17 @@ from groupcheck.compute.arrow import (
     key_codes,
     looked_up,
     ranks_within,
+    rows_of,
     with_columns,
 )
 from groupcheck.compute.hashing import hash_rows, whole
 from groupcheck.compute.job import Job
 from groupcheck.compute.stage import Table, View
 from groupcheck.config import FieldType
+from groupcheck.config.rules import Rule
 from groupcheck.outputs.report import limits
 from groupcheck.outputs.report.groups import length_column
+from groupcheck.resolve.rules import Claims, pooled_by, ruled_records
 from groupcheck.resolve.splitting import JUDGED_CORRECT
 from groupcheck.store.schemas import field_column
 
@@ -97,6 +102,18 @@ class Shown(NamedTuple):
         values = values_of(self.job, records, self.records["record_id"], fields)
         names = {name: name for name in values.column_names}
         return with_columns(self.records, looked_up(self.records["record_id"], values, "record_id", names))
+
+    def claims(self, entities: Table, rule_values: Table, rules: Sequence[Rule]) -> dict[str, Claims]:
+        """Those of each entity that is shown, from all its records."""
+        is_shown = pc.field("entity_id").isin(whole(self.records["entity_id"]))
+
+        def held(members: pa.Table, records: pa.Table) -> dict[str, Claims]:
+            members = members.filter(is_shown)
+            ruled = ruled_records(records.take(rows_of(members["record_id"], records["record_id"])), rules)
+            return pooled_by(members["entity_id"].to_pylist(), (record.claims for record in ruled.values()))
+
+        found = self.job.map(held, entities, rule_values) if rules else []
+        return pooled_by(chain(*found), chain(*(some.values() for some in found)))
 
     def pairs_among(self, pairs: Table) -> pa.Table:
         """Those whose records are both shown."""

@@ -5,6 +5,8 @@ from collections.abc import Iterable
 from typing import Any
 
 from groupcheck.config import column_key
+from groupcheck.config.rules import Rules
+from groupcheck.config.sections import parse_section
 from groupcheck.errors import InputError
 from groupcheck.tables.guessing import leaks
 from groupcheck.tables.guessing.field_types import field_type, list_separator, names_a_code
@@ -38,7 +40,8 @@ def suggest_config(records: Sample, matched: Sample, given: Sections) -> Section
     of_matched = _groups(matched.columns, group, of_records["id"]) if group else _links(matched, ends, given)
 
     left = {name: values for name, values in records.columns.items() if name not in (*of_records.values(), group)}
-    named = {*given.get("records", ()), *map(column_key, given.get("fields") or ())}
+    ruled = [rule.column for rule in parse_section(Rules, given.get("rules") or {}, "the config's rules").each]
+    named = {*given.get("records", ()), *map(column_key, [*(given.get("fields") or ()), *ruled])}
     guessed = _given(label=_label(left), splitBy=_named(left, r"block(ing)?(_key|_id)?"))
     of_records |= {key: name for key, name in guessed.items() if not named & {key, column_key(name)}}
     # A second label would give the answer away.

@@ -35,16 +35,16 @@ const ENTITY_VIEW = {
   judgement(entity) {
     if (entity.parts === 1) return { short: "not joined", long: "Nothing was joined to it" };
     if (entity.labelsProve === "correct") return { short: "joined by labels", long: "Joined by equal labels" };
-    if (entity.pCorrect === 1) return { short: "joined by verdicts", long: "Joined by verdicts, and not by the model" };
+    if (entity.pCorrect === 1) return { short: "joined by verdicts or rules", long: "Joined by verdicts or rules, and not by the model" };
     const chance = percent(entity.pCorrect);
     return { short: `weakest join: ${chance} likely`, long: `The model finds its weakest join ${chance} likely to be right` };
   },
   colours: "the groups that the records came from",
 };
 
-const SPLIT_BY = { verdict: "a verdict", label: "different labels", model: "the model" };
+const SPLIT_BY = { verdict: "a verdict", label: "different labels", rule: "a rule", model: "the model" };
 
 const cutReason = ([, , , pSame, reason]) =>
   reason === "model" ? `by the model (this pair: ${percent(pSame)} likely)` : `by ${SPLIT_BY[reason]}`;
 const joinReason = ([, , pSame, reason]) =>
-  ({ label: "by equal labels", verdict: "by a verdict" })[reason] ?? `by the model (${percent(pSame)} likely)`;
+  ({ label: "by equal labels", verdict: "by a verdict", rule: "by a shared identifier" })[reason] ?? `by the model (${percent(pSame)} likely)`;
