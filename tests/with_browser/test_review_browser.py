@@ -13,6 +13,7 @@ from groupcheck.curation.verdict_sources import read_verdicts
 from odd_records import ARABIC, MARKUP
 from pages import Page
 from review_site import copy_of, indexed_copy, reviewing
+from ruled_run import ruled_run
 
 
 class App(Page):
@@ -287,3 +288,17 @@ def test_values_stay_text_and_any_id_has_an_address(odd, browser, tmp_path):
         app.one("#untick").click()
         app.shows(".actions", "Tick records")
         assert browser.title != "ran" and browser.get_log("browser") == []
+
+
+def test_a_rule_shows_as_the_reason(browser, tmp_path):
+    run = ruled_run(tmp_path / "work")
+    with reviewing(run.working_path) as client:
+        app, join = App(browser, client), run.joins.query("reason == 'rule'").iloc[0]
+        app.open("pair", a=join["source"], b=join["target"])
+        app.shows("#why", "rules.identifies")
+        app.open("entity", id=join["entity_id"])
+        app.shows("main", "by a shared identifier")
+        groups = (client.get("group", id=group) for group in run.cut_links["group_id"])
+        app.open("group", id=next(group["id"] for group in groups if group["reasons"] == ["rule"]))
+        app.shows("main", "Split by a rule.")
+        assert [entry for entry in browser.get_log("browser") if entry["source"] != "network"] == []

@@ -1,12 +1,12 @@
 """The values that the rules go by. Whatever must not bind is made null, so that no later step need ask."""
 
-from collections.abc import Mapping
 from functools import partial
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from groupcheck.compute.arrow import marks, tuples_in, with_columns
+from groupcheck.compute.arrow import codes_of, marks, tuples_in, with_columns
 from groupcheck.compute.job import Job
 from groupcheck.compute.stage import Shuffled, View
 from groupcheck.config import Config, column_key
@@ -21,11 +21,11 @@ _FILLER = r"(?i)^(-1|[^\pL\pN]+|[0 ./()+-]{7,}|[9 ./()+-]{8,}|[x ./-]{3,})$"
 _LISTED = 3
 
 
-def binding_values(columns: Mapping[str, pa.Array] | pa.Table, config: Config) -> dict[str, pa.Array]:
+def binding_values(records: pa.Table, config: Config) -> dict[str, pa.Array]:
     """Each rule's column, read as a key, without its placeholders and the sources that may hold duplicates."""
     found = {}
     for rule in config.each_rule:
-        values = columns[rule.stored_as]
+        values = records[rule.stored_as]
         if rule.sources:
             binds = marks(pc.is_in(values, pa.array([key_text(source, rule.key) for source in rule.sources])))
         else:
@@ -34,6 +34,18 @@ def binding_values(columns: Mapping[str, pa.Array] | pa.Table, config: Config) -
             binds &= ~marks(pc.match_substring_regex(values, _FILLER))
         found[rule.stored_as] = pc.if_else(binds, values, None)
     return found
+
+
+def rule_values_among(records: pa.Table, config: Config) -> pa.Table:
+    """For the Scorer, which can count the holders of an identifier only among these records."""
+    found = binding_values(records, config)
+    for rule in config.each_rule:
+        if rule.kind == "identifies" and config.rules:
+            codes = codes_of(values := found[rule.stored_as])
+            found[rule.stored_as] = pc.if_else(
+                np.bincount(codes)[codes] > config.rules.identifies_at_most, None, values
+            )
+    return with_columns(records, found)
 
 
 def checked_rule_values(job: Job, records: Shuffled, config: Config) -> Shuffled:

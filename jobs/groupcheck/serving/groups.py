@@ -15,10 +15,13 @@ from groupcheck.features.dataset import compare_records
 from groupcheck.features.field import prepare_fields
 from groupcheck.features.pairs import Graph, Pairs
 from groupcheck.features.profiles import profiles
+from groupcheck.features.value_hashes import rule_hashes
+from groupcheck.grouping.rule_values import rule_values_among
 from groupcheck.models.batch import GroupBatch
 from groupcheck.models.calibration import check_finite_scores
 from groupcheck.models.file import ModelFile
 from groupcheck.models.scoring import judged
+from groupcheck.resolve.rules import Ruled, ruled_records
 from groupcheck.resolve.splitting import ScoredGroup, split_group
 from groupcheck.resolve.truth import UNKNOWN
 from groupcheck.serving.joins import JoinPredictor, JoinScore, TwoEntities
@@ -66,6 +69,7 @@ class GroupPredictor:
         self._network = prepared(model)
         self._joiner = JoinPredictor(model, self._features) if model.join else None
         self._within = config.within if config else ()
+        self._config, self._rules = config, config.each_rule if config else []
         self._reads_profiles = model.architecture.name == "gat-lstm"
         self._score = self._spelled.get(SCORE_KEY) or FieldConfig(type="number")
         self._no_label = markers_for_none(self._records.no_label) | {""}
@@ -79,8 +83,9 @@ class GroupPredictor:
         if len(ids) == 1:
             return GroupScore(1.0, {ids[0]: ids[0]}, {})
         columns = self._columns([by_id[own] for own in ids])
+        ruled, ties = self._ruled(ids, [by_id[record] for record in ids])
         order, graph, fields, pairs, features = compare_records(
-            graph, prepare_fields(columns, self._features), self._features
+            graph, prepare_fields(columns, self._features), self._features, ties
         )
         ids = [ids[place] for place in order.tolist()]
         if links is None and self._features.evidence != "groups":
@@ -93,6 +98,7 @@ class GroupPredictor:
         p_correct = float(self._model.calibration.p_correct(logits)[0])
         check_finite_scores(logits, p_same)
         group = ScoredGroup(p_correct, self._labels([by_id[own] for own in ids]), *pairs, linked, p_same)
+        group = group._replace(ruled=[ruled[record] for record in ids]) if ruled else group
         (entities,) = split_group(group, [self._model.cut])
         members = sorted(zip(ids, entities.tolist(), strict=True))
         names = {entity: record for record, entity in reversed(members)}
@@ -119,6 +125,7 @@ class GroupPredictor:
             self._graph(ids, links or [], keep_weak=True),
             self._labels(records),
             [self._join_key(record) for record in records],
+            list(self._ruled(ids, records)[0].values()),
         )
         return self._joiner.score(entities)
 
@@ -138,6 +145,17 @@ class GroupPredictor:
     def _join_key(self, record: Record) -> tuple[str, ...] | None:
         values = tuple(key_text(cell_of(record, column), column) for column in self._within)
         return None if any(not value or value.lower() in MISSING for value in values) else values
+
+    def _ruled(self, ids: list[str], records: list[Record]) -> tuple[dict[str, Ruled], np.ndarray | bool]:
+        """What the rules say of each record, and the hashes that order equal records as in a run."""
+        if not (self._config and self._rules):
+            return {}, False
+        keys = {
+            rule.stored_as: [key_text(cell_of(record, rule.column), rule.key) for record in records]
+            for rule in self._rules
+        }
+        values = rule_values_among(pa.table({"record_id": ids} | keys), self._config)
+        return ruled_records(values, self._rules), rule_hashes(values)
 
     def _read(self, name: str, cells: list[Any]) -> pa.Array:
         field, limit = self._fields[name], self._limits.field_length
@@ -162,7 +180,8 @@ class GroupPredictor:
         return by_id
 
     def _content(self, record: Record) -> list[str | None]:
-        return [text_of(cell_of(record, name)) for name in (*self._fields, self._records.label) if name]
+        columns = (*self._fields, self._records.label, *(rule.column for rule in self._rules))
+        return [text_of(cell_of(record, name)) for name in columns if name]
 
     def _labels(self, records: list[Record]) -> np.ndarray:
         column = self._records.label

@@ -1,5 +1,6 @@
 """Judging whether two entities are one, with the same features and network as repair, but with no rivals in view."""
 
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -22,13 +23,14 @@ from groupcheck.models.file import ModelFile
 from groupcheck.models.join_batch import JoinArrays
 from groupcheck.models.join_network import join_logits, restore_join
 from groupcheck.resolve.joining import reaches
+from groupcheck.resolve.rules import Ruled, conflict, pooled
 from groupcheck.resolve.truth import UNKNOWN
 from groupcheck.store import schemas
 
 
 class JoinScore(NamedTuple):
-    p_same: float  # the model's probability, which does not depend on labels or on merge.within
-    joined: bool  # whether to join them, by the labels, merge.within and the model's join cut
+    p_same: float  # the model's probability, which does not depend on labels, rules or merge.within
+    joined: bool  # whether to join them, by the labels, the rules, merge.within and the model's join cut
     source: str  # the record of the first entity, and
     target: str  # that of the second, which are most alike
 
@@ -42,6 +44,7 @@ class TwoEntities(NamedTuple):
     graph: Graph
     labels: np.ndarray
     join_keys: list[tuple[str, ...] | None]
+    ruled: list[Ruled]  # empty without rules
 
 
 class JoinPredictor:
@@ -119,6 +122,13 @@ def _decided(entities: TwoEntities, by_model: bool) -> bool:
     sides = ~entities.in_second, entities.in_second
     keys = [{key for key, own in zip(entities.join_keys, side, strict=True) if own} - {None} for side in sides]
     labels = [set(entities.labels[side].tolist()) - {UNKNOWN} for side in sides]
-    if not keys[0] & keys[1] or len(labels[0] | labels[1]) > 1:
+    ruled = [list(compress(entities.ruled, side)) for side in sides]
+    identifiers = [{key for record in side for key in record.identifiers} for side in ruled]
+    is_within = bool(keys[0] & keys[1])
+    if len(labels[0] | labels[1]) > 1:
         return False
-    return bool(labels[0] and labels[1]) or by_model
+    if is_within and labels[0] and labels[1]:
+        return True
+    if conflict(*(pooled(record.claims for record in side) for side in ruled)):
+        return False
+    return bool(identifiers[0] & identifiers[1]) or (is_within and by_model)

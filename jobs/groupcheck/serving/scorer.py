@@ -25,8 +25,8 @@ class Scorer:
     def load(cls, source: ModelSource, config: str | os.PathLike | None = None) -> "Scorer":
         """Load a model from a path, a URI or a binary stream.
 
-        For a group model, `config` is the path of a config whose column names, field options and encoders replace the
-        ones used in training.
+        For a group model, `config` is the path of a config whose column names, field options, rules and encoders
+        replace the ones used in training.
         """
         model = load_model(source)
         if isinstance(model, TabularModelFile):

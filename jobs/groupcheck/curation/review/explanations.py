@@ -1,7 +1,7 @@
 """Why two records are in one entity, or are not.
 
-Within a group, the group is split again as the run did it, and then without its verdicts and without its labels. That
-shows which of them made the difference.
+Within a group, the group is split again as the run did it, and then without its verdicts, its labels and
+its rules. That shows which of them made the difference.
 """
 
 from typing import NamedTuple
@@ -13,15 +13,26 @@ from groupcheck.curation.review.index.lookups import AMONG, Index, Record
 from groupcheck.outputs.report.reasons import why_apart
 from groupcheck.resolve.doubts import log_odds
 from groupcheck.resolve.entries import Verdict
-from groupcheck.resolve.splitting import CERTAIN, JUDGED_CORRECT, LINK_WEIGHT, ScoredGroup, split_group
+from groupcheck.resolve.rules import Claims, Key, breach, conflict, holders_of, pooled
+from groupcheck.resolve.splitting import CERTAIN, JUDGED_CORRECT, LINK_WEIGHT, ScoredGroup, split_group, stays_whole
 from groupcheck.resolve.truth import UNKNOWN
 from groupcheck.resolve.verdicts import path_between, reasons_for, records_of
 
-_JOINED_BY = {"verdict": "by a verdict", "label": "by equal labels", "model": "by the model"}
+_JOINED_BY = {
+    "verdict": "by a verdict",
+    "label": "by equal labels",
+    "rule": "by a shared identifier",
+    "model": "by the model",
+}
+_RULES = {
+    "duplicateFree": "rules.duplicateFree allows an entity only one record whose {0} is {1!r:.200}",
+    "mustAgree": "rules.mustAgree allows an entity only one value of {0}",
+    "identifies": "rules.identifies makes one entity of all records whose {0} is {1!r:.200}",
+}
 
 
 class Why(NamedTuple):
-    reason: str  # verdict, label, model, oversized, or config
+    reason: str  # verdict, label, rule, model, oversized, or config
     sentences: list[str]
     verdicts: list[Verdict] = []  # noqa: RUF012
     joins: list[tuple] = []  # noqa: RUF012
@@ -34,22 +45,50 @@ def explain(index: Index, one: Record, other: Record) -> Why:
         return Why(
             "verdict", [f"{'A verdict says' if len(chain) == 1 else 'Verdicts imply'} that they are {what}."], chain
         )
-    if one.group == other.group:
-        return _in_one_group(index, one, other)
-    return _joined(index, one, other) if is_together else _not_joined(index, one, other)
+    ruled = index.ruled([one.id, other.id])
+    rule = ruled[one.id].settles(ruled[other.id]) if ruled else None
+    if rule and (rule[0] == "identifies") == is_together:
+        return Why("rule", [f"{_stated(rule)}.", *_values(rule, ruled[one.id].claims, ruled[other.id].claims)])
+    why = (_in_one_group if one.group == other.group else _joined if is_together else _not_joined)(index, one, other)
+    return why._replace(sentences=[*why.sentences, f"That outranks a rule: {_stated(rule)}."]) if rule else why
+
+
+def _stated(rule: Key) -> str:
+    return _RULES[rule[0]].format(*rule[1:])
+
+
+def _values(rule: Key, one: Claims, other: Claims) -> list[str]:
+    return [f"They have {min(one[rule])!r:.200} and {min(other[rule])!r:.200}."] if rule[0] == "mustAgree" else []
+
+
+def _ruled_apart(index: Index, one: Record, other: Record) -> list[str]:
+    """The sentences on a rule that other records of the two entities would break, if there is one."""
+    held = [index.claims_of(record.entity) or {} for record in (one, other)]
+    rule = conflict(*held)
+    return [f"Their two entities together would break a rule: {_stated(rule)}.", *_values(rule, *held)] if rule else []
+
+
+def _has_shared_identifier(index: Index, entity: str) -> bool:
+    ruled = index.ruled([entity], "entity_id").values()
+    return any(len(held) > 1 for held in holders_of((0, key) for record in ruled for key in record.identifiers))
 
 
 def _in_one_group(index: Index, one: Record, other: Record) -> Why:
     is_together, verdicts = one.entity == other.entity, _verdicts_on(index, one, other)
     if one.fit is None:
+        if breach(pooled(record.claims for record in index.ruled([one.group], "group_id").values())):
+            parted = "so it fell into single records, which only identifiers, labels and verdicts hold together"
+            return Why("rule", [f"Their group breaks a rule. It is oversized and has no scores, {parted}."], verdicts)
         if is_together:
             return Why("oversized", ["The matcher put them in one group. It is oversized, so it was left whole."])
         return Why("verdict", ["Their group is oversized and was left whole, but verdicts moved one out."], verdicts)
     ids, group = index.scored(one.group, index.used.votes())
     a, b, cut = ids.index(one.id), ids.index(other.id), index.repair["splitCut"]
     with_labels = group._replace(votes=group.votes[:0])
-    alone = with_labels._replace(labels=np.full(len(ids), UNKNOWN))
-    as_run, by_labels, by_model = (split_group(own, [cut])[0] for own in (group, with_labels, alone))
+    with_rules = with_labels._replace(labels=np.full(len(ids), UNKNOWN))
+    as_run, by_labels, by_rules, by_model = (
+        split_group(known, [cut])[0] for known in (group, with_labels, with_rules, with_rules._replace(ruled=()))
+    )
     is_passed = group.p_correct >= JUDGED_CORRECT
     judged = f"The model finds their group {percent(group.p_correct)} likely to be correct"
     opinion = f"The model alone would have {'kept them together' if by_model[a] == by_model[b] else 'parted them'}."
@@ -62,20 +101,26 @@ def _in_one_group(index: Index, one: Record, other: Record) -> Why:
             parts = [{ids[at] for at in np.flatnonzero(as_run == as_run[end])} for end in (a, b)]
             return _put_back(index, parts, verdicts, own)
         if by_model[a] == by_model[b]:
-            kept = "so it does not split it" if is_passed else "but its splitting leaves these two in one part"
+            kept = "so it does not split it" if stays_whole(group) else "but its splitting leaves these two in one part"
             return Why("model", [f"The matcher put them in one group. {judged}, {kept}.", *own])
+        if by_rules[a] == by_rules[b]:
+            return Why("rule", ["The rules changed how their group was split.", opinion, *own])
         if by_labels[a] == by_labels[b]:
             return Why("label", ["Equal labels on records close to them hold their part together.", opinion, *own])
         return Why("verdict", ["Verdicts on other records changed how their group was split.", opinion, *own], verdicts)
 
     reason = why_apart(index.part(one), index.part(other), index.parted)
+    if reason == "rule":
+        return Why("rule", [*_ruled_apart(index, one, other), opinion, *own])
     if reason == "verdict" or as_run[a] == as_run[b]:
         return Why("verdict", ["Verdicts on records of their entities keep those apart.", opinion, *own], verdicts)
     if reason == "label":
         whose = "They have" if one.label and other.label else "Their parts of the group hold"
         return Why("label", [f"{whose} different labels.", opinion, *own])
     opening = (
-        f"{judged}, but labels or verdicts prove it wrong, so it was split" if is_passed else f"{judged}, and splits it"
+        f"{judged}, but labels, verdicts or rules prove it wrong, so it was split"
+        if is_passed
+        else f"{judged}, and splits it"
     )
     return Why("model", [f"{opening}.", _between(group, as_run == as_run[a], as_run == as_run[b], cut), *own])
 
@@ -89,7 +134,10 @@ def _put_back(index: Index, parts: list[set[str]], verdicts: list[Verdict], more
     if drawing := [own for own in verdicts if own.vote > 0 and leaves_a_part(own)]:
         return Why("verdict", ["Splitting parted them, but verdicts brought their parts together.", *more], drawing)
     joins = list(filter(leaves_a_part, _joins_in(index, index.record(min(parts[0])).entity)))
-    reason = "label" if joins and all(join[3] == "label" for join in joins) else "model"
+    reasons = {join[3] for join in joins}
+    reason = reasons.pop() if reasons in ({"label"}, {"rule"}) else "model"
+    if not joins and not index.repair.get("merge") and index.rules:
+        reason = "rule"
     return Why(
         reason, [f"Splitting parted them, but their parts were joined again {_JOINED_BY[reason]}.", *more], [], joins
     )
@@ -117,6 +165,9 @@ def _joined(index: Index, one: Record, other: Record) -> Why:
     groups = {own.id: own.group for own in index.records(end for join in joins for end in join[:2]).values()}
     path = path_between(((groups[own[0]], groups[own[1]], own) for own in joins), one.group, other.group)
     verdicts, opening = _verdicts_on(index, one, other), "The matcher put them in different groups"
+    if not path and _has_shared_identifier(index, one.entity):
+        also = ", or by verdicts" * bool(index.used.decisive)
+        return Why("rule", [f"{opening}. Their parts were joined by identifiers that other records share{also}."])
     if not path:
         return Why("verdict", [f"{opening}. Verdicts joined their parts."], verdicts)
     reasons = [own for own in _JOINED_BY if any(join[3] == own for join in path)]
@@ -138,8 +189,10 @@ def _not_joined(index: Index, one: Record, other: Record) -> Why:
     labels = [_labels_in(index, own.entity) for own in (one, other)]
     if all(labels) and not labels[0] & labels[1]:
         return why("label", "Their entities hold different labels, and so are never joined.")
+    if sentences := _ruled_apart(index, one, other):
+        return Why("rule", [*opening, *sentences])
     if not index.repair.get("merge"):
-        return why("config", 'The config has no "merge", so only verdicts join groups.')
+        return why("config", 'The config has no "merge", so only verdicts and identifiers join groups.')
     if one.fit is None or other.fit is None:
         return why("oversized", "One of those groups is oversized, so only verdicts join it to another.")
     if choice := _best_choice(index, one.entity, other.entity):

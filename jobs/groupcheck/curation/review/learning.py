@@ -61,7 +61,7 @@ def learn(index_path: str, given: Sequence[Verdict]) -> tuple[list[Question], in
         asked = [Question(**own) for own in index.facts["questions"]]
         drawn = [[own for own in asked if own.reason == reason] for reason in (RANDOM_SPLIT, RANDOM_JOIN)]
         doubts = [*splits, *joins, *_beyond_the_pool(index, asked, groups)]
-        return questions.ranked(doubts, drawn, verdicts), taught_splits + taught_joins
+        return questions.ranked(doubts, drawn, verdicts, index.ruled), taught_splits + taught_joins
 
 
 def _pool(index: Index, verdicts: Settled, named: dict[str, Member]) -> list[str]:

@@ -41,6 +41,7 @@ def describe(workspace: Workspace, kind: Kind, own_id: str, page: int, record: s
         index.parted,
         index.facts["titledBy"],
         index.usual_likeness,
+        claims_of=index.claims_of,
         id_length=None,
     )
     for shown in described["records"]:

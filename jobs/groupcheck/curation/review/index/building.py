@@ -13,7 +13,7 @@ from pathlib import Path
 import filelock
 import numpy as np
 
-from groupcheck.config import FieldType, parse_config
+from groupcheck.config import Config, FieldType, parse_config
 from groupcheck.curation.review.index import copying
 from groupcheck.curation.review.index.lookups import Damaged, Index
 from groupcheck.curation.spot_checks import drawn_in
@@ -30,7 +30,7 @@ from groupcheck.store.formats import digest
 from groupcheck.store.parquet import read_whole
 from groupcheck.store.workdir import WorkDir
 
-FORMAT_VERSION = 2  # it is part of the file's name, so an index of another version is simply built again
+FORMAT_VERSION = 3  # it is part of the file's name, so an index of another version is simply built again
 _USUAL_ENTITIES, _USUAL_RECORDS = 1000, 6  # the sample that shows how alike an entity's records usually are
 
 
@@ -94,7 +94,7 @@ def _write(work: WorkDir, run: str, path: str, search_path: str) -> None:
     titled_by = _titled_by(work, fields)
     with ThreadPoolExecutor(1) as pool, closing(_new_database(path)) as database:
         search = pool.submit(_write_search, work, fields, titled_by, search_path)
-        _copy_tables(database, work, fields, bool(config.within))
+        _copy_tables(database, work, fields, config)
         database.create_function("fold", 1, fold, deterministic=True)
         database.executescript(_script("derived.sql"))
         search.result()
@@ -107,6 +107,7 @@ def _write(work: WorkDir, run: str, path: str, search_path: str) -> None:
             "fields": fields,
             "titledBy": titled_by,
             "within": config.within,
+            "rules": config.each_rule,
             "minScore": config.links and config.links.min_score,
             "origin": origin_of(work, config),
             "repair": {name: value for name, value in repair.items() if isinstance(value, int | float)},
@@ -147,9 +148,9 @@ def _write_search(work: WorkDir, fields: dict[str, FieldType], titled_by: list[i
         database.executescript("INSERT INTO search (search) VALUES ('optimize')")
 
 
-def _copy_tables(database: sqlite3.Connection, work: WorkDir, fields: dict[str, FieldType], has_join_key: bool) -> None:
+def _copy_tables(database: sqlite3.Connection, work: WorkDir, fields: dict[str, FieldType], config: Config) -> None:
     built, repair = work.manifest(outputs.GROUPS), work.manifest(outputs.ENTITIES)
-    copying.copy_records(database, work.path(outputs.CHECKED_RECORDS), fields, has_join_key)
+    copying.copy_records(database, work.path(outputs.CHECKED_RECORDS), fields, config)
     copying.copy_pair_scores(database, work.path(outputs.PAIR_SCORES))
     copying.copy_links(database, work.path(outputs.CHECKED_LINKS))
     if built.get("weakLinks"):

@@ -12,6 +12,7 @@ import numpy as np
 import pyarrow as pa
 
 from groupcheck.compute.hashing import hash_strings, offsets_of
+from groupcheck.config import Config
 from groupcheck.curation.questions import STAKE_POWER
 from groupcheck.curation.review.index.lookups import LINK, PAIR_ARRAYS, link_bucket
 from groupcheck.curation.review.index.words import indexed_words
@@ -28,17 +29,20 @@ def copy_table(database: sqlite3.Connection, table: str, folder: str) -> None:
         _insert(database, table, batch.columns)
 
 
-def copy_records(database: sqlite3.Connection, folder: str, fields: Iterable[str], has_join_key: bool) -> None:
+def copy_records(database: sqlite3.Connection, folder: str, fields: Iterable[str], config: Config) -> None:
     import duckdb  # only here, as the server loads this module too and has no use for it
 
-    values = list(map(schemas.field_column, fields))
-    others = ["record_id", "label", *[schemas.JOIN_KEY] * has_join_key]
+    values, ruled = list(map(schemas.field_column, fields)), [rule.stored_as for rule in config.each_rule]
+    others = ["record_id", "label", *[schemas.JOIN_KEY] * bool(config.within)]
     # By position, as DuckDB takes two names that differ only in case for one.
-    query = f"SELECT json_array({', '.join(f'#{place}' for place in range(1, len(values) + 1))}) FROM batch"
+    arrays = {"fields": [f"#{place}" for place in range(1, len(values) + 1)]} | (
+        {"rule_values": ruled} if ruled else {}
+    )
+    query = "SELECT " + ", ".join(f"json_array({', '.join(columns)})" for columns in arrays.values()) + " FROM batch"
     with duckdb.connect(config={"threads": 1, "temp_directory": "", "autoinstall_known_extensions": False}) as engine:
-        for batch in batches(folder, [*values, *others], _BATCH_ROWS):
-            (texts,) = engine.register("batch", pa.table(batch)).sql(query).to_arrow_table().columns
-            _insert(database, f"records (fields, {', '.join(others)})", [texts, *batch.select(others).columns])
+        for batch in batches(folder, [*values, *ruled, *others], _BATCH_ROWS):
+            texts = engine.register("batch", pa.table(batch)).sql(query).to_arrow_table().columns
+            _insert(database, f"records ({', '.join([*arrays, *others])})", [*texts, *batch.select(others).columns])
 
 
 def copy_words(database: sqlite3.Connection, folder: str, fields: Iterable[str], titled_by: Sequence[int]) -> None:

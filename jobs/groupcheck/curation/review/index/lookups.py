@@ -5,7 +5,7 @@ import math
 import sqlite3
 import threading
 from collections.abc import Collection, Iterable, Sequence
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
@@ -14,6 +14,7 @@ import pyarrow as pa
 
 from groupcheck.compute.hashing import hash_strings
 from groupcheck.config import FieldType
+from groupcheck.config.rules import Rule
 from groupcheck.curation.verdict_sources import spellings_of
 from groupcheck.errors import GroupcheckError, InputError
 from groupcheck.features.state import FeatureState
@@ -21,6 +22,7 @@ from groupcheck.outputs.report.groups import value_text
 from groupcheck.outputs.report.reasons import Part, parted_entities
 from groupcheck.outputs.report.titles import title_of
 from groupcheck.resolve.entries import Verdict
+from groupcheck.resolve.rules import Claims, Ruled, pooled, ruled
 from groupcheck.resolve.splitting import ScoredGroup, votes_among
 from groupcheck.resolve.truth import UNKNOWN
 from groupcheck.resolve.verdicts import Settled, records_of, settle
@@ -81,6 +83,8 @@ class Index:
         self.repair: dict[str, Any] = self.facts["repair"]  # the figures in the manifest of entities/
         self.stand_ins = [Verdict(*each) for each in self.facts.get("standIns", ())]
         self.features = FeatureState.from_bytes(self._fact("features"))
+        self.rules = [Rule(*each) for each in self.facts["rules"]]
+        self.claims_of = lru_cache(maxsize=1000)(self._claims_of)  # a page asks again for each link
 
     def close(self) -> None:
         self._database.close()
@@ -147,18 +151,29 @@ class Index:
         order = "ORDER BY fit DESC, record_id" if kind == "entity" else ""
         return self.records_from(f"SELECT * FROM placed WHERE {kind}_id = ? {order} LIMIT ?", own_id, count)
 
+    def ruled(self, ids: Iterable[str], column: str = "record_id") -> dict[str, Ruled]:
+        """What the rules say of the records that have one of these ids in `column`. Without rules, it is empty."""
+        query = f"SELECT record_id, rule_values FROM placed WHERE {column} {AMONG}"
+        rows = self.rows(query, set(ids)) if self.rules else ()
+        return {record: ruled(record, json.loads(values), self.rules) for record, values in rows}
+
+    def _claims_of(self, entity: str) -> Claims | None:
+        return pooled(record.claims for record in self.ruled([entity], "entity_id").values()) if self.rules else None
+
     def part(self, record: Record) -> Part:
         ((labels,),) = self.rows("SELECT labels FROM parts WHERE group_id = ? AND entity_id = ?", *record[1:3])
-        return Part(record.entity, frozenset(json.loads(labels)))
+        return Part(record.entity, frozenset(json.loads(labels)), self.claims_of(record.entity))
 
     def scored(self, group_id: str, votes: pa.Table | None = None) -> tuple[list[str], ScoredGroup]:
-        """A group as splitting sees it, with its labels and these votes. It must have been scored."""
+        """A group as splitting sees it, with its labels, its rules and these votes. It must have been scored."""
         (row,) = self.rows("SELECT * FROM pair_scores JOIN scores USING (group_id) WHERE group_id = ?", group_id)
         ids = json.loads(row["record_ids"])
         labels = dict(map(tuple, self.rows("SELECT record_id, label FROM placed WHERE group_id = ?", group_id)))
         first = {labels[record]: at for at, record in reversed(list(enumerate(ids)))} | {None: UNKNOWN}
         a, b, linked, p_same = (np.frombuffer(row[name], kind) for name, kind in PAIR_ARRAYS.items())
         group = ScoredGroup(row["p_correct"], np.array([first[labels[record]] for record in ids]), a, b, linked, p_same)
+        if known := self.ruled(ids):
+            group = group._replace(ruled=[known[record] for record in ids])
         return ids, group._replace(votes=votes_among(pa.array(ids), votes)) if votes else group
 
     def title(self, *records: Record) -> str:

@@ -1,5 +1,5 @@
 CREATE TABLE facts (name TEXT PRIMARY KEY, value);
-CREATE TABLE records (number INTEGER PRIMARY KEY, record_id TEXT, label TEXT, join_key TEXT, fields TEXT);
+CREATE TABLE records (number INTEGER PRIMARY KEY, record_id TEXT, label TEXT, join_key TEXT, fields TEXT, rule_values TEXT);
 CREATE TABLE members (record_id TEXT, group_id TEXT, entity_id TEXT, fit REAL);
 -- An array of lookups.LINK. A bucket has a row for each million links of the run.
 CREATE TABLE links (bucket INTEGER, packed BLOB);

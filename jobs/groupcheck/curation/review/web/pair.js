@@ -1,7 +1,7 @@
 // Two records side by side, as a question or with the reason why they are together or apart.
 const ANSWERS = { s: "same", d: "different", u: "unsure" };
 const READING_PAUSE = 250; // milliseconds. A quicker answer is a double click or a key that bounced.
-const REASON_NAMES = { verdict: "a verdict", label: "labels", model: "the model", oversized: "an oversized group", config: "the config" };
+const REASON_NAMES = { verdict: "a verdict", label: "labels", rule: "a rule", model: "the model", oversized: "an oversized group", config: "the config" };
 
 function sharedEnds(one, other) {
   const most = Math.min(one.length, other.length);
