@@ -38,6 +38,7 @@ def test_the_rules_hold_and_no_question_is_spent_on_them(run):
     assert identified and all(len(entities) == 1 or entities in kept_apart for entities in identified)
     asked = run.questions[["source", "target"]].to_numpy().tolist()
     assert len(asked) > 100 and not any(rule_on(BY_ID[a], BY_ID[b]) for a, b in asked)
+    assert any("lie in several entities" in warning for warning in run.warnings)
     assert '"rule"' in Path(run.working_path, "report.html").read_text()
 
 
@@ -64,7 +65,7 @@ def test_the_scorer_obeys_them_in_a_group_and_in_a_join(run):
 
 def test_the_scorer_keeps_the_holders_of_an_identifier_together_unless_they_are_too_many(run):
     group = run.entities.groupby("group_id")["entity_id"].nunique().idxmax()
-    members = run.entities.query("group_id == @group")["record_id"]
+    members = run.entities["record_id"][run.entities["group_id"] == group]
     records = [BY_ID[record] | {"library": None, "country": None} for record in members]
     links = LINKS[LINKS["source"].isin(members)].to_dict("records")
     many = [records[0] | {"id": f"copy{n}"} for n in range(100)]
@@ -98,6 +99,20 @@ def test_the_review_app_gives_the_rule_as_the_reason(run):
         a, _ = examples["duplicateFree", True, False]
         group = app.get("group", id=group_of[a])
         assert "rule" in group["reasons"] and "rule" in [link[4] for link in group["links"]]
+
+
+def test_the_review_app_drops_the_questions_that_an_answer_and_a_rule_settle(run):
+    asked = run.questions[["source", "target"]].to_numpy().tolist()
+    (a, b), settled = next(
+        (one, other)
+        for one, other in combinations(asked, 2)
+        if len(ends := {*one} ^ {*other}) == 2 and rule_on(*map(BY_ID.get, ends)) == "duplicateFree"
+    )
+    with reviewing(run.working_path) as app:
+        saved = app.say(a, b, "same")
+        assert app.question(again=settled) != tuple(settled) and app.get("status")["progress"]["open"] <= len(asked) - 2
+        app.undo(saved)
+        assert app.question(again=settled) == tuple(settled)
 
 
 def test_the_export_reads_the_records_again(run, tmp_path):

@@ -23,6 +23,13 @@ def test_every_output_is_the_same(spark, embedded, tmp_path):
     assert found.metrics == expected.metrics and found.metrics["selfTaught"]["hasLearnt"]
 
 
+def test_rules_bind_alike(spark, embedded, tmp_path):
+    flags, rules = ("--model", embedded / "model.safetensors"), {"mustAgree": ["land"], "identifies": ["name"]}
+    work = GIVEN.run(tmp_path / "spark", *flags, "--master", "local[2]", "--numPartitions", 2, rules=rules, **SECTIONS)
+    assert tables_in(work) == tables_in(GIVEN.run(tmp_path / "embedded", *flags, rules=rules, **SECTIONS))
+    assert GIVEN.entities(work) != GIVEN.entities(embedded)
+
+
 def test_entities_are_the_same_with_other_ids_and_with_sparks_own_shuffle(spark, embedded, tmp_path, monkeypatch):
     monkeypatch.setattr(backend, "MOST_FILES_READ", 1)
     flags = "--model", embedded / "model.safetensors"

@@ -92,7 +92,9 @@ def ranked(
 
 def settled_by_rules(questions: Iterable[Question], verdicts: Settled, ruled_of: RuledOf) -> set[tuple[str, str]]:
     """The pairs that the rules answer, also by way of a `same` or of an identifier."""
-    pairs, same = {question.pair for question in questions}, [said for said in verdicts.decisive if said.vote > 0]
+    pairs, set_of = {question.pair for question in questions}, verdicts.constraints.set_of
+    touched = {set_of(end) for pair in pairs for end in pair}
+    same = [said for said in verdicts.decisive if said.vote > 0 and set_of(said.source) in touched]
     if not (ruled := dict(sorted(ruled_of(records_of(same).union(*pairs)).items()))):
         return set()
     place = {record: at for at, record in enumerate(ruled)}

@@ -26,11 +26,13 @@ from groupcheck.compute.hashing import hash_rows, mix, whole
 from groupcheck.compute.job import Job
 from groupcheck.compute.stage import PartitionNumber, Routed, Shuffled, Table, View, by_key
 from groupcheck.config.rules import Rule
+from groupcheck.console import log
 from groupcheck.features.members import summed_by
 from groupcheck.grouping.by_group import OVERSIZED_ID
-from groupcheck.resolve.rules import LABEL, Claims, Linkage, Ruled, breach, holders_of, pooled_by, ruled_records
+from groupcheck.resolve.rules import LABEL, Claims, Linkage, Ruled, broken_among, holders_of, pooled_by, ruled_records
 from groupcheck.resolve.splitting import votes_among
 from groupcheck.resolve.trees import EDGES, joined
+from groupcheck.tables.values import ARROW_TYPES
 
 
 def enforced(
@@ -50,10 +52,14 @@ def enforced(
     edges = job.keep(edges)
     joins = Shuffled(EDGES, ())
     if edges.rows:
-        joins = job.shuffle(
-            job.lookup(edges, records, "record_id", {"source": {"entity_id": "entity_id"}}), "entity_id"
+        placed = job.lookup(edges, records, "record_id", {"source": {"entity_id": "entity_id"}})
+        joins = job.shuffle(placed, "entity_id")
+    moves, added, overruled = job.map(partial(_enforced, rules, votes), records, joins)
+    if count := sum(overruled):
+        log.warning(
+            f"warning: rules.identifies: {count:,} values lie in several entities, as verdicts, labels or other rules "
+            "keep their records apart"
         )
-    moves, added = job.map(partial(_enforced, rules, votes), records, joins)
     return View(_moved, entities, moves), View(lambda *parts: pa.concat_tables(parts), edges, added)
 
 
@@ -61,19 +67,19 @@ def _described(
     rules: Sequence[Rule], partition: int, entities: pa.Table, clusters: pa.Table, records: pa.Table, labels: pa.Table
 ) -> pa.Table:
     """`entity_id` is yet to become that of all the entities that identifiers connect, while `given` stays."""
-    ids, values = records["record_id"], records.drop_columns(["record_id", "group_id", OVERSIZED_ID])
-    of_values = hash_rows(
-        (pc.binary_join(column.cast(pa.list_(pa.string())), " ") if pa.types.is_list(column.type) else column).cast(
-            pa.string()
-        )
-        for column in values.columns
-    )
+    ids, of_values = records["record_id"], _hashes(records.drop_columns(["record_id", "group_id", OVERSIZED_ID]))
     added = looked_up(ids, entities, "record_id", {"entity_id": "entity_id", "given": "entity_id", "fit": "fit"})
     added |= looked_up(ids, clusters, "record_id", {"cluster": "entity_id"})
     added |= looked_up(ids, labels, "record_id", {"label": "label"})
     added["order"] = mix(of_values ^ summed_by(mix(of_values), codes_of(added["cluster"])))
     added["home"] = np.full(len(ids), partition)
     return with_columns(records.select(["record_id", "group_id", *(rule.stored_as for rule in rules)]), added)
+
+
+def _hashes(values: pa.Table) -> np.ndarray:
+    """They break ties, so that ids do not. Vectors would take long to spell, and are left out."""
+    texts = [pc.binary_join(column, " ") for column in values.columns if column.type == ARROW_TYPES["set"]]
+    return hash_rows([*texts, *(column.cast(pa.string()) for column in values.columns if not column.type.num_fields)])
 
 
 def _holders(identifiers: list[str], records: pa.Table) -> Routed:
@@ -90,24 +96,28 @@ def _between_holders(held: pa.Table) -> pa.Table:
     return pairs.filter(pc.field("child") != pc.field("parent"))
 
 
-def _enforced(rules: Sequence[Rule], votes: pa.Table, records: pa.Table, joins: pa.Table) -> tuple[Routed, Routed]:
-    """Send each record's new entity to its partition, and list the EDGES that identifiers made."""
+def _enforced(rules: Sequence[Rule], votes: pa.Table, records: pa.Table, joins: pa.Table) -> tuple[Routed, Routed, int]:
+    """Send each record's new entity to its partition, list the identifiers' EDGES, and count those overruled."""
     ruled = ruled_records(records, rules)
     claims = _claims(records, list(ruled.values()), votes)
     held = pooled_by(records["entity_id"].to_pylist(), claims)
-    broken = pa.array([entity for entity, together in held.items() if breach(together)], pa.string())
+    broken = pa.array(broken_among(held), pa.string())
     connected = records["entity_id"].filter(pc.not_equal(records["entity_id"], records["given"]))
     records = with_columns(records, {"is_broken": pc.is_in(records["entity_id"], broken)})
     records = records.filter(pc.field("is_broken") | pc.field("entity_id").isin(whole(connected)))
     records = sorted_by(records, ["-fit", "order", "record_id"])
 
     ids = whole(records["record_id"])
-    firsts, identified = _relinked(records, [ruled[record] for record in ids.to_pylist()], joins, votes)
+    firsts, identified = _relinked(records, kept := [ruled[record] for record in ids.to_pylist()], joins, votes)
+    entities = holders_of(
+        (first, key) for first, record in zip(firsts, kept, strict=True) for key in record.identifiers
+    )
+    overruled = sum(len(set(of_identifier)) > 1 for of_identifier in entities)
     moves = pa.table({"record_id": ids, "entity_id": smallest_of(ids, np.array(firsts, np.int64))})
     pairs = np.array(identified, np.int64).reshape(-1, 2).T
     sides = [records[name].take(end) for name in ("record_id", "group_id", "cluster") for end in pairs]
     edges = [*sides[:2], np.ones(len(identified)), pa.repeat("rule", len(identified)), *sides[2:]]
-    return Routed(moves, records["home"].to_numpy()), Routed(pa.table(edges, schema=EDGES))
+    return Routed(moves, records["home"].to_numpy()), Routed(pa.table(edges, schema=EDGES)), overruled
 
 
 def _claims(records: pa.Table, ruled: Sequence[Ruled], votes: pa.Table) -> list[Claims]:
@@ -139,12 +149,8 @@ def _relinked(
     identified += linkage.gather(holders_of(identifiers))
     # An oversized group has no scores to split it by, so one that breaks a rule falls into single records.
     held = pooled_by(parts, (known.claims for known in ruled))
-    is_shattered = {part: breach(together) for part, together in held.items()}
-    linkage.gather(
-        holders_of(
-            (record, part) for record, part in enumerate(parts) if fits[record] is not None or not is_shattered[part]
-        )
-    )
+    shattered = {part for part, fit in zip(parts, fits, strict=True) if fit is None} & {*broken_among(held)}
+    linkage.gather(holders_of((record, part) for record, part in enumerate(parts) if part not in shattered))
     a, b = (rows_of(joins[end], ids) for end in ("source", "target"))
     for join in np.lexsort((b, a, -joins["p_same"].to_numpy())).tolist():
         if min(a[join], b[join]) >= 0 and given[a[join]] == given[b[join]]:

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 from groupcheck.compute.arrow import looked_up, smallest_of
 from groupcheck.grouping.by_group import OVERSIZED_ID
 from groupcheck.resolve.doubts import Ladder, doubts_in
-from groupcheck.resolve.rules import RuledRecords, breach, pooled_by
+from groupcheck.resolve.rules import RuledRecords, broken_among, pooled_by
 from groupcheck.resolve.splitting import (
     JUDGED_CORRECT,
     as_one_graph,
@@ -46,8 +46,7 @@ def split_groups(
     is_open = (rows["p_correct"].to_numpy() < JUDGED_CORRECT) | pc.equal(rows["label"], "wrong").to_numpy()
     is_open[starts.searchsorted(votes_among(ids, votes)[:, 0], "right") - 1] = True
     is_open |= at_stake(rows) >= least_stake
-    held = pooled_by(map(int, group), (record.claims for record in pairs.ruled))
-    is_open[[number for number, claims in held.items() if breach(claims)]] = True
+    is_open[broken_among(pooled_by(group, (record.claims for record in pairs.ruled)))] = True
     ladder = Ladder.of(open_rows := rows.filter(is_open), cut, bolder_cut, votes, ruled)
     whole, entity, places = starts[group], starts[group], np.flatnonzero(is_open[group])
     whole[places], entity[places] = places[ladder.at(cut)], places[ladder.at(bolder_cut)]

@@ -74,6 +74,10 @@ def breach(claims: Claims) -> Key | None:
     return next((key for key, values in claims.items() if len(values) > 1), None)
 
 
+def broken_among(clusters: Mapping[Any, Claims]) -> list:
+    return [cluster for cluster, claims in clusters.items() if breach(claims)]
+
+
 def absorb(claims: Claims, more: Claims) -> None:
     for key, values in more.items():
         claims.setdefault(key, set()).update(values)

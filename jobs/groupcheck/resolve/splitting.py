@@ -21,6 +21,7 @@ from groupcheck.resolve.rules import (
     RuledRecords,
     absorb,
     breach,
+    broken_among,
     conflict,
     holders_of,
     pooled,
@@ -170,7 +171,7 @@ def _with_copies(group: ScoredGroup, claims: list[Claims], start: np.ndarray) ->
     copies = zip(group.a[certain].tolist(), group.b[certain].tolist(), strict=True)
     joined = _joined(list(range(size)), [*enumerate(start.tolist()), *copies])
     is_broken = np.zeros(size, bool)
-    is_broken[[first for first, held in pooled_by(joined, claims).items() if breach(held)]] = True
+    is_broken[broken_among(pooled_by(joined, claims))] = True
     return np.where(is_broken[joined], start, joined)
 
 

@@ -15,6 +15,7 @@ from groupcheck.curation.tables import DECISIONS
 from groupcheck.curation.verdict_sources import MOST_ROWS
 from groupcheck.errors import InputError
 from groupcheck.resolve.entries import Answer, Entry, Verdict, covering
+from groupcheck.resolve.rules import conflict, pooled
 from groupcheck.resolve.verdicts import records_of, settle
 
 MOST_RECORDS = 1000  # that a decision names, unless it is an import
@@ -157,7 +158,7 @@ def _moved(index: Index, standing: Standing, decision: Move) -> list[Verdict]:
 
 
 def _joined(index: Index, standing: Standing, decision: Join) -> list[Verdict]:
-    """One verdict joins two entities whole, unless labels or other verdicts stand between. Then all are named."""
+    """One verdict joins two entities whole, unless labels, rules or verdicts stand between. Then all are named."""
     records = [index.record(own) for own in (decision.source, decision.target)]
     if records[0].entity == records[1].entity:
         raise InputError("These are in one entity already.")
@@ -166,7 +167,9 @@ def _joined(index: Index, standing: Standing, decision: Join) -> list[Verdict]:
     query = f"SELECT DISTINCT iif(fit IS NULL, '~' || group_id, label) FROM placed WHERE record_id {AMONG}"
     labels = [{own for (own,) in index.rows(query, side)} - {None} for side in (one, other)]
     rivals = {rival for own in one for rival in constraints.apart_from(own)}
-    if (all(labels) and len(labels[0] | labels[1]) > 1) or any(constraints.set_of(own) in rivals for own in other):
+    claims = (pooled(record.claims for record in index.ruled(side).values()) for side in (one, other))
+    is_barred = (all(labels) and len(labels[0] | labels[1]) > 1) or conflict(*claims)
+    if is_barred or any(constraints.set_of(own) in rivals for own in other):
         return _all_same([*one, *other])
     join = Verdict(decision.source, decision.target, "same")
     return [*_spares(join, one, other), join]

@@ -8,7 +8,7 @@ from typing import Any
 import sqlalchemy as sql
 
 from groupcheck.curation.decision_log import DecisionLog, now
-from groupcheck.curation.questions import COUNT, Question
+from groupcheck.curation.questions import COUNT, Question, settled_by_rules
 from groupcheck.curation.review.background import in_another_process
 from groupcheck.curation.review.learning import learn
 from groupcheck.curation.review.workspace import Workspace
@@ -46,7 +46,7 @@ def progress(workspace: Workspace) -> dict[str, Any]:
     on_drawn = [own for own, _ in reversed(standing.about(source for source, _ in drawn))]
     return {
         "questions": len(questions),
-        "open": sum(standing.is_open(*own.pair) for own in questions),
+        "open": len(_open(workspace, questions)),
         "unlearnt": sum(own > last_decision for own in standing.unused_decisions),
         "verdicts": len(standing.settled.standing),
         "waiting": standing.waiting,
@@ -66,15 +66,22 @@ def learn_now(workspace: Workspace) -> dict[str, int]:
     return {"taught": taught, "questions": len(questions), "new": sum(own.pair not in before for own in questions)}
 
 
+def _open(workspace: Workspace, questions: list[Question]) -> list[Question]:
+    """With rules, one `same` may answer several questions."""
+    index, standing = workspace.index, workspace.standing()
+    ruled_out = settled_by_rules(questions, standing.settled, index.ruled) if index.rules else ()
+    return [question for question in questions if standing.is_open(*question.pair) and question.pair not in ruled_out]
+
+
 def _free(workspace: Workspace, tab: str | None, again: tuple[str, str] | None) -> Iterator[Question]:
     holders = dict(
         map(tuple, workspace.log.rows(sql.select(CLAIMS.c.pair, CLAIMS.c.tab).where(CLAIMS.c.until > now())))
     )
-    standing, questions = workspace.standing(), current_round(workspace)[0]
+    questions = current_round(workspace)[0]
     wanted = again and (min(again), max(again))
     if wanted and all(own.pair != wanted for own in questions) and len(workspace.index.records(wanted)) == 2:
         questions.append(Question(*wanted, 0.5, "asked again"))
-    keyed = [(holders.get(_claim_key(own.pair)), own) for own in questions if standing.is_open(*own.pair)]
+    keyed = [(holders.get(_claim_key(own.pair)), own) for own in _open(workspace, questions)]
     keyed.sort(key=lambda entry: (entry[1].pair != wanted, entry[0] is None))
     return (own for holder, own in keyed if holder in (None, tab))
 
