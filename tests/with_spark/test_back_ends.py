@@ -24,7 +24,7 @@ def test_every_output_is_the_same(spark, embedded, tmp_path):
 
 
 def test_rules_bind_alike(spark, embedded, tmp_path):
-    flags, rules = ("--model", embedded / "model.safetensors"), {"mustAgree": ["land"], "identifies": ["name"]}
+    flags, rules = ("--model", embedded / "model.safetensors"), {"mustAgree": ["land"], "identifies": ["phone"]}
     work = GIVEN.run(tmp_path / "spark", *flags, "--master", "local[2]", "--numPartitions", 2, rules=rules, **SECTIONS)
     assert tables_in(work) == tables_in(GIVEN.run(tmp_path / "embedded", *flags, rules=rules, **SECTIONS))
     assert GIVEN.entities(work) != GIVEN.entities(embedded)

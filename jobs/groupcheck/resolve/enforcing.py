@@ -43,7 +43,7 @@ def enforced(
     `tables` are the entities, their clusters, the checked records and the labels, all side by side.
     """
     entities = job.keep(tables[0])
-    described = View(partial(_described, rules), PartitionNumber(), entities, *tables[1:])
+    described: Table = View(partial(_described, rules), PartitionNumber(), entities, *tables[1:])
     if identifiers := [rule.stored_as for rule in rules if rule.kind == "identifies"]:
         described = job.keep(described)
         holders = job.map(partial(_holders, identifiers), described)
