@@ -25,7 +25,7 @@ TEXTS = ["Ann LEE", "", None, " -- ", "Łukasz, Østby", "张伟 Wei", 'a\0b\t"c
 def index_in(folder):
     folder.mkdir()
     build(str(STORED), run := run_id(WorkDir(str(STORED))), str(folder))
-    assert sorted(file.name[:7] for file in folder.iterdir()) == ["_lock", "index-2"]
+    assert sorted(file.name[:7] for file in folder.iterdir()) == ["_lock", "index-3"]
     return closing(Index(index_path(str(folder), run)))
 
 

@@ -150,7 +150,8 @@ def _write_search(work: WorkDir, fields: dict[str, FieldType], titled_by: list[i
 
 def _copy_tables(database: sqlite3.Connection, work: WorkDir, fields: dict[str, FieldType], config: Config) -> None:
     built, repair = work.manifest(outputs.GROUPS), work.manifest(outputs.ENTITIES)
-    copying.copy_records(database, work.path(outputs.CHECKED_RECORDS), fields, config)
+    ruled = [rule.stored_as for rule in config.each_rule]
+    copying.copy_records(database, work.path(outputs.CHECKED_RECORDS), fields, bool(config.within), ruled)
     copying.copy_pair_scores(database, work.path(outputs.PAIR_SCORES))
     copying.copy_links(database, work.path(outputs.CHECKED_LINKS))
     if built.get("weakLinks"):

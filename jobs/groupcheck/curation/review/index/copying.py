@@ -12,7 +12,6 @@ import numpy as np
 import pyarrow as pa
 
 from groupcheck.compute.hashing import hash_strings, offsets_of
-from groupcheck.config import Config
 from groupcheck.curation.questions import STAKE_POWER
 from groupcheck.curation.review.index.lookups import LINK, PAIR_ARRAYS, link_bucket
 from groupcheck.curation.review.index.words import indexed_words
@@ -29,11 +28,13 @@ def copy_table(database: sqlite3.Connection, table: str, folder: str) -> None:
         _insert(database, table, batch.columns)
 
 
-def copy_records(database: sqlite3.Connection, folder: str, fields: Iterable[str], config: Config) -> None:
+def copy_records(
+    database: sqlite3.Connection, folder: str, fields: Iterable[str], has_join_key: bool, ruled: Sequence[str] = ()
+) -> None:
     import duckdb  # only here, as the server loads this module too and has no use for it
 
-    values, ruled = list(map(schemas.field_column, fields)), [rule.stored_as for rule in config.each_rule]
-    others = ["record_id", "label", *[schemas.JOIN_KEY] * bool(config.within)]
+    values = list(map(schemas.field_column, fields))
+    others = ["record_id", "label", *[schemas.JOIN_KEY] * has_join_key]
     # By position, as DuckDB takes two names that differ only in case for one.
     arrays = {"fields": [f"#{place}" for place in range(1, len(values) + 1)]} | (
         {"rule_values": ruled} if ruled else {}
