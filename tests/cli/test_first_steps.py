@@ -98,7 +98,7 @@ def test_init_reads_a_spreadsheet_and_nested_json(tmp_path):
     assert suggested(tmp_path, "my records.csv", "l.jsonl") == {
         "records": {"path": "my records.csv", "id": "Record No"},
         "links": {"path": "l.jsonl", "source": "pair.leftId", "target": "pair.rightId", "score": "similarity"},
-        "fields": {"Born": "date", "Height": "number", "Zip": "name"},
+        "fields": {"Born": "date", "Height": "number", "Zip": "code"},
         "merge": {},
     }
 

@@ -313,7 +313,7 @@ def test_the_scorer_and_the_jobs_read_any_column_alike(tmp_path):
         return values.parse(raw["x"], settled, "x")
 
     pick, outcomes = random.Random(0), Counter()
-    for _ in range(500):
+    for _ in range(60 * len(values.ARROW_TYPES)):
         field, cells = random_column(pick)
         expected = outcome(read_cells, cells, field, "x")
         outcomes[expected == "refused"] += 1

@@ -5,9 +5,10 @@ and `verdicts` define their own, and `sections` has their base class and reads t
 (command-line flags), `masking` (hiding secrets in logs) and `registry` (looking up by name what a plugin can add).
 """
 
+from collections.abc import Callable
 from typing import Any, Literal, Self, get_args
 
-from pydantic import Field, StrictFloat, StrictInt, StrictStr, field_validator, model_validator
+from pydantic import Field, StrictFloat, StrictInt, StrictStr, field_validator, model_serializer, model_validator
 from pydantic.alias_generators import to_camel
 
 from groupcheck.config.architectures import ModelConfig, PairGnnConfig
@@ -17,7 +18,9 @@ from groupcheck.config.training import Training
 from groupcheck.config.verdicts import VerdictSource
 from groupcheck.store import storage
 
-FieldType = Literal["name", "names", "text", "set", "category", "number", "date", "vector"]
+FieldType = Literal[
+    "name", "names", "text", "set", "category", "number", "date", "vector", "phone", "email", "code", "coordinates"
+]
 LIST_TYPES = ("names", "set", "vector")
 # What the input tells about pairs of records, from least to most: only groups, links, or links with scores.
 Evidence = Literal["groups", "links", "scores"]
@@ -91,18 +94,36 @@ class FieldConfig(Section):
     date_serials: bool | None = None
     placeholders: Markers = None
     not_placeholders: tuple[str, ...] | None = None
+    latitude: str | None = Field(None, min_length=1)
+    longitude: str | None = Field(None, min_length=1)
 
     @property
     def is_list(self) -> bool:
         return self.type in LIST_TYPES
 
+    @property
+    def point_columns(self) -> tuple[str, ...]:
+        """The two columns that are read in place of one with the field's name, if any."""
+        return (self.latitude, self.longitude) if self.latitude and self.longitude else ()
+
+    @model_serializer(mode="wrap")
+    def _without_unused_columns(self, dump: Callable[[Self], dict[str, Any]]) -> dict[str, Any]:
+        """Earlier releases refuse keys that they do not know."""
+        return {key: value for key, value in dump(self).items() if value or key not in ("latitude", "longitude")}
+
     @model_validator(mode="after")
     def _check(self) -> Self:
         owners = {"separator": LIST_TYPES, "decimal": ("number",), "day_first": ("date",), "encoder": ("text",)}
-        owners |= {"date_serials": ("date",), "not_placeholders": ("name", "names", "text", "set", "category", "date")}
+        owners |= {
+            "date_serials": ("date",),
+            "not_placeholders": ("name", "names", "text", "set", "category", "date", "code"),
+        }
+        owners |= dict.fromkeys(["latitude", "longitude"], ("coordinates",))
         for option, types in owners.items():
             if getattr(self, option) is not None and self.type not in types:
                 raise ValueError(f"{to_camel(option)} is an option of {', '.join(types)}, not of {self.type}.")
+        if (self.latitude or self.longitude) and len(set(map(column_key, self.point_columns))) != 2:
+            raise ValueError("latitude and longitude must name two different columns. For one column, give neither.")
         return self
 
 

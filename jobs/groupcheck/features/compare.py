@@ -19,6 +19,7 @@ from groupcheck.features.tokens import view_names
 
 # Edit distances are quadratic in length.
 EDIT_DISTANCE_CHARACTERS = 100
+_EARTH_RADIUS = 63_710  # in units of 100 m, by which two fixes of one place may well differ
 _MOST_VIEWS = 3
 _PAIRS_AT_ONCE = 2**12  # so that they stay in the processor's cache
 _BAG_MEASURES = ("cosine", "shared", "conflict")
@@ -145,6 +146,20 @@ def _compare_dates(field: Field, pairs: Pairs) -> list[np.ndarray]:
     return [*spelling, year[pairs.a] == year[pairs.b], np.log1p(np.nan_to_num(gap, nan=365.25 * 100))]
 
 
+def _compare_spellings(field: Field, pairs: Pairs) -> list[np.ndarray]:
+    return _string_scores(field.cleaned, pairs, OSA.normalized_similarity)
+
+
+def _compare_points(field: Field, pairs: Pairs) -> list[np.ndarray]:
+    """The gap is along the great circle."""
+    points = np.array(" ".join(point or "0 0" for point in field.cleaned).split(), np.int64).reshape(-1, 2)
+    latitude, longitude = np.radians(points.T / 1e6)
+    north, east = (np.sin((angle[pairs.a] - angle[pairs.b]) / 2) ** 2 for angle in (latitude, longitude))
+    width = np.cos(latitude)
+    angle = 2 * np.arcsin(np.sqrt((north + width[pairs.a] * width[pairs.b] * east).clip(0, 1)))
+    return [angle == 0, np.log1p(angle * _EARTH_RADIUS)]
+
+
 def _compare_vectors(matrix: np.ndarray, pairs: Pairs) -> list[np.ndarray]:
     dot = row_products(matrix, pairs)[:, 0]
     squares = (matrix**2).sum(axis=1)
@@ -163,4 +178,8 @@ _DIRECT: dict[FieldType, _Direct] = {
     "name": _Direct(("jaroWinkler", "editSimilarity"), _compare_names),
     "number": _Direct(("equal", "gap", "relativeGap"), _compare_numbers),
     "date": _Direct(("editSimilarity", "sameYear", "gap"), _compare_dates),
+    "phone": _Direct(("editSimilarity",), _compare_spellings),
+    "email": _Direct(("jaroWinkler", "editSimilarity"), _compare_names),
+    "code": _Direct(("jaroWinkler", "editSimilarity"), _compare_names),
+    "coordinates": _Direct(("equal", "gap"), _compare_points),
 }

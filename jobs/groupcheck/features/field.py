@@ -16,6 +16,7 @@ from groupcheck.features.encoder import encode
 from groupcheck.features.state import FeatureState
 from groupcheck.features.tokens import Values, bags, distinct_values
 from groupcheck.store.schemas import field_column
+from groupcheck.tables.normal_forms import NORMAL_FORMS
 
 
 class View(NamedTuple):
@@ -82,6 +83,8 @@ def prepare_fields(
         views = [View(rows, found.vocabulary[at], at, counts[at], rarity[at]) for rows, at in found.by_field[name]]
         cells, codes = values[name]
         filled = pc.is_valid(cells).to_numpy(zero_copy_only=False) if cells.null_count else np.ones(len(cells), bool)
+        if kind in NORMAL_FORMS:  # a value that cannot be read is empty
+            filled = np.fromiter(map(bool, found.cleaned[name]), bool, len(cells))
         present, vectors = filled[codes], _matrix(cells, filled) if kind == "vector" else None
         hashes = (_hashes(kind, cells, views, mixed, vectors) * filled)[codes]
         if name in encoded:

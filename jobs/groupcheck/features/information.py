@@ -8,6 +8,8 @@ from groupcheck.features.tokens import view_names
 
 # A record is sparse beside another if it holds less than this share of the other's information.
 SPARSE_SHARE = 2 / 3
+# Others count by their first view. But a surname alone is rare as a whole value, and a point lies in several cells.
+_COUNTED_BY = {"name": "words", "coordinates": "value"}
 
 
 def information_by_field(fields: list[Field], state: FeatureState, count: int) -> np.ndarray:
@@ -15,8 +17,9 @@ def information_by_field(fields: list[Field], state: FeatureState, count: int) -
     unique, found = np.log(state.record_count + 1), np.zeros((count, len(fields)))
     for place, field in enumerate(fields):
         if field.views:
-            # A name counts by its words, since a surname alone is rare as a whole value.
-            view = field.views[view_names("name").index("words") if field.kind == "name" else 0]
+            view = field.views[
+                view_names(field.kind).index(_COUNTED_BY[field.kind]) if field.kind in _COUNTED_BY else 0
+            ]
             found[:, place] = field.summed(view, view.rarity).clip(max=unique)
         else:  # how common a number or a vector is has not been counted
             found[:, place] = field.present * unique / 2

@@ -3,6 +3,7 @@
 Each field type is tokenised in a few ways, called views: by words, as a whole value, and so on.
 """
 
+import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import lru_cache
@@ -17,10 +18,15 @@ from groupcheck.compute.hashing import distinct, hash_bytes, hash_strings, mix, 
 from groupcheck.config import FieldType
 from groupcheck.features.folding import FOLDINGS, Folding, cleaned_all
 from groupcheck.store.formats import FEATURE_VERSION
+from groupcheck.tables.normal_forms import NORMAL_FORMS
 from groupcheck.tables.placeholders import each_without_placeholders
 
 # Trigrams are there to catch typing errors in short texts; in long ones they add cost and little else.
 TRIGRAM_BYTES = 128
+_LOCAL_DIGITS = 7  # of a phone number without its area code
+# In millionths of a degree. Of three grids that are shifted by this step, one has any two such close points in a cell.
+_GRID_STEP, _GRIDS = 1000, 3
+_EXTENSION = re.compile(r"x\d+")
 
 
 class Values(NamedTuple):
@@ -97,6 +103,29 @@ def _trigrams(texts: _Texts) -> Tokens:
     return texts.owners.repeat(counts), mix(data[at - 1] << 16 | data[at] << 8 | data[at + 1])
 
 
+def _grid_cells(texts: _Texts) -> Tokens:
+    owners = texts.owners[texts.lengths > 0]
+    points = np.array(texts.data.tobytes().split(), np.int64).reshape(-1, 2, 1)
+    cells = (points // _GRID_STEP + np.arange(_GRIDS)) // _GRIDS
+    return owners.repeat(_GRIDS), mix((cells[:, 0] << 32) + cells[:, 1] * _GRIDS + np.arange(_GRIDS)).ravel()
+
+
+def _without_extensions(phones: str) -> str:
+    return _EXTENSION.sub("", phones) if "x" in phones else phones
+
+
+def _endings(phones: str) -> str:
+    """The last digits of each number, and those again with any extension: only two extensions can conflict."""
+    if phones.isdigit():
+        return phones[-_LOCAL_DIGITS:]
+    parts = (phone.partition("x") for phone in phones.split())
+    return " ".join(f"{number[-_LOCAL_DIGITS:]} {number[-_LOCAL_DIGITS:]}{x}{rest}" for number, x, rest in parts)
+
+
+def _mailboxes_and_domains(addresses: str) -> str:
+    return addresses.replace(".", "").replace("_", "").replace("-", "").replace("@", " @")
+
+
 def _initial_and_surname(name: str) -> str:
     return name[0] + name[name.rindex(" ") :] if " " in name else name
 
@@ -116,6 +145,13 @@ def _views(folding: Folding) -> dict[FieldType, tuple[Callable[[str], str], dict
         "set": (fold, {"items": _View(_whole), "words": _View(_words, plain)}),
         "category": (fold, {"value": _View(_whole)}),
         "date": (fold, {"value": _View(_whole)}),
+        "phone": (
+            NORMAL_FORMS["phone"],
+            {"value": _View(_words, _without_extensions), "endings": _View(_words, _endings)},
+        ),
+        "email": (NORMAL_FORMS["email"], {"value": _View(_words), "parts": _View(_words, _mailboxes_and_domains)}),
+        "code": (NORMAL_FORMS["code"], {"value": _View(_whole), "trigrams": _View(_trigrams)}),
+        "coordinates": (NORMAL_FORMS["coordinates"], {"cells": _View(_grid_cells), "value": _View(_whole)}),
     }
 
 
@@ -162,7 +198,10 @@ def bags(fields: Mapping[str, FieldType], values: Mapping[str, Values], version:
         if kind in _VIEWS[version]:
             clean, views = _VIEWS[version][kind]
             items, *occurrences = _items(values[name].cells)
-            cleaned = found.cleaned[name] = cleaned_all(clean, [item or "" for item in items])
+            texts = [item or "" for item in items]
+            cleaned = found.cleaned[name] = (
+                list(map(clean, texts)) if kind in NORMAL_FORMS else cleaned_all(clean, texts)
+            )
             for view, (cut, rewrite) in views.items():
                 by_cut[cut].append(
                     _Cells(name, view, list(map(rewrite, cleaned)) if rewrite else cleaned, *occurrences)

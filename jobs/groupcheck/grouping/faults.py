@@ -60,10 +60,10 @@ def refuse_long_values(first_too_long: Mapping[str, str | None], config: Config)
 
 
 def review_records(found: Mapping[str, Any], raw_count: int, config: Config, repeated: Callable[[], str]) -> None:
-    """Raise for missing or repeated ids and for vectors of unequal length. Warn of empty fields and invalid dates.
+    """Raise for missing or repeated ids and for vectors of unequal length. Warn of empty fields and invalid values.
 
-    `found` has the counts "rows", "ids", "no id" and "no join key"; and for a field X, "filled X", for dates "odd X"
-    and "example X", and for vectors "shortest X" and "longest X". `repeated` gives examples of repeated ids.
+    `found` has the counts "rows", "ids", "no id" and "no join key"; and for a field X, "filled X", for some types
+    "odd X" and "example X", and for vectors "shortest X" and "longest X". `repeated` gives examples of repeated ids.
     """
     source = config.record_source
     if found["no id"]:
@@ -78,7 +78,7 @@ def review_records(found: Mapping[str, Any], raw_count: int, config: Config, rep
         log.info(f"dropped {raw_count - found['rows']:,} exact repeats of a record")
     if found.get("no join key"):
         log.warning(f"warning: {found['no join key']:,} records lack a value of merge.within, so they carry no join")
-    for name in config.fields:
+    for name, field in config.fields.items():
         if found.get(f"shortest {name}") != found.get(f"longest {name}"):
             raise InputError(
                 f"fields.{name}: its vectors hold from {found[f'shortest {name}']} to {found[f'longest {name}']} "
@@ -86,7 +86,12 @@ def review_records(found: Mapping[str, Any], raw_count: int, config: Config, rep
             )
         if not found[f"filled {name}"]:
             log.warning(f'warning: the field "{name}" is empty in every record')
-        if found.get(f"odd {name}"):
+        if found.get(f"odd {name}") and field.type != "date":
+            log.warning(
+                f'warning: {found[f"odd {name}"]:,} values of "{name}", such as {found[f"example {name}"]!r:.100}, '
+                f"cannot be read as the type {field.type}. They are kept, and compared as empty."
+            )
+        elif found.get(f"odd {name}"):
             log.warning(
                 f'warning: {found[f"odd {name}"]:,} values of "{name}", such as {found[f"example {name}"]!r}, are not '
                 "valid dates with a four-digit year. Check any dayFirst. They are kept and, unless they are "

@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -12,13 +13,15 @@ import pyarrow.compute as pc
 from groupcheck.compute.arrow import as_lists, codes_of, first_of_each, flattened, marks, tuples_in, with_columns
 from groupcheck.compute.job import Job
 from groupcheck.compute.stage import Routed, Shuffled, Table, by_key
-from groupcheck.config import Config
+from groupcheck.config import Config, FieldConfig
 from groupcheck.grouping import faults
 from groupcheck.grouping.raw_tables import parsed
 from groupcheck.grouping.rule_values import binding_values, checked_rule_values
 from groupcheck.store.schemas import JOIN_KEY, field_column
 from groupcheck.tables import columns
 from groupcheck.tables.dates import STANDARD_DATE
+from groupcheck.tables.normal_forms import NORMAL_FORMS
+from groupcheck.tables.placeholders import placeholder_test
 from groupcheck.tables.required_columns import WITHIN
 from groupcheck.tables.values import ARROW_TYPES
 
@@ -73,6 +76,11 @@ def _parsed(raw: pa.Table, config: Config, version: int) -> pa.Table:
     return parsed(raw, columns.of_fields(config), records_schema(config), version)
 
 
+def _readable(field: FieldConfig) -> Callable[[str], object] | None:
+    normal, is_placeholder = NORMAL_FORMS.get(field.type), placeholder_test(field.type)
+    return (lambda text: normal(text) or is_placeholder(text)) if normal else None
+
+
 def _distinct(config: Config, records: pa.Table) -> tuple[Routed, Routed, dict[str, Any]]:
     """Return one record of each id, the ids that different records have, and what faults.review_records judges by."""
     codes = codes_of(records["record_id"])
@@ -91,9 +99,8 @@ def _distinct(config: Config, records: pa.Table) -> tuple[Routed, Routed, dict[s
     for name, field in config.fields.items():
         filled = records[field_column(name)].drop_null()
         found[f"filled {name}"] = len(filled)
-        if field.type == "date":
-            dates = filled.unique().to_pylist()
-            odd = [date for date in dates if not _STANDARD_DATE.search(date)]
+        if is_valid := _STANDARD_DATE.search if field.type == "date" else _readable(field):
+            odd = [value for value in filled.unique().to_pylist() if not is_valid(value)]
             odd = filled.filter(pc.is_in(filled, pa.array(odd, pa.string())))
             found |= {f"odd {name}": len(odd), f"example {name}": pc.min(odd).as_py()}
         if field.type == "vector":

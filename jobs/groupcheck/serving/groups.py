@@ -30,7 +30,7 @@ from groupcheck.tables import spelling
 from groupcheck.tables.cells import cell_of, text_of
 from groupcheck.tables.identifiers import id_text, key_text, markers_for_none, matched_ids
 from groupcheck.tables.python_values import read_cells
-from groupcheck.tables.values import MISSING
+from groupcheck.tables.values import MISSING, joined_point
 
 Record = Mapping[str, Any]
 Link = Mapping[str, Any] | Sequence[Any]
@@ -137,10 +137,15 @@ class GroupPredictor:
             )
 
     def _columns(self, records: list[Record]) -> dict[str, pa.Array]:
-        cells = {name: [cell_of(record, name) for record in records] for name in self._fields}
+        cells = {name: [self._cell(record, name) for record in records] for name in self._fields}
         if cells and all(cell is None for own in cells.values() for cell in own):
             raise InputError(f"The records have none of the model's fields, which are {', '.join(self._fields)}.")
         return {name: self._read(name, own) for name, own in cells.items()}
+
+    def _cell(self, record: Record, name: str) -> Any:
+        if columns := self._fields[name].point_columns:
+            return joined_point(*(text_of(cell_of(record, column)) for column in columns))
+        return cell_of(record, name)
 
     def _join_key(self, record: Record) -> tuple[str, ...] | None:
         values = tuple(key_text(cell_of(record, column), column) for column in self._within)
@@ -180,8 +185,9 @@ class GroupPredictor:
         return by_id
 
     def _content(self, record: Record) -> list[str | None]:
-        columns = (*self._fields, self._records.label, *(rule.column for rule in self._rules))
-        return [text_of(cell_of(record, name)) for name in columns if name]
+        columns = filter(None, (self._records.label, *(rule.column for rule in self._rules)))
+        cells = *(self._cell(record, name) for name in self._fields), *(cell_of(record, name) for name in columns)
+        return list(map(text_of, cells))
 
     def _labels(self, records: list[Record]) -> np.ndarray:
         column = self._records.label

@@ -22,7 +22,7 @@ from groupcheck.tables.arrow_text import array_of, matching
 from groupcheck.tables.cells import HoldsObjects, dotted_paths, find_cell, find_cells, raw_cells, text_of
 from groupcheck.tables.partitions import PartitionValues
 from groupcheck.tables.table_files import WantedColumn
-from groupcheck.tables.values import split_lists, stripped
+from groupcheck.tables.values import joined_point, split_lists, stripped
 from groupcheck.tables.whole_numbers import FLOAT_MARKS, FLOAT_SPELLING
 
 BATCH_ROWS, BATCH_BYTES = 10_000, 2**24
@@ -88,6 +88,11 @@ class RawColumns:
                 self.findings["found", want.alias, ""] = 1
             column = pa.repeat(pa.scalar(value, pa.string()), rows) if column is None else column
             finished.append(self._finished(column, want))
+        for want, column in zip(self.wanted, finished, strict=True):
+            if want.longitude_of:
+                place = self._schema.get_field_index(want.longitude_of)
+                points = map(joined_point, finished[place].to_pylist(), column.to_pylist())
+                finished[place] = pa.array(points, pa.string())
         return pa.record_batch(finished, schema=self._schema)
 
     def list_names(self, names: Any) -> None:

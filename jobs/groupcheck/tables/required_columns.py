@@ -9,7 +9,7 @@ from functools import partial
 
 import pyarrow as pa
 
-from groupcheck.config import SCORE_KEY, Config, column_key
+from groupcheck.config import SCORE_KEY, Config, FieldConfig, column_key
 from groupcheck.console import log
 from groupcheck.errors import InputError
 from groupcheck.store.schemas import field_column
@@ -36,10 +36,7 @@ def wanted_columns(config: Config, labels_optional: bool) -> dict[str, list[Want
             WantedColumn("record_id", records.id, f"{key}.id", role="id"),
             as_key("label", records.label, f"{key}.label", markers=markers_for_none(records.no_label)),
             as_key("split_by", records.split_by, f"{key}.splitBy", markers=frozenset(MISSING)),
-            *(
-                WantedColumn(field_column(name), name, f"fields.{name}", field.is_list, field=field)
-                for name, field in config.fields.items()
-            ),
+            *(want for name, field in config.fields.items() for want in _of_field(name, field)),
         ]
     }
     for place, column in enumerate(config.within):
@@ -70,6 +67,16 @@ def wanted_columns(config: Config, labels_optional: bool) -> dict[str, list[Want
         if name:
             wanted[table].append(WantedColumn(DATASET_OF + alias, name, f"{table}.{option}", role="key"))
     return wanted
+
+
+def _of_field(name: str, field: FieldConfig) -> list[WantedColumn]:
+    alias, key = field_column(name), f"fields.{name}"
+    if not field.point_columns:
+        return [WantedColumn(alias, name, key, field.is_list, field=field)]
+    return [
+        WantedColumn(alias, field.latitude, f"{key}.latitude", field=field),
+        WantedColumn(f"longitude_of_{alias}", field.longitude, f"{key}.longitude", longitude_of=alias),
+    ]
 
 
 def find_sources(config: Config, wanted: dict[str, list[WantedColumn]]) -> dict[str, TableFiles]:

@@ -39,6 +39,7 @@ class WantedColumn(NamedTuple):
     # Documents are the JSON lists in OpenAIRE's export.
     role: Literal["id", "key", "documents"] | None = None
     markers: frozenset[str] = frozenset()  # the values, in lower case, that mean a record has no such key
+    longitude_of: str | None = None  # the alias of the column of latitudes that this one completes
 
     def among(self, names: Sequence[str], path: str) -> str | None:
         """Return the one of `names` that means this column. If there is none, raise, unless the column is optional."""

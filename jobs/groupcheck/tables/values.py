@@ -23,6 +23,7 @@ from groupcheck.store.formats import FEATURE_VERSION
 from groupcheck.tables import placeholders
 from groupcheck.tables.arrow_text import array_of, matching, refilled, rewritten
 from groupcheck.tables.dates import read_date
+from groupcheck.tables.normal_forms import NORMAL_FORMS
 from groupcheck.tables.whole_numbers import FLOAT_MARKS, FLOAT_SPELLING, as_whole_number
 
 ARROW_TYPES: dict[FieldType, pa.DataType] = {
@@ -34,6 +35,10 @@ ARROW_TYPES: dict[FieldType, pa.DataType] = {
     "number": pa.float64(),
     "date": pa.string(),
     "vector": pa.list_(pa.float32()),
+    "phone": pa.string(),
+    "email": pa.string(),
+    "code": pa.string(),
+    "coordinates": pa.string(),
 }
 # How R, pandas, databases and spreadsheets write a missing value. Not applied to ids or free text.
 MISSING = ("", "na", "n/a", "#n/a", "<na>", "nan", "nat", "null", "none", "\\n")
@@ -64,7 +69,7 @@ def parse(values: pa.Array, field: FieldConfig, key: str, version: int = FEATURE
         with _naming(key):
             return _vectors(values)
     text = values.cast(pa.string())
-    if field.type in ("name", "text", "category", "date"):
+    if ARROW_TYPES[field.type] == pa.string():
         with _naming(key):
             return _texts(text, field, version)
     if field.type in ("names", "set"):
@@ -86,6 +91,12 @@ def parse_cells(cells: Sequence[Cell], field: FieldConfig, key: str, version: in
         if field.type == "vector":
             return _vectors(pa.array([list(map(vector_item, items)) for items in lists], pa.list_(pa.float64())))
         return pa.array([list(filter(None, map(read, items))) or None for items in lists], ARROW_TYPES[field.type])
+
+
+def joined_point(latitude: str | None, longitude: str | None) -> str | None:
+    """The value of a field of coordinates that lies in two columns."""
+    parts = [(text or "").strip() for text in (latitude, longitude)]
+    return None if any(part.lower() in _NOT_A_NUMBER for part in parts) else ", ".join(parts)
 
 
 def stripped(text: pa.Array) -> pa.Array:
@@ -120,25 +131,27 @@ def _reader(field: FieldConfig, version: int) -> Callable[[Any], Any]:
         if field.type == "number":
             return None if text.lower() in _NOT_A_NUMBER else read_number(text, field.decimal)
         # Models of feature version 1 were trained with 7.0 and date serials left as written.
-        text = as_whole_number(text) if version > 1 else text
+        text = as_whole_number(text) if version > 1 and field.type != "coordinates" else text
         if field.type != "date":
             return text
         serials = False if version == 1 and field.date_serials is None else field.date_serials
         return None if text.lower() in MISSING else read_date(text, field.day_first, serials)
 
-    # A declared placeholder matches in any letter case, and in any other spelling of its number or date.
-    written, meant = _declared(field), set()
+    # A declared placeholder matches in any letter case, and in any other spelling of its value.
+    written, meant = _declared(field), set[Any]()
     for given in field.placeholders or ():
         with suppress(ValueError):
             meant.add(
                 typed(given) if isinstance(given, str) else given if field.type == "number" else typed(str(given))
             )
+    normal = NORMAL_FORMS.get(field.type)
+    meant = {normal(str(value)) for value in meant} - {""} if normal else meant
 
     def read(text: str | None) -> Any:
         if not text or not (text := text.strip()) or (written and text.casefold() in written):
             return None
         value = typed(text)
-        return None if meant and value in meant else value
+        return None if meant and (normal(value) if normal else value) in meant else value
 
     return read
 

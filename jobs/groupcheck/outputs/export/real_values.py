@@ -16,6 +16,7 @@ from groupcheck.tables import placeholders, values
 from groupcheck.tables.arrow_text import matching, rewritten
 from groupcheck.tables.dates import read_date
 from groupcheck.tables.identifiers import markers_for_none
+from groupcheck.tables.normal_forms import NORMAL_FORMS
 from groupcheck.tables.whole_numbers import as_whole_number
 
 EMPTY, PLACEHOLDER, REAL = range(3)
@@ -32,7 +33,7 @@ def field_of(column: Column, config: Config) -> FieldConfig | None:
     field = config.fields.get(column.name) or next(alike, None)
     if field and field.type == "number" and is_number(column.type):
         return field.model_copy(update={"decimal": "."})
-    return field
+    return None if field and field.point_columns else field
 
 
 def standing(texts: pa.Array, column: Column, config: Config) -> np.ndarray:
@@ -43,11 +44,13 @@ def standing(texts: pa.Array, column: Column, config: Config) -> np.ndarray:
 
 
 def meanings(texts: pa.Array, column: Column, config: Config) -> np.ndarray:
-    """Number the column's distinct trimmed texts. In a field of numbers or dates, a value's spellings count as one."""
-    if (field := field_of(column, config)) and field.type in ("number", "date"):
+    """Number the column's distinct trimmed texts. A value's spellings count as one, if its type knows them."""
+    if (field := field_of(column, config)) and field.type in ("number", "date", *NORMAL_FORMS):
         with suppress(InputError):
             is_number_field, first = field.type == "number", dict[object, int]()
             meant = exact_numbers(texts, field, "") if is_number_field else values.parse(texts, field, "").to_pylist()
+            if normal := NORMAL_FORMS.get(field.type):
+                meant = [normal(str(text or "")) or None for text in meant]
             return np.array([at if value is None else first.setdefault(value, at) for at, value in enumerate(meant)])
     return np.arange(len(texts))
 

@@ -16,6 +16,7 @@ from groupcheck.features.state import FeatureState
 from groupcheck.store.schemas import field_column
 
 _MEASURES = {"name": "editSimilarity", "date": "editSimilarity", "number": "gap", "names": "surnames.cosine"}
+_MEASURES |= {"email": "editSimilarity", "code": "editSimilarity", "coordinates": "gap"}
 
 Likeness = tuple[np.ndarray, np.ndarray]  # for each pair, whether both have the field, and how alike from 0 to 1
 
@@ -61,7 +62,7 @@ def likeness(records: pa.Table, fields: Iterable[str], pairs: Pairs, state: Feat
         (field,) = prepare_fields({name: records[field_column(name)].combine_chunks()}, state, {})
         names, features = compare.feature_names(name, field.kind, encoded=False), compare.compare([field], pairs)
         measure = features[names.index(f"{name}.{_MEASURES[field.kind]}") if field.kind in _MEASURES else 1]
-        found[name] = features[0] > 0, 1 / (1 + measure) if field.kind == "number" else measure
+        found[name] = features[0] > 0, 1 / (1 + measure) if _MEASURES.get(field.kind) == "gap" else measure
     return found
 
 

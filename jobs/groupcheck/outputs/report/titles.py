@@ -13,6 +13,7 @@ _LENGTH = 80
 _READABLE = regex.compile(r"(?!.*\.\p{Ll}{2,7}$)[^\d_/\\]+", regex.DOTALL)
 # How much a field's variety counts. A column may also call itself a name.
 _FITNESS: dict[FieldType, float] = {"name": 1, "text": 0.02, "category": 0.01, "names": 0.005, "set": 0.002}
+_FITNESS |= {"email": 0.001, "code": 0.001, "phone": 0.001}
 
 
 def title_fields(rows: Sequence[Sequence[str]], fields: Mapping[str, FieldType]) -> list[int]:

@@ -9,7 +9,7 @@ from groupcheck.config.rules import Rules
 from groupcheck.config.sections import parse_section
 from groupcheck.errors import InputError
 from groupcheck.tables.guessing import leaks
-from groupcheck.tables.guessing.field_types import field_type, list_separator, names_a_code
+from groupcheck.tables.guessing.field_types import are_points, field_type, list_separator, names_a_code
 from groupcheck.tables.guessing.peeking import Sample
 from groupcheck.tables.table_files import WantedColumn
 from groupcheck.tables.whole_numbers import as_whole_number
@@ -23,6 +23,7 @@ _EVEN_ODDS_IN_SPLINK = {"match_probability": 0.5, "match_weight": 0}
 _INDEX = r"index(_level_\d+)?|level_\d+|unnamed_\d+"  # the names that pandas gives to an unnamed index
 _MATCHERS_OWN = rf"z_.*|confidence_score|link_score|cluster_id|source_dataset|source_file|tf_.*|{_INDEX}|fold|split|"
 _ENDS = ("source", "target"), ("src", "dst"), ("from", "to"), ("left", "right"), ("l", "r"), ("a", "b"), ("1", "2")
+_LATITUDE, _LONGITUDE = r"(?<![^_])(lat|latitude?|breitengrad)(?![^_])", "(lon|lng|long|longitude?|l(ä|ae)ngengrad)"
 
 Sections = dict[str, dict[str, Any]]
 
@@ -49,7 +50,18 @@ def suggest_config(records: Sample, matched: Sample, given: Sections) -> Section
         name for name in left if name not in of_records.values() and not _named([name], f"{_LABEL}|{_MATCHERS_OWN}")
     ]
     fields = {name: _field(kind, left[name]) for name in usable if (kind := field_type(_words(name), left[name]))}
-    return {"records": of_records, "groups" if group else "links": of_matched, "fields": fields}
+    return {"records": of_records, "groups" if group else "links": of_matched, "fields": _with_points(fields, left)}
+
+
+def _with_points(fields: dict[str, Any], columns: dict[str, list[Any]]) -> dict[str, Any]:
+    """Make one field of each two columns whose names and values are those of a latitude and a longitude."""
+    fields = dict(fields)
+    for name in [name for name in fields if re.search(_LATITUDE, _words(name))]:
+        twin = _named(fields, re.sub(_LATITUDE, _LONGITUDE, _words(name), count=1))
+        if twin and are_points(columns[name], columns[twin]):
+            del fields[name], fields[twin]
+            fields[f"{name}, {twin}"] = {"type": "coordinates", "latitude": name, "longitude": twin}
+    return fields
 
 
 def _found(sample: Sample, given: Sections, table: str, *keys: str) -> dict[str, str]:
@@ -82,7 +94,7 @@ def without_leaks(config: Sections, records: Sample, matched: Sample) -> tuple[S
     fields, notes = dict(config["fields"]), []
     for name, kind in config["fields"].items():
         # A birth date or a postcode may be what the matcher blocked on, and is fair evidence all the same.
-        if kind in ("number", "name", "category") and not names_a_code(_words(name)):
+        if kind in ("number", "name", "category", "code") and not names_a_code(_words(name)):
             share = leaks.agreement(records, name, pairs, is_named_as_an_id=bool(_named([name], _ID)))
             if share is not None:
                 del fields[name]
@@ -102,6 +114,8 @@ def advice(config: Sections, records: Sample) -> list[str]:
     """Return notes for the user on the columns that were left out and the keys still to set."""
     named = [*config["records"].values(), *config["fields"], config.get("groups", {}).get("group", "")]
     used, notes = {column_key(name) for name in ("", "index", *named) if isinstance(name, str)}, []
+    for field in config["fields"].values():
+        used |= {field.get("latitude", ""), field.get("longitude", "")} if isinstance(field, dict) else set()
     if left := [name for name in records.columns if column_key(name) not in used]:
         notes.append(f"Left out: {', '.join(left)}.")
     if not config["records"].get("label"):

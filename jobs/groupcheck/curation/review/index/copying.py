@@ -5,18 +5,21 @@ Arrow and DuckDB shape each batch, and one statement takes many rows. Python, wh
 
 import json
 import sqlite3
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import islice
 
 import numpy as np
 import pyarrow as pa
 
 from groupcheck.compute.hashing import hash_strings, offsets_of
+from groupcheck.config import FieldType
 from groupcheck.curation.questions import STAKE_POWER
 from groupcheck.curation.review.index.lookups import LINK, PAIR_ARRAYS, link_bucket
 from groupcheck.curation.review.index.words import indexed_words
 from groupcheck.store import schemas, storage
 from groupcheck.store.parquet import open_part
+from groupcheck.tables.arrow_text import rewritten
+from groupcheck.tables.normal_forms import NORMAL_FORMS
 
 _BATCH_ROWS, _BATCH_GROUPS, _LINKS_AT_ONCE = 10_000, 200, 1_000_000
 _MOST_VALUES = 32_766  # in one statement
@@ -46,11 +49,19 @@ def copy_records(
             _insert(database, f"records ({', '.join([*arrays, *others])})", [*texts, *batch.select(others).columns])
 
 
-def copy_words(database: sqlite3.Connection, folder: str, fields: Iterable[str], titled_by: Sequence[int]) -> None:
+def copy_words(
+    database: sqlite3.Connection, folder: str, fields: Mapping[str, FieldType], titled_by: Sequence[int]
+) -> None:
     """The rows get the numbers that `copy_records` gives the records."""
     values, first = list(map(schemas.field_column, fields)), 1
     for batch in batches(folder, ["record_id", "label", *values], _BATCH_ROWS):
-        words = indexed_words(batch["record_id"], batch["label"], [batch[name] for name in values], titled_by)
+        columns = [batch[name] for name in values]
+        columns += [
+            rewritten(column, column.is_valid(), NORMAL_FORMS[kind])
+            for column, kind in zip(columns, fields.values(), strict=True)
+            if kind in NORMAL_FORMS
+        ]
+        words = indexed_words(batch["record_id"], batch["label"], columns, titled_by)
         _insert(database, "search (rowid, words)", [np.arange(first, first + len(batch)), words])
         first += len(batch)
 

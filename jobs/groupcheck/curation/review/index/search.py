@@ -13,6 +13,7 @@ from groupcheck.curation.review.index.lookups import AMONG, TABLES, Index, Kind,
 from groupcheck.curation.review.index.words import digests_of
 from groupcheck.features.folding import fold, plain
 from groupcheck.outputs.report.groups import value_text
+from groupcheck.tables.normal_forms import NORMAL_FORMS
 
 MOST_RECORDS = 400
 MOST_WORDS = 20
@@ -36,7 +37,8 @@ def search(index: Index, text: str) -> Found:
         for row in index.rows(f"SELECT id FROM {table} WHERE folded = ? ORDER BY id != ? LIMIT 5", fold(text), text)
     ]
     words, tiers = plain(text).split(), dict[int, int]()
-    for tier, query in enumerate(_queries(words)) if words else ():
+    forms = (plain(normal(text)).split() for kind, normal in NORMAL_FORMS.items() if kind in index.fields.values())
+    for tier, query in enumerate(_queries(words, list(filter(None, forms)))) if words else ():
         if tier > _WHOLE_WORDS and len(tiers) >= (1 if tier == _STEMS or named else _ENOUGH_RECORDS):
             break
         if len(tiers) <= MOST_RECORDS:
@@ -60,10 +62,11 @@ def search(index: Index, text: str) -> Found:
     return Found(named, records, len(tiers) > MOST_RECORDS and not is_near, is_near)
 
 
-def _queries(words: list[str]) -> Iterator[str]:
-    yield from map(_quoted, digests_of(words))
+def _queries(words: list[str], normal_forms: list[list[str]]) -> Iterator[str]:
+    yield from map(_quoted, digests_of(words)[:-1])
+    yield " OR ".join(_quoted(digests_of(form)[-1]) for form in (words, *normal_forms))
     words = words[:MOST_WORDS]
-    yield " ".join(map(_quoted, words))
+    yield " OR ".join(f"({' '.join(map(_quoted, form[:MOST_WORDS]))})" for form in (words, *normal_forms))
     # One letter starts too many words to look them all up.
     yield " ".join(_quoted(word) + "*" * (len(word) > 1) for word in words)
     yield " ".join(_quoted(word[:_STEM]) + "*" * (len(word) >= _STEM) for word in words)
