@@ -19,17 +19,20 @@ from groupcheck.training.process_group import Ranks
 from groupcheck.training.self_taught.context import WEIGHTS
 from pretraining.examples import World, read_world
 from pretraining.task import Pretraining, PretrainingTask
-from pretraining.worlds import build_world
+from pretraining.worlds import GENERATED, RIGHT, TWINS, build_world
 
-GENERATED = "generated"
-_LABELLED_EVERY = 3
+_LABELLED_EVERY, _RARE_EVERY = 3, 20
 
 
 def planned(count: int, sources: list[Path]) -> dict[str, Path | None]:
     """Name each world, and give the labelled data that it is taken from, if any."""
-    is_labelled = [bool(sources) and number % _LABELLED_EVERY == _LABELLED_EVERY - 1 for number in range(count)]
-    chosen = (sources[at // _LABELLED_EVERY % len(sources)] if each else None for at, each in enumerate(is_labelled))
-    return {f"{source.name if source else GENERATED}-{number}": source for number, source in enumerate(chosen)}
+    rare = (f"{kind}-{number}" for kind in (RIGHT, TWINS) for number in range(0, count, _RARE_EVERY))
+    worlds: dict[str, Path | None] = dict.fromkeys(rare)
+    for number in range(count):
+        turn, place = divmod(number, _LABELLED_EVERY)
+        source = sources[turn % len(sources)] if sources and place == _LABELLED_EVERY - 1 else None
+        worlds[f"{source.name if source else GENERATED}-{number}"] = source
+    return worlds
 
 
 def world_in(folder: Path, source: Path | None) -> World:
@@ -49,11 +52,17 @@ def trained(worlds: list[World], epochs: int) -> tensorfile.Arrays:
 
 def main(argv: list[str] | None = None) -> None:
     parser = argparse.ArgumentParser(prog="python -m pretraining", description=__doc__)
-    parser.add_argument("folders", nargs="*", type=Path, metavar="FOLDER", help="labelled data, for a third of the worlds")
-    parser.add_argument("--without", nargs="*", default=[], metavar="NAME", help="leave out the worlds of these folders")
+    parser.add_argument(
+        "folders", nargs="*", type=Path, metavar="FOLDER", help="labelled data, for a third of the worlds"
+    )
+    parser.add_argument(
+        "--without", nargs="*", default=[], metavar="NAME", help="leave out the worlds of these folders"
+    )
     parser.add_argument("--worlds", type=int, default=1200)
-    parser.add_argument("--epochs", type=int, default=4)
-    parser.add_argument("--cache", type=Path, default=Path("build/worlds"), help="keeps the worlds for another training")
+    parser.add_argument("--epochs", type=int, default=3)
+    parser.add_argument(
+        "--cache", type=Path, default=Path("build/worlds"), help="keeps the worlds for another training"
+    )
     parser.add_argument("--output", type=Path, default=Path(str(WEIGHTS)))
     options = parser.parse_args(argv)
     plan = planned(options.worlds, sorted(options.folders))

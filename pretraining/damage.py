@@ -63,11 +63,11 @@ class Damage:
         return " ".join(words).strip()
 
 
-def generated_records(chance: random.Random, count: int) -> tuple[dict[str, str], list[Values]]:
+def generated_records(chance: random.Random, count: int, has_twins: bool) -> tuple[dict[str, str], list[Values]]:
     """Return the fields' types, and records that also have their `entity` and `block`."""
     invent = Attributes(chance)
-    attributes, sizes = invent.of_a_world(), entity_sizes(chance, count)
-    level = log_uniform(chance, 0.04, 0.6) * (2 if len(attributes) < 3 else 1)
+    attributes, sizes = invent.of_a_world(is_tidy=has_twins), entity_sizes(chance, count)
+    level = log_uniform(chance, 0.04, 0.25 if has_twins else 0.6) * (2 if len(attributes) < 3 else 1)
     sources = [
         {name: Damage(chance, attribute, level, invent.vocabulary(5, 500)) for name, attribute in attributes.items()}
         for _ in range(chance.choice((1, min(max(sizes), 5))))
@@ -83,7 +83,9 @@ def generated_records(chance: random.Random, count: int) -> tuple[dict[str, str]
     is_blocked = any(each.mention and each.sibling for each in attributes.values())
     is_blocked &= not attributes["f0"].numbered and chance.random() < 0.6
     records = []
-    for entity, (size, whole) in enumerate(zip(sizes, true_values(chance, attributes, len(sizes)), strict=True)):
+    for entity, (size, whole) in enumerate(
+        zip(sizes, true_values(chance, attributes, len(sizes), has_twins), strict=True)
+    ):
         units, first_source = [(whole, list[Values]())], chance.randrange(60)
         for number in range(size):
             if number and chance.random() < unit_rate / (unit_rate + number + 1):
@@ -103,7 +105,9 @@ def generated_records(chance: random.Random, count: int) -> tuple[dict[str, str]
                 values[name] = value if is_repeat else damages[name].applied(value, truth)
             versions.append(values)
             kept = 0.3 if chance.random() < sparse else 1
-            record = {name: value for name, value in values.items() if chance.random() < kept * (1 - damages[name].missing)}
+            record = {
+                name: value for name, value in values.items() if chance.random() < kept * (1 - damages[name].missing)
+            }
             if record.get("f0"):
                 record["f0"] = " ".join([record["f0"], *damages["f0"].template])
             if confused and chance.random() < misplaced:

@@ -6,7 +6,7 @@ from functools import cache
 from itertools import accumulate
 from typing import Any, NamedTuple
 
-_ROMAN = "I II III IV V VI VII VIII IX X XI XII".split()
+_ROMAN = ["I", "II", "III", "IV", "V", "VI", "VII", "VIII", "IX", "X", "XI", "XII"]
 Values = dict[str, Any]
 
 
@@ -28,7 +28,35 @@ def log_uniform(chance: random.Random, low: float, high: float) -> float:
 @cache
 def _all_words() -> list[str]:
     chance = random.Random(0)
-    onsets, endings = "b c d f g h j k l m n p r s t v w z br ch st tr sh gr".split(), ["", "", "", *"nrlstm"]
+    onsets, endings = (
+        [
+            "b",
+            "c",
+            "d",
+            "f",
+            "g",
+            "h",
+            "j",
+            "k",
+            "l",
+            "m",
+            "n",
+            "p",
+            "r",
+            "s",
+            "t",
+            "v",
+            "w",
+            "z",
+            "br",
+            "ch",
+            "st",
+            "tr",
+            "sh",
+            "gr",
+        ],
+        ["", "", "", *"nrlstm"],
+    )
     syllables = [onset + vowel + ending for onset in onsets for vowel in "aeiou" for ending in endings]
     return sorted({"".join(chance.choices(syllables, k=chance.choice((1, 2, 2, 2, 3, 3)))) for _ in range(80_000)})
 
@@ -60,7 +88,9 @@ class Attributes:
             return "".join(chance.choice({"9": "0123456789", "a": "abcdefghkmn"}.get(sign, sign)) for sign in pattern)
 
         pool = [fresh() for _ in range(round(log_uniform(chance, 30, 3000)))] if chance.random() < 0.5 else None
-        return Attribute(chance.choice(("name", "name", "category")), lambda _: chance.choice(pool) if pool else fresh())
+        return Attribute(
+            chance.choice(("name", "name", "category")), lambda _: chance.choice(pool) if pool else fresh()
+        )
 
     def date(self) -> Attribute:
         chance, years, rounded = self.chance, self.chance.choice((5, 30, 80)), self.chance.choice((0, 0, 0.3))
@@ -137,7 +167,9 @@ class Attributes:
 
         def mention(own: list[str]) -> Any:
             count = chance.randint(1, 2 * length)
-            items = [own[int(pool * chance.random() ** 2)] if chance.random() < own_share else item() for _ in range(count)]
+            items = [
+                own[int(pool * chance.random() ** 2)] if chance.random() < own_share else item() for _ in range(count)
+            ]
             return " ".join(items) if kind == "text" else sorted(set(items))
 
         def sibling(own: list[str]) -> list[str]:
@@ -155,16 +187,21 @@ class Attributes:
 
         return Attribute(chance.choice(("name", "text")), draw, is_derived=True)
 
-    def of_a_world(self) -> dict[str, Attribute]:
+    def of_a_world(self, is_tidy: bool) -> dict[str, Attribute]:
         chance = self.chance
         plain = [self.word, self.code, self.code, self.category, self.date, self.phrase, self.number]
-        kind = chance.choices(("people", "named things", "texts", "loose"), (4, 4, 2, 2))[0]
+        kind = chance.choices(("people", "named things", "texts", "loose"), (3, 1, 0, 0) if is_tidy else (4, 4, 2, 2))[
+            0
+        ]
         if kind == "people":
             found = {"f0": self.word(40, 1500), "f1": self.word(100, 10_000)}
             found |= {"f2": self.derived("f0", "f1")} if chance.random() < 0.45 else {}
-            more = chance.choices(plain, k=chance.randint(1, 7))
+            more = chance.choices(plain, k=chance.randint(1 + 3 * is_tidy, 7))
         elif kind == "named things":
-            found, more = {"f0": self.phrase()}, chance.choices([*plain, self.phrase, self.topic], k=chance.randint(1, 6))
+            found, more = (
+                {"f0": self.phrase()},
+                chance.choices([*plain, self.phrase, self.topic], k=chance.randint(1, 6)),
+            )
         elif kind == "texts":
             found = {"f0": self.phrase(chance.choice((0, 0.9)))}
             more = chance.choices([self.topic, self.number, self.category], k=chance.randint(0, 2))
@@ -203,7 +240,7 @@ def unit_of(chance: random.Random, attributes: dict[str, Attribute], values: Val
     return unit
 
 
-def true_values(chance: random.Random, attributes: dict[str, Attribute], count: int) -> list[Values]:
+def true_values(chance: random.Random, attributes: dict[str, Attribute], count: int, has_twins: bool) -> list[Values]:
     """Some entities are relatives of others, such as twins or branches, and differ from them in only a few fields."""
     own = [name for name, attribute in attributes.items() if not attribute.is_derived]
     related, in_series = chance.choice((0, 0.02, 0.04, 0.08, 0.15, 0.4, 0.7)), chance.choice((0, 0.5, 0.9))
@@ -212,6 +249,8 @@ def true_values(chance: random.Random, attributes: dict[str, Attribute], count: 
         {name for name in own if chance.random() < (0.9 if name == "f0" else share)} or {"f0"}
         for share in chance.choices((0, 0, 0.2, 0.5, 0.8), k=chance.randint(1, 3))
     ]
+    if has_twins:
+        related, kinds = log_uniform(chance, 0.03, 0.2), [{"f0"}, {"f0", chance.choice(own)}]
     entities: list[Values] = []
     for _ in range(count):
         relative = chance.choice(entities[-30:]) if entities and chance.random() < related else None

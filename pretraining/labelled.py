@@ -33,7 +33,10 @@ def read_labelled(folder: Path) -> Labelled:
     records, links = (_table(folder / table["path"]) for table in (of_records, of_links))
     ids = pd.Index(records[of_records["id"]].astype(str))
     ends = (ids.get_indexer(links[of_links[end]].astype(str)) for end in ("source", "target"))
-    added = {"entity": pd.factorize(records[of_records["label"]])[0], "block": records.get(of_records.get("splitBy"), "")}
+    added = {
+        "entity": pd.factorize(records[of_records["label"]])[0],
+        "block": records.get(of_records.get("splitBy"), ""),
+    }
     links = Links(*ends, links[of_links["score"]].to_numpy(float))
     return Labelled(config["fields"], records[list(config["fields"])].assign(**added), links)
 
@@ -46,7 +49,9 @@ def part_of(chance: random.Random, whole: Labelled, count: int) -> Labelled:
     units = units if whole.records.block.nunique() == 1 else pd.factorize(whole.records.block)[0]
     is_kept = generator.random(len(entity)) < chance.choice((1, 1, 1, 0.6, 0.3))
     is_single = generator.random(entity.max() + 1) < chance.choice((0, 0, 0, 0.5, 0.9))
-    is_kept &= ~(is_single[entity] & whole.records.entity.sample(frac=1, random_state=generator).duplicated().sort_index())
+    is_kept &= ~(
+        is_single[entity] & whole.records.entity.sample(frac=1, random_state=generator).duplicated().sort_index()
+    )
     order = np.lexsort((generator.permutation(entity.max() + 1)[entity], generator.permutation(units.max() + 1)[units]))
     rows = order[np.asarray(is_kept)[order]][:count]
     place = np.full(len(entity), -1)
@@ -54,4 +59,6 @@ def part_of(chance: random.Random, whole: Labelled, count: int) -> Labelled:
     links = Links(place[whole.links.a], place[whole.links.b], whole.links.scores)
     share = chance.choice((1, 1, 0.6))
     fields = {name: kind for at, (name, kind) in enumerate(whole.fields.items()) if not at or chance.random() < share}
-    return Labelled(fields, whole.records.iloc[rows].reset_index(drop=True), links.take((links.a >= 0) & (links.b >= 0)))
+    return Labelled(
+        fields, whole.records.iloc[rows].reset_index(drop=True), links.take((links.a >= 0) & (links.b >= 0))
+    )

@@ -43,7 +43,7 @@ def matched(chance: random.Random, fields: pd.DataFrame, truth: np.ndarray) -> L
     by_record = generator.normal(0, 0.6, len(truth))
     noise = by_record[links.a] + by_record[links.b] + generator.normal(0, 0.5, len(is_same))
     hint = (is_same - 0.5) * chance.uniform(1.5, 5) + noise
-    if 0 <= links.scores.min() and links.scores.max() <= 1:
+    if links.scores.min() >= 0 and links.scores.max() <= 1:
         log_odds = logit(links.scores.clip(1e-9, 1 - 1e-9))
         return links._replace(scores=expit(log_odds + hint * log_odds.std() * chance.uniform(0.1, 0.5)))
     return links._replace(scores=links.scores + (hint > 0) / len(fields.columns))
@@ -71,13 +71,28 @@ def _scored(chance: random.Random, fields: pd.DataFrame, truth: np.ndarray) -> L
     return links._replace(scores=expit(weights)).take((levels[blocks] == 4).any(axis=0))
 
 
-def flawed(chance: random.Random, links: Links, truth: np.ndarray) -> Links:
+def flawed(chance: random.Random, links: Links, truth: np.ndarray, is_careful: bool) -> Links:
     """Some matchers have a rule that tells relatives apart, and some never compare many of the true pairs."""
     between = mix(mix(truth[links.a]) + mix(truth[links.b])) / 2**64
-    kept = (truth[links.a] == truth[links.b]) | (between < chance.choice((1, 1, 1, 1, 0.5, 0.2, 0.05)))
+    kept = (truth[links.a] == truth[links.b]) | (
+        between < chance.choice((0.4, 0.2, 0.05) if is_careful else (1, 1, 1, 1, 0.5, 0.2, 0.05))
+    )
     # A record is blocked with others by a few keys, of which damage spoils some.
-    keys = np.random.default_rng(chance.randrange(2**32)).random((2, len(truth))) < chance.choice((0, 0, 0, 0.1, 0.3, 0.5))
+    keys = np.random.default_rng(chance.randrange(2**32)).random((2, len(truth))) < chance.choice(
+        (0, 0, 0, 0.1, 0.3, 0.5)
+    )
     return links.take(kept & (keys[:, links.a] == keys[:, links.b]).any(axis=0))
+
+
+def faultless(chance: random.Random, links: Links, truth: np.ndarray) -> Links:
+    """Links that give exactly the entities, however little their records show of that."""
+    generator, order = np.random.default_rng(chance.randrange(2**32)), np.argsort(truth, kind="stable")
+    first = np.searchsorted(truth[order], truth[order])
+    earlier = order[first + (generator.random(len(order)) * (np.arange(len(order)) - first)).astype(int)]
+    tree = Links(earlier, order, generator.uniform(0.5, 1, len(order))).take(earlier != order)
+    kept = links.take((truth[links.a] == truth[links.b]) & (links.scores > 0) & (chance.random() < 0.6))
+    both = Links(*map(np.concatenate, zip(kept, tree, strict=True)))
+    return both.take(np.unique(both.a * len(truth) + both.b, return_index=True)[1])
 
 
 def threshold(chance: random.Random, links: Links, truth: np.ndarray) -> float:
@@ -91,7 +106,9 @@ def threshold(chance: random.Random, links: Links, truth: np.ndarray) -> float:
 
 def _similar(chance: random.Random, texts: pd.DataFrame, nearest: int) -> Links:
     by_letters = {"analyzer": "char_wb", "ngram_range": (3, 3)} if chance.random() < 0.5 else {"token_pattern": r"\w+"}
-    vectors = TfidfVectorizer(dtype=np.float32, **by_letters).fit_transform(" ".join(row)[:300] for row in texts.to_numpy())
+    vectors = TfidfVectorizer(dtype=np.float32, **by_letters).fit_transform(
+        " ".join(row)[:300] for row in texts.to_numpy()
+    )
     cosines, count = (vectors @ vectors.T).toarray(), len(texts)
     np.fill_diagonal(cosines, 0)
     nearest = min(nearest, count - 1)

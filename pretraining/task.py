@@ -16,11 +16,13 @@ from torch.optim.lr_scheduler import LRScheduler, OneCycleLR
 from groupcheck.console import log
 from groupcheck.models.pretrained import JoinGraph, PairGraph
 from groupcheck.training.engine import Learning
-from groupcheck.training.self_taught.context import Shipped
+from groupcheck.training.self_taught.context import DESCRIPTION_WIDTH, Shipped
 from pretraining.examples import World
 
 _PAIRS_A_PIECE, _PIECES_A_BATCH = 800, 8
 _LEARNING_RATE = 0.004
+# All descriptions of a piece are shifted by the same noise, so that the network cannot recognise a world by them.
+_NOISE = 0.15
 _ALONE_SHARE, _GROUP_SHARE = 0.2, 0.3  # of the loss, beside the pairs and joins themselves
 
 
@@ -66,12 +68,14 @@ class PretrainingTask:
         for step in range(done, self.steps):
             epoch, place = divmod(step, self.steps_a_round)
             order = np.random.default_rng(epoch).permutation(len(self._pieces))
-            yield partial(_batch, [self._pieces[at] for at in order[place :: self.steps_a_round]])
+            yield partial(_disturbed, [self._pieces[at] for at in order[place :: self.steps_a_round]], step)
 
     def loss(self, output: tuple[Tensor, ...], batch: Batch) -> Tensor:
         world, summed = batch.world, partial(binary_cross_entropy_with_logits, reduction="sum")
         pairs, groups, drafted, joins, alone = output
-        stakes = torch.zeros_like(groups).index_add_(0, world.pairs.node_group[world.pairs.pairs[0]], world.pair_weights)
+        stakes = torch.zeros_like(groups).index_add_(
+            0, world.pairs.node_group[world.pairs.pairs[0]], world.pair_weights
+        )
         of_groups = summed(groups, world.group_truth, stakes / torch.bincount(world.pairs.node_group).sqrt())
         of_joins = summed(joins, world.join_truth, world.join_weights)
         of_joins += _ALONE_SHARE * summed(alone, world.join_truth, world.join_weights)
@@ -135,10 +139,19 @@ def _rows(owners: Tensor, run: range) -> slice:
     return slice(*np.searchsorted(owners.numpy(), (run.start, run.stop)).tolist())
 
 
+def _disturbed(pieces: list[World], seed: int) -> Batch:
+    noise = _NOISE * torch.randn(len(pieces), DESCRIPTION_WIDTH, generator=torch.Generator().manual_seed(seed))
+    return _batch(
+        [piece._replace(descriptions=piece.descriptions + shift) for piece, shift in zip(pieces, noise, strict=True)]
+    )
+
+
 def _batch(pieces: list[World]) -> Batch:
     def joined(tensors: list[Tensor], sizes: list[int], dim: int = 0) -> Tensor:
         """Number the items of each piece after those of the pieces before it."""
-        return torch.cat([each.long() + start for each, start in zip(tensors, np.cumsum([0, *sizes]), strict=False)], dim)
+        return torch.cat(
+            [each.long() + start for each, start in zip(tensors, np.cumsum([0, *sizes]), strict=False)], dim
+        )
 
     descriptions, pairs, *of_pairs, joins, join_truth, join_weights = map(list, zip(*pieces, strict=True))
     starts, width = np.cumsum([0, *map(len, descriptions)]), max(graph.levels.shape[1] for graph in pairs)
@@ -150,7 +163,9 @@ def _batch(pieces: list[World]) -> Batch:
         ]
     )
     is_used = torch.bincount(levels.flatten(), minlength=starts[-1] + 1) > 0
-    levels = (is_used.cumsum(0) - 1)[levels].split([sum(len(graph.levels) for graph in each) for each in (pairs, joins)])
+    levels = (is_used.cumsum(0) - 1)[levels].split(
+        [sum(len(graph.levels) for graph in each) for each in (pairs, joins)]
+    )
     groups, clusters = [graph.groups for graph in pairs], [graph.clusters for graph in joins]
     pair_graph = PairGraph(
         levels[0],

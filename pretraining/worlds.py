@@ -29,8 +29,10 @@ from groupcheck.store.workdir import WorkDir
 from pretraining.damage import generated_records
 from pretraining.entities import log_uniform
 from pretraining.labelled import part_of, read_labelled
-from pretraining.matchers import Links, flawed, matched, threshold
+from pretraining.matchers import Links, faultless, flawed, matched, threshold
 
+# The names of generated worlds. Two kinds would be too rare by chance: groups that need no repair, and twins.
+GENERATED, RIGHT, TWINS = "generated", "right", "twins"
 SUITORS, CLUSTERS = "suitors", "clusters"
 _FEWEST_LINKS = 3
 
@@ -61,7 +63,7 @@ def _write_input(chance: random.Random, folder: Path, source: Path | None) -> bo
     if source:
         fields, records, links = part_of(chance, read_labelled(source), count)
     else:
-        fields, rows = generated_records(chance, count)
+        fields, rows = generated_records(chance, count, folder.name.startswith(TWINS))
         records = pd.DataFrame(rows, columns=[*fields, "entity", "block"])
     fields = {name: kind for name, kind in fields.items() if records[name].notna().any()}
     truth, blocks = pd.factorize(records.entity)[0], records.block.to_numpy()
@@ -70,14 +72,16 @@ def _write_input(chance: random.Random, folder: Path, source: Path | None) -> bo
     if links is None or chance.random() < 0.35:
         links = matched(chance, records[list(fields)], truth)
         links = links.take(blocks[links.a] == blocks[links.b])
-        links = links if source else flawed(chance, links, truth)
+        links = links if source else flawed(chance, links, truth, folder.name.startswith(TWINS))
+    if is_right := folder.name.startswith(RIGHT):
+        links = faultless(chance, links, truth)
     if (truth[links.a] == truth[links.b]).sum() < _FEWEST_LINKS:
         return False
     ids = np.array([f"{entity}-{row}" for row, entity in enumerate(truth)])
     records[list(fields)].assign(id=ids, block=blocks).to_parquet(folder / "records.parquet")
     config = {"records": {"path": "records.parquet", "id": "id"}, "fields": fields}
     config |= {"merge": {"within": ["block"]} if len(set(blocks)) > 1 else {}}
-    config |= _write_links(chance, folder, ids, links, threshold(chance, links, truth))
+    config |= _write_links(chance, folder, ids, links, 0 if is_right else threshold(chance, links, truth))
     (folder / "config.json").write_text(json.dumps(config))
     return True
 
@@ -87,14 +91,18 @@ def _write_links(chance: random.Random, folder: Path, ids: np.ndarray, links: Li
     form = chance.choices(("with weak", "strong", "unscored", "tree", "groups"), (9, 4, 2, 1.5, 1.5))[0]
     strong = links.take(links.scores >= least)
     if form == "groups":
-        pd.DataFrame({"id": ids, "group": components(strong.a, strong.b, len(ids))}).to_parquet(folder / "given.parquet")
+        pd.DataFrame({"id": ids, "group": components(strong.a, strong.b, len(ids))}).to_parquet(
+            folder / "given.parquet"
+        )
         return {"groups": {"path": "given.parquet", "id": "id", "group": "group"}}
     if form == "tree":
         # By the scores, or towards each group's first records, which makes stars.
         costs = 1 + (strong.scores.max() - strong.scores if chance.random() < 0.5 else np.minimum(strong.a, strong.b))
         tree = minimum_spanning_tree(coo_array((costs, strong[:2]), (len(ids), len(ids)))).tocoo()
         strong = strong.take(np.isin(strong.a * len(ids) + strong.b, tree.row.astype(int) * len(ids) + tree.col))
-    links = links.take(links.scores >= least * chance.uniform(0.1, 0.7)) if form == "with weak" and least > 0 else strong
+    links = (
+        links.take(links.scores >= least * chance.uniform(0.1, 0.7)) if form == "with weak" and least > 0 else strong
+    )
     scale = chance.choice((1, 1, 1, 1, 100))
     scores = np.ones(len(links.a)) if form == "unscored" else links.scores * scale
     pd.DataFrame({"a": ids[links.a], "b": ids[links.b], "score": scores}).to_parquet(folder / "given.parquet")

@@ -42,6 +42,16 @@ class PretrainedConfig(Section):
     default_learning_rate: ClassVar[None] = None
 
     name: Literal["pretrained"] = "pretrained"
+    false_merge_cost: float = Field(1.5, gt=0, allow_inf_nan=False)  # in missed joins
+
+    @property
+    def join_cut(self) -> float:
+        return self.false_merge_cost / (self.false_merge_cost + 1)
+
+    @property
+    def cut(self) -> float:
+        """A false split counts as two missed joins, as it spoils what the matcher had right."""
+        return self.false_merge_cost / (self.false_merge_cost + 2)
 
 
 class SelfTaughtConfig(Section):

@@ -46,7 +46,9 @@ def compare_clusters(
     features[:, 0] = linked[order] & (state.evidence != "groups")
     features[:, 1] = np.arcsinh(np.nan_to_num(scores[order]).clip(-1e6, 1e6)) * (state.evidence == "scores")
     of_fields = compare_fields(fields, pairs, state, features[:, len(_OF_LINKS) :])
-    similarity = of_fields[[name.endswith(".cosine") for name in field_feature_names(state)[: len(of_fields)]]].sum(axis=0)
+    similarity = of_fields[[name.endswith(".cosine") for name in field_feature_names(state)[: len(of_fields)]]].sum(
+        axis=0
+    )
     starts = offsets_of(counts)[:-1]
     is_likest = np.flatnonzero(similarity >= np.maximum.reduceat(similarity, starts)[between])
     a, b = (end[is_likest[is_likest.searchsorted(starts)]] for end in pairs)

@@ -20,7 +20,32 @@ from groupcheck.features.state import FeatureState
 
 OF_RECORDS = ("words.overlap", "words.jaccard")
 _KINDS = ("name", "text", "category")
-_ORDINALS = pa.array("i ii iii iv v vi vii viii ix x xi xii xiii xiv xv xvi xvii xviii xix xx jr sr".split())
+_ORDINALS = pa.array(
+    [
+        "i",
+        "ii",
+        "iii",
+        "iv",
+        "v",
+        "vi",
+        "vii",
+        "viii",
+        "ix",
+        "x",
+        "xi",
+        "xii",
+        "xiii",
+        "xiv",
+        "xv",
+        "xvi",
+        "xvii",
+        "xviii",
+        "xix",
+        "xx",
+        "jr",
+        "sr",
+    ]
+)
 _LANES = 4  # of 64 bits, for a record's words
 _LEADING_WORDS = 24  # of each value: a long text would fill the sketch
 

@@ -4,6 +4,7 @@ Its weights do not depend on the fields. What does is kept beside them, and trai
 read as levels, the table of what each level says, and a linear correction that verdicts and labels teach.
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -27,6 +28,8 @@ SCORE = PAIR_FEATURES.index("score")
 _PAIR_INPUTS, _JOIN_INPUTS = levels.INPUTS + 10, levels.INPUTS + SHAPE_WIDTH + 5
 _PAIRS_AT_ONCE = 2**15  # of a giant group
 _RULED_OUT = -20.0
+# On data that it has not seen, the network doubts the pairs of large groups too much. This is added to their logits.
+_BY_LOG_SIZE = 0.3
 
 
 class PairGraph(NamedTuple):
@@ -66,7 +69,9 @@ class Round(nn.Module):
         for own, (a, *others) in zip(state.split(_PAIRS_AT_ONCE), ends.owners.split(_PAIRS_AT_ONCE, 1), strict=True):
             mixed = self.pair(own).add_(added.index_select(0, a))
             for b in others:  # by sum and distance, so that the order within a pair cannot matter
-                mixed.add_(added.index_select(0, b)).add_((opposed.index_select(0, a) - opposed.index_select(0, b)).abs())
+                mixed.add_(added.index_select(0, b)).add_(
+                    (opposed.index_select(0, a) - opposed.index_select(0, b)).abs()
+                )
             updated.append(self.update(mixed.relu_()).add_(own))
         return torch.cat(updated) if len(updated) > 1 else updated[0]
 
@@ -90,7 +95,12 @@ class Drafts(nn.Module):
         pair = np.empty(block.max(initial=-1) + 1, np.int64)
         pair[block] = np.arange(len(block))
         sizes = np.log([np.bincount(draft)[draft] for draft in drafts])[:, [a[pair], b[pair]]]
-        shape = [*(drafts[:, a[pair]] == drafts[:, b[pair]]), *sizes.min(axis=1), *sizes.max(axis=1), np.log(np.bincount(block))]
+        shape = [
+            *(drafts[:, a[pair]] == drafts[:, b[pair]]),
+            *sizes.min(axis=1),
+            *sizes.max(axis=1),
+            np.log(np.bincount(block)),
+        ]
         blocks = torch.from_numpy(block).to(state.device)
         pooled = Segments.of(blocks[None], len(pair)).mean_and_max(state)
         shape = torch.from_numpy(np.array(shape).T.clip(max=6) / 2).to(state)
@@ -118,7 +128,10 @@ class GraphNetwork(nn.Module):
         state = self.second(self.drafts(state, drafted, graph), ends, graph.node_group, graph.groups)
         terms = state.relu_() * self.pair_head
         mean, worst, lowest = pooled_logits(terms.sum(1), graph)
-        pooled = [Segments.of(pair_group[None], graph.groups).mean_and_max(state), torch.stack([mean, worst, lowest], 1)]
+        pooled = [
+            Segments.of(pair_group[None], graph.groups).mean_and_max(state),
+            torch.stack([mean, worst, lowest], 1),
+        ]
         return terms, lowest + self.group_head(torch.cat(pooled, dim=1))[:, 0], drafted
 
     def joins(self, table: Tensor, graph: JoinGraph) -> tuple[Tensor, Tensor]:
@@ -172,6 +185,7 @@ class Pretrained(Adapted, GroupNetwork):
         moved = self.corrected_by(terms, self.compared(batch.pair_features))
         # The more parts of its group a sparse record could belong to, the less likely any one of them is.
         moved = moved - batch.pair_features[:, LOG_PARTS] * self.features.marks_bridges
+        moved = moved + (batch.pair_features[:, GROUP_SIZE] - math.log(5)).clamp(0, 3) * _BY_LOG_SIZE
         logits = terms.sum(1)
         followed = pooled_logits(logits + moved, graph)[1] - pooled_logits(logits, graph)[1]
         return Prediction(group_logits + followed, logits + moved)
@@ -186,13 +200,15 @@ class Pretrained(Adapted, GroupNetwork):
         ]
         overlaps, logs = features[:, OVERLAP : OVERLAP + 2], features[:, OVERLAP + 2 : GROUP_SIZE + 1]
         shares = (logs[:, :2] - log_size[:, None]).exp()
-        return levels.Reading(found, torch.cat([inputs, overlaps, logs.clamp(max=7) / 3, shares, torch.stack(marked, 1)], 1))
+        return levels.Reading(
+            found, torch.cat([inputs, overlaps, logs.clamp(max=7) / 3, shares, torch.stack(marked, 1)], 1)
+        )
 
 
 class PretrainedJoin(Adapted):
     """It leaves the parts of one group to splitting."""
 
-    size_caution = 0.0
+    size_caution = 0.5  # see resolve.joining
 
     def compared(self, batch: JoinBatch) -> Tensor:
         return batch.pooled.chunk(2, dim=1)[0][:, 2:]

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from groupcheck.compute.arrow import looked_up, with_columns
 from groupcheck.compute.job import Job
@@ -21,7 +22,7 @@ from groupcheck.resolve import entities, trees
 from groupcheck.resolve.binder import Binder, Touched
 from groupcheck.resolve.enforcing import enforced
 from groupcheck.resolve.knowledge import labels_of
-from groupcheck.resolve.rules import Ruled, ruled_records
+from groupcheck.resolve.rules import Ruled, broken_among, pooled_by, ruled_records
 from groupcheck.resolve.suitors import Wanted, suitor_rows, with_claims
 from groupcheck.resolve.truth import NO_FACTS, with_record_truth
 from groupcheck.resolve.verdicts import NO_VERDICTS, Settled
@@ -75,6 +76,18 @@ class Repairer:
     def ruled(self, ids: Collection[str]) -> dict[str, Ruled]:
         """For a bounded number of records, as they come to the driver."""
         return ruled_records(self.job.about(self.rule_values, ids), self.rules) if self.rules else {}
+
+    def in_groups_that_break_a_rule(self, ids: Collection[str]) -> set[str]:
+        rules, wanted = self.rules, pa.array(ids, pa.string())
+
+        def found(records: pa.Table) -> pa.Table:
+            named = records.filter(pc.field("record_id").isin(wanted) & IS_COMPARED)
+            records = records.filter(pc.field("group_id").isin(named["group_id"]))
+            claims = (record.claims for record in ruled_records(records, rules).values())
+            broken = broken_among(pooled_by(records["group_id"].to_pylist(), claims))
+            return named.filter(pc.field("group_id").isin(pa.array(broken, pa.string())))
+
+        return set(self.job.collect(View(found, self.rule_values))["record_id"].to_pylist())
 
     def with_labels(self, scored: Table) -> View:
         return View(with_record_truth, scored, self.labels)

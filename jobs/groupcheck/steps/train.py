@@ -13,7 +13,10 @@ from groupcheck.console import log
 from groupcheck.curation.settling import settled_verdicts
 from groupcheck.curation.verdict_sources import verdict_source
 from groupcheck.grouping.by_group import ByGroup
+from groupcheck.resolve.entries import Verdict
+from groupcheck.resolve.repairing import Repairer
 from groupcheck.resolve.truth import facts_from_verdicts
+from groupcheck.resolve.verdicts import Settled, records_of
 from groupcheck.store import storage
 from groupcheck.store.outputs import DATASET, INPUTS, KNOWLEDGE, SPLITS
 from groupcheck.training.groups.plan import GroupPlan
@@ -28,7 +31,7 @@ def run(session: Session, arguments: Arguments) -> None:
     check_engine(plan.training)
     session.backend.will_train(plan.training)
     verdicts = settled_verdicts(session, verdict_source(work, DATASET, arguments["config"]))
-    plan = replace(plan, verdicts=facts_from_verdicts(verdicts.standing))
+    plan = replace(plan, verdicts=facts_from_verdicts(_teaching(session, plan, verdicts)))
     has_examples = not plan.is_self_taught or verdicts.decisive or work.manifest(KNOWLEDGE)["tableRows"].get("")
     learns_joins = plan.wants_joins and has_examples and storage.exists(work.path(INPUTS))
     if learns_joins:
@@ -44,3 +47,16 @@ def run(session: Session, arguments: Arguments) -> None:
         else:
             launch(session, plan, staged)
         publish_results(staged, work, plan)
+
+
+def _teaching(session: Session, plan: GroupPlan, verdicts: Settled) -> list[Verdict]:
+    """The verdicts that teach splitting.
+
+    In a group that breaks a rule, a pair may be asked about because it lost to another. The model does not see that, so
+    it would learn from the answer to doubt all such pairs.
+    """
+    if not (verdicts.decisive and (plan.data or {}).get("rules") and storage.exists(session.work.path(INPUTS))):
+        return list(verdicts.standing)
+    with session.work.scratch() as folder, ByGroup.open(session, folder) as groups:
+        contested = Repairer(groups).in_groups_that_break_a_rule(records_of(verdicts.decisive))
+    return [verdict for verdict in verdicts.standing if verdict.source not in contested]

@@ -44,7 +44,8 @@ class GroupPlan:
         check_labels(counts, config)
         if (reason := why_self_taught(counts, config)) and manifest["lookAlikes"]:
             log.info(f"the model teaches itself, as {reason}")
-            config = config.model_copy(update={"model": PretrainedConfig()})
+            if not isinstance(config.model, PretrainedConfig):
+                config = config.model_copy(update={"model": PretrainedConfig()})
         elif reason:
             problem = (
                 f"The model should teach itself, as {reason}. {work.path(DATASET)} was not built for that. "

@@ -21,7 +21,7 @@ from groupcheck.training.process_group import Ranks
 from groupcheck.training.self_taught.examples import Sample, own_groups, pair_hashes
 
 # How far answers may move the bias, each of the network's terms in proportion, and the sum of the fields' terms.
-_BIAS_SPREAD, _TERM_SPREAD, _FIELDS_SPREAD = 0.7, 0.3, 1.5
+_BIAS_SPREAD, _TERM_SPREAD, _FIELDS_SPREAD = 0.5, 0.2, 1.0
 
 
 class Known:
@@ -40,7 +40,9 @@ class Known:
         # Measured from a usual true pair, so that answers on odd pairs, such as twins, leave the usual ones alone.
         centre, scale = self._network.usual.cpu().numpy()
         spreads = np.r_[_BIAS_SPREAD, [_TERM_SPREAD] * WIDTH, scale * _FIELDS_SPREAD / np.sqrt(max(len(scale), 1))]
-        found = correction(terms.sum(axis=1), np.c_[np.ones(len(rows)), terms, fields - centre], same > 0, weights, spreads)
+        found = correction(
+            terms.sum(axis=1), np.c_[np.ones(len(rows)), terms, fields - centre], same > 0, weights, spreads
+        )
         found[0] -= found[1 + WIDTH :] @ centre
         self._network.correction.copy_(torch.tensor(found))
         return len(rows)
@@ -57,13 +59,17 @@ def correct_pairs(network: Pretrained, work: WorkDir, verdicts: pa.Table, ranks:
             continue
         answered, labelled, keys = answered.filter(is_kept), labelled.filter(is_kept), pair_hashes(rows.filter(is_kept))
         batch = make_batch(answered.combine_chunks().to_batches()[0], network.features).to(ranks.device)
-        pairs = _inputs(network.network.pairs(network.table, network.graph(batch))[0], network.compared(batch.pair_features))
+        pairs = _inputs(
+            network.network.pairs(network.table, network.graph(batch))[0], network.compared(batch.pair_features)
+        )
         answers, truth = (pc.list_flatten(each["pair_truth"]).to_numpy() for each in (answered, labelled))
         known.by_verdicts.add(np.c_[pairs, answers, np.ones(len(pairs))], keys, answers != UNKNOWN)
         # Labels on n records settle about n squared pairs, but say only as much as n - 1 answers.
         shares = (labelled["labelled"].to_numpy() - 1) / np.maximum(labelled["known_pairs"].to_numpy(), 1)
         weights = (np.minimum(shares, 1) * teaches[is_kept])[batch.pair_group.cpu().numpy()]
-        known.by_labels.add(np.c_[pairs, truth, weights], keys, (truth != UNKNOWN) & (answers == UNKNOWN) & (weights > 0))
+        known.by_labels.add(
+            np.c_[pairs, truth, weights], keys, (truth != UNKNOWN) & (answers == UNKNOWN) & (weights > 0)
+        )
     return known.teach(ranks)
 
 

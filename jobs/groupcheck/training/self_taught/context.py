@@ -76,7 +76,9 @@ def describe_levels(network: Pretrained, examples: Examples, features: FeatureSt
     signs = np.c_[examples.typical[:, OVERLAP + 1], link_level, scores[0][SCORES.index("similarity")]]
     samples = _Samples(weights, _centred(signs, weights[0]))
 
-    kinds = [*(_KIND_OF.get(kind, "number" if kind in ("number", "date") else "name") for kind in features.fields.values())]
+    kinds = [
+        *(_KIND_OF.get(kind, "number" if kind in ("number", "date") else "name") for kind in features.fields.values())
+    ]
     of_data, rows, start = _of_the_data(examples, weights, features), [], 0
     for place, kind in enumerate([*kinds, *SCORES]):
         steps = (SCORE_LEVELS - 1, 1, 1, 1) if kind in SCORES else FIELD_STEPS
@@ -96,7 +98,9 @@ def _fit_likeness(network: Pretrained, compared: list[Tensor], weights: list[np.
     unlinked = look_alikes[~linked]
     likeness = fit_unit(missed, weights[2], unlinked, np.ones(len(unlinked)), names)
     close = closeness(likeness.logits(unlinked), likeness.logits(typical)) if len(typical) else np.empty(0)
-    for row, unit in zip(network.levels.likeness, (likeness, fit_unit(sure, weights[1], unlinked, close, names)), strict=True):
+    for row, unit in zip(
+        network.levels.likeness, (likeness, fit_unit(sure, weights[1], unlinked, close, names)), strict=True
+    ):
         row[:-1] = torch.tensor(unit.weights) * standardize.scale
         row[-1] = unit.bias - row[:-1] @ standardize.mean
 
@@ -124,7 +128,9 @@ def _centred(signs: np.ndarray, weights: np.ndarray) -> np.ndarray:
 def _described(found: list[np.ndarray], steps: tuple[int, ...], samples: _Samples) -> np.ndarray:
     """Describe the levels of one field or score, the last of which is for none. `found` are those of the samples."""
     count = int(np.prod(steps))
-    counts = np.array([np.bincount(levels, weights, count + 1) for levels, weights in zip(found, samples.weights, strict=True)])
+    counts = np.array(
+        [np.bincount(levels, weights, count + 1) for levels, weights in zip(found, samples.weights, strict=True)]
+    )
     signs = np.array([np.bincount(found[0], samples.weights[0] * sign, count + 1) for sign in samples.signs.T])
     columns, known = [], counts[:, :-1].sum(axis=1, keepdims=True)
     for axis, step in enumerate(np.unravel_index(np.arange(count), steps)):
@@ -148,4 +154,14 @@ def _of_the_data(examples: Examples, weights: list[np.ndarray], features: Featur
     amounts = np.log1p(np.minimum([len(examples.sure), len(examples.look_alikes)], 3000)) / 4
     close = np.log((weights[-1].sum() + 0.5) / (len(weights[-1]) + 1)) / 3
     evidence = features.evidence == "groups", len(np.unique(typical[typical[:, LINKED] > 0, SCORE])) > 1
-    return [linked, overlap, jaccard, min(log_size, 6) / 3, *amounts, close, *evidence, 2 / (len(features.fields) + 1), examples.missed is examples.sure]
+    return [
+        linked,
+        overlap,
+        jaccard,
+        min(log_size, 6) / 3,
+        *amounts,
+        close,
+        *evidence,
+        2 / (len(features.fields) + 1),
+        examples.missed is examples.sure,
+    ]

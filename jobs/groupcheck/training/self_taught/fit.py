@@ -5,6 +5,7 @@ from dataclasses import replace
 import torch
 from torch import nn
 
+from groupcheck.config.architectures import PretrainedConfig
 from groupcheck.console import log
 from groupcheck.models.calibration import Calibration
 from groupcheck.models.file import Join, ModelFile
@@ -23,15 +24,14 @@ from groupcheck.training.self_taught.context import adapted
 from groupcheck.training.self_taught.examples import sample_examples
 from groupcheck.training.self_taught.likeness import FEWEST_EXAMPLES
 
-CUT, JOIN_CUT = 0.5, 0.5
-
 
 @torch.no_grad()
 def train(plan: GroupPlan, ranks: Ranks) -> ModelFile:
+    assert isinstance(plan.model, PretrainedConfig)
     shards, work = read_shards(plan, ranks, ("validation", "test")), WorkDir(plan.working_path)
     examples = sample_examples(work, features := shards["test"].features, ranks)
     network = adapted(examples, features)
-    join = Join(_weights(network), JOIN_CUT)  # the same weights, with a correction of its own
+    join = Join(_weights(network), plan.model.join_cut)  # the same weights, with a correction of its own
     counts = {"surePairs": len(examples.sure), "lookAlikes": len(examples.look_alikes)}
     counts["knownPairs"] = answers.correct_pairs(network.to(ranks.device), work, plan.verdicts, ranks)
     log.info(
@@ -41,7 +41,7 @@ def train(plan: GroupPlan, ranks: Ranks) -> ModelFile:
     counts["hasLearnt"] = min(counts["surePairs"], counts["lookAlikes"]) >= FEWEST_EXAMPLES
     held_out = {split: HeldOut(network, shard, ranks) for split, shard in shards.items()}
     details = {"selfTaught": counts, "bestEpoch": 0, "history": []}
-    model = measured_model(plan, network, _weights(network), held_out, Calibration(), CUT, details, ranks)
+    model = measured_model(plan, network, _weights(network), held_out, Calibration(), plan.model.cut, details, ranks)
     return replace(model, join=join) if plan.wants_joins else model
 
 

@@ -12,6 +12,7 @@ from scipy.optimize import minimize
 from scipy.special import expit
 
 FEWEST_EXAMPLES = 20
+_ENOUGH_EXAMPLES = 12_000  # of each class
 _RIDGE = 1e-3
 _DISTANCES = ("conflict", "gap", "relativeGap", "distance")
 
@@ -31,6 +32,9 @@ def fit_unit(
     fewest = min(len(true), len(false))
     if fewest < FEWEST_EXAMPLES:
         return Unit(np.zeros(len(names)), 0.0)
+    true, true_weights, false, false_weights = (
+        rows[:: len(rows) // _ENOUGH_EXAMPLES + 1] for rows in (true, true_weights, false, false_weights)
+    )
     inputs = np.c_[np.r_[true, false], np.ones(len(true) + len(false))]
     same = np.arange(len(inputs)) < len(true)
     weights = np.r_[true_weights / true_weights.sum(), false_weights / false_weights.sum()] / 2
