@@ -13,7 +13,7 @@ INSTALL = INSTALL_LOG="$(VENV)/$(patsubst .%,%,$(@F)).log" scripts/install pytho
 # DEVICE=cpu takes torch's CPU build. An environment that has it keeps it, also when the versions change.
 CPU_TORCH := $(if $(filter cpu,$(DEVICE))$(wildcard $(VENV)/.installed-cpu-torch),$(VENV)/.installed-cpu-torch)
 
-.PHONY: demo airflow test test-slow test-hdfs test-cluster cluster bench lint install install-dev python java
+.PHONY: demo airflow test test-slow test-hdfs test-cluster cluster bench pretrain lint install install-dev python java
 
 demo: install
 	@"$(BIN)/groupcheck" demo
@@ -38,6 +38,10 @@ cluster: install-dev $(CLUSTER)/.hadoop $(CLUSTER)/.s3 $(CLUSTER)/.mapreduce $(C
 
 bench: install-dev $(VENV)/.installed-bench
 	"$(BIN)/python" -m benchmarks $(BENCH)
+
+# DATA names folders of labelled data. docs/pretraining.md says which the shipped weights saw.
+pretrain: install
+	"$(BIN)/python" -m pretraining $(DATA)
 
 lint: install-dev
 	"$(BIN)/ruff" check .

@@ -59,7 +59,7 @@ def main(argv: list[str] | None = None) -> None:
         "--without", nargs="*", default=[], metavar="NAME", help="leave out the worlds of these folders"
     )
     parser.add_argument("--worlds", type=int, default=1200)
-    parser.add_argument("--epochs", type=int, default=3)
+    parser.add_argument("--epochs", type=int, default=4)
     parser.add_argument(
         "--cache", type=Path, default=Path("build/worlds"), help="keeps the worlds for another training"
     )

@@ -98,10 +98,7 @@ def generated_records(chance: random.Random, count: int, has_twins: bool) -> tup
             is_repeat, values = earlier and chance.random() < repeated, {}
             damages = sources[(first_source + number) % len(sources)]
             for name, attribute in attributes.items():
-                if attribute.mention:
-                    value = attribute.mention(truth[name])
-                else:
-                    value = (earlier or truth)[name]
+                value = attribute.mention(truth[name]) if attribute.mention else (earlier or truth)[name]
                 values[name] = value if is_repeat else damages[name].applied(value, truth)
             versions.append(values)
             kept = 0.3 if chance.random() < sparse else 1

@@ -254,7 +254,7 @@ def true_values(chance: random.Random, attributes: dict[str, Attribute], count: 
     entities: list[Values] = []
     for _ in range(count):
         relative = chance.choice(entities[-30:]) if entities and chance.random() < related else None
-        differing, values = chance.choice(kinds), {}
+        differing, values = chance.choice(kinds), Values()
         if relative and (numbered := attributes["f0"].numbered) and chance.random() < in_series:
             relative["f0"] = numbered(relative["f0"])
         for name, attribute in attributes.items():

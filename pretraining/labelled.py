@@ -32,12 +32,12 @@ def read_labelled(folder: Path) -> Labelled:
     of_records, of_links = config["records"], config["links"]
     records, links = (_table(folder / table["path"]) for table in (of_records, of_links))
     ids = pd.Index(records[of_records["id"]].astype(str))
-    ends = (ids.get_indexer(links[of_links[end]].astype(str)) for end in ("source", "target"))
+    a, b = (ids.get_indexer(links[of_links[end]].astype(str)) for end in ("source", "target"))
     added = {
         "entity": pd.factorize(records[of_records["label"]])[0],
         "block": records.get(of_records.get("splitBy"), ""),
     }
-    links = Links(*ends, links[of_links["score"]].to_numpy(float))
+    links = Links(a, b, links[of_links["score"]].to_numpy(float))
     return Labelled(config["fields"], records[list(config["fields"])].assign(**added), links)
 
 

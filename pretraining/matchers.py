@@ -32,8 +32,8 @@ def b_cubed(truth: np.ndarray, found: np.ndarray) -> float:
 def matched(chance: random.Random, fields: pd.DataFrame, truth: np.ndarray) -> Links:
     """Scored pairs, most of them below any sensible threshold.
 
-    Whoever sets a matcher up knows the data, and may have fields that groupcheck is not given. So many are told a little
-    of the truth.
+    Whoever sets a matcher up knows the data, and may have fields that groupcheck is not given. So many are told a
+    little of the truth.
     """
     links = _scored(chance, fields, truth)
     if chance.random() < 0.55 or not len(links.a):

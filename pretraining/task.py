@@ -21,8 +21,9 @@ from pretraining.examples import World
 
 _PAIRS_A_PIECE, _PIECES_A_BATCH = 800, 8
 _LEARNING_RATE = 0.004
+_UNLIKE, _EASY_ONE_IN = -0.7, 5  # the first is a likeness, as the network reads it
 # All descriptions of a piece are shifted by the same noise, so that the network cannot recognise a world by them.
-_NOISE = 0.15
+_NOISE = 0.1
 _ALONE_SHARE, _GROUP_SHARE = 0.2, 0.3  # of the loss, beside the pairs and joins themselves
 
 
@@ -52,7 +53,7 @@ class PretrainingTask:
     unit, log_every, saves_each_round, converged = "pairs", 500, True, False
 
     def __init__(self, worlds: list[World], epochs: int) -> None:
-        self._pieces = [piece for world in worlds for piece in _pieces(_balanced(world))]
+        self._pieces = [piece for world in worlds for piece in _pieces(_thinned(_balanced(world)))]
         self.steps_a_round = math.ceil(len(self._pieces) / _PIECES_A_BATCH)
         self.steps = epochs * self.steps_a_round
         self.digest = hashlib.sha256(b"".join(world.descriptions.numpy().tobytes() for world in worlds)).digest()
@@ -62,7 +63,7 @@ class PretrainingTask:
             optimizer = torch.optim.AdamW(network.parameters(), weight_decay=0.05, fused=True)
             return OneCycleLR(optimizer, _LEARNING_RATE, self.steps + 1, pct_start=0.1, cycle_momentum=False)
 
-        return Learning(schedule, max_gradient_norm=1.0)
+        return Learning(schedule, max_gradient_norm=3.0)
 
     def batches(self, done: int) -> Iterator[Callable[[], Batch]]:
         for step in range(done, self.steps):
@@ -98,7 +99,23 @@ def _balanced(world: World) -> World:
     """A mistake counts for more where the matcher made few, since a repair is judged by the share that it removes."""
     mistakes = world.pair_weights @ (1 - world.pair_truth) + world.join_weights @ world.join_truth
     scale = (mistakes + 30) ** -0.75 / 6
-    return world._replace(pair_weights=world.pair_weights * scale, join_weights=world.join_weights * scale)
+    # Large groups are few, and would otherwise be learnt least, though one decision there moves the most records.
+    sizes = torch.bincount(world.pairs.node_group)[world.pairs.node_group[world.pairs.pairs[0].long()]]
+    return world._replace(
+        pair_weights=world.pair_weights * scale * (sizes / 10).sqrt().clamp(1, 4),
+        join_weights=world.join_weights * scale,
+    )
+
+
+def _thinned(world: World) -> World:
+    """Most clusters have no suitor that is at all alike. A few of them, with more weight, can stand for the rest."""
+    joins, owner = world.joins, world.joins.owner.long()
+    is_open = torch.bincount(owner, (joins.inputs[:, 0] > _UNLIKE) + world.join_truth, joins.clusters) > 0
+    is_kept = is_open | (torch.arange(joins.clusters) % _EASY_ONE_IN == 0)
+    kept, weights = is_kept[owner], world.join_weights * torch.where(is_open, 1, _EASY_ONE_IN)[owner]
+    numbers = (is_kept.cumsum(0) - 1)[owner[kept]]
+    joins = JoinGraph(joins.levels[kept], joins.inputs[kept], joins.rivalry[kept], numbers, int(is_kept.sum()))
+    return world._replace(joins=joins, join_truth=world.join_truth[kept], join_weights=weights[kept])
 
 
 def _pieces(world: World) -> Iterator[World]:
@@ -121,7 +138,13 @@ def _pieces(world: World) -> Iterator[World]:
                 world.pair_truth[rows],
                 world.pair_weights[rows],
                 world.group_truth[groups.start : groups.stop],
-                JoinGraph(*(each[others] for each in joins[:3]), joins.owner[others] - clusters.start, len(clusters)),
+                JoinGraph(
+                    joins.levels[others],
+                    joins.inputs[others],
+                    joins.rivalry[others],
+                    joins.owner[others] - clusters.start,
+                    len(clusters),
+                ),
                 world.join_truth[others],
                 world.join_weights[others],
             )
@@ -153,7 +176,9 @@ def _batch(pieces: list[World]) -> Batch:
             [each.long() + start for each, start in zip(tensors, np.cumsum([0, *sizes]), strict=False)], dim
         )
 
-    descriptions, pairs, *of_pairs, joins, join_truth, join_weights = map(list, zip(*pieces, strict=True))
+    descriptions, pairs, joins = (
+        [getattr(piece, name) for piece in pieces] for name in ("descriptions", "pairs", "joins")
+    )
     starts, width = np.cumsum([0, *map(len, descriptions)]), max(graph.levels.shape[1] for graph in pairs)
     levels = torch.cat(
         [
@@ -181,5 +206,6 @@ def _batch(pieces: list[World]) -> Batch:
         joined([graph.owner for graph in joins], clusters),
         sum(clusters),
     )
-    described, of_joins = torch.cat(descriptions)[is_used[:-1]], map(torch.cat, (join_truth, join_weights))
-    return Batch(World(described, pair_graph, *map(torch.cat, of_pairs), join_graph, *of_joins))
+    names = (name for name in World._fields if name.endswith(("truth", "weights")))
+    truth = {name: torch.cat([getattr(piece, name) for piece in pieces]) for name in names}
+    return Batch(World(torch.cat(descriptions)[is_used[:-1]], pair_graph, joins=join_graph, **truth))

@@ -53,7 +53,7 @@ def build_world(folder: Path, source: Path | None) -> None:
     arguments = {"workingPath": str(staged / "work"), "config": str(staged / "config.json"), "numPartitions": 1}
     run_steps(["build_groups", "build_dataset"], arguments, shows_detail=True, conclude=lambda *_: None)
     with closing(Embedded()) as backend:
-        _write_suitors(chance, Session(backend, arguments, WorkDir(arguments["workingPath"])), staged)
+        _write_suitors(chance, Session(backend, arguments, WorkDir(str(staged / "work"))), staged)
     staged.rename(folder)
 
 
@@ -79,7 +79,7 @@ def _write_input(chance: random.Random, folder: Path, source: Path | None) -> bo
         return False
     ids = np.array([f"{entity}-{row}" for row, entity in enumerate(truth)])
     records[list(fields)].assign(id=ids, block=blocks).to_parquet(folder / "records.parquet")
-    config = {"records": {"path": "records.parquet", "id": "id"}, "fields": fields}
+    config: dict = {"records": {"path": "records.parquet", "id": "id"}, "fields": fields}
     config |= {"merge": {"within": ["block"]} if len(set(blocks)) > 1 else {}}
     config |= _write_links(chance, folder, ids, links, 0 if is_right else threshold(chance, links, truth))
     (folder / "config.json").write_text(json.dumps(config))
@@ -106,7 +106,7 @@ def _write_links(chance: random.Random, folder: Path, ids: np.ndarray, links: Li
     scale = chance.choice((1, 1, 1, 1, 100))
     scores = np.ones(len(links.a)) if form == "unscored" else links.scores * scale
     pd.DataFrame({"a": ids[links.a], "b": ids[links.b], "score": scores}).to_parquet(folder / "given.parquet")
-    section = {"path": "given.parquet", "source": "a", "target": "b"}
+    section: dict = {"path": "given.parquet", "source": "a", "target": "b"}
     if form != "unscored" or chance.random() < 0.5:
         section |= {"score": "score"} | ({"minScore": least * scale} if form == "with weak" else {})
     return {"links": section}

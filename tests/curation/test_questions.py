@@ -8,14 +8,12 @@ from scipy.special import expit
 
 from groupcheck.curation.questions import COUNT, RANDOM_JOIN, RANDOM_SPLIT, Question, ranked
 from groupcheck.curation.spot_checks import share_right, spot_checks
-from groupcheck.models.self_taught import Correctable, Start
 from groupcheck.resolve.doubts import Ladder, doubts_in
 from groupcheck.resolve.entries import Verdict
 from groupcheck.resolve.truth import with_record_truth
 from groupcheck.resolve.verdicts import NO_VERDICTS, records_of, settle
 from groupcheck.store import schemas
-from groupcheck.training.self_taught.examples import Known
-from groupcheck.training.self_taught.fit import correct
+from groupcheck.resolve.correction import correction
 
 
 def doubt(source, target, worth, entities=("", "")):
@@ -109,18 +107,12 @@ def test_the_interval_holds_its_coverage_at_every_share_and_size():
     assert share_right(15, 5, 0)["interval"] == pytest.approx([0.509, 0.913], abs=1e-3)  # from the published tables
 
 
-class Line(Correctable):
-    STARTS = {"bias": Start(2.0, 0.7), "slope": Start(1.0, 0.1)}  # noqa: RUF012
-    FIELDS_SPREAD = 0
-
-
 @pytest.mark.parametrize("true_bias", [2.0, 1.0])
 def test_answers_on_hard_pairs_leave_the_model_calibrated_on_all(true_bias):
     chance = np.random.default_rng(0)
     inputs = np.c_[np.ones(50_000), chance.normal(1, 2, 50_000)]
     same = chance.random(len(inputs)) < expit(inputs @ [true_bias, 1])
-    hardest, model = np.argsort(np.abs(inputs @ [2, 1]))[:400], Line(0)
+    hardest = np.argsort(np.abs(logits := inputs @ [2, 1]))[:400]
     assert same[hardest].mean() < same.mean() - 0.25
-    with torch.no_grad():
-        correct(model, Known(inputs[hardest], same[hardest], np.ones(400)))
-        assert expit(inputs @ model.head.numpy()).mean() == pytest.approx(same.mean(), abs=0.025)
+    moved = correction(logits[hardest], inputs[hardest], same[hardest], np.ones(400), np.array([0.7, 0.1]))
+    assert expit(logits + inputs @ moved).mean() == pytest.approx(same.mean(), abs=0.025)

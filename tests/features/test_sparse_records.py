@@ -79,9 +79,12 @@ def test_a_name_with_a_word_left_out_is_the_copy_of_one_original():
     assert [set(pair) for pair, features in pairs_in(people).items() if features["copy"]] == [{ann, short}]
 
 
-@pytest.fixture(scope="module")
-def self_taught():
-    return Scorer.load(SELF_TAUGHT)
+@pytest.fixture(scope="module", params=["stored", "pretrained"])
+def self_taught(request, tmp_path_factory):
+    if request.param == "stored":
+        return Scorer.load(SELF_TAUGHT)
+    run_on(People(700, 11, empty=0.1), folder := tmp_path_factory.mktemp("pretrained"))
+    return Scorer.load(folder / "work/model.safetensors")
 
 
 @pytest.mark.parametrize("held", [[], ["city"], ["last"], ["born"], ["phone"], ["first", "last"]], ids="+".join)
@@ -102,7 +105,8 @@ def test_a_sure_copy_of_two_people_goes_where_they_would_go_without_it(self_taug
     copy = people.records[-1]["id"]
     assert sum(p_same == CERTAIN for pair, p_same in found.pairs.items() if copy in pair) == 1
     across = [p for (a, b), p in found.pairs.items() if welded(people, {a: 0, b: 0}, {a, b} - {copy})]
-    assert len(across) == size**2 and welded(people, found.entities, strangers) == (sum(across) / len(across) >= 0.45)
+    is_alike = sum(across) / len(across) >= self_taught.model.cut
+    assert len(across) == size**2 and welded(people, found.entities, strangers) == is_alike
 
 
 @pytest.mark.parametrize("held", [FIELDS, ["first", "last"]], ids=["full", "sparse"])

@@ -55,7 +55,7 @@ class PretrainedConfig(Section):
 
 
 class SelfTaughtConfig(Section):
-    """In a config, this leads to the pretrained network. In a model file, it is the regression of releases 0.2 and 0.3."""
+    """In a config, this leads to the pretrained network. In a model file, it is models.self_taught."""
 
     default_learning_rate: ClassVar[None] = None
 

@@ -15,7 +15,7 @@ from groupcheck.store import storage
 MAX_BYTES = 4 * 2**20
 MAX_DEPTH = 32
 # pydantic adds these to an error's location, but they are not keys in the user's file, so messages leave them out.
-_UNION_MEMBERS = ("pair-gnn", "gcn", "gat-lstm", "self-taught", "int", "str", "float", "[key]")
+_UNION_MEMBERS = ("pair-gnn", "gcn", "gat-lstm", "pretrained", "self-taught", "int", "str", "float", "[key]")
 
 
 class Section(BaseModel):

@@ -40,6 +40,14 @@ class JoinBatch(NamedTuple):
     def examples(self) -> int:
         return len(self.counts)
 
+    @property
+    def in_one_group(self) -> Tensor:
+        return self.shape[:, -1] > 0
+
+    def across_groups(self, logits: Tensor) -> Tensor:
+        """Rule out the parts of one group, for a model that leaves those to splitting."""
+        return logits.masked_fill(self.in_one_group, -20.0)
+
     def pinned(self) -> "JoinBatch":
         return JoinBatch(*(tensor.pin_memory() for tensor in self))
 

@@ -1,7 +1,7 @@
 """Reads a pair as a few levels, whatever its fields are: one for each field, and one for each of some overall scores.
 
-As in Fellegi and Sunter's model, what a level says depends on how common it is among true and false pairs of the data at
-hand. So the pretrained network looks each level up in a table, which `train` fills for that data.
+As in Fellegi and Sunter's model, what a level says depends on how common it is among true and false pairs of the data
+at hand. So the pretrained network looks each level up in a table, which `train` fills for that data.
 """
 
 import math
@@ -73,8 +73,7 @@ class Levels(nn.Module):
             total, known = total + similarity * share, known + share
         words = rows[-1] if self._has_words else torch.zeros_like(link)
         scores = [*self.units(compared).T, total / known.clamp(min=1e-6), words, link]
-        # Rounded, as the last bits of a product depend on the batch, and a score may lie on an edge.
-        return by_field, torch.stack(scores).float().to(link.dtype), known / max(len(by_field), 1)
+        return by_field, torch.stack(scores), known / max(len(by_field), 1)
 
     def units(self, compared: Tensor) -> Tensor:
         return nn.functional.linear(compared, self.likeness[:, :-1], self.likeness[:, -1])

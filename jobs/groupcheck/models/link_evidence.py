@@ -1,4 +1,4 @@
-"""What the matcher's links say of a pair, before its fields are compared. pair-gnn and self-taught start from it."""
+"""What the matcher's links say of a pair, before its fields are compared. pair-gnn starts from it."""
 
 import math
 

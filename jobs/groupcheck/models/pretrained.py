@@ -27,7 +27,6 @@ _DRAFT_CUTS = (4.0, 2.0, 0.5)  # on the logits of the first round
 SCORE = PAIR_FEATURES.index("score")
 _PAIR_INPUTS, _JOIN_INPUTS = levels.INPUTS + 10, levels.INPUTS + SHAPE_WIDTH + 5
 _PAIRS_AT_ONCE = 2**15  # of a giant group
-_RULED_OUT = -20.0
 # On data that it has not seen, the network doubts the pairs of large groups too much. This is added to their logits.
 _BY_LOG_SIZE = 0.3
 
@@ -79,8 +78,8 @@ class Round(nn.Module):
 class Drafts(nn.Module):
     """Messages along any length of path, which a large entity needs: its far ends are hardly alike.
 
-    The pairs that seem true so far are closed into draft entities, at several cuts. Each pair learns whether its records
-    share one, and pools the other pairs between the same two drafts.
+    The pairs that seem true so far are closed into draft entities, at several cuts. Each pair learns whether its
+    records share one, and pools the other pairs between the same two drafts.
     """
 
     def __init__(self) -> None:
@@ -103,8 +102,8 @@ class Drafts(nn.Module):
         ]
         blocks = torch.from_numpy(block).to(state.device)
         pooled = Segments.of(blocks[None], len(pair)).mean_and_max(state)
-        shape = torch.from_numpy(np.array(shape).T.clip(max=6) / 2).to(state)
-        return self.message(torch.cat([pooled, shape], dim=1)).relu_().index_select(0, blocks).add_(state)
+        described = torch.from_numpy(np.array(shape).T.clip(max=6) / 2).to(state)
+        return self.message(torch.cat([pooled, described], dim=1)).relu_().index_select(0, blocks).add_(state)
 
 
 class GraphNetwork(nn.Module):
@@ -178,7 +177,8 @@ class Pretrained(Adapted, GroupNetwork):
 
     def graph(self, batch: GroupBatch) -> PairGraph:
         parts = [self._read(features) for features in batch.pair_features.split(_PAIRS_AT_ONCE)]
-        return PairGraph(*map(torch.cat, zip(*parts, strict=True)), batch.pairs, batch.node_group, len(batch.sizes))
+        found, inputs = map(torch.cat, zip(*parts, strict=True))
+        return PairGraph(found, inputs, batch.pairs, batch.node_group, len(batch.sizes))
 
     def forward(self, batch: GroupBatch) -> Prediction:
         terms, group_logits, _ = self.network.pairs(self.table, graph := self.graph(batch))
@@ -206,8 +206,6 @@ class Pretrained(Adapted, GroupNetwork):
 
 
 class PretrainedJoin(Adapted):
-    """It leaves the parts of one group to splitting."""
-
     size_caution = 0.5  # see resolve.joining
 
     def compared(self, batch: JoinBatch) -> Tensor:
@@ -224,4 +222,4 @@ class PretrainedJoin(Adapted):
         """Return two rows of logits, without and with the rivals."""
         terms, alone = self.network.joins(self.table, self.graph(batch))
         logits = torch.stack([alone, terms.sum(1)]) + self.corrected_by(terms, self.compared(batch))
-        return logits.masked_fill(batch.shape[:, -1] > 0, _RULED_OUT)
+        return batch.across_groups(logits)

@@ -49,7 +49,10 @@ def bind_clusters(
     `joins` are those that lead up from the clusters that verdicts touch. Two different labels never meet.
     """
     votes = votes_between(verdicts.decisive, cluster_of)
-    trees, joins = _Trees(clusters, votes), sorted(joins, key=lambda join: (-join.p_same, join))
+    # Ties go by the order in which the verdicts name the clusters, so that ids decide nothing.
+    named = dict.fromkeys(cluster_of[end] for verdict in verdicts.standing for end in (verdict.source, verdict.target))
+    places, trees = {cluster: place for place, cluster in enumerate(named)}, _Trees(clusters, votes)
+    joins = sorted(joins, key=lambda join: (-join.p_same, places.get(join.child, len(places)), join))
     for join in joins:
         if join.reason == "label":
             trees.join(join.child, join.parent)

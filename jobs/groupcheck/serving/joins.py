@@ -50,7 +50,7 @@ class TwoEntities(NamedTuple):
 class JoinPredictor:
     def __init__(self, model: ModelFile, features: FeatureState) -> None:
         assert model.join
-        self._features, self._network, self._cut = features, restore_join(model), model.join.cut
+        self._features, self._network, self._cut = features, restore_join(model).double(), model.join.cut
 
     def score(self, entities: TwoEntities) -> JoinScore:
         ids, in_second = entities.ids, entities.in_second

@@ -10,8 +10,10 @@ from torch import Tensor
 
 from groupcheck.features.dataset import pair_feature_names
 from groupcheck.features.structure import NODE_FEATURES
+from groupcheck.models.base import as_weights_of
 from groupcheck.models.batch import GroupBatch
 from groupcheck.models.file import ModelFile
+from groupcheck.models.pretrained import Pretrained
 from groupcheck.models.weights import restore
 
 _TRACING = threading.Lock()  # the warning filters belong to the whole process
@@ -23,6 +25,9 @@ def prepared(model: ModelFile) -> Callable[..., tuple[Tensor, Tensor]]:
     pair-gnn runs the same operations for any group, so it is traced once with torch.jit. Other models run untraced.
     """
     network = restore(model)
+    if isinstance(network, Pretrained):  # as in a run: rounding could move a pair to another level
+        network.double()
+        return lambda *batch: network(as_weights_of(network, GroupBatch(*batch)))
 
     def forward(*batch: Tensor) -> tuple[Tensor, Tensor]:
         group_logits, pair_logits = network(GroupBatch(*batch))

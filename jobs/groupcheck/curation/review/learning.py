@@ -100,8 +100,9 @@ def _of_splits(
     columns |= {name: [getattr(group, own) for group in scored] for name, own in names.items()}
     rows = pa.table(columns | {"pair_linked": [group.linked for group in scored]})
     cut, found = index.repair["cut"], []
-    ladder = Ladder.of(rows, cut, index.repair.get("splitCut", cut), verdicts.votes())
-    for source, target, p, margin, *sizes in tuples_in(doubts_in(rows, ladder, cut, verdicts.votes())):
+    votes, ruled = verdicts.votes(), index.ruled(records)
+    ladder = Ladder.of(rows, cut, index.repair.get("splitCut", cut), votes, ruled)
+    for source, target, p, margin, *sizes in tuples_in(doubts_in(rows, ladder, cut, votes, ruled)):
         one, other = records[source], records[target]
         together = one.entity == other.entity
         lead = margin if together and groups[one.group][1].p_correct >= JUDGED_CORRECT else abs(margin)

@@ -59,7 +59,7 @@ def describe_levels(network: Pretrained, examples: Examples, features: FeatureSt
     """Fit how the network reads pairs as levels, and return a row that describes each level."""
     if len(examples.missed) < FEWEST_EXAMPLES:  # the matcher linked every pair of each group
         examples = examples._replace(missed=examples.sure)
-    typical, sure, missed = in_groups = [torch.tensor(rows) for rows in examples[:3]]
+    in_groups = [torch.tensor(rows) for rows in examples[:3]]
     compared = [*map(network.compared, in_groups), torch.tensor(examples.look_alikes)]
     weights = list(map(group_weights, examples[:3]))
     _fit_likeness(network, compared, weights, examples.weakly_linked)
@@ -69,7 +69,7 @@ def describe_levels(network: Pretrained, examples: Examples, features: FeatureSt
     _fit_edges(network, scores[0], scores[-1], links[0][1].numpy())
 
     found = [network.levels(rows, *link).levels.numpy() for rows, link in zip(compared, links, strict=True)]
-    likeness = scores[-1][0] - (np.quantile(scores[2][0], 0.25) if len(missed) else 0)
+    likeness = scores[-1][0] - (np.quantile(scores[2][0], 0.25) if len(examples.missed) else 0)
     weights += [np.ones(len(likeness)), expit(2 * likeness)]
     found.append(found[-1])
     link_level = np.where(links[0][1], found[0][:, -1] - (network.levels.count - SCORE_LEVELS), np.nan)
@@ -111,7 +111,8 @@ def _fit_edges(network: Pretrained, typical: np.ndarray, look_alikes: np.ndarray
     shares = np.linspace(0, 1, count // 2 + 3)[1:-1] ** 2, 1 - np.geomspace(0.5, 0.002, count // 2)
     for edges, *scores in zip(network.levels.edges[:-1], typical, look_alikes, strict=False):
         quantiles = (np.quantile(each if len(each) else [0], at) for each, at in zip(scores, shares, strict=True))
-        edges[:] = torch.tensor(np.sort(np.concatenate([*quantiles])))
+        # Just above, since many pairs may have a quantile's very score, and its last bits depend on the batch.
+        edges[:] = torch.tensor(np.sort(np.concatenate([*quantiles])) + 1e-4)
     if len(links := typical[-1][is_linked]):
         network.levels.edges[-1] = torch.tensor(np.quantile(links, np.linspace(0, 1, count + 1)[:-1] ** 1.5) - 1e-6)
         is_probability = 0 <= links.min() < links.max() <= np.arcsinh(1.001)
