@@ -32,7 +32,7 @@ def features_of(one, other):
     ],
 )
 def test_numbers_are_compared_apart_from_spelling(one, other, shared, conflict):
-    found = features_of((one, "x"), (other, "x"))
+    found = features_of((one, "note"), (other, "note"))
     assert (found["name.numbers.shared"] > 0, found["name.numbers.conflict"] > 0) == (shared, conflict)
     assert found["note.numbers.shared"] == found["note.numbers.conflict"] == 0
 

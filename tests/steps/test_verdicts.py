@@ -55,7 +55,8 @@ def test_random_verdicts_outrank_links_labels_and_the_model(trained, sample, joi
     work, after = repaired(source, config, tmp_path, rows, keepIds=False)
     assert len(assert_obeyed(work, rows)) > 100 and len(after) == len(before)
     assert (after.reset_index().groupby("entity_id").record_id.min().pipe(lambda own: own == own.index)).all()
-    untouched = before[~before.entity_id.isin(before.entity_id[before.record_id.isin({*sum(pools, [])})])]  # noqa: RUF017
+    named = before.entity_id[before.record_id.isin({record for pool in pools for record in pool})]
+    untouched = before[~before.group_id.isin(before.group_id[before.entity_id.isin(named)])]
     # With merge, the new parts are suitors of other clusters too.
     assert (after.entity_id[untouched.record_id].to_numpy() == untouched.entity_id).mean() >= (0.99 if merge else 1)
     assert pd.read_parquet(work / "cutLinks").p_same.notna().all()

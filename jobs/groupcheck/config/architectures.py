@@ -46,12 +46,12 @@ class PretrainedConfig(Section):
 
     @property
     def join_cut(self) -> float:
-        return self.false_merge_cost / (self.false_merge_cost + 1)
+        return round(self.false_merge_cost / (self.false_merge_cost + 1), 3)
 
     @property
     def cut(self) -> float:
         """A false split counts as two missed joins, as it spoils what the matcher had right."""
-        return self.false_merge_cost / (self.false_merge_cost + 2)
+        return round(self.false_merge_cost / (self.false_merge_cost + 2), 3)
 
 
 class SelfTaughtConfig(Section):
