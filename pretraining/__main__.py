@@ -19,14 +19,14 @@ from groupcheck.training.process_group import Ranks
 from groupcheck.training.self_taught.context import WEIGHTS
 from pretraining.examples import World, read_world
 from pretraining.task import Pretraining, PretrainingTask
-from pretraining.worlds import GENERATED, RIGHT, TWINS, build_world
+from pretraining.worlds import GENERATED, RARE_KINDS, build_world
 
 _LABELLED_EVERY, _RARE_EVERY = 3, 20
 
 
 def planned(count: int, sources: list[Path]) -> dict[str, Path | None]:
     """Name each world, and give the labelled data that it is taken from, if any."""
-    rare = (f"{kind}-{number}" for kind in (RIGHT, TWINS) for number in range(0, count, _RARE_EVERY))
+    rare = (f"{kind}-{number}" for kind in RARE_KINDS for number in range(0, count, _RARE_EVERY))
     worlds: dict[str, Path | None] = dict.fromkeys(rare)
     for number in range(count):
         turn, place = divmod(number, _LABELLED_EVERY)

@@ -30,9 +30,11 @@ from pretraining.damage import generated_records
 from pretraining.entities import log_uniform
 from pretraining.labelled import part_of, read_labelled
 from pretraining.matchers import Links, faultless, flawed, matched, threshold
+from pretraining.recoding import recoded
 
-# The names of generated worlds. Two kinds would be too rare by chance: groups that need no repair, and twins.
-GENERATED, RIGHT, TWINS = "generated", "right", "twins"
+GENERATED = "generated"
+# Kinds of generated worlds that would be too rare by chance: groups that need no repair, twins, and fields without words.
+RIGHT, TWINS, WORDLESS = RARE_KINDS = "right", "twins", "wordless"
 SUITORS, CLUSTERS = "suitors", "clusters"
 _FEWEST_LINKS = 3
 
@@ -77,6 +79,8 @@ def _write_input(chance: random.Random, folder: Path, source: Path | None) -> bo
         links = faultless(chance, links, truth)
     if (truth[links.a] == truth[links.b]).sum() < _FEWEST_LINKS:
         return False
+    if folder.name.startswith(WORDLESS):
+        fields, records = recoded(chance, fields, records)
     ids = np.array([f"{entity}-{row}" for row, entity in enumerate(truth)])
     records[list(fields)].assign(id=ids, block=blocks).to_parquet(folder / "records.parquet")
     config: dict = {"records": {"path": "records.parquet", "id": "id"}, "fields": fields}

@@ -3,17 +3,16 @@
 import numpy as np
 import pyarrow as pa
 import pytest
-import torch
 from scipy.special import expit
 
 from groupcheck.curation.questions import COUNT, RANDOM_JOIN, RANDOM_SPLIT, Question, ranked
 from groupcheck.curation.spot_checks import share_right, spot_checks
+from groupcheck.resolve.correction import correction
 from groupcheck.resolve.doubts import Ladder, doubts_in
 from groupcheck.resolve.entries import Verdict
 from groupcheck.resolve.truth import with_record_truth
 from groupcheck.resolve.verdicts import NO_VERDICTS, records_of, settle
 from groupcheck.store import schemas
-from groupcheck.resolve.correction import correction
 
 
 def doubt(source, target, worth, entities=("", "")):

@@ -63,8 +63,24 @@ def test_the_names_and_the_order_of_the_fields_do_not_matter(town):
     assert (found[town.entities.index] == town.entities).mean() > 0.99  # samples go by hashes of the names
 
 
+@pytest.mark.parametrize("others", [{}, {"city": "category"}, {"phone": "code"}], ids=str)
+def test_records_that_a_vector_describes_stay_together(town, others):
+    generator, persons = np.random.default_rng(0), pd.factorize(pd.DataFrame(town.people.records).person)[0]
+    vectors = generator.normal(size=(persons.max() + 1, 64))[persons] + generator.normal(0, 0.3, (len(persons), 64))
+    records = [record | {"face": vector} for record, vector in zip(town.people.records, vectors, strict=True)]
+    found = repaired(SimpleNamespace(records=records, links=town.people.links), {"face": "vector"} | others)
+    true_links = [link[:2] for link in town.people.links if link[:2] not in town.welded]
+    assert together(found, true_links) > 0.99 and together(found, town.welded) <= 0.2
+
+
+def test_too_few_examples_leave_the_groups_as_they_are():
+    people = People(0, 1)
+    people.links = [(people.record(people.person()), people.record(people.person()), 0.9) for _ in range(5)]
+    assert together(repaired(people), [link[:2] for link in people.links]) == 1
+
+
 def test_a_higher_cost_of_a_false_merge_merges_less(town):
-    bold, careful = (repaired(town.people, model={"name": "pretrained", "falseMergeCost": cost}) for cost in (0.1, 30))
+    bold, careful = (repaired(town.people, model={"falseMergeCost": cost}) for cost in (0.1, 30))
     assert bold.nunique() < town.entities.nunique() < careful.nunique()
     assert together(careful, town.twins) <= 0.1
 

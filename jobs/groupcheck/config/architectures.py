@@ -62,5 +62,4 @@ class SelfTaughtConfig(Section):
     name: Literal["self-taught"] = "self-taught"
 
 
-NEEDS_NO_LABELS = PretrainedConfig, SelfTaughtConfig
 ModelConfig = PairGnnConfig | GcnConfig | GatLstmConfig | PretrainedConfig | SelfTaughtConfig

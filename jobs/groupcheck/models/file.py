@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 from pydantic import TypeAdapter
 
-from groupcheck.config.architectures import NEEDS_NO_LABELS, ModelConfig
+from groupcheck.config.architectures import ModelConfig, PretrainedConfig, SelfTaughtConfig
 from groupcheck.config.masking import masked
 from groupcheck.config.training import Training
 from groupcheck.errors import InputError
@@ -66,7 +66,7 @@ class ModelFile:
 
     @property
     def is_self_taught(self) -> bool:
-        return isinstance(self.architecture, NEEDS_NO_LABELS)
+        return isinstance(self.architecture, PretrainedConfig | SelfTaughtConfig)
 
     def parts(self) -> tuple[dict[str, Any], tensorfile.Arrays]:
         features, arrays = self.features.parts()

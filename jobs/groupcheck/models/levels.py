@@ -96,6 +96,8 @@ class Levels(nn.Module):
 def _similarity(measured: Mapping[str, Tensor], known: Tensor) -> Tensor:
     """From 0 to 1, and 1 only for equal values."""
     names = [name for name in measured if name.endswith(("cosine", "editSimilarity", "jaroWinkler"))]
+    if len(names) > 1:  # an encoder's cosine is high for any two texts, so only the likeness units read it
+        names = [name for name in names if name != "cosine"]
     if names:
         best = torch.stack([measured[name] for name in names if name not in _WEAK_SIGNS]).amax(dim=0)
         return (best + sum(measured[name] for name in names) / len(names)) / (2 * known)

@@ -66,5 +66,6 @@ def variables(prefix: str) -> dict[str, str]:
 
 def code_digest() -> str:
     package = Path(__file__).parents[2]
-    sources = (file for file in sorted(package.rglob("*.py")) if "_assets" not in file.relative_to(package).parts)
+    files = sorted([*package.rglob("*.py"), *package.rglob("*.safetensors")])
+    sources = (file for file in files if "_assets" not in file.relative_to(package).parts)
     return hashlib.sha256(b"".join(file.read_bytes() for file in sources)).hexdigest()[:16]

@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 import pyarrow as pa
 
 from groupcheck.config import Config, load_config, parse_config
-from groupcheck.config.architectures import NEEDS_NO_LABELS, ModelConfig, PretrainedConfig
+from groupcheck.config.architectures import ModelConfig, PretrainedConfig
 from groupcheck.config.training import Training
 from groupcheck.console import log
 from groupcheck.errors import InputError
@@ -66,7 +66,7 @@ class GroupPlan:
 
     @property
     def is_self_taught(self) -> bool:
-        return isinstance(self.model, NEEDS_NO_LABELS)
+        return isinstance(self.model, PretrainedConfig)
 
     @property
     def wants_joins(self) -> bool:
@@ -75,7 +75,7 @@ class GroupPlan:
 
 def why_self_taught(counts: GroupCounts, config: Config) -> str | None:
     """Say why the model must teach itself, or return None if the labels are enough to train on."""
-    if isinstance(config.model, NEEDS_NO_LABELS):
+    if isinstance(config.model, PretrainedConfig):
         return "the config asks for it"
     # A partly labelled group whose labels agree counts as correct here: it teaches the same, only less.
     train = counts["train"]
@@ -93,7 +93,7 @@ def _has_both_kinds(train: dict[str, int], config: Config) -> bool:
     """Whether the model can be trained on these labels at all."""
     has_parts = config.model.name == "pair-gnn" and train.get("largeWrong")  # they show what belongs together
     is_correct_known = train["correct"] or train["agreeing"] or has_parts
-    return bool(train["wrong"] and is_correct_known and not isinstance(config.model, NEEDS_NO_LABELS))
+    return bool(train["wrong"] and is_correct_known and not isinstance(config.model, PretrainedConfig))
 
 
 def check_labels(counts: GroupCounts, config: Config) -> None:

@@ -23,7 +23,8 @@ from groupcheck.training.self_taught.examples import Examples, group_weights
 from groupcheck.training.self_taught.likeness import FEWEST_EXAMPLES, closeness, fit_unit
 
 _KINDS = ("name", "text", "list", "category", "number", *SCORES)
-_KIND_OF = {"name": "name", "text": "text", "names": "list", "set": "list", "category": "category"}
+_KIND_OF = {"text": "text", "names": "list", "set": "list", "category": "category"}  # and any other is a name
+_KIND_OF |= dict.fromkeys(("number", "date", "vector"), "number")
 DESCRIPTION_WIDTH = 78
 _HIDDEN = 96
 WEIGHTS = files("groupcheck.models") / "pretrained.safetensors"
@@ -76,9 +77,7 @@ def describe_levels(network: Pretrained, examples: Examples, features: FeatureSt
     signs = np.c_[examples.typical[:, OVERLAP + 1], link_level, scores[0][SCORES.index("similarity")]]
     samples = _Samples(weights, _centred(signs, weights[0]))
 
-    kinds = [
-        *(_KIND_OF.get(kind, "number" if kind in ("number", "date") else "name") for kind in features.fields.values())
-    ]
+    kinds = [_KIND_OF.get(kind, "name") for kind in features.fields.values()]
     of_data, rows, start = _of_the_data(examples, weights, features), [], 0
     for place, kind in enumerate([*kinds, *SCORES]):
         steps = (SCORE_LEVELS - 1, 1, 1, 1) if kind in SCORES else FIELD_STEPS

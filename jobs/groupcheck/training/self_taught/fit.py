@@ -11,6 +11,7 @@ from groupcheck.models.calibration import Calibration
 from groupcheck.models.file import Join, ModelFile
 from groupcheck.models.join_network import restore_join
 from groupcheck.models.pretrained import PretrainedJoin
+from groupcheck.resolve.splitting import NO_SPLITS
 from groupcheck.store import tensorfile
 from groupcheck.store.workdir import WorkDir
 from groupcheck.training.groups.fit import measured_model, read_shards
@@ -24,6 +25,8 @@ from groupcheck.training.self_taught.context import adapted
 from groupcheck.training.self_taught.examples import sample_examples
 from groupcheck.training.self_taught.likeness import FEWEST_EXAMPLES
 
+_ALL_BUT_CERTAIN = 0.9999  # as a join cut. Unlike NO_JOINS, it still lets a curator be asked about joins.
+
 
 @torch.no_grad()
 def train(plan: GroupPlan, ranks: Ranks) -> ModelFile:
@@ -31,7 +34,7 @@ def train(plan: GroupPlan, ranks: Ranks) -> ModelFile:
     shards, work = read_shards(plan, ranks, ("validation", "test")), WorkDir(plan.working_path)
     examples = sample_examples(work, features := shards["test"].features, ranks)
     network = adapted(examples, features)
-    join = Join(_weights(network), plan.model.join_cut)  # the same weights, with a correction of its own
+    weights = _weights(network)  # for the joins, which get a correction of their own
     counts = {"surePairs": len(examples.sure), "lookAlikes": len(examples.look_alikes)}
     counts["knownPairs"] = answers.correct_pairs(network.to(ranks.device), work, plan.verdicts, ranks)
     log.info(
@@ -39,10 +42,13 @@ def train(plan: GroupPlan, ranks: Ranks) -> ModelFile:
         "verdicts or labels settle {knownPairs:,} compared pairs".format(**counts)
     )
     counts["hasLearnt"] = min(counts["surePairs"], counts["lookAlikes"]) >= FEWEST_EXAMPLES
+    cut, join_cut = (plan.model.cut, plan.model.join_cut) if counts["hasLearnt"] else (NO_SPLITS, _ALL_BUT_CERTAIN)
+    if not counts["hasLearnt"]:
+        log.warning(f"warning: {FEWEST_EXAMPLES} of each are needed, so the model will leave the groups as they are")
     held_out = {split: HeldOut(network, shard, ranks) for split, shard in shards.items()}
     details = {"selfTaught": counts, "bestEpoch": 0, "history": []}
-    model = measured_model(plan, network, _weights(network), held_out, Calibration(), plan.model.cut, details, ranks)
-    return replace(model, join=join) if plan.wants_joins else model
+    model = measured_model(plan, network, _weights(network), held_out, Calibration(), cut, details, ranks)
+    return replace(model, join=Join(weights, join_cut)) if plan.wants_joins else model
 
 
 @torch.no_grad()
