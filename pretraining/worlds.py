@@ -33,7 +33,7 @@ from pretraining.matchers import Links, faultless, flawed, matched, threshold
 from pretraining.recoding import recoded
 
 GENERATED = "generated"
-# Kinds of generated worlds that would be too rare by chance: groups that need no repair, twins, and fields without words.
+# Kinds of generated worlds that would be too rare by chance: right groups, twins, and fields without words.
 RIGHT, TWINS, WORDLESS = RARE_KINDS = "right", "twins", "wordless"
 SUITORS, CLUSTERS = "suitors", "clusters"
 _FEWEST_LINKS = 3

@@ -28,7 +28,7 @@ SCORE = PAIR_FEATURES.index("score")
 _PAIR_INPUTS, _JOIN_INPUTS = levels.INPUTS + 10, levels.INPUTS + SHAPE_WIDTH + 5
 _PAIRS_AT_ONCE = 2**15  # of a giant group
 # On data that it has not seen, the network doubts the pairs of large groups too much. This is added to their logits.
-_BY_LOG_SIZE = 0.3
+_BY_LOG_SIZE = 0.15
 
 
 class PairGraph(NamedTuple):
