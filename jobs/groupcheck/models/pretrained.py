@@ -2,6 +2,8 @@
 
 Its weights do not depend on the fields. What does is kept beside them, and training.self_taught fits it: how pairs are
 read as levels, the table of what each level says, and a linear correction that verdicts and labels teach.
+
+Stored models depend on the constants here and in models.levels, so a change to one needs a new format version.
 """
 
 import math
