@@ -50,8 +50,8 @@ class PretrainedConfig(Section):
 
     @property
     def cut(self) -> float:
-        """A false split counts as two missed joins, as it spoils what the matcher had right."""
-        return round(self.false_merge_cost / (self.false_merge_cost + 2), 3)
+        """A false split counts as four missed joins, as it spoils what the matcher had right."""
+        return round(self.false_merge_cost / (self.false_merge_cost + 4), 3)
 
 
 class SelfTaughtConfig(Section):

@@ -29,8 +29,8 @@ _DRAFT_CUTS = (4.0, 2.0, 0.5)  # on the logits of the first round
 SCORE = PAIR_FEATURES.index("score")
 _PAIR_INPUTS, _JOIN_INPUTS = levels.INPUTS + 10, levels.INPUTS + SHAPE_WIDTH + 5
 _PAIRS_AT_ONCE = 2**15  # of a giant group
-# On data that it has not seen, the network doubts the pairs of large groups too much. This is added to their logits.
-_BY_LOG_SIZE, _WITHOUT_LINKS = 0.15, 0.6
+# Without links, the network doubts the pairs of large groups too much on unseen data. This is added to their logits.
+_BY_LOG_SIZE = 0.4
 
 
 class PairGraph(NamedTuple):
@@ -187,8 +187,8 @@ class Pretrained(Adapted, GroupNetwork):
         moved = self.corrected_by(terms, self.compared(batch.pair_features))
         # The more parts of its group a sparse record could belong to, the less likely any one of them is.
         moved = moved - batch.pair_features[:, LOG_PARTS] * self.features.marks_bridges
-        slope = _WITHOUT_LINKS if self.features.evidence == "groups" else _BY_LOG_SIZE
-        moved = moved + (batch.pair_features[:, GROUP_SIZE] - math.log(5)).clamp(0, 3) * slope
+        if self.features.evidence == "groups":
+            moved = moved + (batch.pair_features[:, GROUP_SIZE] - math.log(5)).clamp(0, 3) * _BY_LOG_SIZE
         logits = terms.sum(1)
         followed = pooled_logits(logits + moved, graph)[1] - pooled_logits(logits, graph)[1]
         return Prediction(group_logits + followed, logits + moved)
