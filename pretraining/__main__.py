@@ -13,10 +13,10 @@ from groupcheck.console import log
 from groupcheck.models.base import on_one_thread
 from groupcheck.store import tensorfile
 from groupcheck.store.workdir import WorkDir
+from groupcheck.training.adapting.context import WEIGHTS
 from groupcheck.training.engine import create_engine
 from groupcheck.training.loop import Trainer
 from groupcheck.training.process_group import Ranks
-from groupcheck.training.self_taught.context import WEIGHTS
 from pretraining.examples import World, read_world
 from pretraining.task import Pretraining, PretrainingTask
 from pretraining.worlds import GENERATED, RARE_KINDS, build_world

@@ -64,7 +64,7 @@ class Damage:
 
 
 def generated_records(chance: random.Random, count: int, has_twins: bool) -> tuple[dict[str, str], list[Values]]:
-    """Return the fields' types, and records that also have their `entity` and `block`."""
+    """Return the fields' types, and records that also have their `entity`, `block` and `source`."""
     invent = Attributes(chance)
     attributes, sizes = invent.of_a_world(is_tidy=has_twins), entity_sizes(chance, count)
     level = log_uniform(chance, 0.04, 0.25 if has_twins else 0.6) * (2 if len(attributes) < 3 else 1)
@@ -111,5 +111,6 @@ def generated_records(chance: random.Random, count: int, has_twins: bool) -> tup
                 one, other = (record.pop(name, None) for name in confused)
                 moved = (other, one) if chance.random() < 0.5 else (" ".join(filter(None, (other, one))) or None, None)
                 record |= dict(zip(confused, moved, strict=True))
-            records.append(record | {"entity": entity, "block": whole["f0"] if is_blocked else ""})
+            source = str((first_source + number) % max(sizes)) if 1 < max(sizes) <= 5 else None
+            records.append(record | {"entity": entity, "block": whole["f0"] if is_blocked else "", "source": source})
     return {name: attribute.kind for name, attribute in attributes.items()}, records

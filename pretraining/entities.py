@@ -28,35 +28,7 @@ def log_uniform(chance: random.Random, low: float, high: float) -> float:
 @cache
 def _all_words() -> list[str]:
     chance = random.Random(0)
-    onsets, endings = (
-        [
-            "b",
-            "c",
-            "d",
-            "f",
-            "g",
-            "h",
-            "j",
-            "k",
-            "l",
-            "m",
-            "n",
-            "p",
-            "r",
-            "s",
-            "t",
-            "v",
-            "w",
-            "z",
-            "br",
-            "ch",
-            "st",
-            "tr",
-            "sh",
-            "gr",
-        ],
-        ["", "", "", *"nrlstm"],
-    )
+    onsets, endings = [*"bcdfghjklmnprstvwz", "br", "ch", "st", "tr", "sh", "gr"], ["", "", "", *"nrlstm"]
     syllables = [onset + vowel + ending for onset in onsets for vowel in "aeiou" for ending in endings]
     return sorted({"".join(chance.choices(syllables, k=chance.choice((1, 2, 2, 2, 3, 3)))) for _ in range(80_000)})
 
@@ -157,6 +129,26 @@ class Attributes:
         kind = "name" if length < 5 and chance.random() < 0.35 else "text"
         return Attribute(kind, draw, sibling=sibling, numbered=in_a_series, of_a_unit=of_a_unit)
 
+    def listed(self, name: Attribute) -> Attribute:
+        """A name amid stock phrases that many entities share, such as a shop's extras or the words for a department."""
+        chance, word, has_numbers = self.chance, self.vocabulary(20, 400), self.chance.choice((0, 0.1, 0.3))
+        stock = [
+            " ".join(
+                f"{chance.randint(1, 300)}{word()[:2]}" if chance.random() < has_numbers else word()
+                for _ in range(chance.randint(1, 5))
+            )
+            for _ in range(round(log_uniform(chance, 8, 300)))
+        ]
+        most, leading = chance.choice((1, 2, 3, 5)), chance.choice((0, 0, 0.4))
+
+        def mention(value: str) -> str:
+            for _ in range(chance.randint(0, most)):
+                added = stock[int(len(stock) * chance.random() ** 3)]
+                value = f"{added} {value}" if chance.random() < leading else f"{value} {added}"
+            return value
+
+        return name._replace(kind="text", mention=mention)
+
     def topic(self) -> Attribute:
         """Words or names of which each record has a few of its entity's own, among others."""
         chance, kind = self.chance, self.chance.choice(("text", "text", "set", "names"))
@@ -190,7 +182,7 @@ class Attributes:
     def of_a_world(self, is_tidy: bool) -> dict[str, Attribute]:
         chance = self.chance
         plain = [self.word, self.code, self.code, self.category, self.date, self.phrase, self.number]
-        kind = chance.choices(("people", "named things", "texts", "loose"), (3, 1, 0, 0) if is_tidy else (4, 4, 2, 2))[
+        kind = chance.choices(("people", "named things", "texts", "loose"), (3, 1, 0, 0) if is_tidy else (4, 4, 3, 2))[
             0
         ]
         if kind == "people":
@@ -208,6 +200,8 @@ class Attributes:
         else:
             found = {"f0": self.phrase() if chance.random() < 0.35 else self.word(5, 100)}
             more = [*[self.topic] * chance.randint(1, 4), *chance.choices(plain, k=chance.randint(0, 2))]
+        if found["f0"].numbered and not is_tidy and chance.random() < (0.7 if kind == "texts" else 0.3):
+            found["f0"] = self.listed(found["f0"])
         return found | {f"g{place}": make() for place, make in enumerate(more)}
 
 
@@ -244,6 +238,8 @@ def true_values(chance: random.Random, attributes: dict[str, Attribute], count: 
     """Some entities are relatives of others, such as twins or branches, and differ from them in only a few fields."""
     own = [name for name, attribute in attributes.items() if not attribute.is_derived]
     related, in_series = chance.choice((0, 0.02, 0.04, 0.08, 0.15, 0.4, 0.7)), chance.choice((0, 0.5, 0.9))
+    if not (attributes["f0"].numbered or any(each.mention and each.sibling for each in attributes.values())):
+        related = chance.choice((0, 0, 0, 0.005, 0.02, 0.1))  # few people are twins, though many products are
     # For each kind of relative, the fields in which they differ. Their names nearly always do.
     kinds = [
         {name for name in own if chance.random() < (0.9 if name == "f0" else share)} or {"f0"}

@@ -4,9 +4,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 import pyarrow as pa
 import torch
+from scipy.sparse import csr_array
 from torch import Tensor
 
 from groupcheck.compute.arrow import flattened
@@ -20,9 +20,9 @@ from groupcheck.store import schemas
 from groupcheck.store.outputs import DATASET
 from groupcheck.store.parquet import read_whole
 from groupcheck.store.workdir import WorkDir
+from groupcheck.training.adapting.context import describe_levels
+from groupcheck.training.adapting.examples import sample_examples
 from groupcheck.training.process_group import Ranks
-from groupcheck.training.self_taught.context import describe_levels
-from groupcheck.training.self_taught.examples import sample_examples
 from pretraining.worlds import CLUSTERS, SUITORS, entities_of
 
 _WITHOUT_LINKS = 0.02  # the share of groups whose links are hidden, as the Scorer's may be
@@ -46,7 +46,8 @@ def read_world(folder: Path) -> World:
     work = WorkDir(str(folder / "work"))
     features = FeatureState.from_bytes(Path(work.path(DATASET), FILE_NAME).read_bytes())
     network, joiner = Pretrained(features), PretrainedJoin(features)
-    descriptions = describe_levels(network, sample_examples(work, features, Ranks.alone()), features)
+    examples = sample_examples(work, features, work.manifest(DATASET)["config"], Ranks.alone())
+    descriptions = describe_levels(network, examples, features)
     joiner.levels = network.levels
 
     rows = _one_batch(work.path(DATASET), schemas.GROUP_FEATURES)
@@ -60,9 +61,10 @@ def read_world(folder: Path) -> World:
 
     arrays = JoinArrays(_one_batch(str(folder / SUITORS), schemas.SUITORS), features)
     suitors, clusters = arrays.suitors, read_whole(str(folder / CLUSTERS), schemas.ENTITIES)
-    counts = pd.Series(entities_of(clusters["record_id"])).groupby(clusters["entity_id"].to_numpy()).value_counts()
-    commonest = counts.groupby(level=0).head(1).reset_index(level=1).iloc[:, 0]
-    own, other = (commonest[ids].to_numpy() for ids in suitors.both("id"))
+    names, cluster = np.unique(clusters["entity_id"].to_numpy(), return_inverse=True)
+    shares = csr_array((1 / np.bincount(cluster)[cluster], (cluster, entities_of(clusters["record_id"]))))
+    own, other = (shares[names.searchsorted(ids)] for ids in suitors.both("id"))
+    true_share = (own * other).sum(axis=1)  # of the pairs of records that the join would make
     stake = suitors.both("size").min(axis=0) ** 0.7 * ~suitors.agree_on("group_id") / 2
 
     pairs, joins = network.graph(batch), joiner.graph(arrays.batch(np.arange(len(suitors.counts))))
@@ -70,7 +72,7 @@ def read_world(folder: Path) -> World:
     of_pairs, of_joins = places.short().split([len(pairs.levels), len(joins.levels)])
     pairs = pairs._replace(levels=of_pairs, inputs=pairs.inputs.half(), pairs=pairs.pairs.short())
     joins = joins._replace(levels=of_joins, inputs=joins.inputs.half(), owner=joins.owner.short())
-    of_joins = (torch.tensor(each, dtype=torch.float32) for each in (own == other, stake))
+    of_joins = (torch.tensor(each, dtype=torch.float32) for each in (true_share, stake))
     return World(descriptions[used], pairs, same, weights, is_correct.float(), joins, *of_joins)
 
 

@@ -49,9 +49,23 @@ def matched(chance: random.Random, fields: pd.DataFrame, truth: np.ndarray) -> L
     return links._replace(scores=links.scores + (hint > 0) / len(fields.columns))
 
 
+def as_texts(fields: pd.DataFrame) -> pd.DataFrame:
+    return fields.map(lambda value: " ".join(value) if np.ndim(value) else "" if pd.isna(value) else str(value))
+
+
+def blocked(chance: random.Random, links: Links, fields: pd.DataFrame, truth: np.ndarray) -> Links:
+    """Keep the pairs that agree on a blocking key. The groups then never show how those fields can be damaged."""
+    names = chance.sample(list(fields), min(chance.choice((1, 2, 2)), len(fields.columns)))
+    texts, length = as_texts(fields[names]), chance.choice((3, 100, 100))
+    keys = np.array([pd.factorize(texts[name].str[:length].replace("", None))[0] for name in names])
+    agree = (keys[:, links.a] == keys[:, links.b]) & (keys[:, links.a] >= 0)
+    kept, is_same = agree.any(axis=0) if chance.random() < 0.7 else agree.all(axis=0), truth[links.a] == truth[links.b]
+    return links.take(kept) if kept[is_same].sum() > 0.6 * is_same.sum() else links  # nobody would keep a worse key
+
+
 def _scored(chance: random.Random, fields: pd.DataFrame, truth: np.ndarray) -> Links:
     names = [name for place, name in enumerate(fields) if not place or chance.random() < 0.9]
-    texts = fields[names].map(lambda value: " ".join(value) if np.ndim(value) else "" if pd.isna(value) else str(value))
+    texts = as_texts(fields[names])
     kind = chance.choices(("text", "probabilistic", "rules"), (4, 5 * (len(names) > 2), len(names) > 2))[0]
     if kind == "text":
         return _similar(chance, texts[names[: chance.randint(1, len(names))]], chance.choice((3, 5, 10, 10, 60)))

@@ -15,8 +15,8 @@ from torch.optim.lr_scheduler import LRScheduler, OneCycleLR
 
 from groupcheck.console import log
 from groupcheck.models.pretrained import JoinGraph, PairGraph
+from groupcheck.training.adapting.context import DESCRIPTION_WIDTH, Shipped
 from groupcheck.training.engine import Learning
-from groupcheck.training.self_taught.context import DESCRIPTION_WIDTH, Shipped
 from pretraining.examples import World
 
 _PAIRS_A_PIECE, _PIECES_A_BATCH = 800, 8

@@ -13,8 +13,9 @@ import pyarrow as pa
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import minimum_spanning_tree
 
-from groupcheck.compute.arrow import as_lists, components, flattened, with_columns
+from groupcheck.compute.arrow import as_lists, codes_of, components, flattened, with_columns
 from groupcheck.compute.embedded import Embedded
+from groupcheck.compute.hashing import mix, ragged
 from groupcheck.compute.session import Session
 from groupcheck.compute.stage import View
 from groupcheck.console import log
@@ -28,8 +29,8 @@ from groupcheck.store.outputs import DATASET
 from groupcheck.store.workdir import WorkDir
 from pretraining.damage import generated_records
 from pretraining.entities import log_uniform
-from pretraining.labelled import part_of, read_labelled
-from pretraining.matchers import Links, faultless, flawed, matched, threshold
+from pretraining.labelled import part_of, read_labelled, varied
+from pretraining.matchers import Links, blocked, faultless, flawed, matched, threshold
 from pretraining.recoding import recoded
 
 GENERATED = "generated"
@@ -63,10 +64,10 @@ def _write_input(chance: random.Random, folder: Path, source: Path | None) -> bo
     """Returns whether the draw gave something to repair."""
     count, links = round(log_uniform(chance, *((30, 400) if chance.random() < 0.1 else (600, 2500)))), None
     if source:
-        fields, records, links = part_of(chance, read_labelled(source), count)
+        fields, records, links = varied(chance, part_of(chance, read_labelled(source), count))
     else:
         fields, rows = generated_records(chance, count, folder.name.startswith(TWINS))
-        records = pd.DataFrame(rows, columns=[*fields, "entity", "block"])
+        records = pd.DataFrame(rows, columns=[*fields, "entity", "block", "source"])
     fields = {name: kind for name, kind in fields.items() if records[name].notna().any()}
     truth, blocks = pd.factorize(records.entity)[0], records.block.to_numpy()
     if not fields:
@@ -75,6 +76,11 @@ def _write_input(chance: random.Random, folder: Path, source: Path | None) -> bo
         links = matched(chance, records[list(fields)], truth)
         links = links.take(blocks[links.a] == blocks[links.b])
         links = links if source else flawed(chance, links, truth, folder.name.startswith(TWINS))
+    if chance.random() < 0.4:
+        links = blocked(chance, links, records[list(fields)], truth)
+    sources = records.source.to_numpy()
+    if has_rule := records.source.notna().all() and chance.random() < 0.6:
+        links = links.take((sources[links.a] != sources[links.b]) | (chance.random() < 0.3))
     if is_right := folder.name.startswith(RIGHT):
         links = faultless(chance, links, truth)
     if (truth[links.a] == truth[links.b]).sum() < _FEWEST_LINKS:
@@ -82,9 +88,10 @@ def _write_input(chance: random.Random, folder: Path, source: Path | None) -> bo
     if folder.name.startswith(WORDLESS):
         fields, records = recoded(chance, fields, records)
     ids = np.array([f"{entity}-{row}" for row, entity in enumerate(truth)])
-    records[list(fields)].assign(id=ids, block=blocks).to_parquet(folder / "records.parquet")
+    records[list(fields)].assign(id=ids, block=blocks, source=sources).to_parquet(folder / "records.parquet")
     config: dict = {"records": {"path": "records.parquet", "id": "id"}, "fields": fields}
     config |= {"merge": {"within": ["block"]} if len(set(blocks)) > 1 else {}}
+    config |= {"rules": {"duplicateFree": {"source": True}}} if has_rule else {}
     config |= _write_links(chance, folder, ids, links, 0 if is_right else threshold(chance, links, truth))
     (folder / "config.json").write_text(json.dumps(config))
     return True
@@ -124,11 +131,14 @@ def _write_suitors(chance: random.Random, session: Session, folder: Path) -> Non
 
     def scored(rows: pa.Table) -> pa.Table:
         (ids, starts), (a, offsets) = flattened(rows["record_ids"]), flattened(rows["pair_a"])
-        parts = np.where(generator.random(len(ids)) < strays, -1 - np.arange(len(ids)), entities_of(ids))
         ends = np.array([a, flattened(rows["pair_b"])[0]]) + starts[:-1].repeat(np.diff(offsets))
+        parts = codes_of(entities_of(ids) << 20 | ragged(np.diff(starts))[0])
+        linked = parts[ends[:, flattened(rows["pair_linked"])[0].to_numpy(zero_copy_only=False)]]
+        welded = linked[:, mix(mix(linked[0]) + mix(linked[1])) / 2**64 < overlooked]
+        parts = components(welded[0], welded[1], len(ids))[parts]
+        parts = np.where(generator.random(len(ids)) < strays, -1 - np.arange(len(ids)), parts)
         p_same = np.where(parts[ends[0]] == parts[ends[1]], 0.9, 0.1).astype(np.float32)
-        p_correct = (generator.random(len(rows)) < overlooked) * (np.diff(starts) < 12) * 1.0
-        return with_columns(rows, {"p_correct": p_correct, "p_same": as_lists(offsets, p_same)})
+        return with_columns(rows, {"p_correct": np.zeros(len(rows)), "p_same": as_lists(offsets, p_same)})
 
     with work.scratch() as scratch, ByGroup.open(session, scratch) as groups:
         repairer = Repairer(groups, uses_labels=False)

@@ -109,7 +109,7 @@ def test_the_shipped_weights_are_small_and_say_what_they_saw():
 def test_a_seed_decides_a_generated_world(seed):
     (fields, records), again = (generated_records(random.Random(seed), 80, seed % 4 == 0) for _ in range(2))
     assert (fields, records) == again and len(records) >= 80
-    assert all(record.keys() <= {*fields, "entity", "block"} for record in records)
+    assert all(record.keys() <= {*fields, "entity", "block", "source"} for record in records)
 
 
 def test_pretraining_lowers_the_loss_on_worlds_that_it_has_not_seen(tmp_path):

@@ -131,6 +131,20 @@ def test_a_stored_checkpoint_resumes_to_the_weights_of_an_unbroken_run(stored, t
     torch.testing.assert_close(found[1][1], found[0][1], rtol=0, atol=1e-4)
 
 
+@pytest.mark.parametrize("version", ["v1", "v4"])
+def test_training_can_start_from_a_stored_model(version, tmp_path):
+    stored = ROOT / "tests/stored" / version / "work"
+    work, before = shutil.copytree(stored, tmp_path / "work"), ModelFile.load(str(stored / "model.safetensors"))
+    training = {"epochs": 1, "learningRate": 1e-6, "startFrom": str(stored / "model.safetensors")}
+    manifest = json.loads((work / "groups" / MANIFEST).read_text())
+    manifest["config"] |= {"training": training, "model": before.architecture.model_dump(), "verdicts": None}
+    write_json(work / "groups" / MANIFEST, manifest)
+    assert_runs(work, "build_dataset", "train")
+    after = ModelFile.load(str(work / "model.safetensors"))
+    assert after.features.version == before.features.version
+    assert all(after.weights[name] == pytest.approx(array, abs=1e-3) for name, array in before.weights.items())
+
+
 def test_stored_models_give_their_scores_on_newly_built_features(stored, work):
     assert_runs(work, "build_dataset", model=work / "model.safetensors")
     (rows,) = pq.read_table(work / "groupDataset").combine_chunks().to_batches()

@@ -61,8 +61,7 @@ def main() -> None:
         with work.claimed(), work.scratch() as staged:
             plan = plan_for(work, arguments["config"])
             if isinstance(plan, GroupPlan) and plan.wants_joins:
-                lack = "learn none from answers" if plan.is_self_taught else "join only by labels"
-                log.warning(f"warning: under a launcher no joins are learnt, so this model will {lack}")
+                log.warning("warning: under a launcher, labels and answers teach this model nothing about joins")
             if rank:
                 train_rank(plan, staged, use_gpu)
             else:

@@ -160,7 +160,7 @@ class Config(Section):
     def _name_the_model(cls, model: Any) -> Any:
         if not isinstance(model, dict):
             return model
-        model = {"name": "pretrained" if "falseMergeCost" in model else PairGnnConfig().name, **model}
+        model = {"name": PairGnnConfig().name, **model}
         if model["name"] == "self-taught":
             model["name"] = "pretrained"
         if str(model["name"]) not in _MODELS:

@@ -6,8 +6,18 @@ from pydantic import Field
 
 from groupcheck.config.sections import Section
 
+USUAL_COST = 1.5  # of a false merge, in missed joins
+
+
+def at_cost(cut: float, false_merge_cost: float) -> float:
+    """Move a cut that suits the usual cost of a false merge: its odds grow in proportion to the cost."""
+    weighted = cut * false_merge_cost / USUAL_COST
+    return round(weighted / (weighted + 1 - cut), 3)
+
 
 class PairGnnConfig(Section):
+    """The pretrained network, trained further if the labels are enough for that."""
+
     default_learning_rate: ClassVar[float] = 0.005
 
     name: Literal["pair-gnn"] = "pair-gnn"
@@ -15,7 +25,8 @@ class PairGnnConfig(Section):
     layers: int = Field(2, ge=1)
     dropout: float = Field(0.1, ge=0, lt=1)
     jitter: float = Field(0.25, ge=0)
-    ensemble: int = Field(2, ge=1)
+    ensemble: int = Field(2, ge=1)  # only for models.pair_gnn
+    false_merge_cost: float | None = Field(None, gt=0, allow_inf_nan=False)
 
 
 class GcnConfig(Section):
@@ -37,21 +48,25 @@ class GatLstmConfig(Section):
 
 
 class PretrainedConfig(Section):
-    """The network that needs no labels. It takes the place of any other if the labels are too few."""
+    """The pretrained network, which labels and verdicts only correct. Any other leads here if the labels are few."""
 
     default_learning_rate: ClassVar[None] = None
 
     name: Literal["pretrained"] = "pretrained"
-    false_merge_cost: float = Field(1.5, gt=0, allow_inf_nan=False)  # in missed joins
+    false_merge_cost: float = Field(USUAL_COST, gt=0, allow_inf_nan=False)
+
+    @classmethod
+    def in_place_of(cls, model: "ModelConfig") -> "PretrainedConfig":
+        return cls.model_validate({"falseMergeCost": getattr(model, "false_merge_cost", None) or USUAL_COST})
 
     @property
     def join_cut(self) -> float:
-        return round(self.false_merge_cost / (self.false_merge_cost + 1), 3)
+        return at_cost(USUAL_COST / (USUAL_COST + 1), self.false_merge_cost)
 
     @property
     def cut(self) -> float:
         """A false split counts as four missed joins, as it spoils what the matcher had right."""
-        return round(self.false_merge_cost / (self.false_merge_cost + 4), 3)
+        return at_cost(USUAL_COST / (USUAL_COST + 4), self.false_merge_cost)
 
 
 class SelfTaughtConfig(Section):

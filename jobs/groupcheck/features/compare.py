@@ -33,15 +33,18 @@ def feature_names(name: str, kind: FieldType, encoded: bool) -> tuple[str, ...]:
     return tuple(f"{name}.{feature}" for feature in ("known", *by_view, *direct, *by_vector))
 
 
-def compare(fields: list[Field], pairs: Pairs, into: np.ndarray | None = None) -> np.ndarray:
+def compare(
+    fields: list[Field], pairs: Pairs, into: np.ndarray | None = None, ends: list[Pairs] | None = None
+) -> np.ndarray:
     """Return a matrix with a row for each of the fields' `feature_names`, and a column for each pair.
 
     All of a field's features are 0 for a pair in which either value is empty. The matrix is a view of the leading
-    columns of `into`, which has a row for each pair.
+    columns of `into`, which has a row for each pair. `ends` take the place of `pairs` in each field; see
+    features.respellings.
     """
     widths = [len(feature_names("", field.kind, field.vectors is not None)) for field in fields]
     matrix = np.empty((len(pairs.a), sum(widths)), np.float32) if into is None else into[:, : sum(widths)]
-    of_values = [_value_pairs(field, pairs) for field in fields]
+    of_values = list(map(_value_pairs, fields, ends or [pairs] * len(fields)))
     by_field, start = _compare_bags(fields, [values for values, _ in of_values]), 0
     for field, width, (values, places), by_view in zip(fields, widths, of_values, by_field, strict=True):
         direct = _DIRECT[field.kind].compare(field, values) if field.kind in _DIRECT else []

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from groupcheck.compute.arrow import as_lists, codes_of, matrix_rows
 from groupcheck.compute.hashing import offsets_of, whole
-from groupcheck.features import bridges, compare, copies, sketches, structure
+from groupcheck.features import bridges, compare, copies, respellings, sketches, structure
 from groupcheck.features.field import Field
 from groupcheck.features.pairs import Graph, Pairs, choose_pairs
 from groupcheck.features.partners import alike_pairs
@@ -42,9 +42,10 @@ def field_feature_names(state: FeatureState) -> list[str]:
 
 def compare_fields(fields: list[Field], pairs: Pairs, state: FeatureState, into: np.ndarray) -> np.ndarray:
     """Fill the leading columns of `into` with `field_feature_names`. Returns those of `compare`, transposed."""
-    by_field = compare.compare(fields, pairs, into)
+    ends = respellings.by_field(fields, pairs) if state.sees_respellings else [pairs] * len(fields)
+    by_field = compare.compare(fields, pairs, into, ends)
     if state.has_sketches:
-        sketches.compare(fields, pairs, into[:, len(by_field) :])
+        sketches.compare(fields, pairs, ends, into[:, len(by_field) :])
     return by_field
 
 

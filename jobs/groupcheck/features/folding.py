@@ -98,5 +98,5 @@ class Folding(NamedTuple):
 
 FOLDINGS = {
     1: Folding(version_1.fold, version_1.plain, version_1.plain_name),
-    **dict.fromkeys((2, 3, 4, 5), Folding(fold, plain, plain_name)),
+    **dict.fromkeys((2, 3, 4, 5, 6), Folding(fold, plain, plain_name)),
 }

@@ -20,32 +20,8 @@ from groupcheck.features.state import FeatureState
 
 OF_RECORDS = ("words.overlap", "words.jaccard")
 _KINDS = ("name", "text", "category")
-_ORDINALS = pa.array(
-    [
-        "i",
-        "ii",
-        "iii",
-        "iv",
-        "v",
-        "vi",
-        "vii",
-        "viii",
-        "ix",
-        "x",
-        "xi",
-        "xii",
-        "xiii",
-        "xiv",
-        "xv",
-        "xvi",
-        "xvii",
-        "xviii",
-        "xix",
-        "xx",
-        "jr",
-        "sr",
-    ]
-)
+_UP_TO_NINE = ("", "i", "ii", "iii", "iv", "v", "vi", "vii", "viii", "ix")
+_ORDINALS = pa.array([*_UP_TO_NINE[1:], *(f"x{ones}" for ones in _UP_TO_NINE), "xx", "jr", "sr"])
 _LANES = 4  # of 64 bits, for a record's words
 _LEADING_WORDS = 24  # of each value: a long text would fill the sketch
 
@@ -59,8 +35,9 @@ def feature_names(state: FeatureState) -> list[str]:
     return [*by_field, *OF_RECORDS * state.has_sketches]
 
 
-def compare(fields: list[Field], pairs: Pairs, into: np.ndarray) -> None:
+def compare(fields: list[Field], pairs: Pairs, ends: list[Pairs], into: np.ndarray) -> None:
     """Fill the leading columns of `into`, which has a row for each pair, with `feature_names`."""
+    ends = [of_field for field, of_field in zip(fields, ends, strict=True) if field.kind in _KINDS]
     fields = [field for field in fields if field.kind in _KINDS]
     into[:, : 2 * len(fields) + len(OF_RECORDS)] = 0
     if not fields:
@@ -70,7 +47,7 @@ def compare(fields: list[Field], pairs: Pairs, into: np.ndarray) -> None:
     values = np.array([field.codes + start for field, start in zip(fields, starts, strict=False)])
     for place, held in enumerate(numbers[values]):
         if held.any():
-            shared, fewer, _ = _intersected(held[None], pairs)
+            shared, fewer, _ = _intersected(held[None], ends[place])
             into[:, 2 * place], into[:, 2 * place + 1] = np.log1p(np.array([shared, fewer - shared], np.float32))
     shared, fewer, total = _intersected(np.bitwise_or.reduce(words[:, values], axis=1), pairs)
     into[:, 2 * len(fields)], into[:, 2 * len(fields) + 1] = shared / fewer.clip(1), shared / (total - shared).clip(1)

@@ -61,6 +61,11 @@ class FeatureState:
         """Whether pairs are compared by their numbers, and by their words in any field. See features.sketches."""
         return self.version >= 5
 
+    @property
+    def sees_respellings(self) -> bool:
+        """Whether values that differ only in spaces or in their field compare as equal. See features.respellings."""
+        return self.version >= 6
+
     def counts_of(self, tokens: np.ndarray | list[int]) -> np.ndarray:
         """Return how many records held each token. An unlisted token gets the highest count that it could have had."""
         counts = np.full(len(tokens), self._unlisted_count)
@@ -134,24 +139,28 @@ class FeatureState:
         return tensorfile.digest(*self.parts()).hex()
 
 
-def fit_features(job: Job, records: Table, config: Config, record_count: int) -> FeatureState:
+def fit_features(
+    job: Job, records: Table, config: Config, record_count: int, version: int = FEATURE_VERSION
+) -> FeatureState:
     """Only the commonest tokens reach the driver, and their number is capped."""
 
     def common(counted: pa.Table) -> pa.Table:
         return grouped(counted, ["token"], {"count": ("count", "sum")}).filter(pc.field("count") > UNLISTED_COUNT)
 
     fields, real = config.field_types, config.not_placeholders
-    counted = job.map(lambda rows: by_key(count_tokens(rows, fields, real), "token"), records)
+    counted = job.map(lambda rows: by_key(count_tokens(rows, fields, real, version), "token"), records)
     listed = job.top(View(common, counted), ["-count", "token"], MAX_TOKENS).sort_by("token")
     rarity = record_count, listed["token"].to_numpy(), listed["count"].to_numpy()
     encoders = {name: Encoder.at(source) for name, source in config.encoders.items()}
-    return FeatureState(fields, config.evidence, *rarity, encoders, config.model.name == "gat-lstm", real)
+    return FeatureState(fields, config.evidence, *rarity, encoders, config.model.name == "gat-lstm", real, version)
 
 
-def count_tokens(records: pa.Table, fields: dict[str, FieldType], real: Mapping[str, Sequence[str]]) -> pa.Table:
+def count_tokens(
+    records: pa.Table, fields: dict[str, FieldType], real: Mapping[str, Sequence[str]], version: int = FEATURE_VERSION
+) -> pa.Table:
     """Count how many of these records hold each token."""
     values = distinct_values(fields, {name: whole(records[field_column(name)]) for name in fields}, real)
-    found = bags(fields, values)
+    found = bags(fields, values, version)
     counts = np.zeros(len(found.vocabulary), np.int64)
     for name, views in found.by_field.items():
         for rows, tokens in views:

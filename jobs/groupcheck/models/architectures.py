@@ -3,9 +3,13 @@
 from groupcheck.config.architectures import GatLstmConfig, GcnConfig, ModelConfig, PretrainedConfig, SelfTaughtConfig
 from groupcheck.features.state import FeatureState
 from groupcheck.models.base import GroupNetwork
+from groupcheck.models.fine_tuned import FineTuned
 from groupcheck.models.pair_gnn import PairGnn
 from groupcheck.models.pretrained import Pretrained
 from groupcheck.models.self_taught import SelfTaught
+
+# Features of an earlier version keep the network that their models and checkpoints hold.
+FINE_TUNED_FROM = 6
 
 
 def build_group_network(config: ModelConfig, features: FeatureState) -> GroupNetwork:
@@ -21,4 +25,4 @@ def build_group_network(config: ModelConfig, features: FeatureState) -> GroupNet
         return Pretrained(features)
     if isinstance(config, SelfTaughtConfig):
         return SelfTaught(features)
-    return PairGnn(config, features)
+    return FineTuned(config, features) if features.version >= FINE_TUNED_FROM else PairGnn(config, features)

@@ -60,7 +60,7 @@ class GroupBatch(NamedTuple):
 
 
 class Prediction(NamedTuple):
-    """A network's logits. In training, an ensemble gives one row for each of its members."""
+    """A network's logits. In training, it may give several rows, each of which gets the loss."""
 
     group_logits: Tensor  # of "correct"
     pair_logits: Tensor  # of "the same entity"

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Protocol
+from typing import Any, Literal, NamedTuple, Protocol
 
 import numpy as np
 from pydantic import TypeAdapter
@@ -20,6 +20,7 @@ from groupcheck.store.formats import upgraded
 FORMAT_VERSION = 2
 VERSION_WITH_JOIN = 3  # only a file that holds a join network needs it
 _VERSION_OF = {"self-taught": 4, "pretrained": 5}  # likewise
+_VERSION_WITH_LABELS_ON_PRETRAINED = 6
 WEIGHTS, _JOIN_WEIGHTS = "weights.", "join."
 TABULAR_KIND = "network"  # a file without a "kind" holds a group model
 
@@ -68,6 +69,19 @@ class ModelFile:
     def is_self_taught(self) -> bool:
         return isinstance(self.architecture, PretrainedConfig | SelfTaughtConfig)
 
+    @property
+    def join_kind(self) -> Literal["pretrained", "fine-tuned", "self-taught", "from scratch"]:
+        """Which network the join's weights are for. Only earlier releases made the last two."""
+        assert self.join
+        if "table" in self.join.weights:
+            return "fine-tuned" if "own.0.weight" in self.join.weights else "pretrained"
+        return "self-taught" if self.is_self_taught else "from scratch"
+
+    @property
+    def undoes_splits(self) -> bool:
+        """Whether its joins were trained on the parts of one group too."""
+        return bool(self.join) and self.join_kind in ("fine-tuned", "from scratch")
+
     def parts(self) -> tuple[dict[str, Any], tensorfile.Arrays]:
         features, arrays = self.features.parts()
         description: dict[str, Any] = {
@@ -86,6 +100,8 @@ class ModelFile:
             arrays |= {_JOIN_WEIGHTS + name: array for name, array in self.join.weights.items()}
         if self.is_self_taught:
             description["formatVersion"] = _VERSION_OF[self.architecture.name]
+        elif "table" in self.weights or (self.join and "table" in self.join.weights):
+            description["formatVersion"] = _VERSION_WITH_LABELS_ON_PRETRAINED
         return without_secrets(description), arrays | {WEIGHTS + name: array for name, array in self.weights.items()}
 
     def to_bytes(self) -> bytes:
@@ -133,7 +149,7 @@ def checked(description: dict[str, Any], arrays: tensorfile.Arrays, origin: str)
 
     The numbers need checking because exports and files of version 1 have no checksum.
     """
-    description = upgraded(description, origin, max(_VERSION_OF.values()))
+    description = upgraded(description, origin, _VERSION_WITH_LABELS_ON_PRETRAINED)
     numbers = (
         {name: description.get(name, 0) for name in ("cut", "joinCut")} | description.get("calibration", {}) | arrays
     )

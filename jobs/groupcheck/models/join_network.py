@@ -1,4 +1,4 @@
-"""The network that judges whether two clusters are one entity: first alone, then with their rivals in view."""
+"""Running a model's join network. `FromScratchJoin` is the one that releases 0.2 and 0.3 trained on labels."""
 
 import numpy as np
 import torch
@@ -9,14 +9,15 @@ from groupcheck.features.state import FeatureState
 from groupcheck.models.base import Standardize, as_weights_of
 from groupcheck.models.calibration import check_finite_scores
 from groupcheck.models.file import ModelFile
+from groupcheck.models.fine_tuned import FineTunedJoin
 from groupcheck.models.join_batch import RIVALRY_WIDTH, SHAPE_WIDTH, JoinArrays, JoinBatch
-from groupcheck.models.pooling import Segments, at_least_float32, scatter
+from groupcheck.models.pooling import Segments, scatter
 from groupcheck.models.pretrained import PretrainedJoin
 from groupcheck.models.self_taught import SelfTaughtJoin
 from groupcheck.models.weights import load_all
 from groupcheck.resolve.joining import SIZE_CAUTION
 
-HIDDEN, ENSEMBLE, JITTER = 32, 2, 0.35
+HIDDEN, ENSEMBLE = 32, 2
 _CLUSTERS_AT_ONCE = 512
 
 
@@ -32,7 +33,7 @@ class _Member(nn.Module):
 
     def forward(self, features: Tensor, rivalry: Tensor, batch: JoinBatch, by_cluster: Segments) -> Tensor:
         state = self.embed(features)
-        alone = at_least_float32(self.alone_head(state)) + batch.prior[:, None]
+        alone = self.alone_head(state) + batch.prior[:, None]
         best = scatter(alone, batch.owner, dim_size=batch.examples, reduce="max")[batch.owner]
         others = scatter(alone.sigmoid(), batch.owner, dim_size=batch.examples)[batch.owner] - alone.sigmoid()
         around = [by_cluster.mean_and_max(state)[batch.owner], alone - best, others.clamp(min=0).log1p(), rivalry]
@@ -40,7 +41,7 @@ class _Member(nn.Module):
         return torch.cat([alone, alone + self.head(state)], dim=1).T
 
 
-class JoinNetwork(nn.Module):
+class FromScratchJoin(nn.Module):
     size_caution = SIZE_CAUTION
 
     def __init__(self, features: FeatureState) -> None:
@@ -50,23 +51,18 @@ class JoinNetwork(nn.Module):
         self.members = nn.ModuleList(_Member(widths["pooled"] + SHAPE_WIDTH) for _ in range(ENSEMBLE))
 
     def forward(self, batch: JoinBatch) -> Tensor:
-        """Return two rows of logits, without and with the rivals. In training there are two for each member."""
+        """Return two rows of logits, without and with the rivals."""
         pooled, shape, rivalry = (scale(getattr(batch, name)) for name, scale in self.standardize.items())
         by_cluster = Segments.of(batch.owner[None], batch.examples)
-        each = []
-        for member in self.members:
-            # All suitors of a cluster get the same noise, which keeps their contrasts but prevents memorising.
-            noise = pooled.new_empty(batch.examples, pooled.shape[1]).normal_(0, JITTER) if self.training else None
-            own = pooled if noise is None else pooled + noise[batch.owner]
-            each.append(member(torch.cat([own, shape], dim=1), rivalry, batch, by_cluster))
-        return torch.stack(each) if self.training else torch.stack(each).mean(0)
+        features = torch.cat([pooled, shape], dim=1)
+        return torch.stack([member(features, rivalry, batch, by_cluster) for member in self.members]).mean(0)
 
 
-def restore_join(model: ModelFile) -> JoinNetwork | PretrainedJoin | SelfTaughtJoin:
+def restore_join(model: ModelFile) -> FromScratchJoin | PretrainedJoin | SelfTaughtJoin:
     assert model.join
-    kind = {"pretrained": PretrainedJoin, "self-taught": SelfTaughtJoin}.get(model.architecture.name, JoinNetwork)
+    kinds = {"pretrained": PretrainedJoin, "fine-tuned": FineTunedJoin, "self-taught": SelfTaughtJoin}
     with torch.random.fork_rng(devices=[]):  # leaves the caller's random state untouched
-        return load_all(kind(model.features), model.join.weights)
+        return load_all(kinds.get(model.join_kind, FromScratchJoin)(model.features), model.join.weights)
 
 
 @torch.inference_mode()

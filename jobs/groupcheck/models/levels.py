@@ -33,7 +33,7 @@ class Reading(NamedTuple):
 
 
 class Levels(nn.Module):
-    """Its buffers are fitted to the data by training.self_taught."""
+    """Its buffers are fitted to the data by training.adapting."""
 
     likeness: Tensor  # two linear units on the fields' features, with the bias last
     edges: Tensor  # between the levels of each of SCORES
@@ -50,18 +50,21 @@ class Levels(nn.Module):
 
     def forward(self, compared: Tensor, link: Tensor, is_linked: Tensor) -> Reading:
         """`compared` has the fields' features, or their means over several pairs. `link` is the arcsinh of a score."""
-        by_field, scores, known = self.scores(compared, link)
-        by_score = torch.searchsorted(self.edges, scores)
-        by_score[-1] = torch.where(is_linked, by_score[-1], SCORE_LEVELS - 1)
-        starts = [FIELD_LEVELS] * len(by_field) + [SCORE_LEVELS] * len(SCORES)
-        levels = torch.cat([by_field, by_score]).T + link.new_tensor([0, *starts[:-1]]).cumsum(0).long()
+        with torch.autocast(link.device.type, enabled=False):  # bfloat16 would put pairs in other levels
+            by_field, scores, known = self.scores(compared, link)
         low, high, is_probability = self.link_range
         probability = link.sinh().clamp(1e-6, 1 - 1e-6)
         of_link = [((link - low) / (high - low + 1e-3)).asinh().clamp(-4, 4), probability * is_probability]
         of_link.append(probability.logit() * is_probability / 8)
         overlap = compared[:, -2] if self._has_words else scores[3]
         inputs = [*(scores[:2] / 2).asinh(), *scores[2:4], overlap, known, *(torch.stack(of_link) * is_linked)]
-        return Reading(levels, torch.stack([*inputs, is_linked.to(link.dtype)], dim=1))
+        return Reading(self.rows(by_field, scores, is_linked), torch.stack([*inputs, is_linked.to(link.dtype)], dim=1))
+
+    def rows(self, by_field: Tensor, scores: Tensor, is_linked: Tensor) -> Tensor:
+        by_score = torch.searchsorted(self.edges, scores)
+        by_score[-1] = torch.where(is_linked, by_score[-1], SCORE_LEVELS - 1)
+        starts = [FIELD_LEVELS] * len(by_field) + [SCORE_LEVELS] * len(SCORES)
+        return torch.cat([by_field, by_score]).T + by_score.new_tensor([0, *starts[:-1]]).cumsum(0)
 
     def scores(self, compared: Tensor, link: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """A row of levels for each field, a row for each of SCORES, and the share of the fields that both have."""

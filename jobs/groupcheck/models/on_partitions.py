@@ -53,13 +53,17 @@ def joiner_of(model: ModelFile | None, join_cut: float, config: Config) -> Joine
     if not (config.merge and model and model.join and join_cut < NO_JOINS):
         return None
     features = model.features.with_encoders_of(config)
-    return Joiner(features, partial(_judge_suitors, model.to_bytes()), join_cut, not model.is_self_taught)
+    return Joiner(features, partial(_judge_suitors, model.to_bytes()), join_cut, model.undoes_splits)
 
 
 def bolder_cut(model: ModelFile, cut: float, config: Config) -> float:
-    """Split more boldly only if joins can put the parts back. Across values of merge.within, that takes links."""
-    is_final = model.is_self_taught or (config.within and model.features.evidence == "groups")
-    return cut if is_final else bolder(cut)
+    """Split more boldly only if joins can put the parts back."""
+    return bolder(cut) if model.undoes_splits and can_put_back(model, config) else cut
+
+
+def can_put_back(model: ModelFile, config: Config) -> bool:
+    """Across values of merge.within, that takes links."""
+    return not (config.within and model.features.evidence == "groups")
 
 
 def _judge_suitors(model: bytes, rows: pa.RecordBatch) -> tuple[Suitors, np.ndarray, np.ndarray]:

@@ -1,4 +1,4 @@
-"""The default model, pair-gnn. A wrong group shows in how its records compare, so the hidden state is kept on pairs."""
+"""pair-gnn as it was up to release 0.3, with no pretraining. Models, datasets and checkpoints of that time use it."""
 
 import math
 from collections.abc import Callable
@@ -98,8 +98,7 @@ class PairGnn(GroupNetwork):
     def __init__(self, config: PairGnnConfig, features: FeatureState) -> None:
         super().__init__()
         self.config, self.field_count = config, len(features.fields)
-        self.learns_from_few_groups = learns_from_few_groups(config, features)
-        self._starts_from_links = self.learns_from_few_groups and features.evidence != "groups"
+        self._starts_from_links = learns_from_few_groups(config, features) and features.evidence != "groups"
         self._marks_bridges = features.marks_bridges
         feature_fields = torch.tensor(pair_feature_fields(features))
         self.register_buffer("feature_fields", feature_fields, persistent=False)

@@ -1,6 +1,6 @@
 """The pretrained graph network, which judges the pairs inside groups and the candidates for joins.
 
-Its weights do not depend on the fields. What does is kept beside them, and training.self_taught fits it: how pairs are
+Its weights do not depend on the fields. What does is kept beside them, and training.adapting fits it: how pairs are
 read as levels, the table of what each level says, and a linear correction that verdicts and labels teach.
 
 Stored models depend on the constants here and in models.levels, so a change to one needs a new format version.
@@ -22,13 +22,13 @@ from groupcheck.models.base import GroupNetwork
 from groupcheck.models.batch import GroupBatch, Prediction
 from groupcheck.models.join_batch import RIVALRY_WIDTH, SHAPE_WIDTH, JoinBatch
 from groupcheck.models.link_evidence import GROUP_SIZE, LINKED, OVERLAP
-from groupcheck.models.pooling import Segments, scatter
+from groupcheck.models.pooling import Segments, at_least_float32, scatter
 
 TABLE_WIDTH, WIDTH = 48, 32
 _DRAFT_CUTS = (4.0, 2.0, 0.5)  # on the logits of the first round
 SCORE = PAIR_FEATURES.index("score")
 _PAIR_INPUTS, _JOIN_INPUTS = levels.INPUTS + 10, levels.INPUTS + SHAPE_WIDTH + 5
-_PAIRS_AT_ONCE = 2**15  # of a giant group
+PAIRS_AT_ONCE = 2**15  # of a giant group
 # Without links, the network doubts the pairs of large groups too much on unseen data. This is added to their logits.
 _BY_LOG_SIZE = 0.4
 
@@ -67,7 +67,7 @@ class Round(nn.Module):
             nodes = nodes + self.group(scatter(nodes, node_group, groups, "mean"))[node_group]
         added, opposed = (half.contiguous() for half in self.message(nodes).chunk(2, dim=1))
         updated = []
-        for own, (a, *others) in zip(state.split(_PAIRS_AT_ONCE), ends.owners.split(_PAIRS_AT_ONCE, 1), strict=True):
+        for own, (a, *others) in zip(state.split(PAIRS_AT_ONCE), ends.owners.split(PAIRS_AT_ONCE, 1), strict=True):
             mixed = self.pair(own).add_(added.index_select(0, a))
             for b in others:  # by sum and distance, so that the order within a pair cannot matter
                 mixed.add_(added.index_select(0, b)).add_(
@@ -89,7 +89,11 @@ class Drafts(nn.Module):
         self.message = nn.Linear(2 * WIDTH + 3 * len(_DRAFT_CUTS) + 1, WIDTH)
 
     def forward(self, state: Tensor, logits: Tensor, graph: PairGraph) -> Tensor:
-        (a, b), count, found = graph.pairs.cpu().numpy(), len(graph.node_group), logits.detach().cpu().numpy()
+        (a, b), count, found = (
+            graph.pairs.cpu().numpy(),
+            len(graph.node_group),
+            at_least_float32(logits.detach()).cpu().numpy(),
+        )
         drafts = np.array([components(a[found > cut], b[found > cut], count) for cut in _DRAFT_CUTS])
         one, other = drafts[0, a].astype(np.int64), drafts[0, b].astype(np.int64)
         block = codes_of(np.minimum(one, other) * count + np.maximum(one, other))
@@ -120,52 +124,68 @@ class GraphNetwork(nn.Module):
         self.draft_head, self.pair_head, self.alone_head, self.join_head = heads
         self.group_head = nn.Sequential(nn.Linear(2 * WIDTH + 3, WIDTH), nn.ReLU(), nn.Linear(WIDTH, 1))
 
-    def pairs(self, table: Tensor, graph: PairGraph) -> tuple[Tensor, Tensor, Tensor]:
+    def keep_only_pairs(self) -> None:
+        """For training, in which every parameter must get a gradient."""
+        del self.of_joins, self.of_rivalry, self.alone_head, self.join_head
+
+    def keep_only_joins(self) -> None:
+        del self.of_pairs, self.drafts, self.draft_head, self.pair_head, self.group_head
+        del self.first.group, self.second.group
+
+    def pairs(self, table: Tensor, graph: PairGraph, added: Tensor | None = None) -> tuple[Tensor, Tensor, Tensor]:
         """Return the pairs' terms, the groups' logits, and the pairs' logits after the first round."""
-        state = self._embedded(table, graph.levels, self.of_pairs(graph.inputs))
+        state = self._embedded(table, graph.levels, self.of_pairs(graph.inputs), added)
         ends, pair_group = Segments.of(graph.pairs, len(graph.node_group)), graph.node_group[graph.pairs[0]]
         state = self.first(state, ends, graph.node_group, graph.groups)
         drafted = state.relu() @ self.draft_head
         state = self.second(self.drafts(state, drafted, graph), ends, graph.node_group, graph.groups)
         terms = state.relu_() * self.pair_head
-        mean, worst, lowest = pooled_logits(terms.sum(1), graph)
+        mean, worst, lowest = pooled_logits(at_least_float32(terms.sum(1)), graph)
         pooled = [
             Segments.of(pair_group[None], graph.groups).mean_and_max(state),
             torch.stack([mean, worst, lowest], 1),
         ]
         return terms, lowest + self.group_head(torch.cat(pooled, dim=1))[:, 0], drafted
 
-    def joins(self, table: Tensor, graph: JoinGraph) -> tuple[Tensor, Tensor]:
+    def joins(self, table: Tensor, graph: JoinGraph, added: Tensor | None = None) -> tuple[Tensor, Tensor]:
         """Return the candidates' terms, and their logits without the rivals in view."""
-        state = self._embedded(table, graph.levels, self.of_joins(graph.inputs))
+        state = self._embedded(table, graph.levels, self.of_joins(graph.inputs), added)
         alone, ends = state.relu() @ self.alone_head, Segments.of(graph.owner[None], graph.clusters)
         state = self.second(self.first(state + self.of_rivalry(graph.rivalry), ends), ends)
         return state.relu_() * self.join_head, alone
 
-    def _embedded(self, table: Tensor, levels: Tensor, inputs: Tensor) -> Tensor:
-        return self.narrow(inputs.add_(nn.functional.embedding_bag(levels, table, mode="sum")).relu_())
+    def _embedded(self, table: Tensor, levels: Tensor, inputs: Tensor, added: Tensor | None) -> Tensor:
+        state = self.narrow(inputs.add_(nn.functional.embedding_bag(levels, table, mode="sum")).relu_())
+        return state if added is None else state.add_(added)
 
 
 def pooled_logits(logits: Tensor, graph: PairGraph) -> tuple[Tensor, Tensor, Tensor]:
     """For each group, the mean logit of its pairs, that of its worst record, and the lowest."""
-    by_record = scatter(logits.repeat(2), graph.pairs.flatten(), len(graph.node_group), "mean")
     mean, lowest = (scatter(logits, graph.node_group[graph.pairs[0]], graph.groups, how) for how in ("mean", "min"))
-    return mean, scatter(by_record, graph.node_group, graph.groups, "min"), lowest
+    return mean, worst_record(logits, graph.pairs, graph.node_group, graph.groups), lowest
+
+
+def worst_record(logits: Tensor, pairs: Tensor, node_group: Tensor, groups: int) -> Tensor:
+    return scatter(scatter(logits.repeat(2), pairs.flatten(), len(node_group), "mean"), node_group, groups, "min")
 
 
 class Adapted(nn.Module):
     """The network, with what was fitted to one data set."""
 
+    table: Tensor
+    correction: Tensor
     usual: Tensor  # the fields' features of a usual true pair, and the inverse of their spread
 
     def __init__(self, features: FeatureState) -> None:
         super().__init__()
         self.features, self.levels, self.network = features, levels.Levels(features), GraphNetwork()
-        self.table = nn.Parameter(torch.zeros(self.levels.count, TABLE_WIDTH))
-        self.correction = nn.Parameter(torch.zeros(1 + WIDTH + len(self.levels.names)))
+        self.register_buffer("table", torch.zeros(self.levels.count, TABLE_WIDTH))
+        self.register_buffer("correction", torch.zeros(1 + WIDTH + len(self.levels.names)))
         self.register_buffer("usual", torch.zeros(2, len(self.levels.names)))
 
     def corrected_by(self, terms: Tensor, compared: Tensor) -> Tensor:
+        if not self.correction.any():
+            return terms.new_zeros(len(terms))
         return self.correction[0] + terms @ self.correction[1 : 1 + WIDTH] + compared @ self.correction[1 + WIDTH :]
 
 
@@ -178,7 +198,7 @@ class Pretrained(Adapted, GroupNetwork):
         return features[:, len(PAIR_FEATURES) :][:, : len(self.levels.names)]
 
     def graph(self, batch: GroupBatch) -> PairGraph:
-        parts = [self._read(features) for features in batch.pair_features.split(_PAIRS_AT_ONCE)]
+        parts = [self._read(features) for features in batch.pair_features.split(PAIRS_AT_ONCE)]
         found, inputs = map(torch.cat, zip(*parts, strict=True))
         return PairGraph(found, inputs, batch.pairs, batch.node_group, len(batch.sizes))
 
@@ -190,8 +210,10 @@ class Pretrained(Adapted, GroupNetwork):
         if self.features.evidence == "groups":
             moved = moved + (batch.pair_features[:, GROUP_SIZE] - math.log(5)).clamp(0, 3) * _BY_LOG_SIZE
         logits = terms.sum(1)
-        followed = pooled_logits(logits + moved, graph)[1] - pooled_logits(logits, graph)[1]
-        return Prediction(group_logits + followed, logits + moved)
+        if moved.any():
+            before, after = (worst_record(each, *graph[2:]) for each in (logits, logits + moved))
+            group_logits = group_logits + (after - before)
+        return Prediction(group_logits, logits + moved)
 
     def _read(self, features: Tensor) -> levels.Reading:
         found, inputs = self.levels(self.compared(features), features[:, SCORE], features[:, LINKED] > 0)

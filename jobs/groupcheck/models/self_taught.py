@@ -11,6 +11,7 @@ from groupcheck.models.batch import GroupBatch, Prediction
 from groupcheck.models.join_batch import JoinBatch
 from groupcheck.models.link_evidence import GROUP_SIZE, link_evidence
 from groupcheck.models.pooling import scatter
+from groupcheck.models.pretrained import worst_record
 
 
 class _Linear(nn.Module):
@@ -38,9 +39,8 @@ class SelfTaught(GroupNetwork):
         of_group = torch.stack([links, (features[:, GROUP_SIZE] - 3) * (features[:, GROUP_SIZE] > 0)], dim=1)
         inputs = [torch.ones_like(features[:, :1]), self.pairs.likeness(fields), of_group, fields]
         logits = torch.cat(inputs, dim=1) @ self.pairs.head
-        by_record = scatter(logits.repeat(2), batch.pairs.flatten(), dim_size=len(batch.node_group), reduce="mean")
         mean = scatter(logits, batch.pair_group, dim_size=groups, reduce="mean")
-        worst = scatter(by_record, batch.node_group, dim_size=groups, reduce="min")
+        worst = worst_record(logits, batch.pairs, batch.node_group, groups)
         pooled = torch.stack([torch.ones_like(mean), mean, worst, batch.sizes.log()], dim=1)
         return Prediction(pooled @ self.group_head, logits)
 

@@ -7,7 +7,7 @@ import torch
 from torch import nn
 
 from groupcheck.errors import InputError
-from groupcheck.models.file import StoredModel
+from groupcheck.models.file import ModelFile, StoredModel
 from groupcheck.store import tensorfile
 
 
@@ -31,6 +31,10 @@ def load_all(network: Any, weights: tensorfile.Arrays) -> Any:
     return network.eval().requires_grad_(False)
 
 
+def weights_of(network: nn.Module) -> tensorfile.Arrays:
+    return {name: tensor.cpu().numpy().copy() for name, tensor in network.state_dict().items()}
+
+
 def assign(network: nn.Module, weights: tensorfile.Arrays) -> list[str]:
     """Copy the weights whose names match into the network, and return the names of its tensors that got none."""
     state = network.state_dict()
@@ -43,6 +47,7 @@ def assign(network: nn.Module, weights: tensorfile.Arrays) -> list[str]:
 
 
 def randomized(model: Any, seed: int) -> Any:
-    """Return a copy of the model with random parameters and no metrics. The fitted standardisation is kept."""
+    """Return a copy of the model with random parameters, and no joins or metrics. The standardisation is kept."""
     fresh = {name: parameter.detach().numpy() for name, parameter in untrained(model, seed).named_parameters()}
-    return replace(model, weights=model.weights | fresh, metrics={})
+    without_joins = {"join": None} if isinstance(model, ModelFile) else {}
+    return replace(model, weights=model.weights | fresh, metrics={}, **without_joins)

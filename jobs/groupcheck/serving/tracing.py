@@ -13,6 +13,7 @@ from groupcheck.features.structure import NODE_FEATURES
 from groupcheck.models.base import as_weights_of
 from groupcheck.models.batch import GroupBatch
 from groupcheck.models.file import ModelFile
+from groupcheck.models.pair_gnn import PairGnn
 from groupcheck.models.pretrained import Pretrained
 from groupcheck.models.weights import restore
 
@@ -22,7 +23,7 @@ _TRACING = threading.Lock()  # the warning filters belong to the whole process
 def prepared(model: ModelFile) -> Callable[..., tuple[Tensor, Tensor]]:
     """Return a function that maps the tensors of a GroupBatch to group logits and pair logits.
 
-    pair-gnn runs the same operations for any group, so it is traced once with torch.jit. Other models run untraced.
+    PairGnn runs the same operations for any group, so it is traced once with torch.jit. Other models run untraced.
     """
     network = restore(model)
     if isinstance(network, Pretrained):  # as in a run: rounding could move a pair to another level
@@ -33,7 +34,7 @@ def prepared(model: ModelFile) -> Callable[..., tuple[Tensor, Tensor]]:
         group_logits, pair_logits = network(GroupBatch(*batch))
         return group_logits, pair_logits
 
-    if model.architecture.name != "pair-gnn":
+    if not isinstance(network, PairGnn):
         return forward
     nodes, features = (
         np.zeros((3, len(own)), np.float32) for own in (NODE_FEATURES, pair_feature_names(model.features))

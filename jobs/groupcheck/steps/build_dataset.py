@@ -1,7 +1,7 @@
 """The step build_dataset: write groupDataset/, with the pairs, features and split of each group of two or more.
 
-The labels go into a table of their own, which later steps join to the features. If they are too few to train on, it
-also samples the look-alikes that a self-taught model needs.
+The labels go into a table of their own, which later steps join to the features. Unless it builds for a given
+model, it also samples the look-alikes that the pretrained network adapts to.
 """
 
 from groupcheck.compute.session import Session
@@ -14,6 +14,7 @@ from groupcheck.features.look_alikes import look_alikes
 from groupcheck.features.structure import NODE_FEATURES
 from groupcheck.features.writing import write_dataset
 from groupcheck.grouping.by_group import ByGroup
+from groupcheck.models.export import feature_version_of
 from groupcheck.models.file import ModelFile
 from groupcheck.pipeline import OPTIONAL
 from groupcheck.resolve.knowledge import ROW_GROUP_BYTES, facts_from_labels
@@ -32,12 +33,15 @@ def run(session: Session, arguments: Arguments) -> None:
     work.check_replaceable(DATASET)
     with work.scratch() as folder, ByGroup.open(session, folder) as groups:
         job, config, built = groups.job, groups.config, groups.built
+        splits, counts = assign_splits(groups)
         if features:
             features.check_fits(config)
-        features = features or state.fit_features(job, groups.records(), config, built["records"])
-        located, (splits, counts) = features.with_encoders_of(config), assign_splits(groups)
-        teaches_itself = arguments["model"] is None and why_self_taught(counts, config) is not None
-        if searchable := write_dataset(groups, splits, located, work.staged(folder, DATASET), teaches_itself):
+        else:
+            version = feature_version_of(None if why_self_taught(counts, config) else config.training.start_from)
+            features = state.fit_features(job, groups.records(), config, built["records"], version)
+        located = features.with_encoders_of(config)
+        is_for_training = arguments["model"] is None
+        if searchable := write_dataset(groups, splits, located, work.staged(folder, DATASET), is_for_training):
             sample = look_alikes(job, searchable, groups.weak_links, located)
             job.write(sample, work.staged(folder, LOOK_ALIKES), schemas.LOOK_ALIKES)
         storage.write(f"{work.staged(folder, DATASET)}/{state.FILE_NAME}", features.to_bytes())
@@ -49,7 +53,7 @@ def run(session: Session, arguments: Arguments) -> None:
             "config": built["config"],
             "features": features.fingerprint(),
             "merge": config.merge is not None,
-            "lookAlikes": teaches_itself,
+            "lookAlikes": is_for_training,
             "profiles": features.profiles,
             "nodeFeatures": NODE_FEATURES,
             "pairFeatures": pair_feature_names(features),

@@ -1,8 +1,7 @@
 """The step train: fit a group model on the back end's ranks, and write the model and its metrics.
 
-With `merge`, the groups are then split with that model and the clusters' suitors are found, and the ranks start again
-to fit the join network. So it learns from the same kind of clusters that it will be given. A self-taught model needs
-that second start only if verdicts or labels say something about joins.
+With `merge` and labels or verdicts, the groups are then split with that model and the clusters' suitors are found, and
+the ranks start again to teach the joins. So those learn from the same kind of clusters that they will be given.
 """
 
 from dataclasses import replace
@@ -37,8 +36,7 @@ def run(session: Session, arguments: Arguments) -> None:
     if learns_joins:
         work.check_same_build(INPUTS, DATASET, SPLITS)
     elif plan.wants_joins and has_examples:
-        lack = "learn none from answers" if plan.is_self_taught else "join only by labels"
-        log.warning(f"warning: learning joins needs {INPUTS.name}/ too, so this model will {lack}")
+        log.warning(f"warning: without {INPUTS.name}/, labels and answers teach this model nothing about joins")
     with work.scratch() as staged:
         if learns_joins:
             with work.scratch() as folder, ByGroup.open(session, folder) as groups:

@@ -9,7 +9,7 @@ from groupcheck.errors import InputError
 from groupcheck.store import storage
 
 # The version of the features. A model goes on using the version that it was trained with.
-FEATURE_VERSION = 5
+FEATURE_VERSION = 6
 
 Stored = dict[str, Any]
 # For each old version, a function that turns what it stored into what the next version would have stored.

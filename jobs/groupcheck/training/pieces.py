@@ -10,6 +10,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
+from groupcheck.compute.arrow import with_columns
+from groupcheck.store import schemas
 from groupcheck.store.parquet import open_part
 
 
@@ -59,3 +61,12 @@ def _read(file: str, footer: pq.FileMetaData, row_group: int, own: slice, select
     with open_part(file, footer) as parquet:
         rows = parquet.read_row_group(row_group, use_threads=False)
     return selection.apply(rows[own])
+
+
+def by_values(rows: pa.Table) -> pa.Table:
+    """Name each group by a hash of its values, so that ids decide no order and no sample. Older datasets have none."""
+    return (
+        with_columns(rows, {"group_id": rows[schemas.VALUES_HASH.name]})
+        if schemas.VALUES_HASH.name in rows.column_names
+        else rows
+    )

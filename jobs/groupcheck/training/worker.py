@@ -49,7 +49,6 @@ def train(plan: AnyPlan, ranks: Ranks) -> StoredModel:
     if isinstance(plan, GroupPlan):
         return (self_taught if plan.is_self_taught else groups).train(plan, ranks)
     if isinstance(plan, JoinPlan):
-        model = ModelFile.load(plan.group_model)
-        return (self_taught.correct_joins if model.is_self_taught else joins.train)(plan, model, ranks)
+        return joins.train(plan, ModelFile.load(plan.group_model), ranks)
     # By name, as are its engines: tabular/ is built on the trainer, and the pipeline never loads it.
     return resolve_name("groupcheck.tabular.fit:train")(plan, ranks)

@@ -1,21 +1,27 @@
 """What one rank does for a group model, from reading its shard to the model file."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import cache, partial
 from typing import Any
 
 import torch
 
+from groupcheck.config.architectures import PretrainedConfig, at_cost
 from groupcheck.console import log
 from groupcheck.features import state
 from groupcheck.models.architectures import build_group_network
 from groupcheck.models.base import GroupNetwork
 from groupcheck.models.calibration import Calibration
 from groupcheck.models.file import ModelFile
+from groupcheck.models.fine_tuned import FineTuned
 from groupcheck.models.pair_gnn import learns_from_few_groups
+from groupcheck.models.weights import assign, weights_of
 from groupcheck.store import storage, tensorfile
 from groupcheck.store.outputs import DATASET, METRICS_VERSION
 from groupcheck.store.workdir import WorkDir
+from groupcheck.training.adapting.start import Start
 from groupcheck.training.engine import create_engine
 from groupcheck.training.groups.held_out import HeldOut
 from groupcheck.training.groups.plan import GroupPlan
@@ -35,7 +41,8 @@ _REASONS = {
 def train(plan: GroupPlan, ranks: Ranks) -> ModelFile:
     log.info(f"training {plan.model.name}: " + ", ".join(f"{name} {value}" for name, value in _setup(ranks).items()))
     shards = read_shards(plan, ranks)
-    trainer, task = prepare(plan, shards, ranks)
+    start = cache(partial(Start.of, plan.working_path, plan.data, shards["train"].features, ranks))
+    trainer, task = prepare(plan, shards, ranks, start)
     trainer.fit()
     if stopping := task.stopping():
         log.info(f"stopped after {stopping['epochs']:.2f} epochs, as {_REASONS[stopping['reason']]}")
@@ -46,6 +53,8 @@ def train(plan: GroupPlan, ranks: Ranks) -> ModelFile:
     calibration = fit_calibration(held_out["validation"], ranks)
     f1_by_cut = held_out["validation"].f1_by_cut(calibration, CUTS)
     cut = choose_cut(f1_by_cut, effective_groups(held_out["validation"].labelled, ranks))
+    untuned = PretrainedConfig.in_place_of(plan.model)
+    cut = at_cost(cut, untuned.false_merge_cost)
     details = {
         "validationF1ByCut": {str(each): f1 for each, f1 in f1_by_cut.items()},
         "gradientBytes": trainer.traffic(),
@@ -57,7 +66,7 @@ def train(plan: GroupPlan, ranks: Ranks) -> ModelFile:
     log.info(f"kept {'round' if stopping else 'epoch'} {task.best_epoch}")
     log.debug("architecture:")
     log.debug(json.dumps(model.metrics["model"]))
-    return model
+    return replace(model, join=start().join(untuned)) if plan.wants_joins else model
 
 
 def measured_model(
@@ -104,14 +113,19 @@ def read_shards(
     return shards
 
 
-def prepare(plan: GroupPlan, shards: dict[str, GroupShard], ranks: Ranks) -> tuple[Trainer, GroupTask]:
-    work, settings = WorkDir(plan.working_path), plan.training
+def prepare(
+    plan: GroupPlan, shards: dict[str, GroupShard], ranks: Ranks, start: Callable[[], Start] | None = None
+) -> tuple[Trainer, GroupTask]:
+    work, settings, features = WorkDir(plan.working_path), plan.training, shards["train"].features
     # DDP starts every rank from the weights of rank 0, so the offset only varies dropout.
     torch.manual_seed(settings.seed + ranks.rank)
-    network = build_group_network(plan.model, shards["train"].features).to(ranks.device)
-    task = GroupTask(network, shards["train"], shards["validation"], settings, ranks)
+    network = build_group_network(plan.model, features)
+    if isinstance(network, FineTuned):
+        assign(network, weights_of((start() if start else Start.of(work.root, plan.data, features, ranks)).network))
+    task = GroupTask(network.to(ranks.device), shards["train"], shards["validation"], settings, ranks)
     engine = create_engine(network, task.learning(), settings, ranks)
-    return Trainer.create(engine, task, work, plan.model.name, plan.model.model_dump(), reports_rounds=True), task
+    trained = plan.model.model_dump(exclude={"false_merge_cost"})  # which only moves the cuts
+    return Trainer.create(engine, task, work, plan.model.name, trained, reports_rounds=True), task
 
 
 def _describe(plan: GroupPlan, network: GroupNetwork) -> dict[str, Any]:

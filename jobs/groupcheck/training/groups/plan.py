@@ -44,8 +44,9 @@ class GroupPlan:
         check_labels(counts, config)
         if (reason := why_self_taught(counts, config)) and manifest["lookAlikes"]:
             log.info(f"the model teaches itself, as {reason}")
-            if not isinstance(config.model, PretrainedConfig):
-                config = config.model_copy(update={"model": PretrainedConfig()})
+            config = config.model_copy(update={"model": PretrainedConfig.in_place_of(config.model)})
+            if config.training.start_from:
+                log.warning("warning: a self-taught model starts from the pretrained network, not training.startFrom")
         elif reason:
             problem = (
                 f"The model should teach itself, as {reason}. {work.path(DATASET)} was not built for that. "
@@ -82,7 +83,8 @@ def why_self_taught(counts: GroupCounts, config: Config) -> str | None:
     correct, wrong, unknown = train["correct"] + train["agreeing"], train["wrong"], train["unknown"] - train["agreeing"]
     if not any(split["correct"] or split["wrong"] or split["agreeing"] for split in counts.values()):
         return "there are no labels" if config.record_source.label is None else "the labels settle no group"
-    is_chosen = "model" in config.model_fields_set or config.training.start_from
+    is_named = "model" in config.model_fields_set and not getattr(config.model, "false_merge_cost", None)
+    is_chosen = is_named or config.training.start_from
     is_enough = is_chosen or min(correct, wrong) >= ENOUGH_GROUPS or correct + wrong >= unknown
     if is_enough and _has_both_kinds(train, config):
         return None

@@ -17,7 +17,7 @@ from groupcheck.store import schemas, storage
 from groupcheck.store.outputs import KNOWLEDGE
 from groupcheck.training.groups.parts import count_parts, in_parts
 from groupcheck.training.loader import Shard, Window
-from groupcheck.training.pieces import Piece, Selection, own_pieces
+from groupcheck.training.pieces import Piece, Selection, by_values, own_pieces
 
 # Enough to tell whether anything is known about a group, in any format version.
 _TO_SELECT = ["split", "bucket", "record_ids", "pair_a", "pair_b", *schemas.RECORD_TRUTH.names]
@@ -64,15 +64,6 @@ class GroupShard(Shard):
         return cls(
             list(own_pieces(storage.data_files(folder), selection, rank, rank_count)), features, buffer_bytes, parts
         )
-
-
-def by_values(rows: pa.Table) -> pa.Table:
-    """Name each group by a hash of its values, so that ids decide no order and no sample. Older datasets have none."""
-    return (
-        with_columns(rows, {"group_id": rows[schemas.VALUES_HASH.name]})
-        if schemas.VALUES_HASH.name in rows.column_names
-        else rows
-    )
 
 
 def _by_labels_too(rows: pa.Table) -> pa.Table:

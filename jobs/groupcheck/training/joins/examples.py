@@ -14,9 +14,9 @@ from groupcheck.console import log
 from groupcheck.features.members import LOW_BITS, of_cluster
 from groupcheck.grouping.by_group import ByGroup
 from groupcheck.models.file import ModelFile
-from groupcheck.models.on_partitions import bolder_cut, scored_dataset
+from groupcheck.models.on_partitions import can_put_back, scored_dataset
 from groupcheck.resolve.binding import votes_between
-from groupcheck.resolve.joining import Suitors
+from groupcheck.resolve.joining import Suitors, bolder
 from groupcheck.resolve.repairing import Repairer
 from groupcheck.resolve.suitors import Wanted
 from groupcheck.resolve.verdicts import NO_VERDICTS, Settled, records_of
@@ -40,7 +40,7 @@ def plan_joins(groups: ByGroup, plan: GroupPlan, verdicts: Settled, folder: str)
         Repairer(groups, False),
         Repairer(groups),
     )
-    cuts = model.cut, bolder_cut(model, model.cut, groups.config)
+    cuts = model.cut, bolder(model.cut) if can_put_back(model, groups.config) and not plan.is_self_taught else model.cut
     clustered = blind.split(blind.with_labels(scored_dataset(groups, model)), cuts, NO_VERDICTS.votes()).clustered
     features = model.features.with_encoders_of(groups.config)
     members = repairer.members(clustered, features, verdicts, groups.table(SPLITS, schemas.SPLITS))

@@ -8,7 +8,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from groupcheck.models.join_network import JoinNetwork, join_logits
+from groupcheck.config.architectures import USUAL_COST, at_cost
+from groupcheck.models.fine_tuned import FineTunedJoin
+from groupcheck.models.join_network import join_logits
 from groupcheck.resolve.joining import NO_JOINS, Suitors, reaches
 from groupcheck.training.groups.tuning import best_near
 from groupcheck.training.loader import Shard
@@ -30,7 +32,7 @@ class JoinTallies(NamedTuple):
     clusters: float  # Kish's effective number, as B-cubed weighs a cluster by its records
 
     @classmethod
-    def of(cls, network: JoinNetwork, shard: Shard, ranks: Ranks) -> "JoinTallies":
+    def of(cls, network: FineTunedJoin, shard: Shard, ranks: Ranks) -> "JoinTallies":
         by_cut, sums = np.zeros((3, len(JOIN_CUTS))), np.zeros(3)
         for rows, arrays in shard.windows():
             suitors = arrays.suitors
@@ -59,8 +61,9 @@ class JoinTallies(NamedTuple):
         return {"joins": int(self.made[at]), "right": int(self.right[at]), "possible": int(self.possible)}
 
 
-def choose_join_cut(gain_by_cut: dict[float, float], clusters: float) -> float:
-    return best_near(_USUAL_CUT, NO_JOINS, gain_by_cut, _CUT_CAUTION, clusters)
+def choose_join_cut(gain_by_cut: dict[float, float], clusters: float, false_merge_cost: float = USUAL_COST) -> float:
+    best = best_near(_USUAL_CUT, NO_JOINS, gain_by_cut, _CUT_CAUTION, clusters)
+    return min(JOIN_CUTS, key=lambda cut: abs(cut - at_cost(best, false_merge_cost)))
 
 
 def _gains(suitors: Suitors) -> np.ndarray:

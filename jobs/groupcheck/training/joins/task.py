@@ -1,4 +1,4 @@
-"""The join network's batches and loss."""
+"""The batches and loss for training the joins on labels."""
 
 import hashlib
 from collections.abc import Callable, Iterator
@@ -13,8 +13,8 @@ from torch.optim.lr_scheduler import CosineAnnealingLR, LRScheduler
 
 from groupcheck.config.training import Training
 from groupcheck.models.base import Standardize
+from groupcheck.models.fine_tuned import FineTunedJoin
 from groupcheck.models.join_batch import JoinBatch
-from groupcheck.models.join_network import JoinNetwork
 from groupcheck.training.engine import Learning
 from groupcheck.training.groups.task import MAX_GRADIENT_NORM, WEIGHT_DECAY
 from groupcheck.training.loader import Shard, batch_jobs
@@ -36,7 +36,7 @@ class JoinTask:
     saves_each_round = True
     converged = False
 
-    def __init__(self, network: JoinNetwork, train: Shard, settings: Training, ranks: Ranks) -> None:
+    def __init__(self, network: FineTunedJoin, train: Shard, settings: Training, ranks: Ranks) -> None:
         self._network, self._train, self._settings, self._ranks = network, train, settings, ranks
         self.steps_a_round = max(train.steps_an_epoch(BATCH_CLUSTERS, ranks), FEWEST_STEPS_AN_EPOCH)
         self.steps = self.steps_a_round * min(settings.epochs, -(-ENOUGH_STEPS // self.steps_a_round))
@@ -78,12 +78,12 @@ class JoinTask:
         return float(self._ranks.total(np.array([sum(own.sum() for own in shares)], np.float64))[0])
 
     def _survey(self) -> tuple[bytes, dict[str, int]]:
-        """Fit the standardisation, hash the data, and count the suitors that are known to be false and true."""
+        """Fit the standardisation, hash the data, and count the known false and true suitors in other groups."""
         content, counts = hashlib.sha256(), np.zeros(2)
         moments: dict[str, Any] = dict.fromkeys(self._network.standardize, 0)
         for batch in self._train.in_order(_CLUSTERS_AT_ONCE):
             moments = {name: total + Standardize.moments(getattr(batch, name)) for name, total in moments.items()}
-            counts += np.bincount(batch.same.long(), batch.weights, 2)
+            counts += np.bincount(batch.same.long(), batch.weights * ~batch.in_one_group, 2)
             for tensor in batch:
                 content.update(tensor.half().contiguous().numpy().data)
         for name, standardize in self._network.standardize.items():

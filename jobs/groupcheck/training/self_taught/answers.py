@@ -16,9 +16,9 @@ from groupcheck.resolve.truth import UNKNOWN, with_truth
 from groupcheck.store import schemas
 from groupcheck.store.outputs import KNOWLEDGE
 from groupcheck.store.workdir import WorkDir
+from groupcheck.training.adapting.examples import Sample, own_groups, pair_hashes
 from groupcheck.training.loader import Shard
 from groupcheck.training.process_group import Ranks
-from groupcheck.training.self_taught.examples import Sample, own_groups, pair_hashes
 
 # How far answers may move the bias, each of the network's terms in proportion, and the sum of the fields' terms.
 _BIAS_SPREAD, _TERM_SPREAD, _FIELDS_SPREAD = 0.5, 0.2, 1.0

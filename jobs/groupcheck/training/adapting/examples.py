@@ -1,7 +1,7 @@
 """Sampling the examples from a dataset. A hash of each pair decides, so the number of ranks cannot matter."""
 
-from collections.abc import Iterator
-from typing import NamedTuple
+from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -15,8 +15,7 @@ from groupcheck.store import schemas, storage
 from groupcheck.store.outputs import DATASET, LOOK_ALIKES
 from groupcheck.store.parquet import read_whole
 from groupcheck.store.workdir import WorkDir
-from groupcheck.training.groups.shard import by_values
-from groupcheck.training.pieces import Selection, own_pieces
+from groupcheck.training.pieces import Selection, by_values, own_pieces
 from groupcheck.training.process_group import Ranks
 
 SAMPLE_SIZE = 20_000
@@ -57,21 +56,38 @@ class Examples(NamedTuple):
     missed: np.ndarray  # those of them that the matcher did not link
     look_alikes: np.ndarray  # from two groups
     weakly_linked: np.ndarray  # whether the matcher linked a look-alike, below minScore
+    share_alone: float  # of the records, those in no group of two or more
+    log_mean_size: float  # of the other groups
+    has_clean_sources: bool  # whether a rule says that some are free of duplicates
 
 
-def sample_examples(work: WorkDir, features: FeatureState, ranks: Ranks) -> Examples:
-    width = len(pair_feature_names(features))
+def sample_examples(work: WorkDir, features: FeatureState, config: Mapping[str, Any], ranks: Ranks) -> Examples:
+    """`config` is the dataset's, as it is stored."""
+    width, counts = len(pair_feature_names(features)), np.zeros(2, np.int64)
     typical, sure, missed = (Sample(width) for _ in range(3))
     for rows in own_groups(work, ranks):
         pairs, keys = _matrix(rows["pair_features"], width), pair_hashes(rows)
-        is_open = pairs[:, copy_place(features)] == 0  # copies stay together whatever the model says
+        counts += len(rows), rows["size"].to_numpy().sum()
+        # Copies stay together whatever the model says.
+        is_open = pairs[:, copy_place(features)] * features.marks_copies == 0
         if features.marks_bridges:  # the matcher never said that these are one
             is_open &= pairs[:, BRIDGED] == 0
         is_sure = is_open & ((pairs[:, OVERLAP] >= _SURE_OVERLAP) | (features.evidence == "groups"))
         typical.add(pairs, keys, is_open)
         sure.add(pairs, keys, is_sure)
         missed.add(pairs, keys, is_sure & (pairs[:, LINKED] == 0))
-    return Examples(typical.of_all(ranks), sure.of_all(ranks), missed.of_all(ranks), *_look_alikes(work, features))
+    groups, grouped = ranks.total(counts)
+    look_alikes, weakly_linked = _look_alikes(work, features)
+    return Examples(
+        typical.of_all(ranks),
+        sure.of_all(ranks),
+        missed.of_all(ranks),
+        look_alikes,
+        weakly_linked,
+        max(1 - grouped / max(features.record_count, 1), 0),
+        np.log((grouped + 2) / (groups + 1)),
+        bool((config.get("rules") or {}).get("duplicateFree")),
+    )
 
 
 def pair_hashes(rows: pa.Table) -> np.ndarray:
@@ -90,9 +106,9 @@ def own_groups(work: WorkDir, ranks: Ranks) -> Iterator[pa.Table]:
 
 
 def _look_alikes(work: WorkDir, features: FeatureState) -> tuple[np.ndarray, np.ndarray]:
-    rows = read_whole(work.path(LOOK_ALIKES), schemas.LOOK_ALIKES).sort_by(
-        [("features", "ascending"), ("linked", "ascending")]
-    )
+    folder, schema = work.path(LOOK_ALIKES), schemas.LOOK_ALIKES
+    rows = read_whole(folder, schema) if storage.exists(folder) else schema.empty_table()
+    rows = rows.sort_by([("features", "ascending"), ("linked", "ascending")])
     width = len(field_feature_names(features))
     return _matrix(rows["features"], width) if width else np.empty((len(rows), 0)), rows["linked"].to_numpy()
 

@@ -19,13 +19,13 @@ from groupcheck.models.link_evidence import GROUP_SIZE, LINKED, OVERLAP
 from groupcheck.models.pretrained import SCORE, TABLE_WIDTH, GraphNetwork, Pretrained
 from groupcheck.models.weights import load_all
 from groupcheck.store import tensorfile
-from groupcheck.training.self_taught.examples import Examples, group_weights
-from groupcheck.training.self_taught.likeness import FEWEST_EXAMPLES, closeness, fit_unit
+from groupcheck.training.adapting.examples import Examples, group_weights
+from groupcheck.training.adapting.likeness import FEWEST_EXAMPLES, closeness, fit_unit
 
 _KINDS = ("name", "text", "list", "category", "number", *SCORES)
 _KIND_OF = {"text": "text", "names": "list", "set": "list", "category": "category"}  # and any other is a name
 _KIND_OF |= dict.fromkeys(("number", "date", "vector"), "number")
-DESCRIPTION_WIDTH = 78
+DESCRIPTION_WIDTH = 81
 _HIDDEN = 96
 WEIGHTS = files("groupcheck.models") / "pretrained.safetensors"
 
@@ -66,10 +66,11 @@ def describe_levels(network: Pretrained, examples: Examples, features: FeatureSt
     _fit_likeness(network, compared, weights, examples.weakly_linked)
     links = [*((rows[:, SCORE], rows[:, LINKED] > 0) for rows in in_groups)]
     links.append((torch.zeros(len(compared[-1])), torch.zeros(len(compared[-1]), dtype=torch.bool)))
-    scores = [network.levels.scores(rows, link)[1].numpy() for rows, (link, _) in zip(compared, links, strict=True)]
+    measured = [network.levels.scores(rows, link) for rows, (link, _) in zip(compared, links, strict=True)]
+    scores = [each[1].numpy() for each in measured]
     _fit_edges(network, scores[0], scores[-1], links[0][1].numpy())
 
-    found = [network.levels(rows, *link).levels.numpy() for rows, link in zip(compared, links, strict=True)]
+    found = [network.levels.rows(*each[:2], link[1]).numpy() for each, link in zip(measured, links, strict=True)]
     likeness = scores[-1][0] - (np.quantile(scores[2][0], 0.25) if len(examples.missed) else 0)
     weights += [np.ones(len(likeness)), expit(2 * likeness)]
     found.append(found[-1])
@@ -164,4 +165,7 @@ def _of_the_data(examples: Examples, weights: list[np.ndarray], features: Featur
         *evidence,
         2 / (len(features.fields) + 1),
         examples.missed is examples.sure,
+        2 * examples.share_alone,
+        min(examples.log_mean_size, 4) / 2,
+        examples.has_clean_sources,
     ]

@@ -1,0 +1,85 @@
+"""The pretrained network, trained further on labels. `pair-gnn` in a config leads here.
+
+Levels hide detail that labels can make use of. So a small network of the data's own reads every comparison, and adds to
+each pair's first state. It adds nothing until it is trained.
+"""
+
+import torch
+from torch import Tensor, nn
+
+from groupcheck.config.architectures import PairGnnConfig
+from groupcheck.features.cluster_pairs import pooled_width
+from groupcheck.features.dataset import LOG_PARTS, pair_feature_fields
+from groupcheck.features.state import FeatureState
+from groupcheck.models.base import Standardize
+from groupcheck.models.batch import GroupBatch, Prediction
+from groupcheck.models.join_batch import SHAPE_WIDTH, JoinBatch
+from groupcheck.models.pretrained import PAIRS_AT_ONCE, WIDTH, Pretrained, PretrainedJoin
+from groupcheck.resolve.joining import SIZE_CAUTION
+
+_JOIN_JITTER = 0.35
+
+
+def _of_the_data(inputs: int, config: PairGnnConfig) -> nn.Sequential:
+    layers = nn.Sequential()
+    for width in inputs, *[config.hidden] * (config.layers - 1):
+        layers.extend([nn.Linear(width, config.hidden), nn.ReLU()])
+    last = nn.Linear(config.hidden, WIDTH, bias=False)
+    nn.init.zeros_(last.weight)
+    return layers.append(last)
+
+
+class FineTuned(Pretrained):
+    feature_fields: Tensor
+
+    def __init__(self, config: PairGnnConfig, features: FeatureState) -> None:
+        super().__init__(features)
+        self.network.keep_only_pairs()
+        self.register_buffer("feature_fields", torch.tensor(pair_feature_fields(features)), persistent=False)
+        self.config, self.own = config, _of_the_data(len(self.feature_fields), config)
+        self.standardize["pair_features"] = Standardize(len(self.feature_fields))
+
+    def forward(self, batch: GroupBatch) -> Prediction:
+        """In training there is a second row of logits, since the drafts depend on those of the first round."""
+        if self.training:
+            batch = self._with_blanks(batch)
+            shift = batch.pair_features.new_empty(batch.examples, len(self.feature_fields)).normal_()
+            added = self.own(self.standardized(batch, "pair_features") + self.config.jitter * shift[batch.pair_group])
+        else:
+            pieces = self.raw_inputs(batch, "pair_features").split(PAIRS_AT_ONCE)
+            added = torch.cat([self.own(self.standardize["pair_features"](piece)) for piece in pieces])
+        terms, group_logits, drafted = self.network.pairs(self.table, self.graph(batch), added)
+        if self.training:
+            return Prediction(group_logits.expand(2, -1), torch.stack([terms.sum(1), drafted]))
+        return Prediction(group_logits, terms.sum(1) - batch.pair_features[:, LOG_PARTS])
+
+    def _with_blanks(self, batch: GroupBatch) -> GroupBatch:
+        """Blank random fields, or the matcher's evidence.
+
+        All pairs of a group get the same blanks and the same noise. The contrasts inside the group remain, but the
+        network cannot memorise the group.
+        """
+        features = batch.pair_features.clone()
+        kept = features.new_empty(batch.examples, len(self.features.fields) + 1).uniform_() >= self.config.dropout
+        features[:, : len(self.feature_fields)] *= kept[:, self.feature_fields][batch.pair_group]
+        return batch._replace(pair_features=features)
+
+
+class FineTunedJoin(PretrainedJoin):
+    """It also judges the parts of one group, starting from what splitting made of them."""
+
+    size_caution = SIZE_CAUTION
+
+    def __init__(self, features: FeatureState) -> None:
+        super().__init__(features)
+        self.network.keep_only_joins()
+        widths = {"pooled": pooled_width(features), "shape": SHAPE_WIDTH}
+        self.standardize = nn.ModuleDict({name: Standardize(width) for name, width in widths.items()})
+        self.own = _of_the_data(sum(widths.values()), PairGnnConfig())
+
+    def forward(self, batch: JoinBatch) -> Tensor:
+        pooled, shape = (scale(getattr(batch, name)) for name, scale in self.standardize.items())
+        if self.training:  # the same noise for all suitors of a cluster, as for the pairs of a group
+            pooled = pooled + pooled.new_empty(batch.examples, pooled.shape[1]).normal_(0, _JOIN_JITTER)[batch.owner]
+        terms, alone = self.network.joins(self.table, self.graph(batch), self.own(torch.cat([pooled, shape], dim=1)))
+        return torch.stack([alone, terms.sum(1)]) + batch.prior * batch.in_one_group
