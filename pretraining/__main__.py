@@ -19,14 +19,15 @@ from groupcheck.training.loop import Trainer
 from groupcheck.training.process_group import Ranks
 from pretraining.examples import World, read_world
 from pretraining.task import Pretraining, PretrainingTask
-from pretraining.worlds import GENERATED, RARE_KINDS, build_world
+from pretraining.worlds import GENERATED, RIGHT, TWINS, WORDLESS, build_world
 
-_LABELLED_EVERY, _RARE_EVERY = 3, 20
+_LABELLED_EVERY = 3
+_RARE_EVERY = {RIGHT: 20, TWINS: 4, WORDLESS: 20}
 
 
 def planned(count: int, sources: list[Path]) -> dict[str, Path | None]:
     """Name each world, and give the labelled data that it is taken from, if any."""
-    rare = (f"{kind}-{number}" for kind in RARE_KINDS for number in range(0, count, _RARE_EVERY))
+    rare = (f"{kind}-{number}" for kind, every in _RARE_EVERY.items() for number in range(0, count, every))
     worlds: dict[str, Path | None] = dict.fromkeys(rare)
     for number in range(count):
         turn, place = divmod(number, _LABELLED_EVERY)
@@ -58,8 +59,8 @@ def main(argv: list[str] | None = None) -> None:
     parser.add_argument(
         "--without", nargs="*", default=[], metavar="NAME", help="leave out the worlds of these folders"
     )
-    parser.add_argument("--worlds", type=int, default=1200)
-    parser.add_argument("--epochs", type=int, default=4)
+    parser.add_argument("--worlds", type=int, default=1800)
+    parser.add_argument("--epochs", type=int, default=5)
     parser.add_argument(
         "--cache", type=Path, default=Path("build/worlds"), help="keeps the worlds for another training"
     )

@@ -182,7 +182,7 @@ class Attributes:
     def of_a_world(self, is_tidy: bool) -> dict[str, Attribute]:
         chance = self.chance
         plain = [self.word, self.code, self.code, self.category, self.date, self.phrase, self.number]
-        kind = chance.choices(("people", "named things", "texts", "loose"), (3, 1, 0, 0) if is_tidy else (4, 4, 3, 2))[
+        kind = chance.choices(("people", "named things", "texts", "loose"), (3, 2, 0, 0) if is_tidy else (4, 4, 3, 2))[
             0
         ]
         if kind == "people":
@@ -192,7 +192,7 @@ class Attributes:
         elif kind == "named things":
             found, more = (
                 {"f0": self.phrase()},
-                chance.choices([*plain, self.phrase, self.topic], k=chance.randint(1, 6)),
+                chance.choices([*plain, self.phrase, self.topic], k=chance.randint(1 + 3 * is_tidy, 6 + 2 * is_tidy)),
             )
         elif kind == "texts":
             found = {"f0": self.phrase(chance.choice((0, 0.9)))}
@@ -246,7 +246,9 @@ def true_values(chance: random.Random, attributes: dict[str, Attribute], count: 
         for share in chance.choices((0, 0, 0.2, 0.5, 0.8), k=chance.randint(1, 3))
     ]
     if has_twins:
-        related, kinds = log_uniform(chance, 0.03, 0.2), [{"f0"}, {"f0", chance.choice(own)}]
+        related, kinds = log_uniform(chance, 0.02, 0.25), [{"f0"}, {"f0", chance.choice(own)}]
+        if chance.random() < 0.6:  # neighbours and households share a place, which may fill most of the fields
+            kinds += [{"f0", *chance.sample(own, chance.randint(1, len(own) // 2))} for _ in range(2)]
     entities: list[Values] = []
     for _ in range(count):
         relative = chance.choice(entities[-30:]) if entities and chance.random() < related else None

@@ -250,12 +250,13 @@ def test_a_stored_model_that_knows_of_sparse_records_gives_its_scores():
         assert {" ".join(pair): p for pair, p in found.pairs.items()} == pytest.approx(group["pairs"], abs=1e-5)
 
 
-def test_a_stored_pretrained_model_gives_its_scores_and_entities(tmp_path):
-    stored = ROOT / "tests/stored/v8"
+@pytest.mark.parametrize(("version", "features", "joins"), [("v8", 5, "pretrained"), ("v9", 6, "fine-tuned")])
+def test_a_stored_pretrained_model_gives_its_scores_and_entities(version, features, joins, tmp_path):
+    stored = ROOT / "tests/stored" / version
     flags = {"config": stored / "config.json", "model": stored / "model.safetensors"}
     assert_runs(tmp_path / "work", "build_groups", "build_dataset", "score", "repair", **flags)
     model = ModelFile.load(str(flags["model"]))
-    assert model.features.version == 5 and model.weights["correction"].any() and model.join.weights["correction"].any()
+    assert (model.features.version, model.join_kind) == (features, joins)
     for name, columns in json.loads((stored / "results.json").read_text()).items():
         key, value = columns["columns"]
         assert read_map(tmp_path / "work" / name, key, value) == pytest.approx(columns["values"], abs=1e-5)

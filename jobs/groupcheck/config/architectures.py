@@ -65,8 +65,8 @@ class PretrainedConfig(Section):
 
     @property
     def cut(self) -> float:
-        """A false split counts as four missed joins, as it spoils what the matcher had right."""
-        return at_cost(USUAL_COST / (USUAL_COST + 4), self.false_merge_cost)
+        """A false split counts as three missed joins, as it spoils what the matcher had right."""
+        return at_cost(USUAL_COST / (USUAL_COST + 3), self.false_merge_cost)
 
 
 class SelfTaughtConfig(Section):

@@ -15,7 +15,6 @@ from groupcheck.models.base import Standardize
 from groupcheck.models.batch import GroupBatch, Prediction
 from groupcheck.models.join_batch import SHAPE_WIDTH, JoinBatch
 from groupcheck.models.pretrained import PAIRS_AT_ONCE, WIDTH, Pretrained, PretrainedJoin
-from groupcheck.resolve.joining import SIZE_CAUTION
 
 _JOIN_JITTER = 0.35
 
@@ -67,8 +66,6 @@ class FineTuned(Pretrained):
 
 class FineTunedJoin(PretrainedJoin):
     """It also judges the parts of one group, starting from what splitting made of them."""
-
-    size_caution = SIZE_CAUTION
 
     def __init__(self, features: FeatureState) -> None:
         super().__init__(features)

@@ -23,6 +23,7 @@ from groupcheck.models.batch import GroupBatch, Prediction
 from groupcheck.models.join_batch import RIVALRY_WIDTH, SHAPE_WIDTH, JoinBatch
 from groupcheck.models.link_evidence import GROUP_SIZE, LINKED, OVERLAP
 from groupcheck.models.pooling import Segments, at_least_float32, scatter
+from groupcheck.resolve.joining import SIZE_CAUTION
 
 TABLE_WIDTH, WIDTH = 48, 32
 _DRAFT_CUTS = (4.0, 2.0, 0.5)  # on the logits of the first round
@@ -231,7 +232,9 @@ class Pretrained(Adapted, GroupNetwork):
 
 
 class PretrainedJoin(Adapted):
-    size_caution = 0.5  # see resolve.joining
+    @property
+    def size_caution(self) -> float:
+        return SIZE_CAUTION if self.features.version > 5 else 0.5  # as those models were stored
 
     def compared(self, batch: JoinBatch) -> Tensor:
         return batch.pooled.chunk(2, dim=1)[0][:, 2:]

@@ -7,7 +7,7 @@ import torch
 from torch import nn
 
 from groupcheck.errors import InputError
-from groupcheck.models.file import ModelFile, StoredModel
+from groupcheck.models.file import StoredModel
 from groupcheck.store import tensorfile
 
 
@@ -47,7 +47,6 @@ def assign(network: nn.Module, weights: tensorfile.Arrays) -> list[str]:
 
 
 def randomized(model: Any, seed: int) -> Any:
-    """Return a copy of the model with random parameters, and no joins or metrics. The standardisation is kept."""
+    """Return a copy of the model with random parameters and no metrics. The fitted standardisation is kept."""
     fresh = {name: parameter.detach().numpy() for name, parameter in untrained(model, seed).named_parameters()}
-    without_joins = {"join": None} if isinstance(model, ModelFile) else {}
-    return replace(model, weights=model.weights | fresh, metrics={}, **without_joins)
+    return replace(model, weights=model.weights | fresh, metrics={})

@@ -120,11 +120,12 @@ def prepare(
     # DDP starts every rank from the weights of rank 0, so the offset only varies dropout.
     torch.manual_seed(settings.seed + ranks.rank)
     network = build_group_network(plan.model, features)
+    trained = plan.model.model_dump(exclude={"false_merge_cost"})  # which only moves the cuts
     if isinstance(network, FineTuned):
+        trained["pretrained"] = True  # an earlier pair-gnn's checkpoint must not resume
         assign(network, weights_of((start() if start else Start.of(work.root, plan.data, features, ranks)).network))
     task = GroupTask(network.to(ranks.device), shards["train"], shards["validation"], settings, ranks)
     engine = create_engine(network, task.learning(), settings, ranks)
-    trained = plan.model.model_dump(exclude={"false_merge_cost"})  # which only moves the cuts
     return Trainer.create(engine, task, work, plan.model.name, trained, reports_rounds=True), task
 
 

@@ -55,7 +55,9 @@ def train(plan: JoinPlan, model: ModelFile, ranks: Ranks) -> ModelFile:
 
     log.info(f"training the joins: workers {ranks.count}, device {ranks.device.type}")
     engine = create_engine(network, task.learning(), settings, ranks)
-    Trainer.create(engine, task, WorkDir(plan.working_path), "join", {"name": "join"}, JOIN_CHECKPOINTS).fit()
+    Trainer.create(
+        engine, task, WorkDir(plan.working_path), "join", {"name": "fine-tuned join"}, JOIN_CHECKPOINTS
+    ).fit()
     held_out = {
         split: JoinTallies.of(network.eval(), read_shard(plan, [split], model.features, ranks), ranks)
         for split in ("validation", "test")
