@@ -34,7 +34,7 @@ from pretraining.matchers import Links, blocked, faultless, flawed, matched, thr
 from pretraining.recoding import recoded
 
 GENERATED = "generated"
-# Kinds of generated worlds that would be too rare by chance: right groups, twins or neighbours, and fields without words.
+# Kinds of generated worlds that would be too rare by chance: right groups, near relatives, and fields without words.
 RIGHT, TWINS, WORDLESS = "right", "twins", "wordless"
 SUITORS, CLUSTERS = "suitors", "clusters"
 _FEWEST_LINKS = 3

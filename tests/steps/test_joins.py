@@ -190,13 +190,13 @@ def test_the_scorer_tells_halves_of_a_person_from_other_people(joined):
 
 
 @pytest.mark.slow
-def test_two_ranks_with_no_suitors_to_learn_from_leave_a_model_that_joins_by_labels(joined, tmp_path):
+def test_two_ranks_with_no_suitors_to_learn_from_leave_the_pretrained_joins(joined, tmp_path):
     groups = {"path": str(joined.work / "groups"), "id": "record_id", "group": "group_id"}
     sections = {"links": None, "groups": groups, "merge": {"within": ["id"]}, "training": {"epochs": 1, "workers": 2}}
     result = run_cli(
         "run", "--config", config_with(joined.config, tmp_path, **sections), "--workingPath", tmp_path / "out"
     )
     assert result.code == 0, result.err
-    assert "will join only by labels" in result.out + result.err
+    assert "joins stay those of the pretrained network" in result.out + result.err
     assert pd.read_parquet(tmp_path / "out/joins").empty
     assert "labelled misses" in (tmp_path / "out/report.html").read_text()

@@ -125,6 +125,8 @@ def test_too_few_labels_need_a_dataset_built_for_self_teaching(work, train, held
     names = ("correct", "wrong", "unknown", "agreeing")
     groups = {split: dict(zip(names, (*own, 0), strict=True)) for split, own in counts.items()}
     write_json(path, json.loads(path.read_text()) | {"groups": groups})
+    path = work / "groupDataset/_groupcheck.json"
+    write_json(path, json.loads(path.read_text()) | {"lookAlikes": False})
     assert_refused(run_step("train", work), fragment)
 
 

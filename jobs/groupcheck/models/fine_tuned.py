@@ -16,7 +16,7 @@ from groupcheck.models.batch import GroupBatch, Prediction
 from groupcheck.models.join_batch import SHAPE_WIDTH, JoinBatch
 from groupcheck.models.pretrained import PAIRS_AT_ONCE, WIDTH, Pretrained, PretrainedJoin
 
-_JOIN_JITTER = 0.35
+_JOIN_JITTER, _STRANGE_LEVELS = 0.35, 0.3
 
 
 def _of_the_data(inputs: int, config: PairGnnConfig) -> nn.Sequential:
@@ -76,7 +76,16 @@ class FineTunedJoin(PretrainedJoin):
 
     def forward(self, batch: JoinBatch) -> Tensor:
         pooled, shape = (scale(getattr(batch, name)) for name, scale in self.standardize.items())
-        if self.training:  # the same noise for all suitors of a cluster, as for the pairs of a group
+        graph = self.graph(batch)
+        if self.training:  # all suitors of a cluster are disturbed alike, as are the pairs of a group
             pooled = pooled + pooled.new_empty(batch.examples, pooled.shape[1]).normal_(0, _JOIN_JITTER)[batch.owner]
-        terms, alone = self.network.joins(self.table, self.graph(batch), self.own(torch.cat([pooled, shape], dim=1)))
+            graph = graph._replace(levels=_with_strangers(graph.levels, batch))
+        terms, alone = self.network.joins(self.table, graph, self.own(torch.cat([pooled, shape], dim=1)))
         return torch.stack([alone, terms.sum(1)]) + batch.prior * batch.in_one_group
+
+
+def _with_strangers(levels: Tensor, batch: JoinBatch) -> Tensor:
+    """Replace some levels with those of other suitors, so that a few hundred true joins cannot be memorised."""
+    is_replaced = torch.rand(batch.examples, levels.shape[1], device=levels.device) < _STRANGE_LEVELS
+    strangers = levels[torch.randperm(len(levels), device=levels.device)]
+    return torch.where(is_replaced[batch.owner], strangers, levels)

@@ -65,7 +65,7 @@ class Round(nn.Module):
     def forward(self, state: Tensor, ends: Segments, node_group: Tensor | None = None, groups: int = 0) -> Tensor:
         nodes = self.node(ends.mean_and_max(state)).relu()
         if node_group is not None:
-            nodes = nodes + self.group(scatter(nodes, node_group, groups, "mean"))[node_group]
+            nodes = nodes + self.group(scatter(at_least_float32(nodes), node_group, groups, "mean"))[node_group]
         added, opposed = (half.contiguous() for half in self.message(nodes).chunk(2, dim=1))
         updated = []
         for own, (a, *others) in zip(state.split(PAIRS_AT_ONCE), ends.owners.split(PAIRS_AT_ONCE, 1), strict=True):
