@@ -24,7 +24,7 @@ def finished_run(folder, path, entity_of=lambda own: f"e{own}", fields=None, **r
     sections = {"records": {"path": str(path), "id": "id"} | records, "links": links, "fields": fields or {}}
     config = parse_config(sections, "the test")
     wanted, checked = wanted_columns(config, labels_optional=False)["records"], []
-    for piece in pieces_of(TableFiles.find(str(path), "records", config.records.escape)):
+    for piece in pieces_of(TableFiles.find(config.records.model_copy(update={"path": str(path)}), "records")):
         for raw in piece.read(wanted, Counter()):
             parsed = {own.alias: values.parse(raw[own.alias], own.field, "") for own in wanted if own.field}
             checked.append(pa.table(dict(zip(raw.schema.names, raw.columns, strict=True)) | parsed))

@@ -13,7 +13,8 @@ from groupcheck.tables import csv_files, json_lines, values
 from groupcheck.tables.column_lists import table_columns
 from groupcheck.tables.file_splits import pieces_of
 from groupcheck.tables.raw_batches import Findings
-from groupcheck.tables.table_files import TableFiles, WantedColumn
+from groupcheck.tables.table_files import TableFiles
+from groupcheck.tables.wanted_columns import WantedColumn
 from helpers import write_lines
 
 SET = FieldConfig(type="set")

@@ -8,9 +8,11 @@ from collections import Counter
 
 import pytest
 
+from groupcheck.config.tables import Table
 from groupcheck.errors import InputError
 from groupcheck.tables import csv_cuts, csv_files, file_splits
-from groupcheck.tables.table_files import TableFiles, WantedColumn
+from groupcheck.tables.table_files import TableFiles
+from groupcheck.tables.wanted_columns import WantedColumn
 
 WANTED = [WantedColumn("id", "id", "records.id", role="id"), *(WantedColumn(own, own, own) for own in ("text", "n"))]
 WHOLE = 2**20
@@ -27,7 +29,7 @@ def read(tmp_path, monkeypatch):
         (tmp_path / name).write_bytes(text if isinstance(text, bytes) else text.encode())
         monkeypatch.setattr(file_splits, "PIECE_BYTES", piece_bytes)
         pieces, findings, errors = [], Counter(), set()
-        for piece in file_splits.pieces_of(TableFiles.find(str(tmp_path / name), "records", escape)):
+        for piece in file_splits.pieces_of(TableFiles.find(Table(path=str(tmp_path / name), escape=escape), "records")):
             try:
                 pieces.append([[*row.values()] for batch in piece.read(WANTED, findings) for row in batch.to_pylist()])
             except InputError as error:

@@ -9,7 +9,8 @@ import pytest
 from groupcheck.compute.arrow import tuples_in
 from groupcheck.errors import InputError
 from groupcheck.grouping.raw_tables import read_table
-from groupcheck.tables.table_files import TableFiles, WantedColumn
+from groupcheck.tables.table_files import TableFiles
+from groupcheck.tables.wanted_columns import WantedColumn
 from helpers import write_lines
 
 WANTED = [WantedColumn("id", "id", "records.id"), WantedColumn("name", "full_name", "fields.full_name")]

@@ -24,7 +24,8 @@ from groupcheck.tables import columns, file_splits, values
 from groupcheck.tables.findings import review
 from groupcheck.tables.identifiers import markers_for_none
 from groupcheck.tables.python_values import read_cells
-from groupcheck.tables.table_files import TableFiles, WantedColumn
+from groupcheck.tables.table_files import TableFiles
+from groupcheck.tables.wanted_columns import WantedColumn
 from helpers import write_lines
 
 ID = WantedColumn("id", "id", "records.id", role="id")

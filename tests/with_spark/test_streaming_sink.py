@@ -6,9 +6,11 @@ import shutil
 import pytest
 
 from export_site import exported, finished_run
+from groupcheck.config.tables import Table
 from groupcheck.errors import InputError
 from groupcheck.grouping.raw_tables import read_table
-from groupcheck.tables.table_files import TableFiles, WantedColumn
+from groupcheck.tables.table_files import TableFiles
+from groupcheck.tables.wanted_columns import WantedColumn
 from helpers import run_cli, write_lines
 
 LOG_SETTINGS = {"compactInterval": "2", "cleanupDelay": "0"}
@@ -49,7 +51,7 @@ def test_every_reader_takes_a_streaming_sink_as_spark_does(spark, job, tmp_path,
     config = json.loads((tmp_path / "config.json").read_text())
     assert "other" not in config["fields"]
     assert "5 records" in run_cli("check", "--config", tmp_path / "config.json").out
-    source = TableFiles.find(str(sink), "records", config["records"].get("escape"))
+    source = TableFiles.find(Table(path=str(sink), escape=config["records"].get("escape")), "records")
     assert sorted(job.collect(read_table(job, source, [WantedColumn("id", "id", "")])[0])["id"].to_pylist()) == ids
     rows = exported(finished_run(tmp_path, sink, escape=source.escape), "all.parquet")
     assert sorted(rows["id"].to_pylist()) == ids and set(rows["name"].to_pylist()) == {'A "B"'}

@@ -3,7 +3,6 @@
 import sys
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from os import PathLike
 from typing import Any, NamedTuple, Protocol
 
@@ -16,12 +15,12 @@ from groupcheck.compute.session import Backend
 from groupcheck.config import DATASET_MARK, Records
 from groupcheck.errors import InputError
 from groupcheck.store.parquet import read_part, write_batches
-from groupcheck.tables.arrow_text import array_of
-from groupcheck.tables.cells import SEQUENCES, HoldsObjects, text_of
 from groupcheck.tables.file_splits import pieces_of
-from groupcheck.tables.parquet import opened
+from groupcheck.tables.parquet_files import opened
+from groupcheck.tables.python_columns import arrow_column
 from groupcheck.tables.raw_batches import Findings
-from groupcheck.tables.table_files import TableFiles, WantedColumn, match_column
+from groupcheck.tables.table_files import TableFiles
+from groupcheck.tables.wanted_columns import WantedColumn, match_column
 
 _FRAMES: dict[str, tuple[str, ...]] = {
     "pandas": ("DataFrame", "Series", "MultiIndex"),
@@ -198,32 +197,12 @@ def _of_pandas(frame: Any, name: str) -> pa.Table:
     for level, label in enumerate(frame.index.names):
         unnamed = "index" if frame.index.nlevels == 1 else f"level_{level}"
         columns.setdefault(unnamed if label is None else str(label), frame.index.get_level_values(level))
-    return pa.table({label: _arrow_column(column) for label, column in columns.items()})
-
-
-def _arrow_column(column: Any) -> pa.Array | pa.ChunkedArray:
-    """A column of mixed or unusual values becomes text, as it would in a file."""
-    with suppress(pa.ArrowException, OverflowError, TypeError, ValueError):
-        array = pa.array(column, from_pandas=True)
-        if "pandas." not in str(array.type) and "struct<>" not in str(array.type):
-            return array
-
-    def text(cell: Any) -> str | None:
-        try:
-            return text_of(cell)
-        except HoldsObjects:
-            return str(cell)
-
-    cells = list(column)
-    if not any(isinstance(cell, SEQUENCES) for cell in cells):
-        return array_of(list(map(text, cells)), pa.string())
-    lists = [[text(item) for item in (cell if isinstance(cell, SEQUENCES) else [cell])] for cell in cells]
-    return array_of([[item for item in items if item is not None] for items in lists], pa.list_(pa.string()))
+    return pa.table({label: arrow_column(column) for label, column in columns.items()})
 
 
 def _ids_as_text_and_as_given(config: Records) -> tuple[pa.Array, dict[str, pa.ChunkedArray]]:
     """Each record's id as the outputs spell it, and the records' own columns of dataset, if any, and id."""
-    source = TableFiles.find(config.path, "records")
+    source = TableFiles.find(config, "records")
     wanted = [WantedColumn("dataset", config.dataset, "records.dataset", role="key")] if config.dataset else []
     wanted.append(WantedColumn("id", config.id, "records.id", role="id"))
     raw = pa.Table.from_batches(batch for piece in pieces_of(source) for batch in piece.read(wanted, Findings()))

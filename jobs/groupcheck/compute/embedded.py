@@ -69,6 +69,9 @@ class Embedded:
     def reach(self, *paths: str | None) -> None:
         """The workers have this process's environment, and so its keys."""
 
+    def copy_table(self, name: str | None, query: str | None, folder: str) -> None:
+        raise InputError("Only Spark can read the tables of its catalog. Give --master, or use spark-submit.")
+
     def will_train(self, settings: TrainingSettings) -> None:
         """Any number of ranks can share this machine's cores."""
 

@@ -29,6 +29,9 @@ class Backend(Runner, Protocol):
     def reach(self, *paths: str | None) -> None:
         """Let the tasks open these paths."""
 
+    def copy_table(self, name: str | None, query: str | None, folder: str) -> None:
+        """Write a table of Spark's catalog, or the result of a query, as Parquet."""
+
     def will_train(self, settings: TrainingSettings) -> None: ...
 
     def rank_count(self, settings: TrainingSettings) -> int:

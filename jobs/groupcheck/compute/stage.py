@@ -40,6 +40,7 @@ class Shuffled:
     files: list[BlockFile] = field(default_factory=list)
     partitions: set[int] = field(default_factory=set)  # those that have rows
     rows: int = 0
+    parts: list["Shuffled"] = field(default_factory=list)
 
     @property
     def bytes(self) -> int:
@@ -49,6 +50,11 @@ class Shuffled:
         self.files += other.files
         self.partitions |= other.partitions
         self.rows += other.rows
+
+    def with_rows_of(self, other: "Shuffled") -> "Shuffled":
+        self.add(other)
+        self.parts.append(other)  # whose files are deleted when nothing refers to it
+        return self
 
     def files_of(self, partition: int | None) -> list[BlockFile]:
         return [file for file in self.files if partition is None or file.lowest <= partition <= file.highest]

@@ -14,6 +14,7 @@ from pydantic.alias_generators import to_camel
 from groupcheck.config.architectures import ModelConfig, PairGnnConfig
 from groupcheck.config.rules import Rule, Rules
 from groupcheck.config.sections import Section, parse_section, read_config
+from groupcheck.config.tables import TABLE_NAME_COLUMN, RecordTable, Table
 from groupcheck.config.training import Training
 from groupcheck.config.verdicts import VerdictSource
 from groupcheck.store import storage
@@ -30,17 +31,35 @@ DATASET_MARK = "-__-"  # between a record's dataset and its id, as Splink writes
 Markers = tuple[StrictStr | StrictInt | StrictFloat, ...] | None
 
 
-class Table(Section):
-    path: str = Field(min_length=1)
-    escape: Literal["\\"] | None = None
-
-
 class Records(Table):
+    path: str = ""
+    tables: dict[str, RecordTable] = Field({})  # several, by name, in place of a path
     id: str
     dataset: str | None = None
     label: str | None = None
     split_by: str | None = None
     no_label: Markers = None
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if bool(self.path) == bool(self.tables):
+            raise ValueError('give either "path", or several "tables".')
+        if self.tables and (self.escape or self.encoding or self.table or self.query):
+            raise ValueError("escape, encoding, table and query belong beside each table's path.")
+        return self
+
+    @property
+    def shown(self) -> str:
+        return " with ".join(table.shown for table in self.tables.values()) or super().shown
+
+    @property
+    def table_name_column(self) -> str:
+        """The column that says which of several tables a record is from."""
+        return self.dataset or TABLE_NAME_COLUMN
+
+    def located(self, folder: str) -> Self:
+        tables = {name: table.located(folder) for name, table in self.tables.items()}
+        return self.model_copy(update={"tables": tables}) if tables else super().located(folder)
 
 
 class Links(Table):
@@ -183,6 +202,8 @@ class Config(Section):
                 "records.dataset goes with links.sourceDataset and links.targetDataset, or with groups.dataset. "
                 "Give all of them, or none."
             )
+        if self.components and self.components.tables:
+            raise ValueError("components takes one path, not several tables.")
         label = self.record_source.label
         if label is not None and column_key(label) in map(column_key, self.fields):
             raise ValueError(f'"{label}" is the label, so it cannot be a feature. Remove it from fields.')
@@ -196,6 +217,12 @@ class Config(Section):
     def tables(self) -> dict[str, Table]:
         tables = {"records": self.records, "links": self.links, "groups": self.groups, "components": self.components}
         return {key: table for key, table in tables.items() if table is not None}
+
+    @property
+    def inputs(self) -> dict[str, Table]:
+        """Every table that is read, by its place in the config. Each of several tables of records is one."""
+        several = {f"records.tables.{name}": table for name, table in self.record_source.tables.items()}
+        return several | {key: table for key, table in self.tables.items() if table.path}
 
     @property
     def record_source(self) -> Records:
@@ -259,10 +286,7 @@ def load_config(path: str) -> Config:
 
 def with_absolute_paths(config: Config, folder: str, file: str) -> Config:
     """Resolve the paths against `folder`. `file` is where the config is kept."""
-    located = {
-        key: table.model_copy(update={"path": storage.absolute(table.path, folder)})
-        for key, table in config.tables.items()
-    }
+    located = {key: table.located(folder) for key, table in config.tables.items()}
     fields = {name: _locate_encoder(field, folder) for name, field in config.fields.items()}
     sections = {
         "training": config.training.located(folder),

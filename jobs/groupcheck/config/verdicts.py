@@ -1,13 +1,13 @@
 """The `verdicts` section of a config: where curators' answers are kept."""
 
 import re
-from contextlib import suppress
 from typing import TYPE_CHECKING, Literal, Self
 from urllib.parse import unquote
 
 from pydantic import Field, model_validator
 
-from groupcheck.config.masking import MASK, masked, secrets_in
+from groupcheck.config import database_urls
+from groupcheck.config.masking import MASK, masked
 from groupcheck.config.sections import Section
 from groupcheck.errors import InputError
 from groupcheck.store import storage
@@ -54,9 +54,8 @@ class VerdictSource(Section):
         """The path or URL, without any secret."""
         if not self.database:
             return masked("", self.path or "")
-        url = self._url()
-        hidden = {name: MASK for name, own in url.query.items() if name == "odbc_connect" or secrets_in(name, str(own))}
-        return url.update_query_dict(hidden).render_as_string(hide_password=True)
+        self._url()
+        return database_urls.without_secrets(self.database)
 
     def located(self, folder: str) -> Self:
         """Return a copy in which a relative path, or that of an SQLite file, is resolved against `folder`."""
@@ -82,15 +81,10 @@ class VerdictSource(Section):
         return self.database
 
     def _url(self) -> "URL":
-        from sqlalchemy import exc, make_url  # only now, as it is slow to import
-
-        with suppress(exc.ArgumentError, ValueError):
-            if "@" not in f"{(url := make_url(self.database or '')).host}":
-                return url
-        # The message must not quote it, as there is no telling which part is the password.
-        raise InputError(
-            "verdicts.database is no SQLAlchemy URL, such as sqlite:///v.db. Write @ in a password as %40."
-        )
+        try:
+            return database_urls.parsed(self.database or "")
+        except ValueError as error:
+            raise InputError(f"verdicts.database {error}") from None
 
 
 def _in_a_url(path: str) -> str:

@@ -8,7 +8,7 @@ import sqlalchemy as sql
 from groupcheck.config.verdicts import DEFAULT_TABLE, VerdictSource
 from groupcheck.curation.databases import connected
 from groupcheck.errors import InputError
-from groupcheck.tables.table_files import WantedColumn
+from groupcheck.tables.wanted_columns import WantedColumn
 
 
 def own_rows(source: VerdictSource, wanted: Sequence[WantedColumn], limit: int) -> list[tuple[Any, ...]]:

@@ -10,6 +10,7 @@ from itertools import islice
 from typing import Any
 
 from groupcheck.config import load_config, parse_config
+from groupcheck.config.tables import Table
 from groupcheck.config.verdicts import VerdictSource
 from groupcheck.console import log
 from groupcheck.curation.home import DecisionHome
@@ -26,7 +27,8 @@ from groupcheck.tables.findings import review
 from groupcheck.tables.formulas import restored
 from groupcheck.tables.identifiers import id_text, matched_ids, whole_id
 from groupcheck.tables.raw_batches import Findings
-from groupcheck.tables.table_files import TableFiles, WantedColumn
+from groupcheck.tables.table_files import TableFiles
+from groupcheck.tables.wanted_columns import WantedColumn
 
 MOST_ROWS = 200_000
 _SPELLINGS: dict[Answer, tuple[str, ...]] = {
@@ -130,7 +132,7 @@ def parsed(cells: Sequence[Any], origin: str) -> Verdict | None:
 
 def file_rows(source: VerdictSource, columns: Sequence[WantedColumn]) -> Iterator[tuple[Any, ...]]:
     assert source.path
-    table = TableFiles.find(source.path, "verdicts", source.escape)
+    table = TableFiles.find(Table(path=source.path, escape=source.escape), "verdicts")
     findings: Findings = Counter()
     for piece in sorted(pieces_of(table), key=lambda piece: _with_numbers(piece.file)):
         for batch in piece.read(columns, findings):

@@ -41,7 +41,7 @@ def noting(problems: list[str] | None, check: Callable[[], None]) -> bool:
 
 
 def no_records(config: Config) -> InputError:
-    return InputError(f"{config.record_source.path} holds no records. Check that it is the right file.")
+    return InputError(f"{config.record_source.shown} holds no records. Check that it is the right file.")
 
 
 def refuse_long_values(first_too_long: Mapping[str, str | None], config: Config) -> None:
@@ -54,7 +54,7 @@ def refuse_long_values(first_too_long: Mapping[str, str | None], config: Config)
     for column, record in first_too_long.items():
         if record is not None:
             raise InputError(
-                f'In {source.path}, "{names[column]}" of the record {record!r} is over '
+                f'In {source.shown}, "{names[column]}" of the record {record!r} is over '
                 f"{config.limits.field_length:,} characters long. Shorten it, or raise limits.fieldLength."
             )
 
@@ -68,10 +68,10 @@ def review_records(found: Mapping[str, Any], raw_count: int, config: Config, rep
     source = config.record_source
     if found["no id"]:
         named = '" or "'.join(filter(None, (source.id, source.dataset)))
-        raise InputError(f'{source.path} has {found["no id"]:,} records with an empty "{named}". Give each an id.')
+        raise InputError(f'{source.shown} has {found["no id"]:,} records with an empty "{named}". Give each an id.')
     if found["ids"] < found["rows"]:
         raise InputError(
-            f'In {source.path}, different records have the same "{source.id}": {repeated()}. '
+            f'In {source.shown}, different records have the same "{source.id}": {repeated()}. '
             "Give each record an id of its own or, if they are from several datasets, set records.dataset."
         )
     if raw_count > found["rows"]:
@@ -102,7 +102,7 @@ def review_records(found: Mapping[str, Any], raw_count: int, config: Config, rep
 def report_scores(count: int, weak: int, unscored: int, config: Config) -> None:
     if config.links and config.links.min_score is not None and unscored == count > 0:
         raise InputError(
-            f'No link in {config.links.path} has a "{config.links.score}", so minScore would let them all through. '
+            f'No link in {config.links.shown} has a "{config.links.score}", so minScore would let them all through. '
             "Check links.score or, if every link is a match, remove links.minScore."
         )
     if weak and config.merge:
@@ -124,7 +124,7 @@ def refuse_bad_links(examples: Mapping[str, str], config: Config) -> None:
     if examples:
         found = " Also, ".join(f"links {LINK_FAULTS[reason]}: {own}." for reason, own in examples.items())
         raise InputError(
-            f"In {(config.links or config.record_source).path}, {found} "
+            f"In {(config.links or config.record_source).shown}, {found} "
             'Fix them, or set "setAsideBadLinks": true in the config.'
         )
 
@@ -136,21 +136,21 @@ def refuse_if_no_link_is_sound(unknown: str | None, config: Config) -> None:
     """
     if unknown:
         raise InputError(
-            f"No link in {(config.links or config.record_source).path} names two records: {unknown}. "
+            f"No link in {(config.links or config.record_source).shown} names two records: {unknown}. "
             f'Check that their ends are written as "{config.record_source.id}" is in the records.'
         )
 
 
 def unknown_members(examples: str, config: Config) -> InputError:
     return InputError(
-        f'{config.tables["groups"].path} names ids that no record has as its "{config.record_source.id}": {examples}. '
+        f'{config.tables["groups"].shown} names ids that no record has as its "{config.record_source.id}": {examples}. '
         "Add those records, or remove the rows that name them."
     )
 
 
 def members_of_several_groups(examples: str, config: Config) -> InputError:
     return InputError(
-        f"In {config.tables['groups'].path}, records are in more than one group: {examples}. Keep one for each."
+        f"In {config.tables['groups'].shown}, records are in more than one group: {examples}. Keep one for each."
     )
 
 

@@ -1,6 +1,7 @@
 """Reading any of the three input forms (links, groups or components) into the same raw tables."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from itertools import count
 from typing import NamedTuple
@@ -10,16 +11,21 @@ import pyarrow.compute as pc
 
 from groupcheck.compute.arrow import codes_of, grouped, smallest_of, with_columns
 from groupcheck.compute.job import Job, summed
+from groupcheck.compute.session import Backend
 from groupcheck.compute.stage import PartitionNumber, Routed, Shuffled, Table, View
 from groupcheck.config import DATASET_MARK, Config
+from groupcheck.config.tables import SPARK_CATALOG
+from groupcheck.config.tables import Table as InputTable
+from groupcheck.store import storage
 from groupcheck.tables import columns, datasets
 from groupcheck.tables.file_splits import PIECE_BYTES, FilePiece, pieces_of
 from groupcheck.tables.findings import review
 from groupcheck.tables.identifiers import whole_id
 from groupcheck.tables.openaire import LINK_ENDS, document_rows
 from groupcheck.tables.raw_batches import Findings, RawColumns, raw_schema
-from groupcheck.tables.required_columns import COMPONENT_COLUMNS, DATASET_OF, find_sources, wanted_columns
-from groupcheck.tables.table_files import TableFiles, WantedColumn
+from groupcheck.tables.required_columns import COMPONENT_COLUMNS, DATASET_OF, find_source, find_sources, wanted_columns
+from groupcheck.tables.table_files import TableFiles
+from groupcheck.tables.wanted_columns import WantedColumn
 
 # A file that cannot be cut, such as a compressed one, still makes partitions of at most about this size.
 _CHUNK_BYTES = 2**24
@@ -42,6 +48,15 @@ class Sources:
         self.config, self.wanted = config, wanted_columns(config, labels_optional)
         self.files = find_sources(config, self.wanted)
 
+    def copy_from_spark(self, backend: Backend, folder: str) -> None:
+        """The tasks cannot reach Spark's catalog, so Spark first writes its tables into this folder."""
+        for number, (key, table) in enumerate(self.config.inputs.items()):
+            if table.path == SPARK_CATALOG:
+                storage.make_folder(copy := f"{folder}/table-{number}")
+                backend.copy_table(table.table, table.query, copy)
+                found = find_source(self.config, key, InputTable(path=copy), self.wanted)
+                self.files[key] = replace(found, path=table.shown, is_snapshot=True)
+
     @property
     def load(self) -> float:
         """A first guess at the size of the data, in full partitions, from the size of its files."""
@@ -57,10 +72,14 @@ class Sources:
         return raw._replace(links=links, members=members)
 
     def _tables(self, job: Job) -> tuple[RawTables, Findings]:
-        found = {key: read_table(job, source, self.wanted[key]) for key, source in self.files.items()}
-        tables = {key: table for key, (table, _) in found.items()}
+        tables, findings = dict[str, Shuffled](), Findings()
+        for key, source in self.files.items():
+            section = key.partition(".")[0]
+            table, noticed = read_table(job, source, source.as_named_here(self.wanted[section]))
+            tables[section] = tables[section].with_rows_of(table) if section in tables else table
+            findings.update(noticed)
         links = tables.get("links") or Shuffled(raw_schema(LINK_ENDS), ())
-        return RawTables(tables["records"], links, tables.get("groups")), summed(each for _, each in found.values())
+        return RawTables(tables["records"], links, tables.get("groups")), findings
 
     def _components(self, job: Job) -> tuple[RawTables, Findings]:
         path, wanted = self.files["components"].path, {"docs": self.wanted["components"], "simrels": LINK_ENDS}

@@ -106,10 +106,14 @@ def _look_at_inputs(config: Config, labels_optional: bool) -> Note:
     files = [
         (file, *stamp)
         for source in sources.values()
-        for file, stamp in zip(source.files, storage.sizes_and_times(source.files), strict=True)
+        for file, stamp in zip(
+            source.files, source.stamps if source.is_snapshot else storage.sizes_and_times(source.files), strict=True
+        )
     ]
+    # Nothing shows that a database or a catalog has stayed the same.
+    is_in_files = len(sources) == len(config.inputs) and not any(source.is_snapshot for source in sources.values())
     return {
-        "inputDigest": digest(files),
+        "inputDigest": digest(files if is_in_files else [files, now()]),
         "inputSeen": now(),
         "files": len(files),
         "bytes": sum(file[1] for file in files),

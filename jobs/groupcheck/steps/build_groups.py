@@ -57,6 +57,7 @@ def build(
 ) -> building.Built:
     """Values are read as they were in the model's training."""
     trained = spelling.as_trained(parse_config(model.data, "the model")) if model and model.data else None
+    sources.copy_from_spark(session.backend, folder)
     with session.job(folder, sources.load) as job:
         version = model.features.version if model else FEATURE_VERSION
         return building.build(session, job, sources, path_of, trained, version, problems)

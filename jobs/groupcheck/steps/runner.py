@@ -106,4 +106,4 @@ def _input_paths(step: str, arguments: Arguments) -> list[str]:
         from groupcheck.tabular.config import load_tabular_config
 
         return list(filter(None, [load_tabular_config(arguments["config"]).data.path]))
-    return [table.path for table in load_config(arguments["config"]).tables.values()]
+    return [table.path for table in load_config(arguments["config"]).inputs.values()]

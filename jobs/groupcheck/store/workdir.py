@@ -33,7 +33,7 @@ from groupcheck.store.outputs import (
 
 class _Config(Protocol):
     @property
-    def tables(self) -> Mapping[str, Any]: ...
+    def inputs(self) -> Mapping[str, Any]: ...
 
 
 class WorkDir:
@@ -90,7 +90,7 @@ class WorkDir:
 
     def check_inputs_are_safe(self, config: _Config) -> None:
         """Check, before the first step, that no output would take the place of the user's files."""
-        paths = {key: table.path for key, table in config.tables.items()}
+        paths = {key: table.path for key, table in config.inputs.items()}
         paths["verdicts"] = getattr(getattr(config, "verdicts", None), "path", None)
         for output in (*OUTPUTS, PREVIOUS_ENTITIES):
             if output.name in WITH_MERGE and not getattr(config, "merge", None):

@@ -18,7 +18,7 @@ import numpy as np
 from groupcheck.config import FieldConfig, column_key
 from groupcheck.errors import InputError
 from groupcheck.tables import values
-from groupcheck.tables.table_files import match_column
+from groupcheck.tables.wanted_columns import match_column
 
 SEQUENCES = (list, tuple, np.ndarray, set, frozenset)
 _FRACTIONS = (float, np.floating, Decimal)

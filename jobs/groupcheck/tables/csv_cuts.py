@@ -11,6 +11,7 @@ import csv
 from groupcheck.store import storage
 from groupcheck.tables import csv_files
 from groupcheck.tables.csv_files import Header
+from groupcheck.tables.input_files import naming
 
 _PARSED_BYTES = 2**16  # how much is parsed both ways
 
@@ -19,7 +20,7 @@ def cut_between(path: str, header: Header, low: int, high: int) -> int | None:
     """Return a byte above `low`, and at most `high`, at which a row begins. Return None if none can be proved to."""
     low = max(low, csv_files.header_end(path, header))  # a title need not be valid CSV
     longest = csv_files.MAX_CELL_CHARACTERS
-    with csv_files.naming(path), storage.open_file(path) as file:
+    with naming(path), storage.open_file(path) as file:
         for reach in (_PARSED_BYTES, longest + longest // 8, high - low):
             start = max(high - reach, low)
             data = file.read_at(high - start, start) if start < high else b""

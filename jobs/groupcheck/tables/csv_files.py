@@ -12,7 +12,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from itertools import chain, islice, zip_longest
-from typing import TYPE_CHECKING, NamedTuple, TextIO
+from typing import IO, TYPE_CHECKING, NamedTuple, TextIO
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -21,6 +21,7 @@ import pyarrow.csv
 from groupcheck.config import column_key
 from groupcheck.errors import InputError
 from groupcheck.store import storage
+from groupcheck.tables.input_files import naming, open_text
 
 if TYPE_CHECKING:
     from _csv import Reader
@@ -231,21 +232,14 @@ def _find_header(lines: list[str], expected: Sequence[str]) -> Header | None:
 @contextmanager
 def _open(path: str, start: int = 0, end: int | None = None) -> Iterator[TextIO]:
     csv.field_size_limit(MAX_CELL_CHARACTERS)
-    with naming(path), storage.open_file(path) if start or end else storage.open_stream(path) as file:
-        stream = file.get_stream(start, (end or file.size()) - start) if start or end else file
-        with io.TextIOWrapper(stream, encoding="utf-8" if start else "utf-8-sig", newline="") as text:
-            yield text
+    with naming(path), _span(path, start, end) if start or end else open_text(path) as stream:
+        yield io.TextIOWrapper(stream, encoding="utf-8" if start else "utf-8-sig", newline="")
 
 
 @contextmanager
-def naming(path: str) -> Iterator[None]:
-    """Turn a failure to read the file into an error that names it."""
-    try:
-        yield
-    except UnicodeDecodeError:
-        raise InputError(f"{path} is not UTF-8 text. Save it as CSV in UTF-8.") from None
-    except OSError as error:
-        raise InputError(f"Cannot read {path}: {error}") from None
+def _span(path: str, start: int, end: int | None) -> Iterator[IO[bytes]]:
+    with storage.open_file(path) as file:
+        yield file.get_stream(start, (end or file.size()) - start)
 
 
 def _lines(text: TextIO, path: str) -> Iterator[str]:

@@ -15,7 +15,8 @@ from groupcheck.errors import InputError
 from groupcheck.tables.file_splits import FilePiece
 from groupcheck.tables.raw_batches import Findings
 from groupcheck.tables.required_columns import first_column_names
-from groupcheck.tables.table_files import TableFiles, WantedColumn, match_column
+from groupcheck.tables.table_files import TableFiles
+from groupcheck.tables.wanted_columns import WantedColumn, match_column
 
 # Where Splink, Zingg and dedupe's example say which table a record came from. In links, Splink adds _l and _r.
 DATASET_COLUMNS = ("source_dataset", "z_source", "z_zsource", "source file")
@@ -40,10 +41,11 @@ def check_datasets(config: Config, sources: Mapping[str, TableFiles], scan: Scan
     if not (colliding := _colliding(scan(sources[key], wanted))):
         return
     # If the records hold all those datasets, a collision shows as a repeated id.
-    of_records = _with_datasets(sources["records"], "records", {config.record_source.id: ""})
-    held = {row["dataset"] for row in scan(sources["records"], of_records)} if of_records else set()
+    held = set(config.record_source.tables)
+    if not held and (of_records := _with_datasets(sources["records"], "records", {config.record_source.id: ""})):
+        held = {row["dataset"] for row in scan(sources["records"], of_records)}
     if pair := next((pair for pair in colliding if not held.issuperset(pair)), None):
-        raise missing_dataset(sources[key].path, key, pair, sources["records"].path)
+        raise missing_dataset(sources[key].path, key, pair, config.record_source.shown)
 
 
 def missing_dataset(path: str, key: str, datasets: Iterable[str], records_path: str) -> InputError:
@@ -51,8 +53,8 @@ def missing_dataset(path: str, key: str, datasets: Iterable[str], records_path: 
     return InputError(
         f"{path} names records of several datasets, {' and '.join(f'{name!r:.100}' for name in datasets)}, but "
         f"{records_path} does not hold each under its name, so the ids of one would be taken for those of another. "
-        "Give the records of all datasets in one table with a column source_dataset, or in folders such as "
-        f"source_dataset=crm/. Then set records.dataset, and {keys}."
+        "Give each dataset under its name in records.tables, as groupcheck init does when it gets all their files. "
+        f"Then set records.dataset, and {keys}."
     )
 
 

@@ -10,11 +10,14 @@ import pyarrow as pa
 from groupcheck.errors import InputError
 from groupcheck.tables import csv_files, json_lines, parquet
 from groupcheck.tables.csv_cuts import cut_between
+from groupcheck.tables.delta import DeltaFile
+from groupcheck.tables.input_files import can_be_split, described
 from groupcheck.tables.partitions import PartitionValues
 from groupcheck.tables.raw_batches import Findings, RawColumns, Rows
 from groupcheck.tables.required_columns import check_csv_header
-from groupcheck.tables.table_files import Format, TableFiles, WantedColumn
+from groupcheck.tables.table_files import Format, TableFiles
 from groupcheck.tables.totals import without_totals
+from groupcheck.tables.wanted_columns import WantedColumn
 
 PIECE_BYTES = 32 * 2**20
 
@@ -53,18 +56,23 @@ def whole_file(source: TableFiles, file: str) -> FilePiece:
 
 
 def pieces_of(source: TableFiles) -> list[FilePiece]:
-    """Cut the files into pieces of up to about PIECE_BYTES. No file is opened.
+    """Cut the files into pieces of up to about PIECE_BYTES.
 
-    Compressed text cannot be cut. Nor can CSV with escapes, where one stray quote changes how all later text is read.
+    Compressed text cannot be cut, nor text in another encoding. Nor can CSV with escapes, where one stray quote changes
+    how all later text is read.
     """
     pieces = []
-    has_escapes = source.format == "CSV" and source.escape
     for file, (size, *_) in zip(source.files, source.stamps, strict=True):
-        splits = source.format == "Parquet" or (json_lines.can_be_split(file) and not has_escapes)
-        parts = size // PIECE_BYTES + 1 if splits else 1
+        parts = size // PIECE_BYTES + 1 if size >= PIECE_BYTES and _can_be_cut(source, file) else 1
         whole = whole_file(source, file)
         pieces += [whole._replace(part=part, parts=parts, piece_bytes=size // parts) for part in range(parts)]
     return pieces
+
+
+def _can_be_cut(source: TableFiles, file: str) -> bool:
+    if source.format == "Parquet":
+        return isinstance(described(file).scan, DeltaFile | None)
+    return not (source.format == "CSV" and source.escape) and can_be_split(file)
 
 
 def _csv_rows_or_first_error(piece: FilePiece, columns: RawColumns) -> Iterator[Rows]:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from groupcheck.console import log
 from groupcheck.errors import InputError
 from groupcheck.tables.raw_batches import Findings
-from groupcheck.tables.table_files import WantedColumn
+from groupcheck.tables.wanted_columns import WantedColumn
 
 # For each column that can hold markers, such as -1 or NA: what they mean, and the config key that lists them.
 _MARKERS = {"label": ("no label", "noLabel"), "group_id": ("no group", "noGroup")}

@@ -16,6 +16,7 @@ from groupcheck.config import column_key
 from groupcheck.errors import InputError
 from groupcheck.store import storage
 from groupcheck.tables import csv_files, parquet
+from groupcheck.tables.input_files import naming, not_text, open_text
 from groupcheck.tables.json_types import number_as_written, type_of
 from groupcheck.tables.raw_batches import RawColumns, Rows
 
@@ -26,10 +27,6 @@ _LONGEST_IN_SINGLE_QUOTES = 2**20  # ast.literal_eval needs hundreds of bytes of
 _PLAIN_ITEMS = [pa.null(), pa.string(), pa.int64(), pa.bool_()]
 _PLAIN_TYPES = [*_PLAIN_ITEMS, *map(pa.list_, _PLAIN_ITEMS)]
 _decode = json.JSONDecoder().raw_decode
-
-
-def can_be_split(file: str) -> bool:
-    return not file.endswith((".gz", ".bz2", ".lz4", ".zst"))
 
 
 def read_rows(file: str, columns: RawColumns, start: int, end: int | None, as_written: bool) -> Iterator[Rows]:
@@ -91,8 +88,7 @@ def read_json(text: str) -> Any:
 
 def blocks(file: str, start: int, end: int | None) -> Iterator[bytes]:
     """Yield whole lines, many at a time."""
-    open_file = storage.open_file if start else storage.open_stream
-    with csv_files.naming(file), io.BufferedReader(open_file(file), 2**20) as stream:
+    with naming(file), io.BufferedReader(storage.open_file(file), 2**20) if start else open_text(file) as stream:
         at = stream.seek(start - 1) + len(stream.readline(csv_files.MAX_LINE + 1)) if start else 0
         while (end is None or at < end) and (block := stream.read(min(end - at if end else 2**62, _BLOCK_BYTES))):
             if not block.endswith(b"\n"):
@@ -109,4 +105,4 @@ def lines_of(block: bytes, file: str) -> Iterator[str]:
             if (text := line.decode().removeprefix("\ufeff")).strip():
                 yield text
     except UnicodeDecodeError:
-        raise InputError(f"{file} is not UTF-8 text. Save it as UTF-8.") from None
+        raise not_text(file) from None

@@ -8,7 +8,7 @@ import pyarrow as pa
 from groupcheck.errors import InputError
 from groupcheck.tables.json_lines import read_json, read_object
 from groupcheck.tables.raw_batches import RawColumns
-from groupcheck.tables.table_files import WantedColumn
+from groupcheck.tables.wanted_columns import WantedColumn
 
 LINK_ENDS = [
     *(WantedColumn(end, end, "components", role="id") for end in ("source", "target")),

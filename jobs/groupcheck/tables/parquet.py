@@ -6,38 +6,25 @@ columns.
 """
 
 from collections.abc import Iterator
-from contextlib import contextmanager
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.parquet as pq
 
-from groupcheck.errors import InputError
-from groupcheck.store import storage
 from groupcheck.tables.arrow_text import joined_bytes
 from groupcheck.tables.cells import NO_EXPONENT, text_of
 from groupcheck.tables.identifiers import id_text
-from groupcheck.tables.raw_batches import BATCH_BYTES, BATCH_ROWS, RawColumns, Rows, field_of, raw_type
-from groupcheck.tables.table_files import WantedColumn, match_column
+from groupcheck.tables.input_files import described
+from groupcheck.tables.parquet_files import BATCH_ROWS, MOST_ROWS, batches_of, opened, share_of
+from groupcheck.tables.raw_batches import RawColumns, Rows, field_of, raw_type
+from groupcheck.tables.wanted_columns import WantedColumn, match_column
 
 _LISTS = (pa.ListType, pa.LargeListType, pa.FixedSizeListType, pa.ListViewType, pa.LargeListViewType)
 
 
-@contextmanager
-def opened(file: str, **options: object) -> Iterator[pq.ParquetFile]:
-    try:
-        with storage.open_file(file) as source:
-            # In nanoseconds, Spark's and Hive's 9999-12-31 would wrap round to 1816.
-            yield pq.ParquetFile(source, coerce_int96_timestamp_unit="us", page_checksum_verification=True, **options)
-    except (OSError, pa.ArrowException) as error:
-        raise InputError(
-            f"Cannot read {file}: {' '.join(str(error).split()).rstrip('.'):.200}. "
-            "Check that it is intact, and in the format that its name says."
-        ) from None
-
-
 def schema_of(file: str) -> pa.Schema:
+    if scan := described(file).scan:
+        return scan.schema()
     with opened(file) as parquet:
         return parquet.schema_arrow
 
@@ -67,22 +54,21 @@ def column_paths(kind: pa.DataType) -> dict[str, list[str]]:
 
 
 def read_rows(file: str, columns: RawColumns, part: int, parts: int, all_columns: bool) -> Iterator[Rows]:
-    """Read one of `parts` runs of row groups."""
+    """Read one of `parts` shares of the rows."""
+
+    def names_in(schema: pa.Schema) -> list[str] | None:
+        needed = dict.fromkeys(path[0] for path in _wanted_paths(schema, columns) if path)
+        return None if all_columns else list(needed)
+
+    if scan := described(file).scan:  # whose types may differ from batch to batch
+        batches = scan.batches(names_in(scan.schema()), part, parts)
+        yield from (Rows(pick(batch, columns), batch) for batch in batches if len(batch))
+        return
     # Unless it is read in small steps, a whole row group would be held, with however many columns.
     with opened(file, **({"buffer_size": 2**16, "pre_buffer": False} if all_columns else {})) as parquet:
-        paths, groups = _wanted_paths(parquet.schema_arrow, columns), parquet.num_row_groups
-        names = None if all_columns else list(dict.fromkeys(path[0] for path in paths if path))
-        most_rows = BATCH_ROWS * (3 if all_columns else 10)
-        for batch in batches_of(parquet, range(groups * part // parts, groups * (part + 1) // parts), most_rows, names):
+        paths, most_rows = _wanted_paths(parquet.schema_arrow, columns), 3 * BATCH_ROWS if all_columns else MOST_ROWS
+        for batch in batches_of(parquet, share_of(parquet, part, parts), most_rows, names_in(parquet.schema_arrow)):
             yield Rows(_picked(batch, paths, columns), batch)
-
-
-def batches_of(parquet: pq.ParquetFile, groups: range, most_rows: int, names: list | None) -> Iterator[pa.RecordBatch]:
-    """Read these row groups. Wide rows come fewer at a time."""
-    for number in groups:
-        group = parquet.metadata.row_group(number)
-        rows = int(np.clip(BATCH_BYTES * group.num_rows // max(group.total_byte_size, 1), 1, most_rows))
-        yield from parquet.iter_batches(rows, [number], names, use_threads=False)
 
 
 def pick(batch: pa.RecordBatch, columns: RawColumns) -> pa.RecordBatch:

@@ -21,11 +21,10 @@ from groupcheck.tables import identifiers
 from groupcheck.tables.arrow_text import array_of, matching
 from groupcheck.tables.cells import HoldsObjects, dotted_paths, find_cell, find_cells, raw_cells, text_of
 from groupcheck.tables.partitions import PartitionValues
-from groupcheck.tables.table_files import WantedColumn
 from groupcheck.tables.values import joined_point, split_lists, stripped
+from groupcheck.tables.wanted_columns import WantedColumn
 from groupcheck.tables.whole_numbers import FLOAT_MARKS, FLOAT_SPELLING
 
-BATCH_ROWS, BATCH_BYTES = 10_000, 2**24
 NAMES_SHOWN = 40
 # A key that may be a float or have a thousands mark, or that Arrow and Python may lower in different ways.
 _UNUSUAL_KEY = r"^-?[0-9].*[.,+]|[^\x00-\x7f]"

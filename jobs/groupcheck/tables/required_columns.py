@@ -5,11 +5,13 @@ is done.
 """
 
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 
 import pyarrow as pa
 
 from groupcheck.config import SCORE_KEY, Config, FieldConfig, column_key
+from groupcheck.config.tables import SPARK_CATALOG, Table
 from groupcheck.console import log
 from groupcheck.errors import InputError
 from groupcheck.store.schemas import field_column
@@ -17,8 +19,9 @@ from groupcheck.tables import csv_files, json_lines
 from groupcheck.tables.cells import dotted_paths
 from groupcheck.tables.identifiers import markers_for_none
 from groupcheck.tables.parquet import column_paths, schema_of
-from groupcheck.tables.table_files import TableFiles, WantedColumn
+from groupcheck.tables.table_files import TableFiles
 from groupcheck.tables.values import MISSING
+from groupcheck.tables.wanted_columns import WantedColumn
 
 DATASET_OF, WITHIN = "dataset_of_", "within_"
 COMPONENT_COLUMNS = [WantedColumn(name, name, "components", role="documents") for name in ("docs", "simrels")]
@@ -80,15 +83,32 @@ def _of_field(name: str, field: FieldConfig) -> list[WantedColumn]:
 
 
 def find_sources(config: Config, wanted: dict[str, list[WantedColumn]]) -> dict[str, TableFiles]:
-    """Find the files of each table in the config, and check that they have the wanted columns."""
-    sources = {key: TableFiles.find(table.path, key, table.escape) for key, table in config.tables.items()}
-    for key, source in sources.items():
-        columns = COMPONENT_COLUMNS if key == "components" else wanted[key]
-        if source.format == "CSV":
-            _check_csv(source, columns)
-        else:
-            _check_nested(source, columns)
-    return sources
+    """Find each of the config's `inputs`, and check that it has the wanted columns. Spark's own tables are left out."""
+    inputs = {key: table for key, table in config.inputs.items() if table.path != SPARK_CATALOG}
+    return {key: find_source(config, key, table, wanted) for key, table in inputs.items()}
+
+
+def find_source(config: Config, key: str, table: Table, wanted: dict[str, list[WantedColumn]]) -> TableFiles:
+    """`table` is the input with this key, or a copy of it."""
+    section, _, name = key.partition(".tables.")
+    records, source = config.record_source, TableFiles.find(table, key)
+    if name:
+        own_names = {column_key(column): own for column, own in records.tables[name].columns.items()}
+        source = replace(source, constants={records.table_name_column: name}, own_names=own_names)
+    elif section != "records":  # where all links go from one table to another, its name may stand for a column
+        source = replace(source, constants={name: name for name in _tables_named(config, wanted[section])})
+    columns = COMPONENT_COLUMNS if key == "components" else source.as_named_here(wanted[section])
+    try:
+        (_check_csv if source.format == "CSV" else _check_nested)(source, columns)
+    except InputError as error:
+        hint = f" Under {key}.columns, give its own name for that column, or null if it has none."
+        raise InputError(f"{error}{hint * bool(name and 'has no column' in str(error))}") from None
+    return source
+
+
+def _tables_named(config: Config, wanted: Sequence[WantedColumn]) -> list[str]:
+    datasets = (want.name for want in wanted if want.alias.startswith(DATASET_OF))
+    return [name for name in datasets if name and name in config.record_source.tables]
 
 
 def first_column_names(source: TableFiles, expected: Sequence[str]) -> list[str]:

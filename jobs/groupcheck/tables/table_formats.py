@@ -1,24 +1,21 @@
 """Tables in which a log lists the current files. Reading one as a plain folder would bring deleted rows back.
 
-Delta and Spark's `commit_logs` are read. Iceberg, Hudi, Paimon and Hive's transactional tables are refused.
+Delta and Spark's `commit_logs` are read. Hudi, Paimon and Hive's transactional tables are refused, and so is a part of
+an Iceberg table.
 """
 
 import re
 from concurrent.futures import ThreadPoolExecutor
-from typing import TYPE_CHECKING
-from urllib.parse import unquote
 
 import pyarrow as pa
 
 from groupcheck.errors import InputError
 from groupcheck.store import storage, uris
 from groupcheck.tables import commit_logs
+from groupcheck.tables.delta import delta_files, delta_table
 from groupcheck.tables.partitions import PartitionValues
 
-if TYPE_CHECKING:
-    from deltalake import DeltaTable
-
-DELTA, STREAM = "Delta", "Spark streaming"
+DELTA, STREAM, ICEBERG = "Delta", "Spark streaming", "Iceberg"
 _FOLDERS_AT_ONCE = 16  # on a remote store, each takes several round trips
 _EXPORT = "Export its current version as plain Parquet, and give that."
 _HIVE_TRANSACTIONS = re.compile(r"(.*)/((?:base|delete_delta)_\d{7,}|delta_\d{7,}_\d{7,})[^/]*/[^/]*")
@@ -33,9 +30,11 @@ def current_files(path: str, files: list[str]) -> tuple[list[str], dict[str, Par
         return files, {}
     logged: dict[str, PartitionValues] = {}
     for root, kind in tables_holding(files, storage.fixed_part(path)).items():
+        if kind == ICEBERG:
+            raise InputError(f"{path} is a part of an Iceberg table, or holds one. Give the table's folder, {root}.")
         if kind not in (DELTA, STREAM):
             raise InputError(f"{root} is a table in the {kind} format, which groupcheck cannot read. {_EXPORT}")
-        current = _delta_files(root) if kind == DELTA else {file: {} for file in commit_logs.streamed_files(root)}
+        current = delta_files(root) if kind == DELTA else {file: {} for file in commit_logs.streamed_files(root)}
         found = set(files)
         if not found >= current.keys():  # a writer may have committed since the files were listed
             found.update(file for file in storage.data_files(path) if file in current)
@@ -44,7 +43,9 @@ def current_files(path: str, files: list[str]) -> tuple[list[str], dict[str, Par
                 f"The {kind} table {root} lacks {lost[0]}, which its log lists. Restore that file or, if it was "
                 f"deleted on purpose, give the path as {path}/*."
             )
-        files = sorted(file for file in found if not file.startswith(f"{root}/") or file in current)
+        files = sorted(
+            [*(file for file in found if not file.startswith(f"{root}/")), *(f for f in current if f in found)]
+        )
         logged |= {file: values for file, values in current.items() if file in found}
     folders = {storage.parent(file) for file in files if file not in logged}
     with ThreadPoolExecutor(_FOLDERS_AT_ONCE) as pool:
@@ -68,7 +69,7 @@ def _refuse_hive_transactions(files: list[str]) -> None:
 def delta_schema(path: str, file: str) -> pa.Schema:
     """The columns of the Delta table that holds this file of `path`. Its files lack the partition columns."""
     root = next(root for root, kind in tables_holding([file], storage.fixed_part(path)).items() if kind == DELTA)
-    return pa.schema(_delta_table(root).schema().to_arrow())
+    return pa.schema(delta_table(root).schema().to_arrow())
 
 
 def tables_holding(files: list[str], start: str) -> dict[str, str]:
@@ -78,9 +79,9 @@ def tables_holding(files: list[str], start: str) -> dict[str, str]:
     """
     columnar = {folder for file in files if _is_columnar(file) for folder in uris.folders_above(file)}
 
-    def format_at(folder: str) -> str | None:
+    def kind_at(folder: str) -> str | None:
         try:
-            kind = _format_at(folder) if folder in columnar else None
+            kind = format_at(folder) if folder in columnar else None
             return kind or (STREAM if storage.exists(f"{folder}/{commit_logs.STREAM_LOG}") else None)
         except (OSError, InputError):
             if f"{folder}/".startswith(f"{start}/"):
@@ -89,45 +90,16 @@ def tables_holding(files: list[str], start: str) -> dict[str, str]:
 
     folders = sorted({folder for file in files for folder in uris.folders_above(file)})
     with ThreadPoolExecutor(_FOLDERS_AT_ONCE) as pool:
-        return {folder: kind for folder, kind in zip(folders, pool.map(format_at, folders), strict=True) if kind}
+        return {folder: kind for folder, kind in zip(folders, pool.map(kind_at, folders), strict=True) if kind}
 
 
 def _is_columnar(file: str) -> bool:
     return file.endswith((".parquet", ".orc", ".avro")) or ".log." in file
 
 
-def _format_at(folder: str) -> str | None:
+def format_at(folder: str) -> str | None:
     for marker, kind in (("_delta_log", DELTA), (".hoodie", "Hudi"), ("schema/schema-0", "Paimon")):
         if storage.exists(f"{folder}/{marker}"):
             return kind
     names = [] if storage.is_file(f"{folder}/metadata") else storage.names_in(f"{folder}/metadata")
-    return "Iceberg" if any(re.search(r"\.metadata\.json(\.gz)?$", name) for name in names) else None
-
-
-def _delta_table(root: str) -> "DeltaTable":
-    from deltalake import DeltaTable  # imported late, as few inputs need it
-
-    # Arrow accepts an http:// endpoint from the environment as it is, but delta-rs needs allow_http.
-    plain_http = (uris.s3_endpoint() or "").startswith("http://")
-    return DeltaTable(root, storage_options={"allow_http": "true"} if plain_http else None)
-
-
-def _delta_files(root: str) -> dict[str, PartitionValues]:
-    try:
-        table = _delta_table(root)
-        renames = table.metadata().configuration.get("delta.columnMapping.mode", "none") != "none"
-        may_hide_rows = "deletionVectors" in (table.protocol().reader_features or ())
-        hides_rows = may_hide_rows and any(batch.num_rows for batch in table.deletion_vectors())
-        added = pa.table(table.get_add_actions())
-    except Exception as error:  # delta-rs raises plain Exceptions too
-        raise InputError(f"Cannot read the Delta table {root}: {' '.join(str(error).split()):.300} {_EXPORT}") from None
-    if renames or hides_rows:
-        feature = "column mapping" if renames else "deletion vectors"
-        raise InputError(f"{root} is a Delta table with {feature}, which groupcheck cannot read. {_EXPORT}")
-    files = [storage.absolute(unquote(file), root) for file in added["path"].to_pylist()]
-    if outside := [file for file in files if not file.startswith(f"{root}/")]:
-        raise InputError(f"The Delta table {root} keeps files elsewhere, such as {outside[0]}. {_EXPORT}")
-    if "partition" not in added.column_names:
-        return {file: {} for file in files}
-    as_text = pa.struct({field.name: pa.string() for field in added["partition"].type})
-    return dict(zip(files, (values or {} for values in added["partition"].cast(as_text).to_pylist()), strict=True))
+    return ICEBERG if any(re.search(r"\.metadata\.json(\.gz)?$", name) for name in names) else None

@@ -17,6 +17,7 @@ from groupcheck.compute.job import Job, summed
 from groupcheck.compute.session import Session
 from groupcheck.compute.stage import Routed, Shuffled, View, by_key
 from groupcheck.config import FieldConfig, column_key
+from groupcheck.config.tables import Table as InputTable
 from groupcheck.console import log
 from groupcheck.errors import InputError
 from groupcheck.grouping.raw_tables import FILE_BYTES, parsed, read_table, search_in
@@ -30,7 +31,8 @@ from groupcheck.store.schemas import field_column
 from groupcheck.tables import values
 from groupcheck.tables.column_lists import table_columns
 from groupcheck.tables.columns import settle
-from groupcheck.tables.table_files import TableFiles, WantedColumn
+from groupcheck.tables.table_files import TableFiles
+from groupcheck.tables.wanted_columns import WantedColumn
 from groupcheck.tabular.config import TabularConfig
 from groupcheck.tabular.fit_transform import fit_columns
 from groupcheck.tabular.model_file import TabularModelFile
@@ -49,7 +51,7 @@ def build_dataset(session: Session, config: TabularConfig) -> None:
     if not data.path:
         raise InputError("The config names no data. Set data.path to a Parquet or CSV table.")
     work.check_replaceable(TABULAR_DATASET)
-    source = TableFiles.find(data.path, "data", data.escape)
+    source = TableFiles.find(InputTable(path=data.path, escape=data.escape), "data")
     load = sum(size for size, *_ in source.stamps) / FILE_BYTES
     with work.scratch() as folder, session.job(folder, load) as job:
         names, lists = _columns_of(job, source, config)

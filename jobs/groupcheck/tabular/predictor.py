@@ -13,7 +13,7 @@ import torch
 from groupcheck.errors import InputError
 from groupcheck.models.weights import restore
 from groupcheck.tables.python_values import read_cells
-from groupcheck.tables.table_files import match_column
+from groupcheck.tables.wanted_columns import match_column
 from groupcheck.tabular.model_file import TabularModelFile
 from groupcheck.tabular.stacks import Stacks, TableBatch
 from groupcheck.tabular.transform import TABLE_PARSING, Column, number_type

@@ -8,7 +8,7 @@ from pydantic import Field, StrictInt, model_validator
 
 from groupcheck.config.sections import Section
 from groupcheck.errors import InputError
-from groupcheck.tables.table_files import WantedColumn
+from groupcheck.tables.wanted_columns import WantedColumn
 
 ColumnName = StrictInt | str  # a position from 1, or a name
 MAX_CODES = 100_000  # the most categories, bins or hash buckets per column

@@ -16,6 +16,7 @@ from itertools import groupby
 from operator import itemgetter
 
 import pyarrow as pa
+from pyspark.errors import AnalysisException
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
@@ -23,6 +24,7 @@ from groupcheck.compute.blocks import BlockFile
 from groupcheck.compute.spark import jvm
 from groupcheck.compute.spark.distributor import distribute
 from groupcheck.compute.spark.executor_errors import input_errors_from_executors
+from groupcheck.compute.spark.frames import write_frame
 from groupcheck.compute.spark.placement import await_slots
 from groupcheck.compute.spark.s3_keys import share_s3_keys
 from groupcheck.compute.stage import Stage
@@ -112,6 +114,17 @@ class OnSpark:
 
     def reach(self, *paths: str | None) -> None:
         share_s3_keys(self.spark, *paths)
+
+    def copy_table(self, name: str | None, query: str | None, folder: str) -> None:
+        self.reach(folder)
+        try:
+            # As a subquery, a statement that would change something is refused.
+            frame = (
+                self.spark.table(name) if name else self.spark.sql(f"SELECT * FROM ({(query or '').rstrip('; ')}\n)")
+            )
+            write_frame(frame, folder)
+        except AnalysisException as error:
+            raise InputError(f"Spark cannot read {name or 'the query'}: {str(error).splitlines()[0]:.400}") from None
 
     def will_train(self, settings: TrainingSettings) -> None:
         """Announce a later training, so that a cluster that cannot run it is refused as soon as Spark starts."""

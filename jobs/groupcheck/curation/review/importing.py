@@ -19,9 +19,10 @@ from groupcheck.errors import InputError
 from groupcheck.resolve.entries import Entry, Signature, Statement, Verdict, time_of
 from groupcheck.resolve.verdicts import records_of, settle
 from groupcheck.store import storage
-from groupcheck.tables import parquet
+from groupcheck.tables import parquet_files
 from groupcheck.tables.formulas import restored
-from groupcheck.tables.table_files import TableFiles, WantedColumn
+from groupcheck.tables.table_files import TableFiles
+from groupcheck.tables.wanted_columns import WantedColumn
 
 MOST_BYTES = 50 * 2**20  # of a file, and of what it unpacks to
 _MOST_ID, _MOST_NAME = 2000, 100  # characters
@@ -156,7 +157,7 @@ def _unpacked_sizes(path: str) -> Iterator[int]:
 
 def _parquet_sizes(path: str) -> Iterator[int]:
     """A value that is stored once may fill every row. So a batch has only as many as could not be too large."""
-    with parquet.opened(path) as file:
+    with parquet_files.opened(path) as file:
         if any(pa.types.is_nested(field.type) and _is_wanted(field.name) for field in file.schema_arrow):
             raise InputError(f"{path} has lists or objects where a table of verdicts has text.")
         names = list(filter(_is_wanted, file.schema_arrow.names))

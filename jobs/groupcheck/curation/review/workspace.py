@@ -143,7 +143,7 @@ class Follower:
 
 def _access_to(work: WorkDir) -> Access:
     """Release 0.2 left its outputs open to all, so the input itself counts too, where it still is."""
-    inputs = parse_config(work.manifest(GROUPS)["config"], work.path(GROUPS)).tables.values()
+    inputs = parse_config(work.manifest(GROUPS)["config"], work.path(GROUPS)).inputs.values()
     return Access(
         work.access.barriers | Access.of(table.path for table in inputs if storage.is_local(table.path)).barriers
     )

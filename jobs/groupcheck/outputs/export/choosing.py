@@ -16,7 +16,7 @@ from groupcheck.outputs.export.recency import Recency
 from groupcheck.outputs.export.record_table import RecordTable
 from groupcheck.outputs.export.request import LONGEST, NEWEST, Rules
 from groupcheck.outputs.export.texts import as_text
-from groupcheck.tables.table_files import WantedColumn
+from groupcheck.tables.wanted_columns import WantedColumn
 
 _SMALLEST_ID = "smallest id"
 

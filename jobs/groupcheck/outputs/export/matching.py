@@ -23,10 +23,10 @@ from groupcheck.store.schemas import JOIN_KEY
 from groupcheck.store.workdir import WorkDir
 from groupcheck.tables import values
 from groupcheck.tables.identifiers import whole_id
-from groupcheck.tables.parquet import batches_of
-from groupcheck.tables.raw_batches import BATCH_ROWS, RawColumns
+from groupcheck.tables.parquet_files import BATCH_ROWS, batches_of
+from groupcheck.tables.raw_batches import RawColumns
 from groupcheck.tables.required_columns import DATASET_OF, WITHIN
-from groupcheck.tables.table_files import WantedColumn
+from groupcheck.tables.wanted_columns import WantedColumn
 from groupcheck.tables.whole_numbers import FLOAT_SPELLING
 
 

@@ -35,7 +35,7 @@ class Records(NamedTuple):
 class RecordReader:
     def __init__(self, config: Config, moved_to: str | None) -> None:
         key, records = next(iter(config.tables)), config.record_source
-        self.source = TableFiles.find(moved_to or records.path, key, records.escape)
+        self.source = TableFiles.find(records.model_copy(update={"path": moved_to or records.path}), key)
         self.wanted = wanted_columns(config, labels_optional=True)[key]
         self._holds_components = key == "components"
         self._partition_columns = self.source.partition_columns()

@@ -16,5 +16,5 @@ def origin_of(work: WorkDir, config: Config) -> dict[str, Any]:
     else:  # earlier releases did not note it
         ((_, nanoseconds),) = storage.sizes_and_times([f"{work.path(ENTITIES)}/{MANIFEST}"])
         repaired = datetime.fromtimestamp(nanoseconds / 1e9, UTC)
-    inputs = {name: masked("", table.path) for name, table in config.tables.items()}
+    inputs = {name: masked("", table.shown) for name, table in config.inputs.items()}
     return {"repaired": f"{repaired:%Y-%m-%d %H:%M} UTC", "inputs": inputs}

@@ -11,7 +11,7 @@ from groupcheck.errors import InputError
 from groupcheck.tables.guessing import leaks
 from groupcheck.tables.guessing.field_types import are_points, field_type, list_separator, names_a_code
 from groupcheck.tables.guessing.peeking import Sample
-from groupcheck.tables.table_files import WantedColumn
+from groupcheck.tables.wanted_columns import WantedColumn
 from groupcheck.tables.whole_numbers import as_whole_number
 
 # These patterns match column names as `_words` writes them: in lower case, with _ between words.
