@@ -3,6 +3,7 @@
 The jobs take a table through these modules, in this order. Start with `table_files`.
 
 - `table_files` turns a path into a list of files and a format. `table_formats` leaves out those that are not current.
+  Each is an `input_files.InputFile`, which knows how it is packed, or holds the scan of a lake or database.
 - `required_columns` lists the columns that the config needs, and checks that the files have them.
 - `file_splits` cuts the files into pieces, and reads each with `csv_files`, `json_lines` or `parquet`. It is the one
   reader: a run calls `FilePiece.read`, and `guessing`, `column_lists` and the export call `FilePiece.read_all`.
