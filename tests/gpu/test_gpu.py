@@ -20,6 +20,7 @@ from groupcheck.config.architectures import PairGnnConfig
 from groupcheck.config.sections import parse_section
 from groupcheck.config.training import Training
 from groupcheck.serving.model_files import load_model
+from groupcheck.steps.runner import run_steps
 from groupcheck.store.workdir import WorkDir
 from groupcheck.tabular.config import TabularConfig
 from groupcheck.tabular.plan import TabularPlan
@@ -135,6 +136,21 @@ def test_a_network_from_the_gpu_answers_as_one_from_the_cpu(tmp_path, case):
         (tmp_path / "model").write_bytes(model.to_bytes())
         answers.append(Scorer.load(tmp_path / "model").predict([["0", "1"], ["1", "1"]], decode=False))
     np.testing.assert_allclose(*np.array(answers, float), atol=0.02)
+
+
+@pytest.mark.parametrize("model", [{"name": "pair-gnn"} | STEADY["pair-gnn"], {"name": "pretrained"}], ids=str)
+def test_the_pretrained_network_scores_as_on_the_cpu(tmp_path, model):
+    """The stored dataset is too old for that network."""
+    config = Path(sample.write_sample(str(tmp_path), blocks=60))
+    config.write_text(json.dumps(sample.CONFIG | {"model": model, "training": {"epochs": 2}}))
+    run_steps(["build_groups", "build_dataset"], {"workingPath": str(tmp_path / "work"), "config": str(config)}, True)
+    plan = GroupPlan.for_dataset(WorkDir(str(tmp_path / "work")), None)
+    found = []
+    for ranks in (CPU, GPU):
+        shutil.rmtree(tmp_path / "work/_checkpoints", ignore_errors=True)
+        found.append(worker.train(plan, ranks))
+    assert "table" in found[1].weights and losses(found[1]) == pytest.approx(losses(found[0]), rel=0.05)
+    assert found[1].metrics["test"]["auc"] == pytest.approx(found[0].metrics["test"]["auc"], abs=0.05)
 
 
 def train_groups(folder):

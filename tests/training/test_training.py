@@ -83,7 +83,7 @@ def test_a_run_resumes_after_a_kill_of_a_rank(work, sample, tmp_path, ranks, com
     assert "streaming" in run_program(*command, unbroken).stdout
     killed_midway([*command, work], work, "rank", after_step=30)
     done = run_program(*command, work)
-    assert "resuming from the checkpoint" in done.stdout, done.stderr
+    assert done.returncode == 0 and "resuming from the checkpoint" in done.stdout, done.stderr
     assert_same_weights(work, unbroken)
     assert metrics_of(work)["test"]["auc"] > 0.85
     traffic = metrics_of(work)["gradientBytes"]
