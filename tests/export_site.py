@@ -12,20 +12,21 @@ from groupcheck.store.outputs import ENTITIES, GROUPS, INPUTS
 from groupcheck.store.workdir import WorkDir
 from groupcheck.tables import values
 from groupcheck.tables.file_splits import pieces_of
-from groupcheck.tables.required_columns import wanted_columns
-from groupcheck.tables.table_files import TableFiles
+from groupcheck.tables.required_columns import find_source, wanted_columns
 from helpers import run_cli
 
 
 def finished_run(folder, path, entity_of=lambda own: f"e{own}", fields=None, **records):
-    """Returns the working path."""
+    """Returns the working path. `path` is None for several `tables`."""
     links = {"path": str(folder / "links.csv"), "source": "a", "target": "b"}
     links |= {"sourceDataset": "c", "targetDataset": "d"} if "dataset" in records else {}
-    sections = {"records": {"path": str(path), "id": "id"} | records, "links": links, "fields": fields or {}}
+    sections = {"records": {"path": str(path or ""), "id": "id"} | records, "links": links, "fields": fields or {}}
     config = parse_config(sections, "the test")
-    wanted, checked = wanted_columns(config, labels_optional=False)["records"], []
-    for piece in pieces_of(TableFiles.find(config.records.model_copy(update={"path": str(path)}), "records")):
-        for raw in piece.read(wanted, Counter()):
+    wanted, checked = wanted_columns(config, labels_optional=False), []
+    sources = [find_source(config, key, table, wanted) for key, table in config.inputs.items() if key != "links"]
+    wanted = wanted["records"]
+    for source in sources:
+        for raw in (raw for piece in pieces_of(source) for raw in piece.read(source.as_named_here(wanted), Counter())):
             parsed = {own.alias: values.parse(raw[own.alias], own.field, "") for own in wanted if own.field}
             checked.append(pa.table(dict(zip(raw.schema.names, raw.columns, strict=True)) | parsed))
     table, rows = pa.concat_tables(checked), {}

@@ -274,7 +274,7 @@ def test_no_input_or_output_is_ever_replaced_or_added_to(stored, tmp_path):
     (tmp_path / "folder.parquet").mkdir()
     assert_refused(export(work, tmp_path / "folder.parquet"), "is a folder")
     assert_refused(export(work, tmp_path / "own/linked.csv/a.csv"), "linked.csv")
-    assert_refused(export(work, tmp_path / "all.xlsx"), ".csv or .parquet")
+    assert_refused(export(work, tmp_path / "all.ods"), ".csv or .parquet")
     for file in (folder / "result.csv", work / "result.csv", tmp_path / "new/folder/result.CSV"):
         assert export(work, file).code == 0
 

@@ -4,12 +4,16 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
+import sqlalchemy as sql
 
 from groupcheck.errors import InputError
 from groupcheck.outputs.export import writers
 from groupcheck.production.publication import publish
+from groupcheck.production.settings import load_settings
 from groupcheck.sample import generate
-from helpers import write_lines
+from groupcheck.store import storage
+from helpers import write_json, write_lines
+from postgres_server import postgres_server
 from production_site import Site, values_in
 
 
@@ -67,10 +71,12 @@ def test_a_run_that_is_overtaken_exports_nothing(site, monkeypatch):
 def test_bad_settings_are_refused_at_the_start(site):
     entities = {"exportTo": str(site.file), "exportRows": "entities"}
     for values, message in [
-        ({"exportTo": "/data/people.xlsx"}, ".csv or .parquet"),
+        ({"exportTo": "/data/people.ods"}, ".csv or .parquet"),
         ({"exportTo": str(site.records.with_name("links.csv"))}, "part of the input"),
         ({"exportTo": f"{site.root}/latest/people.csv"}, "only what groupcheck's runs write"),
         ({"exportRows": "entities"}, "Name a file in exportTo"),
+        ({"exportTo": "sqlite:///data/out.db#people"}, "by its path"),
+        ({"exportTo": str(site.file), "exportDataset": "crm"}, "exportDataset takes a name"),
         (entities | {"exportRule": "newest"}, "Name it in exportNewestBy"),
         (entities | {"exportColumnRules": "titel=longest"}, "which exportColumnRules names. Did you mean title"),
     ]:
@@ -78,3 +84,26 @@ def test_bad_settings_are_refused_at_the_start(site):
             site.start("audit", "bad", **values)
     site.defaults = entities
     site.start("audit", "without the usual export", exportTo=None)
+
+
+def test_a_table_is_exported_with_the_workers_password_and_none_is_taken_from_the_form(site, tmp_path, monkeypatch):
+    with postgres_server() as server:
+        url = server.new_database()
+        bare, engine = url.replace(":hunter2", ""), sql.create_engine(url, poolclass=sql.NullPool)
+        for given in (url, f"{bare}?password=hunter2"):
+            with pytest.raises(InputError, match="leave the password out") as refusal:
+                site.start("audit", "bad", exportTo=f"{given}#people")
+            settings = write_json(tmp_path / "settings.json", {"audit": {"params": {"exportTo": f"{given}#people"}}})
+            with pytest.raises(InputError, match="leave the password out") as early:
+                load_settings(str(settings))
+            assert "hunter2" not in f"{refusal.value} {early.value}"
+            settings.unlink()
+        monkeypatch.setenv("PGPASSWORD", "hunter2")
+        run = audited(site, "audit", exportTo=storage.absolute(f"{bare}#public.people"))
+        assert "Exported 225 records" in publish(run, run.values).message
+        assert "already exported" in publish(run, run.values).message
+        with engine.begin() as connection:
+            assert connection.exec_driver_sql("SELECT count(entity_id) FROM people").scalar() == 225
+            connection.exec_driver_sql("DROP TABLE people")
+        assert "Exported 225 records" in publish(run, run.values).message
+    assert not [path for path in tmp_path.rglob("*") if path.is_file() and b"hunter2" in path.read_bytes()]

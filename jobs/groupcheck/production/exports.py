@@ -3,15 +3,16 @@
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import asdict
 
 from groupcheck.config import Config
+from groupcheck.config.database_urls import is_database_url
 from groupcheck.config.flags import Arguments
 from groupcheck.errors import InputError
+from groupcheck.outputs.export.database_table import earlier_export
 from groupcheck.outputs.export.exporting import check_request, drafted
 from groupcheck.outputs.export.request import Request
 from groupcheck.production.run import Run
-from groupcheck.production.settings import EXPORT_FIELDS, EXPORT_TO, form_parameters
+from groupcheck.production.settings import EXPORT_FIELDS, EXPORT_TO, check_no_password, form_parameters
 from groupcheck.store import storage
 from groupcheck.store.formats import digest
 
@@ -33,11 +34,12 @@ def check_export(run: Run, config: Config, values: Arguments, defaults: Argument
 
 def export_published(run: Run, values: Arguments) -> tuple[str, int | None]:
     """Export a published run, unless a later one takes its place first. Return what happened, and the rows written."""
-    with _in_terms_of_the_form(f"This run is published, but {values[EXPORT_TO]} was not written. "):
+    with _in_terms_of_the_form("This run is published, but it was not exported. "):
         request = _request(values)
+    with _in_terms_of_the_form(f"This run is published, but {request.target.shown} was not written. "):
         # The input may have moved on since, so a task that is cleared must not need it again.
         if (note := run.note(_NOTE)) and note["written"] == _identity(request):
-            return f"It is already exported to {request.file}", note["rows"]
+            return f"It is already exported to {request.target.shown}", note["rows"]
         # Only the last move holds the lock, so a long export keeps no other run waiting.
         with drafted(run.work, request) as draft, run.home.locked("audit"):
             if run.entry() != run.home.published.head():
@@ -48,12 +50,17 @@ def export_published(run: Run, values: Arguments) -> tuple[str, int | None]:
 
 
 def _request(values: Arguments) -> Request:
-    return Request.of(values[EXPORT_TO], {flag: values.get(name) for flag, name in EXPORT_FIELDS.items()})
+    request = Request.of(values[EXPORT_TO], {flag: values.get(name) for flag, name in EXPORT_FIELDS.items()})
+    if request.target.is_in_files and is_database_url(values[EXPORT_TO]):  # made absolute, it has lost a slash
+        raise InputError(f"In {EXPORT_TO}, name a database file by its path, such as /data/out.sqlite#people.")
+    check_no_password(values[EXPORT_TO])
+    return request
 
 
 def _identity(request: Request) -> str:
-    """It changes with the settings, and when the file is changed or deleted."""
-    return digest([asdict(request), storage.sizes_and_times([request.file])])
+    """It changes with the settings, when the file is changed or deleted, and when the table is dropped."""
+    target = request.target
+    return digest([repr(request), earlier_export(request) if target.table else storage.sizes_and_times([target.path])])
 
 
 @contextmanager

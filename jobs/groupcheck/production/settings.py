@@ -6,6 +6,7 @@ from zoneinfo import ZoneInfo
 
 from pydantic import Field, field_validator, model_validator
 
+from groupcheck.config.database_urls import is_database_url, parsed, without_secrets
 from groupcheck.config.flags import Arguments, Parameter, ParameterFile
 from groupcheck.config.sections import Section, parse_section, read_values
 from groupcheck.errors import InputError, suggest
@@ -19,7 +20,7 @@ EXPORT_TO = "exportTo"
 # The audit's form field for each flag of `groupcheck export`.
 EXPORT_FIELDS = {
     flag: f"export{flag[0].upper()}{flag[1:]}"
-    for flag in ("rows", "rule", "columnRules", "newestBy", "dayFirst", "delimiter")
+    for flag in ("rows", "rule", "columnRules", "newestBy", "dayFirst", "delimiter", "dataset")
 }
 PATH_FIELDS = ("config", "workingPath", "model", "previous", EXPORT_TO)
 _DEFAULT_SCHEDULE = {"train": "@weekly", "audit": "@daily"}
@@ -36,6 +37,15 @@ def check_keys(keys: Iterable[str], known: Collection[str], what: str) -> None:
     for key in keys:
         if key not in known:
             raise InputError(f'Unknown key "{key}" in {what}.{suggest(key, known)} The keys are {", ".join(known)}.')
+
+
+def check_no_password(export_to: str) -> None:
+    url = export_to.rpartition("#")[0] or export_to
+    if is_database_url(url) and parsed(url) != parsed(without_secrets(url)):
+        raise InputError(
+            f"Airflow stores and shows {EXPORT_TO}, so leave the password out of it. Give that to the worker in its "
+            "environment, such as in PGPASSWORD or ~/.pgpass."
+        )
 
 
 class DagSettings(Section):
@@ -86,6 +96,7 @@ class Settings(Section):
             )
             for kind in STEPS:
                 defaults = self.defaults(kind)
+                check_no_password(defaults.get(EXPORT_TO) or "")
                 if self.schedule(kind) and not defaults.get("workingPath"):
                     raise InputError("a config makes the DAGs run on a schedule, which needs a workingPath. Add it.")
         except InputError as error:

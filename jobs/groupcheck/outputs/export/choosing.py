@@ -95,7 +95,9 @@ def _rule_of_each_column(names: list[str], config: Config, rules: Rules, places:
         if named.setdefault(places[name], rule) != rule:
             raise InputError(f'"{name}" has two rules in --columnRules. Keep one.')
     # An id and its dataset must come from one record, or together they would name none.
-    ids = {column_key(name) for name in (config.record_source.id, config.record_source.dataset) if name}
+    records = config.record_source
+    dataset = records.table_name_column if records.tables else records.dataset
+    ids = {column_key(name) for name in (records.id, dataset) if name}
     return [
         named.get(place) or (_SMALLEST_ID if column_key(name) in ids else rules.default)
         for place, name in enumerate(names)

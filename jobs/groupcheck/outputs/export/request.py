@@ -1,13 +1,21 @@
 """What an export is asked to write, checked as far as that is possible without reading anything."""
 
+import os
 import re
 from dataclasses import dataclass, field
 
+from groupcheck.config.database_urls import is_database_url
 from groupcheck.config.flags import Arguments
+from groupcheck.config.sections import parse_section
+from groupcheck.config.tables import CATALOG, Table
 from groupcheck.errors import InputError, suggest
 from groupcheck.store import storage
+from groupcheck.tables.databases import kind_of_file
 
 RULES = COMMONEST, LONGEST, NEWEST = "commonest", "longest", "newest"
+FILES = CSV, PARQUET, XLSX = ".csv", ".parquet", ".xlsx"
+DUCKDB, SQLITE, SERVER = "DuckDB", "SQLite", "server"
+_NEW_DATABASES = {".duckdb": DUCKDB, ".ddb": DUCKDB, ".sqlite": SQLITE, ".sqlite3": SQLITE}
 _COLUMN_RULE = re.compile(r"\s*(.+?)\s*=\s*(\w*)\s*(?:[,;]\s*|$)", re.DOTALL)  # a column's name may hold a comma
 _FOR_ENTITIES = ("rule", "columnRules", "newestBy", "dayFirst")
 
@@ -31,24 +39,54 @@ class Rules:
 
 @dataclass(frozen=True)
 class Request:
-    file: str
+    target: Table  # a file, or a database's table
+    format: str
     rules: Rules | None = None  # None writes one row a record
     delimiter: str = ","
-    records: str | None = None  # where the record table lies, if it has moved since the run
+    dataset: str | None = None  # the one to write, of several tables of records
+    records: str | None = field(default=None, repr=False)  # where they lie now, perhaps with a password
     allow_changes: bool = False
 
-    @property
-    def is_csv(self) -> bool:
-        return self.file.lower().endswith(".csv")
-
     @classmethod
-    def of(cls, file: str, flags: Arguments) -> "Request":
+    def of(cls, target: str, flags: Arguments) -> "Request":
         """`flags` are those of params/export_parameters.json."""
-        if not file.lower().endswith((".csv", ".parquet")):
-            raise InputError(f"Cannot tell the format of {file}. Give a name that ends in .csv or .parquet.")
-        records = storage.absolute(flags["records"]) if flags.get("records") else None
-        delimiter = flags.get("delimiter") or ","
-        return cls(storage.absolute(file), _rules(flags), delimiter, records, bool(flags.get("allowChanges")))
+        rules, dataset = _rules(flags), flags.get("dataset") or None
+        if rules and dataset:
+            raise InputError("An entity's row is made from all the tables. Remove --dataset, or set --rows to records.")
+        delimiter, allow_changes = flags.get("delimiter") or ",", bool(flags.get("allowChanges"))
+        return cls(*_target(target), rules, delimiter, dataset, flags.get("records"), allow_changes)
+
+
+def names_no_table(argument: str) -> bool:
+    """Whether it is a database's URL alone. A # in its password names no table."""
+    return is_database_url(argument) and "#" not in argument.rpartition("@")[2]
+
+
+def table_named(argument: str) -> Table:
+    if names_no_table(argument):
+        url = parse_section(Table, {"path": argument, "query": "unknown"}, "the arguments").path
+        raise InputError(f"Name the table after a #, as in {url}#people")
+    return Table.named(argument)
+
+
+def _target(argument: str) -> tuple[Table, str]:
+    """No message quotes the argument, as it may be a mistyped URL with a password."""
+    ending = next(filter(argument.lower().endswith, FILES), None)
+    if ending and not (is_database_url(argument) or argument.startswith(CATALOG)):
+        return Table(path=storage.absolute(argument)), ending
+    table = table_named(argument) if argument else None
+    if table and is_database_url(table.path):
+        return table, SERVER
+    if table and table.table and storage.is_local(table.path):
+        by_name = _NEW_DATABASES.get(os.path.splitext(table.path)[1].lower())
+        by_scheme = _NEW_DATABASES.get(f".{argument.partition(':')[0]}")
+        is_filled = os.path.isfile(table.path) and os.path.getsize(table.path)
+        if kind := kind_of_file(table.path) if is_filled else by_scheme or by_name:
+            return table, kind
+    raise InputError(
+        "Cannot tell what to export to. Give a file that ends in .xlsx, .csv or .parquet, or a table after a "
+        "database's URL or local file, as in out.duckdb#people or out.sqlite#people."
+    )
 
 
 def _rules(flags: Arguments) -> Rules | None:

@@ -23,31 +23,40 @@ from groupcheck.store.access import Access
 
 
 @contextmanager
-def draft_of(target: str) -> Iterator[IO[bytes]]:
+def draft_of(target: str | None) -> Iterator[IO[bytes]]:
     """A file to write the export in. Neither a full disk nor SIGTERM leaves anything behind while it is open."""
     try:
         with _unwinding_on_sigterm(), disk_full_as_message(), tempfile.TemporaryFile() as draft:
             yield draft
     except DiskFull:
+        beside = f"{storage.parent(target)} and in " if target else ""
         raise DiskFull(
-            f"The disk is full, or its quota is used up. Free some space in {storage.parent(target)} and in "
+            f"The disk is full, or its quota is used up. Free some space in {beside}"
             f"{tempfile.gettempdir()}, or name another scratch folder in TMPDIR. Nothing was replaced."
         ) from None
 
 
 @contextmanager
-def database() -> Iterator[duckdb.DuckDBPyConnection]:
-    """It spills named files into a private folder, which a shell removes if this process is killed."""
+def private_folder() -> Iterator[str]:
+    """For a library's named scratch files. A shell removes it if this process is killed."""
     folder = tempfile.mkdtemp(prefix="groupcheck-export-")
     command = ["/bin/sh", "-c", 'read -r _; rm -rf -- "$0"', folder]  # the pipe closes when this process ends
-    settings: dict[str, Any] = {"memory_limit": "512MB", "temp_directory": f"{folder}/spilled", "threads": THREADS}
     with subprocess.Popen(command, stdin=subprocess.PIPE, start_new_session=True) as sweeper:
         try:
-            with closing(duckdb.connect(config=settings | {"autoinstall_known_extensions": False})) as connection:
-                yield connection.execute("SET enable_progress_bar = false")
+            yield folder
         finally:
             sweeper.kill()  # a process forked meanwhile would hold the pipe open
             shutil.rmtree(folder)
+
+
+@contextmanager
+def database() -> Iterator[duckdb.DuckDBPyConnection]:
+    settings: dict[str, Any] = {"memory_limit": "512MB", "threads": THREADS, "autoinstall_known_extensions": False}
+    with (
+        private_folder() as folder,
+        closing(duckdb.connect(config=settings | {"temp_directory": f"{folder}/spilled"})) as connection,
+    ):
+        yield connection.execute("SET enable_progress_bar = false")
 
 
 @contextmanager

@@ -2,7 +2,7 @@
 
 import codecs
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import chain, count
 from typing import IO
 
@@ -28,7 +28,7 @@ Parts = Iterable[tuple[pa.Table, pa.Table]]
 
 def write_parquet(file: IO[bytes], added: Sequence[str], columns: Sequence[Column], parts: Parts) -> int:
     """Return the number of rows."""
-    names = _without_repeats([*added, *_users_names(added, columns)])
+    names = without_repeats([*added, *_users_names(added, columns)])
     tables = (
         pa.table([*ours.columns, *map(Column.converted, columns, theirs.columns)], names=names)
         for ours, theirs in parts
@@ -39,6 +39,12 @@ def write_parquet(file: IO[bytes], added: Sequence[str], columns: Sequence[Colum
             writer.write_table(table)
             rows += len(table)
     return rows
+
+
+def read_back(rows: pq.ParquetFile) -> Iterator[pa.RecordBatch]:
+    """Workbooks and tables are made from the Parquet file, which tells the size and the types beforehand."""
+    for group in range(rows.num_row_groups):
+        yield from rows.iter_batches(20_000, [group])
 
 
 def write_csv(file: IO[bytes], added: Sequence[str], columns: Sequence[Column], parts: Parts, delimiter: str) -> int:
@@ -108,13 +114,14 @@ def _users_names(added: Sequence[str], columns: Sequence[Column]) -> list[str]:
     return names
 
 
-def _without_repeats(names: list[str]) -> list[str]:
-    """Few programs read Parquet with two columns of one name. The second is renamed as pandas would: name.1."""
-    unique: list[str] = []
+def without_repeats(names: list[str], key: Callable[[str], str] = str) -> list[str]:
+    """Few programs read a table with two columns of one name. The second is renamed as pandas would: name.1."""
+    given, unique = set(map(key, names)), dict[str, str]()
     for name in names:
-        numbered = (other for number in count(1) if (other := f"{name}.{number}") not in (*names, *unique))
-        unique.append(next(numbered) if name in unique else name)
-    return unique
+        numbered = (other for number in count(1) if key(other := f"{name}.{number}") not in {*given, *unique})
+        written = next(numbered) if key(name) in unique else name
+        unique[key(written)] = written
+    return list(unique.values())
 
 
 def _listed(names: Iterable[str]) -> str:
