@@ -151,6 +151,11 @@ def test_only_an_earlier_export_that_is_no_input_is_replaced(database, tmp_path)
     assert run_sql(database, "SELECT * FROM own UNION ALL SELECT * FROM late") == [{"entity_id": "x", "id": "a"}] * 2
 
 
+def test_sqlite_refuses_a_date_that_python_cannot_hold(tmp_path):
+    work = run_on(tmp_path, until=pa.array([3_000_000], pa.date32()))
+    assert_refused(export(work, f"{tmp_path}/out.sqlite#people"), "years 1 to 9999")
+
+
 def test_the_table_of_verdicts_is_refused_before_it_exists(tmp_path):
     sections = {"records": {"path": "/a.csv", "id": "id"}, "groups": {"path": "/b.csv", "id": "id", "group": "g"}}
     verdicts = {"database": f"sqlite:///{tmp_path}/v.sqlite"}

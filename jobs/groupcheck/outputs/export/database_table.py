@@ -81,8 +81,7 @@ def _replace_by_sqlalchemy(target: Table, rows: pq.ParquetFile, access: Access) 
         if dialect.driver in ("psycopg", "psycopg2"):
             _copy(connection, table, batches)
         else:
-            for batch in batches:
-                connection.execute(table.insert(), batch.to_pylist())
+            _insert(connection, table, batches)
 
 
 def _mark_in(connection: sql.Connection, target: Table) -> str | None:
@@ -108,6 +107,14 @@ def _empty_and_alter(connection: sql.Connection, table: sql.Table) -> None:
     changes += [f"ADD COLUMN {quoted(column)} {kind}" for column, kind in new if (column, kind) not in old]
     for change in changes:
         connection.exec_driver_sql(f"ALTER TABLE {name} {change}")
+
+
+def _insert(connection: sql.Connection, table: sql.Table, batches: Iterable[pa.RecordBatch]) -> None:
+    try:
+        for batch in batches:
+            connection.execute(table.insert(), batch.to_pylist())
+    except OverflowError:
+        raise ValueError("a date lies outside the years 1 to 9999. Export to .parquet or .csv.") from None
 
 
 def _copy(connection: sql.Connection, table: sql.Table, batches: Iterable[pa.RecordBatch]) -> None:
