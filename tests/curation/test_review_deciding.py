@@ -13,7 +13,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from groupcheck.curation.questions import RANDOM_JOIN, RANDOM_SPLIT
-from groupcheck.curation.review import decisions, importing, learning
+from groupcheck.curation.review import decisions, learning, uploads
 from groupcheck.curation.review.standing import Standing
 from groupcheck.curation.verdict_sources import read_verdicts
 from groupcheck.resolve.entries import Entry, Verdict
@@ -329,7 +329,7 @@ def test_an_import_keeps_who_said_what_and_when_with_disputes_and_withdrawals(ap
 
 @pytest.mark.parametrize("options", [{}, {"use_dictionary": False, "column_encoding": "DELTA_BYTE_ARRAY"}])
 def test_a_small_file_that_unpacks_to_too_much_is_refused_before_it_is_held(app, ids, monkeypatch, options):
-    monkeypatch.setattr(importing, "MOST_BYTES", 2**20)
+    monkeypatch.setattr(uploads, "MOST_BYTES", 2**20)
     rows, file = (
         pa.table({"source": ["x" * 10_000] * 3000, "target": [ids[0]] * 3000, "verdict": ["y"] * 3000}),
         io.BytesIO(),

@@ -1,8 +1,10 @@
 """Verdicts from files as people save them, and from databases."""
 
+import lzma
 import sqlite3
 import subprocess
 import sys
+import zipfile
 from contextlib import closing
 
 import pandas as pd
@@ -56,6 +58,40 @@ def test_parquet_json_and_a_folder_of_files_keep_their_order(tmp_path):
     assert [read(tmp_path, path=path) for path in ("v.parquet", "v.jsonl", "days")] == [EXPECTED] * 3
 
 
+def test_packed_files_and_other_encodings(tmp_path):
+    text, expected = "source,target,verdict\nZoë,€1,same\n", [("Zoë", "€1", "same")]
+    (tmp_path / "v.csv.xz").write_bytes(lzma.compress(text.encode()))
+    (tmp_path / "wide.txt").write_text(text.replace(",", "\t"), "utf-16")
+    (tmp_path / "old.csv").write_text(text, "windows-1252")
+    with zipfile.ZipFile(tmp_path / "v.zip", "w") as archive:
+        archive.write(tmp_path / "old.csv", "old.csv")
+    assert read(tmp_path, path="v.csv.xz") == read(tmp_path, path="wide.txt") == expected
+    assert [read(tmp_path, path=path, encoding="windows-1252") for path in ("old.csv", "v.zip")] == [expected] * 2
+    for encoding, message in (None, "is not UTF-8 text. Name its encoding"), ("klingon", 'unknown encoding "klingon"'):
+        with pytest.raises(InputError, match=message):
+            read(tmp_path, path="old.csv", encoding=encoding)
+
+
+def test_a_workbook_gives_its_only_sheet_or_the_named_one(tmp_path):
+    frame = pd.DataFrame(EXPECTED)
+    frame.to_excel(tmp_path / "one.xlsx", index=False)
+    for name, sheet in ("two.xlsx", "Round 1"), ("usual.xlsx", "Verdicts"):
+        with pd.ExcelWriter(tmp_path / name) as book:
+            frame[:1].to_excel(book, sheet_name="Draft")
+            frame.to_excel(book, sheet_name=sheet)
+    assert read(tmp_path, path="one.xlsx") == read(tmp_path, path="usual.xlsx") == EXPECTED
+    stored = config_in(tmp_path, path="two.xlsx", table="Round 1").to_store()
+    assert read_verdicts(parse_config(stored, "the manifest").verdicts) == EXPECTED
+    with pytest.raises(InputError, match=r"holds 2 sheets\. Name one of 'Draft', 'Round 1'"):
+        read(tmp_path, path="two.xlsx")
+
+
+def test_only_an_encoding_adds_to_what_is_stored(tmp_path):
+    keys = {"path", "escape", "database", "table", "orderBy", "dataSet", "configFile"}
+    assert config_in(tmp_path, path="v.csv").to_store()["verdicts"].keys() == keys
+    assert config_in(tmp_path, path="v.csv", encoding="latin-1").to_store()["verdicts"]["encoding"] == "latin-1"
+
+
 @pytest.mark.parametrize("text", ["", "source,target,verdict\n"])
 def test_a_file_may_have_no_verdicts_yet(tmp_path, text):
     (tmp_path / "v.csv").write_text(text)
@@ -100,6 +136,7 @@ def test_a_database_is_read_in_the_order_of_its_key_or_of_a_named_column(tmp_pat
         ({"database": "nosuch://me:hunter2@/x"}, r"Cannot read the verdicts in nosuch://me:\*\*\*@"),
         ({"database": "v.db"}, "is no SQLAlchemy URL"),
         ({"database": "nosuch://me:hun@ter2@db/x"}, "Write @ in a password as %40.$"),
+        ({"path": "nosuch://me:hunter2@/x"}, 'verdicts: path is for files. Give the URL of a database in "database".$'),
         ({"path": "v.csv", "database": "sqlite:///v.db"}, "either path or database"),
     ],
 )

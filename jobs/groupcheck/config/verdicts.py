@@ -1,19 +1,23 @@
 """The `verdicts` section of a config: where curators' answers are kept."""
 
 import re
-from typing import TYPE_CHECKING, Literal, Self
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, Literal, Self
 from urllib.parse import unquote
 
-from pydantic import Field, model_validator
+from pydantic import Field, PrivateAttr, model_serializer, model_validator
 
 from groupcheck.config import database_urls
 from groupcheck.config.masking import MASK, masked
 from groupcheck.config.sections import Section
+from groupcheck.config.tables import CATALOG
 from groupcheck.errors import InputError
 from groupcheck.store import storage
 
 if TYPE_CHECKING:
     from sqlalchemy import URL
+
+    from groupcheck.config import Config
 
 DEFAULT_TABLE = "verdicts"
 _SQLITE_FILE = re.compile(r"(sqlite(?:\+\w+)?:///)(?!file:)([^?]+)(.*)")
@@ -22,11 +26,13 @@ _SQLITE_FILE = re.compile(r"(sqlite(?:\+\w+)?:///)(?!file:)([^?]+)(.*)")
 class VerdictSource(Section):
     path: str | None = Field(None, min_length=1)
     escape: Literal["\\"] | None = None
+    encoding: str | None = None
     database: str | None = Field(None, min_length=1)  # an SQLAlchemy URL
-    table: str = Field(DEFAULT_TABLE, min_length=1)
+    table: str = Field(DEFAULT_TABLE, min_length=1)  # or a workbook's sheet, or an archive's file
     order_by: str | None = Field(None, min_length=1)
     data_set: str | None = Field(None, min_length=1, max_length=200)  # by default, its records tell which it is
     config_file: str | None = None  # set by load_config, as the decisions lie beside it
+    _stored_config: "Config | None" = PrivateAttr(None)
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -34,7 +40,24 @@ class VerdictSource(Section):
             raise ValueError("give either path or database.")
         if self.path and self.order_by:
             raise ValueError("orderBy is for a database. In a file, the lower row is the later verdict.")
+        if self.path and (database_urls.is_database_url(self.path) or self.path.startswith(CATALOG)):
+            raise ValueError('path is for files. Give the URL of a database in "database".')
         return self
+
+    @model_serializer(mode="wrap")
+    def _without_unused_keys(self, dump: Callable[[Self], dict[str, Any]]) -> dict[str, Any]:
+        """A config without an encoding is stored as it always was, and so keeps its outputs fresh."""
+        return {key: value for key, value in dump(self).items() if value or key != "encoding"}
+
+    def stored_in(self, config: "Config") -> Self:
+        """Return a copy that knows the config of a manifest, whose file may have changed or be gone."""
+        copy = self.model_copy()
+        copy._stored_config = config
+        return copy
+
+    @property
+    def stored_config(self) -> "Config | None":
+        return self._stored_config
 
     @classmethod
     def of_sqlite(cls, path: str) -> Self:

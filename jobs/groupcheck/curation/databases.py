@@ -14,8 +14,8 @@ from groupcheck.curation.tables import DATA_SETS, DECISIONS, ROUNDS, SAMPLES, VE
 from groupcheck.errors import InputError
 from groupcheck.resolve.entries import Entry, Signature, StoredDecision, Verdict
 from groupcheck.store.formats import check_version
+from groupcheck.tables.databases import WAIT_SECONDS
 
-WAIT_SECONDS = 15  # for another writer, or for a server that does not answer
 _LATEST_SAMPLED = 5000
 _SINCE_VERSION_2 = {DECISIONS: ("data_set",), VERDICTS: ("covers", "kind", "curator", "made_at", "note")}
 

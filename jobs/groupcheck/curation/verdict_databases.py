@@ -1,29 +1,37 @@
 """Reading verdicts from a table of the user's own in a database."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from functools import partial
 from typing import Any
 
 import sqlalchemy as sql
 
 from groupcheck.config.verdicts import DEFAULT_TABLE, VerdictSource
 from groupcheck.curation.databases import connected
+from groupcheck.curation.matcher_labels import GivenTable, Row
 from groupcheck.errors import InputError
+from groupcheck.tables.databases import schema_and_name
 from groupcheck.tables.wanted_columns import WantedColumn
 
 
-def own_rows(source: VerdictSource, wanted: Sequence[WantedColumn], limit: int) -> list[tuple[Any, ...]]:
-    """The rows of the user's table, earliest first. A database that only the review app writes to has no such table."""
+def own_tables(source: VerdictSource, most_rows: int) -> Iterator[GivenTable]:
+    """The user's table, earliest row first. A database that only the review app writes to has no such table."""
     with connected(source) as connection:
         if source.table == DEFAULT_TABLE and _has_no_table_of_verdicts(connection):
-            return []
-        schema, _, name = source.table.rpartition(".")
-        table = sql.Table(name, sql.MetaData(), schema=schema or None, autoload_with=connection)
-        columns: dict[str, Any] = {column.name: column for column in table.columns}
-        # As they are stored. By its declared type, SQLite's "false" in a BOOLEAN column would be read as true.
-        names = (want.among(list(columns), source.shown) or "" for want in wanted)
-        chosen = [sql.type_coerce(columns[own], sql.types.NullType()) for own in names]
-        order = WantedColumn("order", source.order_by, "verdicts.orderBy").among(list(columns), source.shown)
-        keys: list[Any] = [key for key in table.primary_key if isinstance(key.type, sql.Integer)]
+            return
+        schema, name = schema_and_name(source.table)
+        table = sql.Table(name, sql.MetaData(), schema=schema, autoload_with=connection)
+    yield GivenTable(source.shown, table.columns.keys(), partial(_rows, source, table, most_rows))
+
+
+def _rows(source: VerdictSource, table: sql.Table, most_rows: int, wanted: Sequence[WantedColumn]) -> list[Row]:
+    columns: dict[str, Any] = {column.name: column for column in table.columns}
+    # As they are stored. By its declared type, SQLite's "false" in a BOOLEAN column would be read as true.
+    names = (want.among(list(columns), source.shown) for want in wanted)
+    chosen = [sql.type_coerce(columns[name], sql.types.NullType()) if name else sql.null() for name in names]
+    order = WantedColumn("order", source.order_by, "verdicts.orderBy").among(list(columns), source.shown)
+    keys: list[Any] = [key for key in table.primary_key if isinstance(key.type, sql.Integer)]
+    with connected(source) as connection:
         if len(table.primary_key) != 1 or not keys:
             keys = [sql.literal_column("rowid")] if connection.dialect.name == "sqlite" and not order else []
         if order is None and not keys:
@@ -32,7 +40,7 @@ def own_rows(source: VerdictSource, wanted: Sequence[WantedColumn], limit: int) 
                 "Name a column of times or numbers in verdicts.orderBy."
             )
         by = keys if order is None else [columns[order].is_not(None), columns[order], *keys]
-        return list(map(tuple, connection.execute(sql.select(*chosen).order_by(*by).limit(limit))))
+        return list(map(tuple, connection.execute(sql.select(*chosen).order_by(*by).limit(most_rows))))
 
 
 def _has_no_table_of_verdicts(connection: sql.Connection) -> bool:

@@ -3,31 +3,26 @@
 They grow with people's time and not with the data, so they are read whole, up to a limit.
 """
 
-import re
-from collections import Counter
-from collections.abc import Collection, Iterator, Sequence
-from itertools import islice
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from functools import partial
 from typing import Any
 
-from groupcheck.config import load_config, parse_config
-from groupcheck.config.tables import Table
+from groupcheck.config import Config, load_config, parse_config
 from groupcheck.config.verdicts import VerdictSource
 from groupcheck.console import log
 from groupcheck.curation.home import DecisionHome
+from groupcheck.curation.matcher_labels import GivenTable, Row, reader_for
 from groupcheck.curation.notes import config_behind
 from groupcheck.curation.samples import Records
+from groupcheck.curation.verdict_files import find_files, tables_in
 from groupcheck.errors import InputError
 from groupcheck.resolve.entries import Answer, Entry, Verdict, in_force
 from groupcheck.store.access import Access
 from groupcheck.store.outputs import Output
 from groupcheck.store.workdir import WorkDir
 from groupcheck.tables.cells import text_of
-from groupcheck.tables.file_splits import pieces_of
-from groupcheck.tables.findings import review
 from groupcheck.tables.formulas import restored
 from groupcheck.tables.identifiers import id_text, matched_ids, whole_id
-from groupcheck.tables.raw_batches import Findings
-from groupcheck.tables.table_files import TableFiles
 from groupcheck.tables.wanted_columns import WantedColumn
 
 MOST_ROWS = 200_000
@@ -69,10 +64,10 @@ def verdict_source(work: WorkDir, output: Output, config_path: str | None) -> Ve
     """Where the config at this path keeps its verdicts, or else the config that the output was built from."""
     if config_path:
         return load_config(config_path).verdicts
-    stored = parse_config(work.manifest(output)["config"], "the manifest").verdicts
-    if stored and (present := config_behind(work.root)) and present != stored.config_file:
+    config = parse_config(work.manifest(output)["config"], "the manifest")
+    if (stored := config.verdicts) and (present := config_behind(work.root)) and present != stored.config_file:
         return load_config(present).verdicts  # of a copy of the project, whose verdicts are its own
-    return stored
+    return stored and stored.stored_in(config)
 
 
 def read_verdicts(source: VerdictSource | None, working_path: str | None = None) -> list[Verdict]:
@@ -102,18 +97,42 @@ def read_own_table(source: VerdictSource | None) -> list[Entry]:
     if source is None or not source.names_a_table:
         return []
     if source.path:
-        rows = list(islice(file_rows(source, [*COLUMNS, _KIND]), MOST_ROWS + 1))
+        tables, others = tables_in(find_files(source), COLUMNS), [_KIND]
     else:
-        from groupcheck.curation.verdict_databases import own_rows  # only now, as SQLAlchemy is slow to import
+        from groupcheck.curation.verdict_databases import own_tables  # only now, as SQLAlchemy is slow to import
 
-        rows = [(*row, None) for row in own_rows(source, COLUMNS, MOST_ROWS + 1)]
-    if len(rows) > MOST_ROWS:
-        raise InputError(f"{source.shown} has over {MOST_ROWS:,} verdicts, the limit. Give the rest as labels.")
+        tables, others = own_tables(source, 2 * MOST_ROWS + 1), [_KIND._replace(name=None)]
     origin = source.shown
+    rows = verdict_rows(tables, others, partial(_config_of, source), origin)
     entries = [Entry(said, kind=kind) for *cells, kind in rows if (said := parsed(cells, origin))]
     if len(entries) < len(rows):
         log.info(f"skipped {len(rows) - len(entries):,} rows of {origin} that have no verdict")
     return entries
+
+
+def _config_of(source: VerdictSource) -> Config:
+    return source.stored_config or load_config(source.config_file or "")
+
+
+def verdict_rows(
+    tables: Iterable[GivenTable], others: Sequence[WantedColumn], config: Callable[[], Config], origin: str
+) -> list[Row]:
+    """The source, target, verdict and `others` of each row. Only a matcher's labels need the config, for its ids."""
+
+    def limited(rows: Iterable[Row], most: int) -> Iterator[Row]:
+        for count, row in enumerate(rows):
+            if count == most:
+                raise InputError(f"{origin} has over {MOST_ROWS:,} verdicts, the limit. Give the rest as labels.")
+            yield row
+
+    def rows_of(table: GivenTable) -> Iterable[Row]:
+        if not (read_labels := reader_for(table.names)):
+            return table.read([*COLUMNS, *others])
+        # Zingg takes two rows for a pair, and all are held before the first pair is known.
+        bounded = table._replace(read=lambda wanted: limited(table.read(wanted), 2 * MOST_ROWS))
+        return ((*row, *[None] * len(others)) for row in read_labels(bounded, config()))
+
+    return list(limited((row for table in tables for row in rows_of(table)), MOST_ROWS))
 
 
 def parsed(cells: Sequence[Any], origin: str) -> Verdict | None:
@@ -128,19 +147,3 @@ def parsed(cells: Sequence[Any], origin: str) -> Verdict | None:
             "Write same, different or unsure."
         )
     return Verdict(source, target, _ANSWERS[spelling])
-
-
-def file_rows(source: VerdictSource, columns: Sequence[WantedColumn]) -> Iterator[tuple[Any, ...]]:
-    assert source.path
-    table = TableFiles.find(Table(path=source.path, escape=source.escape), "verdicts")
-    findings: Findings = Counter()
-    for piece in sorted(pieces_of(table), key=lambda piece: _with_numbers(piece.file)):
-        for batch in piece.read(columns, findings):
-            yield from zip(*batch.to_pydict().values(), strict=True)
-    table.check_unchanged()
-    review(findings, columns, source.path)
-
-
-def _with_numbers(name: str) -> list[str | int]:
-    """A key by which round9.csv comes before round10.csv."""
-    return [int(part) if place % 2 else part for place, part in enumerate(re.split(r"([0-9]+)", name))]

@@ -3,7 +3,6 @@
 FastAPI would read a body that a route declares before it asks who sent it. So each is read by a dependency instead.
 """
 
-import os
 import tempfile
 import threading
 from collections.abc import AsyncIterator, Awaitable, Callable
@@ -15,7 +14,7 @@ from fastapi.exceptions import RequestValidationError
 from fastapi.responses import HTMLResponse, JSONResponse, PlainTextResponse, Response
 from pydantic import BaseModel, Field, TypeAdapter, ValidationError
 
-from groupcheck.curation.review import exchange, history, importing, listings, pairs, questions, subjects
+from groupcheck.curation.review import exchange, history, importing, listings, pairs, questions, subjects, uploads
 from groupcheck.curation.review.access import Curator, check_origin
 from groupcheck.curation.review.decisions import AnyDecision, Decision, Key, Note, decide, undo
 from groupcheck.curation.review.index.lookups import Kind, NotFound
@@ -225,15 +224,16 @@ def _learn(workspace: Current) -> Answered:
 
 
 @writing.post("/import")
-async def _import(request: Request, workspace: Current, curator: Who, key: Key, name: str, note: Note = "") -> Answered:
+async def _import(
+    request: Request, workspace: Current, curator: Who, key: Key, name: str, note: Note = "", sheet: Note = ""
+) -> Answered:
     """The body is the file. Only the ending of its name is used, to tell its format."""
-    ending = "".join(f".{own}" for own in name.lower().split(".")[1:][-2:] if own.isascii() and own.isalnum())[-20:]
     with tempfile.TemporaryDirectory(prefix="groupcheck-") as folder:
-        with open(path := os.path.join(folder, f"import{ending}"), "wb") as file:
-            async for chunk in _chunks(request, importing.MOST_BYTES):
+        with open(path := uploads.path_in(folder, name), "wb") as file:
+            async for chunk in _chunks(request, uploads.MOST_BYTES):
                 file.write(chunk)
         try:
             decision = Decision(key=key, note=note)
-            return await run_in_threadpool(importing.import_file, workspace, path, decision, curator.name)
+            return await run_in_threadpool(importing.import_file, workspace, path, sheet, decision, curator.name)
         except InputError as error:
-            raise InputError(str(error).replace(path, name)) from None
+            raise InputError(uploads.for_the_curator(str(error), folder, name)) from None

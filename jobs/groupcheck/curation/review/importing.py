@@ -4,27 +4,21 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
-from itertools import islice
 from typing import Any, NamedTuple
 
-import pyarrow as pa
-
-from groupcheck.config import column_key
-from groupcheck.config.verdicts import VerdictSource
 from groupcheck.curation.decision_log import now
+from groupcheck.curation.matcher_labels import label_columns
+from groupcheck.curation.review import uploads
 from groupcheck.curation.review.decisions import MOST_NOTE, Decision, record, spares_for
 from groupcheck.curation.review.workspace import Workspace
-from groupcheck.curation.verdict_sources import COLUMNS, MOST_ROWS, file_rows, parsed, with_record_ids
+from groupcheck.curation.verdict_files import tables_in
+from groupcheck.curation.verdict_sources import COLUMNS, parsed, verdict_rows, with_record_ids
 from groupcheck.errors import InputError
 from groupcheck.resolve.entries import Entry, Signature, Statement, Verdict, time_of
 from groupcheck.resolve.verdicts import records_of, settle
-from groupcheck.store import storage
-from groupcheck.tables import parquet_files
 from groupcheck.tables.formulas import restored
-from groupcheck.tables.table_files import TableFiles
 from groupcheck.tables.wanted_columns import WantedColumn
 
-MOST_BYTES = 50 * 2**20  # of a file, and of what it unpacks to
 _MOST_ID, _MOST_NAME = 2000, 100  # characters
 _KINDS = ("answer", "confirm", "move", "join", "withdraw", "restore")
 _SIGNED = [
@@ -41,9 +35,9 @@ class Row(NamedTuple):
     kind: str | None
 
 
-def import_file(workspace: Workspace, path: str, decision: Decision, curator: str) -> dict[str, Any]:
+def import_file(workspace: Workspace, path: str, sheet: str, decision: Decision, curator: str) -> dict[str, Any]:
     """Save what the file has and the history lacks. All is saved, or nothing."""
-    rows = list(_rows_in(path))
+    rows = list(_rows_in(workspace, path, sheet))
     ids = workspace.index.ids_meant_by(records_of(row.said for row in rows))
     if any(len(end) > _MOST_ID and end not in ids for row in rows for end in row.said.pair):
         raise InputError(f"The file has an id of over {_MOST_ID:,} characters. Check that it is the right file.")
@@ -113,15 +107,10 @@ def _signed(workspace: Workspace, rows: Sequence[Row], importer: str) -> Iterato
             yield Entry(said, row.withdraws, by=by, kind=row.kind)
 
 
-def _rows_in(path: str) -> Iterator[Row]:
-    table = TableFiles.find(path, "verdicts")
-    size = 0
-    for part in _parquet_sizes(path) if table.format == "Parquet" else _unpacked_sizes(path):
-        if (size := size + part) > MOST_BYTES:
-            raise InputError(f"{path} unpacks to over {MOST_BYTES >> 20} MB, the limit.")
-    cells = list(islice(file_rows(VerdictSource(path=path), [*COLUMNS, *_SIGNED]), MOST_ROWS + 1))
-    if len(cells) > MOST_ROWS:
-        raise InputError(f"{path} has over {MOST_ROWS:,} verdicts, the limit. Give the rest as labels.")
+def _rows_in(workspace: Workspace, path: str, sheet: str) -> Iterator[Row]:
+    names = [*(column.alias for column in (*COLUMNS, *_SIGNED)), *label_columns(workspace.config)]
+    table = uploads.checked(path, sheet, workspace.located.verdicts.encoding, names)
+    cells = verdict_rows(tables_in(table, COLUMNS), _SIGNED, lambda: workspace.config, path)
     for source, target, verdict, *others in cells:
         curator, at, note, kind, withdrawn = (
             restored(cell or "") if table.format == "CSV" else cell or "" for cell in others
@@ -145,36 +134,3 @@ def _time(text: str, origin: str) -> datetime | None:
     raise InputError(
         f'In {origin}, "at" holds {text!r:.100}. Write times as 2026-03-08T14:30:00Z, or drop that column.'
     )
-
-
-def _unpacked_sizes(path: str) -> Iterator[int]:
-    try:
-        with storage.open_stream(path) as stream:
-            yield from map(len, iter(lambda: stream.read(2**20), b""))
-    except OSError as error:
-        raise InputError(f"Cannot read {path}: {error}") from None
-
-
-def _parquet_sizes(path: str) -> Iterator[int]:
-    """A value that is stored once may fill every row. So a batch has only as many as could not be too large."""
-    with parquet_files.opened(path) as file:
-        if any(pa.types.is_nested(field.type) and _is_wanted(field.name) for field in file.schema_arrow):
-            raise InputError(f"{path} has lists or objects where a table of verdicts has text.")
-        names = list(filter(_is_wanted, file.schema_arrow.names))
-        for number in range(file.num_row_groups):
-            group = file.metadata.row_group(number)
-            chunks = map(group.column, range(group.num_columns))
-            stored = sum(chunk.total_uncompressed_size for chunk in chunks if chunk.path_in_schema in names)
-            if stored > MOST_BYTES:
-                yield stored
-            rows = min(MOST_BYTES // max(stored, 1), MOST_ROWS)
-            for batch in file.iter_batches(rows, [number], names, use_threads=False):
-                yield from (_decoded(column).nbytes for column in batch.columns)
-
-
-def _decoded(column: pa.Array) -> pa.Array:
-    return column.dictionary_decode() if isinstance(column, pa.DictionaryArray) else column
-
-
-def _is_wanted(name: str) -> bool:
-    return column_key(name) in {column.name for column in (*COLUMNS, *_SIGNED)}

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
-from groupcheck.config import parse_config
+from groupcheck.config import Config, parse_config
 from groupcheck.config.verdicts import VerdictSource
 from groupcheck.console import log
 from groupcheck.curation.decision_log import Revision
@@ -45,7 +45,9 @@ class Located(NamedTuple):
 
 class Workspace:
     def __init__(self, located: Located) -> None:
-        self.located, access = located, _access_to(WorkDir(located.working_path))
+        work = WorkDir(located.working_path)
+        self.located, self.config = located, parse_config(work.manifest(GROUPS)["config"], work.path(GROUPS))
+        access = _access_to(work, self.config)
         folder = _cache_folder(located.working_path, access)
         if not is_whole(path := index_path(folder, located.run)):
             log.info(f"Indexing {located.working_path}. That is done once for each run.")
@@ -141,9 +143,9 @@ class Follower:
             self._looked_at = time.monotonic()
 
 
-def _access_to(work: WorkDir) -> Access:
+def _access_to(work: WorkDir, config: Config) -> Access:
     """Release 0.2 left its outputs open to all, so the input itself counts too, where it still is."""
-    inputs = parse_config(work.manifest(GROUPS)["config"], work.path(GROUPS)).inputs.values()
+    inputs = config.inputs.values()
     return Access(
         work.access.barriers | Access.of(table.path for table in inputs if storage.is_local(table.path)).barriers
     )

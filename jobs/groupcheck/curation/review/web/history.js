@@ -6,8 +6,8 @@ const CONFLICT_REASONS = {
   oneRecord: "It names one record twice.",
 };
 
-function importFile(file) {
-  const path = addressOf("import", { key: newKey(), name: file.name, note: file.name });
+function importFile(file, sheet) {
+  const path = addressOf("import", { key: newKey(), name: file.name, note: file.name, sheet });
   attempt("import", "Nothing was imported.", () => request(path, { method: "POST", body: file }, 300), (answer) => {
     const more = [
       answer.withdrawals > 0 && `Imported ${counted(answer.withdrawals, "withdrawal")}.`,
@@ -32,12 +32,15 @@ async function exportAs(name) {
 
 PAGES.history = async ({ page }) => {
   const found = await get("history", { page });
-  const change = ({ target }) => (target.files[0] && importFile(target.files[0]), (target.value = ""));
+  const label = "Sheet or zipped file to import, if there are several";
+  const sheet = html("input", { id: "sheet", maxlength: 2000, autocomplete: "off", placeholder: label, "aria-label": label });
+  const change = ({ target }) => (target.files[0] && importFile(target.files[0], sheet.value), (target.value = ""));
   const chooser = html("input", { id: "file", type: "file", hidden: "", change });
   const download = (ending, text) => html("button", { id: `export-${ending}`, click: () => exportAs(`verdicts.${ending}`) }, text);
   const content = [
     html("div", { class: "row" }, heading("History"), html("span", { class: "buttons" }, download("csv", "Export CSV"), download("parquet", "Export Parquet"), action({ click: () => chooser.click() }, "Import…"), chooser)),
-    note(`${counted(found.count, "decision")}, the latest first. An import is a CSV, Parquet or JSON lines file with the columns source, target and verdict.`),
+    note(`${counted(found.count, "decision")}, the latest first. An import is a workbook or a CSV, Parquet or JSON lines file with the columns source, target and verdict, or the labels of Splink, Zingg or dedupe.`),
+    run.curator.mayDecide && sheet,
     found.count > 0 && html("ol", { class: "card decisions" }, found.items.map(decisionItem)),
     pager(found),
   ];
