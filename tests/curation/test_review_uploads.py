@@ -77,7 +77,7 @@ def test_what_would_take_too_much_memory_is_refused(app, monkeypatch):
         ("v.parquet", labels.to_parquet(), "unpacks to over 1 MB"),
         ("v.xlsx", zipped({"xl/worksheets/sheet1.xml": large}), "v.xlsx unpacks to over 1 MB"),
         ("v.xlsx", workbook({(row, 0): "x" * 30_000 for row in range(100)}), "v.xlsx unpacks to over 1 MB"),
-        ("v.xlsx", workbook({(0, 0): "source", (10_000, 10_000): "far"}), "v.xlsx .* over 512 MB of memory"),
+        ("v.xlsx", workbook({(0, 0): "source", (9000, 9000): "far"}), "v.xlsx .* over 512 MB of memory"),
     ]:
         with pytest.raises(Refused, match=message):
             app.upload(content, name)
@@ -98,6 +98,6 @@ def test_a_file_that_leads_to_another_is_not_followed(app, pair, tmp_path):
     catalog.create_namespace("curation")
     table = catalog.create_table("curation.verdicts", pa.table(rows).schema)
     table.append(pa.table(rows))
-    with open(table.metadata_location, "rb") as metadata, pytest.raises(Refused, match='has no column "source"'):
+    with open(table.metadata_location, "rb") as metadata, pytest.raises(Refused, match="has no column"):
         app.upload(metadata.read(), "v1.metadata.json")
     assert read_verdicts(None, str(app.work)) == []

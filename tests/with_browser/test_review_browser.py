@@ -244,15 +244,16 @@ def test_a_conflict_is_settled_and_a_file_imported(app, tmp_path):
     app.open("history")
     app.one("#file").send_keys(str(tmp_path / "v.csv"))
     app.shows("#message", "Imported 1 verdict. 1 were here already.")
+    app.shows("main", "imported verdicts")
     with pd.ExcelWriter(tmp_path / "book.xlsx") as book:
         pd.DataFrame({"note": ["Of March"]}).to_excel(book, sheet_name="About")
-        pd.DataFrame({"id_l": [a, b], "id_r": "left", "clerical_match_score": 0}).to_excel(book, sheet_name="Labels")
+        pd.DataFrame({"id_l": [a], "id_r": b, "clerical_match_score": 0.5}).to_excel(book, sheet_name="Labels")
     app.one("#file").send_keys(str(tmp_path / "book.xlsx"))
     app.shows("#failure", "book.xlsx holds 2 sheets. Name one of 'About', 'Labels' in the field below Import")
     app.one("#sheet").send_keys("Labels")
-    app.one("#file").send_keys(str(tmp_path / "book.xlsx"))
-    app.shows("#message", "Imported 2 verdicts.")
-    assert app.verdicts()[-2:] == [(a, "left", "different"), (b, "left", "different")]
+    app.one("button.retry").click()
+    app.shows("#message", "Imported 1 verdict.")
+    assert app.verdicts()[-1] == (a, b, "unsure")
 
 
 def test_every_page_fits_a_phone_and_is_readable_by_day_and_night(app):

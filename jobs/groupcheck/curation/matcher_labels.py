@@ -124,7 +124,7 @@ def _id_names(config: Config) -> list[str]:
 
 
 def _dataset_names(config: Config) -> list[str]:
-    named = config.record_source.dataset, config.groups and config.groups.dataset
+    named = config.record_source.dataset, config.groups.dataset if config.groups else None
     return [*filter(None, named), *DATASET_COLUMNS]
 
 

@@ -24,8 +24,8 @@ MOST_BYTES = 50 * 2**20  # of a file, and of what it unpacks to
 _WORKBOOK_MEMORY = 2**29
 _MOST_BATCH_ROWS = 200_000
 # No other part of a name is kept: x.metadata.json would be read as an Iceberg table, whose files may be anywhere.
-_ENDINGS = (".csv", ".tsv", ".json", ".jsonl", ".ndjson", ".parquet", *workbooks.SUFFIXES)
-_ENDINGS += (".gz", ".bz2", ".lz4", ".zst", ".xz", ".zip")
+_ENDINGS = [".csv", ".tsv", ".json", ".jsonl", ".ndjson", ".parquet", *workbooks.SUFFIXES]
+_ENDINGS += [".gz", ".bz2", ".lz4", ".zst", ".xz", ".zip"]
 _HOW_A_CONFIG_CHOOSES = 'in "table" or, on the command line, after a #.'
 
 
@@ -36,7 +36,7 @@ def path_in(folder: str, name: str) -> str:
 
 def for_the_curator(message: str, folder: str, name: str) -> str:
     named = re.sub(rf"{re.escape(folder)}/import(\.\w+)*", lambda _: name, message)
-    return named.replace(_HOW_A_CONFIG_CHOOSES, "in the field below Import, and choose the file again.")
+    return named.replace(_HOW_A_CONFIG_CHOOSES, "in the field below Import, and try again.")
 
 
 def checked(path: str, sheet: str, encoding: str | None, columns: Collection[str]) -> TableFiles:

@@ -6,9 +6,10 @@ const CONFLICT_REASONS = {
   oneRecord: "It names one record twice.",
 };
 
-function importFile(file, sheet) {
-  const path = addressOf("import", { key: newKey(), name: file.name, note: file.name, sheet });
-  attempt("import", "Nothing was imported.", () => request(path, { method: "POST", body: file }, 300), (answer) => {
+function importFile(file) {
+  const key = newKey();
+  const path = () => addressOf("import", { key, name: file.name, note: file.name, sheet: byId("sheet")?.value });
+  attempt("import", "Nothing was imported.", () => request(path(), { method: "POST", body: file }, 300), (answer) => {
     const more = [
       answer.withdrawals > 0 && `Imported ${counted(answer.withdrawals, "withdrawal")}.`,
       answer.known > 0 && `${inFigures(answer.known)} were here already.`,
@@ -34,7 +35,7 @@ PAGES.history = async ({ page }) => {
   const found = await get("history", { page });
   const label = "Sheet or zipped file to import, if there are several";
   const sheet = html("input", { id: "sheet", maxlength: 2000, autocomplete: "off", placeholder: label, "aria-label": label });
-  const change = ({ target }) => (target.files[0] && importFile(target.files[0], sheet.value), (target.value = ""));
+  const change = ({ target }) => (target.files[0] && importFile(target.files[0]), (target.value = ""));
   const chooser = html("input", { id: "file", type: "file", hidden: "", change });
   const download = (ending, text) => html("button", { id: `export-${ending}`, click: () => exportAs(`verdicts.${ending}`) }, text);
   const content = [
