@@ -19,6 +19,7 @@ from groupcheck.production.settings import Settings, form_parameters
 from groupcheck.production.start import start_run
 from groupcheck.sample import write_sample
 from groupcheck.store import lineage, storage
+from groupcheck.store.formats import to_json
 from groupcheck.store.outputs import FOLDERS
 from groupcheck.store.workdir import WorkDir
 
@@ -68,7 +69,7 @@ class Site:
                     for model, f1 in self.whole_repair.items():
                         figures[model]["wholeRepair"] = {"records": 100, "f1": f1}
                     figures |= self.evaluation
-                    Path(staged, name).write_text(json.dumps({"formatVersion": 1, "incomparable": None, **figures}))
+                    storage.write(f"{staged}/{name}", to_json({"formatVersion": 1, "incomparable": None, **figures}))
                 if name in FOLDERS:
                     tables[FOLDERS[name]] = stored.manifest(FOLDERS[name])
                     del tables[FOLDERS[name]]["lineage"]

@@ -53,8 +53,6 @@ class Lease:
     def __init__(self, folder: str) -> None:
         self._folder, self._path = folder, f"{folder}/{LOCK}"
         self._holder = f"process {os.getpid()} on {socket.gethostname()}, {uuid.uuid4().hex}"
-        self._released = threading.Event()
-        self._renewer = threading.Thread(target=self._keep_renewing, daemon=True)
 
     def acquire(self) -> None:
         seen, lapses = self._read(), time.monotonic() + LAPSE_SECONDS
@@ -72,6 +70,8 @@ class Lease:
         time.sleep(RENEW_SECONDS / 2)  # if two runs take over together, the one that wrote last wins
         if not self._is_held():
             raise _in_use(self._folder)
+        self._released = threading.Event()
+        self._renewer = threading.Thread(target=self._keep_renewing, daemon=True)
         self._renewer.start()
 
     def check(self) -> None:

@@ -6,6 +6,7 @@ import shutil
 import stat
 import uuid
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from functools import cache
 from typing import TYPE_CHECKING
@@ -15,6 +16,7 @@ from pyarrow import fs
 
 from groupcheck.errors import InputError, outage_behind
 from groupcheck.store import hadoop_conf, uris
+from groupcheck.store.s3 import AT_ONCE, S3Path
 from groupcheck.store.uris import absolute as absolute
 from groupcheck.store.uris import is_local as is_local
 from groupcheck.store.uris import is_same as is_same
@@ -28,6 +30,7 @@ if TYPE_CHECKING:
 UNFINISHED = "_unfinished-"
 # These cannot rename a folder, but they write each file atomically.
 _OBJECT_STORES = ("s3", "gcs", "abfs")
+_DENIED = "ACCESS_DENIED"  # in pyarrow's errors from S3
 
 
 def locate(path: str) -> tuple[fs.FileSystem, str]:
@@ -63,40 +66,62 @@ def hdfs_of(path: str) -> "Hdfs | None":
     return getattr(locate(path)[0], "handler", None)
 
 
+def _on_s3(path: str) -> S3Path | None:
+    filesystem, inner = locate(path)
+    bucket, _, key = inner.partition("/")
+    return S3Path(bucket, key.rstrip("/"), filesystem.region) if filesystem.type_name == "s3" else None
+
+
 def is_object_store(path: str) -> bool:
     return locate(path)[0].type_name in _OBJECT_STORES
 
 
-def _info(path: str) -> fs.FileInfo:
+def _type(path: str) -> fs.FileType:
     filesystem, inner = locate(path)
     try:
-        return filesystem.get_file_info(inner)
+        return filesystem.get_file_info(inner).type
     except (OSError, pa.ArrowInvalid) as error:
         if outage := outage_behind(error, path):
             raise outage from None
-        if not (is_local(path) or isinstance(error, PermissionError) or "ACCESS_DENIED" in str(error)):
+        if not (is_local(path) or isinstance(error, PermissionError) or _DENIED in str(error)):
             raise  # not an InputError, because a remote store may answer on a retry
+        with suppress(PermissionError):  # a file that is listed but denied must not pass for a missing one
+            if (s3 := _on_s3(path)) and (found := s3.type_by_listing()) != fs.FileType.File:
+                return found
         raise InputError(f"Cannot use the path {path!r:.300}: {str(error)[-200:]}") from None
 
 
 def exists(path: str) -> bool:
-    return _info(path).type != fs.FileType.NotFound
+    return _type(path) != fs.FileType.NotFound
 
 
 def is_file(path: str) -> bool:
-    return _info(path).is_file
+    return _type(path) == fs.FileType.File
 
 
 def open_stream(path: str) -> pa.NativeFile:
     """Open a file to read it from the start. It is decompressed if its name ends in .gz or the like."""
     filesystem, inner = locate(path)
-    return filesystem.open_input_stream(inner)
+    with _denied_as_missing(path):
+        return filesystem.open_input_stream(inner)
 
 
 def open_file(path: str) -> pa.NativeFile:
     """Open a file for random access."""
     filesystem, inner = locate(path)
-    return filesystem.open_input_file(inner)
+    with _denied_as_missing(path):
+        return filesystem.open_input_file(inner)
+
+
+@contextmanager
+def _denied_as_missing(path: str) -> Iterator[None]:
+    """Some stores deny a missing key to whoever may not list the whole bucket."""
+    try:
+        yield
+    except OSError as error:
+        if _DENIED in str(error) and not exists(path):
+            raise FileNotFoundError(f"There is nothing at {path}.") from None
+        raise
 
 
 def create_file(path: str) -> pa.NativeFile:
@@ -149,29 +174,18 @@ def create(path: str, data: bytes) -> bool:
 
     Of several writers at once, HDFS and S3 let only one succeed. `data` must differ between them.
     """
-    filesystem, inner = locate(path)
     if hdfs := hdfs_of(path):
         write(unfinished := _beside(path), data)
         try:
-            hdfs.move(locate(unfinished)[1], inner, overwrite=False)
+            hdfs.move(locate(unfinished)[1], locate(path)[1], overwrite=False)
             return True
         except FileExistsError:
             delete(unfinished)
-    else:
-        _create_object(path, filesystem, data)
+    elif not ((s3 := _on_s3(path)) and s3.offer(data)) and not exists(path):
+        write(path, data)
     with suppress(FileNotFoundError):
         return read(path) == data  # a request that was sent twice is refused for its own first write
     return False
-
-
-def _create_object(path: str, filesystem: fs.FileSystem, data: bytes) -> None:
-    from groupcheck.store import s3  # boto3 is slow to import
-
-    _, bucket, inner = uris.split(path)
-    if filesystem.type_name == "s3" and s3.offer(bucket, filesystem.region, inner[1:], data):
-        return
-    if not exists(path):
-        write(path, data)
 
 
 def point(path: str, relative_target: str) -> None:
@@ -190,12 +204,19 @@ def _beside(path: str) -> str:
 
 def make_folder(path: str) -> None:
     filesystem, inner = locate(path)
-    filesystem.create_dir(inner)
+    if s3 := _on_s3(path):
+        s3.mark_as_folder()
+    else:
+        filesystem.create_dir(inner)
 
 
 def move(source: str, target: str) -> None:
     filesystem, inner = locate(source)
-    filesystem.move(inner, locate(target)[1])
+    if _on_s3(source):
+        _copy_file(source, target)
+        delete(source)
+    else:
+        filesystem.move(inner, locate(target)[1])
 
 
 def move_folder(source: str, target: str, marker: str | None = None) -> None:
@@ -228,21 +249,33 @@ def retire_folder(path: str, aside: str, marker: str) -> None:
 
 def copy(source: str, target: str) -> None:
     """Copy a file, or a folder with all that it holds."""
-    (filesystem, inner), (target_filesystem, target_inner) = locate(source), locate(target)
+    if is_file(source):
+        if not is_object_store(target):
+            make_folder(parent(target))
+        _copy_file(source, target)
+        return
     if not exists(source):
         raise FileNotFoundError(f"There is nothing at {source}.")
-    make_folder(parent(target) if is_file(source) else target)
-    if not (hdfs_of(source) or hdfs_of(target)):  # within an object store, the store itself makes the copy
-        fs.copy_files(inner, target_inner, source_filesystem=filesystem, destination_filesystem=target_filesystem)
-    elif not is_file(source):  # one by one, as Arrow's threads may not call Python while the interpreter exits
-        for name in names_in(source):
-            copy(f"{source}/{name}", f"{target}/{name}")
+    below = _below(source)
+    for name in ("", *(name for name, info in below.items() if not info.is_file)):
+        make_folder(target + name)
+    files = [name for name, info in below.items() if info.is_file]
+    with ThreadPoolExecutor(1 if hdfs_of(source) or hdfs_of(target) else AT_ONCE) as pool:
+        list(pool.map(lambda name: _copy_file(source + name, target + name), files))
+
+
+def _copy_file(source: str, target: str) -> None:
+    (filesystem, inner), (target_filesystem, target_inner) = locate(source), locate(target)
+    if (s3 := _on_s3(source)) and (target_on_s3 := _on_s3(target)):
+        s3.copy_to(target_on_s3)
     elif hdfs := hdfs_of(target):
         with open_file(source) as file:
             hdfs.upload(file, target_inner)
-    else:
-        with open_file(source) as file, target_filesystem.open_output_stream(target_inner, compression=None) as stream:
+    elif hdfs_of(source):  # not by Arrow, whose threads may not call Python while the interpreter exits
+        with open_file(source) as file, create_file(target) as stream:
             shutil.copyfileobj(file, stream, 2**22)
+    else:
+        fs.copy_files(inner, target_inner, source_filesystem=filesystem, destination_filesystem=target_filesystem)
 
 
 def copy_whole(source: str, target: str, access: "Access | None" = None) -> None:
@@ -267,11 +300,15 @@ def take_permissions(path: str, replaced: str) -> None:
 
 def delete(path: str) -> None:
     """Delete a file, or a folder with all that it holds. A missing path is not an error."""
-    filesystem, inner = locate(path)
-    if is_file(path):
-        filesystem.delete_file(inner)
-    elif exists(path):
-        filesystem.delete_dir(inner)
+    (filesystem, inner), found = locate(path), _type(path)
+    if found == fs.FileType.NotFound:
+        return
+    if s3 := _on_s3(path):
+        (s3.delete_file if found == fs.FileType.File else s3.delete_folder)()
+        with suppress(PermissionError):  # the parent of the granted prefix is not ours to keep
+            make_folder(parent(path))  # or it would vanish with its last key
+    else:
+        (filesystem.delete_file if found == fs.FileType.File else filesystem.delete_dir)(inner)
 
 
 def names_in(folder: str) -> list[str]:
@@ -281,9 +318,14 @@ def names_in(folder: str) -> list[str]:
 
 def paths_below(path: str) -> list[str]:
     """Every file and folder at any depth. A file has none."""
-    filesystem, inner = locate(path)
-    below = [] if is_file(path) else filesystem.get_file_info(fs.FileSelector(inner, True, recursive=True))
-    return [path + info.path.removeprefix(inner) for info in below]
+    return [] if is_file(path) else [path + name for name in _below(path)]
+
+
+def _below(folder: str) -> dict[str, fs.FileInfo]:
+    """Every file and folder at any depth, by what its path adds to that of `folder`."""
+    filesystem, inner = locate(folder)
+    below = filesystem.get_file_info(fs.FileSelector(inner, allow_not_found=True, recursive=True))
+    return {info.path.removeprefix(inner): info for info in below}
 
 
 def sizes_and_times(files: list[str]) -> list[tuple[int, int]]:
@@ -305,9 +347,7 @@ def stamps(files: list[str]) -> list[tuple[int, ...]]:
 
 def sizes_below(folder: str) -> dict[str, int]:
     """Return the size of every file at any depth, by its path within the folder."""
-    filesystem, inner = locate(folder)
-    below = filesystem.get_file_info(fs.FileSelector(inner, allow_not_found=True, recursive=True))
-    return {info.path.removeprefix(inner).lstrip("/"): info.size for info in below if info.is_file}
+    return {name.lstrip("/"): info.size for name, info in _below(folder).items() if info.is_file}
 
 
 def fixed_part(path: str) -> str:
@@ -334,13 +374,12 @@ def data_files(path: str) -> list[str]:
             if not any(map(is_hidden, set(match.split("/")) - spelled_out))
         ]
     files = set()
-    for match in filesystem.get_file_info(matches):
-        if match.is_file:
-            files.add(match.path)
-            continue
-        below = filesystem.get_file_info(fs.FileSelector(match.path, recursive=True))
-        files.update(info.path for info in below if info.is_file and not is_hidden(info.path.removeprefix(match.path)))
-    return sorted(prefix + file for file in files)
+    for match in (prefix + match for match in matches):
+        if is_file(match):
+            files.add(match)
+        else:
+            files.update(match + name for name, info in _below(match).items() if info.is_file and not is_hidden(name))
+    return sorted(files)
 
 
 def is_hidden(relative_path: str) -> bool:
