@@ -157,6 +157,14 @@ def test_what_is_denied_is_never_taken_for_missing(grant, granted):
     assert_refused(run_cli("demo", "--workingPath", f"{granted} 2"), f"{granted} 2")
 
 
+def test_having_no_keys_is_not_taken_for_an_outage(granted, tmp_path, monkeypatch):
+    for name in ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"):
+        monkeypatch.delenv(name)
+    for name in ("AWS_CONFIG_FILE", "AWS_SHARED_CREDENTIALS_FILE"):
+        monkeypatch.setenv(name, str(tmp_path / "none"))
+    assert_refused(run_cli("check", "--config", f"{storage.parent(granted)}/config.json"), "ACCESS_DENIED")
+
+
 def test_a_file_above_the_limit_of_one_copy_is_copied_and_moved_in_parts(grant, granted, monkeypatch):
     grant.largest_copy = 6 * 2**20
     monkeypatch.setattr("groupcheck.store.s3.COPY_PART_BYTES", 5 * 2**20)

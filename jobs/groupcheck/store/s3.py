@@ -75,10 +75,12 @@ class S3Path(NamedTuple):
     @contextmanager
     def _client(self) -> Iterator[Any]:
         """A client whose errors come out as those of a file system."""
-        from botocore.exceptions import BotoCoreError, ClientError
+        from botocore.exceptions import BotoCoreError, ClientError, NoCredentialsError
 
         try:
             yield _connect(self.bucket, self.region, os.getpid())
+        except NoCredentialsError:
+            raise PermissionError("There are no keys for S3. Set the AWS_* variables, or use a role") from None
         except BotoCoreError as error:
             raise StoreUnavailable(f"s3://{self.bucket}", str(error)) from None
         except ClientError as error:

@@ -256,8 +256,9 @@ def copy(source: str, target: str) -> None:
         return
     if not exists(source):
         raise FileNotFoundError(f"There is nothing at {source}.")
+    source, target = source.rstrip("/"), target.rstrip("/")
     below = _below(source)
-    for name in ("", *(name for name, info in below.items() if not info.is_file)):
+    for name in ("", *(name for name, info in below.items() if info.type == fs.FileType.Directory)):
         make_folder(target + name)
     files = [name for name, info in below.items() if info.is_file]
     with ThreadPoolExecutor(1 if hdfs_of(source) or hdfs_of(target) else AT_ONCE) as pool:
@@ -318,13 +319,13 @@ def names_in(folder: str) -> list[str]:
 
 def paths_below(path: str) -> list[str]:
     """Every file and folder at any depth. A file has none."""
-    return [] if is_file(path) else [path + name for name in _below(path)]
+    return [] if is_file(path) else [path + name for name in _below(path, may_be_missing=True)]
 
 
-def _below(folder: str) -> dict[str, fs.FileInfo]:
+def _below(folder: str, may_be_missing: bool = False) -> dict[str, fs.FileInfo]:
     """Every file and folder at any depth, by what its path adds to that of `folder`."""
     filesystem, inner = locate(folder)
-    below = filesystem.get_file_info(fs.FileSelector(inner, allow_not_found=True, recursive=True))
+    below = filesystem.get_file_info(fs.FileSelector(inner, allow_not_found=may_be_missing, recursive=True))
     return {info.path.removeprefix(inner): info for info in below}
 
 
@@ -347,7 +348,7 @@ def stamps(files: list[str]) -> list[tuple[int, ...]]:
 
 def sizes_below(folder: str) -> dict[str, int]:
     """Return the size of every file at any depth, by its path within the folder."""
-    return {name.lstrip("/"): info.size for name, info in _below(folder).items() if info.is_file}
+    return {name.lstrip("/"): info.size for name, info in _below(folder, may_be_missing=True).items() if info.is_file}
 
 
 def fixed_part(path: str) -> str:
