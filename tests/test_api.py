@@ -23,7 +23,7 @@ from groupcheck import HeldBack, InputError
 from groupcheck.store.workdir import WorkDir
 from helpers import ROOT, run_cli, run_program, write_json
 from review_site import reviewing
-from sample_frames import partition, sample_frames
+from sample_frames import as_one_table, in_two_tables, partition, sample_frames
 
 RECORDS, LINKS = sample_frames()
 TABLES = ("entities", "cut_links", "joins", "questions", "scores", "entity_changes", "conflicts", "rejected_links")
@@ -133,6 +133,52 @@ def test_the_records_of_several_datasets_get_both_columns_back(first, repair):
     found = result.entities.assign(record_id=lambda rows: 2 * rows["record_id"] + (rows["dataset"] == "crm"))
     assert partition(found) == partition(first.entities)
     assert list(result.questions)[1:5] == ["source_dataset", "source", "target_dataset", "target"]
+
+
+def test_a_dict_of_frames_with_their_own_column_names_gives_the_entities_of_one(first, repair, tmp_path):
+    tables, links = in_two_tables(RECORDS, LINKS)
+    tables["billing"] = tables["billing"].rename(columns={"id": "no", "venue": "journal"}).astype({"no": "int32"})
+    result = repair(tables, links, working_path=tmp_path / "run")
+    assert partition(as_one_table(result.entities)) == partition(first.entities)
+    assert result.entities["record_id"].tolist() == [*tables["crm"]["id"], *tables["billing"]["no"]]
+    assert result.config["records"]["tables"] == {"crm": {}, "billing": {"columns": {"id": "no", "venue": "journal"}}}
+    assert "The frame of records['billing']: read no as id, journal as venue." in result.notes
+    assert "tables: crm and billing" in repr(result)
+    again = repair(dict(reversed(tables.items())), links, result.config, working_path=tmp_path / "run")
+    assert not again.notes and partition(as_one_table(again.entities)) == partition(first.entities)
+    assert len(list((tmp_path / "run/_frames").glob("call-*"))) == 1
+
+
+def test_a_list_of_frames_is_named_as_splink_did_even_in_another_order(first, repair):
+    names = "__splink__input_table_0", "__splink__input_table_1"
+    tables, links = in_two_tables(RECORDS, LINKS, names)
+    odd, even = (pl.from_pandas(table) for table in tables.values())
+    result = repair([odd, even.rename({"venue": "journal"}).cast({"id": str})], links)
+    assert result.entities["record_id"].dtype == pl.String
+    result = repair([even.rename({"venue": "journal"}), odd], links, result.config)
+    assert partition(as_one_table(result.entities.to_pandas(), names[0])) == partition(first.entities)
+
+
+@pytest.mark.parametrize(
+    ("records", "config", "message"),
+    [
+        ([], None, "^records is empty"),
+        ({"crm": RECORDS, "billing": "billing.csv"}, None, r"^records\['billing'\] must be a pandas"),
+        ([RECORDS, RECORDS[:0]], None, r"^The frame of records\[1\] has no rows"),
+        ([RECORDS, RECORDS], None, r"records\[0\] and the frame of records\[1\] have ids in common"),
+        (RECORDS, {"tables": {"crm": {}}}, "needs several frames"),
+        (None, {"id": "idd"}, 'has the column "idd"'),
+        (None, {"tables": {"crn": {}}}, "the tables are crm, billing"),
+        (None, {"tables": {"crm": {"path": "a.csv"}}}, 'only "columns"'),
+        (None, {"tables": {"crm": {"columns": ["name"]}}}, "must be a JSON object"),
+        (None, {"tables": {"crm": {"columns": {"name": "nmae"}}}}, r"^The frame of records\['crm'\] has no column"),
+    ],
+)
+def test_a_mistake_with_several_frames_names_the_frame(records, config, message):
+    with pytest.raises(InputError, match=message):
+        groupcheck.repair(
+            *(in_two_tables(RECORDS, LINKS) if records is None else (records, LINKS)), {"records": config}
+        )
 
 
 def test_groups_can_be_a_series_and_columns_can_hold_anything(first):

@@ -38,7 +38,7 @@ def test_splink(tmp_path):
     config = from_manual("Splink", tmp_path)
     assert built(config) == {"a-__-1": "a-__-1", "a-__-2": "a-__-2", "b-__-1": "a-__-1"}
     own, documented = suggested(tmp_path, "records.parquet", "predictions.csv"), json.loads(config.read_text())
-    assert (own["records"], own["links"] | {"minScore": 0.9}) == (documented["records"], documented["links"])
+    assert (own["records"], own["links"]) == (documented["records"], documented["links"])
     assert built(tmp_path / "suggested.json") == built(config)  # without the pair that Splink rejected
     (tmp_path / "predictions.csv").write_text(
         "match_probability,source_dataset_l,source_dataset_r,unique_id_l,unique_id_r\n,a,b,2,1\n"

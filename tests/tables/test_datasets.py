@@ -7,6 +7,7 @@ import uuid
 import pandas as pd
 import pytest
 
+from groupcheck.config.tables import Table
 from groupcheck.tables.guessing.guess import guess_config
 from helpers import assert_refused, run_cli, run_step, write_json
 
@@ -98,6 +99,7 @@ def test_a_guess_takes_the_given_columns_of_datasets_in_any_letter_case(tmp_path
     write_tables(tmp_path, range(100), range(100), given=("crm", "billing"), column="origin")
     datasets = {"sourceDataset": "Source_Dataset_L", "targetDataset": "Source_Dataset_R"}
     given = {"records": {"dataset": "Origin"}, "links": datasets}
-    config, advice = guess_config(str(tmp_path / "records.csv"), str(tmp_path / "links.csv"), given)
+    records, links = (Table(path=str(tmp_path / name)) for name in ("records.csv", "links.csv"))
+    config, advice = guess_config({"records": records}, links, given)
     assert config["records"]["dataset"] == "Origin" and list(config["fields"]) == ["name"]
     assert "Left out" not in " ".join(advice)

@@ -17,7 +17,7 @@ from groupcheck.compute.tether import Tether
 from groupcheck.store import storage
 from helpers import ROOT
 from live_airflow import free_port, wait_for
-from sample_frames import partition, sample_frames
+from sample_frames import as_one_table, in_two_tables, partition, sample_frames
 from spark_cluster import SPARK_HOME
 
 RECORDS, LINKS = sample_frames()
@@ -105,6 +105,16 @@ def test_a_working_path_is_followed_and_datasets_come_back(session, embedded, tm
     assert sorted(second["record_id"].astype(str) + second["entity_id"]) == sorted(
         first["record_id"].astype(str) + first["entity_id"]
     )
+
+
+@slow
+def test_several_frames_come_back_with_their_names_and_one_type_of_id(session, embedded, tmp_path):
+    tables, links = in_two_tables(RECORDS, LINKS)
+    crm, billing = frames(session, tmp_path, *tables.values())
+    given = {"crm": crm.withColumn("id", F.col("id").cast("int")), "billing": billing.withColumnRenamed("id", "no")}
+    result = groupcheck.repair(given, links, model=f"{embedded.working_path}/model.safetensors", num_partitions=1)
+    assert result.entities.dtypes[:2] == [("dataset", "string"), ("record_id", "bigint")]
+    assert partition(as_one_table(local(result.entities))) == partition(embedded.entities)
 
 
 @slow

@@ -11,16 +11,19 @@ import threading
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any
 
 from pydantic.alias_generators import to_snake
 
-from groupcheck.api.frames import Frames, frames_like
+from groupcheck.api.frames import Frames, frames_like, labelled
 from groupcheck.api.progress import Progress, Wording
 from groupcheck.api.result import Result, read_result
 from groupcheck.api.workspace import Workspace
 from groupcheck.config import Config, parse_config
 from groupcheck.config.flags import Arguments, ParameterFile
+from groupcheck.config.sections import parse_section
+from groupcheck.config.tables import RecordTable, Table
 from groupcheck.console import logging_to
 from groupcheck.errors import GroupcheckError, InputError, disk_full_as_message, suggest
 from groupcheck.models.file import ModelFile
@@ -29,6 +32,7 @@ from groupcheck.steps.runner import run_steps
 from groupcheck.store import storage
 from groupcheck.store.workdir import WorkDir
 from groupcheck.tables.guessing.guess import guess_config
+from groupcheck.tables.guessing.naming import UNNAMED
 from groupcheck.training.plan import check_engine
 
 Path = str | os.PathLike[str]
@@ -50,6 +54,7 @@ def repair(
     """Split the groups that a matcher welded together, and join those that it left in pieces.
 
     records: a pandas, Polars, Arrow, DuckDB or Spark frame. The result's tables are of the same kind.
+        Several frames may be given: in a dict, by the matcher's names for them, or in a list, as to Splink.
     links: the matcher's links, or its table of groups.
     config: a config without its paths. What it leaves out is guessed, unless it names all columns and fields.
     working_path: a folder that keeps the run, for the review app and the export. A later call there follows this one.
@@ -59,24 +64,31 @@ def repair(
     """
     if links is None:
         raise InputError("Give the matcher's links, or its table of groups, as links. Records alone are not enough.")
-    space = Workspace(os.fspath(working_path) if working_path else None)
+    by_label = labelled(records)
+    names = list(map(str, records)) if isinstance(records, Mapping) else [f"{UNNAMED}{n}" for n in range(len(by_label))]
+    space = Workspace(os.fspath(working_path) if working_path else None, by_label)
     wording = Wording(space, ["workingPath", "model", "config", *_OPTIONS])
     try:
-        frames, given = frames_like(records, links), _as_json(config)
+        frames, given = frames_like(by_label, links), _as_json(config)
         arguments = _flags(options) | {"model": storage.absolute(os.fspath(model)) if model else None}
         with _ONE_AT_A_TIME, _as_a_guest(), Progress(wording, progress) as shown, logging_to(shown):
-            return _run(frames, given, arguments, space, shown.warnings)
+            result = _run(frames, names, given, arguments, space, shown.warnings)
+        return replace(result, notes=list(map(wording, result.notes)))
     except GroupcheckError as error:
         error.args = tuple(wording(part) if isinstance(part, str) else part for part in error.args)
         raise error.with_traceback(None) from None  # the message says it all, and a notebook would bury it
 
 
-def _run(frames: Frames, given: dict[str, Any], arguments: Arguments, space: Workspace, warned: list[str]) -> Result:
+def _run(
+    frames: Frames, names: list[str], given: dict[str, Any], arguments: Arguments, space: Workspace, warned: list[str]
+) -> Result:
     trains, results = not arguments["model"], list[Result]()
     steps = [step for step in (TRAINING_STEPS if trains else SCORING_STEPS) if space.is_kept or step != "report"]
     with disk_full_as_message(), space.opened():
         frames.write(space)
-        config, advice = _settle(given, space, arguments["model"])
+        config, advice = _settle(
+            given, dict(zip(names, space.records.values(), strict=True)), space.links, arguments["model"]
+        )
         check_engine(config.training)
         arguments = arguments | {"workingPath": space.root, "config": space.write_config(config)}
 
@@ -110,6 +122,13 @@ def _as_json(config: Mapping[str, Any] | None) -> dict[str, Any]:
             raise InputError(f"In the config: {key} must be a dict.")
         if key != "fields" and "path" in given[key]:
             raise InputError(f"In the config: remove {key}.path, as the frame takes its place.")
+    tables = given.get("records", {}).get("tables") or {}
+    if not isinstance(tables, dict):
+        raise InputError("In the config: records.tables must be a dict.")
+    for name, table in tables.items():
+        if not isinstance(table, dict) or table.keys() - {"columns"}:
+            raise InputError(f'In the config: records.tables.{name} may hold only "columns", as a frame is the table.')
+        parse_section(RecordTable, table | {"path": name}, f"the config's records.tables.{name}")
     return given
 
 
@@ -121,14 +140,23 @@ def _flags(options: Mapping[str, Any]) -> Arguments:
     return {known[name]: flags[known[name]].convert(str(value)) for name, value in options.items() if value is not None}
 
 
-def _settle(given: dict[str, Any], space: Workspace, model: str | None) -> tuple[Config, list[str]]:
-    """Return the whole config, and the advice on what was guessed in it."""
-    paths = {"records": space.records, "groups" if "groups" in given else "links": space.links}
-    if "fields" in given and all(given.get(key, {}).keys() >= _COLUMNS[key] for key in paths):
-        return parse_config(given | {key: given[key] | {"path": paths[key]} for key in paths}, "the config"), []
+def _settle(given: dict[str, Any], records: dict[str, str], links: str, model: str | None) -> tuple[Config, list[str]]:
+    """Return the whole config, and the advice on what was guessed in it. `records` has each frame's copy by name."""
+    tables = given.get("records", {}).get("tables") or {}
+    places: dict[str, Any] = {"groups" if "groups" in given else "links": {"path": links}}
+    if len(records) > 1:
+        places["records"] = {"tables": {name: tables.get(name, {}) | {"path": path} for name, path in records.items()}}
+    elif tables:
+        raise InputError("In the config: records.tables needs several frames of records, in a dict or a list.")
+    else:
+        places["records"] = {"path": next(iter(records.values()))}
+    # A list's order is never taken on trust.
+    are_named = len(records) == 1 or (tables.keys() == records.keys() and not min(records).startswith(UNNAMED))
+    if are_named and "fields" in given and all(given.get(key, {}).keys() >= _COLUMNS[key] for key in places):
+        return parse_config(given | {key: given[key] | places[key] for key in places}, "the config"), []
     if model and (trained := ModelFile.load(model).data):
         given = {"fields": trained["fields"]} | given
-    guessed, advice = guess_config(space.records, space.links, given)
+    guessed, advice = guess_config({name: Table(path=path) for name, path in records.items()}, Table(path=links), given)
     return parse_config(guessed, "the config"), advice
 
 

@@ -12,14 +12,14 @@ import pyarrow.compute as pc
 from groupcheck.api.workspace import Workspace
 from groupcheck.compute.embedded import Embedded
 from groupcheck.compute.session import Backend
-from groupcheck.config import DATASET_MARK, Records
+from groupcheck.config import DATASET_MARK, Config, column_key
 from groupcheck.errors import InputError
 from groupcheck.store.parquet import read_part, write_batches
 from groupcheck.tables.file_splits import pieces_of
 from groupcheck.tables.parquet_files import opened
 from groupcheck.tables.python_columns import arrow_column
-from groupcheck.tables.raw_batches import Findings
-from groupcheck.tables.table_files import TableFiles
+from groupcheck.tables.raw_batches import Findings, raw_schema
+from groupcheck.tables.required_columns import find_source
 from groupcheck.tables.wanted_columns import WantedColumn, match_column
 
 _FRAMES: dict[str, tuple[str, ...]] = {
@@ -50,33 +50,47 @@ class Frames(Protocol):
 
     def write(self, space: Workspace) -> None: ...
 
-    def read(self, tables: Sequence[Stored], config: Records, is_kept: bool) -> dict[str, Any]:
+    def read(self, tables: Sequence[Stored], config: Config, is_kept: bool) -> dict[str, Any]:
         """Return each table by its name. Unless the working path `is_kept`, they must outlive its files."""
 
 
-def frames_like(records: Any, links: Any) -> Frames:
-    for name, frame in (("records", records), ("links", links)):
+def labelled(records: Any) -> dict[str, Any]:
+    """Each frame of records, by what messages call it."""
+    if not isinstance(records, Mapping | list | tuple):
+        return {"records": records}
+    return {
+        f"records[{key!r}]": frame
+        for key, frame in (records.items() if isinstance(records, Mapping) else enumerate(records))
+    }
+
+
+def frames_like(records: Mapping[str, Any], links: Any) -> Frames:
+    if not records:
+        raise InputError("records is empty. Give a frame, or several in a dict or a list.")
+    frames = {**records, "links": links}
+    for name, frame in frames.items():
         if not (_library(frame) or hasattr(frame, "__arrow_c_stream__")):
             raise InputError(
                 f"{name} must be a pandas, Polars, Arrow, DuckDB or Spark frame, not {type(frame).__name__}."
                 + (" For files, there is the command groupcheck run." if isinstance(frame, str | PathLike) else "")
             )
-    if _library(records) == "pyspark":
+    local = [name for name, frame in records.items() if _library(frame) != "pyspark"]
+    if not local:
         return _SparkFrames(records, links)
-    if _library(links) == "pyspark":
-        raise InputError("links is a Spark frame, and records is not. Give the records as a Spark frame too.")
+    if on_spark := [name for name, frame in frames.items() if _library(frame) == "pyspark"]:
+        raise InputError(f"{on_spark[0]} is a Spark frame, and {local[0]} is not. Give that as a Spark frame too.")
     return _LocalFrames(records, links)
 
 
 class _LocalFrames:
-    def __init__(self, records: Any, links: Any) -> None:
-        self._records, self._links, self.backend = records, links, Embedded()
+    def __init__(self, records: Mapping[str, Any], links: Any) -> None:
+        self._records, self._links, self.backend = list(records.values()), links, Embedded()
 
     def write(self, space: Workspace) -> None:
-        _write_here(self._records, "records", space.records)
-        _write_here(self._links, "links", space.links)
+        for frame, (name, folder) in zip([*self._records, self._links], space.folders.items(), strict=True):
+            _write_here(frame, name, folder)
 
-    def read(self, tables: Sequence[Stored], config: Records, is_kept: bool) -> dict[str, Any]:
+    def read(self, tables: Sequence[Stored], config: Config, is_kept: bool) -> dict[str, Any]:
         ids, originals = _ids_as_text_and_as_given(config)
         frames = {}
         for stored in tables:
@@ -90,24 +104,31 @@ class _LocalFrames:
                 if name not in stored.id_columns:
                     columns[name] = rows[name]
                     continue
-                places, parts = pc.index_in(rows[name], ids), [stored.id_columns[name]] * bool(config.dataset) + [name]
+                places, parts = pc.index_in(rows[name], ids), [stored.id_columns[name], name][-len(originals) :]
                 for new, given in zip(parts, originals, strict=True):
-                    columns[new], origins[new] = originals[given].take(places), given
+                    columns[new], origins[new] = originals[given].take(places), _own_names(config, given)
             frames[stored.name] = self._frame(pa.table(columns), stored.name, origins)
         return frames
 
-    def _frame(self, rows: pa.Table, name: str, origins: Mapping[str, str]) -> Any:
-        """`origins` names the column of the records that each column of ids was taken from."""
-        records, library = self._records, _library(self._records)
+    def _frame(self, rows: pa.Table, name: str, origins: Mapping[str, list[str]]) -> Any:
+        """A frame like the first of the records. `origins` names the column of each that a column of ids is from."""
+        records, library = self._records[0], _library(self._records[0])
         if library == "pandas":
             frame = rows.to_pandas()
             # With the records' index, a column can be assigned to them. Its names could clash with the columns'.
-            if "record_id" in origins and len(frame) == len(records):
+            if "record_id" in origins and len(self._records) == 1 and len(frame) == len(records):
                 frame.index = records.index.set_names([None] * records.index.nlevels)
             return frame
         if library == "polars":
-            polars, types = sys.modules["polars"], records.lazy().collect_schema()
-            frame = polars.DataFrame(rows).cast({new: types[old] for new, old in origins.items() if old in types})
+            polars, frame = sys.modules["polars"], sys.modules["polars"].DataFrame(rows)
+            schemas = [each.lazy().collect_schema() if _library(each) == library else {} for each in self._records]
+            for new, names in origins.items():
+                types = {
+                    schema.get(match_column(old, list(schema), name))
+                    for old, schema in zip(names, schemas, strict=True)
+                }
+                if len(types) == 1 and None not in types:
+                    frame = frame.cast({new: types.pop()})
             return frame.lazy() if isinstance(records, polars.LazyFrame) else frame
         if library == "duckdb":  # on the records' own connection
             groupcheck_rows = rows  # noqa: F841 (DuckDB finds it by name, unless the user has a table of that name)
@@ -116,10 +137,11 @@ class _LocalFrames:
 
 
 class _SparkFrames:
-    def __init__(self, records: Any, links: Any) -> None:
+    def __init__(self, records: Mapping[str, Any], links: Any) -> None:
         from groupcheck.compute.spark.given_session import OnGivenSession  # only now, as PySpark is slow to import
 
-        self._records, self._links, self.backend = records, links, OnGivenSession(records.sparkSession)
+        self._records, self._links = list(records.values()), links
+        self.backend = OnGivenSession(self._records[0].sparkSession)
 
     def write(self, space: Workspace) -> None:
         from groupcheck.compute.spark.frames import write_frame
@@ -131,7 +153,7 @@ class _SparkFrames:
                 "process: on HDFS, on S3, or on a disk that all mount. If they run as another user, first make a "
                 "folder _frames in it that is open to a group of both."
             )
-        for name, frame, folder in (("records", self._records, space.records), ("links", self._links, space.links)):
+        for frame, (name, folder) in zip([*self._records, self._links], space.folders.items(), strict=True):
             if _library(frame) != "pyspark":
                 _write_here(frame, name, folder)
             elif frame.isStreaming:
@@ -140,18 +162,21 @@ class _SparkFrames:
                 _check_names(frame.columns, name)
                 write_frame(frame, folder)
 
-    def read(self, tables: Sequence[Stored], config: Records, is_kept: bool) -> dict[str, Any]:
-        from groupcheck.compute.spark.frames import held_by_spark, read_frame, with_typed_ids
+    def read(self, tables: Sequence[Stored], config: Config, is_kept: bool) -> dict[str, Any]:
+        from groupcheck.compute.spark.frames import common_type, held_by_spark, read_frame, with_typed_ids
 
-        found = {
-            name: match_column(name, self._records.columns, "The frame of records")
-            for name in filter(None, (config.id, config.dataset))
+        records = config.record_source
+        types = {
+            name: common_type(
+                frame.schema[column].dataType if (column := match_column(own, frame.columns, "The frame")) else None
+                for own, frame in zip(_own_names(config, name), self._records, strict=True)
+            )
+            for name in filter(None, (records.id, records.dataset))
         }
-        types = {name: self._records.schema[column].dataType for name, column in found.items() if column}
         frames = {}
         for table in tables:
-            frame = read_frame(self._records, table.files, table.schema)
-            frame = with_typed_ids(frame, config, table.id_columns, types)
+            frame = read_frame(self._records[0], table.files, table.schema)
+            frame = with_typed_ids(frame, records, table.id_columns, types)
             frames[table.name] = frame if is_kept or not table.files else held_by_spark(frame)
         return frames
 
@@ -200,15 +225,40 @@ def _of_pandas(frame: Any, name: str) -> pa.Table:
     return pa.table({label: arrow_column(column) for label, column in columns.items()})
 
 
-def _ids_as_text_and_as_given(config: Records) -> tuple[pa.Array, dict[str, pa.ChunkedArray]]:
+def _own_names(config: Config, name: str) -> list[str]:
+    """What each frame of records calls this column of the config."""
+    renames = (
+        {column_key(column): own for column, own in table.columns.items()}
+        for table in config.record_source.tables.values()
+    )
+    return [each.get(column_key(name)) or name for each in renames] or [name]
+
+
+def _ids_as_text_and_as_given(config: Config) -> tuple[pa.Array, dict[str, pa.ChunkedArray]]:
     """Each record's id as the outputs spell it, and the records' own columns of dataset, if any, and id."""
-    source = TableFiles.find(config, "records")
-    wanted = [WantedColumn("dataset", config.dataset, "records.dataset", role="key")] if config.dataset else []
-    wanted.append(WantedColumn("id", config.id, "records.id", role="id"))
-    raw = pa.Table.from_batches(batch for piece in pieces_of(source) for batch in piece.read(wanted, Findings()))
-    originals = {}
-    with opened(source.files[0]) as file:
-        for want in wanted:
-            name = match_column(want.name or "", file.schema_arrow.names, source.path)
-            originals[name or want.alias] = file.read([name])[name] if name else raw[want.alias]  # within a struct
+    records, texts = config.record_source, []
+    wanted = [WantedColumn("dataset", records.dataset, "records.dataset", role="key")] if records.dataset else []
+    wanted.append(WantedColumn("id", records.id, "records.id", role="id"))
+    given: dict[str, list[pa.ChunkedArray]] = {want.alias: [] for want in wanted}
+    for key, table in config.inputs.items():
+        if key.startswith("records"):
+            source = find_source(config, key, table, {"records": wanted})
+            here = source.as_named_here(wanted)
+            batches = (batch for piece in pieces_of(source) for batch in piece.read(here, Findings()))
+            texts.append(raw := pa.Table.from_batches(batches, raw_schema(wanted)))
+            with opened(source.files[0]) as file:
+                for want in here:  # a table's name, or a field of a struct, stays text
+                    name = match_column(want.name or "", file.schema_arrow.names, source.path)
+                    given[want.alias].append(file.read([name])[name] if name else raw[want.alias])
+    raw = pa.concat_tables(texts)
+    originals = {want.name or want.alias: _of_one_type(given[want.alias], raw[want.alias]) for want in wanted}
     return pc.binary_join_element_wise(*raw.columns, DATASET_MARK).combine_chunks(), originals
+
+
+def _of_one_type(columns: Sequence[pa.ChunkedArray], as_text: pa.ChunkedArray) -> pa.ChunkedArray:
+    """The columns end to end. Integers of several widths are widened, and any other mixture is text."""
+    types = {column.type for column in columns}
+    if len(types) > 1 and not all(pa.types.is_integer(kind) and kind != pa.uint64() for kind in types):
+        return as_text
+    kind = types.pop() if len(types) == 1 else pa.int64()
+    return pa.chunked_array([chunk.cast(kind) for column in columns for chunk in column.chunks], kind)

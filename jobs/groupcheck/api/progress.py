@@ -28,10 +28,10 @@ class Wording:
         self._space, self._flag = space, re.compile(rf"--({'|'.join(flags)})\b(?: (false|true|[\d.]*\d)\b)?")
 
     def __call__(self, message: str) -> str:
-        for name, folder in (("records", self._space.records), ("links", self._space.links)):
-            files = rf"{re.escape(folder)}(/part-\d+\.parquet)?"
-            message = re.sub(rf"(?:^|(?<=\. )){files}", f"The frame of {name}", message)
-            message = re.sub(files, f"the frame of {name}", message)
+        for name, folder in self._space.folders.items():
+            files, frame = rf"{re.escape(folder)}\b(/part-\d+\.parquet)?", f"frame of {name}".replace("\\", r"\\")
+            message = re.sub(rf"(?:^|(?<=\. )){files}", f"The {frame}", message)
+            message = re.sub(files, f"the {frame}", message)
         message = message.replace(self._space.frames, self._space.root)
         if not self._space.is_kept:
             message = message.replace(self._space.root, "working_path")

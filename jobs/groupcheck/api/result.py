@@ -108,7 +108,10 @@ class Result:
 
 
 def _type_or(value: Any) -> Any:
-    return value["type"] if isinstance(value, dict) else value
+    """A field's type, or the names of the tables of records."""
+    if not isinstance(value, dict):
+        return value
+    return value["type"] if isinstance(value.get("type"), str) else " and ".join(value)
 
 
 def read_result(
@@ -120,11 +123,12 @@ def read_result(
         if (path := work.path(output))
     ]
     counted = work.manifest(GROUPS) | work.manifest(ENTITIES)
+    paths: dict[str, Any] = {key: {"path": True, "tables": {"__all__": {"path"}}} for key in config.tables}
     return Result(
-        **frames.read(stored, config.record_source, is_kept),
+        **frames.read(stored, config, is_kept),
         counts={name: counted.get(key) or 0 for name, (key, _) in _COUNTS.items()},
         metrics=json.loads(storage.read(work.path(METRICS))) if trained else None,
-        config=config.model_dump(mode="json", exclude_unset=True, exclude={key: {"path"} for key in config.tables}),
+        config=config.model_dump(mode="json", exclude_unset=True, exclude=paths),
         notes=notes,
         warnings=warnings,
         working_path=work.root if is_kept else None,

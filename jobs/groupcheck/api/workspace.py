@@ -5,7 +5,7 @@ import os
 import posixpath
 import tempfile
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 
 from groupcheck.config import Config, with_absolute_paths
@@ -19,14 +19,17 @@ _FRAMES, _COPIES, _CONFIG = "_frames", "call-", "repair-config.json"
 
 
 class Workspace:
-    def __init__(self, path: str | None) -> None:
+    def __init__(self, path: str | None, records: Iterable[str]) -> None:
+        """`records` says how messages call each frame of records."""
         self.is_kept = path is not None
         # A temporary one lies in a closed folder of its own, as decisions are looked for beside a working path.
         self.root = storage.absolute(path or f"{tempfile.gettempdir()}/groupcheck-{uuid.uuid4().hex}/run")
         self.frames = f"{self.root}/{_FRAMES}"
         # Each call has its own copies, so that the last run can still be exported if this one fails.
         self._copies = f"{self.frames}/{_COPIES}{uuid.uuid4().hex[:12]}"
-        self.records, self.links = f"{self._copies}/records", f"{self._copies}/links"
+        self.records = {label: f"{self._copies}/records-{place}" for place, label in enumerate(records)}
+        self.links = f"{self._copies}/links"
+        self.folders = self.records | {"links": self.links}
         self._config = f"{self.root}/{_CONFIG}"
 
     @contextmanager
@@ -47,7 +50,7 @@ class Workspace:
             if is_new:
                 leaving.callback(self._delete_if_unused)
             stack.callback(self._tidy, storage.read(self._config) if storage.is_file(self._config) else None)
-            for folder in (self.records, self.links):
+            for folder in self.folders.values():
                 storage.make_folder(folder)
             yield
 
@@ -82,4 +85,7 @@ class Workspace:
 def _copies_behind(root: str) -> str | None:
     """The name of the folder of frames that a run was made from."""
     records = (manifest := manifests.find(root, INPUTS.name)) and manifest["config"].get("records")
-    return posixpath.basename(storage.parent(records["path"])) if records else None
+    if not records:
+        return None
+    first = next(iter(records.get("tables", {}).values()), records)
+    return posixpath.basename(storage.parent(first["path"]))

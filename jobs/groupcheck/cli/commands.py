@@ -35,7 +35,10 @@ def main(argv: list[str] | None = None) -> None:
 
 
 def _init(argv: list[str]) -> None:
-    (records, links), arguments = read_words("init", "groupcheck init RECORDS LINKS", 2, argv)
+    flag_words = sum(1 if "=" in word else 2 for word in argv if word.startswith("-"))
+    (*records, links), arguments = read_words(
+        "init", "groupcheck init RECORDS... LINKS", max(2, len(argv) - flag_words), argv
+    )
 
     from groupcheck.cli.init import write_config
 

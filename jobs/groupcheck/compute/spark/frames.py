@@ -3,7 +3,7 @@
 The executors' Python does it, so no row reaches the driver, and the JVM needs no connector for the store.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from itertools import chain
 
 import pyarrow as pa
@@ -11,7 +11,7 @@ from pyspark import TaskContext
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql.pandas.types import from_arrow_schema
-from pyspark.sql.types import BinaryType, DataType, StringType
+from pyspark.sql.types import BinaryType, DataType, IntegralType, LongType, StringType
 
 from groupcheck.compute.spark.executor_errors import input_errors_from_executors
 from groupcheck.config import DATASET_MARK, Records
@@ -49,14 +49,21 @@ def read_frame(records: DataFrame, files: list[str], schema: pa.Schema) -> DataF
     return records.sparkSession.range(0, len(files), 1, len(files) or 1).mapInArrow(read, from_arrow_schema(schema))
 
 
+def common_type(types: Iterable[DataType | None]) -> DataType:
+    """For the ids of several frames. None stands for a table's name or a field of a struct, which stay text."""
+    found = set(types)
+    if len(found) == 1:
+        return found.pop() or StringType()
+    return LongType() if all(isinstance(kind, IntegralType) for kind in found) else StringType()
+
+
 def with_typed_ids(
     frame: DataFrame, config: Records, datasets: Mapping[str, str], types: Mapping[str, DataType]
 ) -> DataFrame:
     """Give each column of ids the type of the records' own. `datasets` names those, and the column for its dataset."""
 
     def typed(text: Column, name: str) -> Column:
-        kind = types.get(name, StringType())  # a field of a struct is left as text
-        return text if isinstance(kind, BinaryType) else text.cast(kind)
+        return text if isinstance(types[name], BinaryType) else text.cast(types[name])
 
     columns = []
     for name in frame.columns:

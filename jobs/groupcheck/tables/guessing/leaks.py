@@ -2,12 +2,10 @@
 
 import re
 from collections import Counter
-from statistics import median
 from typing import Any
 
-from groupcheck.tables.cells import text_of
-from groupcheck.tables.guessing.peeking import Sample
-from groupcheck.tables.whole_numbers import as_whole_number
+from groupcheck.tables.guessing.pairs import keys_by_row, matched_pairs
+from groupcheck.tables.guessing.peeking import Sample, by_row
 
 Pairs = list[tuple[int, int]]  # row numbers in the sample of records
 _FEWEST_PAIRS = 20
@@ -18,28 +16,9 @@ _CODE = r"(?!-?\d+\.\d+$)[\w.:/|#~@+-]*\d[\w.:/|#~@+-]*"  # one word with a digi
 _YEAR = r"1[5-9]\d\d|20\d\d"
 
 
-def matched_pairs(records: Sample, matched: Sample, record_id: str, table: dict[str, str]) -> Pairs:
-    """Return pairs of records that the matcher put together.
-
-    For links, these are the higher-scoring half. For groups, each record is paired with the previous one in its group.
-    """
-    row_of = {text: row for row, text in by_row(records, record_id).items()}
-    if "group" in table:
-        ids, latest, pairs = by_row(matched, table.get("id", "")), dict[str, str](), []
-        for row, group in by_row(matched, table["group"]).items():
-            if row in ids and group not in ("-1", "NA"):
-                pairs.append((latest.get(group), ids[row]))
-                latest[group] = ids[row]
-    else:
-        sources, targets, scores = (by_row(matched, table.get(key, "")) for key in ("source", "target", "score"))
-        strengths = {
-            row: float(score) for row, score in scores.items() if re.fullmatch(r"-?\d+(\.\d+)?(e-\d+)?", score)
-        }
-        least = median(strengths.values()) if strengths else 0
-        pairs = [
-            (source, targets.get(row, "")) for row, source in sources.items() if strengths.get(row, least) >= least
-        ]
-    return [(row_of[a], row_of[b]) for a, b in pairs if a in row_of and b in row_of and a != b]
+def matched_rows(records: Sample, of_records: dict[str, Any], matched: Sample, section: dict[str, Any]) -> Pairs:
+    row_of = {key: row for row, key in keys_by_row(records, of_records["id"], of_records.get("dataset")).items()}
+    return [(row_of[a], row_of[b]) for a, b in matched_pairs(matched, section) if a in row_of and b in row_of]
 
 
 def agreement(records: Sample, name: str, pairs: Pairs, is_named_as_an_id: bool) -> float | None:
@@ -52,8 +31,3 @@ def agreement(records: Sample, name: str, pairs: Pairs, is_named_as_an_id: bool)
     chance = sum(count * (count - 1) for count in Counter(values.values()).values()) / len(values) ** 2
     share = sum(both) / len(both)
     return share if chance < _CHANCE and share >= (_AGREEMENT_OF_AN_ID if is_named_as_an_id else _AGREEMENT) else None
-
-
-def by_row(sample: Sample, name: str) -> dict[int, str]:
-    cells: Any = zip(sample.filled_rows.get(name, ()), sample.columns.get(name, ()), strict=False)
-    return {row: as_whole_number(text_of(value) or "") for row, value in cells}

@@ -7,10 +7,13 @@ from typing import Any, NamedTuple
 
 import pyarrow as pa
 
+from groupcheck.config import column_key
+from groupcheck.tables.cells import text_of
 from groupcheck.tables.column_lists import declared_columns
 from groupcheck.tables.file_splits import whole_file
 from groupcheck.tables.table_files import TableFiles
 from groupcheck.tables.values import stripped
+from groupcheck.tables.whole_numbers import as_whole_number
 
 ROWS = 2000
 # The larger sample for finding leaks, which needs some links to have both of their records in it.
@@ -56,6 +59,29 @@ def peek(source: TableFiles, most_rows: int = ROWS) -> Sample:
     objects = {name for name, cells in columns.items() if not cells and any(k.startswith(f"{name}.") for k in columns)}
     return Sample(
         {name: values for name, values in columns.items() if name not in objects}, count, filled_rows, is_whole
+    )
+
+
+def spelled(sample: Sample, name: str | None) -> str | None:
+    """The column's name as the table has it, if it does. A config may give it in another letter case."""
+    if name is None or name in sample.columns:
+        return name
+    return next((found for found in sample.columns if column_key(found) == column_key(str(name))), None)
+
+
+def by_row(sample: Sample, name: str | None) -> dict[int, str]:
+    if (found := spelled(sample, name)) is None:
+        return {}
+    cells = zip(sample.filled_rows.get(found, ()), sample.columns[found], strict=False)
+    return {row: as_whole_number(text_of(value) or "") for row, value in cells}
+
+
+def with_constants(sample: Sample, values: Mapping[str, str]) -> Sample:
+    """Add those of the columns that the table lacks, as the reader does."""
+    new = [name for name in values if not spelled(sample, name)]
+    return sample._replace(
+        columns=sample.columns | {name: [values[name]] * sample.rows for name in new},
+        filled_rows={**sample.filled_rows, **{name: list(range(sample.rows)) for name in new}},
     )
 
 

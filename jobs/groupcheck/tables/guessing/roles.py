@@ -14,14 +14,18 @@ from groupcheck.tables.guessing.peeking import Sample
 from groupcheck.tables.wanted_columns import WantedColumn
 from groupcheck.tables.whole_numbers import as_whole_number
 
-# These patterns match column names as `_words` writes them: in lower case, with _ between words.
+# These patterns match column names as `words_of` writes them: in lower case, with _ between words.
 _ID = r"(.*_)?(id|key|uid|uuid)"
 _LABEL = r"label|orcid|(true|gold|truth|ground_truth|known)(_.*)?|(entity|person|author)_id|entity|cluster"
 _GROUP = r"(z_)?(cluster|group|component|canon)(_id)?"
 _SCORES = ("match_probability", "match_weight", r"(.*_)?(score|similarity|probability|confidence|weight|prob|sim|p)")
 _EVEN_ODDS_IN_SPLINK = {"match_probability": 0.5, "match_weight": 0}
 _INDEX = r"index(_level_\d+)?|level_\d+|unnamed_\d+"  # the names that pandas gives to an unnamed index
-_MATCHERS_OWN = rf"z_.*|confidence_score|link_score|cluster_id|source_dataset|source_file|tf_.*|{_INDEX}|fold|split|"
+_CERTAINTY = "(score|similarity|probability|confidence|prob|sim)"
+_MATCHERS_OWN = (
+    rf"z_.*|(confidence|similarity|link|match(ing)?|cluster)_{_CERTAINTY}|match_weight|cluster_id|source_dataset"
+    rf"|source_file|tf_.*|{_INDEX}|fold|split|"
+)
 _ENDS = ("source", "target"), ("src", "dst"), ("from", "to"), ("left", "right"), ("l", "r"), ("a", "b"), ("1", "2")
 _LATITUDE, _LONGITUDE = r"(?<![^_])(lat|latitude?|breitengrad)(?![^_])", "(lon|lng|long|longitude?|l(ä|ae)ngengrad)"
 
@@ -38,9 +42,10 @@ def suggest_config(records: Sample, matched: Sample, given: Sections) -> Section
         of_records = {"id": _id(records, matched, ends)} | of_records
     if ends and "source" not in given.get("links", ()):
         _check_ends(records, matched, of_records["id"], ends)
-    of_matched = _groups(matched.columns, group, of_records["id"]) if group else _links(matched, ends, given)
+    key_of_matched, of_matched = matched_section(matched, given, of_records["id"])
 
-    left = {name: values for name, values in records.columns.items() if name not in (*of_records.values(), group)}
+    taken = (*of_records.values(), group, *(_scores_of_members(matched) if group else ()))
+    left = {name: values for name, values in records.columns.items() if name not in taken}
     ruled = [rule.column for rule in parse_section(Rules, given.get("rules") or {}, "the config's rules").each]
     named = {*given.get("records", ()), *map(column_key, [*(given.get("fields") or ()), *ruled])}
     guessed = _given(label=_label(left), splitBy=_named(left, r"block(ing)?(_key|_id)?"))
@@ -49,15 +54,45 @@ def suggest_config(records: Sample, matched: Sample, given: Sections) -> Section
     usable = [
         name for name in left if name not in of_records.values() and not _named([name], f"{_LABEL}|{_MATCHERS_OWN}")
     ]
-    fields = {name: _field(kind, left[name]) for name in usable if (kind := field_type(_words(name), left[name]))}
-    return {"records": of_records, "groups" if group else "links": of_matched, "fields": _with_points(fields, left)}
+    fields = {name: _field(kind, left[name]) for name in usable if (kind := field_type(words_of(name), left[name]))}
+    return {"records": of_records, key_of_matched: of_matched, "fields": _with_points(fields, left)}
+
+
+def matched_section(matched: Sample, given: Sections, record_id: str) -> tuple[str, dict[str, Any]]:
+    """Whether the matcher's table is "links" or "groups", and its columns."""
+    ends, group = _ends_or_group(matched, given)
+    return ("groups", _groups(matched.columns, group, record_id)) if group else ("links", _links(matched, ends, given))
+
+
+def id_among_several(records: Sample, matched: Sample, given: Sections) -> str:
+    """The id of one of several tables. Each may have its own name for it, so only its values tie it to the groups."""
+    ends, group = _ends_or_group(matched, given)
+    others = (name for name in matched.columns if not is_matchers_own(name))
+    return _id(records, matched, ends or [name for name in others if name != group and _named([name], _ID)][:1])
+
+
+def is_matchers_own(name: str) -> bool:
+    return bool(_named([name], _MATCHERS_OWN))
+
+
+def _scores_of_members(groups: Sample) -> list[str]:
+    """The columns that say how sure the matcher is of each record. A credit_score of 700 is the record's own."""
+    return [
+        name
+        for name in groups.columns
+        if _named([name], _CERTAINTY)
+        or (
+            _named([name], f".*_{_CERTAINTY}")
+            and all(re.fullmatch(r"[01]|0[.,]\d+|.*[eE]-\d+", text) for text in _texts(groups, [name]))
+        )
+    ]
 
 
 def _with_points(fields: dict[str, Any], columns: dict[str, list[Any]]) -> dict[str, Any]:
     """Make one field of each two columns whose names and values are those of a latitude and a longitude."""
     fields = dict(fields)
-    for name in [name for name in fields if re.search(_LATITUDE, _words(name))]:
-        twin = _named(fields, re.sub(_LATITUDE, _LONGITUDE, _words(name), count=1))
+    for name in [name for name in fields if re.search(_LATITUDE, words_of(name))]:
+        twin = _named(fields, re.sub(_LATITUDE, _LONGITUDE, words_of(name), count=1))
         if twin and are_points(columns[name], columns[twin]):
             del fields[name], fields[twin]
             fields[f"{name}, {twin}"] = {"type": "coordinates", "latitude": name, "longitude": twin}
@@ -90,11 +125,11 @@ def _ends_or_group(matched: Sample, given: Sections) -> tuple[list[str], str | N
 
 def without_leaks(config: Sections, records: Sample, matched: Sample) -> tuple[Sections, list[str]]:
     """Remove the fields that follow the matcher's groups too well. Return the config, and a note on each of them."""
-    pairs = leaks.matched_pairs(records, matched, config["records"]["id"], config.get("links") or config["groups"])
+    pairs = leaks.matched_rows(records, config["records"], matched, config.get("links") or config["groups"])
     fields, notes = dict(config["fields"]), []
     for name, kind in config["fields"].items():
         # A birth date or a postcode may be what the matcher blocked on, and is fair evidence all the same.
-        if kind in ("number", "name", "category", "code") and not names_a_code(_words(name)):
+        if kind in ("number", "name", "category", "code") and not names_a_code(words_of(name)):
             share = leaks.agreement(records, name, pairs, is_named_as_an_id=bool(_named([name], _ID)))
             if share is not None:
                 del fields[name]
@@ -120,8 +155,12 @@ def advice(config: Sections, records: Sample) -> list[str]:
         notes.append(f"Left out: {', '.join(left)}.")
     if not config["records"].get("label"):
         notes.append("No column looks like a label, so the model will teach itself. If one is, set records.label.")
-    if "minScore" in config.get("links", {}):
-        notes.append("Splink also writes the pairs that it rejects, so links.minScore is at even odds. Set your own.")
+    links = config.get("links", {})
+    if links.get("minScore") is not None and links["minScore"] == _EVEN_ODDS_IN_SPLINK.get(words_of(links["score"])):
+        notes.append(
+            "Splink also writes the pairs that it rejects, so links.minScore starts at even odds. Set it low rather "
+            "than high, while the largest group stays well inside the limits: repair takes false links out again."
+        )
     return notes
 
 
@@ -129,14 +168,14 @@ def _links(matched: Sample, ends: list[str], given: Sections) -> dict[str, Any]:
     score = next(filter(None, (_named(matched.columns, pattern) for pattern in _SCORES)), None)
     if "score" in given.get("links", ()):
         score = _found(matched, given, "links", "score").get("score")
-    even_odds = _EVEN_ODDS_IN_SPLINK.get(_words(score)) if score and matched.columns[score] else None
+    even_odds = _EVEN_ODDS_IN_SPLINK.get(words_of(score)) if score and matched.columns[score] else None
     links = _given(source=ends[0], target=ends[1], score=score)
     return links if even_odds is None else {**links, "minScore": even_odds}
 
 
 def _groups(names: Iterable[str], group: str, record_id: str) -> dict[str, str]:
     others = [name for name in names if name != group]
-    id_column = _named(others, re.escape(_words(record_id))) or _named(others, _ID) or next(iter(others), None)
+    id_column = _named(others, re.escape(words_of(record_id))) or _named(others, _ID) or next(iter(others), None)
     return _given(id=id_column, group=group)
 
 
@@ -145,12 +184,12 @@ def _label(columns: dict[str, list[Any]]) -> str | None:
     return _named(columns, _LABEL) or _named(coded, r"person|author|customer|patient")
 
 
-def _words(name: str) -> str:
+def words_of(name: str) -> str:
     return "_".join(re.findall(r"[^\W\d_]+|\d+", re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name).lower()))
 
 
 def _named(names: Iterable[str], pattern: str) -> str | None:
-    return next((name for name in names if re.fullmatch(pattern, _words(name))), None)
+    return next((name for name in names if re.fullmatch(pattern, words_of(name))), None)
 
 
 def _given(**values: str | None) -> dict[str, str]:
@@ -162,15 +201,15 @@ def _ends(columns: Iterable[str]) -> list[str]:
 
     Splink has such a pair for every field, so pairs named as ids come first.
     """
-    names = {_words(name): name for name in columns}
+    names = {words_of(name): name for name in columns}
     pairs = [
         [name, names[twin]]
         for words, name in names.items()
         for first, second in _ENDS
         if (twin := re.sub(rf"(?<![^_]){first}(?![^_])", second, words)) != words and twin in names
     ]
-    of_ids = [pair for pair in pairs if {"id", "key"} & set(_words(pair[0]).split("_")) and "match" not in pair[0]]
-    bare = [pair for pair in pairs if "_" not in _words(pair[0])]
+    of_ids = [pair for pair in pairs if {"id", "key"} & set(words_of(pair[0]).split("_")) and "match" not in pair[0]]
+    bare = [pair for pair in pairs if "_" not in words_of(pair[0])]
     return next(iter(of_ids or ([] if _named(columns, _GROUP) else bare or pairs)), [])
 
 
@@ -208,12 +247,12 @@ def _check_ends(records: Sample, matched: Sample, record_id: str, ends: list[str
 
 def _id(records: Sample, matched: Sample, ends: list[str]) -> str:
     linked = _texts(matched, ends)
-    stem = _words(ends[0])[:-2] if ends and ends[0].endswith("_l") else None  # Splink: unique_id_l means unique_id
+    stem = words_of(ends[0])[:-2] if ends and ends[0].endswith("_l") else None  # Splink: unique_id_l means unique_id
 
     def likelihood(name: str) -> tuple[Any, ...]:
         values = _texts(records, [name])
         is_unique, is_named = len(values) > 0.9 * records.rows, bool(_named([name], _ID))
-        return _words(name) == stem, is_unique and is_named, is_unique, len(values & linked), is_named, len(values)
+        return words_of(name) == stem, is_unique and is_named, is_unique, len(values & linked), is_named, len(values)
 
     names = [name for name in records.columns if not _named([name], f"{_GROUP}|{_MATCHERS_OWN}")]
     best, index = max(names, key=likelihood, default=None), _named(records.columns, _INDEX)

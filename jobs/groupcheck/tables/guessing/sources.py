@@ -4,8 +4,7 @@ import json
 from collections import Counter
 from collections.abc import Iterator
 
-from groupcheck.tables.guessing.leaks import by_row
-from groupcheck.tables.guessing.peeking import Sample
+from groupcheck.tables.guessing.peeking import Sample, by_row
 from groupcheck.tables.guessing.roles import Sections
 
 _MOST_SOURCES = 50
