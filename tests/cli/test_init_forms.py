@@ -25,7 +25,8 @@ def folder(tmp_path, monkeypatch):
 
 
 def suggested(*arguments):
-    assert (result := run_cli("init", *arguments)).code == 0, result.err
+    result = run_cli("init", *arguments)
+    assert result.code == 0, result.err
     with open("config.json") as file:
         return json.load(file), result.out
 

@@ -55,7 +55,8 @@ def files(result):
 
 
 def groups(folder):
-    assert (result := run_step("build_groups", folder / "work", config=folder / "config.json")).code == 0, result.err
+    result = run_step("build_groups", folder / "work", config=folder / "config.json")
+    assert result.code == 0, result.err
     found = pd.Series(read_map(folder / "work/groups", "record_id", "group_id"))
     return {frozenset(ids.index) for _, ids in found.groupby(found) if len(ids) > 1}
 
@@ -67,7 +68,7 @@ def expected(rows, names):
 
 
 def test_files_are_named_by_their_names_and_their_columns_are_matched(tmp_path):
-    (crm, billing), rows = world()
+    (crm, billing), rows = world(shared=40)
     own = {"unique_id": "account", "first_name": "FirstName", "surname": "last_name", "dob": "geboren", "email": "to"}
     billing = (
         billing.rename(columns=own).drop(columns="city").assign(to=lambda rows: "b" + rows["to"], paid="2024-01-02")
@@ -154,8 +155,8 @@ def test_links_without_datasets_are_refused_unless_all_go_one_way(tmp_path):
     ):
         links = pd.DataFrame({"source": ends[0], "target": ends[1]})
         assert_refused(init(tmp_path, {"a": a, "b": b}, links), "have ids in common", "source_dataset_l")
-    result = init(tmp_path, {"a": a, "b": b}, pd.DataFrame({"b_id": right[:3], "a_id": left[:3]}))
-    assert [result.config["links"][key] for key in ("sourceDataset", "targetDataset")] == ["b", "a"]
+    result = init(tmp_path, {"crm": a, "shop": b}, pd.DataFrame({"shop_id": right[:3], "crm_id": left[:3]}))
+    assert [result.config["links"][key] for key in ("sourceDataset", "targetDataset")] == ["shop", "crm"]
 
 
 def test_tables_with_no_id_in_common_need_no_datasets(tmp_path):

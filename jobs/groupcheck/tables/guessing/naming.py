@@ -6,6 +6,7 @@ Ids often start at 1 in every table, so a wrong choice links strangers and raise
 import re
 from collections.abc import Iterable, Mapping
 from math import sqrt
+from random import Random
 from typing import Any
 
 from groupcheck.config import column_key
@@ -71,8 +72,9 @@ class Evidence:
             and (partners := [each[b.id] for each in ([records] if b.dataset == dataset else others) if b.id in each])
         ]
         linked, by_chance = {}, {}
+        Random(0).shuffle(found)  # neighbouring links are often of one entity
         for number, (place, words, partners) in enumerate(found):
-            strangers = found[number - len(found) // 2][2]
+            strangers = found[number - 1][2]
             linked[place] = max(_likeness(words, other) for other in partners)
             by_chance[place] = max(_likeness(words, other) for other in strangers)
         return linked, by_chance

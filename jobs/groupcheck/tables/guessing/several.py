@@ -43,14 +43,7 @@ def stack_of(tables: Mapping[str, Opened], matched: Opened, given: Sections) -> 
         raise InputError(f"{empty[0]} has no rows.")
     of_records = given.get("records", {})
     renames = {name: table.get("columns") or {} for name, table in (of_records.get("tables") or {}).items()}
-    ids = {
-        name: spelled(table.sample, renames.get(name, {}).get(of_records.get("id"), of_records.get("id")))
-        or id_among_several(table.sample, matched.sample, given)
-        for name, table in tables.items()
-    }
-    record_id = of_records.get("id") or next(iter(ids.values()))
-    if not renames and not any(spelled(table.sample, record_id) for table in tables.values()):
-        raise InputError(f'No table of records has the column "{record_id}", which records.id names.')
+    record_id, ids = _ids(tables, matched, given, renames)
     key, section = matched_section(matched.sample, given, record_id)
     dataset, options = next(dataset_columns(key, matched.sample), (TABLE_NAME_COLUMN, {}))
     section |= options | given.get(key, {})
@@ -76,18 +69,33 @@ def stack_of(tables: Mapping[str, Opened], matched: Opened, given: Sections) -> 
         settled[name] = {want.alias: want.among(list(larger[name].columns), table.shown) for want in wanted}
     own = match_columns(larger, settled)
     notes += [note for name, table in tables.items() for note in _on_columns(table.shown, own[name], own.values())]
-    samples = ((with_constants(tables[name].sample, {dataset: names[name]} if options else {})) for name in tables)
+    sample = stacked(
+        (with_constants(table.sample, {dataset: names[name]}), own[name]) for name, table in tables.items()
+    )
+    if not options:  # the larger sample keeps it, since a rule may still name it
+        del sample.columns[dataset]
     return Stack(
-        stacked(
-            (sample, {a: b for a, b in columns.items() if options or a != dataset})
-            for sample, columns in zip(samples, own.values(), strict=True)
-        ),
+        sample,
         stacked(zip(larger.values(), own.values(), strict=True)),
         with_constants(matched.larger_sample, {name: name for name in options.values() if name in names.values()}),
         {"records": {"id": record_id} | ({"dataset": dataset} if options else {}), key: options},
         {names[name]: (table, own[name]) for name, table in tables.items()},
         notes,
     )
+
+
+def _ids(
+    tables: Mapping[str, Opened], matched: Opened, given: Sections, renames: Mapping[str, OwnNames]
+) -> tuple[str, dict[str, str]]:
+    """The config's name for the column of ids, and each table's own."""
+    named = given.get("records", {}).get("id") or ""
+    found = {
+        name: spelled(table.sample, renames.get(name, {}).get(named, named or None)) for name, table in tables.items()
+    }
+    if named and not any(found.values()):
+        raise InputError(f'No table of records has the column "{named}", which records.id names.')
+    ids = {name: found[name] or id_among_several(table.sample, matched.sample, given) for name, table in tables.items()}
+    return named or next(iter(ids.values())), ids
 
 
 def _as_the_matcher_names_them(
@@ -112,7 +120,11 @@ def _as_the_matcher_names_them(
         )
     names = {name: dataset for dataset, (name, _) in chosen.items()}
     notes = [f"{shown[name]} is {dataset!r}, {reason}." for dataset, (name, reason) in chosen.items()]
-    notes += [f"The first rows of the {key} name no record of {shown[name]}." for name in shown if name not in names]
+    notes += [
+        f"The first {key} name no record of {shown[name]}. If later ones do, give it their name for it."
+        for name in shown
+        if name not in names
+    ]
     return {name: names.get(name) or (f"{name}_table" if name in chosen else name) for name in tables}, notes
 
 
