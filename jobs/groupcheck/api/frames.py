@@ -121,7 +121,9 @@ class _LocalFrames:
             return frame
         if library == "polars":
             polars, frame = sys.modules["polars"], sys.modules["polars"].DataFrame(rows)
-            schemas = [each.lazy().collect_schema() if _library(each) == library else {} for each in self._records]
+            schemas: list[Any] = [
+                each.lazy().collect_schema() if _library(each) == library else {} for each in self._records
+            ]
             for new, names in origins.items():
                 types = {
                     schema.get(match_column(old, list(schema), name))

@@ -77,7 +77,7 @@ def stack_of(tables: Mapping[str, Opened], matched: Opened, given: Sections) -> 
     return Stack(
         sample,
         stacked(zip(larger.values(), own.values(), strict=True)),
-        with_constants(matched.larger_sample, {name: name for name in options.values() if name in names.values()}),
+        with_constants(matched.larger_sample, {name: name for name in names.values() if name in options.values()}),
         {"records": {"id": record_id} | ({"dataset": dataset} if options else {}), key: options},
         {names[name]: (table, own[name]) for name, table in tables.items()},
         notes,
