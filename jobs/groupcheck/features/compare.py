@@ -22,6 +22,7 @@ EDIT_DISTANCE_CHARACTERS = 100
 _EARTH_RADIUS = 63_710  # in units of 100 m, by which two fixes of one place may well differ
 _MOST_VIEWS = 3
 _PAIRS_AT_ONCE = 2**12  # so that they stay in the processor's cache
+DISTANCES = ("conflict", "gap", "relativeGap", "distance")  # the measures that fall as two values grow alike
 _BAG_MEASURES = ("cosine", "shared", "conflict")
 
 

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 from groupcheck.config.architectures import PairGnnConfig
 from groupcheck.features.cluster_pairs import pooled_width
+from groupcheck.features.compare import DISTANCES
 from groupcheck.features.dataset import LOG_PARTS, pair_feature_fields
 from groupcheck.features.state import FeatureState
 from groupcheck.models.base import Standardize
@@ -41,7 +42,7 @@ class FineTuned(Pretrained):
     def forward(self, batch: GroupBatch) -> Prediction:
         """In training there is a second row of logits, since the drafts depend on those of the first round."""
         if self.training:
-            batch = self._with_blanks(batch)
+            batch = self._with_blanks(self._with_strangers(batch))
             shift = batch.pair_features.new_empty(batch.examples, len(self.feature_fields)).normal_()
             added = self.own(self.standardized(batch, "pair_features") + self.config.jitter * shift[batch.pair_group])
         else:
@@ -51,6 +52,22 @@ class FineTuned(Pretrained):
         if self.training:
             return Prediction(group_logits.expand(2, -1), torch.stack([terms.sum(1), drafted]))
         return Prediction(group_logits, terms.sum(1) - batch.pair_features[:, LOG_PARTS])
+
+    def _with_strangers(self, batch: GroupBatch) -> GroupBatch:
+        """Let some false pairs disagree altogether in random fields.
+
+        All of a matcher's pairs may agree on a field, such as its blocking key, and the network would forget the rest.
+        """
+        features, measures = batch.pair_features.clone(), [name.rpartition(".")[2] for name in self.levels.names]
+        compared = self.compared(features)
+        apart = compared * compared.new_tensor([each in ("known", *DISTANCES) for each in measures])
+        conflicts = [place for place, measure in enumerate(measures) if measure == "conflict"]
+        apart[:, conflicts] += compared[:, [place - 1 for place in conflicts]]  # what was shared lies just before
+        rows = (batch.pair_labels == 0) & (torch.rand_like(batch.pair_weights) < 2 * self.config.dropout)
+        fields = features.new_empty(len(rows), len(self.features.fields) + 1).uniform_() < 0.5
+        is_apart = rows[:, None] & self.compared(fields[:, self.feature_fields])
+        compared[:] = torch.where(is_apart, apart, compared)
+        return batch._replace(pair_features=features)
 
     def _with_blanks(self, batch: GroupBatch) -> GroupBatch:
         """Blank random fields, or the matcher's evidence.
@@ -79,12 +96,12 @@ class FineTunedJoin(PretrainedJoin):
         graph = self.graph(batch)
         if self.training:  # all suitors of a cluster are disturbed alike, as are the pairs of a group
             pooled = pooled + pooled.new_empty(batch.examples, pooled.shape[1]).normal_(0, _JOIN_JITTER)[batch.owner]
-            graph = graph._replace(levels=_with_strangers(graph.levels, batch))
+            graph = graph._replace(levels=_with_strange_levels(graph.levels, batch))
         terms, alone = self.network.joins(self.table, graph, self.own(torch.cat([pooled, shape], dim=1)))
         return torch.stack([alone, terms.sum(1)]) + batch.prior * batch.in_one_group
 
 
-def _with_strangers(levels: Tensor, batch: JoinBatch) -> Tensor:
+def _with_strange_levels(levels: Tensor, batch: JoinBatch) -> Tensor:
     """Replace some levels with those of other suitors, so that a few hundred true joins cannot be memorised."""
     is_replaced = torch.rand(batch.examples, levels.shape[1], device=levels.device) < _STRANGE_LEVELS
     strangers = levels[torch.randperm(len(levels), device=levels.device)]

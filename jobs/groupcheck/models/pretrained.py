@@ -75,7 +75,7 @@ class Round(nn.Module):
                     (opposed.index_select(0, a) - opposed.index_select(0, b)).abs()
                 )
             updated.append(self.update(mixed.relu_()).add_(own))
-        return torch.cat(updated) if len(updated) > 1 else updated[0]
+        return _joined(updated)
 
 
 class Drafts(nn.Module):
@@ -110,7 +110,10 @@ class Drafts(nn.Module):
         blocks = torch.from_numpy(block).to(state.device)
         pooled = Segments.of(blocks[None], len(pair)).mean_and_max(state)
         described = torch.from_numpy(np.array(shape).T.clip(max=6) / 2).to(state)
-        return self.message(torch.cat([pooled, described], dim=1)).relu_().index_select(0, blocks).add_(state)
+        pieces = zip(pooled.split(PAIRS_AT_ONCE), described.split(PAIRS_AT_ONCE), strict=True)
+        messages = [self.message(torch.cat(piece, dim=1)).relu_() for piece in pieces]
+        del pooled, pieces  # in a giant group, most pairs are blocks of their own
+        return _joined(messages).index_select(0, blocks).add_(state)
 
 
 class GraphNetwork(nn.Module):
@@ -135,11 +138,12 @@ class GraphNetwork(nn.Module):
 
     def pairs(self, table: Tensor, graph: PairGraph, added: Tensor | None = None) -> tuple[Tensor, Tensor, Tensor]:
         """Return the pairs' terms, the groups' logits, and the pairs' logits after the first round."""
-        state = self._embedded(table, graph.levels, self.of_pairs(graph.inputs), added)
+        state = self._embedded(table, graph, self.of_pairs, added)
         ends, pair_group = Segments.of(graph.pairs, len(graph.node_group)), graph.node_group[graph.pairs[0]]
         state = self.first(state, ends, graph.node_group, graph.groups)
         drafted = state.relu() @ self.draft_head
-        state = self.second(self.drafts(state, drafted, graph), ends, graph.node_group, graph.groups)
+        state = self.drafts(state, drafted, graph)
+        state = self.second(state, ends, graph.node_group, graph.groups)
         terms = state.relu_() * self.pair_head
         mean, worst, lowest = pooled_logits(at_least_float32(terms.sum(1)), graph)
         pooled = [
@@ -150,14 +154,21 @@ class GraphNetwork(nn.Module):
 
     def joins(self, table: Tensor, graph: JoinGraph, added: Tensor | None = None) -> tuple[Tensor, Tensor]:
         """Return the candidates' terms, and their logits without the rivals in view."""
-        state = self._embedded(table, graph.levels, self.of_joins(graph.inputs), added)
+        state = self._embedded(table, graph, self.of_joins, added)
         alone, ends = state.relu() @ self.alone_head, Segments.of(graph.owner[None], graph.clusters)
         state = self.second(self.first(state + self.of_rivalry(graph.rivalry), ends), ends)
         return state.relu_() * self.join_head, alone
 
-    def _embedded(self, table: Tensor, levels: Tensor, inputs: Tensor, added: Tensor | None) -> Tensor:
-        state = self.narrow(inputs.add_(nn.functional.embedding_bag(levels, table, mode="sum")).relu_())
-        return state if added is None else state.add_(added)
+    def _embedded(self, table: Tensor, graph: PairGraph | JoinGraph, read: nn.Linear, added: Tensor | None) -> Tensor:
+        pieces = [
+            self.narrow(read(rows).add_(nn.functional.embedding_bag(found, table, mode="sum")).relu_())
+            for found, rows in zip(graph.levels.split(PAIRS_AT_ONCE), graph.inputs.split(PAIRS_AT_ONCE), strict=True)
+        ]
+        return _joined(pieces) if added is None else _joined(pieces).add_(added)
+
+
+def _joined(pieces: list[Tensor]) -> Tensor:
+    return torch.cat(pieces) if len(pieces) > 1 else pieces[0]
 
 
 def pooled_logits(logits: Tensor, graph: PairGraph) -> tuple[Tensor, Tensor, Tensor]:

@@ -11,10 +11,11 @@ import numpy as np
 from scipy.optimize import minimize
 from scipy.special import expit
 
+from groupcheck.features.compare import DISTANCES
+
 FEWEST_EXAMPLES = 20
 _ENOUGH_EXAMPLES = 12_000  # of each class
 _RIDGE = 1e-3
-_DISTANCES = ("conflict", "gap", "relativeGap", "distance")
 
 
 class Unit(NamedTuple):
@@ -52,7 +53,7 @@ def fit_unit(
 
 def _direction(name: str) -> tuple[float | None, float | None]:
     measure = name.rpartition(".")[2]
-    return (None, None) if measure == "known" else (None, 0) if measure in _DISTANCES else (0, None)
+    return (None, None) if measure == "known" else (None, 0) if measure in DISTANCES else (0, None)
 
 
 def closeness(look_alikes: np.ndarray, typical: np.ndarray) -> np.ndarray:
