@@ -1,5 +1,6 @@
 """What an audit with waitForInput waits for."""
 
+import json
 import os
 import time
 from datetime import UTC, datetime, timedelta
@@ -10,17 +11,19 @@ import pytest
 from deltalake import DeltaTable, write_deltalake
 
 from groupcheck.config import load_config
-from groupcheck.production.arrival import awaited, read_by_latest, read_on_schedule
+from groupcheck.production.arrival import awaited, last_written, read_by_latest, read_on_schedule
 from groupcheck.production.run import Run
 from groupcheck.production.start import start_run
 from helpers import write_json
+from iceberg_catalog import catalog_named_lake
 from production_site import Site
 
 NOW, HOUR = datetime.now(UTC), timedelta(hours=1)
 
 
 def config_of(folder, records="records", links="records"):
-    tables = {"records": {"path": records, "id": "id"}, "links": {"path": links, "source": "a", "target": "b"}}
+    records, links = ({"path": each} if isinstance(each, str) else each for each in (records, links))
+    tables = {"records": records | {"id": "id"}, "links": links | {"source": "a", "target": "b"}}
     return load_config(str(write_json(folder / "config.json", tables | {"fields": {}})))
 
 
@@ -58,6 +61,31 @@ def test_a_delta_table_needs_a_commit_that_changes_rows(tmp_path, path):
     assert "to be written after" in awaited(config, since)[0]
     append()
     assert awaited(config, since) == []
+
+
+@pytest.mark.parametrize("keys", [{"path": "crm/people"}, {"path": "catalog://lake", "table": "crm.people"}])
+def test_an_iceberg_table_needs_a_snapshot_that_changes_rows(tmp_path, monkeypatch, keys):
+    rows = pa.table({"id": [1], "a": [1], "b": [1]})
+    catalog = catalog_named_lake(monkeypatch, f"sqlite:///{tmp_path}/catalog.db", tmp_path)
+    table, config = catalog.create_table("crm.people", rows.schema), config_of(tmp_path, keys, keys)
+    assert (awaited(config, None), len(awaited(config, NOW - HOUR))) == ([], 1)
+    table.append(rows)
+    since = datetime.fromisoformat(last_written(config))
+    table.transaction().set_properties(owner="me").commit_transaction()
+    table.append(rows[:0])
+    file = Path(table.metadata_location)
+    metadata = json.loads(file.read_text())
+    metadata["snapshots"][-1]["summary"]["operation"] = "replace"  # a compaction, which PyIceberg cannot make
+    write_json(file, metadata)
+    assert "to be written after" in awaited(config, since)[0]
+    table.append(rows)
+    assert awaited(config, since) == []
+
+
+def test_databases_and_sparks_catalog_are_not_waited_for(tmp_path):
+    tables = ({"path": path, "table": "people"} for path in ("postgresql://127.0.0.1/crm", "catalog://spark"))
+    config = config_of(tmp_path, *tables)
+    assert (awaited(config, NOW), last_written(config)) == ([], None)
 
 
 @pytest.mark.parametrize("path", ["records", "records/day=*/*.csv"])

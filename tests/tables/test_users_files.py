@@ -1,6 +1,5 @@
 """Files as R, pandas, spreadsheets and table formats write them, through the readers and the parser."""
 
-import json
 import random
 import uuid
 from collections import Counter
@@ -191,34 +190,7 @@ def test_a_delta_table_is_read_at_its_current_version(tmp_path, bucket):
         read(path, ID)
 
 
-def test_a_delta_table_that_hides_rows_or_renames_columns_is_refused(tmp_path):
-    vector = {"storageType": "i", "pathOrInlineDv": "^Bg9^0rr910000000000iXQKl0rr91000f55c8Xg0@@D72lkbi5=-{L"}
-    mapped = {"delta.columnMapping.id": 1, "delta.columnMapping.physicalName": "col-1"}
-    for feature, name in (("deletionVectors", "deletion vectors"), ("columnMapping", "column mapping")):
-        part = write(pd.DataFrame({"id": range(40)}), tmp_path / feature / "part.parquet")
-        hides = feature == "deletionVectors"
-        column = {"name": "id", "type": "long", "nullable": True, "metadata": {} if hides else mapped}
-        metadata = {"id": str(KEY), "format": {"provider": "parquet", "options": {}}, "partitionColumns": []}
-        metadata["schemaString"] = json.dumps({"type": "struct", "fields": [column]})
-        metadata["configuration"] = {} if hides else {"delta.columnMapping.mode": "name"}
-        protocol = {
-            "minReaderVersion": 3,
-            "minWriterVersion": 7,
-            "readerFeatures": [feature],
-            "writerFeatures": [feature],
-        }
-        added = {"path": part.name, "partitionValues": {}, "size": 1, "modificationTime": 1, "dataChange": True}
-        added["stats"] = json.dumps({"numRecords": 40})
-        if hides:
-            added["deletionVector"] = vector | {"sizeInBytes": 44, "cardinality": 6}
-        (part.parent / "_delta_log").mkdir()
-        actions = [{"protocol": protocol}, {"metaData": metadata}, {"add": added}]
-        write_lines(part.parent / f"_delta_log/{0:020}.json", actions)
-        with pytest.raises(InputError, match=f"Delta table with {name}"):
-            read(part.parent, ID)
-
-
-@pytest.mark.parametrize(("marker", "name"), [("metadata/v1.metadata.json", "Iceberg"), (".hoodie/a.commit", "Hudi")])
+@pytest.mark.parametrize(("marker", "name"), [("schema/schema-0", "Paimon"), (".hoodie/a.commit", "Hudi")])
 @pytest.mark.parametrize("pattern", ["", "/data", "/data/day=1/*.parquet"])
 def test_other_table_formats_are_refused_by_name(tmp_path, marker, name, pattern):
     write(pd.DataFrame({"id": [1]}), tmp_path / "data/day=1/part.parquet")

@@ -8,9 +8,9 @@ from groupcheck.config import Config
 from groupcheck.config.tables import Table
 from groupcheck.production.run import START, Note, Run
 from groupcheck.store import storage
+from groupcheck.tables import iceberg
 from groupcheck.tables.commit_logs import STREAM_LOG
-from groupcheck.tables.iceberg import current_metadata
-from groupcheck.tables.table_formats import DELTA, ICEBERG, STREAM, tables_holding
+from groupcheck.tables.table_formats import DELTA, STREAM, tables_holding
 
 SUCCESS_FLAG = "_SUCCESS"
 _NEVER = datetime.fromtimestamp(0, UTC)
@@ -24,18 +24,18 @@ class Arrival(NamedTuple):
 def awaited(config: Config, since: datetime | None) -> list[str]:
     """List what is still to come, before every table is complete and newer than `since`."""
     lacking = []
-    for table in _in_files(config):
-        written, lacks = _arrival(table.path)
+    for table in config.inputs.values():
+        written, lacks = _arrival(table)
         if written and since and written <= since and not lacks:
             lacks = [
-                f"{table.path} to be written after {since:%Y-%m-%dT%H:%M:%SZ}. It is of {written:%Y-%m-%dT%H:%M:%SZ}."
+                f"{table.shown} to be written after {since:%Y-%m-%dT%H:%M:%SZ}. It is of {written:%Y-%m-%dT%H:%M:%SZ}."
             ]
         lacking += lacks
     return list(dict.fromkeys(lacking))
 
 
 def last_written(config: Config) -> str | None:
-    times = [written for table in _in_files(config) if (written := _arrival(table.path).written)]
+    times = [written for table in config.inputs.values() if (written := _arrival(table).written)]
     return max(times).isoformat() if times else None
 
 
@@ -60,21 +60,20 @@ def read_on_schedule(run: Run, last_due: datetime | None) -> datetime | None:
     return max(filter(None, [*times, last_due]), default=None)
 
 
-def _in_files(config: Config) -> list[Table]:
-    """A database or a catalog does not say when a table is complete, so it is not waited for."""
-    return [table for table in config.inputs.values() if table.is_in_files]
-
-
 def _read_until(note: Note) -> datetime:
     # The store's clock may be ahead of the worker's.
     return max(datetime.fromisoformat(time) for time in (note["inputSeen"], note.get("inputWritten")) if time)
 
 
-def _arrival(path: str) -> Arrival:
-    files = storage.data_files(path)
+def _arrival(table: Table) -> Arrival:
+    if iceberg.is_iceberg(table):
+        return Arrival(iceberg.last_change(table), [])
+    if not table.is_in_files:  # a database, like Spark's catalog, does not say when a table was written
+        return Arrival(None, [])
+    files = storage.data_files(path := table.path)
     if files and (tables := tables_holding(files, storage.fixed_part(path))):
         # The check refuses the other formats, so they are not waited for.
-        readers = {DELTA: _last_change, STREAM: _last_batch, ICEBERG: _last_snapshot}
+        readers = {DELTA: _last_change, STREAM: _last_batch}
         return Arrival(max((readers[kind](root) for root, kind in tables.items() if kind in readers), default=None), [])
     is_folder = storage.exists(path) and not storage.is_file(path)
     by_folder: dict[str, list[str]] = {} if files else {path: []}
@@ -102,10 +101,6 @@ def _last_change(root: str) -> datetime:
         if any((action.get("add") or action.get("remove") or {}).get("dataChange") for action in actions):
             return _times([commit])[0]
     return _NEVER
-
-
-def _last_snapshot(root: str) -> datetime:
-    return _times([current_metadata(root)])[0]
 
 
 def _last_batch(root: str) -> datetime:

@@ -1,5 +1,6 @@
 """Starting a run: its config and inputs are checked without Spark, or its first steps are taken from another run."""
 
+from collections.abc import Iterator
 from typing import Any
 
 from groupcheck.config import Config, load_config
@@ -21,7 +22,11 @@ from groupcheck.production.run import LAST_TASK, START, Note, Run
 from groupcheck.store import storage
 from groupcheck.store.formats import digest, file_digest
 from groupcheck.store.previous import Previous
+from groupcheck.tables.delta import DeltaFile
+from groupcheck.tables.iceberg import IcebergFile
+from groupcheck.tables.input_files import described
 from groupcheck.tables.required_columns import find_sources, wanted_columns
+from groupcheck.tables.table_files import TableFiles
 
 
 class NoModelYet(InputError):
@@ -97,27 +102,30 @@ def check_copied_input_is_current(run: Run) -> None:
     ):
         raise InputError(
             f"The outputs of {run.steps[0]} that this run copied are not whole, and the input has changed since they "
-            "were made. Trigger a new run without resuming."
+            "were made, or lies in a database. Trigger a new run without resuming."
         )
 
 
 def _look_at_inputs(config: Config, labels_optional: bool) -> Note:
     sources = find_sources(config, wanted_columns(config, labels_optional))
-    files = [
-        (file, *stamp)
-        for source in sources.values()
-        for file, stamp in zip(
-            source.files, source.stamps if source.is_snapshot else storage.sizes_and_times(source.files), strict=True
-        )
-    ]
-    # Nothing shows that a database or a catalog has stayed the same.
-    is_in_files = len(sources) == len(config.inputs) and not any(source.is_snapshot for source in sources.values())
+    files = [entry for source in sources.values() for entry in _stamped(source)]
     return {
-        "inputDigest": digest(files if is_in_files else [files, now()]),
+        # Nothing shows that a table of Spark's catalog has stayed the same.
+        "inputDigest": digest(files if len(sources) == len(config.inputs) else [files, now()]),
         "inputSeen": now(),
         "files": len(files),
         "bytes": sum(file[1] for file in files),
     }
+
+
+def _stamped(source: TableFiles) -> Iterator[tuple]:
+    """Each file with its size, and with what else changes when its rows do. A database always counts as changed."""
+    stamps = source.stamps if source.is_snapshot else storage.sizes_and_times(source.files)
+    for file, stamp in zip(source.files, stamps, strict=True):
+        if scan := described(file).scan:  # a lake table can delete rows and leave their file as it is
+            yield file, *stamp, scan.version if isinstance(scan, DeltaFile | IcebergFile) else now()
+        else:
+            yield file, *stamp
 
 
 def _model_for_audit(run: Run, values: Arguments, defaults: Arguments, dataset_from: Run | None) -> str:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 from urllib.parse import quote
 
@@ -18,11 +18,11 @@ from groupcheck.tables.python_columns import arrow_column
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyRelation
-    from sqlalchemy import Connection, Engine
+    from sqlalchemy import Connection, CursorResult, Engine, TableClause
 
 WAIT_SECONDS = 15  # for another writer, or for a server that does not answer
 _BATCH_ROWS, _SAMPLED_ROWS = 20_000, 200
-_EXTRAS = {"psycopg": "postgres"}
+_BY_PSYCOPG = ("postgres:", "postgresql:", "postgresql+psycopg:")
 
 
 def kind_of_file(file: str) -> str | None:
@@ -34,13 +34,13 @@ def kind_of_file(file: str) -> str | None:
 @contextmanager
 def errors_as_messages(table: Table, action: str = "read") -> Iterator[None]:
     import duckdb
-    from sqlalchemy.exc import SQLAlchemyError
+    from sqlalchemy.exc import NoSuchModuleError, SQLAlchemyError
 
     try:
         yield
-    except ImportError as error:
-        package = f"'groupcheck[{_EXTRAS[error.name]}]'" if error.name in _EXTRAS else error.name
-        raise InputError(f"{table.path} needs a driver: {error}. Run: pip install {package}") from None
+    except (ImportError, NoSuchModuleError) as error:
+        advice = "Run: pip install 'groupcheck[postgres]'" if table.path.startswith(_BY_PSYCOPG) else "Install it."
+        raise InputError(f"{table.path} needs a driver for SQLAlchemy: {error}. {advice}") from None
     except (SQLAlchemyError, duckdb.Error, pa.ArrowException, OSError, ValueError) as error:
         reason = " ".join(str(getattr(error, "orig", error)).split())
         hint = " Its password is not kept in the working path, so give it in the environment, such as in PGPASSWORD."
@@ -52,10 +52,14 @@ def engine_of(table: Table, writes: bool = False) -> "Engine":
     """For a database on a server, or an SQLite file."""
     import sqlalchemy as sql
 
-    url = f"sqlite:///file:{quote(quote(table.path))}?uri=true&mode={'rwc' if writes else 'ro'}"
-    found = without_masks(url if table.is_in_files else table.url)
-    waiting = {"sqlite": "timeout", "postgresql": "connect_timeout"}.get(found.get_backend_name())
-    return sql.create_engine(found, connect_args={waiting: WAIT_SECONDS} if waiting else {}, poolclass=sql.NullPool)
+    if table.is_in_files:
+        options = {"uri": "true", "mode": "rwc" if writes else "ro", "timeout": str(WAIT_SECONDS)}
+        url = sql.URL.create("sqlite", database=f"file:{quote(table.path)}", query=options)
+    else:
+        url = without_masks(table.url)
+    if table.path.startswith(_BY_PSYCOPG):  # whichever driver this SQLAlchemy prefers
+        url = url.set(drivername="postgresql+psycopg", query={"connect_timeout": str(WAIT_SECONDS), **url.query})
+    return sql.create_engine(url, poolclass=sql.NullPool)
 
 
 @dataclass(frozen=True)
@@ -71,10 +75,11 @@ class DatabaseScan:
     def of(cls, table: Table, kind: str | None) -> "DatabaseScan":
         if table.is_in_files and not storage.is_local(table.path):
             raise InputError(f"{kind} reads only local files. Copy {table.path} to a disk that all tasks can read.")
-        scan = cls(table, kind == "DuckDB", pa.schema([]), 0)
         with errors_as_messages(table):
-            sample, count = scan._duckdb_sample() if scan.is_duckdb else scan._sql_sample()
-        return replace(scan, columns=sample.schema, size=count * sample.nbytes // max(len(sample), 1))
+            names, sample, count = (_duckdb_sample if kind == "DuckDB" else _sql_sample)(table)
+        if repeated := [name for name in names if names.count(name) > 1]:
+            raise InputError(f'{table.shown} has several columns "{repeated[0]}". Give each its own name, with AS.')
+        return cls(table, kind == "DuckDB", sample.schema, count * sample.nbytes // max(len(sample), 1))
 
     def schema(self) -> pa.Schema:
         return self.columns
@@ -82,62 +87,116 @@ class DatabaseScan:
     def batches(self, names: Sequence[str] | None, part: int, parts: int) -> Iterator[pa.RecordBatch]:
         with errors_as_messages(self.table):
             if self.is_duckdb:
-                with self._relation() as rows:
-                    chosen = ", ".join('"{}"'.format(name.replace('"', '""')) for name in names or ())
-                    yield from rows.project(chosen or "*").to_arrow_reader(_BATCH_ROWS)
+                with _relation(self.table) as rows:
+                    yield from rows.project(", ".join(map(_quoted, names or ())) or "*").to_arrow_reader(_BATCH_ROWS)
                 return
-            with self._connection() as connection:
-                quoted = map(connection.dialect.identifier_preparer.quote_identifier, names or ())
-                # A query runs as it was written. Its columns may have names that an outer one cannot use.
-                select = self.table.query or f"SELECT {', '.join(quoted) or '*'} FROM {self._source(connection)}"
-                result = connection.exec_driver_sql(select)
+            with _connection(self.table) as connection, _selected(connection, self.table, names) as result:
                 yield from (_batch(list(result.keys()), rows) for rows in result.partitions(_BATCH_ROWS))
 
-    def _sql_sample(self) -> tuple[pa.RecordBatch, int]:
-        with self._connection() as connection:
-            source = self._source(connection)
-            with connection.exec_driver_sql(self.table.query or f"SELECT * FROM {source}") as result:
-                sample = _batch(list(result.keys()), result.fetchmany(_SAMPLED_ROWS))
-            return sample, connection.exec_driver_sql(f"SELECT count(*) FROM {source}").scalar_one()
 
-    def _duckdb_sample(self) -> tuple[pa.Table, int]:
-        with self._relation() as rows:
-            return rows.limit(_SAMPLED_ROWS).to_arrow_table(), len(rows)
+def _sql_sample(table: Table) -> tuple[list[str], pa.RecordBatch, int]:
+    """The columns' names, the first rows, and the number of all."""
+    import sqlalchemy as sql
 
-    @contextmanager
-    def _connection(self) -> Iterator["Connection"]:
-        """Nothing is committed, so a query changes nothing."""
-        with engine_of(self.table).connect() as connection:
-            reading = {"postgresql_readonly": True} if connection.dialect.name == "postgresql" else {}
-            yield connection.execution_options(stream_results=True, no_parameters=True, **reading)
+    with _connection(table) as connection:
+        if table.query:  # first, since as a subquery a statement that would change something is refused
+            counted = _as_written(connection, f"SELECT count(*) FROM ({table.query.strip().rstrip(';')}\n) given")
+        else:
+            counted = connection.execute(sql.select(sql.func.count()).select_from(_table_in(connection, table)))
+        count = counted.scalar_one()
+        with _selected(connection, table, None) as result:
+            return (names := list(result.keys())), _batch(names, result.fetchmany(_SAMPLED_ROWS)), count
 
-    def _source(self, connection: "Connection") -> str:
-        import sqlalchemy as sql
 
-        if self.table.query:
-            return f"({self.table.query.strip().rstrip(';')}\n) given"
-        schema, name = schema_and_name(self.table.table or "")
-        inspector = sql.inspect(connection.engine)
-        if not (name and inspector.has_table(name, schema)):
-            names = [*inspector.get_table_names(schema), *inspector.get_view_names(schema)]
-            name = one_of(names, name or None, self.table.path, "table")
-        return connection.dialect.identifier_preparer.format_table(sql.table(name, schema=schema))
+@contextmanager
+def _connection(table: Table) -> Iterator["Connection"]:
+    """Nothing is committed."""
+    with engine_of(table).connect() as connection:
+        if connection.dialect.name == "postgresql":
+            connection.execution_options(postgresql_readonly=True)
+        if connection.dialect.driver == "psycopg":
+            _load_as_parquet_would(connection.connection.adapters)
+        yield connection
 
-    @contextmanager
-    def _relation(self) -> Iterator["DuckDBPyRelation"]:
-        import duckdb
 
-        with duckdb.connect(self.table.path, read_only=True) as database:
-            if self.table.query:
-                if (rows := database.sql(self.table.query)) is None:
-                    raise ValueError("the query gives no rows. Start it with SELECT.")
-                yield rows
-                return
-            listed = database.sql("SELECT table_schema, table_name FROM information_schema.tables").fetchall()
-            by_name = {f"{schema}.{name}".removeprefix("main."): (schema, name) for schema, name in listed}
-            wanted = self.table.table and self.table.table.removeprefix("main.")
-            parts = by_name[one_of(list(by_name), wanted, self.table.path, "table")]
-            yield database.sql("FROM " + ".".join('"{}"'.format(part.replace('"', '""')) for part in parts))
+def _load_as_parquet_would(adapters: Any) -> None:
+    """JSON stays text, and so does a time that Python cannot hold, such as 'infinity'."""
+    from psycopg import DataError
+    from psycopg.adapt import Loader
+    from psycopg.pq import Format
+
+    def or_text(usual: Any) -> type[Loader]:
+        class OrText(Loader):
+            def __init__(self, *arguments: Any) -> None:
+                self._load = usual(*arguments).load
+
+            def load(self, data: Any) -> Any:
+                try:
+                    return self._load(data)
+                except DataError:
+                    return str(data, "ascii")
+
+        return OrText
+
+    def loader_of(name: str) -> Any:
+        return adapters.get_loader(adapters.types[name].oid, Format.TEXT)
+
+    for name in ("json", "jsonb"):
+        adapters.register_loader(name, loader_of("text"))
+    for name in ("date", "time", "timestamp", "timestamptz"):
+        adapters.register_loader(name, or_text(loader_of(name)))
+
+
+def _selected(connection: "Connection", table: Table, names: Sequence[str] | None) -> "CursorResult":
+    import sqlalchemy as sql
+
+    if table.query:
+        return _as_written(connection, table.query)
+    columns: list[Any] = [sql.column(sql.quoted_name(name, True)) for name in names or ()]
+    select = sql.select(*columns or ["*"]).select_from(_table_in(connection, table))
+    return connection.execute(select, execution_options={"stream_results": True})
+
+
+def _as_written(connection: "Connection", query: str) -> "CursorResult":
+    """Neither % nor : marks a parameter."""
+    return connection.exec_driver_sql(query, execution_options={"stream_results": True, "no_parameters": True})
+
+
+def _table_in(connection: "Connection", table: Table) -> "TableClause":
+    import sqlalchemy as sql
+
+    (schema, name), inspector = schema_and_name(table.table or ""), sql.inspect(connection)
+    if not (name and inspector.has_table(name, schema)):
+        names = [*inspector.get_table_names(schema), *inspector.get_view_names(schema)]
+        name = one_of(names, name or None, f"The schema {schema} of {table.path}" if schema else table.path, "table")
+    return sql.table(name, schema=schema)
+
+
+def _duckdb_sample(table: Table) -> tuple[list[str], pa.Table, int]:
+    with _relation(table) as rows:
+        return rows.columns, rows.limit(_SAMPLED_ROWS).to_arrow_table(), len(rows)
+
+
+@contextmanager
+def _relation(table: Table) -> Iterator["DuckDBPyRelation"]:
+    import duckdb
+
+    with duckdb.connect(table.path, read_only=True) as database:
+        database.execute("SET TimeZone = 'UTC'")  # or else the rows would depend on the machine
+        if table.query:
+            # Even on a file that it only reads, DuckDB would run a COPY that overwrites another.
+            if [each.type for each in database.extract_statements(table.query)] != [duckdb.StatementType.SELECT]:
+                raise ValueError("give one SELECT statement.")
+            yield database.sql(table.query)
+            return
+        listed = database.sql("SELECT table_catalog, table_schema, table_name FROM information_schema.tables")
+        by_name = {".".join(parts[1:]).removeprefix("main."): parts for parts in listed.fetchall()}
+        name = one_of(list(by_name), table.table and table.table.removeprefix("main."), table.path, "table")
+        yield database.sql(f"FROM {'.'.join(map(_quoted, by_name[name]))}")
+
+
+def _quoted(name: str) -> str:
+    return '"{}"'.format(name.replace('"', '""'))
 
 
 def schema_and_name(table: str) -> tuple[str | None, str]:

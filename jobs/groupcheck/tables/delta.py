@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING, Any
 from urllib.parse import unquote
 
@@ -12,6 +13,7 @@ import pyarrow as pa
 from groupcheck.errors import InputError
 from groupcheck.store import storage, uris
 from groupcheck.tables import parquet_files
+from groupcheck.tables.deletion_vectors import DeletionVector
 from groupcheck.tables.input_files import InputFile
 from groupcheck.tables.partitions import PartitionValues
 
@@ -19,77 +21,72 @@ if TYPE_CHECKING:
     from deltalake import DeltaTable
 
 _PHYSICAL_NAME, _FIELD_ID = "delta.columnMapping.physicalName", "delta.columnMapping.id"
-DeltaType = dict[str, Any] | str  # as in the log's schema
+# With these, a file's rows are not simply the table's. Tracking rows adds hidden columns.
+_CHANGING_FEATURES = ("deletionVectors", "typeWidening", "rowTracking")
+LoggedType = dict[str, Any] | str  # as in the log's schema
 
 
 @dataclass(frozen=True)
 class DeltaFile:
-    """A file that has deleted rows, or whose columns have other names or narrower types than its table's."""
+    """A file that may have deleted rows, and other columns, names or types than its table."""
 
     path: str
-    columns: DeltaType
+    version: int  # of the table
+    logged_type: LoggedType  # of a row
     types: pa.Schema  # without the partition columns
     by_id: bool
-    kept: bytes | None  # a bit for each row, packed
+    deleted: DeletionVector | None
 
     def schema(self) -> pa.Schema:
         return self.types
 
     def batches(self, names: Sequence[str] | None, part: int, parts: int) -> Iterator[pa.RecordBatch]:
-        wanted = [field for field in self.types if names is None or field.name in names]
+        wanted = pa.struct(field for field in self.types if names is None or field.name in names)
         with parquet_files.opened(self.path) as file:
-            stored = self._stored(file.schema_arrow, self.columns)
-            read = [stored[field.name][0].name for field in wanted if field.name in stored]
+            stored = self._stored(file.schema_arrow, self.logged_type)
+            read = [stored[name][0] for name in wanted.names if name in stored]
             groups = parquet_files.share_of(file, part, parts)
             start = sum(file.metadata.row_group(number).num_rows for number in range(groups.start))
-            kept = np.ones(file.metadata.num_rows, bool)
-            if self.kept is not None:
-                bits = np.unpackbits(np.frombuffer(self.kept, np.uint8))[: len(kept)]
-                kept[: len(bits)] = bits
+            is_kept = np.ones(file.metadata.num_rows, bool)
+            if self.deleted:
+                is_kept[self.deleted.row_numbers()] = False
             for batch in parquet_files.batches_of(file, groups, parquet_files.MOST_ROWS, read):
-                columns = [
-                    self._as_in_the_table(batch[found[0].name], found[1], field.type)
-                    if (found := stored.get(field.name))
-                    else pa.nulls(len(batch), field.type)
-                    for field in wanted
-                ]
-                rows = pa.record_batch(columns, names=[field.name for field in wanted]) if wanted else batch
-                yield rows.filter(kept[start : (start := start + len(batch))])
+                rows = self._as_in_the_table(batch.to_struct_array(), self.logged_type, wanted)
+                kept = is_kept[start : (start := start + len(batch))]
+                yield pa.RecordBatch.from_struct_array(rows.filter(kept) if self.deleted else rows)
 
-    def _stored(self, fields: Any, described: Any) -> dict[str, tuple[pa.Field, DeltaType]]:
-        """The file's field for each of a struct's fields that it holds, by the table's name for that."""
+    def _stored(self, fields: Any, logged: Any) -> dict[str, tuple[str, LoggedType]]:
+        """For each of a struct's fields that the file holds, by the table's name: the file's name, and its type."""
         held = {
-            int((field.metadata or {}).get(b"PARQUET:field_id", -1)) if self.by_id else field.name: field
+            int((field.metadata or {}).get(b"PARQUET:field_id", -1)) if self.by_id else field.name: field.name
             for field in fields
         }
         return {
             each["name"]: (held[key], each["type"])
-            for each in described["fields"]
+            for each in logged["fields"]
             if (key := each["metadata"].get(_FIELD_ID if self.by_id else _PHYSICAL_NAME, each["name"])) in held
         }
 
-    def _as_in_the_table(self, values: pa.Array, described: Any, kind: pa.DataType) -> pa.Array:
+    def _as_in_the_table(self, values: pa.Array, logged: LoggedType, kind: pa.DataType) -> pa.Array:
+        if isinstance(logged, str):  # a variant is a struct to Arrow
+            return values if pa.types.is_struct(kind) else values.cast(kind, safe=not pa.types.is_timestamp(kind))
+        is_null = values.is_null()
         if pa.types.is_struct(kind):
-            stored, inner = (
-                self._stored(values.type, described),
-                dict(zip(values.type.names, values.flatten(), strict=True)),
-            )
+            stored = self._stored(values.type, logged)
             children = [
-                self._as_in_the_table(inner[found[0].name], found[1], field.type)
+                self._as_in_the_table(values.field(found[0]), found[1], field.type)
                 if (found := stored.get(field.name))
                 else pa.nulls(len(values), field.type)
                 for field in kind
             ]
-            return pa.StructArray.from_arrays(children, kind.names, mask=values.is_null())
-        if pa.types.is_list(kind) or pa.types.is_map(kind):
-            offsets, mask = pa.array(values.offsets.to_numpy()), values.is_null()
-            if pa.types.is_list(kind):
-                items = self._as_in_the_table(values.values, described["elementType"], kind.value_type)
-                return pa.ListArray.from_arrays(offsets, items, mask=mask)
-            keys = self._as_in_the_table(values.keys, described["keyType"], kind.key_type)
-            items = self._as_in_the_table(values.items, described["valueType"], kind.item_type)
-            return pa.MapArray.from_arrays(offsets, keys, items, mask=mask)
-        return values.cast(kind, safe=not pa.types.is_timestamp(kind))
+            return pa.StructArray.from_arrays(children, kind.names, mask=is_null)
+        offsets = pa.array(values.offsets.to_numpy())
+        if pa.types.is_list(kind):
+            items = self._as_in_the_table(values.values, logged["elementType"], kind.value_type)
+            return pa.ListArray.from_arrays(offsets, items, mask=is_null)
+        keys = self._as_in_the_table(values.keys, logged["keyType"], kind.key_type)
+        items = self._as_in_the_table(values.items, logged["valueType"], kind.item_type)
+        return pa.MapArray.from_arrays(offsets, keys, items, mask=is_null)
 
 
 def delta_table(root: str) -> "DeltaTable":
@@ -104,9 +101,8 @@ def delta_files(root: str) -> dict[str, PartitionValues]:
     """The files of the current version, each with its partition values."""
     try:
         table = delta_table(root)
-        features, partition_columns = table.protocol().reader_features or (), table.metadata().partition_columns
+        features, partition_columns = table.protocol().writer_features or (), table.metadata().partition_columns
         mapping = table.metadata().configuration.get("delta.columnMapping.mode", "none")
-        kept = dict(_rows_kept(table)) if "deletionVectors" in features else {}
         added, columns = pa.table(table.get_add_actions()), json.loads(table.schema().to_json())
         types = pa.schema(
             field for field in pa.schema(table.schema().to_arrow()) if field.name not in partition_columns
@@ -118,15 +114,16 @@ def delta_files(root: str) -> dict[str, PartitionValues]:
         raise InputError(
             f"The Delta table {root} keeps files elsewhere, such as {outside[0]}. Make a deep clone, and give that."
         )
-    if unknown := kept.keys() - set(paths):  # its rows would come back
-        raise InputError(f"The Delta table {root} has deleted rows in {min(unknown)}, which its log does not list.")
-    are_all_changed = mapping != "none" or any(feature.startswith("typeWidening") for feature in features)
-    files = [
-        InputFile(path).having(scan=DeltaFile(path, columns, types, mapping == "id", kept.get(path)))
-        if are_all_changed or path in kept
-        else path
-        for path in paths
-    ]
+    files = paths
+    if mapping != "none" or any(feature.startswith(_CHANGING_FEATURES) for feature in features):
+        scan = partial(DeltaFile, version=table.version(), logged_type=columns, types=types, by_id=mapping == "id")
+        vectors = (
+            added["deletion_vector"].to_pylist() if "deletion_vector" in added.column_names else [None] * len(paths)
+        )
+        files = [
+            InputFile(path).having(scan=scan(path, deleted=vector and DeletionVector(root, vector)))
+            for path, vector in zip(paths, vectors, strict=True)
+        ]
     if "partition" not in added.column_names:
         return {file: {} for file in files}
     names = {each["metadata"].get(_PHYSICAL_NAME): each["name"] for each in columns["fields"]}
@@ -137,10 +134,3 @@ def delta_files(root: str) -> dict[str, PartitionValues]:
         file: {names[name] if is_physical else name: value for name, value in (of_file or {}).items()}
         for file, of_file in zip(files, values, strict=True)
     }
-
-
-def _rows_kept(table: "DeltaTable") -> Iterator[tuple[str, bytes]]:
-    for batch in pa.RecordBatchReader.from_stream(table.deletion_vectors()):
-        for uri, bits in zip(batch["filepath"].to_pylist(), batch["selection_vector"], strict=True):
-            # Rows past the vector's end are kept, so ones pad it.
-            yield storage.absolute(unquote(uri)), (~np.packbits(~bits.values.to_numpy(zero_copy_only=False))).tobytes()

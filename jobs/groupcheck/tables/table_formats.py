@@ -94,7 +94,7 @@ def tables_holding(files: list[str], start: str) -> dict[str, str]:
 
 
 def _is_columnar(file: str) -> bool:
-    return file.endswith((".parquet", ".orc", ".avro")) or ".log." in file
+    return file.endswith((".parquet", ".orc", ".avro")) or ".log." in file or "/deletion_vector_" in file
 
 
 def format_at(folder: str) -> str | None:

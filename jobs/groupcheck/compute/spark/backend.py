@@ -117,14 +117,15 @@ class OnSpark:
 
     def copy_table(self, name: str | None, query: str | None, folder: str) -> None:
         self.reach(folder)
+        subquery = f"SELECT * FROM ({(query or '').strip().rstrip(';')}\n)"  # in which nothing can be changed
         try:
-            # As a subquery, a statement that would change something is refused.
-            frame = (
-                self.spark.table(name) if name else self.spark.sql(f"SELECT * FROM ({(query or '').rstrip('; ')}\n)")
-            )
+            frame = self.spark.table(name) if name else self.spark.sql(subquery)
+            if repeated := [column for column in frame.columns if frame.columns.count(column) > 1]:
+                raise InputError(f'The query has several columns "{repeated[0]}". Give each its own name, with AS.')
             write_frame(frame, folder)
         except AnalysisException as error:
-            raise InputError(f"Spark cannot read {name or 'the query'}: {str(error).splitlines()[0]:.400}") from None
+            reason = str(error).strip().partition("\n")[0]
+            raise InputError(f"Spark cannot read {name or 'the query'}: {reason:.400}") from None
 
     def will_train(self, settings: TrainingSettings) -> None:
         """Announce a later training, so that a cluster that cannot run it is refused as soon as Spark starts."""
