@@ -73,7 +73,9 @@ def _run_pipeline(arguments: Arguments) -> None:
     program = [script] if os.path.exists(script) else [sys.executable, "-m", "groupcheck"]
     path = arguments["workingPath"]
     command = shlex.join([*program, "export", "--workingPath", path, "records-with-entities.csv"])
-    print(f"\nTo get your own records back with their entity ids, as .csv or .parquet:\n  {command}")
+    print(
+        f"\nTo get your own records back with their entity ids, as .csv, .xlsx, .parquet or a table:\n  {command}"
+    )
     command = shlex.join([*program, "review", "--workingPath", path])
     print(f"\nTo answer questions, find any record and see why, open the review app:\n  {command}")
 
@@ -196,7 +198,7 @@ _COMMANDS = {
     "check": (_check, "Report the counts, label coverage and problems of a config's input."),
     "run": (_run, "Build the groups, train a model with or without labels, and repair them. --model skips training."),
     "review": (_review, "Open the review app: answer questions, find any record, see why and decide."),
-    "export": (_export, "Write your own records with their entity ids, or one row an entity, as CSV or Parquet."),
+    "export": (_export, "Write your own records with their entity ids, or one row an entity, to a file or a database."),
     "fit": (_fit, "Train a table or sequence network."),
     "demo": (_demo, "Try it on generated data: groups of author records, or the networks xor and sum-sign."),
     "model": (_model, "Show, export, import or re-randomise a model file."),

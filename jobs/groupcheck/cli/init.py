@@ -4,7 +4,6 @@ import json
 import re
 from collections.abc import Sequence
 
-from groupcheck.config.database_urls import is_database_url
 from groupcheck.config.tables import Table
 from groupcheck.errors import InputError
 from groupcheck.store import storage
@@ -15,7 +14,7 @@ def write_config(records: Sequence[str], links: str, path: str) -> None:
     path = storage.absolute(path)
     if storage.exists(path):
         raise InputError(f"{path} exists. Remove it, or name another file with --config.")
-    config, advice = guess_config(_by_name(records), _table(links))
+    config, advice = guess_config(_by_name(records), Table.named(links))
     sections = [config[key] for key in ("records", "links", "groups") if key in config]
     for table in (*sections, *config["records"].get("tables", {}).values()):
         if "path" in table:
@@ -33,11 +32,11 @@ def _by_name(arguments: Sequence[str]) -> dict[str, Table]:
     tables, names = [], []
     for argument in arguments:
         named = re.fullmatch(r"([^/:=#]+)=(.+)", argument)
-        if named and ("://" in argument or not storage.data_files(_table(argument).path)):
-            tables.append(_table(named[2]))
+        if named and ("://" in argument or not storage.data_files(Table.named(argument).path)):
+            tables.append(Table.named(named[2]))
             names.append([named[1]])
         else:  # perhaps a folder such as year=2024
-            tables.append(table := _table(argument))
+            tables.append(table := Table.named(argument))
             names.append(_names_in(table))
     found = {}
     for place, (table, own) in enumerate(zip(tables, names, strict=True)):
@@ -52,9 +51,3 @@ def _names_in(table: Table) -> list[str]:
     stems = (re.sub(r"^\w+=|(\.[A-Za-z]\w*)+$", "", part) for part in reversed(parts))
     in_a_schema = [table.table.rpartition(".")[2]] if table.table and not table.path.endswith(".zip") else []
     return [name for name in (*in_a_schema, *stems) if name and not re.search(r"[*?\[]", name)]
-
-
-def _table(argument: str) -> Table:
-    if is_database_url(argument) and re.search("#.*@", argument):  # the rest of the password would be shown as a table
-        raise InputError("Write # in a password as %23, and name the table after a # at the URL's end.")
-    return Table.named(argument)

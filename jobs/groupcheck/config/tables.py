@@ -10,6 +10,7 @@ from pydantic import Field, PrivateAttr, field_validator, model_serializer, mode
 
 from groupcheck.config.database_urls import is_database_url, without_secrets
 from groupcheck.config.sections import Section, parse_section
+from groupcheck.errors import InputError
 from groupcheck.store import storage
 
 CATALOG, SPARK_CATALOG = "catalog://", "catalog://spark"
@@ -65,6 +66,8 @@ class Table(Section):
     @classmethod
     def named(cls, argument: str) -> "Table":
         """From a command line, where a table or a sheet follows a #, as in book.xlsx#People."""
+        if is_database_url(argument) and re.search("#.*@", argument):  # the password's end would be shown as a table
+            raise InputError("Write # in a password as %23, and name the table after a # at the URL's end.")
         path, mark, table = argument.rpartition("#")
         is_on_a_server = is_database_url(argument) or argument.startswith(CATALOG)
         has_table = mark and (is_on_a_server or not storage.exists(storage.absolute(argument)))

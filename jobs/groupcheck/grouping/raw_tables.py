@@ -16,6 +16,7 @@ from groupcheck.compute.stage import PartitionNumber, Routed, Shuffled, Table, V
 from groupcheck.config import DATASET_MARK, Config
 from groupcheck.config.tables import SPARK_CATALOG
 from groupcheck.config.tables import Table as InputTable
+from groupcheck.errors import InputError
 from groupcheck.store import storage
 from groupcheck.tables import columns, datasets
 from groupcheck.tables.file_splits import PIECE_BYTES, FilePiece, pieces_of
@@ -54,7 +55,10 @@ class Sources:
             if table.path == SPARK_CATALOG:
                 storage.make_folder(copy := f"{folder}/table-{number}")
                 backend.copy_table(table.table, table.query, copy)
-                found = find_source(self.config, key, InputTable(path=copy), self.wanted)
+                try:
+                    found = find_source(self.config, key, InputTable(path=copy), self.wanted)
+                except InputError as error:
+                    raise InputError(str(error).replace(copy, table.shown)) from None
                 self.files[key] = replace(found, path=table.shown, is_snapshot=True)
 
     @property

@@ -8,6 +8,7 @@ import stat
 from collections.abc import Callable
 from dataclasses import dataclass
 from enum import Enum, auto
+from itertools import takewhile
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -109,8 +110,11 @@ def matches(pattern: str) -> list[str]:
     found: set[str] = set()
     for alternative in _alternatives(pattern):
         filesystem, inner = split(alternative)
-        paths = [filesystem]
-        for name in inner.split("/")[1:]:
+        names = inner.split("/")[1:]
+        # S3 keys for one prefix may not look at the folders above it.
+        fixed = list(takewhile(lambda name: name not in ("", ".", "..") and not _GLOB.search(name), names[:-1]))
+        paths = ["/".join([filesystem, *fixed])]
+        for name in names[len(fixed) :]:
             paths = [f"{path}/{each}" for path in paths for each in _named(path, name)]
         found.update(path for path in paths if path != filesystem)
     return sorted(found)

@@ -84,14 +84,6 @@ def data_files(table: Table) -> dict[InputFile, int]:
     return sizes or {file(table.shown, None): 0}
 
 
-def in_catalog(table: Table) -> dict[InputFile, int]:
-    return data_files(table)
-
-
-def at_path(path: str) -> dict[InputFile, int]:
-    return data_files(Table(path=path))
-
-
 def last_change(table: Table) -> datetime:
     """When the rows last changed. Compacting changes none, but the history before it may have expired."""
     with _errors_as_messages(table.shown):

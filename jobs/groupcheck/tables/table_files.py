@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from groupcheck.config import column_key
-from groupcheck.config.tables import CATALOG, SPARK_CATALOG, Table
+from groupcheck.config.tables import SPARK_CATALOG, Table
 from groupcheck.errors import InputError
 from groupcheck.store import storage
 from groupcheck.tables import databases, iceberg, table_formats, workbooks
@@ -50,12 +50,10 @@ class TableFiles:
                 f"Only a step on Spark can read {table.shown}. Give --master or use spark-submit. "
                 "For init and export, give the folder that holds the table's files."
             )
-        if path.startswith(CATALOG):
-            return cls._of_snapshot(table, iceberg.in_catalog(table))
+        if iceberg.is_iceberg(table):
+            return cls._of_snapshot(table, iceberg.data_files(table))
         if not table.is_in_files:
             return cls._of_database(table, None)
-        if iceberg.METADATA_FILE.fullmatch(path) or (not storage.is_file(path) and _is_iceberg(path)):
-            return cls._of_snapshot(table, iceberg.at_path(path))
         if (
             storage.is_file(path)
             and path.lower().rpartition(".")[2] not in _SUFFIXES
@@ -107,7 +105,8 @@ class TableFiles:
         return [want._replace(name=self.own_names.get(column_key(want.name or ""), want.name)) for want in wanted]
 
     def partition_values(self, file: str) -> PartitionValues:
-        return self._values(file, file)
+        above = values_in_path(f"{self.path}/") if described(file).scan and not self.is_snapshot else {}
+        return above | self._values(file, file)
 
     def _values(self, file: str, folders: str) -> PartitionValues:
         # Where a table has a scan, the names of its folders need not be those of its columns.
@@ -145,10 +144,6 @@ class TableFiles:
 def _data_files(path: str) -> list[str]:
     """Excel keeps a file such as ~$people.xlsx beside a workbook that is open."""
     return [file for file in storage.data_files(path) if "/~$" not in file]
-
-
-def _is_iceberg(path: str) -> bool:
-    return storage.exists(f"{path}/metadata") and table_formats.format_at(path) == table_formats.ICEBERG
 
 
 def _with_its_sheet(file: InputFile) -> InputFile:

@@ -5,6 +5,7 @@ import io
 import re
 import zipfile
 from datetime import datetime, time
+from functools import partial
 from typing import Any
 
 from groupcheck.errors import InputError
@@ -12,7 +13,7 @@ from groupcheck.store import storage
 from groupcheck.tables.input_files import naming, one_of
 
 SUFFIXES = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
-MOST_UNPACKED_BYTES = 2**31  # a sheet is read whole
+MOST_UNPACKED_BYTES, MOST_CELLS = 2**31, 50_000_000  # a sheet is read whole
 _EXACT_BELOW = 1e15  # a spreadsheet keeps 15 digits
 _LIKE_THOUSANDS = re.compile(r"-?\d{1,3}\.\d{3}")
 
@@ -30,15 +31,21 @@ def sheet_as_csv(file: str, wanted: str | None) -> bytes:
     try:
         data.seek(0)
         book = CalamineWorkbook.from_filelike(data)
+        sheet_of = partial(book.get_sheet_by_name, load_merged_cells=False)
         names = [each.name for each in book.sheets_metadata if each.typ == SheetTypeEnum.WorkSheet]
         if wanted:
-            sheet = book.get_sheet_by_name(one_of(names, wanted, file, "sheet"))
+            sheet = sheet_of(one_of(names, wanted, file, "sheet"))
         else:
             shown = (each.name for each in book.sheets_metadata if each.visible == SheetVisibleEnum.Visible)
-            filled = {name: found for name in shown if name in names and (found := book.get_sheet_by_name(name)).height}
+            filled = {name: found for name in shown if name in names and (found := sheet_of(name)).height}
             sheet = filled[one_of(list(filled), None, file, "sheet")]
     except CalamineError as error:
         raise InputError(f"Cannot read the workbook {file}: {error}. It may be damaged, or have a password.") from None
+    if sheet.height * sheet.width > MOST_CELLS:
+        raise InputError(
+            f"{file} has {sheet.height:,} rows of {sheet.width:,} cells, and the limit is {MOST_CELLS:,} cells. "
+            "Delete any stray cell beyond the table, or save it as CSV."
+        )
     text = io.StringIO()
     rows = sheet.iter_rows() if sheet.height else ()
     csv.writer(text).writerows([cell if type(cell) is str else _written(cell) for cell in row] for row in rows)
