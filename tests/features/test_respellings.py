@@ -42,10 +42,17 @@ def equal_fields(one, other, version=None):
         (("Ann", "Lee", "red"), ("Lee", "Smith", "red"), {"note"}),
         (("Ann", None, "red"), (None, "Ann", "blue"), set()),
         (("Ann", "Lee", "cola 1.5 l"), ("Bob", "Lee", "cola 15 l"), {"last"}),
+        (("Windows 1.1", "Lee", "1/23 High St"), ("Windows 11", "Lee", "12/3 High St"), {"last"}),
+        (("1 2 3", "Lee", "1 2 3"), ("1 23", "Lee", "1 23"), {"last"}),
     ],
 )
 def test_which_values_compare_as_equal(one, other, equal):
     assert equal_fields(one, other) == equal
+
+
+def test_values_that_are_common_in_either_field_are_not_swapped():
+    rows = [("London", "Paris", "x"), ("Paris", "London", "x")] * 5 + [("Ann", "Lee", "x")] * 9 + [("Lee", "Ann", "x")]
+    assert compared(rows, [(0, 1), (10, 19)])["first.words.cosine"] == pytest.approx([0, 1])
 
 
 def test_a_respelled_code_has_no_conflicting_numbers():
@@ -60,7 +67,7 @@ def test_the_features_of_stored_models_see_no_respellings():
 @pytest.mark.parametrize("seed", range(10))
 def test_neither_the_order_of_a_pair_nor_the_other_records_matter(seed):
     pick = random.Random(seed)
-    rows = [tuple(pick.choices(["an na", "anna", "lee", "le e", "1 2", "12", None], k=3)) for _ in range(30)]
+    rows = [tuple(pick.choices(["an na", "anna", "lee", "le e", "1 2", "12", "+++", None], k=3)) for _ in range(30)]
     pairs = [tuple(pick.sample(range(30), 2)) for _ in range(200)]
     found = compared(rows, pairs)
     turned = compared(rows[::-1], [(29 - b, 29 - a) for a, b in pairs])

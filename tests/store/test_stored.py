@@ -145,6 +145,14 @@ def test_training_can_start_from_a_stored_model(version, tmp_path):
     assert all(after.weights[name] == pytest.approx(array, abs=1e-3) for name, array in before.weights.items())
 
 
+def test_a_model_to_start_from_needs_a_dataset_of_its_features(tmp_path):
+    work = shutil.copytree(ROOT / "tests/stored/v1/work", tmp_path / "work")
+    config = json.loads((work / "groups" / MANIFEST).read_text())["config"]
+    config["training"] = {"startFrom": str(ROOT / "tests/stored/v4/work/model.safetensors")}
+    result = run_step("train", work, config=write_json(tmp_path / "config.json", config))
+    assert result.code == 2 and "Run build_groups and build_dataset" in result.err
+
+
 def test_stored_models_give_their_scores_on_newly_built_features(stored, work):
     assert_runs(work, "build_dataset", model=work / "model.safetensors")
     (rows,) = pq.read_table(work / "groupDataset").combine_chunks().to_batches()

@@ -28,6 +28,8 @@ MAX_TOKENS = 500_000
 # The count assumed for an unlisted token. Any token that a pair shares occurs in at least two records, so listing
 # counts of 2 or less would not tell one pair from another.
 UNLISTED_COUNT = 2
+# With features of an earlier version, pair-gnn is the network that their models and checkpoints hold.
+FINE_TUNED_FROM = 6
 
 
 @dataclass(frozen=True, eq=False)

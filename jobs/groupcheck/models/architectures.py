@@ -1,15 +1,12 @@
 """Builds the network that a group model's config names."""
 
 from groupcheck.config.architectures import GatLstmConfig, GcnConfig, ModelConfig, PretrainedConfig, SelfTaughtConfig
-from groupcheck.features.state import FeatureState
+from groupcheck.features.state import FINE_TUNED_FROM, FeatureState
 from groupcheck.models.base import GroupNetwork
 from groupcheck.models.fine_tuned import FineTuned
 from groupcheck.models.pair_gnn import PairGnn
 from groupcheck.models.pretrained import Pretrained
 from groupcheck.models.self_taught import SelfTaught
-
-# Features of an earlier version keep the network that their models and checkpoints hold.
-FINE_TUNED_FROM = 6
 
 
 def build_group_network(config: ModelConfig, features: FeatureState) -> GroupNetwork:

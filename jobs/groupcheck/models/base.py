@@ -47,6 +47,8 @@ class GroupNetwork(nn.Module):
 
     # Whether the pair head's loss counts in choosing the best epoch.
     judged_on_pairs = True
+    # Whether it trains with extra weight on the pairs of different entities.
+    learns_from_few_groups = False
     standardize: nn.ModuleDict  # keyed by the GroupBatch attribute that each one scales
 
     def raw_inputs(self, batch: GroupBatch, name: str) -> Tensor:

@@ -12,7 +12,7 @@ import numpy as np
 from groupcheck.errors import InputError
 from groupcheck.models.file import WEIGHTS, StoredModel, checked, read_model_bytes, refusing, weights_in
 from groupcheck.store import storage, tensorfile
-from groupcheck.store.formats import FEATURE_VERSION, to_json
+from groupcheck.store.formats import to_json
 from groupcheck.store.outputs import MODEL
 
 ModelSource = str | os.PathLike | BinaryIO
@@ -41,11 +41,11 @@ def read_model(source: ModelSource, build: Callable[[dict[str, Any], tensorfile.
         return checked_build(description, _read_arrays(f"{path}/{STATE}") | weights, path)
 
 
-def feature_version_of(path: str | None) -> int:
+def feature_version_of(path: str | None) -> int | None:
     """That of the model that training starts from, whose weights fit no other. Bare parameters do not say."""
     if not (path and (storage.is_file(path) or storage.is_file(f"{path}/{DESCRIPTION}"))):
-        return FEATURE_VERSION
-    return read_model(path, lambda description, _: description["features"].get("version", 1))
+        return None
+    return read_model(path, lambda description, _: description.get("features", {}).get("version", 1))
 
 
 def load_weights(path: str) -> tensorfile.Arrays:

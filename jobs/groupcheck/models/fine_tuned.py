@@ -15,8 +15,13 @@ from groupcheck.features.state import FeatureState
 from groupcheck.models.base import Standardize
 from groupcheck.models.batch import GroupBatch, Prediction
 from groupcheck.models.join_batch import SHAPE_WIDTH, JoinBatch
+from groupcheck.models.link_evidence import GROUP_SIZE
 from groupcheck.models.pretrained import PAIRS_AT_ONCE, WIDTH, Pretrained, PretrainedJoin
+from groupcheck.resolve.joining import SIZE_CAUTION
 
+# Labels say nothing of groups far larger than any labelled one, where chance makes many more look-alikes. So a logit
+# loses this for each unit by which the log of the size is over so many standard deviations above the training mean.
+_BY_UNSEEN_SIZE, _USUAL_SPREADS = 0.5, 4
 _JOIN_JITTER, _STRANGE_LEVELS = 0.35, 0.3
 
 
@@ -51,21 +56,29 @@ class FineTuned(Pretrained):
         terms, group_logits, drafted = self.network.pairs(self.table, self.graph(batch), added)
         if self.training:
             return Prediction(group_logits.expand(2, -1), torch.stack([terms.sum(1), drafted]))
-        return Prediction(group_logits, terms.sum(1) - batch.pair_features[:, LOG_PARTS])
+        doubt = self._beyond_training(batch.sizes.to(terms.dtype).log()) * _BY_UNSEEN_SIZE
+        return Prediction(
+            group_logits - doubt, terms.sum(1) - doubt[batch.pair_group] - batch.pair_features[:, LOG_PARTS]
+        )
+
+    def _beyond_training(self, log_sizes: Tensor) -> Tensor:
+        mean, scale = (self.standardize["pair_features"].get_buffer(name)[GROUP_SIZE] for name in ("mean", "scale"))
+        return (log_sizes - mean - _USUAL_SPREADS / torch.where(scale > 0, scale, 1)).clamp(min=0)
 
     def _with_strangers(self, batch: GroupBatch) -> GroupBatch:
-        """Let some false pairs disagree altogether in random fields.
+        """Let the false pairs of some groups disagree altogether in random fields.
 
         All of a matcher's pairs may agree on a field, such as its blocking key, and the network would forget the rest.
+        It goes by whole groups, or a changed pair would tell its neighbours where the entities part.
         """
         features, measures = batch.pair_features.clone(), [name.rpartition(".")[2] for name in self.levels.names]
         compared = self.compared(features)
         apart = compared * compared.new_tensor([each in ("known", *DISTANCES) for each in measures])
         conflicts = [place for place, measure in enumerate(measures) if measure == "conflict"]
         apart[:, conflicts] += compared[:, [place - 1 for place in conflicts]]  # what was shared lies just before
-        rows = (batch.pair_labels == 0) & (torch.rand_like(batch.pair_weights) < 2 * self.config.dropout)
-        fields = features.new_empty(len(rows), len(self.features.fields) + 1).uniform_() < 0.5
-        is_apart = rows[:, None] & self.compared(fields[:, self.feature_fields])
+        chances = features.new_empty(batch.examples, len(self.features.fields) + 2).uniform_()
+        fields = (chances[:, :1] < 2 * self.config.dropout) & (chances[:, 1:] < 0.5)
+        is_apart = (batch.pair_labels == 0)[:, None] & self.compared(fields[:, self.feature_fields])[batch.pair_group]
         compared[:] = torch.where(is_apart, apart, compared)
         return batch._replace(pair_features=features)
 
@@ -83,6 +96,8 @@ class FineTuned(Pretrained):
 
 class FineTunedJoin(PretrainedJoin):
     """It also judges the parts of one group, starting from what splitting made of them."""
+
+    size_caution = SIZE_CAUTION
 
     def __init__(self, features: FeatureState) -> None:
         super().__init__(features)

@@ -7,8 +7,12 @@ from torch.nn.functional import binary_cross_entropy_with_logits, logsigmoid
 from groupcheck.models.batch import WRONG, GroupBatch, Prediction
 
 
-def summed_losses(prediction: Prediction, batch: GroupBatch, caution: float = 0) -> Tensor:
+def summed_losses(
+    prediction: Prediction, batch: GroupBatch, caution: float = 0, class_weights: tuple[float, float] = (1, 1)
+) -> Tensor:
     """Return the summed loss of the group head and of the pair head. `caution` penalises squared logits.
+
+    `class_weights` scale the loss of the pairs of different entities, and of those of one.
 
     The sums are not yet divided by their weights, so that each rank can divide by the total weight of all ranks.
     """
@@ -16,6 +20,7 @@ def summed_losses(prediction: Prediction, batch: GroupBatch, caution: float = 0)
     of_groups = group_losses(logits[0], batch.labels == WRONG, batch.visibility)
     same = (batch.pair_labels == 1).float().expand_as(logits[1])
     of_pairs = binary_cross_entropy_with_logits(logits[1], same, reduction="none")
+    of_pairs = of_pairs * torch.where(same > 0, class_weights[1], class_weights[0])
     terms = zip((of_groups, of_pairs), logits, (batch.visibility > 0, batch.pair_weights), strict=True)
     sums = [(loss.addcmul(own, own, value=caution) * weight).sum(-1) for loss, own, weight in terms]
     return torch.stack(sums).view(2, -1).mean(1)  # over the rows of a Prediction in training

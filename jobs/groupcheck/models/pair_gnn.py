@@ -98,7 +98,8 @@ class PairGnn(GroupNetwork):
     def __init__(self, config: PairGnnConfig, features: FeatureState) -> None:
         super().__init__()
         self.config, self.field_count = config, len(features.fields)
-        self._starts_from_links = learns_from_few_groups(config, features) and features.evidence != "groups"
+        self.learns_from_few_groups = learns_from_few_groups(config, features)
+        self._starts_from_links = self.learns_from_few_groups and features.evidence != "groups"
         self._marks_bridges = features.marks_bridges
         feature_fields = torch.tensor(pair_feature_fields(features))
         self.register_buffer("feature_fields", feature_fields, persistent=False)

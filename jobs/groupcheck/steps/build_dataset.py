@@ -20,7 +20,7 @@ from groupcheck.pipeline import OPTIONAL
 from groupcheck.resolve.knowledge import ROW_GROUP_BYTES, facts_from_labels
 from groupcheck.resolve.truth import LABELS
 from groupcheck.store import schemas, storage
-from groupcheck.store.formats import Stored, digest
+from groupcheck.store.formats import FEATURE_VERSION, Stored, digest
 from groupcheck.store.outputs import DATASET, KNOWLEDGE, LOOK_ALIKES, PARTITIONS, SPLITS, Output
 from groupcheck.training.groups.plan import why_self_taught
 from groupcheck.training.groups.splits import assign_splits
@@ -38,7 +38,7 @@ def run(session: Session, arguments: Arguments) -> None:
             features.check_fits(config)
         else:
             version = feature_version_of(None if why_self_taught(counts, config) else config.training.start_from)
-            features = state.fit_features(job, groups.records(), config, built["records"], version)
+            features = state.fit_features(job, groups.records(), config, built["records"], version or FEATURE_VERSION)
         located = features.with_encoders_of(config)
         is_for_training = arguments["model"] is None
         if searchable := write_dataset(groups, splits, located, work.staged(folder, DATASET), is_for_training):

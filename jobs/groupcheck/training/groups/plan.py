@@ -10,9 +10,11 @@ from groupcheck.config.architectures import ModelConfig, PretrainedConfig
 from groupcheck.config.training import Training
 from groupcheck.console import log
 from groupcheck.errors import InputError
+from groupcheck.features.state import FILE_NAME, FINE_TUNED_FROM, FeatureState
+from groupcheck.models.export import feature_version_of
 from groupcheck.pipeline import outputs_of
 from groupcheck.resolve.truth import NO_FACTS
-from groupcheck.store import manifests
+from groupcheck.store import manifests, storage
 from groupcheck.store.outputs import DATASET
 from groupcheck.store.workdir import WorkDir
 
@@ -55,6 +57,8 @@ class GroupPlan:
             if not _has_both_kinds(counts["train"], config):
                 raise InputError(problem)
             log.warning(f"warning: training on the labels all the same. {problem}")
+        else:
+            _check_the_start(work, config, manifest["lookAlikes"], stored.merge is not None)
         if config.model.name == "gat-lstm" and not manifest["profiles"]:
             raise InputError(
                 "gat-lstm reads features that are built only for it. "
@@ -72,6 +76,18 @@ class GroupPlan:
     @property
     def wants_joins(self) -> bool:
         return (self.data or {}).get("merge") is not None
+
+
+def _check_the_start(work: WorkDir, config: Config, has_look_alikes: bool, joins: bool) -> None:
+    version = FeatureState.from_bytes(storage.read(f"{work.path(DATASET)}/{FILE_NAME}")).version
+    advice = "Run build_groups and build_dataset with this config"
+    if (feature_version_of(config.training.start_from) or version) != version:
+        raise InputError(f"training.startFrom names a model with other features than {work.path(DATASET)}. {advice}.")
+    if not has_look_alikes and (joins or (config.model.name == "pair-gnn" and version >= FINE_TUNED_FROM)):
+        log.warning(
+            f"warning: {work.path(DATASET)} has no look-alikes for the pretrained network to adapt to, so it learns "
+            f"only from the labels, and joins nothing if they show too few joins. {advice}, and without --model."
+        )
 
 
 def why_self_taught(counts: GroupCounts, config: Config) -> str | None:

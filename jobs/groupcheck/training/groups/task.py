@@ -33,6 +33,7 @@ MAX_GRADIENT_NORM = 1.0
 # Squared logits are penalised by this divided by the number of training groups: few labels cannot justify certainty.
 CAUTION = 0.25
 FEWEST_TO_VALIDATE = 5  # wrong groups, and as many others
+MAX_CLASS_WEIGHT = 10
 _GROUPS_AT_ONCE = 256  # in passes that do not train
 
 
@@ -52,7 +53,8 @@ class GroupTask:
         self.steps_a_round, self.steps = self._steps_an_epoch, self._steps_an_epoch * settings.epochs
         self._caution = CAUTION / ranks.count_of(train)
         self._content = hashlib.sha256()
-        self._fit_standardisation()
+        pair_weights = self._survey_training_groups()
+        self._class_weights = _balanced(*pair_weights) if network.learns_from_few_groups else (1.0, 1.0)
         kinds = self._count_validation_kinds()
         self._plateau: Plateau | None = None
         self._sample: list[GroupBatch] = []  # of the validation groups, if the rounds review only some
@@ -104,7 +106,7 @@ class GroupTask:
 
     def loss(self, output: Prediction, batch: GroupBatch) -> Tensor:
         # Dividing by the weight over all ranks makes every group count the same, however the shards fall.
-        return mean_loss(summed_losses(output, batch, self._caution), batch.total_weights)
+        return mean_loss(summed_losses(output, batch, self._caution, self._class_weights), batch.total_weights)
 
     def review(self, number: int, train_loss: float) -> dict[str, float | None]:
         held_out = self.evaluate()
@@ -133,7 +135,7 @@ class GroupTask:
             labels.append(batch.labels)
             batch = batch.to(self.ranks.device)
             prediction = self.network(batch)
-            terms.append(torch.stack([summed_losses(prediction, batch), batch.total_weights]))
+            terms.append(torch.stack([summed_losses(prediction, batch, 0, self._class_weights), batch.total_weights]))
             logits.append(prediction.group_logits)
         losses, weights = self.ranks.sum(torch.stack(terms).sum(0))[:, : 2 if self.network.judged_on_pairs else 1]
         loss = check_finite(float(mean_loss(losses, weights)), "the validation loss") if weights.any() else None
@@ -155,14 +157,18 @@ class GroupTask:
             self._plateau.add(Review(figures["loss"] or 0, figures["ap"] or 0))
             self.steps = self._plateau.steps
 
-    def _fit_standardisation(self) -> None:
+    def _survey_training_groups(self) -> np.ndarray:
+        """Fit the standardisation, and return the weight of the pairs of different entities and of those of one."""
         moments: dict[str, Any] = dict.fromkeys(self.network.standardize, 0)
+        pair_weights = np.zeros(2)
         for batch in self._digested(self._train):
             for name in moments:
                 moments[name] += Standardize.moments(self.network.raw_inputs(batch, name))
+            pair_weights += np.bincount(batch.pair_labels == 1, batch.pair_weights, 2)
         for name, standardize in self.network.standardize.items():
             assert isinstance(standardize, Standardize)
             standardize.fit(self.ranks.sum(moments[name]))
+        return self.ranks.total(pair_weights)
 
     def _count_validation_kinds(self) -> np.ndarray:
         """Count the groups that the labels do not prove wrong, and those that they do."""
@@ -179,3 +185,13 @@ class GroupTask:
             weights = (batch.pair_weights * batch.sizes[batch.pair_group]).half()
             self._content.update(weights[(weights != 0) & (weights != 1)].numpy().data)  # plain labels add nothing
             yield batch
+
+
+def _balanced(different: float, same: float) -> tuple[float, float]:
+    """Weigh the pairs of different entities by the square root of how much rarer they are, at the same total.
+
+    Behind a good matcher nearly every pair is true, and a few groups would teach little more than to split nothing.
+    """
+    ratio = float(np.clip(math.sqrt(same / different), 1, MAX_CLASS_WEIGHT)) if different else 1.0
+    scale = float((different + same) / (ratio * different + same)) if different else 1.0
+    return ratio * scale, scale

@@ -63,7 +63,7 @@ class JoinTallies(NamedTuple):
 
 def choose_join_cut(gain_by_cut: dict[float, float], clusters: float, false_merge_cost: float = USUAL_COST) -> float:
     best = best_near(_USUAL_CUT, NO_JOINS, gain_by_cut, _CUT_CAUTION, clusters)
-    return min(JOIN_CUTS, key=lambda cut: abs(cut - at_cost(best, false_merge_cost)))
+    return best if best == NO_JOINS else min(JOIN_CUTS[:-1], key=lambda cut: abs(cut - at_cost(best, false_merge_cost)))
 
 
 def _gains(suitors: Suitors) -> np.ndarray:
