@@ -4,6 +4,7 @@ import pandas as pd
 import pytest
 
 from generated_people import FIELDS, People
+from groupcheck import Scorer
 from helpers import assert_refused, run_cli, write_json
 
 ENDS = {"source": "id_l", "target": "id_r", "sourceDataset": "source_dataset_l", "targetDataset": "source_dataset_r"}
@@ -60,6 +61,19 @@ def test_a_tables_name_may_stand_for_the_links_column(config, tmp_path):
     pd.read_csv(tmp_path / "links.csv")[["id_l", "id_r"]].to_csv(tmp_path / "links.csv", index=False)
     config["links"] |= {"sourceDataset": "crm", "targetDataset": "billing"}
     assert "160 records and 70 distinct links make 70 groups" in run(tmp_path, config, "check").out
+
+
+def test_the_scorer_takes_each_tables_own_names(config, tmp_path):
+    config["links"] |= {"sourceDataset": "crm", "targetDataset": "billing"}
+    entities(tmp_path, config, "work")
+    stacked = pd.read_parquet(tmp_path / "stacked.parquet").set_index(["source_dataset", "id"], drop=False)
+    one, other = (stacked.loc[key].dropna().to_dict() for key in (("crm", 0), ("billing", 79)))
+    own = {{"id": "no", "last": "surname"}.get(name, name): value for name, value in other.items()}
+    with Scorer.load(tmp_path / "work/model.safetensors") as scorer:
+        expected = scorer.score_group([one, other], [("crm-__-0", "billing-__-79")])
+        assert scorer.score_group([one, own], [{"id_l": 0, "id_r": 79}]) == expected
+        del own["surname"]
+        assert scorer.score_group([one, own], [{"id_l": 0, "id_r": 79}]).pairs != expected.pairs
 
 
 def test_a_column_that_one_table_lacks_must_be_declared(config, tmp_path):

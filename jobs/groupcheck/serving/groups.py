@@ -27,7 +27,7 @@ from groupcheck.resolve.truth import UNKNOWN
 from groupcheck.serving.joins import JoinPredictor, JoinScore, TwoEntities
 from groupcheck.serving.tracing import prepared
 from groupcheck.tables import spelling
-from groupcheck.tables.cells import cell_of, text_of
+from groupcheck.tables.cells import cell_of, find_cell, text_of
 from groupcheck.tables.identifiers import id_text, key_text, markers_for_none, matched_ids
 from groupcheck.tables.python_values import read_cells
 from groupcheck.tables.values import MISSING, joined_point
@@ -176,13 +176,21 @@ class GroupPredictor:
         if not records or not all(isinstance(record, Mapping) for record in records):
             raise InputError("A group is one or more records, each a dict.")
         by_id: dict[str, Record] = {}
-        for record in records:
+        for record in map(self._as_stacked, records):
             if not (own := _id_in(record, self._records.id, self._records.dataset)):
                 raise InputError(f'A record has no "{self._records.id}". Give every record an id.')
             if own in by_id and self._content(by_id[own]) != self._content(record):
                 raise InputError(f'Different records have the "{self._records.id}" {own!r}. Give each its own.')
             by_id[own] = record
         return by_id
+
+    def _as_stacked(self, record: Record) -> Record:
+        """A record of one of several tables may have that table's own name for a column, in place of the config's."""
+        tables, column = self._records.tables, self._records.table_name_column
+        if not (table := tables and tables.get(key_text(cell_of(record, column), column))):
+            return record
+        lacking = {name: own for name, own in table.columns.items() if own and find_cell(record, name)[0] is None}
+        return {**record, **{name: cell_of(record, own) for name, own in lacking.items()}}
 
     def _content(self, record: Record) -> list[str | None]:
         columns = filter(None, (self._records.label, *(rule.column for rule in self._rules)))
@@ -225,6 +233,8 @@ class GroupPredictor:
         if isinstance(link, Mapping):
             columns = self._links
             ends = (columns.source, columns.source_dataset), (columns.target, columns.target_dataset)
+            # A table's name may stand for a column.
+            link = {name: name for _, name in ends if name in self._records.tables} | dict(link)
             link = [*(_id_in(link, *end) for end in ends), columns.score and cell_of(link, columns.score)]
         if isinstance(link, str) or not isinstance(link, Sized) or len(link) not in (2, 3):
             raise InputError(f"A link is a dict, or two ids and a score. This one is {link!r:.100}.")
