@@ -164,6 +164,21 @@ def test_the_table_of_verdicts_is_refused_before_it_exists(tmp_path):
         check_destination(Request.of(f"{tmp_path}/v.sqlite#verdicts", {}), config, str(tmp_path), [])
 
 
+@pytest.mark.parametrize("database", ["sqlite", "duckdb"], indirect=True)
+def test_a_file_that_is_read_as_its_only_table_gets_no_second(database, tmp_path):
+    run_sql(database, "CREATE TABLE given AS SELECT 1 AS id")
+    assert_refused(export(work := finished_run(tmp_path, database), f"{database}#people"), 'set "table"')
+    assert exported(work, "all.csv") == [["entity_id", "id"], ["e1", "1"]]
+
+
+@pytest.mark.parametrize("database", ["duckdb"], indirect=True)
+def test_an_infinite_date_is_written_as_such(database, tmp_path):
+    columns = "'infinity'::date AS a, '-infinity'::timestamp AS b, 'infinity'::timestamptz AS c"
+    run_sql(database, f"CREATE TABLE given AS SELECT 1 AS id, {columns}")
+    work = finished_run(tmp_path, database)
+    assert exported(work, "all.csv")[1] == ["e1", "1", "infinity", "'-infinity", "infinity"]
+
+
 def test_postgres_keeps_grants_indexes_and_all_that_depends_on_the_table(postgres, tmp_path, monkeypatch):
     target, long = f"{postgres}#Sales.people", "é" * 40
     run_sql(postgres, 'CREATE SCHEMA "Sales"')

@@ -45,10 +45,17 @@ def _check_table(target: Table, inputs: list[tuple[str, Table]]) -> None:
     if not name or name.startswith("groupcheck_"):
         raise InputError(f"Give {target.shown} another name. Those that start with groupcheck_ are for its decisions.")
     for key, table in inputs:
+        if _database_of(table) != _database_of(target):
+            continue
+        if not (table.table or table.query):
+            raise InputError(
+                f"{table.path} is read as its only table, so a second would stop the next run. Export to another "
+                f'file, or set "table" beside {key} and run again.'
+            )
         its_schema, its_name = schema_and_name((table.table or "").lower())
         is_named = its_name == name and (schema == its_schema or None in (schema, its_schema))
         is_queried = re.search(rf"(?<!\w){re.escape(name)}(?!\w)", (table.query or "").lower())
-        if (is_named or is_queried) and _database_of(table) == _database_of(target):
+        if is_named or is_queried:
             raise InputError(f"{target.shown} would replace the input, {table.shown} ({key}). Choose another name.")
 
 

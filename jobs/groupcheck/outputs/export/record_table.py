@@ -86,7 +86,9 @@ class RecordTable:
             except (pa.ArrowException, OverflowError):
                 column.type = pa.string()
                 if not column.is_json:
-                    log.warning(f'warning: "{column.name}" has different types in different files, so it becomes text')
+                    log.warning(
+                        f'warning: "{column.name}" has different types in different files or rows, so it becomes text'
+                    )
 
     def chunks(self, json_as_text: bool) -> Iterator[tuple[int, pa.Table]]:
         """The rows in their order, about CHUNK_BYTES at a time, with the number of each chunk's first row."""

@@ -20,7 +20,10 @@ def as_text(column: pa.Array | pa.ChunkedArray) -> pa.Array:
     if pa.types.is_nested(kind):
         return pc.if_else(column.is_valid(), _json(column), None)
     if pa.types.is_timestamp(kind) or pa.types.is_time(kind):
-        return pc.replace_substring_regex(column.cast(pa.string()), r"\.0+([^0-9]|$)", r"\1")
+        texts = pc.replace_substring_regex(column.cast(pa.string()), r"\.0+([^0-9]|$)", r"\1")
+        return _with_infinities(texts, column) if pa.types.is_timestamp(kind) and kind.unit == "us" else texts
+    if kind == pa.date32():
+        return _with_infinities(column.cast(pa.string()), column)
     if pa.types.is_decimal(kind):  # Arrow would write 0E-10
         return pa.array([None if number is None else format(number, "f") for number in column.to_pylist()], pa.string())
     if "binary" in str(kind) or kind == pa.uuid() or pa.types.is_duration(kind):
@@ -31,6 +34,15 @@ def as_text(column: pa.Array | pa.ChunkedArray) -> pa.Array:
 
 def is_number(kind: pa.DataType) -> bool:
     return pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_decimal(kind)
+
+
+def _with_infinities(texts: pa.Array, moments: pa.Array) -> pa.Array:
+    """DuckDB keeps them as the largest numbers, which Arrow writes as a wrong date or as none."""
+    bits = moments.type.bit_width
+    numbers, largest = moments.view(pa.type_for_alias(f"int{bits}")), 2 ** (bits - 1) - 1
+    for number, text in ((largest, "infinity"), (-largest, "-infinity")):
+        texts = pc.if_else(pc.equal(numbers, number), text, texts)
+    return texts
 
 
 def _in_full(numbers: pa.Array) -> pa.Array:
