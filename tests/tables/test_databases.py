@@ -15,8 +15,9 @@ import pyarrow.parquet as pq
 import pytest
 import sqlalchemy as sql
 from deltalake import write_deltalake
-from table_rows import assert_reads_as, rows
+from table_rows import assert_reads_as, rows, whole_rows
 
+from groupcheck.config import parse_config
 from groupcheck.errors import InputError
 from groupcheck.sample import CONFIG, generate
 from groupcheck.tables import databases
@@ -117,6 +118,19 @@ def test_dates_that_python_cannot_hold_stop_nothing(database):
     assert len(found) == 3 and ("2020-01-02", "2020-01-02 00:00:00") in found
 
 
+@SERVER_AND_DUCKDB
+def test_what_parquet_cannot_hold_is_text_as_the_database_writes_it(database):
+    values = ["'1 month 1 day'::interval", "'12:00:00+01'::timetz", "B'101'::bit(3)"]
+    if database.kind == "duckdb":
+        values[2:] = ["'101'::bit", f"{2**127}::uhugeint", "7::bignum", "union_value(k := 2)", "'BIT,'::enum('BIT,')"]
+    listed = ", ".join(f"{value} AS c{place}" for place, value in enumerate(values))
+    database.run(f"CREATE TABLE odd AS SELECT 1 AS id, ARRAY[{values[0]}] AS several, {listed}")
+    names = [f"c{place}" for place in range(len(values))]
+    (expected,) = rows(database.path, *names, query=f"SELECT {', '.join(f'{n}::text AS {n}' for n in names)} FROM odd")
+    assert rows(database.path, *names, table="odd") == [expected]
+    assert list(whole_rows(database.path, table="odd")[0].values()) == [1, [expected[0]], *expected]
+
+
 @pytest.mark.parametrize("database", ["sqlite"], indirect=True)
 def test_sqlite_may_mix_types_in_a_column(database):
     database.run(f"CREATE TABLE mixed (id); INSERT INTO mixed VALUES ({2**62 + 1}), (1.5), ('007'), (7), (2), (2.5)")
@@ -171,11 +185,28 @@ def test_reaching_a_server(database, monkeypatch):
     assert "password authentication failed" in refusal(url.replace("hunter2", "hunter3"))
     assert "Connection refused" in refusal(url.replace(f":{sql.make_url(url).port}/", f":{free_port()}/"))
     assert "PGPASSWORD" in refusal(stored := url.replace("hunter2", "***"))
+    assert "PGPASSWORD" in refusal(url.replace(":hunter2", "") + "?password=%2A%2A%2A")
     monkeypatch.setenv("PGPASSWORD", "hunter2")
     assert len(rows(stored, "id", table="people")) == 2
     assert "needs a driver" in refusal(url.replace("postgresql+psycopg", "nosuchdatabase"))
     monkeypatch.setitem(sys.modules, "psycopg", None)
     assert "pip install 'groupcheck[postgres]'" in refusal(url)
+
+
+@pytest.mark.parametrize(
+    "path",
+    [
+        "postgresql://me:a@b/hunter2@127.0.0.1/crm",
+        "postgresql://me:a@hunter2?b@127.0.0.1/crm",
+        "jdbc:postgresql://127.0.0.1/crm?user=me&password=hunter2",
+        " postgresql://me:hunter2@127.0.0.1/crm",
+        ["postgresql://me:hunter2@127.0.0.1/crm"],
+    ],
+)
+def test_a_mistaken_url_is_refused_without_its_password(path):
+    with pytest.raises(InputError, match=r"no SQLAlchemy URL|valid string") as raised:
+        parse_config(CONFIG | {"records": CONFIG["records"] | {"path": path, "table": "people"}}, "the test")
+    assert "hunter2" not in str(raised.value)
 
 
 def test_whole_runs_give_the_entities_of_parquet_and_keep_no_password(postgres, tmp_path, monkeypatch):

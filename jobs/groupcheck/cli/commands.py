@@ -73,9 +73,7 @@ def _run_pipeline(arguments: Arguments) -> None:
     program = [script] if os.path.exists(script) else [sys.executable, "-m", "groupcheck"]
     path = arguments["workingPath"]
     command = shlex.join([*program, "export", "--workingPath", path, "records-with-entities.csv"])
-    print(
-        f"\nTo get your own records back with their entity ids, as .csv, .xlsx, .parquet or a table:\n  {command}"
-    )
+    print(f"\nTo get your own records back with their entity ids, as .csv, .xlsx, .parquet or a table:\n  {command}")
     command = shlex.join([*program, "review", "--workingPath", path])
     print(f"\nTo answer questions, find any record and see why, open the review app:\n  {command}")
 

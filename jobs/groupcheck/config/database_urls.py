@@ -13,15 +13,17 @@ _NOT_DATABASES = ("file", "hdfs", "viewfs", "s3", "s3a", "gs", "gcs", "abfs", "a
 
 
 def is_database_url(path: str) -> bool:
-    found = re.match(r"([a-z]\w*)(?:\+\w+)?://", path, re.IGNORECASE)
-    return found is not None and found[1].lower() not in _NOT_DATABASES
+    """Also one that `parsed` refuses, such as JDBC's. Taken for a file's path, it would be shown with its password."""
+    found = re.match(r"\s*(?:jdbc:|([a-z]\w*)(?:\+\w+)?://)", path, re.IGNORECASE)
+    return found is not None and (found[1] or "").lower() not in _NOT_DATABASES
 
 
 def parsed(url: str) -> "URL":
     from sqlalchemy import exc, make_url  # only now, as it is slow to import
 
     with suppress(exc.ArgumentError, ValueError):
-        if "@" not in f"{(found := make_url(url)).host}":
+        # After a first @ in a password, its rest would be taken for the host, the database or the query.
+        if not re.match("[^:]*://[^:/]*:[^@]*@.*@", url) and "@" not in f"{(found := make_url(url)).host}":
             return found
     # The message must not quote it, as there is no telling which part is the password.
     raise ValueError("is no SQLAlchemy URL, such as sqlite:///v.db. Write @ in a password as %40.")

@@ -9,6 +9,7 @@ from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
 from pydantic.alias_generators import to_camel
 from pydantic_core import ErrorDetails
 
+from groupcheck.config.masking import masked
 from groupcheck.errors import InputError, suggest
 from groupcheck.store import storage
 
@@ -96,5 +97,5 @@ def _explain(error: ErrorDetails) -> str:
     elif error["type"] in ("model_type", "model_attributes_type", "dict_type"):
         reason = "this must be a JSON object, in { }."
     else:
-        reason = f"{error['msg']}, not {json.dumps(error['input']):.200}."
+        reason = f"{error['msg']}, not {masked('', json.dumps(error['input'])):.200}."
     return f"{key}: {reason}" if key else reason

@@ -1,10 +1,11 @@
 """Reading a table or a query: of a DuckDB file by DuckDB, and of any other database by SQLAlchemy."""
 
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
-from urllib.parse import quote
+from urllib.parse import quote, unquote
 
 import pyarrow as pa
 
@@ -22,6 +23,10 @@ if TYPE_CHECKING:
 
 WAIT_SECONDS = 15  # for another writer, or for a server that does not answer
 _BATCH_ROWS, _SAMPLED_ROWS = 20_000, 200
+# DuckDB's types that Arrow would garble or Parquet cannot hold, also in a list or a struct. Group 1 is a name.
+_DUCKDB_ONLY = re.compile(
+    r"""('[^']*'|"[^"]*")|^UNION\(.*|\b(?:INTERVAL|TIME WITH TIME ZONE|BIT|BIGNUM|UHUGEINT)(?=[\[,)]|$)"""
+)
 _BY_PSYCOPG = ("postgres:", "postgresql:", "postgresql+psycopg:")
 
 
@@ -43,8 +48,8 @@ def errors_as_messages(table: Table, action: str = "read") -> Iterator[None]:
         raise InputError(f"{table.path} needs a driver for SQLAlchemy: {error}. {advice}") from None
     except (SQLAlchemyError, duckdb.Error, pa.ArrowException, OSError, ValueError) as error:
         reason = " ".join(str(getattr(error, "orig", error)).split())
-        hint = " Its password is not kept in the working path, so give it in the environment, such as in PGPASSWORD."
-        is_masked = MASK in table.url and "password" in reason.lower()
+        hint = ". Its password is not kept in the working path, so give it in the environment, such as in PGPASSWORD."
+        is_masked = MASK in unquote(table.url) and "password" in reason.lower()
         raise InputError(f"Cannot {action} {table.shown}: {reason:.400}{hint * is_masked}") from None
 
 
@@ -88,7 +93,7 @@ class DatabaseScan:
         with errors_as_messages(self.table):
             if self.is_duckdb:
                 with _relation(self.table) as rows:
-                    yield from rows.project(", ".join(map(_quoted, names or ())) or "*").to_arrow_reader(_BATCH_ROWS)
+                    yield from _for_arrow(rows, names).to_arrow_reader(_BATCH_ROWS)
                 return
             with _connection(self.table) as connection, _selected(connection, self.table, names) as result:
                 yield from (_batch(list(result.keys()), rows) for rows in result.partitions(_BATCH_ROWS))
@@ -120,7 +125,7 @@ def _connection(table: Table) -> Iterator["Connection"]:
 
 
 def _load_as_parquet_would(adapters: Any) -> None:
-    """JSON stays text, and so does a time that Python cannot hold, such as 'infinity'."""
+    """JSON stays text, and so does what Python or Arrow cannot hold: 'infinity', months, a time of day's zone."""
     from psycopg import DataError
     from psycopg.adapt import Loader
     from psycopg.pq import Format
@@ -141,7 +146,7 @@ def _load_as_parquet_would(adapters: Any) -> None:
     def loader_of(name: str) -> Any:
         return adapters.get_loader(adapters.types[name].oid, Format.TEXT)
 
-    for name in ("json", "jsonb"):
+    for name in ("json", "jsonb", "interval", "timetz"):
         adapters.register_loader(name, loader_of("text"))
     for name in ("date", "time", "timestamp", "timestamptz"):
         adapters.register_loader(name, or_text(loader_of(name)))
@@ -174,7 +179,16 @@ def _table_in(connection: "Connection", table: Table) -> "TableClause":
 
 def _duckdb_sample(table: Table) -> tuple[list[str], pa.Table, int]:
     with _relation(table) as rows:
-        return rows.columns, rows.limit(_SAMPLED_ROWS).to_arrow_table(), len(rows)
+        return rows.columns, _for_arrow(rows, None).limit(_SAMPLED_ROWS).to_arrow_table(), len(rows)
+
+
+def _for_arrow(rows: "DuckDBPyRelation", names: Sequence[str] | None) -> "DuckDBPyRelation":
+    selected = []
+    for place, (name, kind) in enumerate(zip(rows.columns, rows.types, strict=True), 1):
+        held = _DUCKDB_ONLY.sub(lambda found: found[1] or "VARCHAR", str(kind))
+        if not names or name in names:
+            selected.append(f"#{place}{f'::{held}' if held != str(kind) else ''} AS {_quoted(name)}")
+    return rows.project(", ".join(selected))
 
 
 @contextmanager
