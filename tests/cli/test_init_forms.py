@@ -110,6 +110,7 @@ def test_a_password_is_neither_written_nor_printed(monkeypatch):
     with postgres_server() as server:
         url = server.new_database()
         RECORDS.to_sql("people", sql.create_engine(url, poolclass=sql.NullPool), index=False)
+        assert_refused(run_cli("init", url, "links.csv"), "after a #")
         for wrong in (url, f"{url}#nobody", url.replace("hunter2", "1#hunter2"), f"{url}x#people"):
             assert_refused(result := run_cli("init", wrong, "links.csv"))
             assert "hunter2" not in result.out + result.err

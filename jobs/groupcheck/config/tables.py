@@ -53,9 +53,9 @@ class Table(Section):
         if self.table and self.query:
             raise ValueError("give either table or query.")
         if self.path.startswith(CATALOG) and not (self.table or (self.query and self.path == SPARK_CATALOG)):
-            raise ValueError(f'name the table of {self.path} in "table".')
+            raise ValueError(f'name the table of {self.path} in "table" or, on the command line, after a #.')
         if is_database_url(self.path) and not (self.table or self.query):
-            raise ValueError(f'say what to read from {self.path}, in "table" or "query".')
+            raise ValueError(f'{self.path} needs "table" or "query" or, on the command line, a table after a #.')
         return self
 
     @model_serializer(mode="wrap")

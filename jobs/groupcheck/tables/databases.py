@@ -187,7 +187,7 @@ def _for_arrow(rows: "DuckDBPyRelation", names: Sequence[str] | None) -> "DuckDB
     for place, (name, kind) in enumerate(zip(rows.columns, rows.types, strict=True), 1):
         held = _DUCKDB_ONLY.sub(lambda found: found[1] or "VARCHAR", str(kind))
         if not names or name in names:
-            selected.append(f"#{place}{f'::{held}' if held != str(kind) else ''} AS {_quoted(name)}")
+            selected.append(f"#{place}{f'::{held}' if held != str(kind) else ''} AS {in_quotes(name)}")
     return rows.project(", ".join(selected))
 
 
@@ -206,10 +206,10 @@ def _relation(table: Table) -> Iterator["DuckDBPyRelation"]:
         listed = database.sql("SELECT table_catalog, table_schema, table_name FROM information_schema.tables")
         by_name = {".".join(parts[1:]).removeprefix("main."): parts for parts in listed.fetchall()}
         name = one_of(list(by_name), table.table and table.table.removeprefix("main."), table.path, "table")
-        yield database.sql(f"FROM {'.'.join(map(_quoted, by_name[name]))}")
+        yield database.sql(f"FROM {'.'.join(map(in_quotes, by_name[name]))}")
 
 
-def _quoted(name: str) -> str:
+def in_quotes(name: str) -> str:
     return '"{}"'.format(name.replace('"', '""'))
 
 

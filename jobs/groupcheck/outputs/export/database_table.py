@@ -19,7 +19,7 @@ from groupcheck.outputs.export.sql_columns import column_names, sql_columns
 from groupcheck.store import storage
 from groupcheck.store.access import Access
 from groupcheck.store.formats import digest
-from groupcheck.tables.databases import WAIT_SECONDS, engine_of, errors_as_messages, schema_and_name
+from groupcheck.tables.databases import WAIT_SECONDS, engine_of, errors_as_messages, in_quotes, schema_and_name
 
 _MARK = "groupcheck_export"  # starts the table's comment. Where tables have none, it names a constraint.
 
@@ -118,9 +118,9 @@ def _insert(connection: sql.Connection, table: sql.Table, batches: Iterable[pa.R
 
 
 def _copy(connection: sql.Connection, table: sql.Table, batches: Iterable[pa.RecordBatch]) -> None:
-    schema = f"{_quoted(table.schema)}." if table.schema else ""
-    names = ", ".join(_quoted(column.name) for column in table.columns)
-    statement = f"COPY {schema}{_quoted(table.name)} ({names}) FROM STDIN (FORMAT csv, ENCODING 'UTF8')"
+    schema = f"{in_quotes(table.schema)}." if table.schema else ""
+    names = ", ".join(in_quotes(column.name) for column in table.columns)
+    statement = f"COPY {schema}{in_quotes(table.name)} ({names}) FROM STDIN (FORMAT csv, ENCODING 'UTF8')"
     try:
         with closing(connection.connection.cursor()) as cursor:
             for lines in map(_as_csv, batches):
@@ -149,7 +149,7 @@ def _as_csv(batch: pa.RecordBatch) -> bytes:
 def _replace_in_duckdb(target: Table, rows: pq.ParquetFile, access: Access) -> None:
     """DuckDB has no grants, and a view finds its table by name."""
     schema, name = schema_and_name(target.table or "")
-    table = f"target.{_quoted(schema or 'main')}.{_quoted(name)}"
+    table = f"target.{in_quotes(schema or 'main')}.{in_quotes(name)}"
     names = column_names(rows.schema_arrow.names, most_bytes=2**16)
     renamed = pa.schema(field.with_name(new) for field, new in zip(rows.schema_arrow, names, strict=True))
     batches = (batch.rename_columns(names) for batch in writers.read_back(rows))
@@ -177,7 +177,3 @@ def _mark_in_duckdb(database: DuckDBPyConnection, target: Table) -> str | None:
         [schema or "main", name],
     ).fetchall()
     return _checked(found[0][0], target) if found else None
-
-
-def _quoted(name: str) -> str:
-    return '"{}"'.format(name.replace('"', '""'))

@@ -8,7 +8,6 @@ from groupcheck.config.database_urls import is_database_url
 from groupcheck.config.sections import parse_section
 from groupcheck.config.tables import SPARK_CATALOG, Table
 from groupcheck.errors import InputError
-from groupcheck.outputs.export.request import names_no_table, table_named
 from groupcheck.store import storage
 
 SEVERAL = "records.tables."  # starts the key of each of several tables
@@ -50,9 +49,10 @@ def _arguments(config: Config, moved: str) -> dict[str, str]:
 def _moved(table: Table, argument: str) -> Table:
     """It is read as before. In a place of the same kind, it also has its old sheet, table or query."""
     inner = {"table": table.table, "query": table.query}
-    if names_no_table(argument) and is_database_url(table.path):
+    names_a_table = "#" in argument.rpartition("@")[2]  # one in a password does not
+    if is_database_url(argument) and is_database_url(table.path) and not names_a_table:
         return parse_section(Table, {"path": argument} | inner, "--records").located(".")
-    given = table_named(argument)
+    given = Table.named(argument)
     is_alike = table.is_in_files and os.path.splitext(table.path)[1].lower() == os.path.splitext(given.path)[1].lower()
     kept = {"escape": table.escape, "encoding": table.encoding} | (inner if is_alike and not given.table else {})
     return given.model_copy(update=kept)

@@ -6,7 +6,6 @@ from dataclasses import dataclass, field
 
 from groupcheck.config.database_urls import is_database_url
 from groupcheck.config.flags import Arguments
-from groupcheck.config.sections import parse_section
 from groupcheck.config.tables import CATALOG, Table
 from groupcheck.errors import InputError, suggest
 from groupcheck.store import storage
@@ -57,24 +56,12 @@ class Request:
         return cls(*_target(target), rules, delimiter, dataset, flags.get("records"), allow_changes)
 
 
-def names_no_table(argument: str) -> bool:
-    """Whether it is a database's URL alone. A # in its password names no table."""
-    return is_database_url(argument) and "#" not in argument.rpartition("@")[2]
-
-
-def table_named(argument: str) -> Table:
-    if names_no_table(argument):
-        url = parse_section(Table, {"path": argument, "query": "unknown"}, "the arguments").path
-        raise InputError(f"Name the table after a #, as in {url}#people")
-    return Table.named(argument)
-
-
 def _target(argument: str) -> tuple[Table, str]:
     """No message quotes the argument, as it may be a mistyped URL with a password."""
     ending = next(filter(argument.lower().endswith, FILES), None)
     if ending and not (is_database_url(argument) or argument.startswith(CATALOG)):
         return Table(path=storage.absolute(argument)), ending
-    table = table_named(argument) if argument else None
+    table = Table.named(argument) if argument else None
     if table and is_database_url(table.path):
         return table, SERVER
     if table and table.table and storage.is_local(table.path):
