@@ -200,6 +200,7 @@ def test_reaching_a_server(database, monkeypatch):
         "postgresql://me:a@hunter2?b@127.0.0.1/crm",
         "jdbc:postgresql://127.0.0.1/crm?user=me&password=hunter2",
         " postgresql://me:hunter2@127.0.0.1/crm",
+        "postgresql:/me:hunter2@127.0.0.1/crm",
         ["postgresql://me:hunter2@127.0.0.1/crm"],
     ],
 )

@@ -14,7 +14,7 @@ _NOT_DATABASES = ("file", "hdfs", "viewfs", "s3", "s3a", "gs", "gcs", "abfs", "a
 
 def is_database_url(path: str) -> bool:
     """Also one that `parsed` refuses, such as JDBC's. Taken for a file's path, it would be shown with its password."""
-    found = re.match(r"\s*(?:jdbc:|([a-z]\w*)(?:\+\w+)?://)", path, re.IGNORECASE)
+    found = re.match(r"\s*(?:jdbc:|([a-z]\w*)(?:\+\w+)?:(?://|/?[^/@]*:[^/]*@))", path, re.IGNORECASE)
     return found is not None and (found[1] or "").lower() not in _NOT_DATABASES
 
 
