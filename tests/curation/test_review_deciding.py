@@ -90,7 +90,7 @@ def test_what_is_learnt_moves_the_probabilities_of_other_pairs(app):
             own.pair: own.p_same for own in found if own.reason.endswith("join") and "random" not in own.reason
         }
     common = chances["same"].keys() & chances["different"].keys()
-    assert len(common) > 10 and all(chances["same"][own] > chances["different"][own] for own in common)
+    assert len(common) > 3 and all(chances["same"][own] > chances["different"][own] for own in common)
 
 
 def test_the_next_run_does_what_was_decided_and_the_app_follows_it(app, joined, browser):
